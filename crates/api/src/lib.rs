@@ -1,0 +1,1 @@
+//! Nomad's wire types, and an HTTP client.

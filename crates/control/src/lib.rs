@@ -1,0 +1,1 @@
+//! Pure: the cluster's state machine.

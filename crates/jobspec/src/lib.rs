@@ -1,0 +1,1 @@
+//! Reads HCL into API types, with located errors.

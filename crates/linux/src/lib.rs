@@ -1,0 +1,1 @@
+//! Cgroups, pidfds and processes: the only unsafe code.

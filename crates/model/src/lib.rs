@@ -1,0 +1,1 @@
+//! The words that all of Tentpeg's crates share.

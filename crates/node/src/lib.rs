@@ -1,0 +1,1 @@
+//! The node's I/O: inventory, executor and drivers.

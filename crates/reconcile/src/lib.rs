@@ -1,0 +1,1 @@
+//! Pure: turns what is wanted, recorded and seen into steps.

@@ -1,0 +1,1 @@
+//! Pure: turns a snapshot into placements.

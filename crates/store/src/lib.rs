@@ -1,0 +1,1 @@
+//! Durable batches of keys and values.

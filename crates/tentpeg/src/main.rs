@@ -1,0 +1,3 @@
+//! The `tentpeg` binary.
+
+fn main() {}
