@@ -1,0 +1,128 @@
+//! The server's record of one group placed on one node.
+
+use std::fmt::{self, Display};
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    AllocId, AllocStatus, EvalId, Grant, Index, NodeId, Phase, PlacementMetrics, Slot, Stamps,
+    Timestamp,
+};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Allocation {
+    pub id: AllocId,
+    pub slot: Slot,
+    /// The [`Job::index`](crate::Job::index) of the version that it runs.
+    pub job_index: Index,
+    pub node: NodeId,
+    pub node_name: Arc<str>,
+    pub eval: EvalId,
+    pub grant: Arc<Grant>,
+    /// Once set, it is never taken back.
+    pub stop: Option<Stop>,
+    /// The node's last word.
+    pub status: Arc<AllocStatus>,
+    /// The node went down, and has not reported on this allocation since.
+    pub silent: bool,
+    pub previous: Option<AllocId>,
+    pub next: Option<AllocId>,
+    /// The failures that led to this allocation, oldest first.
+    pub reschedules: Vec<Reschedule>,
+    /// The evaluation that will replace it after a failure.
+    pub follow_up: Option<EvalId>,
+    pub metrics: Arc<PlacementMetrics>,
+    /// The commit that last changed what its node must do.
+    pub order_index: Index,
+    pub stamps: Stamps,
+}
+
+impl Allocation {
+    /// An allocation counts as used until its node has seen it gone, whatever the server wishes.
+    pub fn holds_resources(&self) -> bool {
+        !self.status.phase.has_ended()
+    }
+
+    /// Not told to stop, and not known to have ended.
+    pub fn is_wanted(&self) -> bool {
+        self.stop.is_none() && self.holds_resources()
+    }
+
+    pub fn client_status(&self) -> ClientStatus {
+        match self.status.phase {
+            Phase::Complete => ClientStatus::Complete,
+            Phase::Failed => ClientStatus::Failed,
+            _ if self.silent && self.stop.is_some() => ClientStatus::Lost,
+            _ if self.silent => ClientStatus::Unknown,
+            Phase::Pending => ClientStatus::Pending,
+            Phase::Running => ClientStatus::Running,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum ClientStatus {
+    Pending,
+    Running,
+    Complete,
+    Failed,
+    /// Its node is silent. This is not an end.
+    Unknown,
+    /// Its node is silent, and it has been replaced or stopped.
+    Lost,
+}
+
+impl ClientStatus {
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Pending => "pending",
+            Self::Running => "running",
+            Self::Complete => "complete",
+            Self::Failed => "failed",
+            Self::Unknown => "unknown",
+            Self::Lost => "lost",
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stop {
+    pub reason: StopReason,
+    pub skip_shutdown_delay: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum StopReason {
+    JobStopped,
+    JobUpdated,
+    NotNeeded,
+    NodeUnsuitable,
+    NodeDown,
+    Rescheduled,
+    Operator,
+}
+
+impl Display for StopReason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::JobStopped => "its job was stopped",
+            Self::JobUpdated => "a newer version of its job replaces it",
+            Self::NotNeeded => "its job no longer needs it",
+            Self::NodeUnsuitable => "its node no longer suits its job",
+            Self::NodeDown => "it was replaced while its node was down",
+            Self::Rescheduled => "it failed and was rescheduled",
+            Self::Operator => "an operator stopped it",
+        })
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Reschedule {
+    pub at: Timestamp,
+    pub failed: AllocId,
+    pub node: NodeId,
+    pub delay: Duration,
+}

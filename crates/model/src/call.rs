@@ -1,0 +1,218 @@
+//! Questions and requests that only an allocation's own node can answer.
+//!
+//! A call is a [`Request`], then any [`Input`] towards the node and [`Output`] from it. It is over
+//! when the output ends. A caller that hangs up cancels it.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{AllocId, Exit, Signal, TaskName, Timestamp};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Request {
+    /// Without a task, to every running one. Answered by [`Output::Done`].
+    Signal { alloc: AllocId, task: Option<TaskName>, signal: Signal },
+    /// Answered by [`Output::Done`].
+    Restart { alloc: AllocId, scope: RestartScope },
+    /// Removes the directory of an allocation that has ended, or of all such. Answered by
+    /// [`Output::Done`].
+    Collect { alloc: Option<AllocId> },
+    /// Answered by [`Output::Listing`].
+    List { alloc: AllocId, path: String },
+    /// Answered by [`Output::Stat`].
+    Stat { alloc: AllocId, path: String },
+    /// Answered by [`Output::Opened`], then [`Output::Chunk`]s and [`Output::FileChanged`]s.
+    Read { alloc: AllocId, path: String, start: Start, limit: Option<u64>, follow: bool },
+    /// Answered as `Read` is, across the log's rotated files. Following ends with the allocation.
+    Logs { alloc: AllocId, task: TaskName, stream: LogStream, start: Start, follow: bool },
+    /// Answered by [`Output::Opened`], [`Output::Stdout`] and [`Output::Stderr`], and last
+    /// [`Output::Exited`].
+    Exec { alloc: AllocId, task: TaskName, command: Vec<String>, tty: bool },
+    /// Answered by [`Output::AllocUsage`].
+    AllocUsage { alloc: AllocId },
+    /// Answered by [`Output::HostUsage`].
+    HostUsage,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RestartScope {
+    Task(TaskName),
+    RunningTasks,
+    /// Tasks that have finished too, in the order of their lifecycles.
+    AllTasks,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Start {
+    AfterBytes(u64),
+    BytesBeforeEnd(u64),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum LogStream {
+    Stdout,
+    Stderr,
+}
+
+impl LogStream {
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Stdout => "stdout",
+            Self::Stderr => "stderr",
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Input {
+    Stdin(Data),
+    CloseStdin,
+    Resize { rows: u16, columns: u16 },
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Output {
+    Done,
+    /// The request is good, and a stream follows.
+    Opened,
+    Listing(Vec<FileInfo>),
+    Stat(FileInfo),
+    Chunk {
+        /// Relative to the allocation's directory.
+        file: String,
+        /// The position in the file after `data`.
+        end_offset: u64,
+        data: Data,
+    },
+    FileChanged {
+        file: String,
+        change: FileChange,
+    },
+    Stdout(Data),
+    Stderr(Data),
+    Exited(Exit),
+    AllocUsage(BTreeMap<TaskName, TaskUsage>),
+    HostUsage(Box<HostUsage>),
+    /// Ends any call.
+    Failed(Failure),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[error("{message}")]
+pub struct Failure {
+    pub kind: FailureKind,
+    pub message: String,
+}
+
+impl Failure {
+    pub fn new(kind: FailureKind, message: impl ToString) -> Self {
+        Self { kind, message: message.to_string() }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FailureKind {
+    NotFound,
+    Forbidden,
+    Invalid,
+    /// It may work later.
+    Unavailable,
+    Internal,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FileChange {
+    Truncated,
+    Deleted,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FileInfo {
+    pub name: String,
+    /// As `stat` gives it, with the file's type.
+    pub mode: u32,
+    pub size: u64,
+    pub modified_at: Timestamp,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct TaskUsage {
+    pub at: Timestamp,
+    /// Percentages are of one core.
+    pub user_percent: f64,
+    pub system_percent: f64,
+    pub cpu_mhz: f64,
+    pub throttled_periods: u64,
+    pub throttled_time: Duration,
+    pub memory_bytes: u64,
+    pub peak_memory_bytes: u64,
+    pub rss_bytes: u64,
+    pub cache_bytes: u64,
+    pub swap_bytes: u64,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct HostUsage {
+    pub at: Timestamp,
+    pub uptime: Duration,
+    pub cores: Vec<CoreUsage>,
+    pub cpu_mhz: f64,
+    pub memory_total_bytes: u64,
+    pub memory_available_bytes: u64,
+    pub memory_free_bytes: u64,
+    /// The file system that holds the allocations' directories.
+    pub disk: DiskUsage,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct CoreUsage {
+    pub name: String,
+    pub user_percent: f64,
+    pub system_percent: f64,
+    pub idle_percent: f64,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct DiskUsage {
+    pub path: String,
+    pub size_bytes: u64,
+    pub used_bytes: u64,
+    pub available_bytes: u64,
+    pub inodes_used_percent: f64,
+}
+
+/// Bytes, written as base64 and kept out of debug output.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Data(pub Vec<u8>);
+
+impl std::fmt::Debug for Data {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} bytes", self.0.len())
+    }
+}
+
+impl Serialize for Data {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer
+            .serialize_str(&base64::Engine::encode(&base64::prelude::BASE64_STANDARD, &self.0))
+    }
+}
+
+impl<'de> Deserialize<'de> for Data {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let text = String::deserialize(deserializer)?;
+        base64::Engine::decode(&base64::prelude::BASE64_STANDARD, text)
+            .map(Self)
+            .map_err(serde::de::Error::custom)
+    }
+}

@@ -1,0 +1,196 @@
+//! A job, with every default filled in and every field checked.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    GroupName, Index, JobKey, LogPolicy, Placement, PoolName, PortRequest, ReschedulePolicy,
+    ResourceRequest, RestartPolicy, Signal, TaskName, Timestamp,
+};
+
+pub type Meta = BTreeMap<String, String>;
+
+/// One version of a job. It never changes: a submit or a stop makes the next version.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Job {
+    pub spec: JobSpec,
+    pub version: u64,
+    pub stopped: bool,
+    /// The commit that made this version. Unlike `version`, it is never reused after a purge.
+    pub index: Index,
+    /// The commit that made version 0.
+    pub create_index: Index,
+    pub submitted_at: Timestamp,
+}
+
+/// What was asked for.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct JobSpec {
+    pub key: JobKey,
+    pub name: String,
+    pub kind: JobKind,
+    pub region: String,
+    pub priority: u32,
+    /// Patterns, in which `*` matches any text.
+    pub datacenters: Vec<String>,
+    pub node_pool: PoolName,
+    pub meta: Meta,
+    pub placement: Placement,
+    pub groups: Vec<Group>,
+    pub description: Option<Description>,
+}
+
+impl JobSpec {
+    pub fn group(&self, name: &str) -> Option<&Group> {
+        self.groups.iter().find(|group| group.name.as_str() == name)
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum JobKind {
+    Service,
+    Batch,
+    System,
+    Sysbatch,
+}
+
+impl JobKind {
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Service => "service",
+            Self::Batch => "batch",
+            Self::System => "system",
+            Self::Sysbatch => "sysbatch",
+        }
+    }
+
+    /// Whether a task that exits with 0 is done, rather than to be restarted.
+    pub const fn runs_to_completion(self) -> bool {
+        matches!(self, Self::Batch | Self::Sysbatch)
+    }
+
+    pub const fn runs_on_every_node(self) -> bool {
+        matches!(self, Self::System | Self::Sysbatch)
+    }
+}
+
+/// The `ui` block: words for people, with no effect on the work.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Description {
+    pub text: String,
+    pub links: Vec<Link>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Link {
+    pub label: String,
+    pub url: String,
+}
+
+/// Tasks that are placed together.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Group {
+    pub name: GroupName,
+    pub count: u32,
+    pub meta: Meta,
+    pub placement: Placement,
+    pub disk_mb: u32,
+    pub ports: Vec<PortRequest>,
+    /// What its tasks' policies were derived from. A node looks only at theirs.
+    pub restart: RestartPolicy,
+    /// `None` for jobs that run on every node.
+    pub reschedule: Option<ReschedulePolicy>,
+    pub shutdown_delay: Duration,
+    pub tasks: Vec<Task>,
+}
+
+impl Group {
+    pub fn task(&self, name: &str) -> Option<&Task> {
+        self.tasks.iter().find(|task| task.name.as_str() == name)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Task {
+    pub name: TaskName,
+    pub driver: Driver,
+    pub user: Option<String>,
+    pub env: BTreeMap<String, String>,
+    pub meta: Meta,
+    pub placement: Placement,
+    pub resources: ResourceRequest,
+    pub restart: RestartPolicy,
+    pub logs: LogPolicy,
+    pub role: Role,
+    /// When a leader ends, the rest of its group is stopped.
+    pub leader: bool,
+    /// `None` leaves the choice to the driver.
+    pub kill_signal: Option<Signal>,
+    pub kill_timeout: Duration,
+    pub shutdown_delay: Duration,
+}
+
+/// When a task runs, relative to the main tasks of its group. A sidecar runs for as long as they do.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    Prestart { sidecar: bool },
+    Main,
+    Poststart { sidecar: bool },
+    Poststop,
+}
+
+impl Role {
+    pub const fn is_sidecar(self) -> bool {
+        matches!(self, Self::Prestart { sidecar: true } | Self::Poststart { sidecar: true })
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Driver {
+    RawExec(RawExec),
+}
+
+impl Driver {
+    pub const fn name(&self) -> &'static str {
+        match self {
+            Self::RawExec(_) => RawExec::NAME,
+        }
+    }
+
+    pub const fn default_kill_signal(&self) -> Signal {
+        match self {
+            Self::RawExec(_) => Signal::Int,
+        }
+    }
+}
+
+/// A program of the host. Its strings may hold `${...}` references, which the node resolves.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RawExec {
+    pub command: String,
+    pub args: Vec<String>,
+    pub work_dir: Option<String>,
+    pub oom_score_adj: Option<u16>,
+    /// Patterns, in which `*` matches any text, for variables that the task must not get.
+    pub denied_envvars: Vec<String>,
+    /// `None` takes the node's limit.
+    pub pids_limit: Option<u32>,
+}
+
+impl RawExec {
+    pub const NAME: &str = "raw_exec";
+}
+
+/// The text that a version was submitted as.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Submission {
+    pub source: String,
+    pub format: String,
+    pub variable_flags: BTreeMap<String, String>,
+    pub variables: String,
+}

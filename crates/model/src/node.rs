@@ -1,0 +1,110 @@
+//! A machine that runs tasks.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{AllocId, CoreSet, Grant, Meta, NodeId, PoolName, Stamps, Timestamp};
+
+/// The server's record of a node.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Node {
+    pub info: Arc<NodeInfo>,
+    pub status: NodeStatus,
+    pub status_changed_at: Timestamp,
+    /// Work on the node that the server never heard of. It runs on, and counts as used.
+    pub strays: BTreeMap<AllocId, Arc<Grant>>,
+    /// The latest few, oldest first.
+    pub events: Vec<NodeEvent>,
+    pub stamps: Stamps,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum NodeStatus {
+    Ready,
+    Down,
+}
+
+impl NodeStatus {
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Ready => "ready",
+            Self::Down => "down",
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct NodeEvent {
+    pub at: Timestamp,
+    pub message: String,
+}
+
+/// What a node says of itself: its configuration and its fingerprint.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct NodeInfo {
+    pub id: NodeId,
+    pub name: String,
+    pub datacenter: String,
+    pub class: String,
+    pub pool: PoolName,
+    /// `HOST:PORT` of its agent's API.
+    pub http_address: String,
+    pub attributes: BTreeMap<String, String>,
+    pub meta: Meta,
+    pub drivers: BTreeMap<String, DriverInfo>,
+    pub capacity: Capacity,
+    /// The part of `capacity` that tasks do not get.
+    pub reserved: Reserved,
+}
+
+impl NodeInfo {
+    /// The value of a reference such as `attr.kernel.name`, written without its `${` and `}`.
+    pub fn property(&self, reference: &str) -> Option<String> {
+        match reference.split_once('.')? {
+            ("node", "unique.id") => Some(self.id.to_string()),
+            ("node", "unique.name") => Some(self.name.clone()),
+            ("node", "datacenter") => Some(self.datacenter.clone()),
+            ("node", "class") => Some(self.class.clone()),
+            ("node", "pool") => Some(self.pool.to_string()),
+            ("attr", name) => self.attributes.get(name).cloned(),
+            ("meta", name) => self.meta.get(name).cloned(),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct DriverInfo {
+    pub usable: bool,
+    /// Why not, and what to do about it.
+    pub description: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Capacity {
+    pub cpu_mhz: u64,
+    /// The cores that a task can reserve. Empty where that cannot be enforced.
+    pub cores: CoreSet,
+    /// What each of them is worth.
+    pub core_mhz: u32,
+    pub memory_mb: u64,
+    pub disk_mb: u64,
+    /// Where tasks' ports are.
+    pub address: IpAddr,
+    pub interface: String,
+    pub dynamic_ports: RangeInclusive<u16>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Reserved {
+    pub cpu_mhz: u64,
+    pub cores: CoreSet,
+    pub memory_mb: u64,
+    pub disk_mb: u64,
+    pub ports: BTreeSet<u16>,
+}

@@ -1,0 +1,102 @@
+//! What a node and its server say to each other. Any message may be lost, late or repeated.
+//!
+//! A node opens a session with [`NodeMessage::Register`]. The server answers with a whole
+//! [`Assignment`], and then with one for each change. Whenever either side doubts what the other
+//! knows, the node registers again under a new [`SessionId`], and both start over from there.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    AllocId, AllocStatus, ClusterId, Epoch, Grant, Index, Job, NodeId, NodeInfo, SessionId, Slot,
+    Stop,
+};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct FromNode {
+    pub node: NodeId,
+    pub session: SessionId,
+    pub message: NodeMessage,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum NodeMessage {
+    Register {
+        info: Arc<NodeInfo>,
+        /// The cluster that the node belongs to, unless it is new.
+        cluster: Option<ClusterId>,
+    },
+    Heartbeat,
+    Report(Report),
+}
+
+/// News from a node, which it repeats until the server confirms it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Report {
+    /// Rises within a session.
+    pub number: u64,
+    pub statuses: BTreeMap<AllocId, Arc<AllocStatus>>,
+    /// If present, all that runs on the node and was in no assignment of this session.
+    pub strays: Option<BTreeMap<AllocId, Arc<Grant>>>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ToNode {
+    /// The session that this answers. A node ignores messages for any but its current one.
+    pub session: SessionId,
+    pub message: ServerMessage,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ServerMessage {
+    Assignment(Assignment),
+    /// Answers a heartbeat. It starts and stops nothing.
+    Alive {
+        /// How many assignments the session has been sent, so that a node notices a lost one.
+        assignments: u64,
+    },
+    /// The report with this number is durable.
+    Confirmed {
+        report: u64,
+    },
+    /// The server does not know this session, or has marked the node down: register again.
+    SessionEnded,
+    /// The registration cannot be accepted as it is.
+    Refused {
+        reason: String,
+    },
+}
+
+/// Orders for a node. An allocation that is absent has no order: nothing is stopped by omission.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Assignment {
+    pub cluster: ClusterId,
+    pub epoch: Epoch,
+    pub index: Index,
+    /// 0 for a session's first assignment, which is whole. Each later one holds only changes.
+    pub sequence: u64,
+    pub heartbeat_interval: Duration,
+    /// The versions that `allocs` refer to, once each.
+    pub jobs: Vec<Arc<Job>>,
+    pub allocs: Vec<Assigned>,
+    /// Allocations that had ended, and that the server has now collected.
+    pub forgotten: Vec<AllocId>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Assigned {
+    pub id: AllocId,
+    pub slot: Slot,
+    /// Orders the allocations of a slot: a later one waits for an earlier one to be gone.
+    pub create_index: Index,
+    pub job_index: Index,
+    pub grant: Arc<Grant>,
+    pub stop: Option<Stop>,
+    /// What the server last heard, for a node that has lost its own records.
+    pub status: Arc<AllocStatus>,
+}

@@ -1,0 +1,115 @@
+//! CPU, memory, disk and ports: as asked for, as granted, and as enforced.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::TaskName;
+
+/// Logical CPUs, by the kernel's numbers.
+pub type CoreSet = BTreeSet<u16>;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ResourceRequest {
+    pub cpu: CpuRequest,
+    pub memory_mb: u32,
+    pub memory_max: MemoryMax,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CpuRequest {
+    Mhz(u32),
+    /// Whole cores that no other task runs on.
+    Cores(u16),
+}
+
+/// How far a task may go beyond the memory that is set aside for it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum MemoryMax {
+    AsReserved,
+    Mb(u32),
+    Unlimited,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PortRequest {
+    pub label: String,
+    /// `None` lets the scheduler choose.
+    pub fixed: Option<u16>,
+    /// The port that the task is told to listen on, if not the host's.
+    pub to: Option<u16>,
+}
+
+/// All that a node sets aside for one allocation.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Grant {
+    pub tasks: BTreeMap<TaskName, TaskGrant>,
+    pub disk_mb: u32,
+    pub ports: Vec<Port>,
+}
+
+impl Grant {
+    pub fn cpu_mhz(&self) -> u64 {
+        self.tasks.values().map(|task| u64::from(task.cpu_mhz)).sum()
+    }
+
+    pub fn memory_mb(&self) -> u64 {
+        self.tasks.values().map(|task| u64::from(task.memory_mb)).sum()
+    }
+
+    pub fn cores(&self) -> impl Iterator<Item = u16> {
+        self.tasks.values().flat_map(|task| task.cores.iter().copied())
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TaskGrant {
+    /// With `cores`, what those cores are worth.
+    pub cpu_mhz: u32,
+    #[serde(default, skip_serializing_if = "CoreSet::is_empty")]
+    pub cores: CoreSet,
+    pub memory_mb: u32,
+    pub memory_max: MemoryMax,
+}
+
+impl TaskGrant {
+    pub fn limits(&self, pids: Option<u32>) -> Limits {
+        let cpu = if self.cores.is_empty() {
+            CpuLimit::Share { mhz: self.cpu_mhz }
+        } else {
+            CpuLimit::Cores(self.cores.clone())
+        };
+        Limits { cpu, memory_mb: self.memory_mb, memory_max: self.memory_max, pids }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Port {
+    pub label: String,
+    pub address: IpAddr,
+    pub number: u16,
+    pub to: Option<u16>,
+}
+
+/// What the kernel holds one task to.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Limits {
+    pub cpu: CpuLimit,
+    pub memory_mb: u32,
+    pub memory_max: MemoryMax,
+    /// The most processes and threads at once.
+    pub pids: Option<u32>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CpuLimit {
+    /// A weight, which matters only when tasks compete.
+    Share {
+        mhz: u32,
+    },
+    Cores(CoreSet),
+}
