@@ -1,1 +1,5 @@
 //! The node's I/O: inventory, executor and drivers.
+
+mod config;
+
+pub use config::{CapacityOverrides, Config, RawExecConfig};

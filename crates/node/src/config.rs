@@ -1,0 +1,92 @@
+//! What an operator can choose about a node.
+
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use model::{CoreSet, Meta, PoolName, Reserved};
+
+#[derive(Debug, Clone)]
+pub struct Config {
+    /// It must exist, and the caller must hold its lock.
+    pub data_dir: PathBuf,
+    /// The host's name, if `None`.
+    pub name: Option<String>,
+    pub region: String,
+    pub datacenter: String,
+    pub class: String,
+    pub pool: PoolName,
+    pub meta: Meta,
+    /// `HOST:PORT` of this agent's API.
+    pub http_address: String,
+    /// Whose address tasks' ports are on. That of the default route, if `None`.
+    pub network_interface: Option<String>,
+    pub overrides: CapacityOverrides,
+    pub reserved: Reserved,
+    pub dynamic_ports: RangeInclusive<u16>,
+    pub raw_exec: RawExecConfig,
+    /// Variables of the agent's own environment that tasks do not inherit.
+    pub env_denylist: Vec<String>,
+    pub max_kill_timeout: Duration,
+    /// How many ended allocations keep their directories, for their logs.
+    pub gc_max_allocs: usize,
+    /// How long after its start the agent restarts tasks without having heard from a server.
+    pub restart_offline_after: Option<Duration>,
+}
+
+/// Figures to advertise in place of those that the host shows.
+#[derive(Debug, Clone, Default)]
+pub struct CapacityOverrides {
+    pub cpu_mhz: Option<u64>,
+    pub reservable_cores: Option<CoreSet>,
+    pub memory_mb: Option<u64>,
+    pub disk_mb: Option<u64>,
+}
+
+#[derive(Debug, Clone)]
+pub struct RawExecConfig {
+    pub enabled: bool,
+    /// For tasks that set none of their own.
+    pub pids_limit: Option<u32>,
+    /// Patterns, in which `*` matches any text, for variables that no task gets.
+    pub denied_envvars: Vec<String>,
+    pub denied_host_uids: Vec<RangeInclusive<u32>>,
+    pub denied_host_gids: Vec<RangeInclusive<u32>>,
+}
+
+impl Config {
+    /// The defaults, which are Nomad's wherever it has the setting.
+    pub fn new(data_dir: PathBuf) -> Self {
+        let secrets =
+            ["CONSUL_HTTP_TOKEN", "CONSUL_TOKEN", "NOMAD_LICENSE", "NOMAD_TOKEN", "VAULT_TOKEN"]
+                .into_iter()
+                .chain(["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"])
+                .chain(["GOOGLE_APPLICATION_CREDENTIALS"]);
+        Self {
+            data_dir,
+            name: None,
+            region: "global".to_owned(),
+            datacenter: "dc1".to_owned(),
+            class: String::new(),
+            pool: PoolName::default(),
+            meta: Meta::new(),
+            http_address: "127.0.0.1:4646".to_owned(),
+            network_interface: None,
+            overrides: CapacityOverrides::default(),
+            reserved: Reserved::default(),
+            dynamic_ports: 20_000..=32_000,
+            raw_exec: RawExecConfig {
+                enabled: false,
+                // Ample for a database, and a quarter of the smallest usual `pid_max`.
+                pids_limit: Some(8192),
+                denied_envvars: Vec::new(),
+                denied_host_uids: Vec::new(),
+                denied_host_gids: Vec::new(),
+            },
+            env_denylist: secrets.map(str::to_owned).collect(),
+            max_kill_timeout: Duration::from_secs(30),
+            gc_max_allocs: 50,
+            restart_offline_after: None,
+        }
+    }
+}
