@@ -1,0 +1,26 @@
+//! The commands that talk to an agent, and what they share.
+
+pub mod flags;
+pub mod job;
+pub mod output;
+
+use std::process::ExitCode;
+
+/// How a command ended. An error is printed, and exits 1.
+pub type Outcome = anyhow::Result<ExitCode>;
+
+/// What a shell reports for a program that SIGPIPE ended.
+const CLOSED_OUTPUT: u8 = 128 + 13;
+
+/// Prints a command's error, if any, and gives the process's exit code.
+pub fn finish(outcome: Outcome) -> ExitCode {
+    outcome.unwrap_or_else(|error| report(&error, ExitCode::FAILURE))
+}
+
+fn report(error: &anyhow::Error, failure: ExitCode) -> ExitCode {
+    if error.is::<output::Closed>() {
+        return CLOSED_OUTPUT.into();
+    }
+    output::warn(format!("Error: {error:#}"));
+    failure
+}

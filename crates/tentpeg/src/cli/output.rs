@@ -1,0 +1,85 @@
+//! Writing to the terminal. Text passes through here, so that none of it can drive the terminal.
+
+use std::fmt::Write as _;
+use std::io::{self, Write};
+
+use anyhow::{Context, Result};
+use serde::Serialize;
+
+/// Whoever read our standard output has gone, as `head` does.
+#[derive(Debug, thiserror::Error)]
+#[error("standard output is closed")]
+pub struct Closed;
+
+/// Prints lines of text.
+pub fn say(text: impl AsRef<str>) -> Result<()> {
+    write_raw(harmless_lines(text.as_ref()).as_bytes())
+}
+
+/// Prints lines of text on standard error. If that fails, there is nowhere left to say so.
+pub fn warn(text: impl AsRef<str>) {
+    let _ = io::stderr().write_all(harmless_lines(text.as_ref()).as_bytes());
+}
+
+/// Prints JSON, indented as Nomad indents it.
+pub fn say_json(value: &impl Serialize) -> Result<()> {
+    let mut json = Vec::new();
+    let formatter = serde_json::ser::PrettyFormatter::with_indent(b"    ");
+    value.serialize(&mut serde_json::Serializer::with_formatter(&mut json, formatter))?;
+    let mut text = String::with_capacity(json.len() + 1);
+    // JSON lets some dangerous characters through. They can only be inside strings.
+    for character in String::from_utf8(json)?.chars().chain(['\n']) {
+        if character != '\n' && is_dangerous(character) {
+            write!(text, "\\u{:04x}", u32::from(character))?;
+        } else {
+            text.push(character);
+        }
+    }
+    write_raw(text.as_bytes())
+}
+
+/// Writes bytes as they are, and at once: a file's contents, or a task's output.
+pub fn write_raw(bytes: &[u8]) -> Result<()> {
+    let mut stdout = io::stdout().lock();
+    match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Err(Closed.into()),
+        written => written.context("cannot write to standard output"),
+    }
+}
+
+/// The text on one line, with each control character spelled out.
+pub fn harmless(text: &str) -> String {
+    let mut safe = String::with_capacity(text.len());
+    for character in text.chars() {
+        if is_dangerous(character) {
+            safe.extend(character.escape_default());
+        } else {
+            safe.push(character);
+        }
+    }
+    safe
+}
+
+fn harmless_lines(text: &str) -> String {
+    text.split('\n').map(|line| harmless(&line.replace('\t', "    ")) + "\n").collect()
+}
+
+/// Control characters, and those that reorder the text around them.
+fn is_dangerous(character: char) -> bool {
+    character.is_control() || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn control_characters_are_spelled_out() {
+        assert_eq!(harmless("a\x1b[2J\r\n\u{9b}\u{202e}é"), r"a\u{1b}[2J\r\n\u{9b}\u{202e}é");
+    }
+
+    #[test]
+    fn a_message_keeps_its_lines() {
+        assert_eq!(harmless_lines("one\n\ttwo\x07"), "one\n    two\\u{7}\n");
+    }
+}
