@@ -1,1 +1,21 @@
 //! Pure: the cluster's state machine.
+//!
+//! A [`Core`] is fed commands, node messages and the time. It answers with an [`Output`]. Its shell
+//! commits the output's batches, in order, and only then publishes the [`State`], sends the
+//! messages and answers the commands. The core runs ahead meanwhile, so a shell that fails to
+//! commit must drop it and start again from the store.
+
+mod command;
+mod config;
+mod core;
+mod plan;
+mod state;
+mod stored;
+
+pub use command::*;
+pub use config::*;
+pub use plan::*;
+pub use state::{GroupSummary, JobStatus, JobView, Kind, State};
+pub use stored::{Batch, LoadError, MAX_BATCH_BYTES, MAX_BATCH_KEYS};
+
+pub use self::core::{Core, Output};

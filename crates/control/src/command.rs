@@ -1,0 +1,154 @@
+//! What an operator can ask for, and the answers.
+
+use model::{
+    AllocId, EvalId, Index, JobKey, JobKind, JobSpec, Meta, NamespaceName, NodeId, PoolName,
+    Submission,
+};
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Command {
+    RegisterJob(Box<Registration>),
+    StopJob {
+        job: JobKey,
+        purge: bool,
+        skip_shutdown_delay: bool,
+        eval_priority: Option<u32>,
+    },
+    EvaluateJob {
+        job: JobKey,
+        force_reschedule: bool,
+    },
+    /// The allocation is replaced.
+    StopAllocation {
+        alloc: AllocId,
+        skip_shutdown_delay: bool,
+    },
+    PutNamespace {
+        name: NamespaceName,
+        description: String,
+        meta: Meta,
+    },
+    DeleteNamespace {
+        name: NamespaceName,
+    },
+    PutNodePool {
+        name: PoolName,
+        description: String,
+        meta: Meta,
+    },
+    DeleteNodePool {
+        name: PoolName,
+    },
+    /// Forgets a down node, and the allocations on it that have not ended.
+    PurgeNode {
+        node: NodeId,
+    },
+    /// Collects all that can be collected, however recent.
+    CollectGarbage,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Registration {
+    pub spec: JobSpec,
+    pub submission: Option<Submission>,
+    /// Refuse unless this is the current version's index. Zero means that there must be no job.
+    pub enforce_index: Option<Index>,
+    /// Groups that the job already has keep their counts.
+    pub preserve_counts: bool,
+    pub eval_priority: Option<u32>,
+}
+
+impl From<JobSpec> for Registration {
+    fn from(spec: JobSpec) -> Self {
+        Self {
+            spec,
+            submission: None,
+            enforce_index: None,
+            preserve_counts: false,
+            eval_priority: None,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Reply {
+    /// The commit that holds the last of the command's changes.
+    pub index: Index,
+    /// Made by every command on a job or an allocation.
+    pub eval: Option<EvalId>,
+    /// The index of the job's current version or, after a purge, of the purge.
+    pub job_index: Option<Index>,
+    pub warnings: Vec<String>,
+}
+
+/// Why a command was refused. It changed nothing.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum Rejection {
+    #[error("job {:?} not found in namespace {:?}", job.id, job.namespace)]
+    JobNotFound { job: JobKey },
+    #[error("alloc {alloc} not found")]
+    AllocationNotFound { alloc: AllocId },
+    #[error("node {node} not found")]
+    NodeNotFound { node: NodeId },
+    #[error("namespace {name:?} not found")]
+    NamespaceNotFound { name: NamespaceName },
+    #[error("node pool {name:?} not found")]
+    PoolNotFound { name: PoolName },
+
+    #[error("job {:?} is in nonexistent namespace {:?}", job.id, job.namespace)]
+    UnknownNamespace { job: JobKey },
+    #[error("job {:?} is in nonexistent node pool {pool:?}", job.id)]
+    UnknownPool { job: JobKey, pool: PoolName },
+    #[error("cannot change a job's type from {:?} to {:?}: purge it first", from.name(), to.name())]
+    KindChanged { from: JobKind, to: JobKind },
+    #[error("{place}: {reason}")]
+    Invalid { place: String, reason: String },
+    #[error("{what} is too large: it takes {bytes} bytes to store, and the limit is {limit}")]
+    TooLarge { what: String, bytes: usize, limit: usize },
+    #[error("{what} is built in, and cannot be changed in that way")]
+    BuiltIn { what: String },
+
+    /// Nomad's CLI recognises this by the words before the colon.
+    #[error("Enforcing job modify index {expected}: {}", describe_mismatch(*expected, *actual))]
+    IndexMismatch { expected: Index, actual: Option<Index> },
+    #[error("{what} is in use by {user}")]
+    InUse { what: String, user: String },
+    #[error("node {node} is not down: stop its agent first")]
+    NodeNotDown { node: NodeId },
+}
+
+fn describe_mismatch(expected: Index, actual: Option<Index>) -> String {
+    match actual {
+        None => "job does not exist".into(),
+        Some(_) if expected == Index(0) => "job already exists".into(),
+        Some(actual) => format!("job exists with conflicting job modify index: {actual}"),
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum RejectionKind {
+    Invalid,
+    NotFound,
+    Conflict,
+}
+
+impl Rejection {
+    pub const fn kind(&self) -> RejectionKind {
+        match self {
+            Self::JobNotFound { .. }
+            | Self::AllocationNotFound { .. }
+            | Self::NodeNotFound { .. }
+            | Self::NamespaceNotFound { .. }
+            | Self::PoolNotFound { .. } => RejectionKind::NotFound,
+            Self::UnknownNamespace { .. }
+            | Self::UnknownPool { .. }
+            | Self::KindChanged { .. }
+            | Self::Invalid { .. }
+            | Self::TooLarge { .. }
+            | Self::BuiltIn { .. } => RejectionKind::Invalid,
+            Self::IndexMismatch { .. } | Self::InUse { .. } | Self::NodeNotDown { .. } => {
+                RejectionKind::Conflict
+            }
+        }
+    }
+}

@@ -1,0 +1,50 @@
+//! The settings of a [`Core`](crate::Core).
+
+use std::time::Duration;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Config {
+    pub heartbeat_interval: Duration,
+    /// How overdue a heartbeat may be. A node is down after the interval plus this of silence.
+    pub heartbeat_grace: Duration,
+    /// The most instances that one job may ask for, over all of its groups.
+    pub job_max_count: u32,
+    pub gc: GcConfig,
+}
+
+/// How long what has ended is kept.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct GcConfig {
+    pub interval: Duration,
+    pub job_threshold: Duration,
+    /// For evaluations and allocations.
+    pub eval_threshold: Duration,
+    /// For the evaluations and allocations of batch and sysbatch jobs.
+    pub batch_eval_threshold: Duration,
+    pub node_threshold: Duration,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            heartbeat_interval: Duration::from_secs(5),
+            heartbeat_grace: Duration::from_secs(15),
+            // Nomad's default.
+            job_max_count: 50_000,
+            gc: GcConfig::default(),
+        }
+    }
+}
+
+/// Nomad's defaults.
+impl Default for GcConfig {
+    fn default() -> Self {
+        Self {
+            interval: Duration::from_mins(5),
+            job_threshold: Duration::from_hours(4),
+            eval_threshold: Duration::from_hours(1),
+            batch_eval_threshold: Duration::from_hours(24),
+            node_threshold: Duration::from_hours(24),
+        }
+    }
+}

@@ -1,0 +1,207 @@
+//! A snapshot of the cluster, and the reads that it answers.
+
+mod job;
+mod write;
+
+use std::ops::RangeBounds;
+use std::sync::Arc;
+
+use imbl::{OrdMap, OrdSet};
+use model::{
+    AllocId, Allocation, ClusterId, Epoch, EvalId, Evaluation, Index, Job, JobKey, Namespace,
+    NamespaceName, Node, NodeId, NodePool, PoolName, Submission,
+};
+use scheduler::{Fleet, Roster};
+
+pub use self::job::{GroupSummary, JobStatus, JobView};
+use self::job::{JobEntry, Version};
+use crate::stored::Standing;
+
+/// Cloning takes constant time, and a clone never changes.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct State {
+    pub(crate) cluster: Option<ClusterId>,
+    pub(crate) epoch: Epoch,
+    pub(crate) index: Index,
+    namespaces: OrdMap<NamespaceName, Arc<Namespace>>,
+    pools: OrdMap<PoolName, Arc<NodePool>>,
+    fleet: Fleet,
+    /// Every job of which anything is left, purged ones too.
+    jobs: OrdMap<JobKey, JobEntry>,
+    /// The jobs that a new node concerns.
+    jobs_on_every_node: OrdSet<JobKey>,
+    versions: OrdMap<Index, Version>,
+    evaluations: OrdMap<EvalId, Arc<Evaluation>>,
+    allocations: OrdMap<AllocId, Arc<Allocation>>,
+    /// An allocation that has ended may outlast its node.
+    allocations_by_node: OrdMap<NodeId, OrdSet<AllocId>>,
+    changed: Changed,
+}
+
+/// A kind of object, for blocking queries.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    /// Jobs with their statuses and summaries, which allocations and evaluations change too.
+    Jobs,
+    Allocations,
+    Evaluations,
+    Nodes,
+    Namespaces,
+    NodePools,
+}
+
+/// When things last changed. This is not stored: a load assumes that everything just did.
+#[derive(Debug, Clone, Default)]
+struct Changed {
+    kinds: [Index; 6],
+    jobs: OrdMap<JobKey, Index>,
+    node_allocations: OrdMap<NodeId, Index>,
+}
+
+/// States with the same contents are equal, however they came by them.
+impl PartialEq for Changed {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl State {
+    /// The last commit.
+    pub fn index(&self) -> Index {
+        self.index
+    }
+
+    /// `None` until a server first takes the lead.
+    pub fn cluster(&self) -> Option<ClusterId> {
+        self.cluster
+    }
+
+    pub fn epoch(&self) -> Epoch {
+        self.epoch
+    }
+
+    /// No object of this kind has changed since. It never falls.
+    pub fn changed(&self, kind: Kind) -> Index {
+        self.changed.kinds[kind as usize]
+    }
+
+    /// Neither the job nor its versions, allocations or evaluations have changed since.
+    pub fn job_changed(&self, key: &JobKey) -> Index {
+        self.changed.jobs.get(key).copied().unwrap_or(self.changed(Kind::Jobs))
+    }
+
+    /// None of the node's allocations has changed since.
+    pub fn node_allocations_changed(&self, node: NodeId) -> Index {
+        let changed = self.changed.node_allocations.get(&node);
+        changed.copied().unwrap_or(self.changed(Kind::Allocations))
+    }
+
+    pub fn namespace(&self, name: &str) -> Option<&Arc<Namespace>> {
+        self.namespaces.get(name)
+    }
+
+    pub fn namespaces(&self) -> impl DoubleEndedIterator<Item = &Arc<Namespace>> {
+        self.namespaces.values()
+    }
+
+    pub fn node_pool(&self, name: &str) -> Option<&Arc<NodePool>> {
+        self.pools.get(name)
+    }
+
+    pub fn node_pools(&self) -> impl DoubleEndedIterator<Item = &Arc<NodePool>> {
+        self.pools.values()
+    }
+
+    pub fn node(&self, id: NodeId) -> Option<&Arc<Node>> {
+        self.fleet.host(id).map(|host| &host.node)
+    }
+
+    pub fn nodes(
+        &self,
+        ids: impl RangeBounds<NodeId>,
+    ) -> impl DoubleEndedIterator<Item = &Arc<Node>> {
+        self.fleet.hosts(ids).map(|host| &host.node)
+    }
+
+    /// The nodes, with what is in use on each.
+    pub fn fleet(&self) -> &Fleet {
+        &self.fleet
+    }
+
+    pub fn job(&self, key: &JobKey) -> Option<JobView<'_>> {
+        JobView::new(self, self.jobs.get(key)?)
+    }
+
+    /// By namespace, then by id.
+    pub fn jobs(
+        &self,
+        keys: impl RangeBounds<JobKey>,
+    ) -> impl DoubleEndedIterator<Item = JobView<'_>> {
+        self.jobs.range(keys).filter_map(|(_, entry)| JobView::new(self, entry))
+    }
+
+    /// The jobs of one namespace whose ids start with `prefix`.
+    pub fn jobs_in(&self, namespace: &str, prefix: &str) -> impl Iterator<Item = JobView<'_>> {
+        let first = JobKey { namespace: namespace.into(), id: prefix.into() };
+        self.jobs(first.clone()..).take_while(move |view| {
+            let key = &view.job.spec.key;
+            key.namespace == first.namespace && key.id.starts_with(first.id.as_str())
+        })
+    }
+
+    /// Any version that is kept, even of a purged job. That of an allocation always is.
+    pub fn version(&self, index: Index) -> Option<&Arc<Job>> {
+        self.versions.get(&index).map(|version| &version.job)
+    }
+
+    /// The text of the version with this index.
+    pub fn submission(&self, index: Index) -> Option<&Arc<Submission>> {
+        self.versions.get(&index)?.submission.as_ref()
+    }
+
+    pub fn allocation(&self, id: AllocId) -> Option<&Arc<Allocation>> {
+        self.allocations.get(&id)
+    }
+
+    pub fn allocations(
+        &self,
+        ids: impl RangeBounds<AllocId>,
+    ) -> impl DoubleEndedIterator<Item = &Arc<Allocation>> {
+        self.allocations.range(ids).map(|(_, alloc)| alloc)
+    }
+
+    /// By group and instance. Those with a `job_index` below the job's `create_index` were left by
+    /// a purged job of the same id.
+    pub fn job_allocations(&self, key: &JobKey) -> impl Iterator<Item = &Arc<Allocation>> {
+        self.roster(key).into_iter().flat_map(Roster::iter).map(|(_, alloc)| alloc)
+    }
+
+    pub fn node_allocations(&self, node: NodeId) -> impl Iterator<Item = &Arc<Allocation>> {
+        let ids = self.allocations_by_node.get(&node).into_iter().flatten();
+        ids.filter_map(|id| self.allocation(*id))
+    }
+
+    pub fn evaluation(&self, id: EvalId) -> Option<&Arc<Evaluation>> {
+        self.evaluations.get(&id)
+    }
+
+    pub fn evaluations(
+        &self,
+        ids: impl RangeBounds<EvalId>,
+    ) -> impl DoubleEndedIterator<Item = &Arc<Evaluation>> {
+        self.evaluations.range(ids).map(|(_, eval)| eval)
+    }
+
+    pub fn job_evaluations(&self, key: &JobKey) -> impl Iterator<Item = &Arc<Evaluation>> {
+        let ids = self.jobs.get(key).into_iter().flat_map(|entry| &entry.evaluations);
+        ids.filter_map(|id| self.evaluation(*id))
+    }
+
+    pub(crate) fn roster(&self, key: &JobKey) -> Option<&Roster> {
+        self.jobs.get(key).map(|entry| &entry.roster)
+    }
+
+    pub(crate) fn standing(&self, key: &JobKey) -> Option<&Standing> {
+        self.jobs.get(key)?.standing.as_ref()
+    }
+}

@@ -1,0 +1,157 @@
+//! The only two ways in which a state changes. Both keep every index in step.
+
+use std::sync::Arc;
+
+use model::{Allocation, EvalStatus, Evaluation, Job, JobKey};
+use scheduler::{Counts, Sign};
+
+use super::{JobEntry, Kind, State, Version};
+use crate::stored::{Key, Record, Standing};
+
+impl State {
+    pub(crate) fn put(&mut self, record: Record) {
+        match record {
+            Record::Namespace(namespace) => {
+                self.touch(Kind::Namespaces).namespaces.insert(namespace.name.clone(), namespace);
+            }
+            Record::Pool(pool) => {
+                self.touch(Kind::NodePools).pools.insert(pool.name.clone(), pool);
+            }
+            Record::Node(node) => self.touch(Kind::Nodes).fleet.put_node(node),
+            Record::Version(job) => self.put_version(job),
+            Record::Submission(index, submission) => {
+                if let Some(version) = self.versions.get_mut(&index) {
+                    version.submission = Some(submission);
+                }
+            }
+            Record::Standing(standing) => self.set_standing(&standing.key.clone(), Some(standing)),
+            Record::Evaluation(eval) => {
+                if let Some(old) = self.evaluations.insert(eval.id, eval.clone()) {
+                    self.count_evaluation(&old, Sign::Minus);
+                }
+                self.count_evaluation(&eval, Sign::Plus);
+            }
+            Record::Allocation(alloc) => self.put_allocation(&alloc),
+        }
+    }
+
+    pub(crate) fn delete(&mut self, key: &Key) {
+        match key {
+            Key::Namespace(name) => drop(self.touch(Kind::Namespaces).namespaces.remove(name)),
+            Key::Pool(name) => drop(self.touch(Kind::NodePools).pools.remove(name)),
+            Key::Node(id) => self.touch(Kind::Nodes).fleet.remove_node(*id),
+            Key::Version(index) => {
+                if let Some(version) = self.versions.remove(index) {
+                    self.edit_job(&version.job.spec.key, |entry| entry.versions.remove(index));
+                }
+            }
+            Key::Submission(index) => {
+                if let Some(version) = self.versions.get_mut(index) {
+                    version.submission = None;
+                }
+            }
+            Key::Standing(job) => self.set_standing(job, None),
+            Key::Evaluation(id) => {
+                if let Some(old) = self.evaluations.remove(id) {
+                    self.count_evaluation(&old, Sign::Minus);
+                }
+            }
+            Key::Allocation(id) => {
+                if let Some(old) = self.allocations.remove(id) {
+                    self.delete_allocation(&old);
+                }
+            }
+        }
+    }
+
+    pub(crate) fn assume_all_changed(&mut self) {
+        self.changed.kinds.fill(self.index);
+    }
+
+    fn touch(&mut self, kind: Kind) -> &mut Self {
+        self.changed.kinds[kind as usize] = self.index;
+        self
+    }
+
+    fn edit_job<T>(&mut self, key: &JobKey, edit: impl FnOnce(&mut JobEntry) -> T) {
+        let entry = self.touch(Kind::Jobs).jobs.entry(key.clone()).or_default();
+        edit(entry);
+        if entry.is_empty() {
+            self.jobs.remove(key);
+            self.changed.jobs.remove(key);
+        } else {
+            self.changed.jobs.insert(key.clone(), self.index);
+        }
+    }
+
+    fn put_version(&mut self, job: Arc<Job>) {
+        self.edit_job(&job.spec.key, |entry| entry.versions.insert(job.index));
+        let (statuses, seated) = (Counts::default(), Counts::default());
+        self.versions.insert(job.index, Version { job, submission: None, statuses, seated });
+    }
+
+    fn set_standing(&mut self, key: &JobKey, standing: Option<Standing>) {
+        self.edit_job(key, |entry| entry.standing = standing);
+        let everywhere = |job: &Job| !job.stopped && job.spec.kind.runs_on_every_node();
+        if self.job(key).is_some_and(|view| everywhere(view.job)) {
+            self.jobs_on_every_node.insert(key.clone());
+        } else {
+            self.jobs_on_every_node.remove(key);
+        }
+    }
+
+    fn count_evaluation(&mut self, eval: &Evaluation, sign: Sign) {
+        self.touch(Kind::Evaluations).edit_job(&eval.job, |entry| {
+            if sign == Sign::Minus {
+                entry.evaluations.remove(&eval.id);
+                entry.open.remove(&eval.id);
+                entry.blocked.take_if(|blocked| *blocked == eval.id);
+                return;
+            }
+            entry.evaluations.insert(eval.id);
+            if !eval.status.has_ended() {
+                entry.open.insert(eval.id);
+            }
+            if eval.status == EvalStatus::Blocked {
+                entry.blocked = Some(eval.id);
+            }
+        });
+    }
+
+    fn put_allocation(&mut self, alloc: &Arc<Allocation>) {
+        let old = self.allocations.insert(alloc.id, alloc.clone());
+        match &old {
+            Some(old) => self.count_allocation(old, Sign::Minus),
+            None => drop(self.allocations_by_node.entry(alloc.node).or_default().insert(alloc.id)),
+        }
+        self.count_allocation(alloc, Sign::Plus);
+        // A grant never changes, so most updates leave the node's usage alone.
+        if old.as_ref().is_none_or(|old| old.holds_resources() != alloc.holds_resources()) {
+            old.inspect(|old| self.fleet.count(old, Sign::Minus));
+            self.fleet.count(alloc, Sign::Plus);
+        }
+    }
+
+    fn delete_allocation(&mut self, alloc: &Arc<Allocation>) {
+        self.count_allocation(alloc, Sign::Minus);
+        self.fleet.count(alloc, Sign::Minus);
+        let on_node = self.allocations_by_node.entry(alloc.node).or_default();
+        on_node.remove(&alloc.id);
+        if on_node.is_empty() {
+            self.allocations_by_node.remove(&alloc.node);
+            self.changed.node_allocations.remove(&alloc.node);
+        }
+    }
+
+    fn count_allocation(&mut self, alloc: &Arc<Allocation>, sign: Sign) {
+        let Some(version) = self.versions.get_mut(&alloc.job_index) else { return };
+        version.statuses.count((alloc.slot.group.clone(), alloc.client_status()), sign);
+        if alloc.stop.is_none() && alloc.next.is_none() {
+            version.seated.count(alloc.slot.group.clone(), sign);
+        }
+        let kind = version.job.spec.kind;
+        self.edit_job(&alloc.slot.job, |entry| entry.roster.count(alloc, kind, sign));
+        self.changed.node_allocations.insert(alloc.node, self.index);
+        self.touch(Kind::Allocations);
+    }
+}

@@ -1,0 +1,244 @@
+//! The stored form of a [`State`]: one JSON value for each object, under a key that names it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use model::{
+    AllocId, Allocation, ClusterId, Epoch, EvalId, Evaluation, Index, Job, JobKey, Namespace,
+    NamespaceName, Node, NodeId, NodePool, PoolName, Stamps, Submission,
+};
+use serde::{Deserialize, Serialize};
+
+use crate::State;
+
+/// What etcd takes in one transaction, with a margin. Every store is held to it.
+pub const MAX_BATCH_KEYS: usize = 120;
+/// Of keys and values together.
+pub const MAX_BATCH_BYTES: usize = 1 << 20;
+
+const FORMAT: u32 = 1;
+const HEADER_KEY: &str = "cluster";
+
+/// Changes that are committed together. The store holds a valid state after any batch.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Batch {
+    pub index: Index,
+    /// Each key appears once. `None` deletes it.
+    pub changes: Vec<(String, Option<Vec<u8>>)>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum LoadError {
+    #[error("key {key:?} says format {found}, and this release reads {FORMAT}: upgrade Tentpeg")]
+    Newer { key: String, found: u32 },
+    #[error("key {key:?} is damaged: {source}")]
+    Damaged { key: String, source: serde_json::Error },
+    #[error("key {key:?} is unknown, or holds the value of another key")]
+    Misplaced { key: String },
+    #[error("key {key:?} needs key {missing:?}, which is missing")]
+    Dangling { key: String, missing: String },
+}
+
+/// Written with every batch.
+#[derive(Serialize, Deserialize)]
+struct Header {
+    format: u32,
+    cluster: Option<ClusterId>,
+    epoch: Epoch,
+    index: Index,
+}
+
+/// Where a job stands: the part of it that is not a version.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Standing {
+    pub key: JobKey,
+    /// `None` from a purge until all of the job's allocations have been told to stop.
+    pub current: Option<Index>,
+    /// The first version since the job was last stopped. What older ones did no longer counts.
+    pub run_index: Index,
+    /// As the last stop asked.
+    pub skip_shutdown_delay: bool,
+    pub stamps: Stamps,
+}
+
+#[derive(Debug, Clone, Serialize)]
+#[serde(untagged)]
+pub(crate) enum Record {
+    Namespace(Arc<Namespace>),
+    Pool(Arc<NodePool>),
+    Node(Arc<Node>),
+    Version(Arc<Job>),
+    Submission(#[serde(skip)] Index, Arc<Submission>),
+    Standing(Standing),
+    Evaluation(Arc<Evaluation>),
+    Allocation(Arc<Allocation>),
+}
+
+/// Ordered so that a record comes after those that it needs.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Key {
+    Namespace(NamespaceName),
+    Pool(PoolName),
+    Node(NodeId),
+    Version(Index),
+    Submission(Index),
+    Standing(JobKey),
+    Evaluation(EvalId),
+    Allocation(AllocId),
+}
+
+impl Key {
+    pub fn text(&self) -> String {
+        match self {
+            Self::Namespace(name) => format!("namespace/{name}"),
+            Self::Pool(name) => format!("pool/{name}"),
+            Self::Node(id) => format!("node/{id}"),
+            Self::Version(index) => format!("version/{index}"),
+            Self::Submission(index) => format!("submission/{index}"),
+            Self::Standing(job) => format!("job/{}/{}", job.namespace, job.id),
+            Self::Evaluation(id) => format!("evaluation/{id}"),
+            Self::Allocation(id) => format!("allocation/{id}"),
+        }
+    }
+}
+
+impl Record {
+    pub fn key(&self) -> Key {
+        match self {
+            Self::Namespace(namespace) => Key::Namespace(namespace.name.clone()),
+            Self::Pool(pool) => Key::Pool(pool.name.clone()),
+            Self::Node(node) => Key::Node(node.info.id),
+            Self::Version(job) => Key::Version(job.index),
+            Self::Submission(index, _) => Key::Submission(*index),
+            Self::Standing(standing) => Key::Standing(standing.key.clone()),
+            Self::Evaluation(eval) => Key::Evaluation(eval.id),
+            Self::Allocation(alloc) => Key::Allocation(alloc.id),
+        }
+    }
+
+    pub fn encode(&self) -> Vec<u8> {
+        match self {
+            Self::Submission(_, submission) => encode(submission),
+            record => encode(record),
+        }
+    }
+
+    fn decode(key: &str, value: &[u8]) -> Result<Self, LoadError> {
+        let misplaced = || LoadError::Misplaced { key: key.into() };
+        let record = match key.split_once('/').ok_or_else(misplaced)? {
+            ("namespace", _) => Self::Namespace(decode(key, value)?),
+            ("pool", _) => Self::Pool(decode(key, value)?),
+            ("node", _) => Self::Node(decode(key, value)?),
+            ("version", _) => Self::Version(decode(key, value)?),
+            ("submission", index) => {
+                let index = Index(index.parse().map_err(|_| misplaced())?);
+                Self::Submission(index, decode(key, value)?)
+            }
+            ("job", _) => Self::Standing(decode(key, value)?),
+            ("evaluation", _) => Self::Evaluation(decode(key, value)?),
+            ("allocation", _) => Self::Allocation(decode(key, value)?),
+            _ => return Err(misplaced()),
+        };
+        if record.key().text() == key { Ok(record) } else { Err(misplaced()) }
+    }
+
+    /// A record that this one needs, and that `state` lacks.
+    fn missing_from(&self, state: &State) -> Option<Key> {
+        let version = |index| state.version(index).is_none().then_some(Key::Version(index));
+        match self {
+            Self::Submission(index, _) => version(*index),
+            Self::Standing(standing) => version(standing.current?),
+            Self::Allocation(alloc) => version(alloc.job_index).or_else(|| {
+                let homeless = alloc.holds_resources() && state.node(alloc.node).is_none();
+                homeless.then_some(Key::Node(alloc.node))
+            }),
+            _ => None,
+        }
+    }
+}
+
+pub(crate) fn encode(value: &impl Serialize) -> Vec<u8> {
+    serde_json::to_vec(value).expect("the model's maps have text keys, so it always encodes")
+}
+
+fn decode<'a, T: Deserialize<'a>>(key: &str, value: &'a [u8]) -> Result<T, LoadError> {
+    serde_json::from_slice(value).map_err(|source| LoadError::Damaged { key: key.into(), source })
+}
+
+impl Header {
+    fn decode(value: &[u8]) -> Result<Self, LoadError> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            format: u32,
+        }
+        match decode::<Versioned>(HEADER_KEY, value)?.format {
+            ..=FORMAT => decode(HEADER_KEY, value),
+            found => Err(LoadError::Newer { key: HEADER_KEY.into(), found }),
+        }
+    }
+}
+
+impl State {
+    /// Rebuilds a state from all of a store's pairs, in any order.
+    pub fn load<K, V>(pairs: impl IntoIterator<Item = (K, V)>) -> Result<Self, LoadError>
+    where
+        K: AsRef<str>,
+        V: AsRef<[u8]>,
+    {
+        let (mut header, mut damage, mut records) = (None, None, BTreeMap::new());
+        for (key, value) in pairs {
+            if key.as_ref() == HEADER_KEY {
+                header = Some(Header::decode(value.as_ref())?);
+                continue;
+            }
+            // A newer format looks like damage, so the header has the first word.
+            match Record::decode(key.as_ref(), value.as_ref()) {
+                Ok(record) => drop(records.insert(record.key(), record)),
+                Err(error) => damage = damage.or(Some(error)),
+            }
+        }
+        damage.map_or(Ok(()), Err)?;
+
+        let mut state = Self::default();
+        if let Some(header) = &header {
+            (state.cluster, state.epoch, state.index) =
+                (header.cluster, header.epoch, header.index);
+        }
+        for (key, record) in records {
+            let missing = match header {
+                Some(_) => record.missing_from(&state).map(|key| key.text()),
+                None => Some(HEADER_KEY.into()),
+            };
+            if let Some(missing) = missing {
+                return Err(LoadError::Dangling { key: key.text(), missing });
+            }
+            let record = state.share(record);
+            state.put(record);
+        }
+        state.assume_all_changed();
+        Ok(state)
+    }
+
+    /// JSON spells out what was shared in memory. This shares it again.
+    fn share(&self, mut record: Record) -> Record {
+        let Record::Allocation(alloc) = &mut record else { return record };
+        let alloc = Arc::make_mut(alloc);
+        if let Some((_, sibling)) =
+            self.roster(&alloc.slot.job).and_then(|roster| roster.iter().next())
+        {
+            alloc.slot.job = sibling.slot.job.clone();
+            if alloc.slot.group == sibling.slot.group {
+                alloc.slot.group = sibling.slot.group.clone();
+            }
+            if alloc.grant == sibling.grant {
+                alloc.grant = sibling.grant.clone();
+            }
+        }
+        record
+    }
+
+    pub(crate) fn header(&self) -> (String, Option<Vec<u8>>) {
+        let Self { cluster, epoch, index, .. } = *self;
+        (HEADER_KEY.into(), Some(encode(&Header { format: FORMAT, cluster, epoch, index })))
+    }
+}

@@ -1,0 +1,83 @@
+//! The allocations of one job, by the seat that each fills.
+
+use std::sync::Arc;
+
+use imbl::OrdMap;
+use model::{Allocation, GroupName, Index, JobKey, JobKind, NodeId, Slot};
+
+use crate::{Counts, Sign};
+
+/// A place in a job that at most one wanted allocation fills: always the latest that was put there.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Seat {
+    pub group: GroupName,
+    pub position: Position,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Position {
+    /// One of a group's `count`.
+    Instance(u32),
+    /// For a job that runs on every node.
+    Node(NodeId),
+}
+
+impl Seat {
+    /// `kind` is that of the version that the allocation runs.
+    pub fn of(alloc: &Allocation, kind: JobKind) -> Self {
+        let position = if kind.runs_on_every_node() {
+            Position::Node(alloc.node)
+        } else {
+            Position::Instance(alloc.slot.index)
+        };
+        Self { group: alloc.slot.group.clone(), position }
+    }
+
+    pub fn slot(&self, job: &JobKey) -> Slot {
+        let index = match self.position {
+            Position::Instance(index) => index,
+            Position::Node(_) => 0,
+        };
+        Slot { job: job.clone(), group: self.group.clone(), index }
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Roster {
+    members: OrdMap<(Seat, Index), Arc<Allocation>>,
+    /// Wanted allocations.
+    pub(crate) by_node: Counts<NodeId>,
+    pub(crate) by_group_and_node: Counts<(GroupName, NodeId)>,
+}
+
+impl Roster {
+    pub fn latest(&self, seat: &Seat) -> Option<&Arc<Allocation>> {
+        let seat = (seat.clone(), Index(0))..=(seat.clone(), Index(u64::MAX));
+        self.members.range(seat).next_back().map(|(_, alloc)| alloc)
+    }
+
+    /// By seat, and within a seat oldest first.
+    pub fn iter(&self) -> impl Iterator<Item = (&Seat, &Arc<Allocation>)> {
+        self.members.iter().map(|((seat, _), alloc)| (seat, alloc))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.members.is_empty()
+    }
+
+    pub fn has_wanted(&self) -> bool {
+        !self.by_node.is_empty()
+    }
+
+    pub fn count(&mut self, alloc: &Arc<Allocation>, kind: JobKind, sign: Sign) {
+        let key = (Seat::of(alloc, kind), alloc.stamps.create_index);
+        match sign {
+            Sign::Plus => self.members.insert(key, alloc.clone()),
+            Sign::Minus => self.members.remove(&key),
+        };
+        if alloc.is_wanted() {
+            self.by_node.count(alloc.node, sign);
+            self.by_group_and_node.count((alloc.slot.group.clone(), alloc.node), sign);
+        }
+    }
+}
