@@ -4,7 +4,6 @@
 //! configuration, volume specifications and ACL policies.
 
 mod diagnostic;
-mod duration;
 pub mod hcl1;
 mod job;
 pub mod limits;

@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use api::duration;
+
 use super::syntax::integer;
 use super::{Item, Node, Value};
-use crate::{Diagnostic, Diagnostics, Location, duration};
+use crate::{Diagnostic, Diagnostics, Location};
 
 /// A reader of one block.
 ///
@@ -89,9 +91,7 @@ impl<'a> Body<'a> {
 
     /// A duration such as `"1h30m"`, which is not negative.
     pub fn duration(&mut self, key: &str) -> Result<Option<Duration>, Diagnostic> {
-        self.scalar(key, duration::EXPECTED, |node| {
-            u64::try_from(duration::parse(&text(node)?)?).ok().map(Duration::from_nanos)
-        })
+        self.scalar(key, duration::EXPECTED, |node| duration::parse_unsigned(&text(node)?))
     }
 
     /// A list of strings. One string alone is a list of one.

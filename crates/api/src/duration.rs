@@ -1,5 +1,9 @@
 //! Durations as Go writes them, such as `1h30m` or `1.5s`.
 
+use std::time::Duration;
+
+use crate::job::Nanoseconds;
+
 const UNITS: [(&str, i128); 8] = [
     ("ns", 1),
     ("us", 1_000),
@@ -14,10 +18,10 @@ const UNITS: [(&str, i128); 8] = [
 /// Further digits of a fraction are below a nanosecond, even of an hour.
 const FRACTION_DIGITS: usize = 18;
 
-pub(crate) const EXPECTED: &str = r#"a duration such as "30s" or "1h15m""#;
+/// What to tell someone whose text is not a duration.
+pub const EXPECTED: &str = r#"a duration such as "30s" or "1h15m""#;
 
-/// The duration in nanoseconds.
-pub(crate) fn parse(text: &str) -> Option<i64> {
+pub fn parse(text: &str) -> Option<Nanoseconds> {
     let sign = if text.starts_with('-') { -1 } else { 1 };
     let mut rest = text.strip_prefix(['-', '+']).unwrap_or(text);
     if rest == "0" {
@@ -39,4 +43,29 @@ pub(crate) fn parse(text: &str) -> Option<i64> {
         }
         rest = tail;
     }
+}
+
+/// As [`parse`], for a duration that cannot be negative.
+pub fn parse_unsigned(text: &str) -> Option<Duration> {
+    u64::try_from(parse(text)?).ok().map(Duration::from_nanos)
+}
+
+/// As Go prints it: `1h30m0s`, `1.5s`, `500ms`.
+pub fn format(duration: Duration) -> String {
+    let (seconds, nanos) = (duration.as_secs(), duration.subsec_nanos());
+    match (seconds / 3600, seconds / 60 % 60) {
+        _ if duration.is_zero() => "0s".to_owned(),
+        (0, 0) => format!("{duration:?}"),
+        (hours, minutes) => {
+            let hours = if hours == 0 { String::new() } else { format!("{hours}h") };
+            let fraction = format!(".{nanos:09}");
+            let fraction = fraction.trim_end_matches('0').trim_end_matches('.');
+            format!("{hours}{minutes}m{}{fraction}s", seconds % 60)
+        }
+    }
+}
+
+/// The wire's form, which ends at 292 years.
+pub fn nanoseconds(duration: Duration) -> Nanoseconds {
+    duration.as_nanos().try_into().unwrap_or(Nanoseconds::MAX)
 }

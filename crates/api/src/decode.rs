@@ -1,0 +1,228 @@
+//! Reads request bodies as leniently as Nomad does, and says where a bad one is wrong.
+//!
+//! A struct's keys match in any case, while a map's are data and stay as they are. Null is the same
+//! as absence. An unknown key is ignored, except inside a job: there it is an error unless its value
+//! is empty, since a job field is never silently dropped.
+
+use std::fmt::Display;
+
+use serde::de::value::StrDeserializer;
+use serde::de::{self, DeserializeOwned, DeserializeSeed, Visitor};
+use serde_json::{Map, Value};
+
+use crate::suggest::did_you_mean;
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{path}{}{message}", if path.is_empty() { "" } else { ": " })]
+pub struct Error {
+    /// As in `Job.TaskGroups[0].Count`. Empty for the body as a whole.
+    pub path: String,
+    pub message: String,
+}
+
+/// A body with nothing in it reads as null. JSON nested over 128 deep is refused.
+pub fn from_slice<T: DeserializeOwned>(body: &[u8]) -> Result<T, Error> {
+    let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
+    let value = match body.trim_ascii() {
+        [] => Value::Null,
+        _ => serde_json::from_slice(body)
+            .map_err(|error| de::Error::custom(format_args!("invalid JSON: {error}")))?,
+    };
+    from_value(&value)
+}
+
+pub fn from_value<T: DeserializeOwned>(value: &Value) -> Result<T, Error> {
+    T::deserialize(Lenient { value, in_job: false })
+}
+
+/// Whether a value says nothing: null, false, 0, "", `[]`, or an object with only such values.
+pub fn is_empty(value: &Value) -> bool {
+    match value {
+        Value::Null => true,
+        Value::Bool(set) => !set,
+        Value::Number(number) => number.as_f64() == Some(0.0),
+        Value::String(text) => text.is_empty(),
+        Value::Array(items) => items.is_empty(),
+        Value::Object(entries) => entries.values().all(is_empty),
+    }
+}
+
+impl Error {
+    fn under(mut self, step: impl Display) -> Self {
+        let dot = if self.path.is_empty() || self.path.starts_with('[') { "" } else { "." };
+        self.path = format!("{step}{dot}{}", self.path);
+        self
+    }
+}
+
+impl de::Error for Error {
+    fn custom<T: Display>(message: T) -> Self {
+        Self { path: String::new(), message: message.to_string() }
+    }
+
+    fn invalid_type(found: de::Unexpected<'_>, expected: &dyn de::Expected) -> Self {
+        let expected = expected.to_string();
+        let expected = match expected.as_str() {
+            "i32" | "i64" => "a whole number",
+            "u16" | "u32" | "u64" => "a whole number that is not negative",
+            "a sequence" => "a list",
+            "a map" => "an object",
+            other => other,
+        };
+        Self::custom(match found {
+            de::Unexpected::Unit => format!("expected {expected}, found null"),
+            de::Unexpected::Seq => format!("expected {expected}, found a list"),
+            de::Unexpected::Map => format!("expected {expected}, found an object"),
+            _ => format!("expected {expected}, found {found}"),
+        })
+    }
+
+    fn invalid_value(found: de::Unexpected<'_>, _: &dyn de::Expected) -> Self {
+        Self::custom(format_args!("{found} is out of range"))
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Lenient<'de> {
+    value: &'de Value,
+    in_job: bool,
+}
+
+impl<'de> de::Deserializer<'de> for Lenient<'de> {
+    type Error = Error;
+
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        let Self { value, in_job } = self;
+        match value {
+            Value::Null => visitor.visit_unit(),
+            Value::Bool(set) => visitor.visit_bool(*set),
+            Value::Number(number) => match (number.as_u64(), number.as_i64()) {
+                (Some(whole), _) => visitor.visit_u64(whole),
+                (_, Some(negative)) => visitor.visit_i64(negative),
+                _ => visitor.visit_f64(number.as_f64().unwrap_or(f64::NAN)),
+            },
+            Value::String(text) => visitor.visit_str(text),
+            Value::Array(items) => visitor.visit_seq(Items { items, next: 0, in_job }),
+            Value::Object(map) => visitor.visit_map(Entries::new(present(map).collect(), in_job)),
+        }
+    }
+
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        if self.value.is_null() { visitor.visit_none() } else { visitor.visit_some(self) }
+    }
+
+    fn deserialize_struct<V: Visitor<'de>>(
+        self,
+        name: &'static str,
+        fields: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value, Error> {
+        let in_job = self.in_job || name == "Job";
+        let entries = match self.value {
+            Value::Object(map) => match_fields(map, fields, in_job)?,
+            Value::Null => Vec::new(),
+            _ => return self.deserialize_any(visitor),
+        };
+        visitor.visit_map(Entries::new(entries, in_job))
+    }
+
+    fn deserialize_enum<V: Visitor<'de>>(
+        self,
+        _: &'static str,
+        _: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value, Error> {
+        match self.value {
+            Value::String(variant) => visitor.visit_enum(StrDeserializer::new(variant)),
+            _ => self.deserialize_any(visitor),
+        }
+    }
+
+    serde::forward_to_deserialize_any! {
+        bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str string bytes byte_buf unit unit_struct
+        newtype_struct seq tuple tuple_struct map identifier ignored_any
+    }
+}
+
+type Entry<'de> = (&'de str, &'de Value);
+
+fn present(map: &Map<String, Value>) -> impl Iterator<Item = Entry<'_>> {
+    map.iter().filter(|(_, value)| !value.is_null()).map(|(key, value)| (key.as_str(), value))
+}
+
+/// The entries that are fields, under the fields' own spelling.
+fn match_fields<'de>(
+    map: &'de Map<String, Value>,
+    fields: &'static [&'static str],
+    in_job: bool,
+) -> Result<Vec<Entry<'de>>, Error> {
+    let mut entries: Vec<Entry<'de>> = Vec::new();
+    for (key, value) in present(map) {
+        let problem = match fields.iter().find(|field| field.eq_ignore_ascii_case(key)) {
+            Some(field) if entries.iter().any(|(seen, _)| seen == field) => {
+                "is given twice, in different cases".to_owned()
+            }
+            Some(field) => {
+                entries.push((field, value));
+                continue;
+            }
+            None if in_job && !is_empty(value) => {
+                format!("unknown field{}", did_you_mean(key, fields.iter().copied()))
+            }
+            None => continue,
+        };
+        return Err(Error { path: key.to_owned(), message: problem });
+    }
+    Ok(entries)
+}
+
+struct Items<'de> {
+    items: &'de [Value],
+    next: usize,
+    in_job: bool,
+}
+
+impl<'de> de::SeqAccess<'de> for Items<'de> {
+    type Error = Error;
+
+    fn next_element_seed<S>(&mut self, seed: S) -> Result<Option<S::Value>, Error>
+    where
+        S: DeserializeSeed<'de>,
+    {
+        let index = self.next;
+        let Some(value) = self.items.get(index) else { return Ok(None) };
+        self.next += 1;
+        let item = seed.deserialize(Lenient { value, in_job: self.in_job });
+        item.map(Some).map_err(|error| error.under(format_args!("[{index}]")))
+    }
+}
+
+struct Entries<'de> {
+    rest: std::vec::IntoIter<Entry<'de>>,
+    current: Entry<'de>,
+    in_job: bool,
+}
+
+impl<'de> Entries<'de> {
+    fn new(entries: Vec<Entry<'de>>, in_job: bool) -> Self {
+        Self { rest: entries.into_iter(), current: ("", &Value::Null), in_job }
+    }
+}
+
+impl<'de> de::MapAccess<'de> for Entries<'de> {
+    type Error = Error;
+
+    fn next_key_seed<S>(&mut self, seed: S) -> Result<Option<S::Value>, Error>
+    where
+        S: DeserializeSeed<'de>,
+    {
+        let Some(entry) = self.rest.next() else { return Ok(None) };
+        self.current = entry;
+        seed.deserialize(StrDeserializer::new(entry.0)).map(Some)
+    }
+
+    fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Error> {
+        let (key, value) = self.current;
+        seed.deserialize(Lenient { value, in_job: self.in_job }).map_err(|error| error.under(key))
+    }
+}

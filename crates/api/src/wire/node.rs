@@ -1,0 +1,122 @@
+//! Nodes and their resources.
+
+use std::collections::BTreeMap;
+
+use crate::Time;
+use crate::job::NetworkResource;
+
+wire_types! {
+    /// `/v1/node/:id`.
+    Node {
+        "ID" id: String,
+        "Name" name: String,
+        "Datacenter" datacenter: String,
+        "NodeClass" node_class: String,
+        "NodePool" node_pool: String,
+        "HTTPAddr" http_addr: String,
+        "TLSEnabled" tls_enabled: bool,
+        "Attributes" attributes: BTreeMap<String, String>,
+        "Meta" meta: BTreeMap<String, String>,
+        "NodeResources" node_resources: NodeResources,
+        "ReservedResources" reserved_resources: NodeReservedResources,
+        "Drivers" drivers: BTreeMap<String, DriverInfo>,
+        "Drain" drain: bool,
+        "SchedulingEligibility" scheduling_eligibility: String,
+        "Status" status: String,
+        "StatusDescription" status_description: String,
+        /// In seconds.
+        "StatusUpdatedAt" status_updated_at: i64,
+        "Events" events: Vec<NodeEvent>,
+        "CreateIndex" create_index: u64,
+        "ModifyIndex" modify_index: u64,
+    }
+
+    /// An entry of `/v1/nodes`.
+    NodeListStub {
+        "ID" id: String,
+        "Name" name: String,
+        "Address" address: String,
+        "Datacenter" datacenter: String,
+        "NodeClass" node_class: String,
+        "NodePool" node_pool: String,
+        "Version" version: String,
+        /// Only with `os=true`, and then only `os.name`.
+        #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+        "Attributes" attributes: BTreeMap<String, String>,
+        /// Only with `resources=true`.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        "NodeResources" node_resources: Option<NodeResources>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        "ReservedResources" reserved_resources: Option<NodeReservedResources>,
+        "Drivers" drivers: BTreeMap<String, DriverInfo>,
+        "Drain" drain: bool,
+        "SchedulingEligibility" scheduling_eligibility: String,
+        "Status" status: String,
+        "StatusDescription" status_description: String,
+        "CreateIndex" create_index: u64,
+        "ModifyIndex" modify_index: u64,
+    }
+
+    /// All that a node has.
+    NodeResources {
+        "Cpu" cpu: NodeCpu,
+        "Memory" memory: NodeMemory,
+        "Disk" disk: NodeDisk,
+        "Networks" networks: Vec<NetworkResource>,
+        "MinDynamicPort" min_dynamic_port: u16,
+        "MaxDynamicPort" max_dynamic_port: u16,
+    }
+
+    /// A node's CPU.
+    NodeCpu {
+        /// In MHz.
+        "CpuShares" cpu_shares: u64,
+        "TotalCpuCores" total_cpu_cores: u16,
+        "ReservableCpuCores" reservable_cpu_cores: Vec<u16>,
+    }
+
+    /// An amount of a node's memory.
+    NodeMemory {
+        "MemoryMB" memory_mb: u64,
+    }
+
+    /// An amount of a node's disk.
+    NodeDisk {
+        "DiskMB" disk_mb: u64,
+    }
+
+    /// The part of a node that tasks do not get.
+    NodeReservedResources {
+        "Cpu" cpu: NodeReservedCpu,
+        "Memory" memory: NodeMemory,
+        "Disk" disk: NodeDisk,
+        "Networks" networks: NodeReservedNetworks,
+    }
+
+    /// The CPU that tasks do not get.
+    NodeReservedCpu {
+        "CpuShares" cpu_shares: u64,
+        "ReservedCpuCores" reserved_cpu_cores: Vec<u16>,
+    }
+
+    /// The ports that tasks do not get.
+    NodeReservedNetworks {
+        /// As in `22,8000-8100`.
+        "ReservedHostPorts" reserved_host_ports: String,
+    }
+
+    /// Whether a node can run a driver's tasks.
+    DriverInfo {
+        "Detected" detected: bool,
+        "Healthy" healthy: bool,
+        "HealthDescription" health_description: String,
+        "UpdateTime" update_time: Time,
+    }
+
+    /// Something that happened to a node.
+    NodeEvent {
+        "Message" message: String,
+        "Subsystem" subsystem: String,
+        "Timestamp" timestamp: Time,
+    }
+}
