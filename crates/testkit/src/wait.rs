@@ -1,0 +1,43 @@
+//! Waiting on conditions.
+
+use std::fmt::Display;
+use std::time::{Duration, Instant};
+
+/// How long a wait lasts. Only a failing test waits it out, so it allows for a very busy machine.
+pub const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Polls start quick and slow down to this, so that a long wait costs little CPU.
+const LONGEST_PAUSE: Duration = Duration::from_millis(50);
+
+/// Polls until `condition` holds.
+#[track_caller]
+pub fn wait_until(description: &str, mut condition: impl FnMut() -> bool) {
+    wait_for(description, || condition().then_some(()));
+}
+
+/// Polls until `probe` gives a value.
+#[track_caller]
+pub fn wait_for<T>(description: &str, mut probe: impl FnMut() -> Option<T>) -> T {
+    wait_for_ok(description, || probe().ok_or("not yet"))
+}
+
+/// Polls until `probe` succeeds. A timeout shows the last error.
+#[track_caller]
+pub fn wait_for_ok<T, E: Display>(description: &str, probe: impl FnMut() -> Result<T, E>) -> T {
+    match retry(probe) {
+        Ok(value) => value,
+        Err(last) => panic!("waited {PATIENCE:?} in vain for: {description}\nlast seen: {last}"),
+    }
+}
+
+pub(crate) fn retry<T, E>(mut probe: impl FnMut() -> Result<T, E>) -> Result<T, E> {
+    let deadline = Instant::now() + PATIENCE;
+    let mut pause = Duration::from_millis(1);
+    loop {
+        match probe() {
+            Err(_) if Instant::now() < deadline => std::thread::sleep(pause),
+            outcome => return outcome,
+        }
+        pause = LONGEST_PAUSE.min(pause * 2);
+    }
+}
