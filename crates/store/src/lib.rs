@@ -1,1 +1,15 @@
-//! Durable batches of keys and values.
+//! Durable batches of keys and values, for the server's state and the node's ledger.
+//!
+//! A store is read whole at start and only written afterwards. What [`Store::commit`] has
+//! acknowledged survives a power cut, and a store that has lost any of it says so: it never opens
+//! as an emptier one.
+
+mod batch;
+mod error;
+mod files;
+mod sqlite;
+
+pub use batch::{Batch, MAX_BATCH_BYTES, MAX_BATCH_KEYS};
+pub use error::Error;
+pub use files::set_aside;
+pub use sqlite::Store;

@@ -1,0 +1,179 @@
+//! The embedded store: one SQLite table, with a checksum on each row.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use rusqlite::config::DbConfig;
+use rusqlite::{Connection, OpenFlags};
+
+use crate::batch::{self, Batch};
+use crate::error::{At, Error};
+use crate::files::{self, Witness};
+
+const APPLICATION_ID: i32 = i32::from_be_bytes(*b"TPEG");
+const FORMAT: i32 = 1;
+const PAGE_BYTES: u64 = 4096;
+
+const SCHEMA: &str = "
+    CREATE TABLE pairs (
+        key TEXT PRIMARY KEY, value BLOB NOT NULL, checksum INTEGER NOT NULL
+    ) STRICT, WITHOUT ROWID;
+    CREATE TABLE history (commits INTEGER NOT NULL) STRICT;
+    INSERT INTO history VALUES (0);";
+
+/// An open store, which no other process can open until this is dropped.
+#[derive(Debug)]
+pub struct Store {
+    path: PathBuf,
+    connection: Connection,
+    witness: Witness,
+    commits: i64,
+}
+
+impl Store {
+    /// Opens the store at `path`. If nothing is there, makes an empty one, and its directory.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
+        let path = path.as_ref();
+        let log_length = files::length(&files::with_suffix(path, files::LOG_SUFFIX))?;
+        match files::length(path)? {
+            None if log_length.is_some_and(|length| length > 0) => {
+                return Err(Error::damaged(path, "it is missing, though its log is there"));
+            }
+            None => create(path)?,
+            // SQLite would take an empty file for a new database, and delete its log.
+            Some(length) if length < PAGE_BYTES => {
+                return Err(Error::damaged(path, format!("it has only {length} bytes")));
+            }
+            Some(_) => {}
+        }
+
+        let connection = connect(path).at(path)?;
+        check_format(&connection, path)?;
+        let commits = connection.query_one("SELECT commits FROM history", [], |row| row.get(0));
+        let commits = commits.at(path)?;
+        let witness = Witness::open(path)?;
+        let acknowledged = witness.commits();
+        if commits < acknowledged {
+            let reason = format!("it holds {commits} of the {acknowledged} commits made to it");
+            return Err(Error::damaged(path, reason));
+        }
+        Ok(Self { path: path.to_owned(), connection, witness, commits })
+    }
+
+    /// Every key with its value, in the order of the keys. Damage may first be noticed here.
+    pub fn load(&self) -> Result<Vec<(String, Vec<u8>)>, Error> {
+        let path = &self.path;
+        // A scan alone would not notice a page that has lost some of its rows.
+        let verdict: String = self.connection.pragma_query_one(None, "quick_check(1)").at(path)?;
+        if verdict != "ok" {
+            return Err(Error::damaged(path, verdict.replace('\n', " ")));
+        }
+        let select = "SELECT key, value, checksum FROM pairs ORDER BY key";
+        let mut statement = self.connection.prepare(select).at(path)?;
+        let rows = statement.query_map([], |row| <(String, Vec<u8>, u32)>::try_from(row));
+        let pairs = rows.at(path)?.map(|row| match row.at(path)? {
+            (key, value, sum) if sum == checksum(&key, &value) => Ok((key, value)),
+            (key, ..) => Err(Error::damaged(path, format!("the checksum of {key:?} is wrong"))),
+        });
+        let pairs = pairs.collect::<Result<_, _>>()?;
+        // It is sound, so closing may now fold the log into the database.
+        self.connection
+            .set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)
+            .at(path)?;
+        Ok(pairs)
+    }
+
+    /// Applies all of the batches, in order, with one sync.
+    ///
+    /// After a failure the store reads as it did before, and can be tried again. But if the
+    /// process ends first, the failed commit may turn out to have happened, as a whole.
+    pub fn commit(&mut self, batches: &[Batch]) -> Result<(), Error> {
+        batches.iter().try_for_each(batch::check_size)?;
+        if batches.iter().all(Vec::is_empty) {
+            return Ok(());
+        }
+        write(&mut self.connection, batches, self.commits + 1).at(&self.path)?;
+        self.commits += 1;
+        self.witness.record(self.commits);
+        Ok(())
+    }
+}
+
+/// Builds the database under another name, so that a file at `path` is always a whole store.
+fn create(path: &Path) -> Result<(), Error> {
+    files::create_parents(path)?;
+    let draft = files::with_suffix(path, ".new");
+    files::remove(&draft)?;
+    files::remove(&files::with_suffix(&draft, files::LOG_SUFFIX))?;
+    files::remove(&files::with_suffix(path, files::WITNESS_SUFFIX))?;
+
+    // SQLite gives its log the database's permissions.
+    let file = files::open_private(&draft)?;
+    let setup = format!(
+        "PRAGMA page_size = {PAGE_BYTES}; PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;
+         BEGIN;
+         PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT}; {SCHEMA}
+         COMMIT;
+         PRAGMA journal_mode = WAL;"
+    );
+    open_exclusively(&draft).and_then(|connection| connection.execute_batch(&setup)).at(path)?;
+    file.sync_all().at(&draft)?;
+    fs::rename(&draft, path).at(path)?;
+    files::sync_parent(path)
+}
+
+fn open_exclusively(path: &Path) -> rusqlite::Result<Connection> {
+    let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+    let connection = Connection::open_with_flags(path, flags)?;
+    connection.busy_timeout(Duration::ZERO)?;
+    // Until the file has proved sound, closing it must leave the evidence as it is.
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+    // Set before the first read, this also spares the log a shared-memory file.
+    connection.execute_batch("PRAGMA locking_mode = EXCLUSIVE")?;
+    Ok(connection)
+}
+
+fn connect(path: &Path) -> rusqlite::Result<Connection> {
+    let connection = open_exclusively(path)?;
+    connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA cell_size_check = ON")?;
+    Ok(connection)
+}
+
+fn check_format(connection: &Connection, path: &Path) -> Result<(), Error> {
+    let number = |name| connection.pragma_query_one::<i32>(None, name).at(path);
+    match (number("application_id")?, number("user_version")?) {
+        (APPLICATION_ID, FORMAT) => Ok(()),
+        (APPLICATION_ID, found) if found > FORMAT => {
+            Err(Error::NewerFormat { path: path.to_owned(), found, supported: FORMAT })
+        }
+        _ => Err(Error::damaged(path, "it is not a Tentpeg store")),
+    }
+}
+
+fn write(connection: &mut Connection, batches: &[Batch], commits: i64) -> rusqlite::Result<()> {
+    let transaction = connection.transaction()?;
+    {
+        let mut put = transaction.prepare("INSERT OR REPLACE INTO pairs VALUES (?1, ?2, ?3)")?;
+        let mut delete = transaction.prepare("DELETE FROM pairs WHERE key = ?1")?;
+        for (key, value) in batches.iter().flatten() {
+            match value {
+                Some(value) => put.execute((key, value, checksum(key, value)))?,
+                None => delete.execute([key])?,
+            };
+        }
+    }
+    transaction.execute("UPDATE history SET commits = ?1", [commits])?;
+    transaction.commit()
+}
+
+fn checksum(key: &str, value: &[u8]) -> u32 {
+    let mut hasher = crc32fast::Hasher::new();
+    hasher.update(&(key.len() as u64).to_le_bytes());
+    hasher.update(key.as_bytes());
+    hasher.update(value);
+    hasher.finalize()
+}
+
+#[cfg(test)]
+mod tests;
