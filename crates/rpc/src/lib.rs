@@ -1,1 +1,25 @@
-//! gRPC between nodes and servers.
+//! gRPC between nodes and servers. Every connection is made by the node.
+//!
+//! A node keeps one *session* stream open, for [`model::protocol`]. Each [`Call`] and each
+//! forwarded API request has a stream of its own on the same connection, and with it its own flow
+//! control, so a slow reader holds up nothing else.
+//!
+//! [`connect`] is the node's side, and [`serve`] the server's.
+
+mod call;
+mod client;
+mod codec;
+mod forward;
+mod link;
+mod relay;
+mod service;
+mod session;
+mod wire;
+
+pub use call::{Call, Caller};
+pub use client::Client;
+pub use forward::{Body, Forwarded};
+pub use link::{InvalidAddress, Link, LinkEvent, Sender, check_address, connect};
+pub use service::{Handler, serve};
+pub use session::{Peer, Session};
+pub use wire::{DEFAULT_PORT, MAX_MESSAGE_BYTES};

@@ -1,0 +1,170 @@
+//! The server's listener, and its four gRPC methods.
+
+use std::convert::Infallible;
+use std::error::Error;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::stream::{self, BoxStream};
+use futures_util::{Stream, StreamExt};
+use http::{HeaderMap, StatusCode, header};
+use model::{NodeId, call::Request};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::mpsc;
+use tokio_stream::wrappers::ReceiverStream;
+use tokio_util::sync::CancellationToken;
+use tonic::transport::Server;
+use tonic::{Response, Status, Streaming};
+use tower::util::BoxCloneSyncService;
+use tower::{Service, ServiceExt};
+
+use crate::session::{Line, Ringing};
+use crate::wire::cluster_server::{Cluster, ClusterServer};
+use crate::wire::{self, Answer, ApiRequest, ApiResponse, FromNode, Order, Question};
+use crate::{Body, Caller, Peer, Session, call, forward, relay};
+
+/// Accepting fails when descriptors run out, and would fail again at once.
+const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+
+/// What a server does with its nodes.
+pub trait Handler: Clone + Send + Sync + 'static {
+    /// Attends to a node that has connected. The session ends when this returns.
+    fn session(&self, session: Session) -> impl Future<Output = ()> + Send;
+
+    /// Calls a node on behalf of another agent.
+    fn call(&self, node: NodeId, request: Request) -> Caller;
+}
+
+/// Serves nodes, and has `api` answer the HTTP requests that they forward. Dropping the future
+/// closes the listener and breaks off every stream.
+pub async fn serve<Api, ApiBody>(listener: TcpListener, handler: impl Handler, api: Api)
+where
+    Api: Service<http::Request<Body>, Response = http::Response<ApiBody>, Error = Infallible>,
+    Api: Clone + Send + Sync + 'static,
+    Api::Future: Send,
+    ApiBody: http_body::Body<Data = Bytes> + Send + 'static,
+    ApiBody::Error: Into<Box<dyn Error + Send + Sync>>,
+{
+    let stopped = CancellationToken::new();
+    let _stop_on_drop = stopped.clone().drop_guard();
+    let api = BoxCloneSyncService::new(api.map_response(|response| response.map(Body::new)));
+    let methods = Methods { handler, api, ringing: Ringing::default(), stopped: stopped.clone() };
+    let grpc = ClusterServer::new(methods)
+        .max_decoding_message_size(wire::MAX_MESSAGE_BYTES)
+        .max_encoding_message_size(wire::MAX_MESSAGE_BYTES);
+    let guarded = tower::service_fn(move |request: http::Request<Body>| {
+        let grpc = grpc.clone();
+        async move {
+            let Some(status) = refusal(request.headers()) else {
+                return grpc.oneshot(request).await;
+            };
+            let mut response = http::Response::new(Body::empty());
+            *response.status_mut() = status;
+            Ok(response)
+        }
+    });
+    let served = Server::builder()
+        .initial_stream_window_size(wire::STREAM_WINDOW_BYTES)
+        .initial_connection_window_size(wire::CONNECTION_WINDOW_BYTES)
+        .max_concurrent_streams(wire::MAX_STREAMS)
+        .http2_keepalive_interval(Some(wire::PING_AFTER))
+        .http2_keepalive_timeout(Some(wire::PING_TIMEOUT))
+        .serve_with_incoming_shutdown(guarded, connections(listener), stopped.cancelled());
+    if let Err(error) = served.await {
+        tracing::error!(%error, "stopped serving nodes");
+    }
+}
+
+/// Keeps out web pages, which could otherwise reach a listener on loopback.
+fn refusal(headers: &HeaderMap) -> Option<StatusCode> {
+    let content_type = headers.get(header::CONTENT_TYPE).map(header::HeaderValue::as_bytes);
+    if headers.contains_key(header::ORIGIN) {
+        Some(StatusCode::FORBIDDEN)
+    } else if !matches!(content_type, Some(b"application/grpc" | b"application/grpc+json")) {
+        Some(StatusCode::UNSUPPORTED_MEDIA_TYPE)
+    } else {
+        None
+    }
+}
+
+fn connections(listener: TcpListener) -> impl Stream<Item = std::io::Result<TcpStream>> {
+    stream::unfold(listener, async |listener| {
+        let accepted = listener.accept().await;
+        if let Err(error) = &accepted {
+            tracing::warn!(%error, "cannot accept a node's connection");
+            tokio::time::sleep(ACCEPT_PAUSE).await;
+        }
+        Some((accepted.and_then(|(stream, _)| stream.set_nodelay(true).map(|()| stream)), listener))
+    })
+}
+
+struct Methods<H> {
+    handler: H,
+    api: BoxCloneSyncService<http::Request<Body>, http::Response<Body>, Infallible>,
+    ringing: Ringing,
+    stopped: CancellationToken,
+}
+
+type Replies<T> = BoxStream<'static, Result<T, Status>>;
+type Opening<T> = tonic::Request<Streaming<T>>;
+
+#[tonic::async_trait]
+impl<H: Handler> Cluster for Methods<H> {
+    type SessionStream = Replies<Order>;
+    type AnswerStream = Replies<Question>;
+    type AskStream = Replies<Answer>;
+    type ForwardStream = Replies<ApiResponse>;
+
+    async fn session(&self, call: Opening<FromNode>) -> Result<Response<Replies<Order>>, Status> {
+        let (orders, outgoing) = mpsc::channel(wire::SESSION_QUEUE);
+        let ended = self.stopped.child_token();
+        let peer = Peer { orders, ringing: self.ringing.clone(), ended: ended.clone() };
+        let session = Session::new(call.into_inner(), peer);
+        let handler = self.handler.clone();
+        tokio::spawn(async move { handler.session(session).await });
+        Ok(replies(outgoing, ended))
+    }
+
+    async fn answer(&self, call: Opening<Answer>) -> Result<Response<Replies<Question>>, Status> {
+        let mut answers = call.into_inner();
+        let Some(Answer::Open { id }) = answers.message().await? else {
+            return Err(Status::invalid_argument("an answer must begin with its call's id"));
+        };
+        let (questions, outgoing) = mpsc::channel(call::QUEUE);
+        self.ringing.pick_up(id, Line { questions, answers });
+        Ok(replies(outgoing, self.stopped.clone()))
+    }
+
+    async fn ask(&self, call: Opening<Question>) -> Result<Response<Replies<Answer>>, Status> {
+        let mut questions = call.into_inner();
+        let Some(Question::Open { node, request }) = questions.message().await? else {
+            return Err(Status::invalid_argument("a call must begin with its request"));
+        };
+        let (answers, outgoing) = mpsc::channel(call::QUEUE);
+        tokio::spawn(relay::answer(self.handler.call(node, request), questions, answers));
+        Ok(replies(outgoing, self.stopped.clone()))
+    }
+
+    async fn forward(
+        &self,
+        call: tonic::Request<ApiRequest>,
+    ) -> Result<Response<Replies<ApiResponse>>, Status> {
+        let stopping = || Status::unavailable("the server is stopping");
+        let response = self.api.clone().oneshot(forward::unpack_request(call.into_inner())?);
+        let Ok(response) = self.stopped.run_until_cancelled(response).await.ok_or_else(stopping)?;
+        // A body that is broken off must not look whole.
+        let state = (forward::pack_response(response), self.stopped.clone());
+        let parts = stream::try_unfold(state, move |(mut parts, stopped)| async move {
+            let part = stopped.run_until_cancelled(parts.next()).await.ok_or_else(stopping)?;
+            Ok(part.transpose()?.map(|part| (part, (parts, stopped))))
+        });
+        Ok(Response::new(parts.boxed()))
+    }
+}
+
+fn replies<T: Send + 'static>(
+    outgoing: mpsc::Receiver<T>,
+    ended: CancellationToken,
+) -> Response<Replies<T>> {
+    Response::new(ReceiverStream::new(outgoing).map(Ok).take_until(ended.cancelled_owned()).boxed())
+}

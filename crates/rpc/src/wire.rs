@@ -1,0 +1,88 @@
+//! The messages on each stream, and the settings on which both ends agree.
+
+use std::time::Duration;
+
+use model::NodeId;
+use model::call::{Data, Input, Output, Request};
+pub use model::protocol::FromNode;
+use model::protocol::ToNode;
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+include!(concat!(env!("OUT_DIR"), "/tentpeg.v1.Cluster.rs"));
+
+pub const DEFAULT_PORT: u16 = 4647;
+
+/// The largest message is a node's first assignment. This fits a hundred jobs of the largest size
+/// that the store takes, or tens of thousands of ordinary ones.
+pub const MAX_MESSAGE_BYTES: usize = 128 << 20;
+
+/// What a stalled reader can leave unread.
+pub const STREAM_WINDOW_BYTES: u32 = 256 << 10;
+pub const MAX_STREAMS: u32 = 4096;
+/// Room for every stream to stall, so that none ever waits for another's reader.
+pub const CONNECTION_WINDOW_BYTES: u32 = STREAM_WINDOW_BYTES * MAX_STREAMS;
+
+/// A connection that has been silent for this long is pinged. Heartbeats usually come sooner.
+pub const PING_AFTER: Duration = Duration::from_secs(15);
+pub const PING_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// Messages of a session that may wait to be sent. More are dropped, as the protocol allows.
+pub const SESSION_QUEUE: usize = 4096;
+
+/// From the server, on a session's stream.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Order {
+    Message(ToNode),
+    /// Asks the node to open a stream that begins with [`Answer::Open`].
+    Call {
+        id: Uuid,
+        request: Request,
+    },
+}
+
+/// From a call's asking end, which hangs up by ending the stream.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Question {
+    /// First on a stream that the asking end opened.
+    Open {
+        node: NodeId,
+        request: Request,
+    },
+    Input(Input),
+    EndOfInput,
+}
+
+/// From a call's answering end.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Answer {
+    /// First on a stream that the answering end opened.
+    Open {
+        id: Uuid,
+    },
+    /// One input was taken, so one more may be sent.
+    InputTaken,
+    Output(Output),
+    /// A stream that ends without this was cut off.
+    EndOfOutput,
+}
+
+pub type Headers = Vec<(String, Data)>;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ApiRequest {
+    pub method: String,
+    pub uri: String,
+    pub headers: Headers,
+    pub body: Data,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ApiResponse {
+    Head { status: u16, headers: Headers },
+    Body(Data),
+}
