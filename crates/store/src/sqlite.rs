@@ -65,7 +65,7 @@ impl Store {
     pub fn load(&self) -> Result<Vec<(String, Vec<u8>)>, Error> {
         let path = &self.path;
         // A scan alone would not notice a page that has lost some of its rows.
-        let verdict: String = self.connection.pragma_query_one(None, "quick_check(1)").at(path)?;
+        let verdict: String = self.connection.pragma_query_one(None, "quick_check").at(path)?;
         if verdict != "ok" {
             return Err(Error::damaged(path, verdict.replace('\n', " ")));
         }
