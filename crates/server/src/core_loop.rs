@@ -1,0 +1,164 @@
+//! The core thread: feeds events and the time to the core, and hands on what must be committed.
+
+use std::sync::Arc;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
+
+use control::{Command, Config, Core, Rejection, Reply, State};
+use model::protocol::FromNode;
+use model::{NodeId, SessionId, Uptime};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot, watch};
+
+use crate::commit::Work;
+use crate::{CommandError, clock};
+
+/// Events that may wait for the core. Beyond this, nodes and API clients wait their turn.
+const INBOX: usize = 1024;
+
+/// How soon a server whose commit failed tries again, if no command makes it try sooner.
+const RETRY_PAUSE: Duration = Duration::from_secs(1);
+
+pub(crate) type Asker = oneshot::Sender<Result<Reply, CommandError>>;
+
+pub(crate) enum Event {
+    Command { command: Command, asker: Asker },
+    Message(FromNode),
+    Disconnected { node: NodeId, session: SessionId },
+    CommitFailed(Arc<store::Error>),
+    Stop,
+}
+
+type Queued = (Event, Option<OwnedSemaphorePermit>);
+
+/// The way to the core thread. The bound is kept apart from the channel, so that tasks can wait
+/// for room without blocking, and the server's own events never wait at all.
+#[derive(Clone)]
+pub(crate) struct Inbox {
+    events: mpsc::Sender<Queued>,
+    room: Arc<Semaphore>,
+}
+
+impl Inbox {
+    pub(crate) fn new() -> (Self, mpsc::Receiver<Queued>) {
+        let (events, receiver) = mpsc::channel();
+        (Self { events, room: Arc::new(Semaphore::new(INBOX)) }, receiver)
+    }
+
+    /// Drops the event if the server has stopped.
+    pub(crate) async fn send(&self, event: Event) {
+        let place = Arc::clone(&self.room).acquire_owned().await.ok();
+        let _ = self.events.send((event, place));
+    }
+
+    pub(crate) fn commit_failed(&self, cause: Arc<store::Error>) {
+        let _ = self.events.send((Event::CommitFailed(cause), None));
+    }
+
+    pub(crate) fn stop(&self) {
+        let _ = self.events.send((Event::Stop, None));
+    }
+}
+
+pub(crate) struct CoreLoop {
+    config: Config,
+    durable: watch::Receiver<State>,
+    phase: Phase,
+    /// Counts the cores that were dropped, so that their work can be told from this one's.
+    generation: u64,
+    answers: Vec<(Asker, Result<Reply, Rejection>)>,
+}
+
+enum Phase {
+    Leading(Box<Core>),
+    /// A commit failed. Nodes go unanswered meanwhile, which they take as an absent server.
+    Resting {
+        until: Uptime,
+    },
+}
+
+impl CoreLoop {
+    pub(crate) fn new(config: Config, durable: watch::Receiver<State>) -> Self {
+        let phase = Phase::Leading(new_core(&config, &durable));
+        Self { config, durable, phase, generation: 0, answers: Vec::new() }
+    }
+
+    pub(crate) fn run(mut self, events: &mpsc::Receiver<Queued>, commits: &mpsc::SyncSender<Work>) {
+        let mut stopping = false;
+        while !stopping {
+            let pause = self.next_wake().map(|wake| wake.since(clock::now().uptime));
+            let first = match events.recv_timeout(pause.unwrap_or(Duration::MAX)) {
+                Ok(queued) => Some(queued),
+                Err(RecvTimeoutError::Timeout) => None,
+                Err(RecvTimeoutError::Disconnected) => return,
+            };
+            // Events come first, so that a heartbeat that waited here is not taken for a missed one.
+            for (event, _place) in first.into_iter().chain(events.try_iter().take(INBOX)) {
+                stopping |= matches!(event, Event::Stop);
+                self.handle(event);
+            }
+            // A tick before the commit lets a job and its first placements share one sync.
+            self.tick();
+            if self.take_work().is_some_and(|work| commits.send(work).is_err()) {
+                return;
+            }
+        }
+    }
+
+    pub(crate) fn take_work(&mut self) -> Option<Work> {
+        let Phase::Leading(core) = &mut self.phase else { return None };
+        let (output, answers) = (core.take_output(), std::mem::take(&mut self.answers));
+        let is_idle = output.batches.is_empty() && output.messages.is_empty() && answers.is_empty();
+        (!is_idle).then_some(Work { generation: self.generation, output, answers })
+    }
+
+    fn next_wake(&self) -> Option<Uptime> {
+        match &self.phase {
+            Phase::Leading(core) => core.next_wake(),
+            Phase::Resting { until } => Some(*until),
+        }
+    }
+
+    fn handle(&mut self, event: Event) {
+        match (event, &mut self.phase) {
+            (Event::Command { command, asker }, Phase::Leading(core)) => {
+                self.answers.push((asker, core.command(command, clock::now())));
+            }
+            (command @ Event::Command { .. }, Phase::Resting { .. }) => {
+                self.lead();
+                self.handle(command);
+            }
+            (Event::Message(message), Phase::Leading(core)) => core.receive(message, clock::now()),
+            (Event::Disconnected { node, session }, Phase::Leading(core)) => {
+                core.disconnected(node, session);
+            }
+            (Event::CommitFailed(cause), _) => {
+                for (asker, _) in self.answers.drain(..) {
+                    let _ = asker.send(Err(CommandError::NotSaved { cause: Arc::clone(&cause) }));
+                }
+                self.generation += 1;
+                self.phase = Phase::Resting { until: clock::now().uptime + RETRY_PAUSE };
+            }
+            (Event::Message(_) | Event::Disconnected { .. }, Phase::Resting { .. })
+            | (Event::Stop, _) => {}
+        }
+    }
+
+    fn tick(&mut self) {
+        let now = clock::now();
+        if self.next_wake().is_some_and(|wake| wake <= now.uptime) {
+            match &mut self.phase {
+                Phase::Leading(core) => core.tick(now),
+                Phase::Resting { .. } => self.lead(),
+            }
+        }
+    }
+
+    fn lead(&mut self) {
+        self.phase = Phase::Leading(new_core(&self.config, &self.durable));
+    }
+}
+
+fn new_core(config: &Config, durable: &watch::Receiver<State>) -> Box<Core> {
+    let state = durable.borrow().clone();
+    Box::new(Core::new(state, config.clone(), clock::fresh_seed(), clock::now()))
+}
