@@ -1,1 +1,27 @@
-//! Cgroups, pidfds and processes: the only unsafe code.
+//! What Tentpeg needs of the kernel: cgroups, pidfds, processes, users and clocks. This is the only
+//! crate with `unsafe` code. It needs Linux 5.6 or later.
+//!
+//! Everything here is synchronous. A function is one idempotent effect or one observation, and an
+//! observation that fails is an error, never "absent".
+
+#![allow(unsafe_code)]
+
+pub mod cgroup;
+mod clock;
+mod error;
+pub mod files;
+mod mountinfo;
+mod open_files;
+mod pidfd;
+pub mod process;
+mod signal;
+mod tree;
+mod user;
+
+pub use clock::{boot_id, now, uptime};
+pub use error::{Context, Error, Result};
+pub use open_files::{original_open_files_limit, raise_open_files_limit};
+pub use pidfd::PidFd;
+pub use signal::kernel_signal;
+pub use tree::{RemoveTreeError, remove_tree};
+pub use user::{Credentials, User, UserError, is_root, lookup_user};

@@ -1,0 +1,192 @@
+//! Finding the host's cgroup hierarchies, and making an instance's tree in each.
+
+use std::fmt::{self, Display};
+use std::path::{Path, PathBuf};
+
+use rustix::io::Errno;
+use serde::{Deserialize, Serialize};
+
+use super::{files, limits};
+use crate::Result;
+use crate::mountinfo::MountTable;
+
+pub(super) const KEEPERS: &str = "keepers";
+pub(super) const SHARED: &str = "shared";
+
+/// Where the processes found in a container's root cgroup go; Docker's and LXC's tools use the same.
+const EVACUEES: &str = "init";
+
+/// Processes can fork while they are moved, but not for ever faster than we move them.
+const EVACUATION_ROUNDS: usize = 10;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Controller {
+    Cpu,
+    Cpuset,
+    Memory,
+    Pids,
+    Cpuacct,
+    Freezer,
+}
+
+impl Controller {
+    /// Those that enforce a limit. v2 has the other two built in.
+    pub(super) const LIMITING: [Self; 4] = [Self::Cpu, Self::Cpuset, Self::Memory, Self::Pids];
+    const ALL: [Self; 6] =
+        [Self::Cpu, Self::Cpuset, Self::Memory, Self::Pids, Self::Cpuacct, Self::Freezer];
+
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Cpu => "cpu",
+            Self::Cpuset => "cpuset",
+            Self::Memory => "memory",
+            Self::Pids => "pids",
+            Self::Cpuacct => "cpuacct",
+            Self::Freezer => "freezer",
+        }
+    }
+
+    fn among<'a>(names: impl Iterator<Item = &'a str>) -> Vec<Self> {
+        names.filter_map(|name| Self::ALL.into_iter().find(|known| known.name() == name)).collect()
+    }
+}
+
+impl Display for Controller {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Version {
+    V1,
+    V2,
+}
+
+/// An instance's tree in one hierarchy.
+#[derive(Debug, Clone)]
+pub(super) struct Hierarchy {
+    pub version: Version,
+    pub controllers: Vec<Controller>,
+    pub mount_point: PathBuf,
+    pub tree: PathBuf,
+}
+
+impl Hierarchy {
+    /// The writable hierarchies that matter to us, v2 first. Those of v2 have no controllers until
+    /// [`Self::prepare`].
+    pub fn discover(mountinfo: &Path, tree_name: &str) -> Result<Vec<Self>> {
+        let table = MountTable::read(mountinfo)?;
+        let mut mounts: Vec<_> = (table.mounts.iter())
+            .filter(|mount| matches!(&*mount.filesystem, "cgroup" | "cgroup2"))
+            .filter(|mount| !mount.options.iter().any(|option| option == "ro"))
+            .filter(|mount| table.is_visible(mount))
+            .collect();
+        // A hierarchy may be mounted twice, the second time inside some container's root.
+        mounts.sort_by_key(|mount| {
+            (mount.filesystem != "cgroup2", !mount.point.starts_with("/sys/fs/cgroup"))
+        });
+        let mut found: Vec<Self> = Vec::new();
+        for mount in mounts {
+            let version = if mount.filesystem == "cgroup2" { Version::V2 } else { Version::V1 };
+            let options = || mount.options.iter().map(String::as_str);
+            let controllers = Controller::among(options());
+            let matters = version == Version::V2
+                || !controllers.is_empty()
+                || options().any(|option| option == "name=systemd");
+            let same = |other: &Self| other.version == version && other.controllers == controllers;
+            if matters && !found.iter().any(same) {
+                let (mount_point, tree) = (mount.point.clone(), mount.point.join(tree_name));
+                found.push(Self { version, controllers, mount_point, tree });
+            }
+        }
+        Ok(found)
+    }
+
+    pub fn has(&self, controller: Controller) -> bool {
+        self.controllers.contains(&controller)
+    }
+
+    /// Whether attempts get a cgroup here. systemd's hierarchy is only for keeping keepers out of
+    /// the agent's unit.
+    pub fn holds_attempts(&self) -> bool {
+        self.version == Version::V2 || !self.controllers.is_empty()
+    }
+
+    /// Makes the tree, or whatever of it is missing.
+    pub fn prepare(&mut self) -> Result<()> {
+        self.make(&self.tree)?;
+        if self.version == Version::V2 {
+            delegate(&self.mount_point)?;
+            self.controllers = delegate(&self.tree)?;
+        }
+        self.make(&self.tree.join(KEEPERS))?;
+        if self.has(Controller::Cpuset) {
+            let shared = self.tree.join(SHARED);
+            self.make(&shared)?;
+            if self.version == Version::V2 {
+                delegate(&shared)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes a cgroup that processes can enter.
+    pub fn make(&self, directory: &Path) -> Result<()> {
+        files::make(directory)?;
+        if self.version == Version::V1 && self.has(Controller::Cpuset) {
+            limits::inherit_cpuset(directory)?;
+        }
+        Ok(())
+    }
+}
+
+/// Hands a v2 cgroup's controllers down to its children, and returns those that they now have.
+fn delegate(directory: &Path) -> Result<Vec<Controller>> {
+    let list = |file| -> Result<_> {
+        Ok(Controller::among(files::read(directory, file)?.unwrap_or_default().split_whitespace()))
+    };
+    let mut enabled = list("cgroup.subtree_control")?;
+    let mut missing = list("cgroup.controllers")?;
+    missing.retain(|controller| !enabled.contains(controller));
+    if missing.is_empty() || !evacuate(directory)? {
+        return Ok(enabled);
+    }
+    let enable = |controllers: &[Controller]| {
+        let words: Vec<_> = controllers.iter().map(|name| format!("+{name}")).collect();
+        files::write(directory, "cgroup.subtree_control", words.join(" ")).is_ok()
+    };
+    // One refusal fails the whole write, as `cpu`'s does when there are real-time processes. What
+    // stays off is reported as unenforced.
+    if !enable(&missing) {
+        missing.retain(|controller| enable(&[*controller]));
+    }
+    enabled.extend(missing);
+    Ok(enabled)
+}
+
+/// Only the true root of v2 can both hold processes and hand controllers down, and a container's
+/// root is not that. Moves its processes to a child, and returns whether it can now delegate.
+fn evacuate(directory: &Path) -> Result<bool> {
+    let is_true_root = !files::exists(&directory.join("cgroup.type"))?;
+    if is_true_root {
+        return Ok(true);
+    }
+    let refuge = directory.join(EVACUEES);
+    for _ in 0..EVACUATION_ROUNDS {
+        let pids = files::read_pids(directory)?;
+        if pids.is_empty() {
+            return Ok(true);
+        }
+        files::make(&refuge)?;
+        for pid in pids.into_iter().filter(|pid| *pid != 0) {
+            match files::write(&refuge, "cgroup.procs", pid) {
+                Err(error) if error.is(Errno::SRCH) => {}
+                result => result?,
+            }
+        }
+    }
+    Ok(false)
+}

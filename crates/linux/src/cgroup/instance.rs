@@ -1,0 +1,170 @@
+//! The cgroups of one agent.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use model::{AttemptId, CoreSet, CpuLimit, Limits};
+use rustix::fs::{XattrFlags, getxattr, setxattr};
+use rustix::io::Errno;
+
+use super::group::Branch;
+use super::hierarchy::{Hierarchy, KEEPERS, SHARED, Version};
+use super::{Cgroup, Controller, Removal, limits};
+use crate::files::names_in;
+use crate::{Context, Error, Result};
+
+/// Cgroups take `user.` attributes from Linux 5.7; `trusted.` ones need a capability that
+/// containers lack.
+const LABEL_ATTRIBUTES: [&str; 2] = ["user.tentpeg", "trusted.tentpeg"];
+
+/// Ample for a few ids.
+const MAX_LABEL_BYTES: usize = 1024;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Unavailable {
+    #[error("no cgroup hierarchy is mounted writable")]
+    NotMounted,
+    #[error("making the cgroup {} needs root", path.display())]
+    NotPermitted { path: PathBuf },
+    /// Cgroups may well exist, with tasks in them: this is no reason to go on without.
+    #[error(transparent)]
+    Failed(#[from] Error),
+}
+
+#[derive(Debug, Clone)]
+pub struct Cgroups {
+    hierarchies: Vec<Hierarchy>,
+}
+
+impl Cgroups {
+    /// Makes, or finds, `tentpeg.INSTANCE/` in each hierarchy that this process can see.
+    pub fn open(instance: &str) -> Result<Self, Unavailable> {
+        Self::open_from(Path::new("/proc/self/mountinfo"), instance)
+    }
+
+    /// [`Self::open`], with another mount table.
+    pub fn open_from(mountinfo: &Path, instance: &str) -> Result<Self, Unavailable> {
+        let name = format!("tentpeg.{instance}");
+        if instance.contains(['/', '\n']) {
+            return Err(Errno::INVAL).context("name a cgroup", name).map_err(Into::into);
+        }
+        let mut hierarchies = Hierarchy::discover(mountinfo, &name)?;
+        if hierarchies.iter().any(|hierarchy| hierarchy.version == Version::V2) {
+            // v2 counts CPU time with no controller, which saves each task a cgroup.
+            hierarchies.retain(|hierarchy| hierarchy.controllers != [Controller::Cpuacct]);
+        }
+        if !hierarchies.iter().any(Hierarchy::holds_attempts) {
+            return Err(Unavailable::NotMounted);
+        }
+        for hierarchy in &mut hierarchies {
+            let writable = rustix::fs::access(&hierarchy.mount_point, rustix::fs::Access::WRITE_OK);
+            if matches!(writable, Err(Errno::ACCESS | Errno::PERM)) {
+                return Err(Unavailable::NotPermitted { path: hierarchy.tree.clone() });
+            }
+            hierarchy.prepare()?;
+        }
+        Ok(Self { hierarchies })
+    }
+
+    /// The controllers that this host lacks, whose limits [`Self::create`] therefore skips.
+    pub fn unenforced(&self) -> Vec<Controller> {
+        let lacked = |controller: &Controller| self.with(*controller).is_none();
+        Controller::LIMITING.into_iter().filter(lacked).collect()
+    }
+
+    /// Whether the limits are those of cgroup v2.
+    pub fn is_unified(&self) -> bool {
+        self.hierarchies.iter().all(|one| one.version == Version::V2 || one.controllers.is_empty())
+    }
+
+    /// Where the spawner and keepers live: outside the agent's cgroup, and outside every task's.
+    pub fn keepers(&self) -> Cgroup {
+        let branch = |hierarchy| Branch::new(hierarchy, KEEPERS);
+        Cgroup { branches: self.hierarchies.iter().map(branch).collect() }
+    }
+
+    /// Names an attempt's cgroup, whether or not it exists. This does no I/O.
+    pub fn attempt(&self, attempt: &AttemptId) -> Cgroup {
+        let name = attempt.to_string();
+        let branch = |hierarchy| Branch::of_attempt(hierarchy, &name);
+        Cgroup { branches: self.holding_attempts().map(branch).collect() }
+    }
+
+    /// Every attempt that has a cgroup in any hierarchy, half-made and half-removed ones too.
+    pub fn attempts(&self) -> Result<BTreeSet<AttemptId>> {
+        let mut attempts = BTreeSet::new();
+        for hierarchy in self.holding_attempts() {
+            for directory in [&hierarchy.tree, &hierarchy.tree.join(SHARED)] {
+                attempts.extend(names_in(directory)?.iter().filter_map(|name| name.parse().ok()));
+            }
+        }
+        Ok(attempts)
+    }
+
+    /// Makes an attempt's cgroup, or finishes making it, and sets its limits.
+    pub fn create(&self, attempt: &AttemptId, limits: &Limits) -> Result<Cgroup> {
+        let cgroup = self.attempt(attempt);
+        let has_cores = matches!(limits.cpu, CpuLimit::Cores(_));
+        for (hierarchy, branch) in self.holding_attempts().zip(&cgroup.branches) {
+            if let Some(directory) = branch.directory_to_make(has_cores) {
+                hierarchy.make(directory)?;
+                limits::apply(hierarchy, directory, limits)?;
+            }
+        }
+        Ok(cgroup)
+    }
+
+    /// Keeps all tasks without cores of their own, running and future, off the `reserved` ones.
+    /// If that leaves none they may use any, since the kernel has no empty set.
+    pub fn set_reserved_cores(&self, reserved: &CoreSet) -> Result<()> {
+        self.with(Controller::Cpuset).map_or(Ok(()), |cpuset| limits::share_cores(cpuset, reserved))
+    }
+
+    /// The text last given to [`Self::set_label`]. It lasts until a reboot or [`Self::remove`].
+    pub fn label(&self) -> Result<Option<String>> {
+        let mut buffer = [0; MAX_LABEL_BYTES];
+        for Hierarchy { tree, .. } in &self.hierarchies {
+            for attribute in LABEL_ATTRIBUTES {
+                match getxattr(tree, attribute, &mut buffer) {
+                    Ok(size) => return Ok(Some(String::from_utf8_lossy(&buffer[..size]).into())),
+                    Err(Errno::NODATA | Errno::OPNOTSUPP | Errno::NOENT) => {}
+                    Err(errno) => return Err(errno).context("read the label of", tree),
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    /// Replaces the label, atomically. It holds up to 1 KiB.
+    pub fn set_label(&self, label: &str) -> Result<()> {
+        for Hierarchy { tree, .. } in &self.hierarchies {
+            let set = |attribute| setxattr(tree, attribute, label.as_bytes(), XattrFlags::empty());
+            let [preferred, fallback] = LABEL_ATTRIBUTES;
+            let result = match label.len() {
+                ..=MAX_LABEL_BYTES => set(preferred),
+                _ => Err(Errno::TOOBIG),
+            };
+            let result = if result == Err(Errno::OPNOTSUPP) { set(fallback) } else { result };
+            result.context("label", tree)?;
+        }
+        Ok(())
+    }
+
+    /// Removes the instance's tree, unless an attempt's cgroup, a keeper or the spawner is left.
+    pub fn remove(&self) -> Result<Removal> {
+        if !self.attempts()?.is_empty() {
+            return Ok(Removal::Busy);
+        }
+        let branch = |hierarchy| Branch::new(hierarchy, "");
+        let whole = Cgroup { branches: self.hierarchies.iter().map(branch).collect() };
+        whole.remove()
+    }
+
+    fn with(&self, controller: Controller) -> Option<&Hierarchy> {
+        self.hierarchies.iter().find(|hierarchy| hierarchy.has(controller))
+    }
+
+    fn holding_attempts(&self) -> impl Iterator<Item = &Hierarchy> {
+        self.hierarchies.iter().filter(|hierarchy| hierarchy.holds_attempts())
+    }
+}

@@ -1,0 +1,28 @@
+//! Control groups, on v1, hybrid and v2 hosts.
+//!
+//! In each hierarchy that it uses, an agent owns one tree:
+//!
+//! ```text
+//! tentpeg.INSTANCE/
+//!     keepers/     the spawner and every keeper
+//!     ATTEMPT/     one attempt's processes
+//!     shared/      only where `cpuset` is: the cores that no task has reserved
+//! ```
+//!
+//! `shared/` makes a change of reserved cores one write, however many tasks there are. A task that
+//! has no cores of its own sits in `shared/` itself where `cpuset` has a v1 hierarchy to itself, and
+//! in `shared/ATTEMPT/` on v2.
+
+mod files;
+mod group;
+mod hierarchy;
+mod instance;
+mod kill;
+mod limits;
+mod usage;
+
+pub use group::{Cgroup, Entrance, Freezer, Observed};
+pub use hierarchy::Controller;
+pub use instance::{Cgroups, Unavailable};
+pub use kill::Removal;
+pub use usage::Usage;

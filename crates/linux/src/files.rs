@@ -1,0 +1,38 @@
+//! File operations for which "it is not there" is an answer rather than an error.
+
+use std::fs;
+use std::os::fd::{AsFd, AsRawFd};
+use std::path::{Path, PathBuf};
+
+use rustix::io::Errno;
+
+use crate::{Context, Result};
+
+/// Turns "no such file", and only that, into `None`.
+pub fn if_present<T>(result: Result<T>) -> Result<Option<T>> {
+    match result {
+        Ok(value) => Ok(Some(value)),
+        Err(error) if error.is(Errno::NOENT) => Ok(None),
+        Err(error) => Err(error),
+    }
+}
+
+/// The names in a directory, if there is one. Names that are not UTF-8 are never ours.
+pub fn names_in(directory: &Path) -> Result<Vec<String>> {
+    let entries = if_present(fs::read_dir(directory).context("list", directory))?;
+    let mut names = Vec::new();
+    for entry in entries.into_iter().flatten() {
+        names.extend(entry.context("list", directory)?.file_name().into_string());
+    }
+    Ok(names)
+}
+
+/// Removes a file, if there is one.
+pub fn remove_file(path: &Path) -> Result<()> {
+    if_present(fs::remove_file(path).context("remove", path)).map(drop)
+}
+
+/// A short path to whatever a descriptor is open on, valid in this process while it stays open.
+pub fn path_of(descriptor: impl AsFd) -> PathBuf {
+    format!("/proc/self/fd/{}", descriptor.as_fd().as_raw_fd()).into()
+}

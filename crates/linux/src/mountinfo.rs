@@ -1,0 +1,128 @@
+//! The mount table, as `/proc/PID/mountinfo` gives it.
+
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use crate::{Context, Result};
+
+#[derive(Debug)]
+pub(crate) struct Mount {
+    id: u64,
+    parent: u64,
+    pub point: PathBuf,
+    pub filesystem: String,
+    /// Those of the mount, then those of its file system.
+    pub options: Vec<String>,
+}
+
+pub(crate) struct MountTable {
+    pub mounts: Vec<Mount>,
+}
+
+impl MountTable {
+    pub fn read(path: &Path) -> Result<Self> {
+        let bytes = fs::read(path).context("read", path)?;
+        let lines = bytes.split(|byte| *byte == b'\n').filter(|line| !line.is_empty());
+        let mounts = lines.enumerate().map(|(index, line)| {
+            parse_line(line)
+                .ok_or_else(|| io::Error::other(format!("line {} is not a mount", index + 1)))
+        });
+        Ok(Self { mounts: mounts.collect::<Result<_, _>>().context("parse", path)? })
+    }
+
+    /// Whether the mount's own path leads to it, and not to one laid over it or over an ancestor.
+    /// The table's order cannot tell: a root that was switched to is listed after its children.
+    pub fn is_visible(&self, mount: &Mount) -> bool {
+        let mut on_the_way: Vec<_> =
+            self.mounts.iter().filter(|other| mount.point.starts_with(&other.point)).collect();
+        let ids: BTreeSet<_> = on_the_way.iter().map(|other| other.id).collect();
+        let mut reached = None;
+        // Walk as the kernel does: into the first mount met, then on among that one's children.
+        loop {
+            let parent_of = |other: &Mount| {
+                Some(other.parent).filter(|parent| *parent != other.id && ids.contains(parent))
+            };
+            let children = on_the_way.iter().filter(|other| parent_of(other) == reached);
+            let Some(next) = children.min_by_key(|other| other.point.as_os_str().len()) else {
+                return reached == Some(mount.id);
+            };
+            reached = Some(next.id);
+            on_the_way.retain(|other| Some(other.id) != reached);
+        }
+    }
+}
+
+fn parse_line(line: &[u8]) -> Option<Mount> {
+    let text = |field| String::from_utf8_lossy(field);
+    let mut fields = line.split(|byte| *byte == b' ');
+    let id = text(fields.next()?).parse().ok()?;
+    let parent = text(fields.next()?).parse().ok()?;
+    let point = unescape(fields.nth(2)?);
+    let mount_options = text(fields.next()?);
+    fields.find(|field| *field == b"-")?;
+    let filesystem = text(fields.next()?).into_owned();
+    let filesystem_options = text(fields.nth(1)?);
+    let options = mount_options.split(',').chain(filesystem_options.split(','));
+    Some(Mount { id, parent, point, filesystem, options: options.map(str::to_owned).collect() })
+}
+
+/// The kernel writes a space, tab, newline or backslash as `\` and three octal digits.
+fn unescape(mut field: &[u8]) -> PathBuf {
+    let mut plain = Vec::new();
+    while let Some((&first, rest)) = field.split_first() {
+        let digits = rest.get(..3).filter(|_| first == b'\\');
+        let escaped = digits.and_then(|d| u8::from_str_radix(str::from_utf8(d).ok()?, 8).ok());
+        plain.push(escaped.unwrap_or(first));
+        field = &rest[if escaped.is_some() { 3 } else { 0 }..];
+    }
+    OsString::from_vec(plain).into()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default()
+        })]
+
+        #[test]
+        fn any_mount_point_reads_back(point in prop::collection::vec(1u8.., 1..60)) {
+            let mut line = b"7 1 0:3 / ".to_vec();
+            for byte in &point {
+                match byte {
+                    b' ' | b'\t' | b'\n' | b'\\' => line.extend(format!("\\{byte:03o}").bytes()),
+                    _ => line.push(*byte),
+                }
+            }
+            line.extend(b" rw shared:4 - tmpfs  rw,size=4k");
+            let mount = parse_line(&line).unwrap();
+            prop_assert_eq!(mount.point.into_os_string().into_vec(), point);
+            prop_assert_eq!(mount.options, ["rw", "rw", "size=4k"]);
+        }
+    }
+
+    #[test]
+    fn a_mount_is_hidden_by_one_over_it_or_over_an_ancestor() {
+        let rows = [
+            (2, 1, "/sys"),
+            (3, 2, "/sys/old/cpu"),
+            (4, 2, "/sys/old"),
+            (5, 2, "/sys/pids"),
+            (6, 5, "/sys/pids"),
+            (1, 99, "/"),
+        ];
+        let line = |(id, parent, point)| format!("{id} {parent} 0:1 / {point} rw - x x rw");
+        let mounts = rows.map(|row| parse_line(line(row).as_bytes()).unwrap()).into();
+        let table = MountTable { mounts };
+        let visible = table.mounts.iter().filter(|mount| table.is_visible(mount));
+        assert_eq!(visible.map(|mount| mount.id).collect::<Vec<_>>(), [2, 4, 6, 1]);
+    }
+}

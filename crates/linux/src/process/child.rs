@@ -1,0 +1,193 @@
+//! What a new process does between its fork and its `exec`. Only bare system calls are safe here:
+//! no allocation, no lock and no panic.
+
+use std::convert::Infallible;
+use std::ffi::{CString, c_char};
+use std::os::fd::BorrowedFd;
+use std::{io, ptr};
+
+use rustix::fs::{Mode, OFlags, open, openat};
+use rustix::io::{Errno, read, write};
+use rustix::process::{self, Gid, Pid, Resource, Rlimit, Signal, Uid};
+use rustix::{stdio, thread};
+
+use super::Stdio;
+use crate::cgroup::Entrance;
+
+/// What shells exit with when they cannot run a command.
+const CANNOT_RUN: i32 = 127;
+
+/// The kernel's number of signals, on every architecture but MIPS.
+const SIGNALS: usize = 64;
+
+/// All that the child needs, made ready by its parent.
+pub(super) struct Plan<'a> {
+    pub candidates: Vec<CString>,
+    /// Whether the candidates come from `PATH`.
+    pub searching: bool,
+    pub argv: Vec<*const c_char>,
+    pub envp: Vec<*const c_char>,
+    pub cwd: CString,
+    pub credentials: Option<(Uid, Gid, Vec<Gid>)>,
+    pub oom_score_adj: String,
+    pub open_files: u64,
+    pub entrance: Option<&'a Entrance>,
+    pub stdio: Stdio<'a>,
+    pub parent: Pid,
+    pub report: BorrowedFd<'a>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Step {
+    Cgroup,
+    Session,
+    Limits,
+    User,
+    Directory,
+    Search,
+    Exec,
+}
+
+impl Step {
+    const ALL: [Self; 7] = {
+        use Step::*;
+        [Cgroup, Session, Limits, User, Directory, Search, Exec]
+    };
+
+    pub const fn action(self) -> &'static str {
+        match self {
+            Self::Cgroup => "enter the cgroup",
+            Self::Session => "set up the session and its standard streams",
+            Self::Limits => "set oom_score_adj and the limit on open files",
+            Self::User => "change user",
+            Self::Directory => "change directory",
+            Self::Search | Self::Exec => "run the program",
+        }
+    }
+}
+
+pub(super) struct Failure {
+    pub step: Step,
+    pub errno: Errno,
+}
+
+impl Failure {
+    fn write(&self, report: BorrowedFd<'_>) {
+        let [low, high, ..] = self.errno.raw_os_error().to_le_bytes();
+        let _ = write(report, &[self.step as u8, low, high]);
+    }
+
+    pub fn read(report: BorrowedFd<'_>) -> Option<Self> {
+        let mut bytes = [0; 3];
+        read(report, &mut bytes).ok().filter(|count| *count == 3)?;
+        let [step, low, high] = bytes;
+        let errno = Errno::from_raw_os_error(u16::from_le_bytes([low, high]).into());
+        Some(Self { step: *Step::ALL.get(usize::from(step))?, errno })
+    }
+}
+
+impl Plan<'_> {
+    /// `in_unified` says that the process was born in its v2 cgroup.
+    pub fn run(&self, in_unified: bool) -> ! {
+        let Err(failure) = self.become_program(in_unified);
+        failure.write(self.report);
+        // SAFETY: `_exit` runs none of the parent's exit handlers.
+        unsafe { libc::_exit(CANNOT_RUN) }
+    }
+
+    fn become_program(&self, in_unified: bool) -> Result<Infallible, Failure> {
+        let during = |step| move |errno| Failure { step, errno };
+        self.die_with_parent().map_err(during(Step::Session))?;
+        self.enter_cgroup(in_unified).map_err(during(Step::Cgroup))?;
+        self.start_session().map_err(during(Step::Session))?;
+        self.set_limits().map_err(during(Step::Limits))?;
+        self.change_user().map_err(during(Step::User))?;
+        process::chdir(self.cwd.as_c_str()).map_err(during(Step::Directory))?;
+        reset_signals();
+        Err(self.exec())
+    }
+
+    fn die_with_parent(&self) -> Result<(), Errno> {
+        process::set_parent_process_death_signal(Some(Signal::KILL))?;
+        if process::getppid() == Some(self.parent) { Ok(()) } else { Err(Errno::SRCH) }
+    }
+
+    fn enter_cgroup(&self, in_unified: bool) -> Result<(), Errno> {
+        let Some(Entrance { unified, legacy }) = self.entrance else { return Ok(()) };
+        if let Some(directory) = unified.as_ref().filter(|_| !in_unified) {
+            write(openat(directory, c"cgroup.procs", FOR_WRITING, Mode::empty())?, b"0")?;
+        }
+        legacy.iter().try_for_each(|tasks| write(tasks, b"0").map(drop))
+    }
+
+    fn start_session(&self) -> Result<(), Errno> {
+        process::setsid()?;
+        let [input, output, errors] = match self.stdio {
+            Stdio::Streams(streams) => streams,
+            Stdio::Terminal(terminal) => {
+                process::ioctl_tiocsctty(terminal)?;
+                [terminal; 3]
+            }
+        };
+        stdio::dup2_stdin(input)?;
+        stdio::dup2_stdout(output)?;
+        stdio::dup2_stderr(errors)
+    }
+
+    fn set_limits(&self) -> Result<(), Errno> {
+        let file = open(c"/proc/self/oom_score_adj", FOR_WRITING, Mode::empty())?;
+        match write(file, self.oom_score_adj.as_bytes()) {
+            // A container may hold us above the default, which the task did not ask for anyway.
+            Err(Errno::ACCESS) if self.oom_score_adj == "0" => {}
+            result => drop(result?),
+        }
+        let maximum = process::getrlimit(Resource::Nofile).maximum;
+        let current = Some(self.open_files.min(maximum.unwrap_or(u64::MAX)));
+        process::setrlimit(Resource::Nofile, Rlimit { current, maximum })
+    }
+
+    fn change_user(&self) -> Result<(), Errno> {
+        let Some((uid, gid, groups)) = &self.credentials else { return Ok(()) };
+        match thread::set_thread_groups(groups) {
+            // Without root, a user may still ask to be itself.
+            Err(Errno::PERM) if *uid == process::geteuid() && !uid.is_root() => {}
+            result => result?,
+        }
+        thread::set_thread_res_gid(*gid, *gid, *gid)?;
+        thread::set_thread_res_uid(*uid, *uid, *uid)?;
+        // A change of user clears the request.
+        self.die_with_parent()
+    }
+
+    fn exec(&self) -> Failure {
+        let mut failure = Failure { step: Step::Search, errno: Errno::NOENT };
+        for path in &self.candidates {
+            // SAFETY: both arrays end in a null, and point at strings that the parent's frame holds.
+            unsafe { libc::execve(path.as_ptr(), self.argv.as_ptr(), self.envp.as_ptr()) };
+            let errno = Errno::from_io_error(&io::Error::last_os_error()).unwrap_or(Errno::IO);
+            match errno {
+                Errno::NOENT | Errno::NOTDIR if self.searching => {}
+                // As in a shell, a later directory may yet have one that we can run.
+                Errno::ACCESS => failure = Failure { step: Step::Exec, errno },
+                _ => return Failure { step: Step::Exec, errno },
+            }
+        }
+        failure
+    }
+}
+
+const FOR_WRITING: OFlags = OFlags::WRONLY.union(OFlags::CLOEXEC);
+
+/// Ignored and blocked signals would outlast the `exec`. This goes round the C library, which
+/// refuses to touch the two that it keeps for itself, yet leaves them ignored after `posix_spawn`.
+fn reset_signals() {
+    // All zeros is the default action with no flags, in any layout, and also the empty set.
+    let zeros = [0u64; 4];
+    let (zeros, none, set_size) = (zeros.as_ptr(), ptr::null_mut::<u64>(), SIGNALS / 8);
+    for signal in 1..=SIGNALS {
+        // SAFETY: the kernel reads at most the four words of `zeros`, and writes nothing.
+        unsafe { libc::syscall(libc::SYS_rt_sigaction, signal, zeros, none, set_size) };
+    }
+    // SAFETY: the kernel reads one word of `zeros`, and writes nothing.
+    unsafe { libc::syscall(libc::SYS_rt_sigprocmask, libc::SIG_SETMASK, zeros, none, set_size) };
+}

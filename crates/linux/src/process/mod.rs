@@ -1,0 +1,10 @@
+//! Starting processes, and being a supervisor of them.
+
+mod child;
+mod spawn;
+mod supervisor;
+
+pub use spawn::{Child, Command, SpawnError, Stdio, spawn};
+pub use supervisor::{
+    ChildExits, Forked, Forker, Title, block_all_signals, children, close_inherited_descriptors,
+};

@@ -1,0 +1,199 @@
+//! Starting a program that is in its cgroup from its first instruction: the parent's side.
+
+use std::collections::BTreeMap;
+use std::ffi::{CString, c_char};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::{io, ptr};
+
+use rustix::pipe::{PipeFlags, pipe_with};
+use rustix::process::{Gid, Pid, Uid, getpid};
+
+use super::child::{Failure, Plan, Step};
+use crate::Credentials;
+use crate::cgroup::{Cgroup, Entrance};
+
+/// Where a program is looked for if its environment has no `PATH`.
+const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
+/// From `linux/sched.h`. The `libc` crate has it in a type too narrow for it.
+const CLONE_INTO_CGROUP: u64 = 1 << 33;
+
+pub struct Command<'a> {
+    /// Without a slash, it is looked up in the `PATH` of `env`, as the new user.
+    pub program: &'a str,
+    pub args: &'a [String],
+    pub env: &'a BTreeMap<String, String>,
+    pub cwd: &'a Path,
+    pub credentials: Option<&'a Credentials>,
+    pub oom_score_adj: i16,
+    /// The soft limit.
+    pub open_files: u64,
+    pub cgroup: Option<&'a Cgroup>,
+}
+
+/// None of these may itself be descriptor 0, 1 or 2.
+#[derive(Clone, Copy)]
+pub enum Stdio<'a> {
+    /// Input, output and errors.
+    Streams([BorrowedFd<'a>; 3]),
+    /// The slave of a pty, which becomes all three and the controlling terminal.
+    Terminal(BorrowedFd<'a>),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum SpawnError {
+    #[error("{place} holds a NUL byte, which no program can be given")]
+    Nul { place: String },
+    #[error("{name:?} cannot be the name of an environment variable")]
+    VariableName { name: String },
+    #[error("cannot enter the cgroup: {0}")]
+    Cgroup(crate::Error),
+    #[error("cannot {action}: {cause}")]
+    Setup { action: &'static str, cause: io::Error },
+    #[error("cannot change to the directory {}: {cause}", path.display())]
+    Directory { path: PathBuf, cause: io::Error },
+    #[error("cannot find {program:?} in the PATH")]
+    NotFound { program: String },
+    #[error("cannot run {program:?}: {cause}")]
+    Exec { program: String, cause: io::Error },
+}
+
+/// A process that is on its way to running its program. The descriptor becomes readable once it has
+/// got there, failed or died; until then it may be held up for ever, by a freezer or a dead mount.
+#[derive(Debug)]
+pub struct Child {
+    pub pid: Pid,
+    report: OwnedFd,
+    program: String,
+    cwd: PathBuf,
+}
+
+impl Child {
+    /// Why it gave up before running its program, if it has. It says so once, and never blocks.
+    pub fn failure(&self) -> Option<SpawnError> {
+        let Failure { step, errno } = Failure::read(self.report.as_fd())?;
+        let (program, cause) = (self.program.clone(), io::Error::from(errno));
+        Some(match step {
+            Step::Directory => SpawnError::Directory { path: self.cwd.clone(), cause },
+            Step::Search => SpawnError::NotFound { program },
+            Step::Exec => SpawnError::Exec { program, cause },
+            _ => SpawnError::Setup { action: step.action(), cause },
+        })
+    }
+}
+
+impl AsFd for Child {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.report.as_fd()
+    }
+}
+
+/// Starts a program without waiting for it; the caller reaps it. It leads a new session, has default
+/// signal handling, and gets SIGKILL when the calling *thread* ends.
+pub fn spawn(command: &Command<'_>, stdio: Stdio<'_>) -> Result<Child, SpawnError> {
+    let setup = |action| move |cause| SpawnError::Setup { action, cause };
+    let words = std::iter::once(command.program).chain(command.args.iter().map(String::as_str));
+    let arguments = words.map(|word| c_string(word.as_bytes(), "the command"));
+    let arguments = arguments.collect::<Result<Vec<_>, _>>()?;
+    let environment = command.env.iter().map(variable).collect::<Result<Vec<_>, _>>()?;
+    let entrance = command.cgroup.map(Cgroup::entrance).transpose().map_err(SpawnError::Cgroup)?;
+    let (report, report_writer) = pipe_with(PipeFlags::CLOEXEC | PipeFlags::NONBLOCK)
+        .map_err(io::Error::from)
+        .map_err(setup("make a pipe"))?;
+    let plan = Plan {
+        candidates: candidates(command)?,
+        searching: !command.program.contains('/'),
+        argv: pointers(&arguments),
+        envp: pointers(&environment),
+        cwd: c_string(command.cwd.as_os_str().as_bytes(), "the working directory")?,
+        credentials: command.credentials.map(ids).transpose().map_err(setup("change user"))?,
+        oom_score_adj: command.oom_score_adj.to_string(),
+        open_files: command.open_files,
+        entrance: entrance.as_ref(),
+        stdio,
+        parent: getpid(),
+        report: report_writer.as_fd(),
+    };
+    let pid = start(&plan, entrance.as_ref()).map_err(setup("create a process"))?;
+    Ok(Child { pid, report, program: command.program.to_owned(), cwd: command.cwd.to_owned() })
+}
+
+/// `struct clone_args`, as of Linux 5.7.
+#[repr(C, align(8))]
+#[derive(Default)]
+struct CloneArgs {
+    flags: u64,
+    pidfd_and_tids: [u64; 3],
+    exit_signal: u64,
+    stack_tls_and_set_tid: [u64; 5],
+    cgroup: u64,
+}
+
+fn start(plan: &Plan<'_>, entrance: Option<&Entrance>) -> io::Result<Pid> {
+    let finish = |result: i64, in_unified: bool| match i32::try_from(result) {
+        Ok(0) => plan.run(in_unified),
+        Ok(pid @ 1..) => Pid::from_raw(pid).ok_or_else(io::Error::last_os_error),
+        _ => Err(io::Error::last_os_error()),
+    };
+    if let Some(unified) = entrance.and_then(|entrance| entrance.unified.as_ref()) {
+        let arguments = CloneArgs {
+            flags: CLONE_INTO_CGROUP,
+            exit_signal: libc::SIGCHLD as u64,
+            cgroup: unified.as_raw_fd() as u64,
+            ..CloneArgs::default()
+        };
+        // SAFETY: with no stack and no CLONE_VM this is a fork, and the child only runs the plan,
+        // which takes no lock and does not rely on the C library's idea of the thread's id.
+        let result = unsafe {
+            libc::syscall(libc::SYS_clone3, &raw const arguments, size_of::<CloneArgs>())
+        };
+        let too_old = |error: &io::Error| {
+            matches!(error.raw_os_error(), Some(libc::ENOSYS | libc::E2BIG | libc::EINVAL))
+        };
+        match finish(result, true) {
+            Err(error) if too_old(&error) => {}
+            result => return result,
+        }
+    }
+    // SAFETY: the child only runs the plan, which is async-signal-safe.
+    finish(unsafe { libc::fork() }.into(), false)
+}
+
+/// The paths to try, in order.
+fn candidates(command: &Command<'_>) -> Result<Vec<CString>, SpawnError> {
+    if command.program.contains('/') {
+        return Ok(vec![c_string(command.program.as_bytes(), "the command")?]);
+    }
+    let search_path = command.env.get("PATH").map_or(DEFAULT_PATH, String::as_str);
+    let paths = search_path.split(':').map(|directory| Path::new(directory).join(command.program));
+    paths.map(|path| c_string(path.as_os_str().as_bytes(), "PATH")).collect()
+}
+
+fn variable((name, value): (&String, &String)) -> Result<CString, SpawnError> {
+    if name.is_empty() || name.contains('=') {
+        return Err(SpawnError::VariableName { name: name.clone() });
+    }
+    // The value may be a secret, so the error has only the name.
+    CString::new(format!("{name}={value}"))
+        .map_err(|_| SpawnError::Nul { place: format!("the variable {name:?}") })
+}
+
+fn c_string(bytes: &[u8], place: &str) -> Result<CString, SpawnError> {
+    CString::new(bytes).map_err(|_| SpawnError::Nul { place: place.to_owned() })
+}
+
+fn pointers(strings: &[CString]) -> Vec<*const c_char> {
+    strings.iter().map(|string| string.as_ptr()).chain([ptr::null()]).collect()
+}
+
+fn ids(credentials: &Credentials) -> io::Result<(Uid, Gid, Vec<Gid>)> {
+    let Credentials { uid, gid, groups } = credentials;
+    // The kernel reads the largest id as "no change", which would leave the program as root.
+    if [uid, gid].into_iter().chain(groups).any(|id| *id == u32::MAX) {
+        return Err(io::ErrorKind::InvalidInput.into());
+    }
+    let groups = groups.iter().copied().map(Gid::from_raw).collect();
+    Ok((Uid::from_raw(*uid), Gid::from_raw(*gid), groups))
+}

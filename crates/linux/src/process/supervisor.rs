@@ -1,0 +1,159 @@
+//! What a small single-threaded supervisor needs of its own process.
+
+use std::ffi::CString;
+use std::marker::PhantomData;
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::path::Path;
+use std::{fs, io, ptr};
+
+use rustix::io::{Errno, FdFlags, fcntl_getfd};
+use rustix::process::{Pid, getpid};
+
+use crate::files::{if_present, names_in};
+use crate::{Context, Result};
+
+/// Proof that this process had one thread when it was made, so that it can fork and carry on in
+/// the child. Its holder starts no thread afterwards.
+pub struct Forker(PhantomData<*const ()>);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Forked {
+    Parent,
+    Child,
+}
+
+impl Forker {
+    /// Also has the kernel reap this process's children, so that none lingers as a zombie.
+    pub fn new() -> Result<Self> {
+        let threads = Path::new("/proc/self/task");
+        if names_in(threads)?.len() != 1 {
+            return Err(io::Error::other("it has other threads")).context("fork", "/proc/self");
+        }
+        // SAFETY: no handler is installed, so no code comes to run in a signal's context.
+        unsafe { libc::signal(libc::SIGCHLD, libc::SIG_IGN) };
+        Ok(Self(PhantomData))
+    }
+
+    pub fn fork(&self) -> io::Result<Forked> {
+        // SAFETY: with one thread, the child inherits no lock that another holds.
+        match unsafe { libc::fork() } {
+            -1 => Err(io::Error::last_os_error()),
+            0 => Ok(Forked::Child),
+            _ => Ok(Forked::Parent),
+        }
+    }
+}
+
+/// Makes the calling thread deaf to every signal that can be blocked.
+pub fn block_all_signals() {
+    let mut all = MaybeUninit::uninit();
+    // SAFETY: `sigfillset` initialises the set before it is read. Neither call can fail.
+    unsafe {
+        libc::sigfillset(all.as_mut_ptr());
+        libc::sigprocmask(libc::SIG_SETMASK, all.as_ptr(), ptr::null_mut());
+    }
+}
+
+/// Closes what this process's parent leaked into it: all but stdio that survived `exec`.
+pub fn close_inherited_descriptors() -> Result<()> {
+    let names = names_in(Path::new("/proc/self/fd"))?;
+    for number in names.iter().filter_map(|name| name.parse::<RawFd>().ok()).filter(|n| *n > 2) {
+        // SAFETY: the borrow lasts for one `fcntl`, which is harmless on a closed descriptor.
+        let flags = fcntl_getfd(unsafe { BorrowedFd::borrow_raw(number) });
+        if flags.is_ok_and(|flags| !flags.contains(FdFlags::CLOEXEC)) {
+            // SAFETY: all that Tentpeg opens is close-on-exec, so nothing here owns this one.
+            drop(unsafe { OwnedFd::from_raw_fd(number) });
+        }
+    }
+    Ok(())
+}
+
+/// Becomes readable when a child of this process exits. SIGCHLD must be blocked.
+pub struct ChildExits(OwnedFd);
+
+impl ChildExits {
+    /// From now on, children stay until they are waited for.
+    pub fn new() -> io::Result<Self> {
+        let mut set = MaybeUninit::uninit();
+        // SAFETY: no handler is installed, and `sigemptyset` initialises the set before it is read.
+        let descriptor = unsafe {
+            libc::signal(libc::SIGCHLD, libc::SIG_DFL);
+            libc::sigemptyset(set.as_mut_ptr());
+            libc::sigaddset(set.as_mut_ptr(), libc::SIGCHLD);
+            libc::signalfd(-1, set.as_ptr(), libc::SFD_CLOEXEC | libc::SFD_NONBLOCK)
+        };
+        if descriptor < 0 {
+            return Err(io::Error::last_os_error());
+        }
+        // SAFETY: the descriptor is new, and nothing else owns it.
+        Ok(Self(unsafe { OwnedFd::from_raw_fd(descriptor) }))
+    }
+
+    /// Call this before reaping, so that an exit after the reaping makes it readable again.
+    pub fn clear(&self) {
+        let _ = rustix::io::read(&self.0, &mut [0; size_of::<libc::signalfd_siginfo>()]);
+    }
+}
+
+impl AsFd for ChildExits {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
+
+/// The children of this single-threaded process. Their pids are safe to signal until it reaps them.
+pub fn children() -> Result<Vec<Pid>> {
+    const PATH: &str = "/proc/thread-self/children";
+    let pid = |text: &str| text.parse().ok().and_then(Pid::from_raw);
+    if let Some(list) = if_present(fs::read_to_string(PATH).context("read", PATH))? {
+        return Ok(list.split_whitespace().filter_map(pid).collect());
+    }
+    // That file is an option of the kernel's build.
+    let me = getpid();
+    let is_child = |name: &&String| {
+        stat_fields(name).is_ok_and(|fields| fields.get(1).and_then(|text| pid(text)) == Some(me))
+    };
+    let names = names_in(Path::new("/proc"))?;
+    Ok(names.iter().filter(is_child).filter_map(|name| pid(name)).collect())
+}
+
+/// The fields of `/proc/PID/stat` after the name, so that the first is the third of proc(5).
+fn stat_fields(process: &str) -> Result<Vec<String>> {
+    let path = format!("/proc/{process}/stat");
+    let bytes = fs::read(&path).context("read", &path)?;
+    let after_name = bytes.rsplit(|byte| *byte == b')').next().unwrap_or_default();
+    Ok(String::from_utf8_lossy(after_name).split_whitespace().map(str::to_owned).collect())
+}
+
+/// The memory that `ps` reads this process's command line from. It is the same after a fork.
+pub struct Title {
+    start: *mut u8,
+    size: usize,
+}
+
+impl Title {
+    /// The title can never be longer than the arguments that the process was started with.
+    pub fn locate(_single_threaded: &Forker) -> Result<Self> {
+        let fields = stat_fields("self")?;
+        // proc(5) numbers these 48 and 49.
+        let address = |index: usize| fields.get(index)?.parse::<usize>().ok();
+        let area = address(45).zip(address(46)).filter(|(start, end)| 0 < *start && start < end);
+        let (start, end) = area.ok_or(Errno::INVAL).context("parse", "/proc/self/stat")?;
+        Ok(Self { start: ptr::with_exposed_provenance_mut(start), size: end - start })
+    }
+
+    /// Shows the process as `NAME DETAIL`, and as `NAME` where only 15 bytes fit.
+    pub fn set(&self, name: &str, detail: &str) {
+        if let Ok(name) = CString::new(name) {
+            let _ = rustix::thread::set_name(&name);
+        }
+        // SAFETY: the kernel put this area on our stack, where it stays writable. Nothing holds a
+        // reference into it: `std::env::args` copies from it, and there is no other thread.
+        let area = unsafe { std::slice::from_raw_parts_mut(self.start, self.size) };
+        area.fill(0);
+        // The last byte stays zero, so that every argument is still terminated.
+        let text = name.bytes().chain([0]).chain(detail.bytes());
+        area[..self.size - 1].iter_mut().zip(text).for_each(|(slot, byte)| *slot = byte);
+    }
+}
