@@ -1,0 +1,84 @@
+//! The agent's end of a connection to a keeper.
+
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
+use std::time::Duration;
+
+use model::Signal;
+use rustix::event::PollFlags;
+
+use crate::protocol::Request;
+use crate::{Event, ExecStdio, wire};
+
+/// A keeper serves any number of these, and closing one affects only its own exec.
+///
+/// Nothing but [`Self::receive_within`] blocks. A request fails with `BrokenPipe` or
+/// `ConnectionReset` if the keeper has gone; what it said before that can still be received.
+/// One thread at a time may receive.
+#[derive(Debug)]
+pub struct Connection {
+    socket: OwnedFd,
+}
+
+impl Connection {
+    pub(crate) fn new(socket: OwnedFd) -> Self {
+        Self { socket }
+    }
+
+    /// The next event, or a `WouldBlock` error if there is none yet.
+    ///
+    /// `None` is the end. If no [`crate::Phase::Ended`] came before it the keeper died, perhaps after
+    /// saving the outcome: its token tells.
+    pub fn receive(&self) -> io::Result<Option<Event>> {
+        while let Some(packet) = wire::receive(&self.socket)? {
+            if let Some(event) = packet.parse() {
+                return Ok(Some(event));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Like [`Self::receive`], but waits, and fails with `TimedOut`.
+    pub fn receive_within(&self, timeout: Duration) -> io::Result<Option<Event>> {
+        let deadline = linux::uptime() + timeout;
+        while wire::wait(&self.socket, PollFlags::IN, deadline.since(linux::uptime()))? {
+            match self.receive() {
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+                result => return result,
+            }
+        }
+        Err(io::ErrorKind::TimedOut.into())
+    }
+
+    /// Signals the main process. The answer is [`Event::Signalled`] or [`Event::Refused`].
+    pub fn signal(&self, signal: Signal) -> io::Result<()> {
+        wire::send(&self.socket, &Request::Signal { signal }, &[])
+    }
+
+    /// Begins a stop, unless one has begun: the kill signal now, and after the kill timeout SIGKILL
+    /// for everything. The keeper finishes it unaided. The answer is an [`Event::State`].
+    pub fn stop(&self) -> io::Result<()> {
+        wire::send(&self.socket, &Request::Stop, &[])
+    }
+
+    /// Runs a command with the task's cgroup, environment, user and working directory, one at a time
+    /// on each connection. The answer is [`Event::ExecEnded`] or [`Event::Refused`]. Closing the
+    /// connection kills the command's process group.
+    pub fn exec(&self, program: &str, args: &[String], stdio: ExecStdio) -> io::Result<()> {
+        let request = Request::Exec { program: program.to_owned(), args: args.to_vec() };
+        let descriptors: Vec<_> = stdio.descriptors.iter().map(AsFd::as_fd).collect();
+        wire::send(&self.socket, &request, &descriptors)
+    }
+}
+
+impl AsFd for Connection {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.socket.as_fd()
+    }
+}
+
+impl AsRawFd for Connection {
+    fn as_raw_fd(&self) -> RawFd {
+        self.socket.as_raw_fd()
+    }
+}

@@ -1,0 +1,105 @@
+//! The keeper's own process, from its fork to its exit. It has one thread, and wakes only for an
+//! event or for a deadline of a stop.
+
+mod logs;
+mod peers;
+mod rotation;
+mod supervise;
+mod sweep;
+mod task;
+
+use std::error::Error;
+use std::fs::File;
+use std::io::Read;
+use std::os::fd::OwnedFd;
+
+use linux::process::{ChildExits, Title};
+use rustix::process::{getpid, set_child_subreaper, setsid};
+
+use self::peers::Peers;
+use self::supervise::Supervisor;
+use self::task::Task;
+use crate::crash::{self, Point};
+use crate::launch::Setup;
+use crate::protocol::Declined;
+use crate::record::{Entry, Header};
+use crate::token::HeldToken;
+use crate::{Ending, Event, Launch, Outcome, PROTOCOL_VERSION, Phase, State, wire};
+
+/// A reason quotes the job's own text, and must fit the room that the record keeps for it.
+const MAX_REASON_BYTES: usize = 512;
+
+/// `connection` leads to the agent, and `payload` holds the launch.
+pub(crate) fn run(setup: &Setup, title: &Title, connection: OwnedFd, payload: OwnedFd) {
+    crash::reach(Point::Forked);
+    let started_at = linux::now();
+    let prepared = prepare(title, payload);
+    let prepared = prepared.map_err(|error| Declined::Failed { reason: error.to_string() });
+    let claimed = prepared.and_then(|(mut launch, child_exits)| {
+        let header = Header {
+            boot_id: setup.boot_id,
+            started_at,
+            kill_signal: launch.kill_signal,
+            kill_timeout: launch.kill_timeout,
+            note: launch.note.take(),
+        };
+        let (token, listener) = HeldToken::claim(&setup.run_dir, &launch.attempt, &header)?;
+        Ok((launch, child_exits, token, listener))
+    });
+    let (launch, child_exits, mut token, listener) = match claimed {
+        Ok(claimed) => claimed,
+        Err(declined) => return drop(wire::send(&connection, &declined, &[])),
+    };
+    crash::reach(Point::Claimed);
+
+    let mut peers = Peers::new(listener, connection);
+    let (ending, stop_deadline) = match Task::start(&launch, setup, &mut token) {
+        Ok(task) => Supervisor::new(task, &mut token, &mut peers, started_at).run(&child_exits),
+        Err(error) => (failed_to_start(&*error), None),
+    };
+    let outcome = Outcome {
+        ending,
+        boot_id: setup.boot_id,
+        started_at,
+        finished_at: linux::now(),
+        stop_asked: stop_deadline.is_some(),
+    };
+    save(&outcome, &launch, setup, token);
+    let state = State { protocol: PROTOCOL_VERSION, phase: Phase::Ended(outcome), stop_deadline };
+    peers.say_farewell(&Event::State(state));
+    crash::reach(Point::EndTold);
+}
+
+/// Signals are already blocked, as they are in the spawner.
+fn prepare(title: &Title, payload: OwnedFd) -> Result<(Launch, ChildExits), Box<dyn Error>> {
+    setsid()?;
+    set_child_subreaper(Some(getpid()))?;
+    let mut json = Vec::new();
+    File::from(payload).read_to_end(&mut json)?;
+    // A parser's message may quote its input, which holds secrets.
+    let launch: Launch = serde_json::from_slice(&json).or(Err("the launch is unreadable"))?;
+    title.set("tentpeg-keeper", &launch.attempt.to_string());
+    Ok((launch, ChildExits::new()?))
+}
+
+/// Each of the three copies, the last being the farewell, stands in if the others fail.
+fn save(outcome: &Outcome, launch: &Launch, setup: &Setup, mut token: HeldToken) {
+    let _ = token.append(&Entry::Ended(outcome.clone()));
+    crash::reach(Point::OutcomeRecorded);
+    let _ = setup.exits_dir.save(&launch.attempt, outcome);
+    crash::reach(Point::ExitSaved);
+    token.release();
+    crash::reach(Point::Released);
+}
+
+fn failed_to_start(error: &dyn Error) -> Ending {
+    let mut reason = error.to_string();
+    if reason.len() > MAX_REASON_BYTES {
+        // The start says what was tried, and the end says why it failed.
+        let half = MAX_REASON_BYTES / 2;
+        let middle =
+            reason.floor_char_boundary(half)..reason.ceil_char_boundary(reason.len() - half);
+        reason.replace_range(middle, "...");
+    }
+    Ending::FailedToStart { reason }
+}

@@ -1,0 +1,254 @@
+//! The keeper's loop, from the creation of the task's process until nothing of the task is left.
+
+use std::os::fd::{AsFd, OwnedFd};
+use std::time::Duration;
+
+use linux::process::ChildExits;
+use model::{Signal, Timestamp, Uptime};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::process::{WaitOptions, WaitStatus, kill_process, wait};
+
+use super::failed_to_start;
+use super::peers::Peers;
+use super::sweep::{self, Sweep};
+use super::task::{Task, exit_of};
+use crate::crash::{self, Point};
+use crate::protocol::Request;
+use crate::record::Entry;
+use crate::token::HeldToken;
+use crate::{Ending, Event, PROTOCOL_VERSION, Phase, State};
+
+/// How long to rest when the host is out of memory or descriptors, so as not to spin.
+const REST: Duration = Duration::from_millis(20);
+
+pub(super) struct Supervisor<'a> {
+    task: Task<'a>,
+    token: &'a mut HeldToken,
+    peers: &'a mut Peers,
+    started_at: Timestamp,
+    state: State,
+    /// Whether the main process has yet to say if it reached its program.
+    awaiting_report: bool,
+    /// Set when the main process is known to be finished, even if not yet reaped.
+    ending: Option<Ending>,
+    has_children: bool,
+    oom_kills_at_stop: u64,
+    sweep: Option<Sweep>,
+}
+
+/// What woke the loop.
+#[derive(Clone, Copy)]
+enum Source {
+    Report,
+    Log(usize),
+    Peer(usize),
+    Listener,
+    ChildExits,
+}
+
+impl<'a> Supervisor<'a> {
+    pub fn new(
+        task: Task<'a>,
+        token: &'a mut HeldToken,
+        peers: &'a mut Peers,
+        started_at: Timestamp,
+    ) -> Self {
+        Self {
+            task,
+            token,
+            peers,
+            started_at,
+            state: State {
+                protocol: PROTOCOL_VERSION,
+                phase: Phase::Starting,
+                stop_deadline: None,
+            },
+            awaiting_report: true,
+            ending: None,
+            has_children: true,
+            oom_kills_at_stop: 0,
+            sweep: None,
+        }
+    }
+
+    /// Returns how the task ended, and the deadline of its stop if one was asked for.
+    pub fn run(mut self, child_exits: &ChildExits) -> (Ending, Option<Uptime>) {
+        let ending = loop {
+            for source in self.wait(child_exits) {
+                match source {
+                    Source::Report => self.read_report(),
+                    Source::Log(index) => self.task.logs.copy(index),
+                    Source::Peer(index) => self.serve(index),
+                    Source::Listener => self.accept(),
+                    Source::ChildExits => {
+                        child_exits.clear();
+                        self.reap();
+                    }
+                }
+            }
+            self.peers.drop_closed();
+            if let Some(ending) = self.finish_or_kill() {
+                break ending;
+            }
+        };
+        crash::reach(Point::Emptied);
+        self.task.logs.drain();
+        crash::reach(Point::LogsDrained);
+        (ending, self.state.stop_deadline)
+    }
+
+    fn wait(&self, child_exits: &ChildExits) -> Vec<Source> {
+        let input =
+            |source, descriptor| (source, PollFd::from_borrowed_fd(descriptor, PollFlags::IN));
+        let report = self.awaiting_report.then(|| input(Source::Report, self.task.main.as_fd()));
+        let logs = self.task.logs.pipes().map(|(index, pipe)| input(Source::Log(index), pipe));
+        let peers = self.peers.watches().enumerate().map(|(index, fd)| (Source::Peer(index), fd));
+        let rest = [
+            input(Source::Listener, self.peers.listener()),
+            input(Source::ChildExits, child_exits.as_fd()),
+        ];
+        let (sources, mut watches): (Vec<_>, Vec<_>) =
+            report.into_iter().chain(logs).chain(peers).chain(rest).unzip();
+
+        let deadline = self.sweep.as_ref().map(Sweep::next_round).or(self.state.stop_deadline);
+        let timeout = deadline.and_then(|at| Timespec::try_from(at.since(linux::uptime())).ok());
+        if poll(&mut watches, timeout.as_ref()).is_err() {
+            std::thread::sleep(REST);
+        }
+        let woken = sources.into_iter().zip(watches).filter(|(_, fd)| !fd.revents().is_empty());
+        woken.map(|(source, _)| source).collect()
+    }
+
+    fn accept(&mut self) {
+        if self.peers.accept(&Event::State(self.state.clone())).is_err() {
+            std::thread::sleep(REST);
+        }
+    }
+
+    fn read_report(&mut self) {
+        if !std::mem::take(&mut self.awaiting_report) {
+            return;
+        }
+        if let Some(error) = self.task.main.failure() {
+            self.ending = Some(failed_to_start(&error));
+            return;
+        }
+        let pid = self.task.main.pid.as_raw_pid().unsigned_abs();
+        let _ = self.token.append(&Entry::Running { pid });
+        crash::reach(Point::RunningRecorded);
+        self.state.phase = Phase::Running { pid, started_at: self.started_at };
+        self.peers.tell_all(&Event::State(self.state.clone()));
+        crash::reach(Point::RunningTold);
+    }
+
+    fn reap(&mut self) {
+        loop {
+            match wait(WaitOptions::NOHANG) {
+                Ok(Some((pid, status))) if pid == self.task.main.pid && self.ending.is_none() => {
+                    self.main_exited(status);
+                }
+                Ok(Some((pid, status))) => self.peers.exec_exited(pid, exit_of(status)),
+                Ok(None) => break,
+                Err(_) => return self.has_children = false,
+            }
+        }
+        if self.sweep.is_some() {
+            // The children of those just reaped are now ours.
+            sweep::kill_children();
+        }
+    }
+
+    fn main_exited(&mut self, status: WaitStatus) {
+        crash::reach(Point::Reaped);
+        self.read_report();
+        let mut exit = exit_of(status);
+        exit.oom_killed = !exit.is_success() && self.task.oom_kills() > self.oom_kills_at_stop;
+        self.ending.get_or_insert(Ending::Exited(exit));
+    }
+
+    /// Returns the ending once nothing is left, and until then kills what is due to be killed.
+    fn finish_or_kill(&mut self) -> Option<Ending> {
+        let cgroup = self.task.launch.cgroup.as_ref();
+        let now = linux::uptime();
+        if self.ending.is_some() {
+            let emptied = !self.has_children && cgroup.is_none_or(sweep::is_empty);
+            // What cannot be killed stays in the cgroup for the agent to see, and need not hold up
+            // the outcome. With no cgroup, only this process knows of it.
+            let stuck = self.sweep.as_ref().is_some_and(|sweep| sweep.is_stuck(now));
+            if emptied || (stuck && cgroup.is_some()) {
+                return self.ending.take();
+            }
+        }
+        if self.ending.is_some() || self.state.stop_deadline.is_some_and(|at| at <= now) {
+            self.sweep.get_or_insert_with(|| Sweep::begin(now)).continue_if_due(cgroup, now);
+        }
+        None
+    }
+
+    fn serve(&mut self, peer: usize) {
+        let Some(packet) = self.peers.receive(peer) else { return };
+        let answer = match packet.parse() {
+            Some(Request::Signal { signal }) => {
+                self.signal(signal).map(|()| Some(Event::Signalled))
+            }
+            Some(Request::Stop) => Ok(self.stop()),
+            Some(Request::Exec { program, args }) => {
+                self.exec(peer, &program, &args, &packet.descriptors).map(|()| None)
+            }
+            None => Ok(Some(Event::Unsupported)),
+        };
+        if let Some(event) = answer.unwrap_or_else(|reason| Some(Event::Refused { reason })) {
+            self.peers.tell(peer, &event);
+        }
+    }
+
+    fn signal(&self, signal: Signal) -> Result<(), String> {
+        if self.ending.is_some() {
+            return Err("the task has ended".to_owned());
+        }
+        // The pid is safe to use: it is our child's, which we have not reaped.
+        kill_process(self.task.main.pid, linux::kernel_signal(signal))
+            .map_err(|errno| format!("cannot send {signal}: {errno}"))
+    }
+
+    /// Returns the answer for the peer that asked, unless all peers have just been told.
+    fn stop(&mut self) -> Option<Event> {
+        if self.state.stop_deadline.is_some() || self.ending.is_some() {
+            return Some(Event::State(self.state.clone()));
+        }
+        crash::reach(Point::StopReceived);
+        let launch = self.task.launch;
+        let deadline = linux::uptime() + launch.kill_timeout;
+        self.state.stop_deadline = Some(deadline);
+        self.oom_kills_at_stop = self.task.oom_kills();
+        // Whatever fails from here on, the deadline still ends the task.
+        let _ = self.token.append(&Entry::Stopping { deadline });
+        crash::reach(Point::StopRecorded);
+        let _ = self.signal(launch.kill_signal);
+        crash::reach(Point::StopSignalled);
+        // A frozen task could not use its time to shut down.
+        if let Some(cgroup) = &launch.cgroup {
+            let _ = cgroup.thaw();
+        }
+        self.peers.tell_all(&Event::State(self.state.clone()));
+        None
+    }
+
+    fn exec(
+        &mut self,
+        peer: usize,
+        program: &str,
+        args: &[String],
+        descriptors: &[OwnedFd],
+    ) -> Result<(), String> {
+        if self.awaiting_report || self.ending.is_some() || self.sweep.is_some() {
+            return Err("the task is not running".to_owned());
+        }
+        let slot = self.peers.exec_of(peer);
+        if slot.is_some() {
+            return Err("this connection is already running a command".to_owned());
+        }
+        *slot = Some(self.task.exec(program, args, descriptors).map_err(|e| e.to_string())?);
+        Ok(())
+    }
+}

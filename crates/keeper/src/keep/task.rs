@@ -1,0 +1,100 @@
+//! Starting the task's processes: the main one, and those of execs.
+
+use std::error::Error;
+use std::fs::File;
+use std::os::fd::{AsFd, OwnedFd};
+
+use linux::Context;
+use linux::process::{Child, Command, SpawnError, Stdio, spawn};
+use model::Exit;
+use rustix::process::WaitStatus;
+
+use super::logs::LogStreams;
+use crate::Launch;
+use crate::crash::{self, Point};
+use crate::launch::Setup;
+use crate::record::Entry;
+use crate::token::HeldToken;
+
+/// Shells report a death by signal as this plus the signal's number.
+const SIGNAL_BASE: i32 = 128;
+
+pub(super) struct Task<'a> {
+    pub launch: &'a Launch,
+    pub main: Child,
+    pub logs: LogStreams,
+    open_files: u64,
+}
+
+impl<'a> Task<'a> {
+    pub fn start(
+        launch: &'a Launch,
+        setup: &Setup,
+        token: &mut HeldToken,
+    ) -> Result<Self, Box<dyn Error>> {
+        let null = File::options().read(true).write(true).open("/dev/null");
+        let null = null.context("open", "/dev/null")?;
+        let (logs, writers) = LogStreams::open(launch.logs.as_ref())?;
+        hand_over(launch, &writers);
+        let output = |index: usize| writers.get(index).map_or(null.as_fd(), AsFd::as_fd);
+        let stdio = Stdio::Streams([null.as_fd(), output(0), output(1)]);
+        crash::reach(Point::LogsOpened);
+
+        let recorded = token.append(&Entry::Starting);
+        recorded.context("write to", setup.run_dir.token_path(&launch.attempt))?;
+        crash::reach(Point::StartRecorded);
+        let main = spawn(&command(launch, setup.open_files), stdio)?;
+        crash::reach(Point::Spawned);
+        Ok(Self { launch, main, logs, open_files: setup.open_files })
+    }
+
+    pub fn exec(
+        &self,
+        program: &str,
+        args: &[String],
+        descriptors: &[OwnedFd],
+    ) -> Result<Child, SpawnError> {
+        let stdio = match descriptors {
+            [terminal] => Stdio::Terminal(terminal.as_fd()),
+            [input, output, errors] => Stdio::Streams([input, output, errors].map(AsFd::as_fd)),
+            _ => {
+                let cause = std::io::ErrorKind::InvalidInput.into();
+                return Err(SpawnError::Setup { action: "receive the standard streams", cause });
+            }
+        };
+        hand_over(self.launch, descriptors);
+        spawn(&Command { program, args, ..command(self.launch, self.open_files) }, stdio)
+    }
+
+    /// A count that cannot be read leaves a plain SIGKILL, which is still true.
+    pub fn oom_kills(&self) -> u64 {
+        self.launch.cgroup.as_ref().and_then(|cgroup| cgroup.oom_kills().ok()).unwrap_or(0)
+    }
+}
+
+fn command(launch: &Launch, open_files: u64) -> Command<'_> {
+    Command {
+        program: &launch.program,
+        args: &launch.args,
+        env: &launch.env,
+        cwd: &launch.cwd,
+        credentials: launch.credentials.as_ref(),
+        oom_score_adj: launch.oom_score_adj,
+        open_files,
+        cgroup: launch.cgroup.as_ref(),
+    }
+}
+
+/// Many programs reopen `/dev/stdout`, which only the owner of the pipe or terminal may do.
+fn hand_over(launch: &Launch, streams: &[OwnedFd]) {
+    let Some(credentials) = &launch.credentials else { return };
+    for stream in streams {
+        let _ = std::os::unix::fs::fchown(stream, Some(credentials.uid), None);
+    }
+}
+
+pub(super) fn exit_of(status: WaitStatus) -> Exit {
+    let signal = status.terminating_signal();
+    let code = status.exit_status().unwrap_or(SIGNAL_BASE + signal.unwrap_or(0));
+    Exit { code, signal, oom_killed: false }
+}

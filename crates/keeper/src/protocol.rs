@@ -1,0 +1,71 @@
+//! What an agent and a keeper say to each other: one JSON value in each packet.
+//!
+//! Keepers outlive upgrades, so a message may gain fields that have defaults, and new messages may
+//! be added, but nothing changes its meaning. A keeper answers a request that it does not know with
+//! [`Event::Unsupported`]; an agent skips an event that it does not know.
+
+use model::{Exit, Signal, Timestamp, Uptime};
+use serde::{Deserialize, Serialize};
+
+use crate::Outcome;
+
+/// Rises when a request is added, so that an agent can tell what a keeper understands.
+pub const PROTOCOL_VERSION: u32 = 1;
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Request {
+    Signal {
+        signal: Signal,
+    },
+    Stop,
+    /// With one descriptor, a terminal, or three: input, output and errors.
+    Exec {
+        program: String,
+        args: Vec<String>,
+    },
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Event {
+    /// The first event of every connection. It comes again at each change, and in answer to a stop.
+    State(State),
+    /// The signal was sent.
+    Signalled,
+    /// The command of this connection's exec has ended.
+    ExecEnded(Exit),
+    /// The signal could not be sent, or the exec could not be started.
+    Refused { reason: String },
+    /// This keeper is too old for the request.
+    Unsupported,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct State {
+    /// The keeper's [`PROTOCOL_VERSION`].
+    pub protocol: u32,
+    pub phase: Phase,
+    /// Set once a stop has begun: when it turns into a kill.
+    pub stop_deadline: Option<Uptime>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Phase {
+    /// The process exists, but has not reached its program.
+    Starting,
+    /// This lasts until what the main process left behind has been killed too.
+    Running { pid: u32, started_at: Timestamp },
+    /// The last event: the logs are complete, the outcome is saved, and the token says `Gone`.
+    Ended(Outcome),
+}
+
+/// The only answer to a launch that got no token, and so started nothing.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Declined {
+    Taken,
+    NoDirectory,
+    Failed { reason: String },
+}
