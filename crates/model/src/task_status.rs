@@ -38,7 +38,7 @@ impl Phase {
 pub struct TaskStatus {
     pub state: TaskState,
     pub failed: bool,
-    /// The number of the latest attempt, which is still open if `state` is `Running`.
+    /// The latest attempt that has started or been given up. It is open if `state` is `Running`.
     pub attempt: u32,
     pub restarts: u32,
     /// Restarts under the task's policy, in its current interval.
@@ -143,6 +143,7 @@ pub enum EventKind {
     LeaderEnded,
     MainTasksEnded,
     DirectoryLost,
+    CleanedUp,
 }
 
 /// Why nobody can tell how an attempt ended.
@@ -176,6 +177,7 @@ impl EventKind {
             Self::LeaderEnded => "Leader Task Dead",
             Self::MainTasksEnded => "Main Tasks Dead",
             Self::DirectoryLost => "Directory Lost",
+            Self::CleanedUp => "Node Cleanup",
         }
     }
 }
@@ -206,6 +208,7 @@ impl Display for EventKind {
             Self::LeaderEnded => f.write_str("Leader Task in Group dead"),
             Self::MainTasksEnded => f.write_str("Main tasks in the group died"),
             Self::DirectoryLost => f.write_str("The task's directory was removed under it"),
+            Self::CleanedUp => f.write_str("The node was told to stop all of its work"),
         }
     }
 }
