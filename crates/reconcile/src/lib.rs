@@ -1,1 +1,34 @@
-//! Pure: turns what is wanted, recorded and seen into steps.
+//! The node's mind: turns what is wanted, recorded and seen into steps. It does no I/O.
+//!
+//! [`Reconciler`] takes [`Event`]s and gives back [`Output`]: steps to try, ledger writes and
+//! messages for the server. There is no recovery code. An agent that has just started differs from
+//! any other only in having more to observe, and in not having heard from the server yet.
+//!
+//! Planning is per allocation, in two halves. `task` *decides*: it moves the allocation's record on
+//! from what has been seen. Once that record is durable, `attempt` *drives*: it walks each
+//! attempt's chain of resources, forwards to acquire them and backwards to release them.
+
+mod alloc;
+mod assignment;
+mod attempt;
+mod journal;
+mod ledger;
+mod lifecycle;
+mod outbox;
+mod reconciler;
+mod requests;
+mod resource;
+mod restart;
+mod seen;
+mod session;
+mod step;
+mod task;
+mod wait;
+
+pub use ledger::{Change, Ledger, OpenAttempt, Position, Record, StopCause, Stopping, Write};
+pub use reconciler::{Event, Output, Reconciler, Settings};
+pub use requests::{Refusal, Standing};
+pub use seen::{CgroupSeen, Ending, Found, KeeperSeen, Note, Outcome, Running, Seen};
+pub use session::Notice;
+pub use step::{Action, Step, StepKind, StepResult, StopTerms, Work};
+pub use wait::Wait;

@@ -1,0 +1,315 @@
+//! One allocation on the node: decides for each of its tasks, then drives their attempts.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use model::{AllocId, AttemptId, Grant, Now, Slot, TaskName, Uptime};
+
+use crate::attempt::{Attempt, Goal, Launch, Next};
+use crate::journal::Durability;
+use crate::lifecycle::Siblings;
+use crate::task::{Decision, TaskPlanner, Watch};
+use crate::{Action, Note, Record, Settings, Step, StepKind, StepResult, StopTerms, Wait, Work};
+
+/// A directory that cannot be removed usually has a mount in it, which takes a person to undo.
+const REMOVAL_RETRY: Duration = Duration::from_secs(30);
+
+#[derive(Debug, Default)]
+pub(crate) struct Alloc {
+    /// `None` for what was found on the host and has no record, until the server names it.
+    pub known: Option<Known>,
+    pub wanted: Wanted,
+    pub tasks: BTreeMap<TaskName, Watch>,
+    /// The revision of its status that the server is known to have.
+    pub confirmed: Option<u64>,
+    pub removal: Removal,
+}
+
+#[derive(Debug)]
+pub(crate) struct Known {
+    pub record: Record,
+    pub work: Arc<Work>,
+}
+
+/// What the server has said of an allocation since this agent started.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Wanted {
+    #[default]
+    NotHeard,
+    /// To be run or stopped, as its record says.
+    Assigned,
+    /// The server knows it to have ended.
+    Ended,
+    /// The server has answered, and never heard of it. That is no order to stop.
+    Unlisted,
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(crate) enum Removal {
+    #[default]
+    NotAsked,
+    Due,
+    UnderWay,
+    Failed {
+        retry_at: Uptime,
+        error: String,
+    },
+    Done,
+}
+
+/// What planning one allocation needs to know of the rest of the node.
+pub(crate) struct Circumstances<'a> {
+    pub settings: &'a Settings,
+    pub now: Now,
+    pub durability: &'a Durability,
+    /// Another allocation of the same slot that is not gone yet.
+    pub predecessor: Option<AllocId>,
+    pub may_start_offline: bool,
+    pub cleaning_up: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Plan {
+    pub steps: Vec<Step>,
+    pub wake_at: Option<Uptime>,
+}
+
+impl Plan {
+    fn wake_by(&mut self, time: Uptime) {
+        self.wake_at = Some(self.wake_at.map_or(time, |earlier| earlier.min(time)));
+    }
+}
+
+impl Alloc {
+    pub fn record(&self) -> Option<&Record> {
+        self.known.as_ref().map(|known| &known.record)
+    }
+
+    /// Makes sure that an attempt which the host or a record mentions gets looked at.
+    pub fn track(&mut self, task: &TaskName, number: u32) {
+        let attempts = &mut self.tasks.entry(task.clone()).or_default().attempts;
+        attempts.entry(number).or_insert_with(Attempt::found);
+    }
+
+    pub fn track_open_attempts(&mut self) {
+        let open = self.record().map(|record| record.open.clone()).unwrap_or_default();
+        for (task, open) in &open {
+            self.track(task, open.number);
+        }
+    }
+
+    pub fn attempts(&self) -> impl Iterator<Item = &Attempt> {
+        self.tasks.values().flat_map(|watch| watch.attempts.values())
+    }
+
+    pub fn is_observed(&self) -> bool {
+        self.attempts().all(|attempt| attempt.seen().is_some())
+    }
+
+    pub fn holds_nothing(&self) -> bool {
+        self.tasks.values().all(Watch::holds_nothing)
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.holds_nothing()
+            && match self.record() {
+                Some(record) => record.status.phase.has_ended(),
+                None => self.wanted != Wanted::NotHeard,
+            }
+    }
+
+    /// Whether something of it runs, or may run again without a word from the server.
+    pub fn is_active(&self) -> bool {
+        !self.holds_nothing()
+            || (!self.has_ended() && self.tasks.values().any(|watch| watch.supervised))
+    }
+
+    /// Whether the server needs nothing more from this node about it, as things stand.
+    pub fn is_reported(&self) -> bool {
+        match (self.wanted, self.record()) {
+            (Wanted::NotHeard, _) => false,
+            (Wanted::Assigned, Some(record)) => self.confirmed == Some(record.status.revision),
+            _ => true,
+        }
+    }
+
+    fn note(&self) -> Option<&Note> {
+        self.attempts().find_map(|attempt| attempt.running()?.note.as_deref())
+    }
+
+    pub fn slot(&self) -> Option<&Slot> {
+        self.record().map(|record| &record.slot).or_else(|| Some(&self.note()?.slot))
+    }
+
+    pub fn grant(&self) -> Option<&Arc<Grant>> {
+        self.record().map(|record| &record.grant).or_else(|| Some(&self.note()?.grant))
+    }
+
+    /// Moves the record on as far as what is seen allows. Returns whether it changed.
+    pub fn decide(&mut self, id: AllocId, around: &Circumstances, plan: &mut Plan) -> bool {
+        self.tasks.values_mut().for_each(|watch| watch.wait = None);
+        if !self.is_observed() || self.wanted == Wanted::Ended {
+            return false;
+        }
+        let assigned = self.wanted == Wanted::Assigned;
+        let Some(Known { record, work }) = &mut self.known else { return false };
+        let before = record.clone();
+        let mut moved = true;
+        while std::mem::take(&mut moved) {
+            for task in work.tasks() {
+                let watch = self.tasks.entry(task.name.clone()).or_default();
+                let mut planner =
+                    TaskPlanner { alloc: id, work, task, record, watch, assigned, around };
+                let decision = planner.decide();
+                moved |= matches!(decision, Decision::Moved);
+                watch.wait = match decision {
+                    Decision::Moved | Decision::Drive => None,
+                    Decision::Wait(wait) => Some(wait),
+                    Decision::WaitUntil(time, wait) => {
+                        plan.wake_by(time);
+                        Some(wait)
+                    }
+                };
+            }
+        }
+        let holds_nothing = self.tasks.values().all(Watch::holds_nothing);
+        record.status.phase = Siblings { tasks: work.tasks(), record }.phase(holds_nothing);
+        if record.status != before.status {
+            record.status.revision += 1;
+        }
+        *record != before
+    }
+
+    /// Hands out the next step of each attempt, and then of the directory.
+    pub fn drive(&mut self, id: AllocId, around: &Circumstances, plan: &mut Plan) {
+        let (now, has_cgroup_kill) = (around.now.uptime, around.settings.has_cgroup_kill);
+        let may_forget = self.is_reported() && *around.durability != Durability::Pending;
+        let standing =
+            Goals { known: self.known.as_ref(), wanted: self.wanted, may_forget, around };
+        for (task, watch) in &mut self.tasks {
+            for (&number, attempt) in watch.attempts.iter_mut().rev() {
+                let goal = standing.goal(task, number, attempt);
+                let wait = match attempt.next(&goal, has_cgroup_kill, now) {
+                    Next::Wait(wait) => wait,
+                    Next::WaitUntil(time, wait) => {
+                        plan.wake_by(time);
+                        wait
+                    }
+                    Next::Do(action) => held_by_ledger(&action, around).unwrap_or_else(|| {
+                        let (kind, task) = (action.kind(), task.clone());
+                        attempt.began(kind);
+                        plan.steps
+                            .push(Step::Attempt(AttemptId { alloc: id, task, number }, action));
+                        Wait::Step(kind)
+                    }),
+                };
+                watch.wait.get_or_insert(wait);
+            }
+        }
+        if self.has_ended() && may_forget && self.attempts().next().is_none() {
+            self.drive_removal(id, now, plan);
+        }
+    }
+
+    fn drive_removal(&mut self, id: AllocId, now: Uptime, plan: &mut Plan) {
+        match self.removal {
+            Removal::Failed { retry_at, .. } if now < retry_at => plan.wake_by(retry_at),
+            Removal::Due | Removal::Failed { .. } => {
+                self.removal = Removal::UnderWay;
+                plan.steps.push(Step::RemoveDirectory(id));
+            }
+            Removal::NotAsked | Removal::UnderWay | Removal::Done => {}
+        }
+    }
+
+    pub fn ask_removal(&mut self) {
+        if self.removal == Removal::NotAsked {
+            self.removal = Removal::Due;
+        }
+    }
+
+    pub fn removal_finished(&mut self, result: StepResult, now: Uptime) {
+        self.removal = match result {
+            StepResult::Failed(error) => Removal::Failed { retry_at: now + REMOVAL_RETRY, error },
+            _ => Removal::Done,
+        };
+    }
+
+    pub fn step_finished(
+        &mut self,
+        id: &AttemptId,
+        step: StepKind,
+        result: StepResult,
+        now: Uptime,
+    ) {
+        let Some(watch) = self.tasks.get_mut(&id.task) else { return };
+        if step == StepKind::Forget && result == StepResult::Done {
+            watch.attempts.remove(&id.number);
+        } else if let Some(attempt) = watch.attempts.get_mut(&id.number) {
+            attempt.finished(step, result, now);
+        }
+    }
+}
+
+/// Intent before effect. Letting go is the exception on a ledger that cannot be written: its
+/// reasons are all derived again after a crash, and it may be what frees a full disk.
+fn held_by_ledger(action: &Action, around: &Circumstances) -> Option<Wait> {
+    let acquires =
+        matches!(action, Action::MakeDirectory(_) | Action::MakeCgroup(_) | Action::Launch(_));
+    match around.durability {
+        _ if *action == Action::Observe => None,
+        Durability::Saved => None,
+        Durability::Pending => Some(Wait::Ledger),
+        Durability::Failing(error) => acquires.then(|| Wait::LedgerFailing(error.clone())),
+    }
+}
+
+/// Says what each attempt of an allocation is for.
+struct Goals<'a> {
+    known: Option<&'a Known>,
+    wanted: Wanted,
+    may_forget: bool,
+    around: &'a Circumstances<'a>,
+}
+
+impl<'a> Goals<'a> {
+    fn goal(&self, task: &TaskName, number: u32, attempt: &mut Attempt) -> Goal<'a> {
+        let spec = self.known.and_then(|known| known.work.task(task));
+        let terms = spec.map(|spec| StopTerms::of(spec, self.around.settings.max_kill_timeout));
+        let is_wanted = match self.known {
+            _ if self.wanted == Wanted::Ended => false,
+            None => !self.around.cleaning_up && !is_broken(attempt),
+            Some(Known { record, work }) => match record.open.get(task) {
+                Some(open) if open.number == number => {
+                    let is_due = open.stopping.is_some_and(|stop| stop.delayed_until.is_none());
+                    let lets_go = is_due || attempt.is_spent();
+                    return if lets_go { Goal::Release(terms) } else { Goal::Run(work) };
+                }
+                // An attempt that the record has not caught up with is left alone until it has.
+                Some(open) if open.number < number => return Goal::Hold,
+                _ if record.status.tasks.get(task).is_some_and(|task| task.attempt < number)
+                    && !record.open.contains_key(task) =>
+                {
+                    return Goal::Hold;
+                }
+                _ => false,
+            },
+        };
+        if is_wanted && !attempt.is_spent() {
+            return Goal::Hold;
+        }
+        if attempt.launch < Launch::MayBeQueued {
+            attempt.cancel_launch();
+        }
+        if self.may_forget && attempt.is_released() { Goal::Forget } else { Goal::Release(terms) }
+    }
+}
+
+/// Whether it must be stopped whoever wants it: its directory is gone, or its stop has begun.
+fn is_broken(attempt: &Attempt) -> bool {
+    attempt.asked_to_stop_at.is_some()
+        || attempt.running().is_some_and(|running| {
+            running.stopping || attempt.seen().is_some_and(|seen| seen.directory_lost)
+        })
+}

@@ -1,0 +1,97 @@
+//! Takes the server's word on one allocation into its record, which may be missing or behind.
+
+use std::sync::Arc;
+
+use model::protocol::Assigned;
+use model::{AllocStatus, EventKind, Job, TaskState, TaskStatus, Timestamp};
+
+use crate::alloc::{Alloc, Known, Wanted};
+use crate::{OpenAttempt, Record, Work};
+
+impl Alloc {
+    /// Returns whether the record changed. `job` may be missing only if the allocation has ended.
+    pub(crate) fn assign(
+        &mut self,
+        order: &Assigned,
+        job: Option<&Arc<Job>>,
+        now: Timestamp,
+    ) -> bool {
+        let before = self.record().cloned();
+        if order.status.phase.has_ended() {
+            self.wanted = Wanted::Ended;
+            if let Some(Known { record, .. }) = &mut self.known {
+                record.status = AllocStatus::clone(&order.status);
+                record.open.clear();
+            }
+        } else if let Some(job) = job.filter(|_| self.wanted != Wanted::Ended) {
+            self.take_order(order, job, now);
+        }
+        self.record() != before.as_ref()
+    }
+
+    fn take_order(&mut self, order: &Assigned, job: &Arc<Job>, now: Timestamp) {
+        let work = Work { slot: order.slot.clone(), job: job.clone(), grant: order.grant.clone() };
+        let mut record = self.known.take().map_or_else(|| blank(order), |known| known.record);
+        record.job_index = order.job_index;
+        record.grant = order.grant.clone();
+        record.stop = record.stop.or(order.stop);
+
+        // Later on the server has only what this agent told it, so it cannot be ahead.
+        if self.wanted != Wanted::Assigned {
+            catch_up(&mut record, &order.status);
+            for task in work.tasks() {
+                record.status.tasks.entry(task.name.clone()).or_insert_with(|| {
+                    let mut status = TaskStatus::default();
+                    status.record(now, EventKind::Received);
+                    status
+                });
+            }
+            if record.status != *order.status {
+                record.status.revision = record.status.revision.max(order.status.revision) + 1;
+            }
+        }
+        self.known = Some(Known { record, work: Arc::new(work) });
+        self.wanted = Wanted::Assigned;
+        self.track_open_attempts();
+    }
+}
+
+fn blank(order: &Assigned) -> Record {
+    Record {
+        slot: order.slot.clone(),
+        create_index: order.create_index,
+        job_index: order.job_index,
+        grant: order.grant.clone(),
+        stop: None,
+        status: AllocStatus::default(),
+        open: Default::default(),
+        ending_since: None,
+    }
+}
+
+/// Takes the server's account of each task that has come further there than in the record.
+fn catch_up(record: &mut Record, heard: &AllocStatus) {
+    let progress = |status: &TaskStatus| {
+        (status.attempt, status.state != TaskState::Running, status.state == TaskState::Dead)
+    };
+    for (task, theirs) in &heard.tasks {
+        let is_behind = record.status.tasks.get(task).is_none_or(|ours| {
+            // Of two ends of one attempt the server's is the first, and ours a guess made since.
+            progress(ours) < progress(theirs)
+                || (progress(ours) == progress(theirs) && theirs.state == TaskState::Dead)
+        });
+        let open = record.open.get(task).map(|open| open.number);
+        if !is_behind || (open > Some(theirs.attempt) && theirs.state != TaskState::Pending) {
+            continue;
+        }
+        record.status.tasks.insert(task.clone(), theirs.clone());
+        match theirs.state {
+            TaskState::Running if open == Some(theirs.attempt) => {}
+            TaskState::Running => {
+                record.open.insert(task.clone(), OpenAttempt::found(theirs.attempt));
+            }
+            _ if open > Some(theirs.attempt) => {}
+            _ => drop(record.open.remove(task)),
+        }
+    }
+}

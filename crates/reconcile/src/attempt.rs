@@ -1,0 +1,238 @@
+//! One attempt on the host: what is known of it, and the step that it needs next.
+//!
+//! Nothing here is stored. Each protocol can be begun again from a fresh look.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use model::Uptime;
+
+use crate::resource::{self, Kill, Progress};
+use crate::{Action, CgroupSeen, KeeperSeen, Running, Seen, StepKind, StepResult, StopTerms};
+use crate::{Wait, Work};
+
+/// Most waits on the kernel end within a millisecond, and a stuck one should cost next to nothing.
+const FIRST_PAUSE: Duration = Duration::from_millis(1);
+const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+
+#[derive(Debug)]
+pub(crate) struct Attempt {
+    /// `None` until the first look.
+    seen: Option<Seen>,
+    /// The host may have changed since `seen`.
+    stale: bool,
+    under_way: Option<StepKind>,
+    pause: Option<(Uptime, Wait)>,
+    next_pause: Duration,
+    pub launch: Launch,
+    /// Why this agent could not launch it.
+    pub launch_error: Option<String>,
+    pub asked_to_stop_at: Option<Uptime>,
+    pub kill: Kill,
+}
+
+/// How far the launch has come.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Launch {
+    Intended,
+    DirectoryMade,
+    CgroupMade,
+    /// Some agent may have asked for a keeper, which could appear at any time.
+    MayBeQueued,
+    /// No keeper can appear any more.
+    Over,
+}
+
+pub(crate) enum Goal<'a> {
+    Run(&'a Arc<Work>),
+    /// Make nothing, and watch what there is.
+    Hold,
+    /// `None` leaves the terms to the keeper's own record.
+    Release(Option<StopTerms>),
+    Forget,
+}
+
+pub(crate) enum Next {
+    Do(Action),
+    Wait(Wait),
+    WaitUntil(Uptime, Wait),
+}
+
+impl Attempt {
+    /// An attempt that this agent is about to launch, and of which the host has nothing yet.
+    pub fn intended() -> Self {
+        let nothing =
+            Seen { keeper: KeeperSeen::NoTrace, cgroup: CgroupSeen::Absent, directory_lost: false };
+        Self { seen: Some(nothing), stale: false, launch: Launch::Intended, ..Self::found() }
+    }
+
+    /// An attempt that another agent began.
+    pub fn found() -> Self {
+        Self {
+            seen: None,
+            stale: true,
+            under_way: None,
+            pause: None,
+            next_pause: FIRST_PAUSE,
+            launch: Launch::MayBeQueued,
+            launch_error: None,
+            asked_to_stop_at: None,
+            kill: Kill::default(),
+        }
+    }
+
+    pub fn seen(&self) -> Option<&Seen> {
+        self.seen.as_ref()
+    }
+
+    pub fn keeper(&self) -> Option<&KeeperSeen> {
+        self.seen.as_ref().map(|seen| &seen.keeper)
+    }
+
+    pub fn running(&self) -> Option<&Running> {
+        match self.keeper()? {
+            KeeperSeen::Running(running) => Some(running),
+            _ => None,
+        }
+    }
+
+    /// What is known of it, if no step or hint has put that in doubt.
+    fn fresh(&self) -> Option<&Seen> {
+        self.seen.as_ref().filter(|_| !self.stale && self.under_way.is_none())
+    }
+
+    /// Whether its task is past running, whatever anyone wants.
+    pub fn is_spent(&self) -> bool {
+        self.launch_error.is_some()
+            || self.keeper().is_some_and(KeeperSeen::is_final)
+            || (self.launch >= Launch::MayBeQueued
+                && self.fresh().is_some_and(|seen| seen.keeper == KeeperSeen::NoTrace))
+    }
+
+    /// Whether it is proven to hold no process and no cgroup, now and for good.
+    pub fn is_released(&self) -> bool {
+        self.launch == Launch::Over
+            && self.seen.as_ref().is_some_and(|seen| {
+                (seen.keeper.is_final() || seen.keeper == KeeperSeen::NoTrace)
+                    && seen.cgroup == CgroupSeen::Absent
+            })
+            && self.under_way.is_none_or(|step| step == StepKind::Forget)
+    }
+
+    pub fn look_again(&mut self) {
+        if !self.is_released() {
+            self.stale = true;
+            self.pause = None;
+        }
+    }
+
+    /// Gives up a launch that has not been asked for yet.
+    pub fn cancel_launch(&mut self) {
+        if self.launch < Launch::MayBeQueued {
+            self.launch = Launch::Over;
+        }
+    }
+
+    /// What to do for `goal`. A step that is then handed out must be told to [`Self::began`].
+    pub fn next(&mut self, goal: &Goal, has_cgroup_kill: bool, now: Uptime) -> Next {
+        if let Some(step) = self.under_way {
+            return Next::Wait(Wait::Step(step));
+        }
+        if let Some((until, wait)) = self.pause.take_if(|(until, _)| *until > now) {
+            return self.pause_until(until, wait);
+        }
+        let Some(seen) = self.fresh() else { return Next::Do(Action::Observe) };
+        let view = resource::View { attempt: self, seen, has_cgroup_kill, now };
+        let progress = match goal {
+            Goal::Run(work) => resource::acquire(&view, work),
+            Goal::Hold if seen.keeper == KeeperSeen::Starting => {
+                Progress::Poll(Wait::KeeperStarting)
+            }
+            Goal::Hold => Progress::Done,
+            Goal::Release(terms) => resource::release(&view, *terms),
+            Goal::Forget => Progress::Do(Action::Forget),
+        };
+        match progress {
+            Progress::Done if self.is_released() => Next::Wait(Wait::Confirmation),
+            Progress::Done => Next::Wait(Wait::Running),
+            Progress::Do(action) => Next::Do(action),
+            Progress::Until(deadline, wait) => Next::WaitUntil(deadline, wait),
+            Progress::Poll(wait) => self.look_again_later(wait, now),
+        }
+    }
+
+    pub fn began(&mut self, step: StepKind) {
+        self.under_way = Some(step);
+        match step {
+            // Cleared now, so that a hint that comes during the look leads to another.
+            StepKind::Observe => self.stale = false,
+            StepKind::Launch => self.launch = Launch::MayBeQueued,
+            _ => {}
+        }
+    }
+
+    pub fn finished(&mut self, step: StepKind, result: StepResult, now: Uptime) {
+        self.under_way = None;
+        let succeeded = !matches!(result, StepResult::Failed(_));
+        self.kill.finished(step, succeeded, now);
+        if step == StepKind::AskToStop {
+            // A keeper that cannot be asked must not hold up the kill.
+            self.asked_to_stop_at.get_or_insert(now);
+        }
+        match result {
+            StepResult::Seen(seen) => self.take_in(seen),
+            StepResult::Failed(error) => self.failed(step, error, now),
+            StepResult::Done | StepResult::Found(_) => self.succeeded(step),
+        }
+    }
+
+    fn take_in(&mut self, mut seen: Seen) {
+        // An ending stays known even if its traces are then wiped.
+        if let Some(earlier) = self.seen.take().filter(|earlier| earlier.keeper.is_final())
+            && !matches!(seen.keeper, KeeperSeen::Ended(_))
+        {
+            seen.keeper = earlier.keeper;
+        }
+        if seen.keeper != KeeperSeen::NoTrace {
+            self.launch = Launch::Over;
+        }
+        self.seen = Some(seen);
+    }
+
+    fn succeeded(&mut self, step: StepKind) {
+        self.next_pause = FIRST_PAUSE;
+        match (step, &mut self.seen) {
+            (StepKind::MakeDirectory, _) => self.launch = self.launch.max(Launch::DirectoryMade),
+            (StepKind::MakeCgroup, Some(seen)) => {
+                seen.cgroup = CgroupSeen::Empty;
+                self.launch = self.launch.max(Launch::CgroupMade);
+            }
+            (StepKind::RemoveCgroup, Some(seen)) => seen.cgroup = CgroupSeen::Absent,
+            _ => self.stale = true,
+        }
+    }
+
+    fn failed(&mut self, step: StepKind, error: String, now: Uptime) {
+        if !matches!(step, StepKind::MakeDirectory | StepKind::MakeCgroup | StepKind::Launch) {
+            self.look_again_later(Wait::Retry { step, error }, now);
+            return;
+        }
+        if let (StepKind::MakeCgroup, Some(seen)) = (step, &mut self.seen) {
+            seen.cgroup = CgroupSeen::Empty; // It may be half made.
+        }
+        self.launch_error = Some(error);
+        self.stale = true;
+    }
+
+    fn look_again_later(&mut self, wait: Wait, now: Uptime) -> Next {
+        let until = now + self.next_pause;
+        self.next_pause = (self.next_pause * 2).min(LONGEST_PAUSE);
+        self.stale = true;
+        self.pause_until(until, wait)
+    }
+
+    fn pause_until(&mut self, until: Uptime, wait: Wait) -> Next {
+        self.pause = Some((until, wait.clone()));
+        Next::WaitUntil(until, wait)
+    }
+}

@@ -1,0 +1,155 @@
+//! Gathers changed records into ledger writes, one at a time, and knows which are durable.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::mem::take;
+use std::time::Duration;
+
+use model::{AllocId, Index, Uptime};
+
+use crate::alloc::Alloc;
+use crate::{Change, Ledger, Position, Write};
+
+const RETRY_PAUSE: Duration = Duration::from_millis(500);
+
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) enum Durability {
+    Saved,
+    Pending,
+    /// The last write of this record failed.
+    Failing(String),
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Journal {
+    unsaved: BTreeSet<AllocId>,
+    unsaved_position: Option<Position>,
+    under_way: Option<UnderWay>,
+    failure: Option<Failure>,
+    /// The job version that each stored record refers to, and how many refer to each.
+    stored: BTreeMap<AllocId, Index>,
+    job_users: BTreeMap<Index, usize>,
+    /// Versions that may be stored, and that no stored record refers to.
+    unused_jobs: BTreeSet<Index>,
+}
+
+#[derive(Debug)]
+struct UnderWay {
+    allocs: BTreeMap<AllocId, Option<Index>>,
+    position: Option<Position>,
+    deleted_jobs: BTreeSet<Index>,
+}
+
+#[derive(Debug)]
+struct Failure {
+    error: String,
+    allocs: BTreeSet<AllocId>,
+    retry_at: Uptime,
+}
+
+impl Journal {
+    pub fn new(ledger: &Ledger) -> Self {
+        let unused_jobs = ledger.jobs.keys().copied().collect();
+        let mut journal = Self { unused_jobs, ..Self::default() };
+        for (id, record) in &ledger.allocs {
+            if ledger.jobs.contains_key(&record.job_index) {
+                journal.mark_stored(*id, Some(record.job_index));
+            }
+        }
+        journal
+    }
+
+    pub fn changed(&mut self, id: AllocId) {
+        self.unsaved.insert(id);
+    }
+
+    pub fn moved_to(&mut self, position: Position) {
+        self.unsaved_position = Some(position);
+    }
+
+    pub fn durability(&self, id: AllocId) -> Durability {
+        let under_way = self.under_way.as_ref().is_some_and(|write| write.allocs.contains_key(&id));
+        match &self.failure {
+            Some(failure) if failure.allocs.contains(&id) => {
+                Durability::Failing(failure.error.clone())
+            }
+            _ if under_way || self.unsaved.contains(&id) => Durability::Pending,
+            _ => Durability::Saved,
+        }
+    }
+
+    /// Whether waiting would make nothing more durable.
+    pub fn is_idle(&self) -> bool {
+        self.under_way.is_none() && (self.unsaved.is_empty() || self.failure.is_some())
+    }
+
+    pub fn wake_at(&self) -> Option<Uptime> {
+        self.failure.as_ref().filter(|_| self.under_way.is_none()).map(|failure| failure.retry_at)
+    }
+
+    pub fn next_write(&mut self, allocs: &BTreeMap<AllocId, Alloc>, now: Uptime) -> Option<Write> {
+        let has_news = !self.unsaved.is_empty() || self.unsaved_position.is_some();
+        if self.under_way.is_some() || !has_news || self.wake_at().is_some_and(|at| now < at) {
+            return None;
+        }
+        let position = self.unsaved_position.take();
+        let mut write: Write = position.map(Change::Position).into_iter().collect();
+        let (mut written, mut jobs) = (BTreeMap::new(), BTreeSet::new());
+        for id in take(&mut self.unsaved) {
+            let known = allocs.get(&id).and_then(|alloc| alloc.known.as_ref());
+            written.insert(id, known.map(|known| known.record.job_index));
+            let Some(known) = known else {
+                write.push(Change::DeleteAlloc(id));
+                continue;
+            };
+            let job = &known.work.job;
+            if jobs.insert(job.index) && !self.job_users.contains_key(&job.index) {
+                write.push(Change::PutJob(job.clone()));
+            }
+            write.push(Change::PutAlloc(id, known.record.clone()));
+        }
+        let deleted_jobs = &take(&mut self.unused_jobs) - &jobs;
+        write.extend(deleted_jobs.iter().copied().map(Change::DeleteJob));
+        self.under_way = Some(UnderWay { allocs: written, position, deleted_jobs });
+        Some(write)
+    }
+
+    /// Returns the allocations whose durability has changed.
+    pub fn written(&mut self, result: Result<(), String>, now: Uptime) -> Vec<AllocId> {
+        let Some(write) = self.under_way.take() else { return Vec::new() };
+        let ids: Vec<_> = write.allocs.keys().copied().collect();
+        self.failure = match result {
+            Ok(()) => {
+                write.allocs.into_iter().for_each(|(id, job)| self.mark_stored(id, job));
+                None
+            }
+            Err(error) => {
+                self.unsaved.extend(&ids);
+                self.unsaved_position = self.unsaved_position.or(write.position);
+                self.unused_jobs.extend(write.deleted_jobs);
+                let allocs = ids.iter().copied().collect();
+                Some(Failure { error, allocs, retry_at: now + RETRY_PAUSE })
+            }
+        };
+        ids
+    }
+
+    fn mark_stored(&mut self, id: AllocId, job: Option<Index>) {
+        let earlier = match job {
+            Some(job) => {
+                *self.job_users.entry(job).or_default() += 1;
+                self.unused_jobs.remove(&job);
+                self.stored.insert(id, job)
+            }
+            None => self.stored.remove(&id),
+        };
+        if let Some(job) = earlier
+            && let Some(users) = self.job_users.get_mut(&job)
+        {
+            *users -= 1;
+            if *users == 0 {
+                self.job_users.remove(&job);
+                self.unused_jobs.insert(job);
+            }
+        }
+    }
+}

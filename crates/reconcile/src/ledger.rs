@@ -1,0 +1,96 @@
+//! What the node records. The types that derive `Serialize` are its stored format.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use model::{
+    AllocId, AllocStatus, BootId, ClusterId, Epoch, Grant, Index, Job, Slot, Stop, TaskName,
+    Timestamp, Uptime,
+};
+use serde::{Deserialize, Serialize};
+
+/// The ledger may be empty, or older than the host and the server. It is never wrong about the past.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Ledger {
+    pub position: Option<Position>,
+    pub jobs: BTreeMap<Index, Arc<Job>>,
+    pub allocs: BTreeMap<AllocId, Record>,
+}
+
+impl Ledger {
+    pub fn apply(&mut self, change: Change) {
+        match change {
+            Change::Position(position) => self.position = Some(position),
+            Change::PutJob(job) => drop(self.jobs.insert(job.index, job)),
+            Change::DeleteJob(index) => drop(self.jobs.remove(&index)),
+            Change::PutAlloc(id, record) => drop(self.allocs.insert(id, record)),
+            Change::DeleteAlloc(id) => drop(self.allocs.remove(&id)),
+        }
+    }
+}
+
+/// Changes to make durable together. The next write comes only after this one is answered.
+pub type Write = Vec<Change>;
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Change {
+    Position(Position),
+    PutJob(Arc<Job>),
+    DeleteJob(Index),
+    PutAlloc(AllocId, Record),
+    DeleteAlloc(AllocId),
+}
+
+/// The newest assignment that the node has obeyed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Position {
+    pub cluster: ClusterId,
+    pub epoch: Epoch,
+    pub index: Index,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    pub slot: Slot,
+    pub create_index: Index,
+    pub job_index: Index,
+    pub grant: Arc<Grant>,
+    pub stop: Option<Stop>,
+    pub status: AllocStatus,
+    /// Attempts that may hold something on the host.
+    pub open: BTreeMap<TaskName, OpenAttempt>,
+    /// When the first task was told to end, which the group's shutdown delay counts from.
+    pub ending_since: Option<Timestamp>,
+}
+
+/// The intent to run an attempt. It is durable before anything is made for the attempt.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct OpenAttempt {
+    pub number: u32,
+    /// `None` if the attempt was learnt of from the host or the server.
+    pub boot: Option<BootId>,
+    pub stopping: Option<Stopping>,
+}
+
+impl OpenAttempt {
+    pub(crate) fn found(number: u32) -> Self {
+        Self { number, boot: None, stopping: None }
+    }
+}
+
+/// The intent to stop an attempt. It is never taken back.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stopping {
+    pub cause: StopCause,
+    /// When its shutdown delay is over. `None` once the kill signal is due.
+    pub delayed_until: Option<Uptime>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum StopCause {
+    End,
+    Restart,
+    /// Its directory is gone, or an agent whose record is lost began to stop it.
+    Broken,
+}

@@ -1,0 +1,110 @@
+//! How the tasks of one group wait for each other, to start and to stop.
+
+use model::{EventKind, Phase, Role, Task, TaskName, TaskState, TaskStatus};
+
+use crate::Record;
+
+/// Why a task must end.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) enum EndCause {
+    Ordered,
+    Cleanup,
+    SiblingFailed(TaskName),
+    LeaderEnded,
+    MainTasksEnded,
+}
+
+impl EndCause {
+    pub fn event(&self) -> Option<EventKind> {
+        match self {
+            Self::Ordered => None,
+            Self::Cleanup => Some(EventKind::CleanedUp),
+            Self::SiblingFailed(task) => Some(EventKind::SiblingFailed { task: task.clone() }),
+            Self::LeaderEnded => Some(EventKind::LeaderEnded),
+            Self::MainTasksEnded => Some(EventKind::MainTasksEnded),
+        }
+    }
+}
+
+pub(crate) struct Siblings<'a> {
+    pub tasks: &'a [Task],
+    pub record: &'a Record,
+}
+
+impl<'a> Siblings<'a> {
+    fn all(&self) -> impl Iterator<Item = (&'a Task, &'a TaskStatus)> {
+        let statuses = &self.record.status.tasks;
+        self.tasks.iter().filter_map(|task| Some((task, statuses.get(&task.name)?)))
+    }
+
+    fn find(&self, test: impl Fn(&Task, &TaskStatus) -> bool) -> Option<TaskName> {
+        self.all().find(|(task, status)| test(task, status)).map(|(task, _)| task.name.clone())
+    }
+
+    fn is_stopping(&self, task: &Task) -> bool {
+        self.record.open.get(&task.name).is_some_and(|open| open.stopping.is_some())
+    }
+
+    pub fn any_has_started(&self) -> bool {
+        self.all().any(|(_, status)| status.started_at.is_some())
+    }
+
+    pub fn end_cause(&self, task: &Task) -> Option<EndCause> {
+        let cause = if self.record.stop.is_some() {
+            EndCause::Ordered
+        } else if let Some(failed) = self.find(|_, status| status.failed) {
+            EndCause::SiblingFailed(failed)
+        } else if self.find(|task, status| task.leader && is_dead(status)).is_some() {
+            EndCause::LeaderEnded
+        } else if self.find(|task, status| task.role == Role::Main && !is_dead(status)).is_none() {
+            return task.role.is_sidecar().then_some(EndCause::MainTasksEnded);
+        } else {
+            return None;
+        };
+        // A poststop task is there to run now, unless nothing ran that it could tidy up after.
+        let has_a_use = self.any_has_started() || !self.record.open.is_empty();
+        (task.role != Role::Poststop || !has_a_use).then_some(cause)
+    }
+
+    /// A task that must get further before `task` may start.
+    pub fn start_blocker(&self, task: &Task) -> Option<TaskName> {
+        let is_up = |status: &TaskStatus| status.state == TaskState::Running;
+        self.find(|other, status| {
+            self.is_stopping(other)
+                || match (task.role, other.role) {
+                    (Role::Main, Role::Prestart { sidecar: false }) => !is_dead(status),
+                    (Role::Main, Role::Prestart { sidecar: true }) => !is_up(status),
+                    (Role::Poststart { .. }, Role::Main) => status.state == TaskState::Pending,
+                    (Role::Poststop, role) => role != Role::Poststop && !is_dead(status),
+                    _ => false,
+                }
+        })
+    }
+
+    /// A task that must be dead before `task` is stopped: the leader goes first, sidecars last.
+    pub fn stop_blocker(&self, task: &Task) -> Option<TaskName> {
+        let rank = |task: &Task| (!task.leader, task.role.is_sidecar());
+        self.find(|other, status| {
+            other.role != Role::Poststop && rank(other) < rank(task) && !is_dead(status)
+        })
+    }
+
+    /// `holds_nothing` is whether every attempt is proven gone, without which nothing has ended.
+    pub fn phase(&self, holds_nothing: bool) -> Phase {
+        if self.all().any(|(_, status)| status.state == TaskState::Running) {
+            Phase::Running
+        } else if self.all().any(|(_, status)| !is_dead(status)) {
+            Phase::Pending
+        } else if !holds_nothing {
+            self.record.status.phase
+        } else if self.all().any(|(_, status)| status.failed) {
+            Phase::Failed
+        } else {
+            Phase::Complete
+        }
+    }
+}
+
+fn is_dead(status: &TaskStatus) -> bool {
+    status.state == TaskState::Dead
+}

@@ -1,0 +1,138 @@
+//! What is known across allocations, kept up as each is planned so that nothing scans them all.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use model::{AllocId, CoreSet, Slot, Timestamp, Uptime};
+
+use crate::alloc::{Alloc, Removal, Wanted};
+
+#[derive(Debug, Default)]
+pub(super) struct Indexes {
+    wakes: Ranking<Uptime>,
+    /// Allocations that have ended and keep their directories, by when they ended.
+    kept: Ranking<Timestamp>,
+    /// Allocations that have not ended, by slot.
+    slots: Ranking<Slot>,
+    /// Those of `slots` that were active when last planned.
+    active: BTreeSet<AllocId>,
+    cores: BTreeMap<AllocId, CoreSet>,
+}
+
+impl Indexes {
+    pub fn set_wake(&mut self, id: AllocId, time: Option<Uptime>) {
+        self.wakes.set(id, time);
+    }
+
+    pub fn wake_at(&self) -> Option<Uptime> {
+        self.wakes.order.first().map(|(time, _)| *time)
+    }
+
+    pub fn take_due(&mut self, now: Uptime) -> Vec<AllocId> {
+        std::iter::from_fn(|| self.wake_at().filter(|at| *at <= now).and_then(|_| self.wakes.pop()))
+            .collect()
+    }
+
+    pub fn take_oldest_beyond(&mut self, limit: usize) -> Option<AllocId> {
+        (self.kept.order.len() > limit).then(|| self.kept.pop()).flatten()
+    }
+
+    pub fn reserved_cores(&self) -> CoreSet {
+        self.cores.values().flatten().copied().collect()
+    }
+
+    pub fn enter_slot(&mut self, id: AllocId, alloc: &Alloc) {
+        if let Some(slot) = alloc.slot().filter(|_| !alloc.has_ended()) {
+            self.slots.set(id, Some(slot.clone()));
+        }
+    }
+
+    /// Returns the allocations that may have been waiting for this one.
+    pub fn update(&mut self, id: AllocId, alloc: &Alloc) -> Vec<AllocId> {
+        let has_ended = alloc.has_ended();
+        let is_kept = has_ended && alloc.is_reported() && alloc.removal == Removal::NotAsked;
+        self.kept.set(id, is_kept.then(|| ended_at(alloc)));
+
+        let cores: CoreSet = alloc.grant().iter().flat_map(|grant| grant.cores()).collect();
+        if has_ended || cores.is_empty() {
+            self.cores.remove(&id);
+        } else {
+            self.cores.insert(id, cores);
+        }
+
+        self.enter_slot(id, alloc);
+        let went_quiet = if alloc.is_active() {
+            self.active.insert(id);
+            false
+        } else {
+            self.active.remove(&id)
+        };
+        let waiters = if has_ended || went_quiet { self.rivals(id).collect() } else { Vec::new() };
+        if has_ended {
+            self.slots.set(id, None);
+        }
+        waiters
+    }
+
+    pub fn remove(&mut self, id: AllocId) {
+        self.wakes.set(id, None);
+        self.kept.set(id, None);
+    }
+
+    fn rivals(&self, id: AllocId) -> impl Iterator<Item = AllocId> {
+        let same_slot = self.slots.keys.get(&id).into_iter().flat_map(|slot| {
+            self.slots.order.range((slot.clone(), AllocId::MIN)..=(slot.clone(), AllocId::MAX))
+        });
+        same_slot.map(|(_, other)| *other).filter(move |other| *other != id)
+    }
+
+    /// Another allocation of the same slot that runs, or that came earlier and may yet run.
+    pub fn predecessor(&self, id: AllocId, allocs: &BTreeMap<AllocId, Alloc>) -> Option<AllocId> {
+        let age = |alloc: &Alloc| alloc.record().map(|record| record.create_index);
+        let ours = age(allocs.get(&id)?);
+        self.rivals(id).find(|other| {
+            allocs.get(other).is_some_and(|other| {
+                let may_run = other.wanted == Wanted::Assigned && !other.has_ended();
+                other.is_active() || (may_run && age(other) < ours)
+            })
+        })
+    }
+}
+
+fn ended_at(alloc: &Alloc) -> Timestamp {
+    let tasks = alloc.record().into_iter().flat_map(|record| record.status.tasks.values());
+    tasks.filter_map(|task| task.finished_at).max().unwrap_or_default()
+}
+
+/// Allocations in the order of a key that each may have.
+#[derive(Debug)]
+struct Ranking<K> {
+    keys: BTreeMap<AllocId, K>,
+    order: BTreeSet<(K, AllocId)>,
+}
+
+impl<K> Default for Ranking<K> {
+    fn default() -> Self {
+        Self { keys: BTreeMap::new(), order: BTreeSet::new() }
+    }
+}
+
+impl<K: Ord + Clone> Ranking<K> {
+    fn set(&mut self, id: AllocId, key: Option<K>) {
+        if self.keys.get(&id) == key.as_ref() {
+            return;
+        }
+        if let Some(earlier) = self.keys.remove(&id) {
+            self.order.remove(&(earlier, id));
+        }
+        if let Some(key) = key {
+            self.keys.insert(id, key.clone());
+            self.order.insert((key, id));
+        }
+    }
+
+    fn pop(&mut self) -> Option<AllocId> {
+        let (_, id) = self.order.pop_first()?;
+        self.keys.remove(&id);
+        Some(id)
+    }
+}

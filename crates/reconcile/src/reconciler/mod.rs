@@ -1,0 +1,393 @@
+//! The node's one loop, as a state machine: events in, and what to do out.
+
+mod indexes;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::mem::take;
+use std::sync::Arc;
+use std::time::Duration;
+
+use indexes::Indexes;
+use model::protocol::{Assignment, FromNode, NodeMessage, ToNode};
+use model::{AllocId, BootId, ClusterId, CoreSet, NodeInfo, Now, SessionId, Uptime};
+
+use crate::alloc::{Alloc, Circumstances, Known, Plan, Removal, Wanted};
+use crate::journal::{Durability, Journal};
+use crate::outbox::Outbox;
+use crate::session::{Heard, Session};
+use crate::{Found, Ledger, Notice, Step, StepResult, Work, Write};
+
+/// How long a step of the whole node's rests after it has failed.
+const RETRY_PAUSE: Duration = Duration::from_secs(1);
+
+#[derive(Debug, Clone)]
+pub struct Settings {
+    pub info: Arc<NodeInfo>,
+    pub boot: BootId,
+    /// Random for each run of the agent. Its sessions are numbered on from here.
+    pub first_session: SessionId,
+    /// The cluster that the host's traces name, which matters if the ledger is lost.
+    pub traced_cluster: Option<ClusterId>,
+    pub has_cgroup_kill: bool,
+    pub max_kill_timeout: Duration,
+    pub gc_max_allocs: usize,
+    pub restart_offline_after: Option<Duration>,
+}
+
+#[derive(Debug, Clone)]
+pub enum Event {
+    Connected,
+    Disconnected,
+    Message(ToNode),
+    Finished(Step, StepResult),
+    /// The answer to [`Output::write`].
+    Written(Result<(), String>),
+    /// A hint that a keeper or a directory of this allocation is worth another look.
+    Changed(AllocId),
+}
+
+#[derive(Debug, Default)]
+pub struct Output {
+    pub steps: Vec<Step>,
+    pub write: Option<Write>,
+    pub messages: Vec<FromNode>,
+    pub notices: Vec<Notice>,
+    /// The allocations that were planned, of which anything may have changed.
+    pub planned: Vec<AllocId>,
+    /// When to plan again if no event comes first.
+    pub wake_at: Option<Uptime>,
+}
+
+/// A step of the whole node's, of which one is under way at a time.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) enum Chore {
+    Due,
+    UnderWay,
+    Failed { retry_at: Uptime, error: String },
+    Done,
+}
+
+impl Chore {
+    fn begin(&mut self, now: Uptime) -> bool {
+        let is_due = *self == Self::Due || self.wake_at().is_some_and(|retry_at| retry_at <= now);
+        if is_due {
+            *self = Self::UnderWay;
+        }
+        is_due
+    }
+
+    fn after(result: &StepResult, now: Uptime) -> Self {
+        match result {
+            StepResult::Failed(error) => {
+                Self::Failed { retry_at: now + RETRY_PAUSE, error: error.clone() }
+            }
+            _ => Self::Done,
+        }
+    }
+
+    fn wake_at(&self) -> Option<Uptime> {
+        match self {
+            Self::Failed { retry_at, .. } => Some(*retry_at),
+            _ => None,
+        }
+    }
+}
+
+/// Whether the server has answered since the agent started.
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Contact {
+    Awaited {
+        give_up_at: Option<Uptime>,
+    },
+    /// `restart_offline_after` has passed.
+    GivenUp,
+    Made,
+}
+
+pub struct Reconciler {
+    settings: Settings,
+    pub(crate) allocs: BTreeMap<AllocId, Alloc>,
+    /// The allocations to plan next.
+    pub(crate) dirty: BTreeSet<AllocId>,
+    pub(crate) journal: Journal,
+    pub(crate) inventory: Chore,
+    pub(crate) cleaning_up: bool,
+    indexes: Indexes,
+    session: Session,
+    outbox: Outbox,
+    contact: Contact,
+    /// Removed during this session, so that an order still on its way cannot bring one back.
+    removed: BTreeSet<AllocId>,
+    reserving: Chore,
+    reserved_cores: Option<CoreSet>,
+    notices: Vec<Notice>,
+}
+
+impl Reconciler {
+    pub fn new(settings: Settings, ledger: Ledger, now: Now) -> Self {
+        let journal = Journal::new(&ledger);
+        let allocs = ledger.allocs.into_iter().filter_map(|(id, record)| {
+            let job = ledger.jobs.get(&record.job_index)?.clone();
+            let work = Work { slot: record.slot.clone(), job, grant: record.grant.clone() };
+            let known = Some(Known { record, work: Arc::new(work) });
+            let mut alloc = Alloc { known, ..Alloc::default() };
+            alloc.track_open_attempts();
+            Some((id, alloc))
+        });
+        let Settings { info, first_session, traced_cluster, .. } = settings.clone();
+        let give_up_at = settings.restart_offline_after.map(|patience| now.uptime + patience);
+        Self {
+            allocs: allocs.collect(),
+            dirty: BTreeSet::new(),
+            journal,
+            inventory: Chore::Due,
+            cleaning_up: false,
+            indexes: Indexes::default(),
+            session: Session::new(info, first_session, ledger.position, traced_cluster),
+            outbox: Outbox::default(),
+            contact: Contact::Awaited { give_up_at },
+            removed: BTreeSet::new(),
+            reserving: Chore::Done,
+            reserved_cores: None,
+            notices: Vec::new(),
+            settings,
+        }
+    }
+
+    /// Takes note of an event. Nothing comes of it until [`Self::plan`].
+    pub fn handle(&mut self, event: Event, now: Now) {
+        match event {
+            Event::Connected => self.session.connected(now.uptime),
+            Event::Disconnected => self.session.disconnected(),
+            Event::Message(message) => self.receive(message, now),
+            Event::Finished(step, result) => self.finished(step, result, now.uptime),
+            Event::Written(result) => self.dirty.extend(self.journal.written(result, now.uptime)),
+            Event::Changed(id) => self.change(id, |alloc| {
+                let attempts = alloc.tasks.values_mut().flat_map(|task| task.attempts.values_mut());
+                attempts.for_each(|attempt| attempt.look_again());
+            }),
+        }
+    }
+
+    fn change(&mut self, id: AllocId, change: impl FnOnce(&mut Alloc)) {
+        if let Some(alloc) = self.allocs.get_mut(&id) {
+            change(alloc);
+            self.dirty.insert(id);
+        }
+    }
+
+    pub(crate) fn plan_everything(&mut self) {
+        self.dirty.extend(self.allocs.keys());
+    }
+
+    fn receive(&mut self, message: ToNode, now: Now) {
+        match self.session.receive(message, now.uptime) {
+            None => {}
+            Some(Heard::Assignment(assignment, position)) => {
+                self.journal.moved_to(position);
+                self.obey(&assignment, now);
+            }
+            Some(Heard::Confirmed(report)) => {
+                for (id, revision) in self.outbox.confirmed(report) {
+                    self.change(id, |alloc| alloc.confirmed = Some(revision));
+                }
+            }
+            Some(Heard::Notice(notice)) => {
+                self.notices.push(notice);
+                if self.holds_nothing() {
+                    self.session.forget_traced_cluster(now.uptime);
+                }
+            }
+        }
+    }
+
+    fn obey(&mut self, assignment: &Assignment, now: Now) {
+        if assignment.sequence == 0 {
+            self.start_session(assignment);
+        }
+        let jobs: BTreeMap<_, _> = assignment.jobs.iter().map(|job| (job.index, job)).collect();
+        for order in assignment.allocs.iter().filter(|order| !self.removed.contains(&order.id)) {
+            let alloc = self.allocs.entry(order.id).or_default();
+            if alloc.assign(order, jobs.get(&order.job_index).copied(), now.wall) {
+                self.journal.changed(order.id);
+            }
+            self.dirty.insert(order.id);
+        }
+        for id in &assignment.forgotten {
+            self.removed.remove(id);
+            self.change(*id, |alloc| {
+                alloc.wanted = if alloc.has_ended() { Wanted::Ended } else { Wanted::Unlisted };
+                alloc.ask_removal();
+            });
+        }
+    }
+
+    fn start_session(&mut self, whole: &Assignment) {
+        self.notices.push(Notice::Registered { cluster: whole.cluster });
+        self.contact = Contact::Made;
+        self.removed.clear();
+        self.outbox.start_over();
+        let listed: BTreeSet<_> = whole.allocs.iter().map(|order| order.id).collect();
+        for (id, alloc) in &mut self.allocs {
+            // Even an unchanged status is said again, since the server may have marked it unknown.
+            alloc.confirmed = None;
+            if !listed.contains(id) && alloc.wanted != Wanted::Ended {
+                alloc.wanted = Wanted::Unlisted;
+            }
+        }
+        self.plan_everything();
+    }
+
+    fn finished(&mut self, step: Step, result: StepResult, now: Uptime) {
+        let kind = step.kind();
+        match step {
+            Step::Inventory => {
+                self.inventory = Chore::after(&result, now);
+                if let StepResult::Found(found) = result {
+                    self.take_inventory(&found);
+                }
+            }
+            Step::ReserveCores(_) => self.reserving = Chore::after(&result, now),
+            Step::RemoveDirectory(id) => self.change(id, |it| it.removal_finished(result, now)),
+            Step::Attempt(id, _) => {
+                self.change(id.alloc, |alloc| alloc.step_finished(&id, kind, result, now));
+            }
+        }
+    }
+
+    fn take_inventory(&mut self, found: &Found) {
+        let wanted = match self.contact {
+            Contact::Made => Wanted::Unlisted,
+            _ => Wanted::NotHeard,
+        };
+        let owners = found.attempts.iter().map(|attempt| &attempt.alloc);
+        for id in found.directories.iter().chain(owners) {
+            self.allocs.entry(*id).or_insert_with(|| Alloc { wanted, ..Alloc::default() });
+        }
+        for attempt in &found.attempts {
+            self.change(attempt.alloc, |alloc| alloc.track(&attempt.task, attempt.number));
+        }
+        // Each must be findable by its slot before the first of them is planned.
+        for (id, alloc) in &self.allocs {
+            self.indexes.update(*id, alloc);
+        }
+        self.plan_everything();
+    }
+
+    /// Whether every process and cgroup is proven gone.
+    pub fn holds_nothing(&self) -> bool {
+        self.inventory == Chore::Done && self.allocs.values().all(Alloc::holds_nothing)
+    }
+
+    /// Plans whatever the events so far, and the time, have touched.
+    pub fn plan(&mut self, now: Now) -> Output {
+        let mut output = Output::default();
+        self.session.tick(now.uptime);
+        if self.give_up_at().is_some_and(|time| time <= now.uptime) {
+            self.contact = Contact::GivenUp;
+            self.plan_everything();
+        }
+        if self.inventory.begin(now.uptime) {
+            output.steps.push(Step::Inventory);
+        }
+        if self.inventory == Chore::Done {
+            self.plan_allocs(now, &mut output);
+            self.plan_cores(now.uptime, &mut output);
+            self.plan_report(now.uptime);
+        }
+        output.write = self.journal.next_write(&self.allocs, now.uptime);
+        output.messages = take(&mut self.session.outgoing);
+        output.notices = take(&mut self.notices);
+        output.wake_at = self.wake_at();
+        output
+    }
+
+    fn give_up_at(&self) -> Option<Uptime> {
+        match self.contact {
+            Contact::Awaited { give_up_at } => give_up_at,
+            _ => None,
+        }
+    }
+
+    fn wake_at(&self) -> Option<Uptime> {
+        let report = self.session.interval().and(self.outbox.wake_at());
+        let chores = [self.inventory.wake_at(), self.reserving.wake_at(), self.give_up_at()];
+        let rest = [self.session.wake_at(), self.journal.wake_at(), self.indexes.wake_at(), report];
+        chores.into_iter().chain(rest).flatten().min()
+    }
+
+    fn plan_allocs(&mut self, now: Now, output: &mut Output) {
+        self.dirty.extend(self.indexes.take_due(now.uptime));
+        // An allocation and its predecessor can arrive in one assignment.
+        for id in &self.dirty {
+            if let Some(alloc) = self.allocs.get(id) {
+                self.indexes.enter_slot(*id, alloc);
+            }
+        }
+        while !self.dirty.is_empty() {
+            while let Some(id) = self.dirty.pop_first() {
+                self.plan_alloc(id, now, output);
+                output.planned.push(id);
+            }
+            while let Some(id) = self.indexes.take_oldest_beyond(self.settings.gc_max_allocs) {
+                self.change(id, Alloc::ask_removal);
+            }
+        }
+    }
+
+    fn plan_alloc(&mut self, id: AllocId, now: Now, output: &mut Output) {
+        let predecessor = self.indexes.predecessor(id, &self.allocs);
+        let Some(alloc) = self.allocs.get_mut(&id) else { return };
+        let (mut plan, durability) = (Plan::default(), self.journal.durability(id));
+        let around = Circumstances {
+            settings: &self.settings,
+            now,
+            durability: &durability,
+            predecessor,
+            may_start_offline: self.contact == Contact::GivenUp,
+            cleaning_up: self.cleaning_up,
+        };
+        if alloc.decide(id, &around, &mut plan) {
+            self.journal.changed(id);
+        }
+        let durability = self.journal.durability(id);
+        alloc.drive(id, &Circumstances { durability: &durability, ..around }, &mut plan);
+        output.steps.append(&mut plan.steps);
+
+        // What is on record may be out of date until the host has been looked at.
+        let has_news = alloc.wanted == Wanted::Assigned && !alloc.is_reported();
+        let is_ready = has_news && alloc.is_observed() && durability != Durability::Pending;
+        self.outbox.set_ready(id, is_ready);
+        let is_stray = alloc.wanted == Wanted::Unlisted && alloc.is_active();
+        self.outbox.set_stray(id, is_stray.then(|| alloc.grant().cloned().unwrap_or_default()));
+        self.indexes.set_wake(id, plan.wake_at);
+        self.dirty.extend(self.indexes.update(id, alloc));
+
+        if alloc.removal == Removal::Done {
+            if alloc.wanted == Wanted::Assigned {
+                self.removed.insert(id);
+            }
+            self.allocs.remove(&id);
+            self.indexes.remove(id);
+            self.journal.changed(id);
+        }
+    }
+
+    fn plan_cores(&mut self, now: Uptime, output: &mut Output) {
+        let cores = self.indexes.reserved_cores();
+        if self.reserving == Chore::Done && self.reserved_cores.as_ref() != Some(&cores) {
+            self.reserving = Chore::Due;
+        }
+        if self.reserving.begin(now) {
+            self.reserved_cores = Some(cores.clone());
+            output.steps.push(Step::ReserveCores(cores));
+        }
+    }
+
+    fn plan_report(&mut self, now: Uptime) {
+        let Some(patience) = self.session.interval() else { return };
+        if let Some(report) = self.outbox.next_report(&self.allocs, patience, now) {
+            self.session.send(NodeMessage::Report(report));
+        }
+    }
+}

@@ -1,0 +1,251 @@
+//! What operators ask of a node directly, and what they can ask it about.
+
+use std::sync::Arc;
+
+use model::call::RestartScope;
+use model::{AllocId, AttemptId, EventKind, Now, Role, Signal, TaskName, TaskState};
+
+use crate::alloc::{Alloc, Known, Removal, Wanted};
+use crate::journal::Durability;
+use crate::lifecycle::Siblings;
+use crate::reconciler::Chore;
+use crate::{Reconciler, Record, StepKind, StopCause, Stopping, Wait, Work};
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum Refusal {
+    #[error("the node is still looking over its host")]
+    NotYet,
+    #[error("alloc not found")]
+    NoSuchAlloc,
+    #[error("the allocation has no task named {task:?}")]
+    NoSuchTask { task: TaskName },
+    #[error("task {task:?} is not running")]
+    TaskNotRunning { task: TaskName },
+    #[error("no task of the allocation is running")]
+    NothingRunning,
+    #[error("the allocation is stopping or has ended")]
+    Ending,
+    #[error("the allocation has not ended")]
+    NotEnded,
+    #[error("the node has not heard from the server about this allocation since it started")]
+    NotAssigned,
+}
+
+/// What an allocation is to its node.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Standing {
+    Wanted,
+    /// Left alone until the server answers.
+    AwaitingServer,
+    /// The server never heard of it, so it is left alone and counted.
+    UnknownToServer,
+    BeingReleased,
+    /// Only its directory is left, for its logs.
+    Ended,
+    /// Its directory could not be removed, for this reason.
+    Stuck(String),
+}
+
+impl Reconciler {
+    fn observed(&self, id: AllocId) -> Result<&Alloc, Refusal> {
+        match self.allocs.get(&id) {
+            _ if self.inventory != Chore::Done => Err(Refusal::NotYet),
+            None => Err(Refusal::NoSuchAlloc),
+            Some(alloc) if !alloc.is_observed() => Err(Refusal::NotYet),
+            Some(alloc) => Ok(alloc),
+        }
+    }
+
+    /// The running attempt of `task`, or of every task that has one.
+    pub fn running(&self, id: AllocId, task: Option<&TaskName>) -> Result<Vec<AttemptId>, Refusal> {
+        let alloc = self.observed(id)?;
+        if let Some(task) = task.filter(|task| !alloc.tasks.contains_key(*task)) {
+            return Err(Refusal::NoSuchTask { task: task.clone() });
+        }
+        let chosen = alloc.tasks.iter().filter(|(name, _)| task.is_none_or(|task| task == *name));
+        let running = chosen.filter_map(|(task, watch)| {
+            let (&number, _) = watch.attempts.iter().rfind(|(_, it)| it.running().is_some())?;
+            Some(AttemptId { alloc: id, task: task.clone(), number })
+        });
+        match (running.collect::<Vec<_>>(), task) {
+            (running, _) if !running.is_empty() => Ok(running),
+            (_, Some(task)) => Err(Refusal::TaskNotRunning { task: task.clone() }),
+            (_, None) => Err(Refusal::NothingRunning),
+        }
+    }
+
+    pub fn note_signal(&mut self, attempt: &AttemptId, signal: Signal, now: Now) {
+        self.amend(attempt.alloc, |record, _| {
+            if let Some(status) = record.status.tasks.get_mut(&attempt.task) {
+                status.record(now.wall, EventKind::Signalled { signal });
+            }
+        });
+    }
+
+    /// Restarts tasks at no cost in attempts. It holds once [`Self::is_saved`] says so.
+    pub fn restart(&mut self, id: AllocId, scope: &RestartScope, now: Now) -> Result<(), Refusal> {
+        let alloc = self.observed(id)?;
+        let Known { record, work } = alloc.known.as_ref().ok_or(Refusal::NotAssigned)?;
+        let siblings = Siblings { tasks: work.tasks(), record };
+        let mut mains = work.tasks().iter().filter(|task| task.role == Role::Main);
+        if alloc.has_ended() || self.cleaning_up || mains.any(|it| siblings.end_cause(it).is_some())
+        {
+            return Err(Refusal::Ending);
+        }
+        let names = |running: Vec<AttemptId>| running.into_iter().map(|it| it.task).collect();
+        let chosen: Vec<TaskName> = match scope {
+            RestartScope::Task(task) => names(self.running(id, Some(task))?),
+            RestartScope::RunningTasks => names(self.running(id, None)?),
+            RestartScope::AllTasks if alloc.wanted != Wanted::Assigned => {
+                return Err(Refusal::NotAssigned);
+            }
+            RestartScope::AllTasks => {
+                let tasks = work.tasks().iter().filter(|task| task.role != Role::Poststop);
+                tasks.map(|task| task.name.clone()).collect()
+            }
+        };
+        self.amend(id, |record, work| {
+            chosen.iter().for_each(|task| ask_restart(record, work, task, now));
+        });
+        // Getting under way again goes by the order of the lifecycle.
+        if let (RestartScope::AllTasks, Some(alloc)) = (scope, self.allocs.get_mut(&id)) {
+            alloc.tasks.values_mut().for_each(|watch| watch.supervised = false);
+        }
+        Ok(())
+    }
+
+    fn amend(&mut self, id: AllocId, amend: impl FnOnce(&mut Record, &Work)) {
+        let known = self.allocs.get_mut(&id).and_then(|alloc| alloc.known.as_mut());
+        if let Some(Known { record, work }) = known {
+            amend(record, work);
+            record.status.revision += 1;
+            self.journal.changed(id);
+            self.dirty.insert(id);
+        }
+    }
+
+    /// Whether waiting would make the allocation's record no more durable.
+    pub fn is_saved(&self, id: AllocId) -> bool {
+        self.journal.durability(id) != Durability::Pending
+    }
+
+    /// Asks for the directory of one ended allocation to be removed, or of all. Returns which.
+    pub fn collect(&mut self, only: Option<AllocId>) -> Result<Vec<AllocId>, Refusal> {
+        let ids = match only {
+            Some(id) if self.observed(id)?.has_ended() => vec![id],
+            Some(_) => return Err(Refusal::NotEnded),
+            None if self.inventory != Chore::Done => return Err(Refusal::NotYet),
+            None => {
+                self.allocs.iter().filter(|(_, it)| it.has_ended()).map(|(id, _)| *id).collect()
+            }
+        };
+        for id in &ids {
+            self.allocs.entry(*id).and_modify(Alloc::ask_removal);
+            self.dirty.insert(*id);
+        }
+        Ok(ids)
+    }
+
+    /// From now on, stops everything and starts nothing. It needs no server.
+    pub fn clean_up(&mut self) {
+        self.cleaning_up = true;
+        self.plan_everything();
+    }
+
+    /// Whether a cleanup has nothing left to do.
+    pub fn is_clean(&self) -> bool {
+        self.holds_nothing() && self.dirty.is_empty() && self.journal.is_idle()
+    }
+
+    pub fn alloc_ids(&self) -> impl Iterator<Item = AllocId> {
+        self.allocs.keys().copied()
+    }
+
+    pub fn record(&self, id: AllocId) -> Option<&Record> {
+        self.allocs.get(&id)?.record()
+    }
+
+    pub fn work(&self, id: AllocId) -> Option<&Arc<Work>> {
+        self.allocs.get(&id)?.known.as_ref().map(|known| &known.work)
+    }
+
+    /// Whether the planner is answerable for the attempt.
+    pub fn tracks(&self, attempt: &AttemptId) -> bool {
+        let watch = self.allocs.get(&attempt.alloc).and_then(|it| it.tasks.get(&attempt.task));
+        watch.is_some_and(|watch| watch.attempts.contains_key(&attempt.number))
+    }
+
+    pub fn standing(&self, id: AllocId) -> Result<Standing, Refusal> {
+        let alloc = match self.allocs.get(&id) {
+            Some(alloc) => alloc,
+            None if self.inventory == Chore::Done => return Err(Refusal::NoSuchAlloc),
+            None => return Err(Refusal::NotYet),
+        };
+        let is_stopped = alloc.record().is_some_and(|record| record.stop.is_some());
+        Ok(match (&alloc.removal, alloc.wanted) {
+            (Removal::Failed { error, .. }, _) => Standing::Stuck(error.clone()),
+            _ if self.inventory == Chore::Done && alloc.has_ended() => Standing::Ended,
+            _ if is_stopped || self.cleaning_up => Standing::BeingReleased,
+            (_, Wanted::Ended) => Standing::BeingReleased,
+            (_, Wanted::Assigned) => Standing::Wanted,
+            (_, Wanted::NotHeard) => Standing::AwaitingServer,
+            (_, Wanted::Unlisted) => Standing::UnknownToServer,
+        })
+    }
+
+    /// What each task of the allocation waits for. One that has ended and is gone is left out.
+    pub fn waits(&self, id: AllocId) -> Vec<(TaskName, Wait)> {
+        let Some(alloc) = self.allocs.get(&id) else { return Vec::new() };
+        if self.inventory == Chore::Done {
+            let tasks = alloc.tasks.iter();
+            return tasks.filter_map(|(name, it)| Some((name.clone(), it.wait.clone()?))).collect();
+        }
+        let tasks = self.work(id).into_iter().flat_map(|work| work.tasks());
+        tasks.map(|task| (task.name.clone(), self.inventory_wait())).collect()
+    }
+
+    /// What is still held after a cleanup, and why. `None` stands for the whole node.
+    pub fn leftovers(&self) -> Vec<(Option<AttemptId>, Wait)> {
+        if self.inventory != Chore::Done {
+            return vec![(None, self.inventory_wait())];
+        }
+        let mut left = Vec::new();
+        for (&alloc, tasks) in self.allocs.iter().map(|(id, alloc)| (id, &alloc.tasks)) {
+            for (task, watch) in tasks {
+                let held = watch.attempts.iter().filter(|(_, attempt)| !attempt.is_released());
+                left.extend(held.map(|(&number, _)| {
+                    let wait = watch.wait.clone().unwrap_or(Wait::Running);
+                    (Some(AttemptId { alloc, task: task.clone(), number }), wait)
+                }));
+            }
+        }
+        left
+    }
+
+    fn inventory_wait(&self) -> Wait {
+        match &self.inventory {
+            Chore::Failed { error, .. } => {
+                Wait::Retry { step: StepKind::Inventory, error: error.clone() }
+            }
+            _ => Wait::Inventory,
+        }
+    }
+}
+
+fn ask_restart(record: &mut Record, work: &Work, task: &TaskName, now: Now) {
+    let (Some(status), Some(spec)) = (record.status.tasks.get_mut(task), work.task(task)) else {
+        return;
+    };
+    status.record(now.wall, EventKind::RestartRequested);
+    match (status.state, record.open.get_mut(task)) {
+        (TaskState::Running, Some(open)) => {
+            let delayed_until = Some(now.uptime + spec.shutdown_delay);
+            open.stopping.get_or_insert(Stopping { cause: StopCause::Restart, delayed_until });
+        }
+        (TaskState::Dead, _) => {
+            (status.state, status.finished_at) = (TaskState::Pending, None);
+            status.restarts += 1;
+        }
+        _ => status.restart_at = None,
+    }
+}

@@ -1,0 +1,57 @@
+//! A task's processes and their keeper.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{Progress, Resource, View, cgroup};
+use crate::attempt::Launch;
+use crate::{Action, CgroupSeen, KeeperSeen, StopTerms, Wait, Work};
+
+/// How long past the kill timeout the keeper gets to finish the kill before the agent steps in.
+const KEEPER_GRACE: Duration = Duration::from_millis(250);
+
+pub(super) struct Process;
+
+impl Resource for Process {
+    fn acquire(&self, view: &View, work: &Arc<Work>) -> Progress {
+        match (&view.seen.keeper, view.attempt.launch) {
+            (_, Launch::CgroupMade) => Progress::Do(Action::Launch(work.clone())),
+            (KeeperSeen::Starting, _) => Progress::Poll(Wait::KeeperStarting),
+            _ => Progress::Done,
+        }
+    }
+
+    /// Done when no keeper lives or can appear. What a dead keeper left is the cgroup's to kill.
+    fn release(&self, view: &View, terms: Option<StopTerms>) -> Progress {
+        match &view.seen.keeper {
+            KeeperSeen::NoTrace if view.attempt.launch == Launch::MayBeQueued => {
+                Progress::Do(Action::Settle)
+            }
+            // A task that joins a frozen cgroup stalls before it has started.
+            KeeperSeen::Starting if cgroup::needs_thaw(view) => Progress::Do(Action::Thaw),
+            KeeperSeen::Starting => Progress::Poll(Wait::KeeperStarting),
+            KeeperSeen::Running(running) => {
+                stop(view, terms.or(running.terms).unwrap_or(StopTerms::UNKNOWN))
+            }
+            _ => Progress::Done,
+        }
+    }
+}
+
+fn stop(view: &View, terms: StopTerms) -> Progress {
+    let Some(asked_at) = view.attempt.asked_to_stop_at else {
+        return Progress::Do(Action::AskToStop(terms));
+    };
+    let deadline = asked_at + terms.timeout + KEEPER_GRACE;
+    if view.now < deadline {
+        // A frozen task could not act on its kill signal.
+        if cgroup::needs_thaw(view) && !view.attempt.kill.has_thawed() {
+            return Progress::Do(Action::Thaw);
+        }
+        return Progress::Until(deadline, Wait::Exit);
+    }
+    match view.seen.cgroup {
+        CgroupSeen::Absent | CgroupSeen::Empty => Progress::Poll(Wait::KeeperEnding),
+        _ => cgroup::kill(view),
+    }
+}

@@ -1,0 +1,90 @@
+//! What the host shows. A look that fails gives none of these: unknown is not gone.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use model::{AllocId, AttemptId, Exit, Grant, Slot, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use crate::StopTerms;
+
+/// The names on the host that belong to this agent's instance.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Found {
+    pub directories: BTreeSet<AllocId>,
+    /// Each has a cgroup, a token or an exit record.
+    pub attempts: BTreeSet<AttemptId>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Seen {
+    pub keeper: KeeperSeen,
+    /// Looked at after the keeper, so that it cannot have filled since a keeper was seen to end.
+    pub cgroup: CgroupSeen,
+    /// The task's directory is certainly not there.
+    pub directory_lost: bool,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum KeeperSeen {
+    /// No token, no exit record and no process.
+    NoTrace,
+    /// The token is spent, and the task never ran.
+    NeverRan,
+    /// Alive, and has not said yet whether the task started.
+    Starting,
+    Running(Running),
+    Ended(Ending),
+    /// Gone without an outcome, after it may have started the task.
+    Died,
+}
+
+impl KeeperSeen {
+    /// Whether the keeper will do nothing more.
+    pub(crate) fn is_final(&self) -> bool {
+        matches!(self, Self::NeverRan | Self::Ended(_) | Self::Died)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Running {
+    pub started_at: Timestamp,
+    /// Some agent has asked it to stop.
+    pub stopping: bool,
+    /// From the keeper's record, unless that is lost.
+    pub terms: Option<StopTerms>,
+    pub note: Option<Arc<Note>>,
+}
+
+/// Left in a keeper's record, so that a task can be counted with neither ledger nor server.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Note {
+    pub slot: Slot,
+    pub grant: Arc<Grant>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Ending {
+    pub outcome: Outcome,
+    pub started_at: Timestamp,
+    pub finished_at: Timestamp,
+    /// It was asked to stop, so its exit says nothing about its work.
+    pub interrupted: bool,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Outcome {
+    Exited(Exit),
+    StartFailed(String),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum CgroupSeen {
+    Absent,
+    Empty,
+    Populated,
+    /// Populated, and some of it is frozen or on the way there.
+    PartlyFrozen,
+    /// Populated, and none of it can run.
+    Frozen,
+}

@@ -1,0 +1,188 @@
+//! The node's side of its talk with the server: registering, heartbeats, and which orders count.
+
+use std::fmt::{self, Display};
+use std::sync::Arc;
+use std::time::Duration;
+
+use model::protocol::{Assignment, FromNode, NodeMessage, ServerMessage, ToNode};
+use model::{ClusterId, NodeInfo, SessionId, Uptime};
+
+use crate::Position;
+
+/// A registration that goes unanswered is made anew, ever less often, so that a slow server is not
+/// outrun. The longest wait is still short of the time that it takes to be marked down.
+const FIRST_PATIENCE: Duration = Duration::from_secs(2);
+const LONGEST_PATIENCE: Duration = Duration::from_secs(16);
+
+/// Something that an operator should hear of.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Notice {
+    Registered { cluster: ClusterId },
+    Refused { reason: String },
+    ForeignAssignment { ours: ClusterId, theirs: ClusterId },
+    OldAssignment { ours: Position, theirs: Position },
+}
+
+impl Display for Notice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Registered { cluster } => write!(f, "registered with cluster {cluster}"),
+            Self::Refused { reason } => write!(f, "the server refused this node: {reason}"),
+            Self::ForeignAssignment { ours, theirs } => {
+                write!(f, "ignoring orders from cluster {theirs}: this node belongs to {ours}")
+            }
+            Self::OldAssignment { ours, theirs } => write!(
+                f,
+                "ignoring orders of epoch {} and index {}: this node has obeyed epoch {} and index {}",
+                theirs.epoch.0, theirs.index, ours.epoch.0, ours.index
+            ),
+        }
+    }
+}
+
+/// What a message from the server comes to.
+pub(crate) enum Heard {
+    Assignment(Assignment, Position),
+    Confirmed(u64),
+    Notice(Notice),
+}
+
+pub(crate) struct Session {
+    info: Arc<NodeInfo>,
+    id: SessionId,
+    stage: Stage,
+    patience: Duration,
+    position: Option<Position>,
+    /// The cluster that the host's traces name, where the ledger is lost.
+    traced_cluster: Option<ClusterId>,
+    pub outgoing: Vec<FromNode>,
+}
+
+#[derive(Debug, Clone, Copy)]
+enum Stage {
+    Disconnected,
+    Registering { retry_at: Uptime },
+    Open { next_sequence: u64, interval: Duration, heartbeat_at: Uptime },
+}
+
+impl Session {
+    pub fn new(
+        info: Arc<NodeInfo>,
+        id: SessionId,
+        position: Option<Position>,
+        traced_cluster: Option<ClusterId>,
+    ) -> Self {
+        let (stage, patience, outgoing) = (Stage::Disconnected, FIRST_PATIENCE, Vec::new());
+        Self { info, id, stage, patience, position, traced_cluster, outgoing }
+    }
+
+    /// How often the server wants to hear from the node, if a session is open.
+    pub fn interval(&self) -> Option<Duration> {
+        match self.stage {
+            Stage::Open { interval, .. } => Some(interval),
+            _ => None,
+        }
+    }
+
+    fn cluster(&self) -> Option<ClusterId> {
+        self.position.map(|position| position.cluster).or(self.traced_cluster)
+    }
+
+    /// With no ledger and nothing running, nothing is left that ties the node to its old cluster.
+    pub fn forget_traced_cluster(&mut self, now: Uptime) {
+        let forgot = self.traced_cluster.take().is_some() && self.position.is_none();
+        if forgot && matches!(self.stage, Stage::Registering { .. }) {
+            self.connected(now);
+        }
+    }
+
+    pub fn connected(&mut self, now: Uptime) {
+        self.patience = FIRST_PATIENCE;
+        self.register(now);
+    }
+
+    pub fn disconnected(&mut self) {
+        self.stage = Stage::Disconnected;
+    }
+
+    fn register(&mut self, now: Uptime) {
+        self.id = SessionId::from_u128(self.id.as_u128().wrapping_add(1));
+        self.stage = Stage::Registering { retry_at: now + self.patience };
+        self.patience = (self.patience * 2).min(LONGEST_PATIENCE);
+        self.send(NodeMessage::Register { info: self.info.clone(), cluster: self.cluster() });
+    }
+
+    pub fn send(&mut self, message: NodeMessage) {
+        self.outgoing.push(FromNode { node: self.info.id, session: self.id, message });
+    }
+
+    pub fn wake_at(&self) -> Option<Uptime> {
+        match self.stage {
+            Stage::Disconnected => None,
+            Stage::Registering { retry_at } => Some(retry_at),
+            Stage::Open { heartbeat_at, .. } => Some(heartbeat_at),
+        }
+    }
+
+    pub fn tick(&mut self, now: Uptime) {
+        match &mut self.stage {
+            Stage::Registering { retry_at } if *retry_at <= now => self.register(now),
+            Stage::Open { interval, heartbeat_at, .. } if *heartbeat_at <= now => {
+                *heartbeat_at = now + *interval;
+                self.send(NodeMessage::Heartbeat);
+            }
+            _ => {}
+        }
+    }
+
+    pub fn receive(&mut self, message: ToNode, now: Uptime) -> Option<Heard> {
+        let expected = match self.stage {
+            _ if message.session != self.id => return None,
+            Stage::Disconnected => return None,
+            Stage::Registering { .. } => 0,
+            Stage::Open { next_sequence, .. } => next_sequence,
+        };
+        let is_out_of_step = match message.message {
+            ServerMessage::Assignment(assignment) if assignment.sequence == expected => {
+                return Some(self.judge(assignment, now));
+            }
+            ServerMessage::Confirmed { report } => return Some(Heard::Confirmed(report)),
+            ServerMessage::Refused { reason } => {
+                return Some(Heard::Notice(Notice::Refused { reason }));
+            }
+            ServerMessage::Assignment(assignment) => assignment.sequence > expected,
+            ServerMessage::Alive { assignments } => assignments > expected,
+            ServerMessage::SessionEnded => true,
+        };
+        if is_out_of_step && expected > 0 {
+            self.register(now);
+        }
+        None
+    }
+
+    fn judge(&mut self, assignment: Assignment, now: Uptime) -> Heard {
+        let Assignment { cluster, epoch, index, heartbeat_interval: interval, .. } = assignment;
+        let theirs = Position { cluster, epoch, index };
+        let objection = match (self.cluster(), self.position) {
+            (Some(ours), _) if ours != cluster => {
+                Some(Notice::ForeignAssignment { ours, theirs: cluster })
+            }
+            (_, Some(ours)) if (epoch, index) < (ours.epoch, ours.index) => {
+                Some(Notice::OldAssignment { ours, theirs })
+            }
+            _ => None,
+        };
+        if let Some(notice) = objection {
+            self.stage = Stage::Registering { retry_at: now + self.patience };
+            return Heard::Notice(notice);
+        }
+        let heartbeat_at = match self.stage {
+            Stage::Open { heartbeat_at, .. } => heartbeat_at,
+            _ => now + interval,
+        };
+        self.stage = Stage::Open { next_sequence: assignment.sequence + 1, interval, heartbeat_at };
+        self.patience = FIRST_PATIENCE;
+        self.position = Some(theirs);
+        Heard::Assignment(assignment, theirs)
+    }
+}

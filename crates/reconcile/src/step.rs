@@ -1,0 +1,163 @@
+//! What the planner asks of the executor. Each step is one idempotent effect, or one look.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use model::{AllocId, AttemptId, CoreSet, Grant, Job, Signal, Slot, Task};
+
+use crate::{Found, Seen};
+
+/// The executor tries a step once, and must answer it with [`Event::Finished`](crate::Event).
+/// At most one is under way for each attempt.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Step {
+    /// List all that this agent's instance has on the host.
+    Inventory,
+    /// Keep tasks that have no cores of their own off these.
+    ReserveCores(CoreSet),
+    /// Remove an allocation's files and tokens.
+    RemoveDirectory(AllocId),
+    Attempt(AttemptId, Action),
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Action {
+    /// Also arranges for [`Event::Changed`](crate::Event) when a running keeper ends.
+    Observe,
+    MakeDirectory(Arc<Work>),
+    MakeCgroup(Arc<Work>),
+    /// Asked at most once for an attempt. A failure means that it may yet happen.
+    Launch(Arc<Work>),
+    /// Take the attempt's token if nobody has, so that a launch still queued can never start.
+    Settle,
+    /// Have the keeper send the kill signal, and kill the task itself after the timeout.
+    AskToStop(StopTerms),
+    /// Write `cgroup.kill`.
+    KillCgroup,
+    Freeze,
+    /// Send SIGKILL to each process of the cgroup.
+    KillEach,
+    Thaw,
+    RemoveCgroup,
+    /// Drop the exit record and the token. A settled token stays, since it bars a late launch.
+    Forget,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum StepResult {
+    Done,
+    Found(Found),
+    Seen(Seen),
+    /// It may have happened, wholly or in part.
+    Failed(String),
+}
+
+/// What an allocation runs.
+#[derive(Debug, PartialEq)]
+pub struct Work {
+    pub slot: Slot,
+    pub job: Arc<Job>,
+    pub grant: Arc<Grant>,
+}
+
+impl Work {
+    pub fn tasks(&self) -> &[Task] {
+        self.job.spec.group(&self.slot.group).map_or(&[], |group| &group.tasks)
+    }
+
+    pub fn task(&self, name: &str) -> Option<&Task> {
+        self.job.spec.group(&self.slot.group)?.task(name)
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct StopTerms {
+    pub signal: Signal,
+    pub timeout: Duration,
+}
+
+impl StopTerms {
+    /// For a task of which nothing is left but its cgroup: the defaults of a job file.
+    pub const UNKNOWN: Self = Self { signal: Signal::Int, timeout: Duration::from_secs(5) };
+
+    pub fn of(task: &Task, max_timeout: Duration) -> Self {
+        Self {
+            signal: task.kill_signal.unwrap_or(task.driver.default_kill_signal()),
+            timeout: task.kill_timeout.min(max_timeout),
+        }
+    }
+}
+
+macro_rules! step_kinds {
+    ($($kind:ident: $name:literal, $doing:literal;)*) => {
+        /// A step without its arguments.
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+        pub enum StepKind {
+            $($kind,)*
+        }
+
+        impl StepKind {
+            pub const ALL: &[Self] = &[$(Self::$kind,)*];
+
+            pub const fn name(self) -> &'static str {
+                match self {
+                    $(Self::$kind => $name,)*
+                }
+            }
+
+            pub(crate) const fn doing(self) -> &'static str {
+                match self {
+                    $(Self::$kind => $doing,)*
+                }
+            }
+        }
+    };
+}
+
+step_kinds! {
+    Inventory: "inventory", "taking the host's inventory";
+    ReserveCores: "reserve-cores", "reserving cores";
+    RemoveDirectory: "remove-directory", "removing its directory";
+    Observe: "observe", "looking at its keeper and cgroup";
+    MakeDirectory: "make-directory", "making its directory";
+    MakeCgroup: "make-cgroup", "making its cgroup";
+    Launch: "launch", "launching it";
+    Settle: "settle", "making sure that a doubtful launch cannot happen";
+    AskToStop: "ask-to-stop", "sending its kill signal";
+    KillCgroup: "kill-cgroup", "killing its cgroup";
+    Freeze: "freeze", "freezing its cgroup";
+    KillEach: "kill-each", "killing its processes";
+    Thaw: "thaw", "thawing its cgroup";
+    RemoveCgroup: "remove-cgroup", "removing its cgroup";
+    Forget: "forget", "removing its exit record";
+}
+
+impl Step {
+    pub fn kind(&self) -> StepKind {
+        match self {
+            Self::Inventory => StepKind::Inventory,
+            Self::ReserveCores(_) => StepKind::ReserveCores,
+            Self::RemoveDirectory(_) => StepKind::RemoveDirectory,
+            Self::Attempt(_, action) => action.kind(),
+        }
+    }
+}
+
+impl Action {
+    pub fn kind(&self) -> StepKind {
+        match self {
+            Self::Observe => StepKind::Observe,
+            Self::MakeDirectory(_) => StepKind::MakeDirectory,
+            Self::MakeCgroup(_) => StepKind::MakeCgroup,
+            Self::Launch(_) => StepKind::Launch,
+            Self::Settle => StepKind::Settle,
+            Self::AskToStop(_) => StepKind::AskToStop,
+            Self::KillCgroup => StepKind::KillCgroup,
+            Self::Freeze => StepKind::Freeze,
+            Self::KillEach => StepKind::KillEach,
+            Self::Thaw => StepKind::Thaw,
+            Self::RemoveCgroup => StepKind::RemoveCgroup,
+            Self::Forget => StepKind::Forget,
+        }
+    }
+}

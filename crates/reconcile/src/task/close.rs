@@ -1,0 +1,167 @@
+//! Accounts for an attempt that is proven gone, and decides what becomes of its task.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use model::{EventKind, Loss, Role, TaskState};
+
+use super::TaskPlanner;
+use crate::restart::{self, Verdict};
+use crate::{KeeperSeen, OpenAttempt, Outcome, StopCause};
+
+/// A launch that fails short of its keeper is tried again at no cost to the task, since the fault
+/// is the node's. After this many in a row it is no passing fault.
+const MAX_FALSE_STARTS: u32 = 3;
+const FALSE_START_PAUSE: Duration = Duration::from_millis(200);
+
+/// What an attempt's end says about its task.
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Account {
+    Succeeded,
+    Failed,
+    /// Trying again would fail the same way.
+    Hopeless,
+    /// It was stopped on purpose.
+    Interrupted,
+    /// It never ran, because an agent or a keeper died first.
+    NeverRan,
+    FalseStart,
+}
+
+impl TaskPlanner<'_> {
+    pub(super) fn close(&mut self, open: OpenAttempt) {
+        let account = self.account_for(open);
+        self.record.open.remove(&self.task.name);
+        let status = self.status();
+        (status.state, status.attempt, status.restart_at) = (TaskState::Pending, open.number, None);
+
+        let stop_cause = open.stopping.map(|stopping| stopping.cause);
+        let must_end = stop_cause == Some(StopCause::End) || self.end_cause().is_some();
+        match account {
+            _ if stop_cause == Some(StopCause::Restart) && !must_end => {
+                self.restart_after(Duration::ZERO, "Restart requested");
+            }
+            Account::Succeeded if self.runs_to_completion() => self.end(false),
+            Account::Hopeless => {
+                self.note(EventKind::NotRestarting { reason: "Error was unrecoverable".into() });
+                self.end(true);
+            }
+            Account::Succeeded | Account::Failed => self.apply_policy(open.number, must_end),
+            _ if must_end => {
+                if account == Account::Interrupted {
+                    self.note(EventKind::Killed);
+                }
+                self.end_unfinished();
+            }
+            Account::Interrupted => self.restart_after(Duration::ZERO, "Starting afresh"),
+            Account::FalseStart => {
+                self.status().restart_at = Some(self.around.now.wall + FALSE_START_PAUSE);
+            }
+            Account::NeverRan => {}
+        }
+    }
+
+    /// Notes the attempt's events.
+    fn account_for(&mut self, open: OpenAttempt) -> Account {
+        let has_started = self.status().state == TaskState::Running;
+        let rebooted = open.boot.is_some_and(|boot| boot != self.around.settings.boot);
+        let cause = match self.keeper_of(open.number).cloned() {
+            Some(KeeperSeen::Ended(ending)) => {
+                let exit = match ending.outcome {
+                    Outcome::Exited(exit) => exit,
+                    Outcome::StartFailed(reason) => {
+                        self.note(EventKind::StartFailed { reason });
+                        return Account::Hopeless;
+                    }
+                };
+                if !has_started {
+                    self.mark_started(open, ending.started_at);
+                }
+                self.status().record(ending.finished_at, EventKind::Exited(exit));
+                return match (ending.interrupted, exit.is_success()) {
+                    (true, _) => Account::Interrupted,
+                    (false, true) => Account::Succeeded,
+                    (false, false) => Account::Failed,
+                };
+            }
+            Some(KeeperSeen::Died) => Loss::KeeperDied,
+            _ if rebooted => Loss::Reboot,
+            _ if has_started => Loss::RecordsLost,
+            _ => return self.account_for_no_start(open.number),
+        };
+        self.note(EventKind::OutcomeUnknown { cause });
+        if open.stopping.is_some() { Account::Interrupted } else { Account::Failed }
+    }
+
+    fn account_for_no_start(&mut self, number: u32) -> Account {
+        let attempt = self.watch.attempts.get_mut(&number);
+        let Some(reason) = attempt.and_then(|attempt| attempt.launch_error.take()) else {
+            return Account::NeverRan;
+        };
+        self.watch.false_starts += 1;
+        if self.watch.false_starts < MAX_FALSE_STARTS {
+            return Account::FalseStart;
+        }
+        self.note(EventKind::SetupFailed { reason });
+        if self.status().started_at.is_some() { Account::Failed } else { Account::Hopeless }
+    }
+
+    /// Notes the attempts that an agent whose record is lost ran, and restarted the task after.
+    pub(super) fn count_skipped(&mut self, numbers: Range<u32>) {
+        let skipped = self.watch.attempts.range(numbers);
+        let endings = skipped.filter_map(|(_, attempt)| match attempt.keeper() {
+            Some(KeeperSeen::Ended(ending)) => Some(ending.clone()),
+            _ => None,
+        });
+        for ending in endings.collect::<Vec<_>>() {
+            let Outcome::Exited(exit) = ending.outcome else { continue };
+            let status = self.status();
+            status.record(ending.finished_at, EventKind::Exited(exit));
+            status.restarts += 1;
+            if let Some(window) = status.window.as_mut().filter(|_| !ending.interrupted) {
+                window.used += 1;
+            }
+        }
+    }
+
+    fn runs_to_completion(&self) -> bool {
+        match self.task.role {
+            Role::Main => self.work.job.spec.kind.runs_to_completion(),
+            role => !role.is_sidecar(),
+        }
+    }
+
+    fn apply_policy(&mut self, number: u32, must_end: bool) {
+        let (id, policy, now) = (self.attempt_id(number), self.task.restart, self.around.now.wall);
+        match restart::judge(&policy, &mut self.status().window, &id, now) {
+            Verdict::RestartAfter { .. } if must_end => self.end_unfinished(),
+            Verdict::RestartAfter { delay, reason } => self.restart_after(delay, reason),
+            Verdict::GiveUp { reason } => {
+                self.note(EventKind::NotRestarting { reason });
+                self.end(true);
+            }
+        }
+    }
+
+    fn restart_after(&mut self, delay: Duration, reason: &str) {
+        let now = self.around.now.wall;
+        let status = self.status();
+        status.restarts += 1;
+        status.last_restart_at = Some(now);
+        status.restart_at = Some(now + delay);
+        status.record(now, EventKind::Restarting { delay, reason: reason.to_owned() });
+    }
+
+    /// A cleanup is the node's own doing, so work that it cuts short must not pass for complete.
+    pub(super) fn end_unfinished(&mut self) {
+        let cut_short = self.around.cleaning_up && self.record.stop.is_none();
+        self.end(cut_short && self.task.role == Role::Main && self.runs_to_completion());
+    }
+
+    fn end(&mut self, failed: bool) {
+        let now = self.around.now.wall;
+        let status = self.status();
+        (status.state, status.failed) = (TaskState::Dead, failed);
+        (status.finished_at, status.restart_at) = (Some(now), None);
+    }
+}

@@ -1,0 +1,277 @@
+//! Moves one task's record on from what has been seen: opens an attempt, begins a stop, closes one.
+
+mod close;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use model::{
+    AllocId, AttemptId, EventKind, RestartWindow, Task, TaskState, TaskStatus, Timestamp, Uptime,
+};
+
+use crate::alloc::Circumstances;
+use crate::attempt::{Attempt, Launch};
+use crate::journal::Durability;
+use crate::lifecycle::{EndCause, Siblings};
+use crate::{KeeperSeen, OpenAttempt, Record, StopCause, StopTerms, Stopping, Wait, Work, restart};
+
+/// What this agent knows of one task, beyond its record.
+#[derive(Debug, Default)]
+pub(crate) struct Watch {
+    pub attempts: BTreeMap<u32, Attempt>,
+    /// This agent has seen the task running, so it may restart it without asking the server.
+    pub supervised: bool,
+    /// Launches in a row that failed before they came to a keeper.
+    pub false_starts: u32,
+    pub wait: Option<Wait>,
+}
+
+impl Watch {
+    pub fn holds_nothing(&self) -> bool {
+        self.attempts.values().all(Attempt::is_released)
+    }
+}
+
+pub(crate) struct TaskPlanner<'a> {
+    pub alloc: AllocId,
+    pub work: &'a Work,
+    pub task: &'a Task,
+    pub record: &'a mut Record,
+    pub watch: &'a mut Watch,
+    /// An assignment since the agent started has listed the allocation.
+    pub assigned: bool,
+    pub around: &'a Circumstances<'a>,
+}
+
+pub(crate) enum Decision {
+    /// The record changed, so other decisions may follow.
+    Moved,
+    /// Nothing to decide until an attempt has been driven further.
+    Drive,
+    Wait(Wait),
+    WaitUntil(Uptime, Wait),
+}
+
+impl TaskPlanner<'_> {
+    /// Every attempt of the task must have been looked at.
+    pub fn decide(&mut self) -> Decision {
+        if self.catch_up_with_host() {
+            return Decision::Moved;
+        }
+        match self.record.open.get(&self.task.name).copied() {
+            Some(open) => self.follow(open),
+            None if self.status().state == TaskState::Dead => Decision::Drive,
+            None => self.start_when_due(),
+        }
+    }
+
+    fn status(&mut self) -> &mut TaskStatus {
+        self.record.status.tasks.entry(self.task.name.clone()).or_default()
+    }
+
+    fn note(&mut self, event: EventKind) {
+        let now = self.around.now.wall;
+        self.status().record(now, event);
+    }
+
+    fn siblings(&self) -> Siblings<'_> {
+        Siblings { tasks: self.work.tasks(), record: self.record }
+    }
+
+    fn attempt_id(&self, number: u32) -> AttemptId {
+        AttemptId { alloc: self.alloc, task: self.task.name.clone(), number }
+    }
+
+    fn end_cause(&self) -> Option<EndCause> {
+        if self.around.cleaning_up {
+            return Some(EndCause::Cleanup);
+        }
+        self.siblings().end_cause(self.task)
+    }
+
+    /// The host outranks a record that is behind it: its latest attempt becomes the open one.
+    fn catch_up_with_host(&mut self) -> bool {
+        let open = self.record.open.get(&self.task.name).map(|open| open.number);
+        let known = open.unwrap_or(self.status().attempt);
+        let latest = self.watch.attempts.last_key_value().map(|(number, _)| *number);
+        let Some(latest) = latest.filter(|latest| *latest > known) else { return false };
+        self.count_skipped(open.unwrap_or(known + 1)..latest);
+        let status = self.status();
+        (status.state, status.failed, status.finished_at) = (TaskState::Pending, false, None);
+        self.record.open.insert(self.task.name.clone(), OpenAttempt::found(latest));
+        true
+    }
+
+    fn start_when_due(&mut self) -> Decision {
+        if let Some(cause) = self.end_cause() {
+            self.note_end_cause(&cause);
+            self.end_unfinished();
+            return Decision::Moved;
+        }
+        if !(self.assigned || self.watch.supervised || self.around.may_start_offline) {
+            return Decision::Wait(Wait::Assignment);
+        }
+        if !self.watch.holds_nothing() {
+            return Decision::Drive;
+        }
+        if let Some(other) = self.around.predecessor.filter(|_| !self.siblings().any_has_started())
+        {
+            return Decision::Wait(Wait::Predecessor(other));
+        }
+        // The order of a lifecycle is for getting under way. It does not hold up a restart.
+        if !self.watch.supervised
+            && let Some(other) = self.siblings().start_blocker(self.task)
+        {
+            return Decision::Wait(Wait::StartOrder(other));
+        }
+        if let Some(remaining) = self.remaining_backoff() {
+            return Decision::WaitUntil(self.around.now.uptime + remaining, Wait::Backoff);
+        }
+        if self.status().attempt == 0 {
+            self.note(EventKind::Setup);
+        }
+        let number = self.status().attempt + 1;
+        let open = OpenAttempt { number, boot: Some(self.around.settings.boot), stopping: None };
+        self.record.open.insert(self.task.name.clone(), open);
+        self.watch.attempts.insert(number, Attempt::intended());
+        Decision::Moved
+    }
+
+    fn remaining_backoff(&mut self) -> Option<Duration> {
+        let remaining = self.status().restart_at?.since(self.around.now.wall);
+        let is_sane = remaining <= restart::longest_wait(&self.task.restart);
+        (is_sane && !remaining.is_zero()).then_some(remaining)
+    }
+
+    fn follow(&mut self, open: OpenAttempt) -> Decision {
+        let status = self.status();
+        let (has_started, ever_started) =
+            (status.state == TaskState::Running, status.started_at.is_some());
+        let Some(attempt) = self.watch.attempts.get_mut(&open.number) else {
+            return Decision::Drive;
+        };
+        if has_started || open.boot.is_some_and(|boot| boot != self.around.settings.boot) {
+            attempt.launch = Launch::Over;
+        }
+        // New work fails, so that it is placed elsewhere. A task with a past here waits for room.
+        if let Durability::Failing(error) = self.around.durability
+            && attempt.launch < Launch::MayBeQueued
+            && !ever_started
+        {
+            attempt.launch_error = Some(format!("cannot write the node's ledger: {error}"));
+        }
+        let is_doomed = attempt.is_spent() || open.stopping.is_some();
+        if is_doomed {
+            attempt.cancel_launch();
+        }
+        if attempt.is_released() {
+            self.close(open);
+            return Decision::Moved;
+        }
+        let running = attempt.running().cloned();
+        let directory_lost = attempt.seen().is_some_and(|seen| seen.directory_lost);
+        let is_spent = attempt.is_spent();
+        match running {
+            Some(running) if !has_started => {
+                self.mark_started(open, running.started_at);
+                Decision::Moved
+            }
+            Some(running) => self.follow_running(open, running.stopping, directory_lost),
+            None if is_spent || open.stopping.is_some() => Decision::Drive,
+            None => match self.end_cause() {
+                Some(cause) => self.begin_ending(&cause, Duration::ZERO),
+                None => Decision::Drive,
+            },
+        }
+    }
+
+    fn mark_started(&mut self, open: OpenAttempt, at: Timestamp) {
+        self.watch.false_starts = 0;
+        let status = self.status();
+        status.state = TaskState::Running;
+        status.attempt = open.number;
+        status.started_at = Some(at);
+        status.restart_at = None;
+        status.window.get_or_insert(RestartWindow { opened_at: at, used: 0 });
+        status.record(at, EventKind::Started);
+    }
+
+    fn follow_running(&mut self, open: OpenAttempt, asked: bool, directory_lost: bool) -> Decision {
+        let now = self.around.now.uptime;
+        match open.stopping {
+            Some(Stopping { cause, delayed_until: Some(until) }) => {
+                if now < until && !directory_lost && !self.skips_delay() {
+                    return Decision::WaitUntil(until, Wait::ShutdownDelay);
+                }
+                self.begin_stop(cause, Duration::ZERO)
+            }
+            Some(_) => Decision::Drive,
+            None if directory_lost => {
+                self.note(EventKind::DirectoryLost);
+                self.begin_stop(StopCause::Broken, Duration::ZERO)
+            }
+            None if asked => self.begin_stop(StopCause::Broken, Duration::ZERO),
+            None => {
+                if open.boot.is_none() {
+                    let adopted = OpenAttempt { boot: Some(self.around.settings.boot), ..open };
+                    self.record.open.insert(self.task.name.clone(), adopted);
+                    self.note(EventKind::Adopted);
+                    return Decision::Moved;
+                }
+                self.watch.supervised = true;
+                let Some(cause) = self.end_cause() else { return Decision::Drive };
+                match self.siblings().stop_blocker(self.task) {
+                    Some(other) => Decision::Wait(Wait::StopOrder(other)),
+                    None => {
+                        let delay = self.shutdown_delay();
+                        self.begin_ending(&cause, delay)
+                    }
+                }
+            }
+        }
+    }
+
+    fn skips_delay(&self) -> bool {
+        self.around.cleaning_up || self.record.stop.is_some_and(|stop| stop.skip_shutdown_delay)
+    }
+
+    /// What is left of the group's delay, and then the task's own.
+    fn shutdown_delay(&mut self) -> Duration {
+        if self.skips_delay() {
+            return Duration::ZERO;
+        }
+        let now = self.around.now.wall;
+        let waited = now.since(*self.record.ending_since.get_or_insert(now));
+        let group = self.work.job.spec.group(&self.work.slot.group);
+        let of_group = group.map_or(Duration::ZERO, |group| group.shutdown_delay);
+        of_group.saturating_sub(waited).saturating_add(self.task.shutdown_delay)
+    }
+
+    fn note_end_cause(&mut self, cause: &EndCause) {
+        if let Some(event) = cause.event() {
+            self.note(event);
+        }
+    }
+
+    fn begin_ending(&mut self, cause: &EndCause, delay: Duration) -> Decision {
+        self.note_end_cause(cause);
+        self.begin_stop(StopCause::End, delay)
+    }
+
+    fn begin_stop(&mut self, cause: StopCause, delay: Duration) -> Decision {
+        let delayed_until = (!delay.is_zero()).then(|| self.around.now.uptime + delay);
+        let timeout = StopTerms::of(self.task, self.around.settings.max_kill_timeout).timeout;
+        self.note(match delayed_until {
+            Some(_) => EventKind::DelayingShutdown { delay },
+            None => EventKind::Killing { timeout },
+        });
+        if let Some(open) = self.record.open.get_mut(&self.task.name) {
+            open.stopping = Some(Stopping { cause, delayed_until });
+        }
+        Decision::Moved
+    }
+
+    fn keeper_of(&self, number: u32) -> Option<&KeeperSeen> {
+        self.watch.attempts.get(&number)?.keeper()
+    }
+}

@@ -1,0 +1,69 @@
+//! Why the planner is doing nothing more for a task just now. `tentpeg why` prints these.
+
+use std::fmt::{self, Display};
+
+use model::{AllocId, TaskName};
+
+use crate::StepKind;
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Wait {
+    /// All is as it should be.
+    Running,
+    Inventory,
+    /// The task was found not running, and no assignment since then has listed it.
+    Assignment,
+    Predecessor(AllocId),
+    StartOrder(TaskName),
+    StopOrder(TaskName),
+    Backoff,
+    ShutdownDelay,
+    Ledger,
+    LedgerFailing(String),
+    Step(StepKind),
+    Retry {
+        step: StepKind,
+        error: String,
+    },
+    KeeperStarting,
+    Exit,
+    KeeperEnding,
+    Freezing,
+    Reaping,
+    Confirmation,
+}
+
+impl Display for Wait {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Running => f.write_str("running"),
+            Self::Inventory => f.write_str("waiting for the agent to look over the host"),
+            Self::Assignment => f.write_str(
+                "found not running when the agent started; \
+                 waiting for the leader's assignment, in case it has been moved",
+            ),
+            Self::Predecessor(alloc) => {
+                write!(f, "waiting for its predecessor {} to be gone", alloc.short())
+            }
+            Self::StartOrder(task) => write!(f, "waiting for task {task:?}, which goes first"),
+            Self::StopOrder(task) => write!(f, "running until task {task:?} has stopped"),
+            Self::Backoff => f.write_str("waiting out its restart delay"),
+            Self::ShutdownDelay => f.write_str("running out its shutdown delay"),
+            Self::Ledger => f.write_str("waiting for the ledger to be synced"),
+            Self::LedgerFailing(error) => write!(f, "waiting to write the ledger: {error}"),
+            Self::Step(step) => f.write_str(step.doing()),
+            Self::Retry { step, error } => {
+                write!(f, "{} failed, and will be tried again: {error}", step.doing())
+            }
+            Self::KeeperStarting => f.write_str("waiting for its keeper to start it"),
+            Self::Exit => f.write_str("sent its kill signal; waiting up to its kill timeout"),
+            Self::KeeperEnding => f.write_str("dead; waiting for its keeper to save the outcome"),
+            Self::Freezing => f.write_str("being killed; waiting for its cgroup to freeze"),
+            Self::Reaping => f.write_str(
+                "killed; waiting for its cgroup to empty \
+                 (a process in uninterruptible I/O cannot die until that ends)",
+            ),
+            Self::Confirmation => f.write_str("ended; waiting for the server to confirm it"),
+        }
+    }
+}
