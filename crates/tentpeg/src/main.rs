@@ -1,5 +1,6 @@
 //! The `tentpeg` binary: the command line, and the wiring of an agent.
 
+mod agent;
 mod cli;
 
 use std::process::ExitCode;
@@ -10,6 +11,8 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(name = "tentpeg", bin_name = "tentpeg")]
 enum Command {
+    /// Run a server, a node, or both
+    Agent(Box<agent::Args>),
     /// Work with jobs
     #[command(subcommand)]
     Job(cli::job::Command),
@@ -26,6 +29,7 @@ fn main() -> ExitCode {
 
 fn dispatch(command: Command) -> cli::Outcome {
     match command {
+        Command::Agent(args) => agent::run(*args),
         Command::Job(command) => command.run(),
         Command::Run(args) => args.run(),
     }

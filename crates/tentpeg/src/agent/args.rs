@@ -1,0 +1,71 @@
+//! The agent's flags. They win over every configuration file.
+
+use std::net::IpAddr;
+use std::path::PathBuf;
+
+use model::PoolName;
+use tracing::level_filters::LevelFilter;
+
+use super::config::value;
+
+#[derive(Debug, Default, clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    pub(super) options: DevOptions,
+    /// Run a throwaway server and node, with raw_exec on; stopping it stops its tasks
+    #[arg(long)]
+    pub(super) dev: bool,
+    /// Run a server
+    #[arg(long)]
+    pub(super) server: bool,
+    /// Run a node, which runs tasks
+    #[arg(long)]
+    pub(super) client: bool,
+    /// Where to keep state
+    #[arg(long, value_name = "PATH")]
+    pub(super) data_dir: Option<PathBuf>,
+    /// The address to listen on [default: 127.0.0.1]
+    #[arg(long, value_name = "IP", value_parser = value::ip_address)]
+    pub(super) bind: Option<IpAddr>,
+    /// The agent's name [default: the host's]
+    #[arg(long, value_name = "NAME")]
+    pub(super) node: Option<String>,
+    /// The agent's datacenter [default: dc1]
+    #[arg(long, value_name = "NAME", value_parser = value::datacenter)]
+    pub(super) dc: Option<String>,
+    /// The agent's region [default: global]
+    #[arg(long, value_name = "NAME")]
+    pub(super) region: Option<String>,
+    /// The servers that a node dials, separated by commas
+    #[arg(long, value_name = "HOST[:PORT]", value_delimiter = ',', value_parser = value::server)]
+    pub(super) servers: Vec<String>,
+    /// The node's class
+    #[arg(long, value_name = "NAME")]
+    pub(super) node_class: Option<String>,
+    /// The node's pool [default: default]
+    #[arg(long, value_name = "NAME", value_parser = value::pool)]
+    pub(super) node_pool: Option<PoolName>,
+    /// A piece of the node's metadata; may be repeated
+    #[arg(long, value_name = "KEY=VALUE", value_parser = value::assignment)]
+    pub(super) meta: Vec<(String, String)>,
+    /// The interface whose address tasks' ports are on [default: that of the default route]
+    #[arg(long, value_name = "NAME")]
+    pub(super) network_interface: Option<String>,
+    /// Log in JSON
+    #[arg(long)]
+    pub(super) log_json: bool,
+    /// How many servers the cluster has, which must be 1
+    #[arg(long, value_name = "COUNT", value_parser = value::server_count)]
+    pub(super) bootstrap_expect: Option<u32>,
+}
+
+/// The flags that `tentpeg dev` shares with `tentpeg agent`.
+#[derive(Debug, Default, clap::Args)]
+pub struct DevOptions {
+    /// An agent configuration file, or a directory of .hcl and .json files; may be repeated
+    #[arg(long, value_name = "PATH")]
+    pub(super) config: Vec<PathBuf>,
+    /// What the agent logs: trace, debug, info, warn, error or off
+    #[arg(long, value_name = "LEVEL", value_parser = value::log_level)]
+    pub(super) log_level: Option<LevelFilter>,
+}

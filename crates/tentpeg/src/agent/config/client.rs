@@ -1,0 +1,212 @@
+//! The `client` block, and the `plugin` blocks of its drivers.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use jobspec::hcl1::Body;
+use jobspec::{Diagnostic, Diagnostics};
+
+use super::reading::{NO_MEANING, NOT_YET, Unhonoured, merge, parsed, set};
+use super::settings::UNPROTECTED;
+use super::value;
+
+const RAW_EXEC: &str = "raw_exec";
+
+const MEANINGLESS: &[&str] = &[
+    "alloc_mounts_dir",
+    "cgroup_parent",
+    "common_plugin_dir",
+    "cpu_disable_dmidecode",
+    "disk_free_mb",
+    "gc_interval",
+    "gc_parallel_destroys",
+    "network_speed",
+    "no_host_uuid",
+];
+
+/// Most serve job fields that are refused at submit, so no job can come to rely on them.
+const UNBUILT: &[&str] = &[
+    "artifact",
+    "bind_wildcard_default_host_network",
+    "bridge_network_hairpin_mode",
+    "bridge_network_name",
+    "bridge_network_subnet",
+    "bridge_network_subnet_ipv6",
+    "chroot_env",
+    "cni_config_dir",
+    "cni_path",
+    "drain_on_shutdown",
+    "gc_disk_usage_threshold",
+    "gc_inode_usage_threshold",
+    "gc_volumes_on_node_gc",
+    "host_network",
+    "host_volume",
+    "host_volume_plugin_dir",
+    "host_volumes_dir",
+    "preferred_address_family",
+    "template",
+    "users",
+];
+
+#[derive(Debug)]
+pub(super) struct ClientSettings {
+    pub enabled: bool,
+    pub servers: Vec<String>,
+    /// Without what `drivers` says.
+    pub node: node::Config,
+    drivers: DriverOptions,
+    pub unhonoured: Unhonoured,
+}
+
+/// What `client.options` says about drivers. It combines with the `plugin` blocks of any file.
+#[derive(Debug, Default)]
+struct DriverOptions {
+    allowed: Vec<String>,
+    denied: Vec<String>,
+    enable_raw_exec: bool,
+}
+
+impl ClientSettings {
+    pub fn new(dev: bool) -> Self {
+        let mut node = node::Config::new(PathBuf::new());
+        node.raw_exec.enabled = dev;
+        node.network_interface = dev.then(|| "lo".to_owned());
+        Self {
+            enabled: dev,
+            servers: Vec::new(),
+            node,
+            drivers: DriverOptions::default(),
+            unhonoured: Unhonoured::default(),
+        }
+    }
+
+    pub fn node_config(&self) -> Result<node::Config> {
+        let (mut node, drivers) = (self.node.clone(), &self.drivers);
+        let (lowest, highest) = (node.dynamic_ports.start(), node.dynamic_ports.end());
+        ensure!(
+            lowest <= highest,
+            "client.min_dynamic_port ({lowest}) is above client.max_dynamic_port ({highest})"
+        );
+        let lists_it = |list: &[String]| list.iter().any(|driver| driver == RAW_EXEC);
+        node.raw_exec.enabled = (node.raw_exec.enabled || drivers.enable_raw_exec)
+            && (drivers.allowed.is_empty() || lists_it(&drivers.allowed))
+            && !lists_it(&drivers.denied);
+        Ok(node)
+    }
+
+    pub fn read(&mut self, mut body: Body) -> Result<(), Diagnostics> {
+        merge(&mut self.enabled, body.bool("enabled")?);
+        self.read_servers(&mut body, "servers")?;
+        if let Some(mut join) = body.block("server_join")? {
+            self.read_servers(&mut join, "retry_join")?;
+            let reason = "a node dials its servers for as long as it runs";
+            self.unhonoured.ignore(&mut join, &["retry_interval", "retry_max"], reason);
+            join.finish()?;
+        }
+
+        let node = &mut self.node;
+        merge(&mut node.class, body.string("node_class")?);
+        set(&mut node.pool, parsed(&mut body, "node_pool", value::pool)?);
+        node.meta.extend(body.map("meta")?);
+        let interface = |text: &str| value::plain(text).map(str::to_owned);
+        set(&mut node.network_interface, parsed(&mut body, "network_interface", interface)?);
+        merge(&mut node.max_kill_timeout, body.duration("max_kill_timeout")?);
+        merge(&mut node.gc_max_allocs, body.integer::<usize>("gc_max_allocs")?);
+        // Zero is a choice here: restart at once.
+        set(&mut node.restart_offline_after, body.duration("restart_offline_after")?);
+        self.read_capacity(&mut body)?;
+        if let Some(options) = body.block("options")? {
+            self.read_options(options)?;
+        }
+
+        let unhonoured = &mut self.unhonoured;
+        unhonoured.ignore(&mut body, MEANINGLESS, NO_MEANING);
+        unhonoured.ignore(&mut body, UNBUILT, NOT_YET);
+        unhonoured.refuse(&mut body, &["disable_remote_exec", "node_max_allocs"], UNPROTECTED);
+        let reason = "a node keeps everything in the top-level data_dir";
+        unhonoured.refuse(&mut body, &["alloc_dir", "state_dir"], reason);
+        body.finish()
+    }
+
+    fn read_servers(&mut self, body: &mut Body, key: &str) -> Result<(), Diagnostic> {
+        for address in body.list(key)?.unwrap_or_default() {
+            match value::server(&address) {
+                Ok(address) => self.servers.push(address),
+                Err(mistake) => self.unhonoured.refuse_with(body.error(key, mistake)),
+            }
+        }
+        Ok(())
+    }
+
+    fn read_capacity(&mut self, body: &mut Body) -> Result<(), Diagnostics> {
+        let node::Config { overrides, reserved, dynamic_ports, .. } = &mut self.node;
+        merge(&mut overrides.cpu_mhz, body.integer::<u64>("cpu_total_compute")?);
+        merge(&mut overrides.memory_mb, body.integer::<u64>("memory_total_mb")?);
+        merge(&mut overrides.disk_mb, body.integer::<u64>("disk_total_mb")?);
+        set(&mut overrides.reservable_cores, parsed(body, "reservable_cores", value::numbers)?);
+
+        let (mut lowest, mut highest) = dynamic_ports.clone().into_inner();
+        merge(&mut lowest, body.integer::<u16>("min_dynamic_port")?);
+        merge(&mut highest, body.integer::<u16>("max_dynamic_port")?);
+        *dynamic_ports = lowest..=highest;
+
+        let Some(mut block) = body.block("reserved")? else { return Ok(()) };
+        merge(&mut reserved.cpu_mhz, block.integer::<u64>("cpu")?);
+        merge(&mut reserved.memory_mb, block.integer::<u64>("memory")?);
+        merge(&mut reserved.disk_mb, block.integer::<u64>("disk")?);
+        set(&mut reserved.cores, parsed(&mut block, "cores", value::numbers)?);
+        set(&mut reserved.ports, parsed(&mut block, "reserved_ports", value::numbers)?);
+        block.finish()
+    }
+
+    fn read_options(&mut self, mut options: Body) -> Result<(), Diagnostic> {
+        set(&mut self.drivers.enable_raw_exec, options.bool("driver.raw_exec.enable")?);
+        // Nomad still reads the older names, and dropping one would lift a restriction.
+        for (keys, setting) in [
+            (["driver.whitelist", "driver.allowlist"], &mut self.drivers.allowed),
+            (["driver.blacklist", "driver.denylist"], &mut self.drivers.denied),
+            (["env.blacklist", "env.denylist"], &mut self.node.env_denylist),
+        ] {
+            for key in keys {
+                if let Some(list) = options.string(key)? {
+                    *setting = value::items(&list).map(str::to_owned).collect();
+                }
+            }
+        }
+        let checked = options.string("user.checked_drivers")?.unwrap_or_default();
+        if value::items(&checked).any(|driver| driver == RAW_EXEC) {
+            let refusal = options.error("user.checked_drivers", UNPROTECTED);
+            self.unhonoured.refuse_with(refusal.with_help("raw_exec has denied_host_uids"));
+        }
+        // Nomad takes any key here.
+        self.unhonoured.ignore_rest(&options, NO_MEANING);
+        Ok(())
+    }
+
+    /// A plugin's block replaces any earlier one.
+    pub fn read_plugin(&mut self, name: &str, mut body: Body) -> Result<(), Diagnostics> {
+        if name != RAW_EXEC {
+            self.unhonoured.ignore_path(format!("plugin.{name}"), NOT_YET);
+            return Ok(());
+        }
+        let raw_exec = &mut self.node.raw_exec;
+        *raw_exec = node::Config::new(PathBuf::new()).raw_exec;
+        if let Some(mut config) = body.block("config")? {
+            set(&mut raw_exec.enabled, config.bool("enabled")?);
+            set(&mut raw_exec.denied_envvars, config.list("denied_envvars")?);
+            for (key, setting) in [
+                ("denied_host_uids", &mut raw_exec.denied_host_uids),
+                ("denied_host_gids", &mut raw_exec.denied_host_gids),
+            ] {
+                set(setting, parsed(&mut config, key, value::ranges::<u32>)?);
+            }
+            if let Some(limit) = config.integer::<u32>("pids_limit")? {
+                raw_exec.pids_limit = (limit > 0).then_some(limit);
+            }
+            self.unhonoured.ignore(&mut config, &["no_cgroups"], "every task has a cgroup");
+            config.finish()?;
+        }
+        self.unhonoured.ignore(&mut body, &["args"], NO_MEANING);
+        body.finish()
+    }
+}

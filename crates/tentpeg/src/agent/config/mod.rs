@@ -1,0 +1,166 @@
+//! Nomad's agent configuration: defaults, then each file in order, then the flags.
+
+mod client;
+mod files;
+mod reading;
+mod server;
+mod settings;
+#[cfg(test)]
+mod tests;
+pub(super) mod value;
+
+use std::net::{IpAddr, Ipv4Addr};
+use std::path::PathBuf;
+
+use anyhow::{Result, bail, ensure};
+use jobspec::Diagnostics;
+use tracing::level_filters::LevelFilter;
+
+use self::reading::Unhonoured;
+use self::settings::{ServiceSettings, Settings};
+use self::value::HostAndPort;
+use super::Args;
+
+const DEFAULT_HTTP_PORT: u16 = 4646;
+
+/// All that an agent needs to start, checked.
+#[derive(Debug)]
+pub(super) struct Config {
+    /// Stopping the agent stops its tasks.
+    pub dev: bool,
+    /// Only a dev agent may have none, and gets a temporary one.
+    pub data_dir: Option<PathBuf>,
+    pub name: String,
+    pub region: String,
+    pub datacenter: String,
+    pub log_level: LevelFilter,
+    pub log_json: bool,
+    pub http: Service,
+    pub control_plane: ControlPlane,
+    /// Its `data_dir` and `http_address` are not known until the agent starts.
+    pub node: Option<node::Config>,
+    /// A line for the log about each setting that has no effect.
+    pub ignored: Vec<String>,
+}
+
+#[derive(Debug)]
+pub(super) enum ControlPlane {
+    Local { rpc: Service, core: ::server::CoreConfig },
+    Remote { servers: Vec<String> },
+}
+
+/// Where to listen for one protocol.
+#[derive(Debug)]
+pub(super) struct Service {
+    pub name: &'static str,
+    pub addresses: Vec<IpAddr>,
+    pub port: u16,
+    /// Whether any free port will do if this one is taken.
+    pub may_move: bool,
+    pub advertise: Option<HostAndPort>,
+}
+
+impl Service {
+    /// `HOST:PORT` at which others reach the service, once it listens on `port`.
+    pub fn advertised(&self, port: u16) -> String {
+        let bound = self.addresses.iter().find(|address| !address.is_unspecified());
+        let own = || bound.map_or_else(|| HostAndPort::named(host_name()), |&ip| ip.into());
+        self.advertise.clone().unwrap_or_else(own).or_port(port)
+    }
+}
+
+impl Config {
+    pub fn load(args: Args) -> Result<Self> {
+        let mut settings = Settings::new(args.dev);
+        for path in &args.options.config {
+            for source in files::read(path)? {
+                settings.read(source)?;
+            }
+        }
+        settings.apply(args)?;
+        Self::check(settings)
+    }
+
+    fn check(settings: Settings) -> Result<Self> {
+        let (server, client) = (&settings.server, &settings.client);
+        ensure!(
+            server.enabled || client.enabled,
+            "the agent has nothing to do: pass -server, -client or -dev, or a -config that enables \
+             the server or the client"
+        );
+        ensure!(
+            settings.dev || settings.data_dir.is_some(),
+            "the agent needs a directory for its state: set data_dir, or pass -data-dir"
+        );
+
+        // As in Nomad, what a disabled block says does not matter.
+        let in_force = [
+            Some(&settings.unhonoured),
+            server.enabled.then_some(&server.unhonoured),
+            client.enabled.then_some(&client.unhonoured),
+        ];
+        let in_force = || in_force.into_iter().flatten();
+        Diagnostics::check(in_force().flat_map(Unhonoured::refusals))?;
+
+        let name = settings.name.clone().unwrap_or_else(host_name);
+        let node = client.enabled.then(|| client.node_config()).transpose()?;
+        Ok(Self {
+            ignored: in_force().flat_map(Unhonoured::ignored).collect(),
+            http: service(&settings, "HTTP", &settings.http, DEFAULT_HTTP_PORT)?,
+            control_plane: control_plane(&settings)?,
+            node: node.map(|node| node::Config {
+                name: Some(name.clone()),
+                region: settings.region.clone(),
+                datacenter: settings.datacenter.clone(),
+                ..node
+            }),
+            name,
+            dev: settings.dev,
+            data_dir: settings.data_dir,
+            region: settings.region,
+            datacenter: settings.datacenter,
+            log_level: settings.log_level,
+            log_json: settings.log_json,
+        })
+    }
+}
+
+fn control_plane(settings: &Settings) -> Result<ControlPlane> {
+    if settings.server.enabled {
+        let rpc = service(settings, "RPC", &settings.rpc, rpc::DEFAULT_PORT)?;
+        return Ok(ControlPlane::Local { rpc, core: settings.server.core.clone() });
+    }
+    let servers = settings.client.servers.clone();
+    ensure!(!servers.is_empty(), "the node has no server: set client.servers, or pass -servers");
+    Ok(ControlPlane::Remote { servers })
+}
+
+fn service(
+    settings: &Settings,
+    name: &'static str,
+    chosen: &ServiceSettings,
+    default_port: u16,
+) -> Result<Service> {
+    let bind = settings.bind_addr.unwrap_or(Ipv4Addr::LOCALHOST.into());
+    let addresses = chosen.addresses.clone().unwrap_or_else(|| vec![bind]);
+    let exposed = addresses.iter().find(|address| !address.to_canonical().is_loopback());
+    if let Some(address) = exposed.filter(|_| !settings.allow_insecure) {
+        bail!(
+            "refusing to listen for {name} on {address}: Tentpeg has no TLS or ACLs yet, so anyone \
+             who can reach that address could run code as root on every node\n\
+             Bind to 127.0.0.1 or, on a network that you trust, set allow_insecure = true in a \
+             configuration file."
+        );
+    }
+    Ok(Service {
+        name,
+        addresses,
+        port: chosen.port.unwrap_or(default_port),
+        may_move: settings.dev && chosen.port.is_none(),
+        advertise: chosen.advertise.clone(),
+    })
+}
+
+fn host_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
+}

@@ -1,0 +1,92 @@
+//! What the readers of all blocks share: Nomad's rule for merging, and keys that are not honoured.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+
+use jobspec::Diagnostic;
+use jobspec::hcl1::{Body, Node, Value};
+
+/// Nomad's rule: a later value replaces an earlier one unless it is `""`, 0 or `false`.
+pub(super) fn merge<T: Default + PartialEq>(setting: &mut impl From<T>, later: Option<T>) {
+    set(setting, later.filter(|later| *later != T::default()));
+}
+
+pub(super) fn set<T>(setting: &mut impl From<T>, later: Option<T>) {
+    if let Some(later) = later {
+        *setting = later.into();
+    }
+}
+
+/// The string at `key` as `parse` reads it, unless it is absent or empty.
+pub(super) fn parsed<T, E: Display>(
+    body: &mut Body,
+    key: &str,
+    parse: impl FnOnce(&str) -> Result<T, E>,
+) -> Result<Option<T>, Diagnostic> {
+    let text = body.string(key)?.filter(|text| !text.is_empty());
+    text.map(|text| parse(&text).map_err(|error| body.error(key, error))).transpose()
+}
+
+/// The settings of Nomad's that were found, and that Tentpeg does not act on.
+#[derive(Debug, Default)]
+pub(super) struct Unhonoured {
+    /// Reasons, by key. Never values, which may be secrets.
+    ignored: BTreeMap<String, &'static str>,
+    refused: Vec<Diagnostic>,
+}
+
+pub(super) const NO_MEANING: &str = "it has no meaning in Tentpeg";
+pub(super) const NOT_YET: &str = "Tentpeg does not have that yet";
+
+impl Unhonoured {
+    /// Accepts `keys` with any value, where doing without them is safe.
+    pub fn ignore(&mut self, body: &mut Body, keys: &[&str], reason: &'static str) {
+        for key in keys {
+            if !body.take(key).is_empty() {
+                self.ignore_path(body.path_of(key), reason);
+            }
+        }
+    }
+
+    /// Accepts whatever else the block holds.
+    pub fn ignore_rest(&mut self, body: &Body, reason: &'static str) {
+        for item in body.unread() {
+            self.ignore_path(body.path_of(&item.key), reason);
+        }
+    }
+
+    pub fn ignore_path(&mut self, path: String, reason: &'static str) {
+        self.ignored.insert(path, reason);
+    }
+
+    /// Refuses `keys` unless they are empty, where doing without them would break a promise.
+    pub fn refuse(&mut self, body: &mut Body, keys: &[&str], reason: &str) {
+        for key in keys {
+            if let Some(item) = body.take(key).into_iter().find(|item| !is_empty(&item.node)) {
+                self.refuse_with(item.location.error(format!("{}: {reason}", body.path_of(key))));
+            }
+        }
+    }
+
+    pub fn refuse_with(&mut self, refusal: Diagnostic) {
+        self.refused.push(refusal);
+    }
+
+    pub fn ignored(&self) -> impl Iterator<Item = String> {
+        self.ignored.iter().map(|(path, reason)| format!("ignoring setting {path:?}: {reason}"))
+    }
+
+    pub fn refusals(&self) -> impl Iterator<Item = Diagnostic> {
+        self.refused.iter().cloned()
+    }
+}
+
+fn is_empty(node: &Node) -> bool {
+    match &node.value {
+        Value::Null | Value::Bool(false) | Value::Integer(0) => true,
+        Value::String(text) => matches!(text.as_str(), "" | "0" | "false"),
+        Value::List(nodes) => nodes.is_empty(),
+        Value::Object(items) => items.is_empty(),
+        Value::Bool(true) | Value::Integer(_) | Value::Float(_) => false,
+    }
+}

@@ -1,0 +1,123 @@
+//! The `server` block.
+
+use std::time::Duration;
+
+use jobspec::Diagnostics;
+use jobspec::hcl1::Body;
+use server::CoreConfig;
+
+use super::reading::{NO_MEANING, NOT_YET, Unhonoured, merge, parsed};
+use super::settings::UNPROTECTED;
+use super::value;
+
+/// They tune Nomad's Raft, gossip, workers and licence.
+const MEANINGLESS: &[&str] = &[
+    "authoritative_region",
+    "enabled_schedulers",
+    "encrypt",
+    "failover_heartbeat_ttl",
+    "license_path",
+    "max_heartbeats_per_second",
+    "non_voting_server",
+    "num_schedulers",
+    "plan_rejection_tracker",
+    "raft_boltdb",
+    "raft_multiplier",
+    "raft_protocol",
+    "raft_snapshot_interval",
+    "raft_snapshot_threshold",
+    "raft_trailing_logs",
+    "redundancy_zone",
+    "rejoin_after_leave",
+    "retry_interval",
+    "retry_max",
+    "start_timeout",
+    "upgrade_version",
+];
+
+const UNBUILT: &[&str] = &[
+    "acl_token_gc_threshold",
+    "csi_plugin_gc_threshold",
+    "csi_volume_claim_gc_interval",
+    "csi_volume_claim_gc_threshold",
+    "default_scheduler_config",
+    "deployment_gc_threshold",
+    "enable_event_broker",
+    "event_buffer_size",
+    "job_default_priority",
+    "job_max_priority",
+    "job_max_source_size",
+    "job_tracked_versions",
+    "oidc_issuer",
+    "root_key_gc_interval",
+    "root_key_gc_threshold",
+    "root_key_rotation_threshold",
+    "search",
+];
+
+const JOINS: &[&str] = &["retry_join", "start_join"];
+
+/// Ignoring a join would quietly make a second cluster.
+const ONE_SERVER: &str = "Tentpeg runs one server for now, so it has none to join";
+
+/// A timer that is set much shorter than this does nothing but keep a processor busy.
+const SHORTEST_PERIOD: Duration = Duration::from_millis(10);
+
+#[derive(Debug, Default)]
+pub(super) struct ServerSettings {
+    pub enabled: bool,
+    pub core: CoreConfig,
+    pub unhonoured: Unhonoured,
+}
+
+impl ServerSettings {
+    pub fn read(&mut self, mut body: Body) -> Result<(), Diagnostics> {
+        merge(&mut self.enabled, body.bool("enabled")?);
+        let core = &mut self.core;
+        merge(&mut core.job_max_count, body.integer::<u32>("job_max_count")?);
+        for (key, setting) in [
+            ("heartbeat_grace", &mut core.heartbeat_grace),
+            ("job_gc_threshold", &mut core.gc.job_threshold),
+            ("eval_gc_threshold", &mut core.gc.eval_threshold),
+            ("batch_eval_gc_threshold", &mut core.gc.batch_eval_threshold),
+            ("node_gc_threshold", &mut core.gc.node_threshold),
+        ] {
+            merge(setting, body.duration(key)?);
+        }
+        for (key, setting) in [
+            ("min_heartbeat_ttl", &mut core.heartbeat_interval),
+            ("job_gc_interval", &mut core.gc.interval),
+        ] {
+            merge(setting, body.duration(key)?);
+            if *setting < SHORTEST_PERIOD {
+                return Err(body
+                    .error(key, format!("must be at least {SHORTEST_PERIOD:?}"))
+                    .into());
+            }
+        }
+        self.read_unhonoured(&mut body)?;
+        body.finish()
+    }
+
+    fn read_unhonoured(&mut self, body: &mut Body) -> Result<(), Diagnostics> {
+        let unhonoured = &mut self.unhonoured;
+        unhonoured.ignore(body, MEANINGLESS, NO_MEANING);
+        unhonoured.ignore(body, UNBUILT, NOT_YET);
+        unhonoured.refuse(body, &["data_dir"], "the store is always in the top-level data_dir");
+        if let Err(refusal) = parsed(body, "bootstrap_expect", value::server_count) {
+            unhonoured.refuse_with(refusal);
+        }
+        unhonoured.refuse(body, JOINS, ONE_SERVER);
+        if let Some(mut join) = body.block("server_join")? {
+            unhonoured.refuse(&mut join, JOINS, ONE_SERVER);
+            unhonoured.ignore_rest(&join, NO_MEANING);
+        }
+        if let Some(mut introduction) = body.block("client_introduction")? {
+            if introduction.string("enforcement")?.is_some_and(|level| level == "strict") {
+                unhonoured.refuse_with(introduction.error("enforcement", UNPROTECTED));
+            }
+            unhonoured.ignore_path(body.path_of("client_introduction"), NOT_YET);
+        }
+        Ok(())
+    }
+}

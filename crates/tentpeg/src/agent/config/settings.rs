@@ -1,0 +1,188 @@
+//! The top level of a configuration file, and the flags.
+
+use std::net::IpAddr;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use jobspec::hcl1::{self, Body};
+use jobspec::{Diagnostics, Source};
+use tracing::level_filters::LevelFilter;
+
+use super::client::ClientSettings;
+use super::reading::{NO_MEANING, NOT_YET, Unhonoured, merge, parsed, set};
+use super::server::ServerSettings;
+use super::value::{self, HostAndPort};
+use crate::agent::Args;
+
+const MEANINGLESS: &[&str] = &[
+    "autopilot",
+    "disable_anonymous_signature",
+    "disable_update_check",
+    "enable_debug",
+    "eventlog",
+    "leave_on_interrupt",
+    "leave_on_terminate",
+    "plugin_dir",
+    "reporting",
+    "rpc",
+];
+
+const UNBUILT: &[&str] =
+    &["consul", "http_api_response_headers", "limits", "telemetry", "ui", "vault"];
+
+const OTHER_LOGS: &[&str] = &[
+    "enable_syslog",
+    "log_file",
+    "log_include_location",
+    "log_rotate_bytes",
+    "log_rotate_duration",
+    "log_rotate_max_files",
+    "syslog_facility",
+];
+
+/// Blocks that protect a cluster, and the keys that turn them on.
+const PROTECTIONS: [(&str, &[&str]); 3] =
+    [("acl", &["enabled"]), ("audit", &["enabled"]), ("tls", &["http", "rpc"])];
+
+pub(super) const UNPROTECTED: &str =
+    "Tentpeg cannot give this protection yet, and will not run as though it did";
+
+/// What the defaults, the files and the flags have said so far.
+#[derive(Debug)]
+pub(super) struct Settings {
+    pub dev: bool,
+    pub data_dir: Option<PathBuf>,
+    pub name: Option<String>,
+    pub region: String,
+    pub datacenter: String,
+    pub log_level: LevelFilter,
+    pub log_json: bool,
+    pub bind_addr: Option<IpAddr>,
+    pub allow_insecure: bool,
+    pub http: ServiceSettings,
+    pub rpc: ServiceSettings,
+    pub server: ServerSettings,
+    pub client: ClientSettings,
+    pub unhonoured: Unhonoured,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct ServiceSettings {
+    pub addresses: Option<Vec<IpAddr>>,
+    pub port: Option<u16>,
+    pub advertise: Option<HostAndPort>,
+}
+
+impl Settings {
+    pub fn new(dev: bool) -> Self {
+        let client = ClientSettings::new(dev);
+        Self {
+            dev,
+            data_dir: None,
+            name: None,
+            region: client.node.region.clone(),
+            datacenter: client.node.datacenter.clone(),
+            log_level: LevelFilter::INFO,
+            log_json: false,
+            bind_addr: None,
+            allow_insecure: false,
+            http: ServiceSettings::default(),
+            rpc: ServiceSettings::default(),
+            server: ServerSettings { enabled: dev, ..ServerSettings::default() },
+            client,
+            unhonoured: Unhonoured::default(),
+        }
+    }
+
+    pub fn read(&mut self, source: Source) -> Result<(), Diagnostics> {
+        let document = hcl1::parse(source)?;
+        let mut body = document.body();
+        set(&mut self.data_dir, parsed(&mut body, "data_dir", value::absolute_path)?);
+        merge(&mut self.name, body.string("name")?);
+        merge(&mut self.region, body.string("region")?);
+        set(&mut self.datacenter, parsed(&mut body, "datacenter", value::datacenter)?);
+        set(&mut self.log_level, parsed(&mut body, "log_level", value::log_level)?);
+        merge(&mut self.log_json, body.bool("log_json")?);
+        self.read_network(&mut body)?;
+        if let Some(block) = body.block("server")? {
+            self.server.read(block)?;
+        }
+        if let Some(block) = body.block("client")? {
+            self.client.read(block)?;
+        }
+        for (name, block) in body.labelled_blocks("plugin")? {
+            self.client.read_plugin(&name, block)?;
+        }
+        self.read_unhonoured(&mut body)?;
+        body.finish()
+    }
+
+    fn read_network(&mut self, body: &mut Body) -> Result<(), Diagnostics> {
+        set(&mut self.bind_addr, parsed(body, "bind_addr", value::ip_address)?);
+        // Unlike Nomad's switches, this one can be turned off again by a later file.
+        set(&mut self.allow_insecure, body.bool("allow_insecure")?);
+        self.read_services(body, "addresses", |service, block, key| {
+            set(&mut service.addresses, parsed(block, key, value::ip_addresses)?);
+            Ok(())
+        })?;
+        self.read_services(body, "ports", |service, block, key| {
+            merge(&mut service.port, block.integer::<u16>(key)?);
+            Ok(())
+        })?;
+        self.read_services(body, "advertise", |service, block, key| {
+            set(&mut service.advertise, parsed(block, key, value::host_and_port)?);
+            Ok(())
+        })
+    }
+
+    /// Reads a block that has a key for each service.
+    fn read_services(
+        &mut self,
+        body: &mut Body,
+        name: &str,
+        read: impl Fn(&mut ServiceSettings, &mut Body, &str) -> Result<(), Diagnostics>,
+    ) -> Result<(), Diagnostics> {
+        let Some(mut block) = body.block(name)? else { return Ok(()) };
+        read(&mut self.http, &mut block, "http")?;
+        read(&mut self.rpc, &mut block, "rpc")?;
+        self.unhonoured.ignore(&mut block, &["serf"], NO_MEANING);
+        block.finish()
+    }
+
+    fn read_unhonoured(&mut self, body: &mut Body) -> Result<(), Diagnostics> {
+        let unhonoured = &mut self.unhonoured;
+        unhonoured.ignore(body, MEANINGLESS, NO_MEANING);
+        unhonoured.ignore(body, UNBUILT, NOT_YET);
+        unhonoured.ignore(body, OTHER_LOGS, "Tentpeg logs to standard error");
+        unhonoured.refuse(body, &["keyring", "sentinel"], UNPROTECTED);
+        for (name, switches) in PROTECTIONS {
+            if let Some(mut block) = body.block(name)? {
+                unhonoured.refuse(&mut block, switches, UNPROTECTED);
+                // Any other key might be a misspelt switch, so each is named in the log.
+                unhonoured.ignore_rest(&block, NOT_YET);
+            }
+        }
+        Ok(())
+    }
+
+    pub fn apply(&mut self, args: Args) -> Result<()> {
+        let data_dir = args.data_dir.map(std::path::absolute).transpose();
+        set(&mut self.data_dir, data_dir.context("cannot use -data-dir")?);
+        merge(&mut self.name, args.node);
+        merge(&mut self.region, args.region);
+        merge(&mut self.datacenter, args.dc);
+        set(&mut self.log_level, args.options.log_level);
+        self.log_json |= args.log_json;
+        set(&mut self.bind_addr, args.bind);
+        self.server.enabled |= args.server;
+
+        let ClientSettings { enabled, servers, node, .. } = &mut self.client;
+        *enabled |= args.client;
+        servers.extend(args.servers);
+        merge(&mut node.class, args.node_class);
+        set(&mut node.pool, args.node_pool);
+        node.meta.extend(args.meta);
+        merge(&mut node.network_interface, args.network_interface);
+        Ok(())
+    }
+}

@@ -1,0 +1,194 @@
+use std::fs;
+use std::time::Duration;
+
+use clap::Parser;
+
+use super::*;
+
+const SERVER: &str = "data_dir = \"/data\"\nserver { enabled = true }\n";
+const BOTH: &str = "data_dir = \"/data\"\nserver { enabled = true }\nclient { enabled = true }\n";
+const RAW_EXEC: &str = r#"plugin "raw_exec" { config { enabled = true } }"#;
+
+#[derive(Parser)]
+struct CommandLine {
+    #[command(flatten)]
+    args: Args,
+}
+
+/// Loads a directory that holds `files`, and then `flags`.
+fn load_named(files: &[(String, &str)], flags: &[&str]) -> Result<Config, String> {
+    let directory = tempfile::tempdir().unwrap();
+    for (name, text) in files {
+        fs::write(directory.path().join(name), text).unwrap();
+    }
+    let path = directory.path().to_str().unwrap();
+    let words = ["agent", "--config", path].into_iter().chain(flags.iter().copied());
+    let line = CommandLine::try_parse_from(words).map_err(|error| error.to_string())?;
+    Config::load(line.args).map_err(|error| format!("{error:#}").replace(&format!("{path}/"), ""))
+}
+
+fn load(texts: &[&str], flags: &[&str]) -> Result<Config, String> {
+    let files = texts.iter().enumerate().map(|(number, text)| (format!("{number}.hcl"), *text));
+    load_named(&files.collect::<Vec<_>>(), flags)
+}
+
+fn node(texts: &[&str]) -> node::Config {
+    load(&[&[BOTH], texts].concat(), &[]).unwrap().node.unwrap()
+}
+
+#[test]
+fn settings_reach_the_server_and_the_node() {
+    let text = r#"
+        name = "db-1"
+        datacenter = "east"
+        log_level = "DEBUG"
+        ports { http = 5646, rpc = "5647" }
+        addresses { http = "127.0.0.2 ::1" }
+        advertise { rpc = "db-1.example" }
+        server { min_heartbeat_ttl = "2s", heartbeat_grace = "3s", job_gc_threshold = "1h30m" }
+        client {
+          node_pool = "storage"
+          memory_total_mb = 4096
+          max_dynamic_port = 21000
+          restart_offline_after = "5m"
+          reserved { cpu = 100, reserved_ports = "22,80-81" }
+          options = { "env.denylist" = "A, B" }
+        }
+        plugin "raw_exec" { config { enabled = true, denied_host_uids = "0,10-15" } }"#;
+    let config = load(&[BOTH, text], &[]).unwrap();
+    assert_eq!(config.log_level, LevelFilter::DEBUG);
+    assert_eq!(config.http.addresses.len(), 2);
+    assert_eq!(config.http.advertised(config.http.port), "127.0.0.2:5646");
+    assert!(config.ignored.is_empty());
+
+    let ControlPlane::Local { rpc, core } = config.control_plane else { panic!("no server") };
+    assert_eq!(rpc.advertised(rpc.port), "db-1.example:5647");
+    assert_eq!(core.heartbeat_interval, Duration::from_secs(2));
+    assert_eq!(core.heartbeat_grace, Duration::from_secs(3));
+    assert_eq!(core.gc.job_threshold, Duration::from_mins(90));
+
+    let node = config.node.unwrap();
+    assert_eq!((node.name.as_deref(), &*node.datacenter), (Some("db-1"), "east"));
+    assert_eq!(node.pool.as_str(), "storage");
+    assert_eq!(node.overrides.memory_mb, Some(4096));
+    assert_eq!(node.dynamic_ports, 20_000..=21_000);
+    assert_eq!(node.restart_offline_after, Some(Duration::from_mins(5)));
+    assert_eq!((node.reserved.cpu_mhz, node.reserved.ports), (100, [22, 80, 81].into()));
+    assert_eq!(node.env_denylist, ["A", "B"]);
+    assert_eq!(node.raw_exec.denied_host_uids, [0..=0, 10..=15]);
+}
+
+#[test]
+fn files_merge_in_the_order_of_their_names_and_flags_come_last() {
+    let later = r#"{"region": "two", "name": "",
+        "client": {"enabled": false, "servers": ["b"], "meta": {"x": "2", "y": "2"}}}"#;
+    let earlier = r#"data_dir = "/data", region = "one", name = "one", datacenter = "one"
+        client { enabled = true, servers = ["a:1"], meta { w = 1, x = 1 } }"#;
+    let files = [("b.json", later), ("a.hcl", earlier), ("c.hcl~", "}"), (".#a.hcl", "}")];
+    let files = files.map(|(name, text)| (name.to_owned(), text));
+    let config = load_named(&files, &["--dc=flag", "--meta=y=a=b", "--servers=c,d"]).unwrap();
+
+    assert_eq!([config.name, config.region, config.datacenter], ["one", "two", "flag"]);
+    let meta = config.node.unwrap().meta;
+    assert_eq!([&meta["w"], &meta["x"], &meta["y"]], ["1", "2", "a=b"]);
+    let ControlPlane::Remote { servers } = config.control_plane else { panic!("a server") };
+    assert_eq!(servers, ["a:1", "b", "c", "d"]);
+}
+
+#[test]
+fn raw_exec_runs_only_when_enabled_and_not_listed_out() {
+    let option = |key, value| format!("client {{ options {{ {key:?} = {value:?} }} }}");
+    let is_on = |texts: &[&str]| node(texts).raw_exec.enabled;
+    assert!(!is_on(&[]));
+    assert!(is_on(&[RAW_EXEC]));
+    assert!(is_on(&[&option("driver.raw_exec.enable", "1")]));
+    assert!(is_on(&[RAW_EXEC, &option("driver.allowlist", "exec, raw_exec")]));
+    assert!(!is_on(&[RAW_EXEC, &option("driver.allowlist", "docker")]));
+    assert!(!is_on(&[&option("driver.blacklist", "raw_exec"), RAW_EXEC]));
+    assert!(!is_on(&[RAW_EXEC, r#"plugin "raw_exec" { config {} }"#]));
+}
+
+#[test]
+fn a_key_without_effect_gets_one_line_that_hides_its_value() {
+    let text = r#"disable_update_check = true
+        ports { serf = 4648 }
+        consul { token = "secret" }
+        server { encrypt = "secret" }
+        tls { http = false }
+        plugin "docker" { config { allow_privileged = true } }"#;
+    let ignored = load(&[BOTH, text, text], &[]).unwrap().ignored;
+    let keys: Vec<_> = ignored.iter().map(|line| line.split('"').nth(1).unwrap()).collect();
+    assert_eq!(
+        keys,
+        ["consul", "disable_update_check", "ports.serf", "server.encrypt", "plugin.docker"]
+    );
+    assert!(!ignored.concat().contains("secret"));
+}
+
+#[test]
+fn a_mistake_or_a_refusal_names_its_place() {
+    for (text, expected) in [
+        ("\ndatacentre = \"a\"", "1.hcl:2:1: unknown key \"datacentre\""),
+        ("client { node_clas = \"a\" }", "did you mean \"node_class\"?"),
+        ("plugin \"raw_exec\" { config { enable = true } }", "did you mean \"enabled\"?"),
+        ("ports { http = 70000 }", "1.hcl:1:16: ports.http: 70000 is out of range"),
+        ("data_dir = \"data\"", "is not an absolute path"),
+        ("log_level = \"3\"", "log_level: \"3\" is not trace"),
+        ("bind_addr = \"{{ GetPrivateIP }}\"", "bind_addr: templates are not supported"),
+        ("acl { enabled = true }", "1.hcl:1:7: acl.enabled: Tentpeg cannot give this protection"),
+        ("tls { rpc = \"true\" }", "tls.rpc: Tentpeg cannot give"),
+        ("keyring \"awskms\" {}", "keyring: Tentpeg cannot give"),
+        ("client { disable_remote_exec = true }", "client.disable_remote_exec: Tentpeg cannot"),
+        ("client { alloc_dir = \"/fast\" }", "client.alloc_dir:"),
+        ("client { node_pool = \"all\" }", "no node can join"),
+        ("client { min_dynamic_port = 40000 }", "is above client.max_dynamic_port"),
+        ("client { reserved { cores = \"3-1\" } }", "client.reserved.cores: \"3-1\" is not"),
+        ("client { servers = [\"http://a\"] }", "is not a server's address"),
+        ("client { server_join { retry_join = [\"provider=aws\"] } }", "cloud auto-join"),
+        ("server { bootstrap_expect = 3 }", "server.bootstrap_expect: Tentpeg runs one server"),
+        ("server { server_join { retry_join = [\"a\"] } }", "none to join"),
+        ("server { min_heartbeat_ttl = \"1ns\" }", "must be at least 10ms"),
+    ] {
+        let error = load(&[BOTH, text], &[]).unwrap_err();
+        assert!(error.contains(expected), "{text}: {error}");
+    }
+    assert!(load(&[SERVER, "client { alloc_dir = \"/fast\" }"], &[]).is_ok());
+}
+
+#[test]
+fn an_agent_needs_a_role_a_directory_and_a_server() {
+    for (flags, expected) in [
+        (&["--data-dir=/data"][..], "nothing to do"),
+        (&["--server"], "set data_dir"),
+        (&["--client", "--data-dir=/data"], "set client.servers"),
+        (&["--dev", "--config=/nonexistent.hcl"], "cannot read configuration /nonexistent.hcl"),
+        (&["--dev", "--bootstrap-expect=3"], "must be 1"),
+    ] {
+        let error = load(&[], flags).unwrap_err();
+        assert!(error.contains(expected), "{flags:?}: {error}");
+    }
+}
+
+#[test]
+fn only_loopback_is_bound_without_allow_insecure() {
+    assert_eq!(load(&[SERVER], &[]).unwrap().http.addresses, [Ipv4Addr::LOCALHOST]);
+    for exposed in [
+        "bind_addr = \"0.0.0.0\"",
+        "addresses { rpc = \"::\" }",
+        "addresses { http = \"127.0.0.1 192.0.2.1\" }",
+    ] {
+        let (allow, forbid) = ("allow_insecure = true", "allow_insecure = false");
+        assert!(load(&[SERVER, exposed], &[]).unwrap_err().contains(allow), "{exposed}");
+        assert!(load(&[SERVER, exposed, allow], &[]).is_ok(), "{exposed}");
+        assert!(load(&[SERVER, exposed, allow, forbid], &[]).is_err(), "{exposed}");
+    }
+    assert!(load(&[], &["--dev", "--bind=0.0.0.0"]).is_err());
+}
+
+#[test]
+fn dev_mode_needs_no_settings_and_keeps_a_port_that_was_asked_for() {
+    let config = load(&[], &["--dev"]).unwrap();
+    assert!(config.data_dir.is_none() && config.http.may_move);
+    assert!(config.node.unwrap().raw_exec.enabled);
+    assert!(!load(&["ports { http = 4646 }"], &["--dev"]).unwrap().http.may_move);
+}

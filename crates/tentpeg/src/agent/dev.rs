@@ -1,0 +1,65 @@
+//! A throwaway cluster inside this process.
+
+use anyhow::Result;
+use tokio::runtime::Runtime;
+use tracing::level_filters::LevelFilter;
+
+use super::{Agent, Args, Config, DevOptions, logging};
+
+/// What `tentpeg agent -dev` runs, for a caller that has no runtime. It catches no signal.
+///
+/// Dropping it stops it too, so that an error on the way out leaves nothing behind.
+pub struct DevCluster {
+    address: String,
+    limitations: Vec<String>,
+    running: Option<(Agent, Runtime)>,
+}
+
+impl DevCluster {
+    /// Returns once the node is ready for jobs.
+    pub fn start(mut options: DevOptions) -> Result<Self> {
+        options.log_level.get_or_insert(LevelFilter::WARN);
+        let config = Config::load(Args { options, dev: true, ..Args::default() })?;
+        logging::start(&config);
+
+        let runtime = super::runtime()?;
+        let agent = runtime.block_on(async { Agent::start(config) })?;
+        let ready = runtime.block_on(agent.node_ready());
+        let cluster = Self {
+            address: format!("http://{}", agent.http_address()),
+            limitations: agent.limitations(),
+            running: Some((agent, runtime)),
+        };
+        ready.map(|()| cluster)
+    }
+
+    /// The API's URL, as `NOMAD_ADDR` takes it.
+    pub fn address(&self) -> &str {
+        &self.address
+    }
+
+    /// The isolation that this host, or this user, cannot give to tasks.
+    pub fn limitations(&self) -> Vec<String> {
+        self.limitations.clone()
+    }
+
+    /// Stops every task, releases all that they held, and removes the cluster's directory.
+    pub fn stop(mut self) -> Result<()> {
+        self.stop_once()
+    }
+
+    fn stop_once(&mut self) -> Result<()> {
+        let Some((agent, runtime)) = self.running.take() else { return Ok(()) };
+        let stopped = runtime.block_on(agent.stop());
+        runtime.shutdown_background();
+        stopped
+    }
+}
+
+impl Drop for DevCluster {
+    fn drop(&mut self) {
+        if let Err(error) = self.stop_once() {
+            tracing::error!("{error:#}");
+        }
+    }
+}

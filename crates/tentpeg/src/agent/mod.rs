@@ -1,0 +1,84 @@
+//! `tentpeg agent`: reads the configuration, and runs a server, a node or both behind the API.
+
+mod args;
+mod config;
+mod data_dir;
+mod dev;
+mod listen;
+mod logging;
+mod wiring;
+
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, bail};
+use tokio::runtime::Runtime;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+
+pub use self::args::{Args, DevOptions};
+use self::config::Config;
+pub use self::dev::DevCluster;
+use self::wiring::Agent;
+
+/// The workers only move bytes: scheduling, syncs and the node's steps have threads of their own.
+const MOST_WORKERS: usize = 4;
+
+/// Runs an agent until it is told to stop.
+pub fn run(args: Args) -> Result<ExitCode> {
+    let config = Config::load(args)?;
+    logging::start(&config);
+    let runtime = runtime()?;
+    let outcome = runtime.block_on(run_until_stopped(config));
+    // A thread that is stuck on a dead disk must not hold up the exit.
+    runtime.shutdown_background();
+    outcome.map(|()| ExitCode::SUCCESS)
+}
+
+async fn run_until_stopped(config: Config) -> Result<()> {
+    let mut signals = Signals::catch().context("cannot catch signals")?;
+    let is_dev = config.dev;
+    let agent = Agent::start(config)?;
+    let halted = loop {
+        tokio::select! {
+            _ = signals.interrupt.recv() => break false,
+            _ = signals.terminate.recv() => break false,
+            _ = signals.hang_up.recv() => {
+                if is_dev {
+                    break false;
+                }
+                tracing::info!("SIGHUP changes nothing: to apply new settings, restart the agent");
+            }
+            () = agent.halted() => break true,
+        }
+    };
+    agent.stop().await?;
+    if halted {
+        bail!("the server stopped on an internal error");
+    }
+    Ok(())
+}
+
+struct Signals {
+    interrupt: Signal,
+    terminate: Signal,
+    hang_up: Signal,
+}
+
+impl Signals {
+    fn catch() -> std::io::Result<Self> {
+        Ok(Self {
+            interrupt: signal(SignalKind::interrupt())?,
+            terminate: signal(SignalKind::terminate())?,
+            hang_up: signal(SignalKind::hangup())?,
+        })
+    }
+}
+
+fn runtime() -> Result<Runtime> {
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(cores.clamp(2, MOST_WORKERS))
+        .thread_name("agent")
+        .enable_all()
+        .build()
+        .context("cannot start the agent's threads")
+}
