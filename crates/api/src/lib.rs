@@ -6,10 +6,18 @@
 #[macro_use]
 mod wire;
 
+mod admit;
+mod canonical;
 pub mod decode;
+pub mod diff;
 pub mod duration;
+pub mod filter;
 pub mod job;
+mod pattern;
 mod suggest;
+pub mod view;
 
+pub use admit::{Admitted, Defaults, Invalid, admit, limits};
+pub use canonical::canonicalize;
 pub use job::Job;
 pub use wire::*;

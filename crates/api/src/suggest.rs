@@ -1,7 +1,15 @@
-//! Hints for misspelt words.
+//! People's own words in messages: quoted, and with a hint if they look misspelt.
 
-/// No known word is near this long, and comparing costs the product of the two lengths.
+/// No known word is near this long, and it is enough to recognise any other by.
 const LONGEST_WORD: usize = 64;
+
+/// In quotes, escaped, and cut short if it is long.
+pub(crate) fn quoted(text: &str) -> String {
+    match text.char_indices().nth(LONGEST_WORD) {
+        Some((end, _)) => format!("{:?}...", &text[..end]),
+        None => format!("{text:?}"),
+    }
+}
 
 /// `; did you mean "WORD"?` for the nearest of `known`, or nothing if none is near.
 pub(crate) fn did_you_mean<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> String {

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use serde::{Serialize, Serializer};
+
 use crate::Time;
 
 wire_types! {
@@ -23,9 +25,9 @@ wire_types! {
         /// Only with `related=true`.
         #[serde(skip_serializing_if = "Vec::is_empty")]
         "RelatedEvals" related_evals: Vec<Evaluation>,
-        #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+        #[serde(serialize_with = "null_if_empty")]
         "FailedTGAllocs" failed_tg_allocs: BTreeMap<String, AllocMetric>,
-        #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+        #[serde(serialize_with = "null_if_empty")]
         "QueuedAllocations" queued_allocations: BTreeMap<String, u32>,
         "CreateIndex" create_index: u64,
         "ModifyIndex" modify_index: u64,
@@ -53,4 +55,12 @@ wire_types! {
         "Scores" scores: BTreeMap<String, f64>,
         "NormScore" norm_score: f64,
     }
+}
+
+/// Scripts take null to mean that all was placed. The key stays, so that a filter can name it.
+fn null_if_empty<S: Serializer, V: Serialize>(
+    map: &BTreeMap<String, V>,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    Some(map).filter(|map| !map.is_empty()).serialize(serializer)
 }

@@ -134,3 +134,10 @@ wire_types! {
 
 /// The answer to a `DELETE` of `/v1/job/:id`.
 pub type JobDeregisterResponse = JobRegisterResponse;
+
+impl From<JobSubmission> for model::Submission {
+    fn from(submission: JobSubmission) -> Self {
+        let JobSubmission { source, format, variable_flags, variables, .. } = submission;
+        Self { source, format, variable_flags, variables }
+    }
+}

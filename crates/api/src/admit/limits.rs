@@ -1,0 +1,54 @@
+//! The most that one job may ask for.
+
+use crate::Job;
+
+/// An evaluation holds a failure for each group, and must fit in one commit.
+pub const MAX_GROUPS: usize = 256;
+
+/// An allocation holds each task's latest events, and must fit in one commit.
+pub const MAX_TASKS_PER_GROUP: usize = 64;
+
+/// Of all groups together. It is Nomad's default `job_max_count`.
+pub const MAX_COUNT: u32 = 50_000;
+
+pub const MAX_PORTS_PER_GROUP: usize = 1024;
+
+/// Constraints, affinities and spreads in one job. Each is weighed for every node.
+pub const MAX_PLACEMENT_RULES: usize = 1024;
+
+/// The `regexp` rules among them, each of which is compiled.
+pub const MAX_PATTERNS: usize = 64;
+
+/// Of a job's id and name, a group's name and a port's label. Every allocation repeats them.
+pub const MAX_NAME_BYTES: usize = 255;
+
+/// Refuses a job that is too large to be worth looking through.
+pub(super) fn check(job: &Job) -> Result<(), String> {
+    let groups = &job.task_groups;
+    let tasks = || groups.iter().flat_map(|group| &group.tasks);
+    let levels = || {
+        let groups = groups.iter().map(|group| (&group.constraints, &group.affinities));
+        let tasks = tasks().map(|task| (&task.constraints, &task.affinities));
+        groups.chain(tasks).chain([(&job.constraints, &job.affinities)])
+    };
+    let operators = || {
+        levels().flat_map(|(constraints, affinities)| {
+            let affinities = affinities.iter().map(|affinity| &affinity.operand);
+            constraints.iter().map(|constraint| &constraint.operand).chain(affinities)
+        })
+    };
+    let spreads = job.spreads.len() + groups.iter().map(|group| group.spreads.len()).sum::<usize>();
+    let most_tasks = groups.iter().map(|group| group.tasks.len()).max().unwrap_or(0);
+    let sizes = [
+        ("groups", groups.len(), MAX_GROUPS),
+        ("tasks in one group", most_tasks, MAX_TASKS_PER_GROUP),
+        ("constraints, affinities and spreads", operators().count() + spreads, MAX_PLACEMENT_RULES),
+        ("regexp rules", operators().filter(|name| *name == "regexp").count(), MAX_PATTERNS),
+    ];
+    match sizes.into_iter().find(|(_, size, limit)| size > limit) {
+        Some((what, size, limit)) => {
+            Err(format!("the job has {size} {what}; the limit is {limit}"))
+        }
+        None => Ok(()),
+    }
+}

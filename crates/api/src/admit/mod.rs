@@ -1,0 +1,74 @@
+//! Admission: the one way from a submitted job to a [`JobSpec`].
+//!
+//! Every wire struct is taken apart without `..`, so a new field does not compile until it is
+//! honoured or refused. After a problem the walk goes on with a stand-in value, to find the rest.
+
+mod group;
+mod job;
+pub mod limits;
+mod network;
+mod placement;
+mod policy;
+mod raw_exec;
+mod report;
+mod task;
+mod unsupported;
+
+use model::JobSpec;
+
+use crate::{Job, canonicalize};
+use report::Report;
+
+/// What a job gets if it does not say.
+#[derive(Debug, Clone, Copy)]
+pub struct Defaults<'a> {
+    pub namespace: &'a str,
+    /// The cluster's region. A job that names another is refused, save for Nomad's own default,
+    /// `global`, which clients fill in by themselves.
+    pub region: &'a str,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Admitted {
+    pub spec: JobSpec,
+    pub stopped: bool,
+    pub warnings: Vec<String>,
+}
+
+impl Admitted {
+    /// The warnings as the `Warnings` of an answer: empty if there are none.
+    pub fn warnings_text(&self) -> String {
+        listed(&self.warnings, "warning")
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{}", listed(problems, "error"))]
+pub struct Invalid {
+    /// Each begins with its place, as in `group "web": task "app": resources: `.
+    pub problems: Vec<String>,
+}
+
+/// Fills in a job's defaults and checks it. Whether its namespace and node pool exist is left to
+/// the server.
+pub fn admit(job: &Job, defaults: Defaults<'_>) -> Result<Admitted, Invalid> {
+    limits::check(job).map_err(|problem| Invalid { problems: vec![problem] })?;
+    let mut job = job.clone();
+    if job.namespace.as_deref().is_none_or(str::is_empty) {
+        job.namespace = Some(defaults.namespace.into());
+    }
+    canonicalize(&mut job);
+
+    let stopped = job.stop == Some(true);
+    let mut report = Report::default();
+    let spec = job::job(job, defaults.region, &mut report);
+    Ok(Admitted { spec, stopped, warnings: report.finish()? })
+}
+
+fn listed(lines: &[String], noun: &str) -> String {
+    match lines.len() {
+        0 => String::new(),
+        1 => format!("1 {noun}:\n\n* {}", lines[0]),
+        count => format!("{count} {noun}s:\n\n* {}", lines.join("\n* ")),
+    }
+}

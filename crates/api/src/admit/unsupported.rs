@@ -1,0 +1,164 @@
+//! What a [`model::JobSpec`] cannot hold. Each is refused by name, unless it asks for nothing, or
+//! only for what happens anyway.
+
+use super::Report;
+use crate::Job;
+use crate::job::{
+    Consul, DisconnectStrategy, MigrateStrategy, Nanoseconds, Task, TaskGroup, UpdateStrategy,
+    WorkloadIdentity,
+};
+use crate::suggest::quoted;
+
+const SECOND: Nanoseconds = 1_000_000_000;
+
+pub(super) fn in_job(job: &Job, report: &mut Report) {
+    let given = |text: &Option<String>| text.as_ref().is_some_and(|text| !text.is_empty());
+    report.refuse(&[
+        ("all_at_once", job.all_at_once == Some(true)),
+        ("multiregion", says_something(&job.multiregion)),
+        ("periodic", job.periodic.is_some()),
+        ("parameterized", job.parameterized_job.is_some()),
+        ("ParentID", given(&job.parent_id)),
+        ("Dispatched", job.dispatched),
+        ("DispatchIdempotencyToken", given(&job.dispatch_idempotency_token)),
+        ("Payload", given(&job.payload)),
+        ("ConsulNamespace", given(&job.consul_namespace)),
+        ("VaultNamespace", given(&job.vault_namespace)),
+        ("VersionTag", says_something(&job.version_tag)),
+    ]);
+
+    let mut has_defaults = rollout(job.update.as_ref(), None, job.migrate.as_ref(), report);
+    let max_parallel = job.update.as_ref().and_then(|update| update.max_parallel);
+    for group in &job.task_groups {
+        let place = format!("group {}", quoted(group.name.as_deref().unwrap_or_default()));
+        has_defaults |= report.within(place, |report| {
+            rollout(group.update.as_ref(), max_parallel, group.migrate.as_ref(), report)
+        });
+    }
+    if has_defaults {
+        report.warn(
+            "the default update and migrate blocks have no effect: a new version replaces all of a \
+             group's allocations at once, with no health checks",
+        );
+    }
+}
+
+/// All but `update` and `migrate`, which [`in_job`] judges.
+pub(super) fn in_group(group: &TaskGroup, report: &mut Report) {
+    report.refuse(&[
+        ("volume", !group.volumes.is_empty()),
+        ("service", !group.services.is_empty()),
+        ("scaling", group.scaling.is_some()),
+        ("consul", !group.consul.as_ref().is_none_or(is_default_consul)),
+        ("disconnect", !group.disconnect.as_ref().is_none_or(is_default_disconnect)),
+        ("stop_after_client_disconnect", says_something(&group.stop_after_client_disconnect)),
+        ("max_client_disconnect", says_something(&group.max_client_disconnect)),
+        ("prevent_reschedule_on_lost", says_something(&group.prevent_reschedule_on_lost)),
+    ]);
+}
+
+pub(super) fn in_task(task: &Task, report: &mut Report) {
+    report.refuse(&[
+        ("service", !task.services.is_empty()),
+        ("artifact", !task.artifacts.is_empty()),
+        ("template", !task.templates.is_empty()),
+        ("vault", task.vault.is_some()),
+        ("consul", !task.consul.as_ref().is_none_or(is_default_consul)),
+        ("secret", !task.secrets.is_empty()),
+        ("identity", !task.identity.iter().chain(&task.identities).all(is_default_identity)),
+        ("dispatch_payload", says_something(&task.dispatch_payload)),
+        ("volume_mount", !task.volume_mounts.is_empty()),
+        ("csi_plugin", task.csi_plugin_config.is_some()),
+        ("kind", !task.kind.is_empty()),
+        ("scaling", !task.scaling_policies.is_empty()),
+        ("action", !task.actions.is_empty()),
+        ("schedule", says_something(&task.schedule)),
+    ]);
+}
+
+fn says_something<T: Default + PartialEq>(field: &Option<T>) -> bool {
+    field.as_ref().is_some_and(|value| *value != T::default())
+}
+
+/// Refuses `update` and `migrate` blocks that someone wrote, and tells whether there is one that
+/// Nomad filled in by itself.
+fn rollout(
+    update: Option<&UpdateStrategy>,
+    inherited_max_parallel: Option<i64>,
+    migrate: Option<&MigrateStrategy>,
+    report: &mut Report,
+) -> bool {
+    let update = update.filter(|update| !is_all_at_once(update, inherited_max_parallel));
+    report.require(
+        update.is_none_or(is_default_update),
+        "update is not supported yet; remove it, or set max_parallel = 0 with no canary, \
+         auto_revert or auto_promote, to replace all allocations at once",
+    );
+    report.refuse(&[("migrate", !migrate.is_none_or(is_default_migrate))]);
+    update.is_some() || migrate.is_some()
+}
+
+fn is_all_at_once(update: &UpdateStrategy, inherited_max_parallel: Option<i64>) -> bool {
+    #[rustfmt::skip]
+    let UpdateStrategy {
+        max_parallel, canary, auto_revert, auto_promote,
+        // These pace a rolling update, and mean nothing without one.
+        stagger: _, health_check: _, min_healthy_time: _, healthy_deadline: _, progress_deadline: _,
+    } = update;
+    max_parallel.or(inherited_max_parallel) == Some(0)
+        && !(says_something(canary) || says_something(auto_revert) || says_something(auto_promote))
+}
+
+fn is_default_update(update: &UpdateStrategy) -> bool {
+    let in_full = UpdateStrategy {
+        stagger: Some(30 * SECOND),
+        max_parallel: Some(1),
+        health_check: Some("checks".into()),
+        min_healthy_time: Some(10 * SECOND),
+        healthy_deadline: Some(300 * SECOND),
+        progress_deadline: Some(600 * SECOND),
+        canary: Some(0),
+        auto_revert: Some(false),
+        auto_promote: Some(false),
+    };
+    // At the job's level, a Nomad server keeps only the stagger and `max_parallel`.
+    let as_stored = UpdateStrategy {
+        health_check: Some(String::new()),
+        min_healthy_time: Some(0),
+        healthy_deadline: Some(0),
+        progress_deadline: Some(0),
+        ..in_full
+    };
+    [in_full, as_stored, UpdateStrategy::default()].contains(update)
+}
+
+fn is_default_migrate(migrate: &MigrateStrategy) -> bool {
+    let in_full = MigrateStrategy {
+        max_parallel: Some(1),
+        health_check: Some("checks".into()),
+        min_healthy_time: Some(10 * SECOND),
+        healthy_deadline: Some(300 * SECOND),
+    };
+    [in_full, MigrateStrategy::default()].contains(migrate)
+}
+
+fn is_default_consul(Consul { namespace, cluster, partition }: &Consul) -> bool {
+    [namespace, cluster].iter().all(|name| matches!(name.as_str(), "" | "default"))
+        && partition.is_empty()
+}
+
+fn is_default_disconnect(disconnect: &DisconnectStrategy) -> bool {
+    let DisconnectStrategy { lost_after, stop_on_client_after, replace, reconcile } = disconnect;
+    !says_something(lost_after)
+        && !says_something(stop_on_client_after)
+        && *replace != Some(false)
+        && matches!(reconcile.as_deref(), None | Some("" | "best_score"))
+}
+
+/// Nomad gives every task this identity, and shows it to none.
+fn is_default_identity(identity: &WorkloadIdentity) -> bool {
+    let WorkloadIdentity { name, audience, .. } = identity.clone();
+    matches!(name.as_str(), "" | "default")
+        && audience.iter().all(|audience| audience == "nomadproject.io")
+        && *identity == WorkloadIdentity { name, audience, ..Default::default() }
+}

@@ -1,0 +1,143 @@
+//! Nomad's defaults, filled into a job as it was submitted.
+//!
+//! Blocks that Tentpeg does not support are left as written, and none is added: a job that says
+//! nothing of `update` must not come to ask for a rolling one.
+
+use crate::Job;
+use crate::job::{Affinity, Nanoseconds, ReschedulePolicy, RestartPolicy, Spread, Task, TaskGroup};
+
+const SECOND: Nanoseconds = 1_000_000_000;
+const MINUTE: Nanoseconds = 60 * SECOND;
+const HOUR: Nanoseconds = 60 * MINUTE;
+
+/// No valid mode or delay function is this long. An invalid one could be huge, and is copied into
+/// every group or task that inherits it.
+const LONGEST_KEYWORD: usize = 64;
+
+/// Gives every unset field its default. It works on any job, valid or not.
+pub fn canonicalize(job: &mut Job) {
+    let id = job.id.get_or_insert_default();
+    job.name.get_or_insert_with(|| id.clone());
+    for (field, default) in [
+        (&mut job.namespace, "default"),
+        (&mut job.region, "global"),
+        (&mut job.node_pool, "default"),
+        (&mut job.r#type, "service"),
+    ] {
+        if field.as_deref().is_none_or(str::is_empty) {
+            *field = Some(default.into());
+        }
+    }
+    job.priority = job.priority.filter(|priority| *priority != 0).or(Some(50));
+    job.all_at_once.get_or_insert(false);
+    job.stop.get_or_insert(false);
+    if job.datacenters.is_empty() {
+        job.datacenters.push("*".into());
+    }
+    weigh(&mut job.affinities, &mut job.spreads);
+
+    let kind = job.r#type.as_deref().unwrap_or_default();
+    let restart = default_restart(kind);
+    let mut reschedule = job.reschedule.clone();
+    inherit_reschedule(&mut reschedule, default_reschedule(kind).as_ref());
+    for group in &mut job.task_groups {
+        inherit_restart(&mut group.restart_policy, &restart);
+        inherit_reschedule(&mut group.reschedule_policy, reschedule.as_ref());
+        fill_group(group);
+    }
+}
+
+fn fill_group(group: &mut TaskGroup) {
+    group.name.get_or_insert_default();
+    let least = group.scaling.as_ref().and_then(|scaling| scaling.min);
+    group.count.get_or_insert(least.unwrap_or(1));
+    weigh(&mut group.affinities, &mut group.spreads);
+    let disk = group.ephemeral_disk.get_or_insert_default();
+    disk.sticky.get_or_insert(false);
+    disk.migrate.get_or_insert(false);
+    disk.size_mb.get_or_insert(300);
+    let restart = group.restart_policy.get_or_insert_default();
+    for task in &mut group.tasks {
+        inherit_restart(&mut task.restart_policy, restart);
+        fill_task(task);
+    }
+}
+
+fn fill_task(task: &mut Task) {
+    weigh(&mut task.affinities, &mut []);
+    task.kill_timeout.get_or_insert(5 * SECOND);
+    let resources = task.resources.get_or_insert_default();
+    let cores = *resources.cores.get_or_insert(0);
+    resources.cpu.get_or_insert(if cores == 0 { 100 } else { 0 });
+    resources.memory_mb.get_or_insert(300);
+    let logs = task.log_config.get_or_insert_default();
+    logs.max_files.get_or_insert(10);
+    logs.max_file_size_mb.get_or_insert(10);
+    logs.disabled.get_or_insert(false);
+}
+
+fn weigh(affinities: &mut [Affinity], spreads: &mut [Spread]) {
+    let affinities = affinities.iter_mut().map(|affinity| &mut affinity.weight);
+    for weight in affinities.chain(spreads.iter_mut().map(|spread| &mut spread.weight)) {
+        weight.get_or_insert(50);
+    }
+}
+
+fn default_restart(kind: &str) -> RestartPolicy {
+    let (attempts, interval) = match kind {
+        "batch" | "sysbatch" => (3, 24 * HOUR),
+        _ => (2, 30 * MINUTE),
+    };
+    RestartPolicy {
+        interval: Some(interval),
+        attempts: Some(attempts),
+        delay: Some(15 * SECOND),
+        mode: Some("fail".into()),
+        render_templates: Some(false),
+    }
+}
+
+fn default_reschedule(kind: &str) -> Option<ReschedulePolicy> {
+    let (attempts, interval, delay, delay_function, max_delay) = match kind {
+        "system" | "sysbatch" => return None,
+        "batch" => (1, 24 * HOUR, 5 * SECOND, "constant", 0),
+        _ => (0, 0, 30 * SECOND, "exponential", HOUR),
+    };
+    Some(ReschedulePolicy {
+        attempts: Some(attempts),
+        interval: Some(interval),
+        delay: Some(delay),
+        delay_function: Some(delay_function.into()),
+        max_delay: Some(max_delay),
+        unlimited: Some(attempts == 0),
+    })
+}
+
+fn inherit_restart(policy: &mut Option<RestartPolicy>, parent: &RestartPolicy) {
+    let own = policy.take().unwrap_or_default();
+    *policy = Some(RestartPolicy {
+        interval: own.interval.or(parent.interval),
+        attempts: own.attempts.or(parent.attempts),
+        delay: own.delay.or(parent.delay),
+        mode: own.mode.or_else(|| parent.mode.as_deref().map(keyword)),
+        render_templates: own.render_templates.or(parent.render_templates),
+    });
+}
+
+fn inherit_reschedule(policy: &mut Option<ReschedulePolicy>, parent: Option<&ReschedulePolicy>) {
+    let Some(parent) = parent else { return };
+    let own = policy.take().unwrap_or_default();
+    let inherited_function = || parent.delay_function.as_deref().map(keyword);
+    *policy = Some(ReschedulePolicy {
+        attempts: own.attempts.or(parent.attempts),
+        interval: own.interval.or(parent.interval),
+        delay: own.delay.or(parent.delay),
+        delay_function: own.delay_function.or_else(inherited_function),
+        max_delay: own.max_delay.or(parent.max_delay),
+        unlimited: own.unlimited.or(parent.unlimited),
+    });
+}
+
+fn keyword(text: &str) -> String {
+    text.chars().take(LONGEST_KEYWORD).collect()
+}

@@ -1,0 +1,23 @@
+//! Regular expressions that come from a request.
+
+use regex::{Regex, RegexBuilder};
+
+use crate::suggest::quoted;
+
+/// Far more than any rule about a name or an attribute needs.
+const MAX_BYTES: usize = 1024;
+
+/// Bounds the time and memory that compiling takes.
+const MAX_COMPILED_BYTES: usize = 1024 * 1024;
+
+/// The error is one line, and shows the pattern.
+pub(crate) fn compile(pattern: &str) -> Result<Regex, String> {
+    let invalid = |cause: &str| format!("{} is not a regular expression: {cause}", quoted(pattern));
+    if pattern.len() > MAX_BYTES {
+        return Err(invalid(&format!("it is longer than {MAX_BYTES} bytes")));
+    }
+    RegexBuilder::new(pattern).size_limit(MAX_COMPILED_BYTES).build().map_err(|error| {
+        let text = error.to_string();
+        invalid(text.lines().last().unwrap_or_default().trim_start_matches("error: "))
+    })
+}

@@ -1,0 +1,149 @@
+//! Nodes, namespaces and node pools.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{by_name, time};
+use crate::job::NetworkResource;
+use crate::{
+    DriverInfo, Namespace, Node, NodeCpu, NodeDisk, NodeEvent, NodeListStub, NodeMemory, NodePool,
+    NodeReservedCpu, NodeReservedNetworks, NodeReservedResources, NodeResources,
+};
+
+pub fn node(node: &model::Node) -> Node {
+    let info = &node.info;
+    let event = |event: &model::NodeEvent| NodeEvent {
+        message: event.message.clone(),
+        subsystem: "Cluster".into(),
+        timestamp: time(event.at),
+    };
+    Node {
+        id: info.id.to_string(),
+        name: info.name.clone(),
+        datacenter: info.datacenter.clone(),
+        node_class: info.class.clone(),
+        node_pool: info.pool.to_string(),
+        http_addr: info.http_address.clone(),
+        attributes: info.attributes.clone(),
+        meta: info.meta.clone(),
+        node_resources: resources(info),
+        reserved_resources: reserved(&info.reserved),
+        drivers: drivers(node),
+        scheduling_eligibility: "eligible".into(),
+        status: node.status.name().into(),
+        status_updated_at: time(node.status_changed_at).map_or(0, jiff::Timestamp::as_second),
+        events: node.events.iter().map(event).collect(),
+        create_index: node.stamps.create_index.0,
+        modify_index: node.stamps.modify_index.0,
+        ..Default::default()
+    }
+}
+
+/// An entry of the node list. The flags are its `resources` and `os` parameters.
+pub fn node_stub(node: &model::Node, with_resources: bool, with_os: bool) -> NodeListStub {
+    let info = &node.info;
+    let host = info.http_address.rsplit_once(':').map_or("", |(host, _)| host);
+    let os = info.attributes.get_key_value("os.name").filter(|_| with_os);
+    NodeListStub {
+        id: info.id.to_string(),
+        name: info.name.clone(),
+        address: host.trim_matches(['[', ']']).into(),
+        datacenter: info.datacenter.clone(),
+        node_class: info.class.clone(),
+        node_pool: info.pool.to_string(),
+        version: info.attributes.get("nomad.version").cloned().unwrap_or_default(),
+        attributes: os.into_iter().map(|(key, name)| (key.clone(), name.clone())).collect(),
+        node_resources: with_resources.then(|| resources(info)),
+        reserved_resources: with_resources.then(|| reserved(&info.reserved)),
+        drivers: drivers(node),
+        scheduling_eligibility: "eligible".into(),
+        status: node.status.name().into(),
+        create_index: node.stamps.create_index.0,
+        modify_index: node.stamps.modify_index.0,
+        ..Default::default()
+    }
+}
+
+pub fn namespace(namespace: &model::Namespace) -> Namespace {
+    Namespace {
+        name: namespace.name.to_string(),
+        description: namespace.description.clone(),
+        meta: namespace.meta.clone(),
+        create_index: namespace.stamps.create_index.0,
+        modify_index: namespace.stamps.modify_index.0,
+        ..Default::default()
+    }
+}
+
+pub fn node_pool(pool: &model::NodePool) -> NodePool {
+    NodePool {
+        name: pool.name.to_string(),
+        description: pool.description.clone(),
+        meta: pool.meta.clone(),
+        scheduler_configuration: serde_json::Value::Null,
+        create_index: pool.stamps.create_index.0,
+        modify_index: pool.stamps.modify_index.0,
+    }
+}
+
+fn drivers(node: &model::Node) -> BTreeMap<String, DriverInfo> {
+    by_name(&node.info.drivers, |driver| DriverInfo {
+        detected: driver.usable,
+        healthy: driver.usable,
+        health_description: driver.description.clone(),
+        update_time: time(node.status_changed_at),
+    })
+}
+
+fn resources(info: &model::NodeInfo) -> NodeResources {
+    let capacity = &info.capacity;
+    let cores = info.attributes.get("cpu.numcores").and_then(|count| count.parse().ok());
+    let prefix_bits = if capacity.address.is_ipv4() { 32 } else { 128 };
+    NodeResources {
+        cpu: NodeCpu {
+            cpu_shares: capacity.cpu_mhz,
+            total_cpu_cores: cores.unwrap_or_default(),
+            reservable_cpu_cores: capacity.cores.iter().copied().collect(),
+        },
+        memory: NodeMemory { memory_mb: capacity.memory_mb },
+        disk: NodeDisk { disk_mb: capacity.disk_mb },
+        networks: vec![NetworkResource {
+            mode: "host".into(),
+            device: capacity.interface.clone(),
+            cidr: format!("{}/{prefix_bits}", capacity.address),
+            ip: capacity.address.to_string(),
+            ..Default::default()
+        }],
+        min_dynamic_port: *capacity.dynamic_ports.start(),
+        max_dynamic_port: *capacity.dynamic_ports.end(),
+    }
+}
+
+fn reserved(reserved: &model::Reserved) -> NodeReservedResources {
+    NodeReservedResources {
+        cpu: NodeReservedCpu {
+            cpu_shares: reserved.cpu_mhz,
+            reserved_cpu_cores: reserved.cores.iter().copied().collect(),
+        },
+        memory: NodeMemory { memory_mb: reserved.memory_mb },
+        disk: NodeDisk { disk_mb: reserved.disk_mb },
+        networks: NodeReservedNetworks { reserved_host_ports: port_ranges(&reserved.ports) },
+    }
+}
+
+fn port_ranges(ports: &BTreeSet<u16>) -> String {
+    let ports: Vec<u16> = ports.iter().copied().collect();
+    let ranges = ports.chunk_by(|port, next| port + 1 == *next).map(|run| match run {
+        [first, .., last] => format!("{first}-{last}"),
+        _ => run[0].to_string(),
+    });
+    ranges.collect::<Vec<_>>().join(",")
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn neighbouring_ports_are_shown_as_a_range() {
+        let ports = [22, 80, 81, 82, 65534, 65535].into();
+        assert_eq!(super::port_ranges(&ports), "22,80-82,65534-65535");
+    }
+}

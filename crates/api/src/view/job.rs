@@ -1,0 +1,266 @@
+//! Jobs in canonical form, with every default shown. Admitting one gives back the same spec.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use model::{Backoff, CpuRequest, Index, RescheduleLimit, RestartMode, Role};
+use serde_json::{Map, Value, json};
+
+use super::{memory_max_mb, network, port};
+use crate::duration::nanoseconds;
+use crate::job::{
+    Affinity, Constraint, EphemeralDisk, JobUi, JobUiLink, LogConfig, ReschedulePolicy, Resources,
+    RestartPolicy, Spread, SpreadTarget, Task, TaskGroup, TaskLifecycle,
+};
+use crate::{Job, JobListStub, JobSubmission, JobSummary, TaskGroupSummary};
+
+/// One version of a job. `status` is `pending`, `running` or `dead`.
+pub fn job(job: &model::Job, status: &str, modify_index: Index) -> Job {
+    Job {
+        stop: Some(job.stopped),
+        status: Some(status.to_owned()),
+        status_description: Some(String::new()),
+        stable: Some(false),
+        version: Some(job.version),
+        submit_time: Some(job.submitted_at.0),
+        create_index: Some(job.create_index.0),
+        modify_index: Some(modify_index.max(job.index).0),
+        job_modify_index: Some(job.index.0),
+        ..job_spec(&job.spec)
+    }
+}
+
+/// An entry of the job list, without its `meta`.
+pub fn job_stub(
+    job: &model::Job,
+    status: &str,
+    modify_index: Index,
+    summary: JobSummary,
+) -> JobListStub {
+    let spec = &job.spec;
+    JobListStub {
+        id: spec.key.id.to_string(),
+        name: spec.name.clone(),
+        namespace: spec.key.namespace.to_string(),
+        datacenters: spec.datacenters.clone(),
+        node_pool: spec.node_pool.to_string(),
+        r#type: spec.kind.name().into(),
+        priority: spec.priority,
+        stop: job.stopped,
+        status: status.to_owned(),
+        job_summary: summary,
+        create_index: job.create_index.0,
+        modify_index: modify_index.max(job.index).0,
+        job_modify_index: job.index.0,
+        submit_time: job.submitted_at.0,
+        ..Default::default()
+    }
+}
+
+pub fn job_summary(
+    job: &model::Job,
+    groups: BTreeMap<String, TaskGroupSummary>,
+    modify_index: Index,
+) -> JobSummary {
+    JobSummary {
+        job_id: job.spec.key.id.to_string(),
+        namespace: job.spec.key.namespace.to_string(),
+        summary: groups,
+        children: Default::default(),
+        create_index: job.create_index.0,
+        modify_index: modify_index.max(job.index).0,
+    }
+}
+
+pub fn submission(job: &model::Job, submission: &model::Submission) -> JobSubmission {
+    let model::Submission { source, format, variable_flags, variables } = submission.clone();
+    JobSubmission {
+        source,
+        format,
+        variable_flags,
+        variables,
+        job_id: job.spec.key.id.to_string(),
+        namespace: job.spec.key.namespace.to_string(),
+        version: job.version,
+        job_modify_index: job.index.0,
+    }
+}
+
+/// What was asked for, without the fields that a server sets.
+pub fn job_spec(spec: &model::JobSpec) -> Job {
+    let (constraints, affinities, spreads) = placement(&spec.placement);
+    let link = |link: &model::Link| JobUiLink { label: link.label.clone(), url: link.url.clone() };
+    Job {
+        region: Some(spec.region.clone()),
+        namespace: Some(spec.key.namespace.to_string()),
+        id: Some(spec.key.id.to_string()),
+        parent_id: Some(String::new()),
+        name: Some(spec.name.clone()),
+        r#type: Some(spec.kind.name().into()),
+        priority: Some(spec.priority.into()),
+        all_at_once: Some(false),
+        datacenters: spec.datacenters.clone(),
+        node_pool: Some(spec.node_pool.to_string()),
+        constraints,
+        affinities,
+        spreads,
+        task_groups: spec.groups.iter().map(group).collect(),
+        meta: spec.meta.clone(),
+        ui: spec.description.as_ref().map(|description| JobUi {
+            description: description.text.clone(),
+            links: description.links.iter().map(link).collect(),
+        }),
+        ..Default::default()
+    }
+}
+
+fn group(group: &model::Group) -> TaskGroup {
+    let (constraints, affinities, spreads) = placement(&group.placement);
+    let ports = group.ports.iter();
+    let ports =
+        ports.map(|asked| (asked.fixed.is_some(), port(&asked.label, asked.fixed, asked.to)));
+    TaskGroup {
+        name: Some(group.name.to_string()),
+        count: Some(group.count.into()),
+        constraints,
+        affinities,
+        spreads,
+        tasks: group.tasks.iter().map(task).collect(),
+        restart_policy: Some(restart(group.restart)),
+        reschedule_policy: group.reschedule.map(reschedule),
+        ephemeral_disk: Some(EphemeralDisk {
+            sticky: Some(false),
+            migrate: Some(false),
+            size_mb: Some(group.disk_mb.into()),
+        }),
+        networks: if group.ports.is_empty() { Vec::new() } else { vec![network(ports)] },
+        meta: group.meta.clone(),
+        shutdown_delay: Some(nanoseconds(group.shutdown_delay)).filter(|delay| *delay != 0),
+        ..Default::default()
+    }
+}
+
+fn task(task: &model::Task) -> Task {
+    let (constraints, affinities, _) = placement(&task.placement);
+    let hook = match task.role {
+        Role::Prestart { .. } => Some("prestart"),
+        Role::Main => None,
+        Role::Poststart { .. } => Some("poststart"),
+        Role::Poststop => Some("poststop"),
+    };
+    Task {
+        name: task.name.to_string(),
+        driver: task.driver.name().into(),
+        user: task.user.clone().unwrap_or_default(),
+        lifecycle: hook
+            .map(|hook| TaskLifecycle { hook: hook.into(), sidecar: task.role.is_sidecar() }),
+        config: config(&task.driver),
+        constraints,
+        affinities,
+        env: task.env.clone(),
+        resources: Some(resources(task.resources)),
+        restart_policy: Some(restart(task.restart)),
+        meta: task.meta.clone(),
+        kill_timeout: Some(nanoseconds(task.kill_timeout)),
+        log_config: Some(LogConfig {
+            max_files: Some(task.logs.max_files.into()),
+            max_file_size_mb: Some(task.logs.max_file_mb.into()),
+            enabled: None,
+            disabled: Some(task.logs.disabled),
+        }),
+        leader: task.leader,
+        shutdown_delay: nanoseconds(task.shutdown_delay),
+        kill_signal: task.kill_signal.map_or("", model::Signal::name).into(),
+        ..Default::default()
+    }
+}
+
+fn config(driver: &model::Driver) -> Map<String, Value> {
+    let model::Driver::RawExec(raw_exec) = driver;
+    let model::RawExec { command, args, work_dir, oom_score_adj, denied_envvars, pids_limit } =
+        raw_exec;
+    let entries = [
+        ("command", json!(command)),
+        ("args", json!(args)),
+        ("work_dir", json!(work_dir)),
+        ("oom_score_adj", json!(oom_score_adj)),
+        ("denied_envvars", json!(denied_envvars)),
+        ("pids_limit", json!(pids_limit)),
+    ];
+    let given = entries.into_iter().filter(|(_, value)| !value.is_null() && *value != json!([]));
+    given.map(|(key, value)| (key.to_owned(), value)).collect()
+}
+
+fn resources(request: model::ResourceRequest) -> Resources {
+    let (cpu, cores) = match request.cpu {
+        CpuRequest::Mhz(mhz) => (mhz, 0),
+        CpuRequest::Cores(cores) => (0, cores),
+    };
+    Resources {
+        cpu: Some(cpu.into()),
+        cores: Some(cores.into()),
+        memory_mb: Some(request.memory_mb.into()),
+        memory_max_mb: Some(memory_max_mb(request.memory_max)),
+        ..Default::default()
+    }
+}
+
+fn restart(policy: model::RestartPolicy) -> RestartPolicy {
+    let mode = match policy.mode {
+        RestartMode::Fail => "fail",
+        RestartMode::Delay => "delay",
+    };
+    RestartPolicy {
+        interval: Some(nanoseconds(policy.interval)),
+        attempts: Some(policy.attempts.into()),
+        delay: Some(nanoseconds(policy.delay)),
+        mode: Some(mode.into()),
+        render_templates: Some(false),
+    }
+}
+
+fn reschedule(policy: model::ReschedulePolicy) -> ReschedulePolicy {
+    let (attempts, interval) = match policy.limit {
+        RescheduleLimit::Unlimited => (0, Duration::ZERO),
+        RescheduleLimit::Within { attempts, interval } => (attempts, interval),
+    };
+    let delay_function = match policy.backoff {
+        Backoff::Constant => "constant",
+        Backoff::Exponential => "exponential",
+        Backoff::Fibonacci => "fibonacci",
+    };
+    ReschedulePolicy {
+        attempts: Some(attempts.into()),
+        interval: Some(nanoseconds(interval)),
+        delay: Some(nanoseconds(policy.delay)),
+        delay_function: Some(delay_function.into()),
+        max_delay: Some(nanoseconds(policy.max_delay)),
+        unlimited: Some(policy.limit == RescheduleLimit::Unlimited),
+    }
+}
+
+fn placement(placement: &model::Placement) -> (Vec<Constraint>, Vec<Affinity>, Vec<Spread>) {
+    let constraint = |condition: &model::Condition| Constraint {
+        l_target: condition.left.clone(),
+        r_target: condition.right.clone(),
+        operand: condition.operator.spelling().into(),
+    };
+    let affinity = |affinity: &model::Affinity| {
+        let Constraint { l_target, r_target, operand } = constraint(&affinity.condition);
+        Affinity { l_target, r_target, operand, weight: Some(affinity.weight.into()) }
+    };
+    let target = |target: &model::SpreadTarget| SpreadTarget {
+        value: target.value.clone(),
+        percent: target.percent.into(),
+    };
+    let spread = |spread: &model::Spread| Spread {
+        attribute: spread.attribute.clone(),
+        weight: Some(spread.weight.into()),
+        spread_target: spread.targets.iter().map(target).collect(),
+    };
+    (
+        placement.constraints.iter().map(constraint).collect(),
+        placement.affinities.iter().map(affinity).collect(),
+        placement.spreads.iter().map(spread).collect(),
+    )
+}

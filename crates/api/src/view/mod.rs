@@ -1,0 +1,59 @@
+//! The model, as Nomad's clients expect to read it. Each function takes all that it shows.
+
+mod allocation;
+mod cluster;
+mod evaluation;
+mod event;
+mod host;
+mod job;
+
+use std::collections::BTreeMap;
+
+pub use allocation::{allocated_resources, allocation, allocation_stub};
+pub use cluster::{namespace, node, node_pool, node_stub};
+pub use evaluation::{evaluation, failures};
+pub use event::task_event;
+pub use host::{alloc_usage, file_info, host_stats};
+pub use job::{job, job_spec, job_stub, job_summary, submission};
+
+use crate::Time;
+
+fn time(at: model::Timestamp) -> Time {
+    jiff::Timestamp::from_nanosecond(at.0.into()).ok()
+}
+
+/// An absent id is an empty string.
+fn id(id: Option<impl ToString>) -> String {
+    id.map(|id| id.to_string()).unwrap_or_default()
+}
+
+fn by_name<K: ToString, V, W>(map: &BTreeMap<K, V>, view: impl Fn(&V) -> W) -> BTreeMap<String, W> {
+    map.iter().map(|(name, value)| (name.to_string(), view(value))).collect()
+}
+
+fn memory_max_mb(max: model::MemoryMax) -> i64 {
+    match max {
+        model::MemoryMax::AsReserved => 0,
+        model::MemoryMax::Mb(mb) => mb.into(),
+        model::MemoryMax::Unlimited => -1,
+    }
+}
+
+/// A network in host mode. Each port comes with whether its number was asked for.
+fn network(ports: impl Iterator<Item = (bool, crate::job::Port)>) -> crate::job::NetworkResource {
+    let mut network = crate::job::NetworkResource { mode: "host".into(), ..Default::default() };
+    for (fixed, port) in ports {
+        if fixed { &mut network.reserved_ports } else { &mut network.dynamic_ports }.push(port);
+    }
+    network
+}
+
+fn port(label: &str, number: Option<u16>, to: Option<u16>) -> crate::job::Port {
+    crate::job::Port {
+        label: label.to_owned(),
+        value: number.map_or(0, i64::from),
+        to: to.map_or(0, i64::from),
+        host_network: "default".into(),
+        ignore_collision: false,
+    }
+}
