@@ -5,9 +5,12 @@
 //! messages and answers the commands. The core runs ahead meanwhile, so a shell that fails to
 //! commit must drop it and start again from the store.
 
+mod admit;
 mod command;
 mod config;
 mod core;
+mod journal;
+mod limits;
 mod plan;
 mod state;
 mod stored;

@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use model::{GroupName, Index, Job, Now, PlacementFailure};
+use model::{GroupName, Index, Job, Now, PlacementFailure, StopReason};
+use scheduler::{Decision, Scheduler, Snapshot};
 
-use crate::{Config, Registration, Rejection, State};
+use crate::{Config, Core, Registration, Rejection, State};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Plan {
@@ -29,10 +30,48 @@ pub struct GroupPlan {
 
 /// What a registration would do. It is refused just as the real one would be.
 pub fn plan(
-    _state: &State,
-    _config: &Config,
-    _registration: Registration,
-    _now: Now,
+    state: &State,
+    config: &Config,
+    registration: Registration,
+    now: Now,
 ) -> Result<Plan, Rejection> {
-    Err(Rejection::Invalid { place: "plan".into(), reason: "not built yet".into() })
+    let key = registration.spec.key.clone();
+    let job_index = state.job(&key).map(|view| view.job.index).unwrap_or_default();
+    // The real thing, on a copy whose batches go nowhere.
+    let mut core = Core::idle(state.clone(), config.clone(), 0, now);
+    let reply = core.register_job(Registration { submission: None, ..registration })?;
+    let registered = core.state().clone();
+    let view = registered.job(&key).ok_or_else(|| Rejection::JobNotFound { job: key.clone() })?;
+    let groups = registered.snapshot(&key).map(|snapshot| tally(&snapshot)).unwrap_or_default();
+
+    core.schedule(usize::MAX);
+    let eval = reply.eval.and_then(|id| core.state().evaluation(id));
+    let failures = eval.map(|eval| eval.failures.clone()).unwrap_or_default();
+    Ok(Plan { job: view.job.clone(), job_index, groups, failures })
+}
+
+fn tally(snapshot: &Snapshot) -> BTreeMap<GroupName, GroupPlan> {
+    let groups = snapshot.job.into_iter().flat_map(|job| &job.spec.groups);
+    let mut plans: BTreeMap<_, _> =
+        groups.map(|group| (group.name.clone(), GroupPlan::default())).collect();
+    let mut scheduler = Scheduler::default();
+    for seat in snapshot.seats() {
+        let is_running = snapshot.roster.latest(&seat).is_some_and(|alloc| alloc.is_wanted());
+        let is_done = snapshot.predecessor(&seat).is_some() && snapshot.asks_for(&seat);
+        let count: fn(&mut GroupPlan) -> &mut u32 = match scheduler.decide(snapshot, &seat) {
+            Decision::Keep if is_running || is_done => |plan| &mut plan.ignore,
+            Decision::Stop(StopReason::JobStopped) if snapshot.asks_for(&seat) => {
+                |plan| &mut plan.destructive
+            }
+            Decision::Stop(_) if is_running => |plan| &mut plan.stop,
+            Decision::Keep | Decision::Stop(_) => continue,
+            Decision::Update => |plan| &mut plan.in_place,
+            Decision::Place | Decision::Reschedule(_) | Decision::Replace(StopReason::NodeDown) => {
+                |plan| &mut plan.place
+            }
+            Decision::Replace(_) => |plan| &mut plan.destructive,
+        };
+        *count(plans.entry(seat.group).or_default()) += 1;
+    }
+    plans
 }

@@ -1,9 +1,66 @@
 //! Pure: turns a snapshot into placements.
+//!
+//! The unit of work is one [`Seat`] of one job. A [`Scheduler`] says what the seat needs, and finds
+//! a node if it needs one. It reads a [`Fleet`] and a [`Roster`], which its caller keeps up to date,
+//! so that neither answer costs more in a cluster with more allocations.
 
+mod change;
+mod condition;
 mod counts;
+mod decide;
+mod fit;
 mod fleet;
+mod reschedule;
 mod roster;
+mod rules;
+mod score;
+mod search;
+mod version;
 
+use std::sync::Arc;
+
+use model::{GroupName, Index, Job, NodeInfo};
+
+pub use condition::{InvalidCondition, check_condition, describe};
 pub use counts::{Counts, Sign};
+pub use decide::Decision;
 pub use fleet::{Amounts, Fleet, Host};
+pub use reschedule::{MAX_RESCHEDULE_ATTEMPTS, inherited_history};
 pub use roster::{Position, Roster, Seat};
+use rules::Rules;
+pub use rules::has_distinct_property;
+pub use search::{Among, Choice};
+
+/// All that the scheduler knows, about the cluster and one job.
+#[derive(Clone, Copy)]
+pub struct Snapshot<'a> {
+    pub fleet: &'a Fleet,
+    pub roster: &'a Roster,
+    /// The current version. `None` if the job is stopped or purged.
+    pub job: Option<&'a Job>,
+    /// The first version since the job was last stopped. What older ones did no longer counts.
+    pub run_index: Index,
+    pub versions: &'a dyn Versions,
+}
+
+/// Looks up the version that an allocation runs.
+pub trait Versions {
+    fn version(&self, index: Index) -> Option<&Arc<Job>>;
+}
+
+/// Works on one version of one job, while no node changes.
+///
+/// It keeps the compiled rules of the group that it last saw, so take seats in their order.
+#[derive(Default)]
+pub struct Scheduler {
+    rules: Option<Rules>,
+}
+
+impl Scheduler {
+    /// Must be told of each allocation of the job that becomes wanted, or ceases to be.
+    pub fn count(&mut self, group: &GroupName, node: &NodeInfo, sign: Sign) {
+        if let Some(rules) = &mut self.rules {
+            rules.count(group, node, sign);
+        }
+    }
+}

@@ -1,6 +1,7 @@
 //! A snapshot of the cluster, and the reads that it answers.
 
 mod job;
+mod scheduling;
 mod write;
 
 use std::ops::RangeBounds;
@@ -15,7 +16,6 @@ use scheduler::{Fleet, Roster};
 
 pub use self::job::{GroupSummary, JobStatus, JobView};
 use self::job::{JobEntry, Version};
-use crate::stored::Standing;
 
 /// Cloning takes constant time, and a clone never changes.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -195,13 +195,5 @@ impl State {
     pub fn job_evaluations(&self, key: &JobKey) -> impl Iterator<Item = &Arc<Evaluation>> {
         let ids = self.jobs.get(key).into_iter().flat_map(|entry| &entry.evaluations);
         ids.filter_map(|id| self.evaluation(*id))
-    }
-
-    pub(crate) fn roster(&self, key: &JobKey) -> Option<&Roster> {
-        self.jobs.get(key).map(|entry| &entry.roster)
-    }
-
-    pub(crate) fn standing(&self, key: &JobKey) -> Option<&Standing> {
-        self.jobs.get(key)?.standing.as_ref()
     }
 }

@@ -1,0 +1,234 @@
+//! Which seats of which jobs the scheduler has yet to look at, and in what order.
+//!
+//! An event adds only the seats that it concerns. Only a command on a job adds all of its seats.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+use std::mem;
+
+use model::{
+    Allocation, EvalId, EvalStatus, Evaluation, GroupName, JobKey, NodeId, PlacementMetrics,
+    Timestamp,
+};
+use scheduler::{Position, Seat};
+
+use crate::State;
+
+#[derive(Default)]
+pub(super) struct Agenda {
+    backlogs: BTreeMap<JobKey, Backlog>,
+    /// Highest priority first, and equals by turns.
+    queue: BTreeMap<Turn, JobKey>,
+    turns_given: u64,
+    /// Jobs with seats that found no room.
+    waiting: BTreeSet<JobKey>,
+    /// Nodes that may have more room than when the waiting jobs last looked.
+    room: BTreeSet<NodeId>,
+    /// May hold follow-ups that have since been cancelled.
+    timers: BTreeSet<(Timestamp, JobKey)>,
+}
+
+type Turn = (Reverse<u32>, u64);
+
+/// The unfinished work of one job.
+#[derive(Default)]
+pub(super) struct Backlog {
+    turn: Option<Turn>,
+    /// The highest that any of `evals` asks for.
+    priority: Option<u32>,
+    /// Every seat is to be reviewed.
+    pub review_all: bool,
+    /// Seats to review, not yet sorted into surplus and others.
+    pub review: BTreeSet<Seat>,
+    /// The seats that are next, surplus ones first.
+    pub sorted: BTreeSet<(Reverse<bool>, Seat)>,
+    /// The node whose change was last added, for an evaluation that turns out to be needed.
+    pub node: Option<NodeId>,
+    /// Pending evaluations, oldest first. They complete when no seat is left to review.
+    pub evals: Vec<EvalId>,
+    /// Whether anything was placed since the backlog was last finished.
+    pub has_placed: bool,
+    pub unplaced: BTreeMap<GroupName, Unplaced>,
+    /// Nodes that the job's unplaced seats have yet to be tried on.
+    pub room: BTreeSet<NodeId>,
+    pub follow_ups: BTreeMap<Timestamp, FollowUp>,
+}
+
+/// The seats of a group that need a node. One that is vacant fits on none, except perhaps on those
+/// in `retry` or in the backlog's `room`.
+#[derive(Default)]
+pub(super) struct Unplaced {
+    pub seats: BTreeSet<Seat>,
+    /// Seats that a node may take although it would take no other: it runs their predecessor, or
+    /// they are bound to it.
+    pub by_home: BTreeMap<NodeId, BTreeSet<Seat>>,
+    pub retry: BTreeSet<NodeId>,
+    /// From the last search of all nodes.
+    pub metrics: Option<PlacementMetrics>,
+}
+
+/// A pending evaluation that waits out a reschedule delay.
+pub(super) struct FollowUp {
+    pub eval: EvalId,
+    pub seats: BTreeSet<Seat>,
+}
+
+impl Backlog {
+    fn is_empty(&self) -> bool {
+        self.turn.is_none() && self.unplaced.is_empty() && self.follow_ups.is_empty()
+    }
+}
+
+impl Unplaced {
+    /// Returns whether the seat was counted as unplaced.
+    pub fn remove(&mut self, seat: &Seat) -> bool {
+        if let Position::Node(node) = seat.position {
+            self.by_home.remove(&node);
+        }
+        self.seats.remove(seat)
+    }
+}
+
+impl Agenda {
+    pub fn has_work(&self) -> bool {
+        !self.queue.is_empty() || !self.room.is_empty()
+    }
+
+    pub fn next_follow_up(&self) -> Option<Timestamp> {
+        self.timers.first().map(|(due, _)| *due)
+    }
+
+    pub fn is_queued(&self, job: &JobKey) -> bool {
+        self.backlogs.get(job).is_some_and(|backlog| backlog.turn.is_some())
+    }
+
+    pub fn is_being_evaluated(&self, job: &JobKey) -> bool {
+        self.backlogs.get(job).is_some_and(|backlog| !backlog.evals.is_empty())
+    }
+
+    /// Takes up a job from the store.
+    pub fn resume(&mut self, state: &State, job: &JobKey) {
+        self.review_job(state, job);
+        let pending = state.job_evaluations(job).filter(|eval| eval.status == EvalStatus::Pending);
+        let mut pending: Vec<_> = pending.collect();
+        pending.sort_by_key(|eval| eval.stamps.create_index);
+        for eval in pending {
+            let follow_ups = &mut self.enqueue(state, job).follow_ups;
+            match eval.wait_until.filter(|due| !follow_ups.contains_key(due)) {
+                Some(due) => {
+                    follow_ups.insert(due, FollowUp { eval: eval.id, seats: BTreeSet::new() });
+                    self.set_timer(due, job);
+                }
+                None => self.evaluate(state, eval),
+            }
+        }
+    }
+
+    pub fn evaluate(&mut self, state: &State, eval: &Evaluation) {
+        let backlog = self.backlogs.entry(eval.job.clone()).or_default();
+        backlog.evals.push(eval.id);
+        backlog.priority = backlog.priority.max(Some(eval.priority));
+        self.enqueue(state, &eval.job);
+    }
+
+    pub fn review_job(&mut self, state: &State, job: &JobKey) {
+        self.enqueue(state, job).review_all = true;
+    }
+
+    /// Reviews an allocation's seat, perhaps because of a change to `node`.
+    pub fn review_allocation(&mut self, state: &State, alloc: &Allocation, node: Option<NodeId>) {
+        let backlog = self.enqueue(state, &alloc.slot.job);
+        backlog.review.extend(state.seat(alloc));
+        backlog.node = node;
+    }
+
+    /// A node has arrived, changed, gone down or come back.
+    pub fn node_changed(&mut self, state: &State, node: NodeId) {
+        self.room_on(node);
+        for alloc in state.holders(node).filter(|alloc| alloc.is_wanted()) {
+            self.review_allocation(state, alloc, Some(node));
+        }
+        for job in state.jobs_on_every_node() {
+            let backlog = self.enqueue(state, &job.spec.key);
+            let groups = job.spec.groups.iter().map(|group| group.name.clone());
+            let position = Position::Node(node);
+            backlog.review.extend(groups.map(|group| Seat { group, position }));
+            backlog.node = Some(node);
+        }
+    }
+
+    pub fn room_on(&mut self, node: NodeId) {
+        if !self.waiting.is_empty() {
+            self.room.insert(node);
+        }
+    }
+
+    /// A wanted allocation has left `node`, which `distinct_hosts` may have closed to its job.
+    pub fn left(&mut self, job: &JobKey, node: NodeId) {
+        if let Some(backlog) = self.backlogs.get_mut(job) {
+            backlog.room.insert(node);
+        }
+    }
+
+    pub fn set_timer(&mut self, due: Timestamp, job: &JobKey) {
+        self.timers.insert((due, job.clone()));
+    }
+
+    /// Queues the jobs whose wait is over, or that there may now be room for.
+    pub fn wake(&mut self, state: &State, now: Timestamp) {
+        while self.next_follow_up().is_some_and(|due| due <= now)
+            && let Some((due, job)) = self.timers.pop_first()
+        {
+            let backlog = self.backlogs.get_mut(&job);
+            if let Some(follow_up) = backlog.and_then(|backlog| backlog.follow_ups.remove(&due)) {
+                let backlog = self.enqueue(state, &job);
+                backlog.evals.push(follow_up.eval);
+                backlog.review.extend(follow_up.seats);
+            }
+        }
+        let room = mem::take(&mut self.room);
+        if !room.is_empty() {
+            for job in self.waiting.clone() {
+                self.enqueue(state, &job).room.extend(&room);
+            }
+        }
+    }
+
+    /// Lends out the backlog whose turn it is.
+    pub fn take_next(&mut self) -> Option<(JobKey, Backlog)> {
+        let (_, job) = self.queue.pop_first()?;
+        let backlog = self.backlogs.remove(&job)?;
+        Some((job, Backlog { turn: None, ..backlog }))
+    }
+
+    pub fn put_back(&mut self, state: &State, job: JobKey, mut backlog: Backlog, is_done: bool) {
+        if backlog.unplaced.is_empty() {
+            self.waiting.remove(&job);
+        } else {
+            self.waiting.insert(job.clone());
+        }
+        if is_done {
+            (backlog.priority, backlog.node, backlog.has_placed) = (None, None, false);
+            if !backlog.is_empty() {
+                self.backlogs.insert(job, backlog);
+            }
+        } else {
+            self.backlogs.insert(job.clone(), backlog);
+            self.enqueue(state, &job);
+        }
+    }
+
+    fn enqueue(&mut self, state: &State, job: &JobKey) -> &mut Backlog {
+        let backlog = self.backlogs.entry(job.clone()).or_default();
+        let priority = Reverse(backlog.priority.unwrap_or_else(|| state.priority(job)));
+        if backlog.turn.is_none_or(|(queued_at, _)| queued_at != priority) {
+            self.turns_given += 1;
+            let turn = (priority, self.turns_given);
+            if let Some(old) = backlog.turn.replace(turn) {
+                self.queue.remove(&old);
+            }
+            self.queue.insert(turn, job.clone());
+        }
+        backlog
+    }
+}

@@ -1,0 +1,229 @@
+//! Commands on jobs and allocations. They record what is wanted, and leave the rest to a pass.
+
+use std::sync::Arc;
+
+use model::{
+    AllocId, Allocation, EvalId, EvalStatus, Evaluation, Index, Job, JobKey, JobKind, JobSpec,
+    Phase, Stop, StopReason, Submission, Trigger,
+};
+
+use super::Core;
+use crate::limits::{self, MAX_JOB_BYTES};
+use crate::stored::{Key, Record, Standing};
+use crate::{Registration, Rejection, Reply, admit};
+
+impl Core {
+    pub(crate) fn register_job(&mut self, registration: Registration) -> Result<Reply, Rejection> {
+        let Registration { mut spec, submission, enforce_index, preserve_counts, eval_priority } =
+            registration;
+        let key = spec.key.clone();
+        let current = self.state().job(&key).map(|view| view.job.clone());
+        if let Some(expected) = enforce_index {
+            admit::check_index(expected, current.as_ref().map(|job| job.index))?;
+        }
+        if preserve_counts && let Some(current) = &current {
+            for group in &mut spec.groups {
+                group.count = current.spec.group(&group.name).map_or(group.count, |old| old.count);
+            }
+        }
+        admit::check_job(self.state(), &self.config, &spec)?;
+
+        let unchanged = current.filter(|job| !job.stopped && job.spec == spec);
+        let index =
+            unchanged.map_or_else(|| self.write_version(spec, false, None), |job| job.index);
+        let eval = self.evaluate_all(&key, Trigger::JobRegister, eval_priority);
+        let warning = submission.and_then(|text| self.keep_submission(index, text).err());
+        self.trim_versions(&key);
+        let warnings = warning.map(|why| format!("{why}; the job was registered without it"));
+        Ok(Reply { warnings: warnings.into_iter().collect(), ..reply(eval, index) })
+    }
+
+    pub(super) fn stop_job(
+        &mut self,
+        key: &JobKey,
+        purge: bool,
+        skip_shutdown_delay: bool,
+        eval_priority: Option<u32>,
+    ) -> Result<Reply, Rejection> {
+        let job = self.current_version(key)?;
+        let index = if purge {
+            self.write_purge(key, skip_shutdown_delay)
+        } else if job.stopped {
+            job.index
+        } else {
+            self.write_version(job.spec.clone(), true, Some(skip_shutdown_delay))
+        };
+        let eval = self.evaluate_all(key, Trigger::JobDeregister, eval_priority);
+        // So that a stopped job can be started again from its text.
+        if !purge && let Some(text) = self.state().submission(job.index).cloned() {
+            self.write_submission(index, text);
+        }
+        self.trim_versions(key);
+        Ok(reply(eval, index))
+    }
+
+    pub(super) fn evaluate_job(
+        &mut self,
+        key: &JobKey,
+        force_reschedule: bool,
+    ) -> Result<Reply, Rejection> {
+        let job = self.current_version(key)?;
+        // First, so that a crash leaves an evaluation to go with whatever was forced.
+        let eval = self.evaluate_all(key, Trigger::JobRegister, None);
+        let state = self.state().clone();
+        if force_reschedule && let Some(snapshot) = state.snapshot(key) {
+            let failed = |alloc: &&Arc<Allocation>| alloc.status.phase == Phase::Failed;
+            for alloc in state.job_allocations(key).filter(failed) {
+                if alloc.stop.is_none() && snapshot.relies_on(alloc) {
+                    let stop = Stop { reason: StopReason::Rescheduled, skip_shutdown_delay: false };
+                    self.order_stop(alloc, stop);
+                }
+            }
+        }
+        Ok(reply(eval, job.index))
+    }
+
+    pub(super) fn stop_allocation(
+        &mut self,
+        id: AllocId,
+        skip_shutdown_delay: bool,
+    ) -> Result<Reply, Rejection> {
+        let alloc = self.state().allocation(id).cloned();
+        let alloc = alloc.ok_or(Rejection::AllocationNotFound { alloc: id })?;
+        let version = self.state().version(alloc.job_index);
+        let is_done = alloc.status.phase == Phase::Complete
+            && version.is_some_and(|job| job.spec.kind.runs_to_completion());
+        let eval = self.request_evaluation(&alloc.slot.job, Trigger::AllocStop, None);
+        if alloc.stop.is_none() && alloc.next.is_none() && !is_done {
+            self.order_stop(&alloc, Stop { reason: StopReason::Operator, skip_shutdown_delay });
+            self.agenda.review_allocation(self.journal.state(), &alloc, None);
+        }
+        Ok(Reply { eval: Some(eval), ..Reply::default() })
+    }
+
+    /// Purges a dead job, which has no allocation to stop and so needs no evaluation.
+    pub(super) fn remove_job(&mut self, key: &JobKey) {
+        if self.state().roster(key).is_some_and(|roster| roster.has_wanted()) {
+            let skip = self.state().standing(key).is_some_and(|old| old.skip_shutdown_delay);
+            self.write_purge(key, skip);
+        } else {
+            self.step(1).delete(&Key::Standing(key.clone()));
+        }
+        self.agenda.review_job(self.journal.state(), key);
+        self.trim_versions(key);
+    }
+
+    pub(super) fn order_stop(&mut self, alloc: &Allocation, stop: Stop) {
+        let mut step = self.step(1);
+        let order_index = step.index();
+        step.put_allocation(Allocation { stop: Some(stop), order_index, ..alloc.clone() });
+        self.sessions.order_changed(alloc);
+        if alloc.is_wanted() {
+            self.agenda.left(&alloc.slot.job, alloc.node);
+        }
+    }
+
+    /// Writes a pending evaluation, and puts it on the agenda.
+    pub(super) fn request_evaluation(
+        &mut self,
+        key: &JobKey,
+        trigger: Trigger,
+        priority: Option<u32>,
+    ) -> EvalId {
+        let eval = self.draft_evaluation(key, trigger);
+        let eval = Evaluation { priority: priority.unwrap_or(eval.priority), ..eval };
+        self.agenda.evaluate(self.journal.state(), &eval);
+        self.add_evaluation(eval)
+    }
+
+    pub(super) fn draft_evaluation(&mut self, key: &JobKey, trigger: Trigger) -> Evaluation {
+        let id = EvalId::from_u128(self.new_id());
+        let job = self.state().newest_version(key);
+        Evaluation {
+            id,
+            job: key.clone(),
+            job_index: job.map(|job| job.index).unwrap_or_default(),
+            kind: job.map_or(JobKind::Service, |job| job.spec.kind),
+            priority: self.state().priority(key),
+            trigger,
+            node: None,
+            status: EvalStatus::Pending,
+            wait_until: None,
+            previous: None,
+            blocked: None,
+            failures: Default::default(),
+            stamps: Default::default(),
+        }
+    }
+
+    /// A new evaluation is small. It joins the step before it, which has left a key for it.
+    pub(super) fn add_evaluation(&mut self, eval: Evaluation) -> EvalId {
+        let mut step = self.journal.continue_step(self.now.wall);
+        let (id, stamps) = (eval.id, step.created());
+        step.put(Record::Evaluation(Arc::new(Evaluation { stamps, ..eval })));
+        id
+    }
+
+    fn evaluate_all(&mut self, key: &JobKey, trigger: Trigger, priority: Option<u32>) -> EvalId {
+        self.agenda.review_job(self.journal.state(), key);
+        self.request_evaluation(key, trigger, priority)
+    }
+
+    fn current_version(&self, key: &JobKey) -> Result<Arc<Job>, Rejection> {
+        let job = self.state().job(key).map(|view| view.job.clone());
+        job.ok_or_else(|| Rejection::JobNotFound { job: key.clone() })
+    }
+
+    fn write_version(&mut self, spec: JobSpec, stopped: bool, skip_delay: Option<bool>) -> Index {
+        let key = spec.key.clone();
+        // Allocations of the last run may not have had their stop yet.
+        let skipped = self.state().standing(&key).is_some_and(|old| old.skip_shutdown_delay);
+        let old =
+            self.state().job(&key).map(|view| (view.job.clone(), view.stamps, view.run_index));
+        let mut step = self.journal.large_step(self.now.wall);
+        let index = step.index();
+        let stamps = step.stamps(old.as_ref().map(|(_, stamps, _)| *stamps));
+        step.put(Record::Version(Arc::new(Job {
+            spec,
+            version: old.as_ref().map_or(0, |(job, ..)| job.version + 1),
+            stopped,
+            index,
+            create_index: stamps.create_index,
+            submitted_at: self.now.wall,
+        })));
+        step.put(Record::Standing(Standing {
+            key,
+            current: Some(index),
+            run_index: old.filter(|(job, ..)| !job.stopped).map_or(index, |(.., run)| run),
+            skip_shutdown_delay: skip_delay.unwrap_or(skipped),
+            stamps,
+        }));
+        index
+    }
+
+    fn write_purge(&mut self, key: &JobKey, skip_shutdown_delay: bool) -> Index {
+        let mut step = self.step(2);
+        let (run_index, stamps) = (step.index(), step.created());
+        let key = key.clone();
+        let standing = Standing { key, current: None, run_index, skip_shutdown_delay, stamps };
+        step.put(Record::Standing(standing));
+        run_index
+    }
+
+    fn keep_submission(&mut self, index: Index, text: Submission) -> Result<(), Rejection> {
+        limits::check("the job's source", limits::size(&text), MAX_JOB_BYTES)?;
+        self.write_submission(index, Arc::new(text));
+        Ok(())
+    }
+
+    /// A version keeps the first text that it was submitted as.
+    fn write_submission(&mut self, index: Index, text: Arc<Submission>) {
+        if self.state().submission(index).is_none() {
+            self.journal.large_step(self.now.wall).put(Record::Submission(index, text));
+        }
+    }
+}
+
+fn reply(eval: EvalId, job_index: Index) -> Reply {
+    Reply { eval: Some(eval), job_index: Some(job_index), ..Reply::default() }
+}

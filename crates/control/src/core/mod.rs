@@ -1,0 +1,163 @@
+//! The state machine's entry points.
+//!
+//! Nothing that is held only in memory needs recovering. A new core looks at every seat of every
+//! job, and so finishes whatever its predecessor left half done.
+
+mod agenda;
+mod collect;
+mod conclude;
+mod jobs;
+mod nodes;
+mod pass;
+mod reports;
+mod sessions;
+mod tenancy;
+
+use fastrand::Rng;
+use model::protocol::{FromNode, NodeMessage, ToNode};
+use model::{ClusterId, NodeId, Now, SessionId, Uptime};
+
+use self::agenda::Agenda;
+use self::collect::Collector;
+use self::sessions::Sessions;
+use crate::journal::{Journal, Step};
+use crate::{Batch, Command, Config, Rejection, Reply, State};
+
+/// The seats or records that one tick looks at: a few milliseconds' work.
+const TICK_BUDGET: usize = 256;
+
+pub struct Core {
+    config: Config,
+    journal: Journal,
+    rng: Rng,
+    /// As last told.
+    now: Now,
+    sessions: Sessions,
+    agenda: Agenda,
+    collector: Collector,
+}
+
+/// Commit `batches`, in order. Only then publish `state`, send `messages` and answer commands.
+#[derive(Debug)]
+pub struct Output {
+    pub batches: Vec<Batch>,
+    pub messages: Vec<(NodeId, ToNode)>,
+    pub state: State,
+}
+
+impl Core {
+    /// Takes the lead. `seed` must be fresh each time, as ids come from it.
+    pub fn new(state: State, config: Config, seed: u64, now: Now) -> Self {
+        let mut core = Self::idle(state, config, seed, now);
+        let cluster = core.state().cluster().unwrap_or_else(|| ClusterId::from_u128(core.new_id()));
+        core.step(0).take_lead(cluster);
+        core.make_built_ins();
+        core.resume_nodes();
+        let state = core.state().clone();
+        state.job_keys(..).for_each(|job| core.agenda.resume(&state, job));
+        core.journal.seal();
+        core
+    }
+
+    /// A core that has nothing on its agenda, and does not lead.
+    pub(crate) fn idle(state: State, config: Config, seed: u64, now: Now) -> Self {
+        // With the index mixed in, a seed that is used twice still repeats no id.
+        let rng = Rng::with_seed(seed ^ Rng::with_seed(state.index().0).u64(..));
+        Self {
+            collector: Collector::new(now.uptime + config.gc.interval),
+            config,
+            journal: Journal::new(state),
+            rng,
+            now,
+            sessions: Sessions::default(),
+            agenda: Agenda::default(),
+        }
+    }
+
+    pub fn command(&mut self, command: Command, now: Now) -> Result<Reply, Rejection> {
+        self.now = now;
+        let plain = |()| Reply::default();
+        let reply = match command {
+            Command::RegisterJob(registration) => self.register_job(*registration),
+            Command::StopJob { job, purge, skip_shutdown_delay, eval_priority } => {
+                self.stop_job(&job, purge, skip_shutdown_delay, eval_priority)
+            }
+            Command::EvaluateJob { job, force_reschedule } => {
+                self.evaluate_job(&job, force_reschedule)
+            }
+            Command::StopAllocation { alloc, skip_shutdown_delay } => {
+                self.stop_allocation(alloc, skip_shutdown_delay)
+            }
+            Command::PutNamespace { name, description, meta } => {
+                self.put_namespace(name, description, meta).map(plain)
+            }
+            Command::DeleteNamespace { name } => self.delete_namespace(name).map(plain),
+            Command::PutNodePool { name, description, meta } => {
+                self.put_node_pool(name, description, meta).map(plain)
+            }
+            Command::DeleteNodePool { name } => self.delete_node_pool(name).map(plain),
+            Command::PurgeNode { node } => self.purge_node(node).map(plain),
+            Command::CollectGarbage => {
+                self.collect_now();
+                Ok(Reply::default())
+            }
+        }?;
+        self.journal.seal();
+        Ok(Reply { index: self.state().index(), ..reply })
+    }
+
+    pub fn receive(&mut self, FromNode { node, session, message }: FromNode, now: Now) {
+        self.now = now;
+        match message {
+            NodeMessage::Register { info, cluster } => self.register(node, session, info, cluster),
+            NodeMessage::Heartbeat => self.heartbeat(node, session),
+            NodeMessage::Report(report) => self.report(node, session, report),
+        }
+        self.journal.seal();
+    }
+
+    /// The connection that carried this session has closed. The node keeps its grace period.
+    pub fn disconnected(&mut self, node: NodeId, session: SessionId) {
+        if self.sessions.is_current(node, session) {
+            self.sessions.end(node);
+        }
+    }
+
+    /// Does a bounded amount of the work that is due.
+    pub fn tick(&mut self, now: Now) {
+        self.now = now;
+        self.expire_nodes(TICK_BUDGET);
+        self.schedule(TICK_BUDGET);
+        self.collect_due(TICK_BUDGET);
+        self.journal.seal();
+    }
+
+    /// When to tick next. It is not in the future while work remains.
+    pub fn next_wake(&self) -> Option<Uptime> {
+        let Now { wall, uptime } = self.now;
+        let work = self.agenda.has_work().then_some(uptime);
+        let follow_up = self.agenda.next_follow_up().map(|due| uptime + due.since(wall));
+        let deadlines =
+            [work, follow_up, self.sessions.next_deadline(), Some(self.collector.due())];
+        deadlines.into_iter().flatten().min()
+    }
+
+    pub fn take_output(&mut self) -> Output {
+        let batches = self.journal.take_batches();
+        let state = self.state().clone();
+        let messages = self.sessions.take_messages(&state, &self.config);
+        Output { batches, messages, state }
+    }
+
+    pub(crate) fn state(&self) -> &State {
+        self.journal.state()
+    }
+
+    fn step(&mut self, keys: usize) -> Step<'_> {
+        self.journal.step(keys, self.now.wall)
+    }
+
+    fn new_id(&mut self) -> u128 {
+        self.rng.u128(..)
+    }
+}

@@ -1,0 +1,181 @@
+//! A node's life: it registers, sends heartbeats, falls silent, and is removed.
+
+use std::sync::Arc;
+
+use model::protocol::ServerMessage;
+use model::{
+    Allocation, ClusterId, Meta, Node, NodeEvent, NodeId, NodeInfo, NodeStatus, PoolName, SessionId,
+};
+
+use super::Core;
+use crate::limits::{self, MAX_DESCRIPTION_BYTES, MAX_NAME_BYTES};
+use crate::stored::{Key, Record};
+use crate::{Rejection, admit};
+
+/// As many as Nomad keeps.
+const MAX_NODE_EVENTS: usize = 10;
+
+impl Core {
+    /// Gives each ready node a full grace period, and finishes the marking of each down one.
+    pub(super) fn resume_nodes(&mut self) {
+        for node in self.state().clone().nodes(..) {
+            match node.status {
+                NodeStatus::Ready => self.heard_from(node.info.id),
+                NodeStatus::Down => drop(self.mark_silent(node.info.id)),
+            }
+        }
+    }
+
+    pub(super) fn register(
+        &mut self,
+        node: NodeId,
+        session: SessionId,
+        info: Arc<NodeInfo>,
+        cluster: Option<ClusterId>,
+    ) {
+        if let Err(reason) = self.check_registration(node, &info, cluster) {
+            return self.sessions.send(node, session, ServerMessage::Refused { reason });
+        }
+        if self.sessions.has_ended(node, session) {
+            return self.sessions.send(node, session, ServerMessage::SessionEnded);
+        }
+        self.record_registration(info);
+        self.heard_from(node);
+        if self.sessions.is_current(node, session) {
+            // If the node missed the first answer, this count tells it so.
+            self.sessions.send_alive(node);
+        } else {
+            self.sessions.open(node, session, self.journal.state(), &self.config);
+        }
+    }
+
+    pub(super) fn heartbeat(&mut self, node: NodeId, session: SessionId) {
+        if self.accept(node, session) {
+            self.sessions.send_alive(node);
+        }
+    }
+
+    /// Whether a message belongs to the node's session. If not, the node is told to start over.
+    pub(super) fn accept(&mut self, node: NodeId, session: SessionId) -> bool {
+        let is_current = self.sessions.is_current(node, session);
+        if is_current {
+            self.heard_from(node);
+        } else {
+            self.sessions.send(node, session, ServerMessage::SessionEnded);
+        }
+        is_current
+    }
+
+    pub(super) fn expire_nodes(&mut self, mut budget: usize) {
+        while budget > 0
+            && let Some(id) = self.sessions.pop_overdue(self.now.uptime)
+        {
+            self.sessions.dismiss(id);
+            if let Some(node) = self.state().node(id) {
+                let node = Node::clone(node);
+                self.put_node(node, NodeStatus::Down, "Node heartbeat missed");
+            }
+            budget = budget.saturating_sub(1 + self.mark_silent(id));
+            self.agenda.node_changed(self.journal.state(), id);
+        }
+    }
+
+    pub(super) fn purge_node(&mut self, node: NodeId) -> Result<(), Rejection> {
+        match self.state().node(node).ok_or(Rejection::NodeNotFound { node })?.status {
+            NodeStatus::Ready => return Err(Rejection::NodeNotDown { node }),
+            NodeStatus::Down => self.remove_node(node),
+        }
+        Ok(())
+    }
+
+    /// Allocations that have ended stay, as they may be what keeps an instance from running again.
+    pub(super) fn remove_node(&mut self, node: NodeId) {
+        let before = self.state().clone();
+        for alloc in before.node_allocations(node) {
+            self.agenda.review_allocation(&before, alloc, Some(node));
+            if alloc.holds_resources() {
+                self.step(1).delete(&Key::Allocation(alloc.id));
+                self.agenda.left(&alloc.slot.job, node);
+            }
+        }
+        self.step(1).delete(&Key::Node(node));
+        self.sessions.forget(node);
+    }
+
+    fn check_registration(
+        &self,
+        node: NodeId,
+        info: &NodeInfo,
+        cluster: Option<ClusterId>,
+    ) -> Result<(), String> {
+        if let Some((theirs, ours)) = cluster.zip(self.state().cluster())
+            && theirs != ours
+        {
+            return Err(format!("the node belongs to cluster {theirs}, and this is {ours}"));
+        }
+        if info.id != node {
+            return Err(format!("node {node} describes itself as {}", info.id));
+        }
+        if info.pool.as_str() == PoolName::ALL {
+            return Err(format!("no node can be in the built-in node pool {:?}", PoolName::ALL));
+        }
+        admit::check_name("node pool", &info.pool, "-_")
+            .and(limits::check("the node's name", info.name.len(), MAX_NAME_BYTES))
+            .and(limits::check("the node's description", limits::size(info), MAX_DESCRIPTION_BYTES))
+            .map_err(|rejection| rejection.to_string())
+    }
+
+    fn record_registration(&mut self, info: Arc<NodeInfo>) {
+        let id = info.id;
+        let old = self.state().node(id).cloned();
+        let event = match &old {
+            None => "Node registered",
+            Some(old) if old.status == NodeStatus::Down => "Node re-registered",
+            Some(old) if old.info != info => "Node updated",
+            Some(_) => return,
+        };
+        if self.state().node_pool(&info.pool).is_none() {
+            self.write_node_pool(info.pool.clone(), String::new(), Meta::new());
+        }
+        let node = match old {
+            Some(old) => Node { info, ..Node::clone(&old) },
+            None => Node {
+                info,
+                status: NodeStatus::Ready,
+                status_changed_at: self.now.wall,
+                strays: Default::default(),
+                events: Vec::new(),
+                stamps: self.step(1).created(),
+            },
+        };
+        self.put_node(node, NodeStatus::Ready, event);
+        self.agenda.node_changed(self.journal.state(), id);
+    }
+
+    fn put_node(&mut self, mut node: Node, status: NodeStatus, event: &str) {
+        if node.status != status {
+            (node.status, node.status_changed_at) = (status, self.now.wall);
+        }
+        node.events.push(NodeEvent { at: self.now.wall, message: event.into() });
+        node.events.drain(..node.events.len().saturating_sub(MAX_NODE_EVENTS));
+        let mut step = self.step(1);
+        node.stamps = step.modified(node.stamps);
+        step.put(Record::Node(Arc::new(node)));
+    }
+
+    fn heard_from(&mut self, node: NodeId) {
+        let Self { config, now, .. } = self;
+        let deadline = now.uptime + config.heartbeat_interval + config.heartbeat_grace;
+        self.sessions.set_deadline(node, deadline);
+    }
+
+    /// Returns how many allocations it marked.
+    fn mark_silent(&mut self, node: NodeId) -> usize {
+        let heard = self.state().holders(node).filter(|alloc| !alloc.silent);
+        let heard: Vec<_> = heard.cloned().collect();
+        for alloc in &heard {
+            self.step(1).put_allocation(Allocation { silent: true, ..Allocation::clone(alloc) });
+        }
+        heard.len()
+    }
+}

@@ -1,0 +1,333 @@
+//! Works through one job's backlog, seat by seat, and carries out what the scheduler decides.
+//!
+//! Each change is applied at once, so every later decision sees it and none can conflict.
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+use std::mem;
+use std::sync::Arc;
+
+use model::{
+    AllocId, Allocation, EvalId, Evaluation, GroupName, Job, JobKey, NodeId, PlacementMetrics,
+    Stop, StopReason, Timestamp, Trigger,
+};
+use scheduler::{
+    Among, Choice, Decision, Position, Scheduler, Seat, Sign, has_distinct_property,
+    inherited_history,
+};
+
+use super::Core;
+use super::agenda::{Backlog, FollowUp, Unplaced};
+
+/// Looking at this many nodes takes about as long as placing one allocation.
+const NODES_PER_UNIT_OF_WORK: u32 = 64;
+
+pub(super) struct Pass<'a> {
+    pub core: &'a mut Core,
+    pub key: JobKey,
+    /// The current version, unless the job is stopped or purged.
+    pub job: Option<Arc<Job>>,
+    pub backlog: Backlog,
+    scheduler: Scheduler,
+    /// If so, what one seat or node allows says nothing about another.
+    has_distinct_property: bool,
+    work_done: usize,
+}
+
+impl Core {
+    pub(crate) fn schedule(&mut self, mut budget: usize) {
+        self.agenda.wake(self.journal.state(), self.now.wall);
+        while budget > 0
+            && let Some((key, backlog)) = self.agenda.take_next()
+        {
+            let job = self.state().job(&key).map(|view| view.job.clone());
+            let job = job.filter(|job| !job.stopped);
+            let mut pass = Pass {
+                has_distinct_property: job.as_ref().is_some_and(|j| has_distinct_property(&j.spec)),
+                core: self,
+                key,
+                job,
+                backlog,
+                scheduler: Scheduler::default(),
+                work_done: 0,
+            };
+            let is_done = pass.run(budget);
+            let Pass { key, backlog, work_done, .. } = pass;
+            budget = budget.saturating_sub(work_done);
+            self.agenda.put_back(self.journal.state(), key, backlog, is_done);
+        }
+    }
+}
+
+impl Pass<'_> {
+    /// Returns whether the backlog was finished.
+    fn run(&mut self, budget: usize) -> bool {
+        self.gather();
+        while self.work_done < budget {
+            self.work_done += 1;
+            if let Some((_, seat)) = self.backlog.sorted.pop_first() {
+                self.review(&seat);
+            } else if !self.backlog.room.is_empty() {
+                self.share_out_room();
+            } else if !self.retry_one() {
+                self.conclude();
+                return true;
+            }
+        }
+        false
+    }
+
+    fn gather(&mut self) {
+        let backlog = &mut self.backlog;
+        let Some(snapshot) = self.core.state().snapshot(&self.key) else { return };
+        if mem::take(&mut backlog.review_all) {
+            backlog.review = snapshot.seats();
+            backlog.sorted.clear();
+            backlog.unplaced.clear();
+            backlog.follow_ups.values_mut().for_each(|follow_up| follow_up.seats.clear());
+        }
+        let seats = mem::take(&mut backlog.review).into_iter();
+        backlog.sorted.extend(seats.map(|seat| (Reverse(snapshot.is_surplus(&seat)), seat)));
+    }
+
+    fn share_out_room(&mut self) {
+        let Backlog { room, unplaced, sorted, .. } = &mut self.backlog;
+        let mut room = mem::take(room);
+        if self.has_distinct_property && !unplaced.is_empty() {
+            room.extend(self.core.state().nodes(..).map(|node| node.info.id));
+        }
+        for unplaced in unplaced.values_mut() {
+            let at_home = room.iter().filter_map(|node| unplaced.by_home.remove(node)).flatten();
+            sorted.extend(at_home.map(|seat| (Reverse(false), seat)));
+            unplaced.retry.extend(&room);
+        }
+    }
+
+    fn decide(&mut self, seat: &Seat) -> Decision {
+        let snapshot = self.core.state().snapshot(&self.key);
+        snapshot.map_or(Decision::Keep, |snapshot| self.scheduler.decide(&snapshot, seat))
+    }
+
+    fn latest(&self, seat: &Seat) -> Option<Arc<Allocation>> {
+        self.core.state().roster(&self.key)?.latest(seat).cloned()
+    }
+
+    fn review(&mut self, seat: &Seat) {
+        let was_unplaced = (self.backlog.unplaced.get_mut(&seat.group))
+            .is_some_and(|unplaced| unplaced.remove(seat));
+        let decision = self.decide(seat);
+        match (decision, self.latest(seat)) {
+            (Decision::Keep, _) => {}
+            (Decision::Stop(reason), Some(alloc)) => {
+                self.stop(&alloc, reason);
+                self.backlog.sorted.insert((Reverse(false), seat.clone()));
+            }
+            (Decision::Update, Some(alloc)) => self.update(&alloc),
+            (Decision::Reschedule(due), Some(alloc)) if self.wait(seat, &alloc, due) => {}
+            (_, latest) => self.find_room(seat, latest.as_deref(), was_unplaced),
+        }
+    }
+
+    fn stop(&mut self, alloc: &Allocation, reason: StopReason) {
+        self.ensure_evaluation();
+        let standing = self.core.state().standing(&self.key);
+        let skip_shutdown_delay = reason == StopReason::JobStopped
+            && standing.is_some_and(|standing| standing.skip_shutdown_delay);
+        self.core.order_stop(alloc, Stop { reason, skip_shutdown_delay });
+        self.count_out(alloc);
+    }
+
+    fn update(&mut self, alloc: &Allocation) {
+        let Some(job_index) = self.job.as_ref().map(|job| job.index) else { return };
+        let eval = self.ensure_evaluation();
+        let mut step = self.core.step(1);
+        let order_index = step.index();
+        step.put_allocation(Allocation { job_index, eval, order_index, ..alloc.clone() });
+        self.core.sessions.order_changed(alloc);
+    }
+
+    /// Leaves a failed allocation to a follow-up evaluation, unless its delay is over.
+    fn wait(&mut self, seat: &Seat, failed: &Allocation, due: Timestamp) -> bool {
+        let due = match failed.follow_up {
+            Some(id) => {
+                let due = self.core.state().evaluation(id).and_then(|eval| eval.wait_until);
+                due.filter(|due| self.backlog.follow_ups.get(due).is_some_and(|f| f.eval == id))
+            }
+            None => (due > self.core.now.wall).then(|| self.follow_up(failed, due)),
+        };
+        let follow_up = due.and_then(|due| self.backlog.follow_ups.get_mut(&due));
+        follow_up.map(|follow_up| follow_up.seats.insert(seat.clone())).is_some()
+    }
+
+    /// Allocations that failed together share one follow-up.
+    fn follow_up(&mut self, failed: &Allocation, due: Timestamp) -> Timestamp {
+        let (core, previous) = (&mut *self.core, self.backlog.evals.last().copied());
+        let follow_up = self.backlog.follow_ups.entry(due).or_insert_with(|| {
+            let eval = core.draft_evaluation(&self.key, Trigger::AllocFailure);
+            core.agenda.set_timer(due, &self.key);
+            let eval = core.add_evaluation(Evaluation { wait_until: Some(due), previous, ..eval });
+            FollowUp { eval, seats: BTreeSet::new() }
+        });
+        let follow_up = Some(follow_up.eval);
+        core.step(1).put_allocation(Allocation { follow_up, ..failed.clone() });
+        due
+    }
+
+    fn find_room(&mut self, seat: &Seat, latest: Option<&Allocation>, was_unplaced: bool) {
+        let (is_bound, home) = match seat.position {
+            Position::Node(node) => (true, Some(node)),
+            Position::Instance(_) => {
+                (false, latest.filter(|alloc| alloc.holds_resources()).map(|alloc| alloc.node))
+            }
+        };
+        // Once a seat has been refused everywhere, the others of its group need try only at home.
+        let known_full = self.backlog.unplaced.contains_key(&seat.group)
+            && !(self.has_distinct_property && home.is_some());
+        let only_home: BTreeSet<_> = home.into_iter().collect();
+        let among = if is_bound || known_full { Among::Only(&only_home) } else { Among::AllNodes };
+        let Err(metrics) = self.place(seat, among, was_unplaced) else { return };
+
+        let unplaced = self.backlog.unplaced.entry(seat.group.clone()).or_default();
+        // A job for every node does not miss the nodes that its own rules exclude.
+        if !is_bound || !metrics.exhausted.is_empty() {
+            unplaced.seats.insert(seat.clone());
+        }
+        if let Some(home) = home {
+            unplaced.by_home.entry(home).or_default().insert(seat.clone());
+        }
+        if matches!(among, Among::AllNodes) {
+            unplaced.metrics = Some(metrics);
+        }
+    }
+
+    /// Tries one unplaced seat on the nodes that have gained room. Returns whether there was one.
+    fn retry_one(&mut self) -> bool {
+        let mut groups = self.backlog.unplaced.iter_mut();
+        let Some((group, unplaced)) = groups.find(|(_, unplaced)| !unplaced.retry.is_empty())
+        else {
+            return false;
+        };
+        let (group, nodes) = (group.clone(), mem::take(&mut unplaced.retry));
+        if self.job.as_ref().is_none_or(|job| job.spec.kind.runs_on_every_node()) {
+            return true;
+        }
+        let Some(seat) = unplaced.seats.first().cloned() else {
+            // With room untried, the group is no longer known to fit nowhere.
+            self.backlog.unplaced.remove(&group);
+            return true;
+        };
+        let result = self.place(&seat, Among::Only(&nodes), true);
+        let Some(Unplaced { seats, retry, metrics, .. }) = self.backlog.unplaced.get_mut(&group)
+        else {
+            return true;
+        };
+        match result {
+            Ok(()) => {
+                seats.remove(&seat);
+                *retry = nodes;
+            }
+            // The reasons on record are out of date, and will be looked up again.
+            Err(news) => drop(metrics.take_if(|known| has_new_cause(&news, known))),
+        }
+        true
+    }
+
+    pub fn search(&mut self, seat: &Seat, among: Among) -> Result<Choice, PlacementMetrics> {
+        let Core { journal, rng, .. } = self.core;
+        let snapshot = journal.state().snapshot(&self.key).ok_or_else(PlacementMetrics::default)?;
+        let result = self.scheduler.search(&snapshot, seat, among, rng);
+        let (Ok(Choice { metrics, .. }) | Err(metrics)) = &result;
+        self.work_done += (metrics.nodes_evaluated / NODES_PER_UNIT_OF_WORK) as usize;
+        result
+    }
+
+    /// Fills a seat. Its last allocation is stopped in the same step, or not at all.
+    fn place(&mut self, seat: &Seat, among: Among, is_retry: bool) -> Result<(), PlacementMetrics> {
+        let reason = match self.decide(seat) {
+            Decision::Place => None,
+            Decision::Replace(reason) => Some(reason),
+            Decision::Reschedule(_) => Some(StopReason::Rescheduled),
+            Decision::Keep | Decision::Stop(_) | Decision::Update => return Ok(()),
+        };
+        let Choice { node, grant, metrics } = self.search(seat, among)?;
+        let Some(job) = self.job.clone() else { return Ok(()) };
+        let blocked = self.blocked().filter(|_| is_retry && self.backlog.evals.is_empty());
+        let eval = blocked.map_or_else(|| self.ensure_evaluation(), |blocked| blocked.id);
+        let (id, now) = (AllocId::from_u128(self.core.new_id()), self.core.now.wall);
+        let snapshot = self.core.state().snapshot(&self.key);
+        let previous = snapshot.and_then(|snapshot| snapshot.predecessor(seat)).cloned();
+
+        let mut step = self.core.step(2);
+        let order_index = step.index();
+        let mut reschedules = Vec::new();
+        if let Some(previous) = &previous {
+            let mut previous = Allocation { next: Some(id), ..Allocation::clone(previous) };
+            if let Some(reason) = reason {
+                previous.stop = Some(Stop { reason, skip_shutdown_delay: false });
+                previous.order_index = order_index;
+            }
+            let policy = job.spec.group(&seat.group).and_then(|group| group.reschedule.as_ref());
+            reschedules = inherited_history(policy, &previous, now);
+            step.put_allocation(previous);
+        }
+        let alloc = Allocation {
+            id,
+            slot: seat.slot(&job.spec.key),
+            job_index: job.index,
+            node: node.id,
+            node_name: node.name.as_str().into(),
+            eval,
+            grant,
+            stop: None,
+            status: Arc::default(),
+            silent: false,
+            previous: previous.as_ref().map(|previous| previous.id),
+            next: None,
+            reschedules,
+            follow_up: None,
+            metrics: Arc::new(metrics),
+            order_index,
+            stamps: step.created(),
+        };
+        let alloc = step.put_allocation(alloc);
+
+        self.backlog.has_placed = true;
+        self.core.sessions.order_changed(&alloc);
+        self.count(&seat.group, node.id, Sign::Plus);
+        if let Some(previous) = previous.filter(|_| reason.is_some()) {
+            self.core.sessions.order_changed(&previous);
+            self.count_out(&previous);
+        }
+        Ok(())
+    }
+
+    /// Takes note that `alloc`, as it was, has been told to stop.
+    fn count_out(&mut self, alloc: &Allocation) {
+        if alloc.is_wanted() {
+            self.count(&alloc.slot.group, alloc.node, Sign::Minus);
+            self.backlog.room.insert(alloc.node);
+        }
+    }
+
+    fn count(&mut self, group: &GroupName, node: NodeId, sign: Sign) {
+        if let Some(node) = self.core.state().node(node) {
+            self.scheduler.count(group, &node.info, sign);
+        }
+    }
+
+    /// An event gets an evaluation only once it turns out to call for a change.
+    fn ensure_evaluation(&mut self) -> EvalId {
+        if let Some(&eval) = self.backlog.evals.last() {
+            return eval;
+        }
+        let eval = self.core.draft_evaluation(&self.key, Trigger::NodeUpdate);
+        let eval = self.core.add_evaluation(Evaluation { node: self.backlog.node, ..eval });
+        self.backlog.evals.push(eval);
+        eval
+    }
+}
+
+pub(super) fn has_new_cause(news: &PlacementMetrics, known: &PlacementMetrics) -> bool {
+    news.filtered.keys().any(|cause| !known.filtered.contains_key(cause))
+        || news.exhausted.keys().any(|cause| !known.exhausted.contains_key(cause))
+}

@@ -1,0 +1,79 @@
+//! Takes in what nodes say of their allocations.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use model::protocol::{Report, ServerMessage};
+use model::{AllocId, AllocStatus, Allocation, Grant, Node, NodeId, Phase, SessionId, Trigger};
+use scheduler::{Decision, Scheduler};
+
+use super::Core;
+use crate::limits;
+use crate::stored::Record;
+
+impl Core {
+    pub(super) fn report(&mut self, node: NodeId, session: SessionId, report: Report) {
+        if !self.accept(node, session) {
+            return;
+        }
+        // Strays come first, so that no batch shows more room than there is.
+        if let Some(strays) = report.strays
+            && self.sessions.accept_strays(node, report.number)
+        {
+            self.record_strays(node, strays);
+        }
+        for (id, status) in report.statuses {
+            let known = self.state().allocation(id);
+            let open = known.filter(|alloc| alloc.node == node && alloc.holds_resources());
+            if let Some(alloc) = open.cloned() {
+                self.record_status(&alloc, status);
+            }
+        }
+        self.sessions.send(node, session, ServerMessage::Confirmed { report: report.number });
+    }
+
+    fn record_status(&mut self, old: &Allocation, status: Arc<AllocStatus>) {
+        let status = if status.revision > old.status.revision {
+            limits::fit_status(status)
+        } else if status.revision == old.status.revision && old.silent {
+            old.status.clone()
+        } else {
+            return;
+        };
+        let phase = status.phase;
+        // The second key is for an evaluation. Without one in the same batch, a job whose only
+        // allocation is about to be replaced would look dead for a moment.
+        self.step(2).put_allocation(Allocation { status, silent: false, ..old.clone() });
+        if !phase.has_ended() {
+            return;
+        }
+        self.agenda.room_on(old.node);
+        if old.is_wanted() {
+            let (job, state) = (&old.slot.job, self.journal.state());
+            self.agenda.review_allocation(state, old, None);
+            let decide = |(snapshot, seat)| Scheduler::default().decide(&snapshot, &seat);
+            let decision = state.snapshot(job).zip(state.seat(old)).map(decide);
+            if decision.is_some_and(|decision| decision != Decision::Keep)
+                && !self.agenda.is_being_evaluated(job)
+            {
+                let failed = phase == Phase::Failed;
+                let trigger = if failed { Trigger::AllocFailure } else { Trigger::AllocStop };
+                self.request_evaluation(job, trigger, None);
+            }
+        }
+    }
+
+    fn record_strays(&mut self, id: NodeId, mut strays: BTreeMap<AllocId, Arc<Grant>>) {
+        let state = self.state();
+        let is_counted = |alloc: &Arc<Allocation>| alloc.node == id && alloc.holds_resources();
+        strays.retain(|stray, _| !state.allocation(*stray).is_some_and(is_counted));
+        limits::fit_strays(&mut strays);
+        let Some(node) = state.node(id).filter(|node| node.strays != strays).cloned() else {
+            return;
+        };
+        let mut step = self.step(1);
+        let stamps = step.modified(node.stamps);
+        step.put(Record::Node(Arc::new(Node { strays, stamps, ..Node::clone(&node) })));
+        self.agenda.room_on(id);
+    }
+}

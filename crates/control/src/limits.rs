@@ -1,0 +1,94 @@
+//! Bounds on the size of each stored object, which together keep every step within a batch.
+//!
+//! The largest ordinary step is a replacement: two allocations, each with a grant, a status and a
+//! history of reschedules, and an evaluation that has no failures yet.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use model::{AllocId, AllocStatus, Grant, GroupName, MemoryMax, PlacementFailure, Port, TaskGrant};
+use serde::Serialize;
+
+use crate::Rejection;
+use crate::stored::encode;
+
+/// Of a job or a submission. The rest of a batch is for the records that go with it.
+pub const MAX_JOB_BYTES: usize = 1000 << 10;
+/// Of an id or a name that is repeated in many records.
+pub const MAX_NAME_BYTES: usize = 1024;
+/// Of what a group's allocations are granted: some hundreds of tasks and ports.
+pub const MAX_GRANT_BYTES: usize = 64 << 10;
+/// Of a node's description of itself, or a namespace's or pool's.
+pub const MAX_DESCRIPTION_BYTES: usize = 128 << 10;
+const MAX_STATUS_BYTES: usize = 128 << 10;
+const MAX_FAILURES_BYTES: usize = 256 << 10;
+/// Of the strays that are listed one by one: about two thousand.
+const MAX_STRAYS_BYTES: usize = 300 << 10;
+/// As many ports as take about as much again.
+const MAX_FOLDED_PORTS: usize = 3000;
+
+pub fn size(value: &impl Serialize) -> usize {
+    encode(value).len()
+}
+
+pub fn check(what: impl Into<String>, bytes: usize, limit: usize) -> Result<(), Rejection> {
+    if bytes > limit {
+        Err(Rejection::TooLarge { what: what.into(), bytes, limit })
+    } else {
+        Ok(())
+    }
+}
+
+/// Sheds events, and then all detail of tasks, until a status fits. Its phase always gets through.
+pub fn fit_status(mut status: Arc<AllocStatus>) -> Arc<AllocStatus> {
+    if size(&status) > MAX_STATUS_BYTES {
+        let status = Arc::make_mut(&mut status);
+        status.tasks.values_mut().for_each(|task| task.events.clear());
+        if size(status) > MAX_STATUS_BYTES {
+            status.tasks.clear();
+        }
+    }
+    status
+}
+
+/// Keeps the failures of as many groups as fit.
+pub fn fit_failures(failures: &mut BTreeMap<GroupName, PlacementFailure>) {
+    split_off_excess(failures, MAX_FAILURES_BYTES);
+}
+
+/// Folds the strays that cannot be listed into one, so that they still count as used.
+pub fn fit_strays(strays: &mut BTreeMap<AllocId, Arc<Grant>>) {
+    let excess = split_off_excess(strays, MAX_STRAYS_BYTES);
+    let Some(&id) = excess.keys().next() else { return };
+    let grants = || excess.values();
+    let sum = |amount: fn(&Grant) -> u64| {
+        u32::try_from(grants().map(|grant| amount(grant)).sum::<u64>()).unwrap_or(u32::MAX)
+    };
+    // Linux supports no more processors than this.
+    let cores = grants().flat_map(|grant| grant.cores()).filter(|core| *core < 8192).collect();
+    let (cpu_mhz, memory_mb) = (sum(Grant::cpu_mhz), sum(Grant::memory_mb));
+    let task = TaskGrant { cpu_mhz, cores, memory_mb, memory_max: MemoryMax::AsReserved };
+    let mut seen = BTreeSet::new();
+    let ports = grants().flat_map(|grant| &grant.ports).filter(|port| seen.insert(port.number));
+    let ports = ports.take(MAX_FOLDED_PORTS).map(|port| Port { label: String::new(), ..*port });
+    let folded = Grant {
+        tasks: [("others".into(), task)].into(),
+        disk_mb: sum(|grant| grant.disk_mb.into()),
+        ports: ports.collect(),
+    };
+    strays.insert(id, Arc::new(folded));
+}
+
+fn split_off_excess<K, V>(map: &mut BTreeMap<K, V>, limit: usize) -> BTreeMap<K, V>
+where
+    K: Ord + Clone + Serialize,
+    V: Serialize,
+{
+    let mut bytes = 0;
+    let first_excess = map.iter().find(|entry| {
+        bytes += size(entry);
+        bytes > limit
+    });
+    let first_excess = first_excess.map(|(key, _)| key.clone());
+    first_excess.map(|key| map.split_off(&key)).unwrap_or_default()
+}

@@ -1,0 +1,62 @@
+//! Whether a new version of a job changes anything that its running tasks see.
+//!
+//! Each struct is taken apart in full, so that a new field does not compile until it is sorted into
+//! seen or unseen.
+
+use model::{Group, JobSpec, Task};
+
+pub(crate) fn tasks_changed(old: &JobSpec, new: &JobSpec, group: &str) -> bool {
+    let JobSpec {
+        name,
+        region,
+        meta,
+        key: _,
+        kind: _,
+        priority: _,
+        datacenters: _,
+        node_pool: _,
+        placement: _,
+        groups: _,
+        description: _,
+    } = old;
+    let same_group = old.group(group).zip(new.group(group)).is_some_and(same_group);
+    !(same_group && (name, region, meta) == (&new.name, &new.region, &new.meta))
+}
+
+fn same_group((old, new): (&Group, &Group)) -> bool {
+    let Group {
+        meta,
+        disk_mb,
+        ports,
+        tasks,
+        name: _,
+        count: _,
+        placement: _,
+        restart: _,
+        reschedule: _,
+        shutdown_delay: _,
+    } = old;
+    (meta, disk_mb, ports, tasks.len()) == (&new.meta, &new.disk_mb, &new.ports, new.tasks.len())
+        && tasks.iter().all(|old| new.task(&old.name).is_some_and(|new| same_task(old, new)))
+}
+
+fn same_task(old: &Task, new: &Task) -> bool {
+    let Task {
+        driver,
+        user,
+        env,
+        meta,
+        resources,
+        role,
+        logs,
+        name: _,
+        placement: _,
+        restart: _,
+        leader: _,
+        kill_signal: _,
+        kill_timeout: _,
+        shutdown_delay: _,
+    } = old;
+    (driver, user, env, meta) == (&new.driver, &new.user, &new.env, &new.meta)
+        && (resources, role, logs.disabled) == (&new.resources, &new.role, new.logs.disabled)
+}

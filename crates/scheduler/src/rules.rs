@@ -1,0 +1,224 @@
+//! A group's constraints and preferences, compiled, and which nodes they rule out.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use model::{
+    Grant, Group, GroupName, Job, JobSpec, NodeInfo, Operator, Placement, PoolName, Spread,
+    wildcard_match,
+};
+
+use crate::condition::{Matcher, resolve, sharing_limit};
+use crate::{Counts, Host, Scheduler, Sign, Snapshot, describe};
+
+/// Whether a change on one node can make another one suit the job.
+pub fn has_distinct_property(spec: &JobSpec) -> bool {
+    let mut placements = spec.groups.iter().flat_map(|group| placements(spec, group));
+    placements.any(|(placement, _)| {
+        placement.constraints.iter().any(|rule| rule.operator == Operator::DistinctProperty)
+    })
+}
+
+fn placements<'a>(
+    spec: &'a JobSpec,
+    group: &'a Group,
+) -> impl Iterator<Item = (&'a Placement, Scope)> {
+    let tasks = group.tasks.iter().map(|task| (&task.placement, Scope::Group));
+    [(&spec.placement, Scope::Job), (&group.placement, Scope::Group)].into_iter().chain(tasks)
+}
+
+/// Whose allocations a rule counts.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Scope {
+    Job,
+    Group,
+}
+
+pub(crate) struct Rules {
+    group: GroupName,
+    pool: PoolName,
+    datacenters: Vec<String>,
+    drivers: BTreeSet<&'static str>,
+    /// Each with its text.
+    constraints: Vec<(Matcher, String)>,
+    distinct_hosts: Option<Scope>,
+    distinct_properties: Vec<DistinctProperty>,
+    pub affinities: Vec<(Matcher, i8)>,
+    pub spreads: Vec<(Spread, Census)>,
+    /// Most instances get equal grants, which can then be one in memory.
+    pub last_grant: Option<Arc<Grant>>,
+}
+
+struct DistinctProperty {
+    text: String,
+    limit: u32,
+    census: Census,
+}
+
+/// Wanted allocations, by the value that their nodes have for one property.
+pub(crate) struct Census {
+    property: String,
+    scope: Scope,
+    counts: BTreeMap<String, u32>,
+}
+
+impl Census {
+    fn take(snapshot: &Snapshot, group: &GroupName, property: &str, scope: Scope) -> Self {
+        let mut counts = BTreeMap::new();
+        for ((owner, node), count) in snapshot.roster.by_group_and_node.iter() {
+            if (scope == Scope::Job || owner == group)
+                && let Some(host) = snapshot.fleet.host(*node)
+                && let Some(value) = resolve(property, &host.node.info)
+            {
+                *counts.entry(value.into_owned()).or_default() += count;
+            }
+        }
+        Self { property: property.into(), scope, counts }
+    }
+
+    /// The value on `node`, and how many allocations have it, apart from one on `leaving`.
+    pub fn at(&self, node: &NodeInfo, leaving: Option<&NodeInfo>) -> Option<(String, u32)> {
+        let value = resolve(&self.property, node)?;
+        let count = self.counts.get(&*value).copied().unwrap_or(0);
+        let leaves =
+            leaving.and_then(|node| resolve(&self.property, node)).as_ref() == Some(&value);
+        Some((value.into_owned(), count.saturating_sub(leaves.into())))
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&String, &u32)> {
+        self.counts.iter()
+    }
+}
+
+impl Scheduler {
+    pub(crate) fn rules(&mut self, snapshot: &Snapshot, job: &Job, group: &Group) -> &mut Rules {
+        self.rules.take_if(|rules| rules.group != group.name);
+        self.rules.get_or_insert_with(|| Rules::compile(snapshot, &job.spec, group))
+    }
+}
+
+impl Rules {
+    fn compile(snapshot: &Snapshot, spec: &JobSpec, group: &Group) -> Self {
+        let mut rules = Self {
+            group: group.name.clone(),
+            pool: spec.node_pool.clone(),
+            datacenters: spec.datacenters.clone(),
+            drivers: group.tasks.iter().map(|task| task.driver.name()).collect(),
+            constraints: Vec::new(),
+            distinct_hosts: None,
+            distinct_properties: Vec::new(),
+            affinities: Vec::new(),
+            spreads: Vec::new(),
+            last_grant: None,
+        };
+        let census = |property: &str, scope| Census::take(snapshot, &group.name, property, scope);
+        for (placement, scope) in placements(spec, group) {
+            for rule in &placement.constraints {
+                let text = describe(rule);
+                match (rule.operator, sharing_limit(rule)) {
+                    // The job's rules come first, and its scope is the wider.
+                    (Operator::DistinctHosts, Ok(Some(_))) => {
+                        rules.distinct_hosts.get_or_insert(scope);
+                    }
+                    (Operator::DistinctProperty, Ok(Some(limit))) => {
+                        let census = census(&rule.left, scope);
+                        rules.distinct_properties.push(DistinctProperty { text, limit, census });
+                    }
+                    _ => rules.constraints.push((Matcher::new(rule), text)),
+                }
+            }
+            for affinity in &placement.affinities {
+                rules.affinities.push((Matcher::new(&affinity.condition), affinity.weight));
+            }
+            for spread in &placement.spreads {
+                rules.spreads.push((spread.clone(), census(&spread.attribute, Scope::Group)));
+            }
+        }
+        rules
+    }
+
+    pub fn count(&mut self, group: &GroupName, node: &NodeInfo, sign: Sign) {
+        let distinct = self.distinct_properties.iter_mut().map(|rule| &mut rule.census);
+        for census in distinct.chain(self.spreads.iter_mut().map(|(_, census)| census)) {
+            if (census.scope == Scope::Job || *group == self.group)
+                && let Some(value) = resolve(&census.property, node)
+            {
+                let count = census.counts.entry(value.into_owned()).or_default();
+                *count = if sign == Sign::Plus { *count + 1 } else { count.saturating_sub(1) };
+            }
+        }
+    }
+
+    pub fn covers_pool(&self, pool: &PoolName) -> bool {
+        self.pool == *pool || self.pool.as_str() == PoolName::ALL
+    }
+
+    pub fn covers_datacenter(&self, datacenter: &str) -> bool {
+        self.datacenters.iter().any(|pattern| wildcard_match(pattern, datacenter))
+    }
+
+    pub fn is_candidate(&self, host: &Host) -> bool {
+        let node = &host.node.info;
+        host.is_ready() && self.covers_pool(&node.pool) && self.covers_datacenter(&node.datacenter)
+    }
+
+    /// The rules that depend on the node alone. An error is the text of the one that it breaks.
+    pub fn filter(&self, host: &Host) -> Result<(), &str> {
+        let node = &host.node.info;
+        self.meets_constraints(node)?;
+        let usable = |name: &&str| node.drivers.get(*name).is_some_and(|driver| driver.usable);
+        if self.drivers.iter().all(usable) { Ok(()) } else { Err("missing drivers") }
+    }
+
+    /// The rules that depend on the job's other allocations. The one on `leaving` does not count.
+    pub fn keeps_apart(
+        &self,
+        snapshot: &Snapshot,
+        node: &NodeInfo,
+        leaving: Option<&NodeInfo>,
+    ) -> Result<(), &str> {
+        let neighbours = |scope| match scope {
+            Scope::Job => others(&snapshot.roster.by_node, &node.id, node, leaving),
+            Scope::Group => self.siblings(snapshot, node, leaving),
+        };
+        if self.distinct_hosts.is_some_and(|scope| neighbours(scope) > 0) {
+            return Err(Operator::DistinctHosts.spelling());
+        }
+        let broken = |rule: &&DistinctProperty| {
+            rule.census.at(node, leaving).is_none_or(|(_, count)| count >= rule.limit)
+        };
+        self.distinct_properties.iter().find(broken).map_or(Ok(()), |rule| Err(&rule.text))
+    }
+
+    /// The group's wanted allocations on `node`, apart from one on `leaving`.
+    pub fn siblings(
+        &self,
+        snapshot: &Snapshot,
+        node: &NodeInfo,
+        leaving: Option<&NodeInfo>,
+    ) -> u32 {
+        others(&snapshot.roster.by_group_and_node, &(self.group.clone(), node.id), node, leaving)
+    }
+
+    /// Whether an allocation may stay where it is. A driver that is away is no reason to leave.
+    pub fn still_suits(&self, snapshot: &Snapshot, host: &Host) -> bool {
+        let node = &host.node.info;
+        self.is_candidate(host)
+            && self.meets_constraints(node).is_ok()
+            && self.keeps_apart(snapshot, node, Some(node)).is_ok()
+    }
+
+    fn meets_constraints(&self, node: &NodeInfo) -> Result<(), &str> {
+        let broken = self.constraints.iter().find(|(matcher, _)| !matcher.matches(node));
+        broken.map_or(Ok(()), |(_, text)| Err(text))
+    }
+}
+
+fn others<K: Ord + Clone>(
+    counts: &Counts<K>,
+    key: &K,
+    node: &NodeInfo,
+    leaving: Option<&NodeInfo>,
+) -> u32 {
+    counts.get(key).saturating_sub(leaving.is_some_and(|leaving| leaving.id == node.id).into())
+}
