@@ -1,0 +1,218 @@
+//! The directories of an allocation and its tasks.
+//!
+//! | Directory | Owner | Mode |
+//! |---|---|---|
+//! | `alloc`, `alloc/logs`, `alloc/tmp` | the agent | 1777 |
+//! | `alloc/data` | the agent | 0777 |
+//! | `TASK`, `TASK/local` | the task's user | 0755 |
+//! | `TASK/tmp` | the task's user | 1777 |
+//! | `TASK/secrets` | the task's user | 0700 |
+//! | `TASK/private` | the agent | 0700 |
+
+use std::ffi::OsStr;
+use std::io;
+use std::os::fd::OwnedFd;
+use std::path::{Path, PathBuf};
+
+use model::TaskName;
+use rustix::fs::{self, AtFlags, FileType, Gid, Mode, OFlags, Uid};
+use rustix::io::Errno;
+
+/// Shared by all of an allocation's tasks.
+pub const SHARED: &str = "alloc";
+/// In [`SHARED`].
+pub const LOGS: &str = "logs";
+pub const LOCAL: &str = "local";
+pub const SECRETS: &str = "secrets";
+pub const PRIVATE: &str = "private";
+
+/// Anyone may add entries, but only replace their own.
+const COMMON: u32 = 0o1777;
+
+/// The mode of a directory from its creation until it has its owner. It marks work that a crash
+/// cut short, and no task would choose it.
+const UNFINISHED: Mode = Mode::RUSR;
+
+/// A user id and a group id.
+pub type Owner = (u32, u32);
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("a task cannot be named {task:?}: its directory takes that name")]
+    TaskName { task: TaskName },
+    #[error("cannot make the directory {path:?}: {source}")]
+    Create { path: PathBuf, source: io::Error },
+}
+
+/// Makes whatever is missing. A directory that exists keeps the mode that its task gave it, as
+/// databases insist on theirs. A symlink in a directory's place is replaced, never followed.
+pub fn create(alloc_dir: &Path, tasks: &[(TaskName, Option<Owner>)]) -> Result<(), Error> {
+    let unusable = |name: &str| matches!(name, "" | "." | ".." | SHARED) || name.contains('/');
+    if let Some((task, _)) = tasks.iter().find(|(task, _)| unusable(task)) {
+        return Err(Error::TaskName { task: task.clone() });
+    }
+    let root = Directory::root(alloc_dir)?;
+    let shared = root.child(SHARED, COMMON, None)?;
+    for (name, mode) in [("data", 0o777), (LOGS, COMMON), ("tmp", COMMON)] {
+        shared.child(name, mode, None)?;
+    }
+    for (task, owner) in tasks {
+        let home = root.child(task.as_str(), 0o755, *owner)?;
+        for (name, mode) in [(LOCAL, 0o755), ("tmp", COMMON), (SECRETS, 0o700)] {
+            home.child(name, mode, *owner)?;
+        }
+        home.child(PRIVATE, 0o700, None)?;
+    }
+    Ok(())
+}
+
+/// Held open, so that a task cannot redirect the path to it.
+struct Directory {
+    handle: OwnedFd,
+    path: PathBuf,
+}
+
+impl Directory {
+    fn root(alloc_dir: &Path) -> Result<Self, Error> {
+        let (Some(parent), Some(name)) = (alloc_dir.parent(), alloc_dir.file_name()) else {
+            return Err(failed(alloc_dir, Errno::INVAL));
+        };
+        // The parent is the operator's, and may well be a symlink to another disk.
+        let open = || {
+            match fs::mkdir(parent, UNFINISHED) {
+                Ok(()) | Err(Errno::EXIST) => {}
+                Err(errno) => return Err(errno),
+            }
+            let handle = fs::open(parent, OPEN_DIRECTORY, Mode::empty())?;
+            // Tasks' users pass through it, but do not learn of other allocations.
+            finish(&handle, 0o711, None).map(|()| handle)
+        };
+        let handle = open().map_err(|errno| failed(parent, errno))?;
+        Self { handle, path: parent.to_owned() }.child(name, 0o755, None)
+    }
+
+    fn child(
+        &self,
+        name: impl AsRef<OsStr>,
+        mode: u32,
+        owner: Option<Owner>,
+    ) -> Result<Self, Error> {
+        let name = name.as_ref();
+        let make = || {
+            match fs::statat(&self.handle, name, AtFlags::SYMLINK_NOFOLLOW) {
+                Ok(found) if FileType::from_raw_mode(found.st_mode).is_symlink() => {
+                    fs::unlinkat(&self.handle, name, AtFlags::empty())?;
+                }
+                Ok(_) | Err(Errno::NOENT) => {}
+                Err(errno) => return Err(errno),
+            }
+            match fs::mkdirat(&self.handle, name, UNFINISHED) {
+                Ok(()) | Err(Errno::EXIST) => {}
+                Err(errno) => return Err(errno),
+            }
+            let flags = OPEN_DIRECTORY | OFlags::NOFOLLOW;
+            let handle = fs::openat(&self.handle, name, flags, Mode::empty())?;
+            finish(&handle, mode, owner).map(|()| handle)
+        };
+        let path = self.path.join(name);
+        Ok(Self { handle: make().map_err(|errno| failed(&path, errno))?, path })
+    }
+}
+
+const OPEN_DIRECTORY: OFlags = OFlags::RDONLY.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC);
+
+fn finish(directory: &OwnedFd, mode: u32, owner: Option<Owner>) -> Result<(), Errno> {
+    if Mode::from_raw_mode(fs::fstat(directory)?.st_mode & 0o777) != UNFINISHED {
+        return Ok(());
+    }
+    if let Some((uid, gid)) = owner {
+        fs::fchown(directory, Some(Uid::from_raw(uid)), Some(Gid::from_raw(gid)))?;
+    }
+    fs::fchmod(directory, Mode::from_raw_mode(mode))
+}
+
+fn failed(path: &Path, errno: Errno) -> Error {
+    Error::Create { path: path.to_owned(), source: errno.into() }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs::Permissions;
+    use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
+    use std::os::unix::process::CommandExt;
+    use std::process::Command;
+
+    use super::*;
+
+    fn mode(path: &Path) -> u32 {
+        path.symlink_metadata().unwrap().mode() & 0o7777
+    }
+
+    #[test]
+    fn a_user_has_its_own_and_the_shared_directories_and_no_others() {
+        testkit::isolated(|| {
+            rustix::process::umask(Mode::from_raw_mode(0o077));
+            let root = testkit::scratch().join("alloc/id");
+            let tasks = [("db".into(), Some((1001, 1001))), ("web".into(), Some((1002, 1002)))];
+            create(&root, &tasks).unwrap();
+            let db_may = |script: &str| {
+                let mut shell = Command::new("sh");
+                shell.uid(1001).gid(1001).args(["-c", &format!("cd \"$0\" && {script}")]);
+                shell.arg(&root).output().unwrap().status.success()
+            };
+            for own in ["db", "db/local", "db/tmp", "db/secrets"] {
+                assert!(db_may(&format!("touch {own}/file")), "{own}");
+            }
+            for shared in ["alloc", "alloc/data", "alloc/logs", "alloc/tmp"] {
+                assert!(db_may(&format!("touch {shared}/file")), "{shared}");
+            }
+            for script in
+                ["cd web/secrets", "cd db/private", "touch web/local/file", "mv alloc/logs alloc/x"]
+            {
+                assert!(!db_may(script), "{script}");
+            }
+        });
+    }
+
+    #[test]
+    fn a_second_run_keeps_what_the_task_did_and_finishes_what_a_crash_left() {
+        let data = tempfile::tempdir().unwrap();
+        let (root, tasks) = (data.path().join("alloc/id"), [("db".into(), None)]);
+        create(&root, &tasks).unwrap();
+        std::fs::write(root.join("db/local/rows"), "kept").unwrap();
+        std::fs::set_permissions(root.join("db/local"), Permissions::from_mode(0o700)).unwrap();
+        fs::chmod(root.join("db/tmp"), UNFINISHED).unwrap();
+
+        create(&root, &tasks).unwrap();
+        assert_eq!(std::fs::read(root.join("db/local/rows")).unwrap(), b"kept");
+        assert_eq!((mode(&root.join("db/local")), mode(&root.join("db/tmp"))), (0o700, COMMON));
+    }
+
+    #[test]
+    fn a_planted_symlink_is_replaced_and_its_target_untouched() {
+        for planted in ["db", "db/secrets", "alloc", "alloc/logs"] {
+            let data = tempfile::tempdir().unwrap();
+            let (root, tasks) = (data.path().join("alloc/id"), [("db".into(), None)]);
+            let target = data.path().join("target");
+            fs::mkdir(&target, UNFINISHED).unwrap();
+            create(&root, &tasks).unwrap();
+            std::fs::remove_dir_all(root.join(planted)).unwrap();
+            symlink(&target, root.join(planted)).unwrap();
+
+            create(&root, &tasks).unwrap();
+            assert!(root.join(planted).symlink_metadata().unwrap().is_dir(), "{planted}");
+            assert_eq!(mode(&target), 0o400);
+            assert_eq!(target.read_dir().unwrap().count(), 0);
+        }
+    }
+
+    #[test]
+    fn a_name_that_is_no_directory_of_its_own_makes_nothing() {
+        let data = tempfile::tempdir().unwrap();
+        for name in ["", ".", "..", "alloc", "a/b", "/tmp"] {
+            let outcome = create(&data.path().join("id"), &[(name.into(), None)]);
+            assert!(matches!(outcome, Err(Error::TaskName { .. })), "{name}");
+        }
+        assert_eq!(data.path().read_dir().unwrap().count(), 0);
+    }
+}
