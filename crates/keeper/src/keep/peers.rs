@@ -87,7 +87,7 @@ impl Peers {
     }
 
     /// Tells every peer, and those still waiting to be accepted. The socket has no name by now.
-    pub fn say_farewell(mut self, event: &Event) {
+    pub fn say_farewell(&mut self, event: &Event) {
         self.tell_all(event);
         while self.accept(event).is_ok() {}
     }

@@ -109,10 +109,10 @@ impl Hierarchy {
         self.controllers.contains(&controller)
     }
 
-    /// Whether attempts get a cgroup here. systemd's hierarchy is only for keeping keepers out of
-    /// the agent's unit.
-    pub fn holds_attempts(&self) -> bool {
-        self.version == Version::V2 || !self.controllers.is_empty()
+    /// Whether this is systemd's own v1 hierarchy. It controls nothing, but systemd stops all that
+    /// it finds there under the agent's unit.
+    pub fn is_only_for_tracking(&self) -> bool {
+        self.version == Version::V1 && self.controllers.is_empty()
     }
 
     /// Makes the tree, or whatever of it is missing.

@@ -53,7 +53,7 @@ impl Cgroups {
             // v2 counts CPU time with no controller, which saves each task a cgroup.
             hierarchies.retain(|hierarchy| hierarchy.controllers != [Controller::Cpuacct]);
         }
-        if !hierarchies.iter().any(Hierarchy::holds_attempts) {
+        if hierarchies.iter().all(Hierarchy::is_only_for_tracking) {
             return Err(Unavailable::NotMounted);
         }
         for hierarchy in &mut hierarchies {
@@ -74,7 +74,7 @@ impl Cgroups {
 
     /// Whether the limits are those of cgroup v2.
     pub fn is_unified(&self) -> bool {
-        self.hierarchies.iter().all(|one| one.version == Version::V2 || one.controllers.is_empty())
+        self.hierarchies.iter().all(|one| one.version == Version::V2 || one.is_only_for_tracking())
     }
 
     /// Where the spawner and keepers live: outside the agent's cgroup, and outside every task's.
@@ -87,13 +87,13 @@ impl Cgroups {
     pub fn attempt(&self, attempt: &AttemptId) -> Cgroup {
         let name = attempt.to_string();
         let branch = |hierarchy| Branch::of_attempt(hierarchy, &name);
-        Cgroup { branches: self.holding_attempts().map(branch).collect() }
+        Cgroup { branches: self.hierarchies.iter().map(branch).collect() }
     }
 
     /// Every attempt that has a cgroup in any hierarchy, half-made and half-removed ones too.
     pub fn attempts(&self) -> Result<BTreeSet<AttemptId>> {
         let mut attempts = BTreeSet::new();
-        for hierarchy in self.holding_attempts() {
+        for hierarchy in &self.hierarchies {
             for directory in [&hierarchy.tree, &hierarchy.tree.join(SHARED)] {
                 attempts.extend(names_in(directory)?.iter().filter_map(|name| name.parse().ok()));
             }
@@ -105,7 +105,7 @@ impl Cgroups {
     pub fn create(&self, attempt: &AttemptId, limits: &Limits) -> Result<Cgroup> {
         let cgroup = self.attempt(attempt);
         let has_cores = matches!(limits.cpu, CpuLimit::Cores(_));
-        for (hierarchy, branch) in self.holding_attempts().zip(&cgroup.branches) {
+        for (hierarchy, branch) in self.hierarchies.iter().zip(&cgroup.branches) {
             if let Some(directory) = branch.directory_to_make(has_cores) {
                 hierarchy.make(directory)?;
                 limits::apply(hierarchy, directory, limits)?;
@@ -162,9 +162,5 @@ impl Cgroups {
 
     fn with(&self, controller: Controller) -> Option<&Hierarchy> {
         self.hierarchies.iter().find(|hierarchy| hierarchy.has(controller))
-    }
-
-    fn holding_attempts(&self) -> impl Iterator<Item = &Hierarchy> {
-        self.hierarchies.iter().filter(|hierarchy| hierarchy.holds_attempts())
     }
 }

@@ -1,0 +1,10 @@
+//! Real keepers with real tasks, each test in its own namespaces and cgroups.
+#![allow(clippy::unwrap_used)]
+
+mod crashes;
+mod endings;
+mod logs;
+mod node;
+mod requests;
+mod starts;
+mod tokens;
