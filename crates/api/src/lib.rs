@@ -8,6 +8,7 @@ mod wire;
 
 mod admit;
 mod canonical;
+pub mod client;
 pub mod decode;
 pub mod diff;
 pub mod duration;

@@ -1,0 +1,99 @@
+//! Where an agent listens.
+
+use std::fmt;
+use std::net::IpAddr;
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use reqwest::Url;
+
+use super::Error;
+
+/// `http://HOST:PORT`, `HOST:PORT` or `unix://PATH`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Address {
+    /// An IPv6 host is in brackets.
+    Tcp {
+        host: String,
+        port: u16,
+    },
+    Unix(PathBuf),
+}
+
+impl Address {
+    /// Whether the agent is on this machine, where no proxy could reach it.
+    pub(super) fn is_local(&self) -> bool {
+        let Self::Tcp { host, .. } = self else { return true };
+        let ip = host.trim_matches(['[', ']']).parse::<IpAddr>();
+        host == "localhost"
+            || ip.is_ok_and(|ip| ip.to_canonical().is_loopback() || ip.is_unspecified())
+    }
+
+    pub(super) fn authority(&self) -> String {
+        match self {
+            Self::Tcp { host, port } => format!("{host}:{port}"),
+            Self::Unix(_) => "localhost".to_owned(),
+        }
+    }
+}
+
+impl FromStr for Address {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let invalid = |reason| Error::Address { reason };
+        let rest = match text.split_once("://").unwrap_or(("http", text)) {
+            ("unix", "") => return Err(invalid("it names no socket")),
+            ("unix", path) => return Ok(Self::Unix(path.into())),
+            ("http", rest) => rest,
+            ("https", _) => return Err(invalid("TLS is not supported yet")),
+            _ => return Err(invalid("its scheme is neither http nor unix")),
+        };
+        let url = Url::parse(&format!("http://{rest}"))
+            .map_err(|_| invalid("its host or port is malformed"))?;
+        if !url.username().is_empty() || url.password().is_some() {
+            return Err(invalid("it holds a user name or a password"));
+        }
+        match (url.host_str(), url.port_or_known_default(), url.path(), url.query()) {
+            (Some(host), Some(port), "/", None) => Ok(Self::Tcp { host: host.to_owned(), port }),
+            _ => Err(invalid("it holds more than a host and a port")),
+        }
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Tcp { .. } => write!(formatter, "http://{}", self.authority()),
+            Self::Unix(path) => write!(formatter, "unix://{}", path.display()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn addresses_are_read_and_known_to_be_local_or_not() {
+        for (text, shown, local) in [
+            ("http://127.0.0.1:4646/", "http://127.0.0.1:4646", true),
+            ("localhost:1", "http://localhost:1", true),
+            ("http://[::1]:4646", "http://[::1]:4646", true),
+            ("unix:///run/a b.sock", "unix:///run/a b.sock", true),
+            ("http://nomad.example", "http://nomad.example:80", false),
+        ] {
+            let address: Address = text.parse().unwrap();
+            assert_eq!((address.to_string().as_str(), address.is_local()), (shown, local));
+        }
+    }
+
+    #[test]
+    fn a_bad_address_is_refused_without_repeating_its_password() {
+        for text in ["", "unix://", "https://a", "ftp://a", "a:99999", "a/ui", "http://me:secret@a"]
+        {
+            let error = text.parse::<Address>().unwrap_err();
+            assert!(!error.to_string().contains("secret"), "{error}");
+        }
+    }
+}

@@ -1,0 +1,86 @@
+//! What can go wrong, and with which request.
+
+use std::io::{self, Read};
+
+use reqwest::StatusCode;
+
+/// The most of an error's body that is shown. A proxy may answer with a whole web page.
+const MAX_MESSAGE_BYTES: u64 = 16 << 10;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(
+        "the agent's address cannot be used: {reason} (expected http://HOST:PORT or unix://PATH)"
+    )]
+    Address { reason: &'static str },
+    #[error("the token holds characters that no token has")]
+    Token,
+    #[error("{name:?} cannot be used as a name or an ID")]
+    Name { name: String },
+    #[error("cannot set up an HTTP client")]
+    Setup(#[source] reqwest::Error),
+    #[error("{cause}\n  (asked {address} for {request})")]
+    Request { request: String, address: String, cause: Cause },
+}
+
+impl Error {
+    pub fn is_not_found(&self) -> bool {
+        matches!(self, Self::Request { cause: Cause::Refused { status: 404, .. }, .. })
+    }
+
+    /// Whether there was no agent to ask.
+    pub fn is_no_agent(&self) -> bool {
+        matches!(self, Self::Request { cause: Cause::NoAgent, .. })
+    }
+}
+
+/// Why a request failed.
+#[derive(Debug, thiserror::Error)]
+pub enum Cause {
+    #[error(
+        "no agent is listening. Start one with \"tentpeg dev\", or name yours with -address or NOMAD_ADDR"
+    )]
+    NoAgent,
+    #[error("the connection to the agent failed: {reason}")]
+    Transport { reason: String },
+    #[error("{message}")]
+    Refused { status: u16, message: String },
+    #[error("the answer is not what an agent sends: {0}")]
+    Malformed(serde_json::Error),
+}
+
+impl Cause {
+    /// Only the innermost error says anything that the request and the address do not.
+    pub(super) fn transport(error: &(dyn std::error::Error + 'static)) -> Self {
+        let chain = std::iter::successors(Some(error), |error| error.source());
+        let innermost = chain.last().unwrap_or(error);
+        match innermost.downcast_ref().map(io::Error::kind) {
+            Some(io::ErrorKind::ConnectionRefused | io::ErrorKind::NotFound) => Self::NoAgent,
+            _ => Self::Transport { reason: innermost.to_string() },
+        }
+    }
+
+    pub(super) fn refusal(status: StatusCode, body: impl Read) -> Self {
+        let mut bytes = Vec::new();
+        // The status alone still says something if the body is cut short.
+        let _ = body.take(MAX_MESSAGE_BYTES).read_to_end(&mut bytes);
+        let message = match String::from_utf8_lossy(&bytes).trim() {
+            "" => format!("the agent answered {status}"),
+            message => message.to_owned(),
+        };
+        Self::Refused { status: status.as_u16(), message }
+    }
+}
+
+/// A request in progress, kept in order to name it in errors.
+#[derive(Clone)]
+pub(super) struct Asked {
+    pub request: String,
+    pub address: String,
+}
+
+impl Asked {
+    pub fn failed(&self, cause: Cause) -> Error {
+        Error::Request { request: self.request.clone(), address: self.address.clone(), cause }
+    }
+}
