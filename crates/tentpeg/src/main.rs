@@ -2,6 +2,7 @@
 
 mod agent;
 mod cli;
+mod signals;
 
 use std::process::ExitCode;
 
@@ -16,8 +17,47 @@ enum Command {
     /// Work with jobs
     #[command(subcommand)]
     Job(cli::job::Command),
-    /// Run a new job or update an existing one (short for "job run")
+    /// Work with allocations: the placed copies of a job's groups
+    #[command(subcommand)]
+    Alloc(cli::alloc::Command),
+    /// Work with nodes and node pools
+    #[command(subcommand)]
+    Node(cli::node::Command),
+    /// Look at evaluations: the scheduler's decisions
+    #[command(subcommand)]
+    Eval(cli::eval::Command),
+    /// Work with namespaces
+    #[command(subcommand)]
+    Namespace(cli::namespace::Command),
+    /// Look at servers
+    #[command(subcommand)]
+    Server(cli::cluster::ServerCommand),
+    /// Maintain the cluster
+    #[command(subcommand)]
+    System(cli::cluster::SystemCommand),
+    /// Show the job, allocation, evaluation, node or namespace that an ID names
+    Status(cli::status::Args),
+    /// Print Tentpeg's version
+    #[command(long_flag = "version", long_flag_alias = "v")]
+    Version(cli::options::Style),
+    /// Short for "job init"
+    Init(cli::job::init::Args),
+    /// Short for "job validate"
+    Validate(cli::job::validate::Args),
+    /// Short for "job plan"
+    Plan(cli::job::plan::Args),
+    /// Short for "job run"
     Run(cli::job::run::Args),
+    /// Short for "job inspect"
+    Inspect(cli::job::inspect::Args),
+    /// Short for "job stop"
+    Stop(cli::job::stop::Args),
+    /// Short for "alloc logs"
+    Logs(cli::alloc::logs::Args),
+    /// Short for "alloc fs"
+    Fs(cli::alloc::fs::Args),
+    /// Short for "alloc exec"
+    Exec(cli::alloc::exec::Args),
 }
 
 fn main() -> ExitCode {
@@ -31,6 +71,32 @@ fn dispatch(command: Command) -> cli::Outcome {
     match command {
         Command::Agent(args) => agent::run(*args),
         Command::Job(command) => command.run(),
+        Command::Alloc(command) => command.run(),
+        Command::Node(command) => command.run(),
+        Command::Eval(command) => command.run(),
+        Command::Namespace(command) => command.run(),
+        Command::Server(command) => command.run(),
+        Command::System(command) => command.run(),
+        Command::Version(style) => cli::cluster::version(&style),
+        Command::Status(args) => args.run(),
+        Command::Init(args) => args.run(),
+        Command::Validate(args) => args.run(),
+        Command::Plan(args) => args.run(),
         Command::Run(args) => args.run(),
+        Command::Inspect(args) => args.run(),
+        Command::Stop(args) => args.run(),
+        Command::Logs(args) => args.run(),
+        Command::Fs(args) => args.run(),
+        Command::Exec(args) => args.run(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    #[test]
+    fn no_two_flags_of_a_command_clash() {
+        super::Command::command().debug_assert();
     }
 }

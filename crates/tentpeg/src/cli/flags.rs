@@ -21,8 +21,7 @@ impl Usage {
             output::warn(self.text());
             return Ok(ExitCode::FAILURE);
         }
-        output::say(self.text())?;
-        Ok(ExitCode::SUCCESS)
+        output::done(self.text())
     }
 
     fn text(&self) -> String {

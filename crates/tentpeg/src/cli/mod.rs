@@ -1,8 +1,21 @@
 //! The commands that talk to an agent, and what they share.
 
+pub mod alloc;
+pub mod cluster;
+pub mod eval;
 pub mod flags;
+pub mod format;
 pub mod job;
+mod lookup;
+mod monitor;
+pub mod namespace;
+pub mod node;
+pub mod options;
 pub mod output;
+pub mod placement;
+mod specification;
+pub mod status;
+mod tables;
 
 use std::process::ExitCode;
 

@@ -1,10 +1,13 @@
 //! Writing to the terminal. Text passes through here, so that none of it can drive the terminal.
 
 use std::fmt::Write as _;
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
+use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use serde::Serialize;
+
+use super::Outcome;
 
 /// Whoever read our standard output has gone, as `head` does.
 #[derive(Debug, thiserror::Error)]
@@ -16,13 +19,18 @@ pub fn say(text: impl AsRef<str>) -> Result<()> {
     write_raw(harmless_lines(text.as_ref()).as_bytes())
 }
 
+/// Prints a command's last words.
+pub fn done(text: impl AsRef<str>) -> Outcome {
+    say(text).map(|()| ExitCode::SUCCESS)
+}
+
 /// Prints lines of text on standard error. If that fails, there is nowhere left to say so.
 pub fn warn(text: impl AsRef<str>) {
     let _ = io::stderr().write_all(harmless_lines(text.as_ref()).as_bytes());
 }
 
-/// Prints JSON, indented as Nomad indents it.
-pub fn say_json(value: &impl Serialize) -> Result<()> {
+/// Ends a command by printing JSON, indented as Nomad indents it.
+pub fn json(value: &impl Serialize) -> Outcome {
     let mut json = Vec::new();
     let formatter = serde_json::ser::PrettyFormatter::with_indent(b"    ");
     value.serialize(&mut serde_json::Serializer::with_formatter(&mut json, formatter))?;
@@ -35,7 +43,12 @@ pub fn say_json(value: &impl Serialize) -> Result<()> {
             text.push(character);
         }
     }
-    write_raw(text.as_bytes())
+    write_raw(text.as_bytes()).map(|()| ExitCode::SUCCESS)
+}
+
+/// Prints a file's text: harmless on a terminal, and byte for byte anywhere else.
+pub fn write_document(text: &str) -> Result<()> {
+    if io::stdout().is_terminal() { say(text.trim_end()) } else { write_raw(text.as_bytes()) }
 }
 
 /// Writes bytes as they are, and at once: a file's contents, or a task's output.
@@ -45,6 +58,11 @@ pub fn write_raw(bytes: &[u8]) -> Result<()> {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Err(Closed.into()),
         written => written.context("cannot write to standard output"),
     }
+}
+
+/// As [`write_raw`], for a task's standard error.
+pub fn write_raw_error(bytes: &[u8]) -> Result<()> {
+    io::stderr().write_all(bytes).context("cannot write to standard error")
 }
 
 /// The text on one line, with each control character spelled out.

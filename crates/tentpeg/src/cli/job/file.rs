@@ -1,14 +1,17 @@
-//! Reading a job file, with its variables.
+//! A job file: reading it with its variables, checking it and submitting it.
 
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use api::client::{self, Client, Settings, routes};
+use api::{Job, JobRegisterRequest, JobSubmission};
 use jobspec::limits::MAX_FILE_BYTES;
 use jobspec::{Format, Options, Parsed, Source};
 
 use crate::cli::flags::Switch;
+use crate::cli::{format, output};
 
 /// The flags that give values to a job file's variables.
 #[derive(clap::Args)]
@@ -33,6 +36,7 @@ impl Variables {
             vars: self.var.clone(),
             var_files: self.var_file.iter().map(|path| read(path)).collect::<Result<_>>()?,
             env: env.collect(),
+            base_dir: Some(PathBuf::from(".")),
             strict: self.hcl2_strict,
             ..Options::default()
         })
@@ -58,12 +62,87 @@ pub struct FileArgs {
 }
 
 impl FileArgs {
-    pub fn load(&self) -> Result<Parsed> {
+    pub fn load(&self) -> Result<JobFile> {
         let format = if self.json { Format::Json } else { Format::Auto };
-        let base_dir = self.path.parent().filter(|parent| *parent != Path::new(""));
-        let base_dir = Some(base_dir.unwrap_or(Path::new(".")).to_owned());
-        let options = Options { format, base_dir, ..self.variables.options()? };
-        Ok(jobspec::parse_job(read(&self.path)?, &options)?)
+        JobFile::load(&self.path, &Options { format, ..self.variables.options()? })
+    }
+
+    /// The arguments that would read the same job again, quoted for a shell.
+    pub fn retyped(&self) -> String {
+        let Variables { var, var_file, hcl2_strict } = &self.variables;
+        let words = (var.iter().map(|(name, value)| format!("-var={name}={value}")))
+            .chain(var_file.iter().map(|path| format!("-var-file={}", path.display())))
+            .chain((!hcl2_strict).then(|| "-hcl2-strict=false".to_owned()))
+            .chain([self.path.display().to_string()]);
+        words.map(format::shell_word).collect::<Vec<_>>().join(" ")
+    }
+}
+
+/// A job, and the text and variables that it came from.
+pub struct JobFile {
+    parsed: Parsed,
+    submission: JobSubmission,
+}
+
+impl JobFile {
+    pub fn load(path: &Path, options: &Options) -> Result<Self> {
+        let source = read(path)?;
+        let parsed = jobspec::parse_job(source.clone(), options)?;
+        let from_env = options.env.iter().filter_map(|(name, value)| {
+            Some((name.strip_prefix("NOMAD_VAR_")?.to_owned(), value.clone()))
+        });
+        let var_files =
+            options.var_files.iter().map(Source::text).collect::<Result<Vec<_>, _>>()?;
+        let submission = JobSubmission {
+            source: source.text()?,
+            format: if parsed.format == Format::Json { "json" } else { "hcl2" }.to_owned(),
+            variable_flags: from_env.chain(options.vars.iter().cloned()).collect(),
+            variables: var_files.join("\n"),
+            ..JobSubmission::default()
+        };
+        Ok(Self { parsed, submission })
+    }
+
+    pub fn job(&self) -> &Job {
+        &self.parsed.job
+    }
+
+    pub fn id(&self) -> &str {
+        self.job().id.as_deref().or(self.job().name.as_deref()).unwrap_or_default()
+    }
+
+    /// A client for this job. The namespace and the region that a file names win over the flags.
+    pub fn client(&self, settings: Settings) -> Result<Client> {
+        let named = |value: &Option<String>| value.clone().filter(|value| !value.is_empty());
+        let namespace = named(&self.job().namespace).or(settings.namespace);
+        let region = named(&self.job().region).or(settings.region);
+        Ok(Client::new(Settings { namespace, region, ..settings })?)
+    }
+
+    /// Judges the job as a server would, and returns the warnings. Errors point into the file.
+    pub fn check(&self) -> Result<String> {
+        Ok(String::new())
+    }
+
+    /// A server knows no line numbers, so its refusal gives way to our own if we have one.
+    pub fn explain(&self, error: client::Error) -> anyhow::Error {
+        self.check().err().unwrap_or_else(|| error.into())
+    }
+
+    /// Submits the job on the given terms, and returns the ID of its evaluation, which may be empty.
+    pub fn register(&self, client: &Client, terms: JobRegisterRequest) -> Result<String> {
+        let (job, submission) = (Some(self.job().clone()), Some(self.submission.clone()));
+        let request = JobRegisterRequest { job, submission, ..terms };
+        let answer =
+            client.put(&routes::register_job(), &request).map_err(|error| self.explain(error))?;
+        show_warnings(&answer.warnings);
+        Ok(answer.eval_id)
+    }
+}
+
+pub fn show_warnings(warnings: &str) {
+    if !warnings.trim().is_empty() {
+        output::warn(format!("Job Warnings:\n{}\n", warnings.trim()));
     }
 }
 

@@ -1,0 +1,44 @@
+//! `tentpeg alloc`.
+
+mod control;
+pub mod exec;
+pub mod fs;
+pub mod logs;
+pub mod status;
+mod tail;
+mod target;
+mod terminal;
+
+use super::Outcome;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Show an allocation, with its tasks' resources and events
+    Status(status::Args),
+    /// Print a task's output
+    Logs(logs::Args),
+    /// List or print an allocation's files
+    Fs(fs::Args),
+    /// Run a command inside a task
+    Exec(exec::Args),
+    /// Send a signal to an allocation's tasks
+    Signal(control::SignalArgs),
+    /// Restart an allocation's tasks where they are
+    Restart(control::RestartArgs),
+    /// Stop an allocation, which the scheduler then replaces
+    Stop(control::StopArgs),
+}
+
+impl Command {
+    pub fn run(self) -> Outcome {
+        match self {
+            Self::Status(args) => args.run(),
+            Self::Logs(args) => args.run(),
+            Self::Fs(args) => args.run(),
+            Self::Exec(args) => args.run(),
+            Self::Signal(args) => args.run(),
+            Self::Restart(args) => args.run(),
+            Self::Stop(args) => args.run(),
+        }
+    }
+}

@@ -1,0 +1,54 @@
+# A job says what should run. Try this one with "tentpeg dev FILE", or, if an
+# agent is running already, with "tentpeg job run FILE".
+
+# Set a variable with -var greeting=Howdy, -var-file or NOMAD_VAR_greeting.
+variable "greeting" {
+  type    = string
+  default = "Hello"
+}
+
+job "example" {
+  # A service runs until it is stopped, and a batch job until it succeeds.
+  # A system or sysbatch job does the same on every node.
+  type = "service"
+
+  # A group's tasks are placed together, on one node, as one allocation.
+  group "app" {
+    count = 1
+
+    # The node picks a free port, and tasks find it in NOMAD_PORT_http.
+    network {
+      port "http" {}
+    }
+
+    # A task that fails is started again. When it runs out of attempts, its
+    # allocation fails and is replaced.
+    restart {
+      attempts = 2
+      interval = "30m"
+      delay    = "15s"
+      mode     = "fail"
+    }
+
+    task "greeter" {
+      # raw_exec runs a program of the host. It is on in dev mode. Elsewhere,
+      # the agent's configuration has to enable it.
+      driver = "raw_exec"
+
+      config {
+        command = "/bin/sh"
+        args    = ["-c", "while echo \"$GREETING from port $NOMAD_PORT_http\"; do sleep 10; done"]
+      }
+
+      env {
+        GREETING = var.greeting
+      }
+
+      # In MHz and MiB. A task that outgrows its memory is killed.
+      resources {
+        cpu    = 100
+        memory = 64
+      }
+    }
+  }
+}

@@ -1,0 +1,115 @@
+//! Finding the one job, allocation, evaluation or node that a prefix names.
+
+use anyhow::{Result, bail, ensure};
+use api::client::{Client, Route, routes};
+use api::{AllocationListStub, Evaluation, JobListStub, Namespace, NodeListStub, NodePool};
+use serde::de::DeserializeOwned;
+
+use super::format::Detail;
+use super::tables;
+
+/// The job, and a client in its namespace.
+pub fn job(client: &Client, prefix: &str) -> Result<(JobListStub, Client)> {
+    let jobs = by_name(client, routes::jobs(), prefix)?;
+    let job = only("job", prefix, jobs, |job| &job.id, |jobs| tables::jobs(jobs, true))?;
+    let client = client.in_namespace(&job.namespace);
+    Ok((job, client))
+}
+
+pub fn allocation(client: &Client, prefix: &str) -> Result<AllocationListStub> {
+    let found = by_uuid(client, routes::allocations(), prefix)?;
+    let list = |found: &[_]| tables::allocations(found, Detail::FULL);
+    only("allocation", prefix, found, |allocation| &allocation.id, list)
+}
+
+pub fn evaluation(client: &Client, prefix: &str) -> Result<Evaluation> {
+    let found = by_uuid(client, routes::evaluations(), prefix)?;
+    let list = |found: &[_]| tables::evaluations(found, Detail::FULL);
+    only("evaluation", prefix, found, |evaluation| &evaluation.id, list)
+}
+
+pub fn node(client: &Client, prefix: &str) -> Result<NodeListStub> {
+    let found = by_uuid(client, routes::nodes(), prefix)?;
+    let list = |found: &[_]| tables::nodes(found, Detail::FULL, false, None);
+    only("node", prefix, found, |node| &node.id, list)
+}
+
+pub fn namespace(client: &Client, prefix: &str) -> Result<Namespace> {
+    let found = by_name(client, routes::namespaces(), prefix)?;
+    only("namespace", prefix, found, |namespace| &namespace.name, tables::namespaces)
+}
+
+pub fn node_pool(client: &Client, prefix: &str) -> Result<NodePool> {
+    let found = by_name(client, routes::node_pools(), prefix)?;
+    only("node pool", prefix, found, |pool| &pool.name, tables::node_pools)
+}
+
+fn by_name<T: DeserializeOwned>(
+    client: &Client,
+    list: Route<Vec<T>>,
+    prefix: &str,
+) -> Result<Vec<T>> {
+    // An unset variable in a script must not match whatever happens to be there.
+    ensure!(!prefix.is_empty(), "the name or ID is empty");
+    Ok(client.get(&list.with("prefix", prefix))?)
+}
+
+fn by_uuid<T: DeserializeOwned>(
+    client: &Client,
+    list: Route<Vec<T>>,
+    prefix: &str,
+) -> Result<Vec<T>> {
+    ensure!(prefix.len() >= 2, "an ID must have at least two characters");
+    match whole_bytes(prefix) {
+        Some(prefix) => by_name(client, list, prefix),
+        None => Ok(Vec::new()),
+    }
+}
+
+/// The API takes a UUID's prefix only in whole bytes. `None` if no UUID can start with this.
+fn whole_bytes(prefix: &str) -> Option<&str> {
+    let is_uuid = prefix.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-');
+    let odd_digit = prefix.bytes().filter(u8::is_ascii_hexdigit).count() % 2;
+    is_uuid.then(|| &prefix[..prefix.len() - odd_digit])
+}
+
+/// An exact match wins over longer names.
+fn only<T>(
+    kind: &str,
+    prefix: &str,
+    mut found: Vec<T>,
+    id: impl Fn(&T) -> &String,
+    list: impl Fn(&[T]) -> String,
+) -> Result<T> {
+    let exact = found.iter().any(|item| id(item) == prefix);
+    found.retain(|item| if exact { id(item) == prefix } else { id(item).starts_with(prefix) });
+    match found.len() {
+        0 => bail!("No {kind}(s) with prefix or ID {prefix:?} found"),
+        1 => Ok(found.remove(0)),
+        _ => bail!("Prefix {prefix:?} matched multiple {kind}s\n\n{}", list(&found)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn find(prefix: &str) -> Result<String> {
+        let names = ["web", "webhook", "worker"].map(str::to_owned).to_vec();
+        only("job", prefix, names, |name| name, |names| names.join(","))
+    }
+
+    #[test]
+    fn a_prefix_must_name_one_thing() {
+        assert_eq!(find("web").unwrap(), "web");
+        assert_eq!(find("wo").unwrap(), "worker");
+        assert!(find("we").unwrap_err().to_string().ends_with("multiple jobs\n\nweb,webhook"));
+        assert!(find("x").unwrap_err().to_string().starts_with("No job(s)"));
+    }
+
+    #[test]
+    fn a_uuid_prefix_is_cut_to_whole_bytes() {
+        let cut = ["abc", "abcd", "01234567-8", "wé"].map(whole_bytes);
+        assert_eq!(cut, [Some("ab"), Some("abcd"), Some("01234567-"), None]);
+    }
+}

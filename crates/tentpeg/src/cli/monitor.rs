@@ -1,0 +1,90 @@
+//! Following an evaluation to its end.
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use api::Evaluation;
+use api::client::{Client, routes};
+use jiff::Timestamp;
+
+use super::format::{self, Detail};
+use super::{Outcome, output, placement};
+
+/// The exit code when some allocation could not be placed.
+const NOT_ALL_PLACED: u8 = 2;
+
+/// The flags of a command that causes an evaluation.
+#[derive(clap::Args)]
+pub struct Monitoring {
+    /// Print the evaluation's ID and return, instead of following it
+    #[arg(long)]
+    pub detach: bool,
+    #[command(flatten)]
+    pub detail: Detail,
+}
+
+impl Monitoring {
+    pub fn follow(&self, client: &Client, eval_id: &str) -> Outcome {
+        if eval_id.is_empty() {
+            Ok(ExitCode::SUCCESS)
+        } else if self.detach {
+            output::done(eval_id)
+        } else {
+            monitor(client, eval_id, self.detail)
+        }
+    }
+}
+
+pub fn monitor(client: &Client, eval_id: &str, detail: Detail) -> Outcome {
+    let id = detail.id(eval_id);
+    headline(format!("Monitoring evaluation {id:?}"))?;
+    let mut watch = client.watch(routes::evaluation(eval_id));
+    let mut evaluation = watch.wait()?;
+    note(format!("Evaluation triggered by job {:?}", evaluation.job_id))?;
+    while matches!(evaluation.status.as_str(), "pending" | "blocked") {
+        evaluation = watch.wait()?;
+    }
+    note_allocations(client, &evaluation, detail)?;
+    let status = &evaluation.status;
+    note(format!("Evaluation status changed: \"pending\" -> {status:?}"))?;
+
+    let finished = format!("Evaluation {id:?} finished with status {status:?}");
+    if status == "failed" {
+        headline(format!("{finished}: {}", evaluation.status_description))?;
+        return Ok(ExitCode::FAILURE);
+    } else if evaluation.failed_tg_allocs.is_empty() {
+        headline(finished)?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    headline(format!("{finished} but failed to place all allocations:"))?;
+    note(placement::failures(&evaluation.failed_tg_allocs))?;
+    waiting_for_capacity(&evaluation, detail).map(note).transpose()?;
+    Ok(NOT_ALL_PLACED.into())
+}
+
+/// Which evaluation will place what this one could not.
+pub fn waiting_for_capacity(evaluation: &Evaluation, detail: Detail) -> Option<String> {
+    let blocked = Some(detail.id(&evaluation.blocked_eval)).filter(|id| !id.is_empty())?;
+    Some(format!("Evaluation {blocked:?} waiting for additional capacity to place remainder"))
+}
+
+fn note_allocations(client: &Client, evaluation: &Evaluation, detail: Detail) -> Result<()> {
+    for allocation in client.get(&routes::evaluation_allocations(&evaluation.id))? {
+        let verb =
+            if allocation.create_index < evaluation.create_index { "modified" } else { "created" };
+        let (id, node) = (detail.id(&allocation.id), detail.id(&allocation.node_id));
+        note(format!(
+            "Allocation {id:?} {verb}: node {node:?}, group {:?}",
+            allocation.task_group
+        ))?;
+    }
+    Ok(())
+}
+
+fn headline(text: String) -> Result<()> {
+    output::say(format!("==> {}: {text}", format::time(Timestamp::now())))
+}
+
+fn note(text: String) -> Result<()> {
+    output::say(format::indent(4, &format!("{}: {text}", format::time(Timestamp::now()))))
+}

@@ -1,0 +1,94 @@
+//! `tentpeg node`.
+
+pub mod page;
+mod pool;
+
+use anyhow::{Context, Result};
+use api::NodeListStub;
+use api::client::{Client, routes};
+
+use super::options::{Connection, Paging};
+use super::{Outcome, tables};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// List nodes, or show one with its resources and allocations
+    #[command(
+        after_help = "Examples:\n  tentpeg node status\n  tentpeg node status -self -verbose\n  tentpeg node status -stats 23cf7b64"
+    )]
+    Status(StatusArgs),
+    /// Work with node pools
+    #[command(subcommand)]
+    Pool(pool::Command),
+}
+
+impl Command {
+    pub fn run(self) -> Outcome {
+        match self {
+            Self::Status(args) => args.run(),
+            Self::Pool(command) => command.run(),
+        }
+    }
+}
+
+#[derive(clap::Args)]
+pub struct StatusArgs {
+    /// The node's ID, or a prefix of it. Without it, nodes are listed
+    node: Option<String>,
+    /// Show the node of the agent that is asked
+    #[arg(long = "self", conflicts_with = "node")]
+    own: bool,
+    /// In a list, count each node's running allocations
+    #[arg(long)]
+    allocs: bool,
+    /// In a list, show each node's operating system
+    #[arg(long)]
+    os: bool,
+    /// List only IDs
+    #[arg(long, conflicts_with_all = ["json", "verbose"])]
+    quiet: bool,
+    #[command(flatten)]
+    view: page::View,
+    #[command(flatten)]
+    paging: Paging,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+impl StatusArgs {
+    fn run(self) -> Outcome {
+        let client = self.connection.client()?;
+        if self.own {
+            let stats = client.get(&routes::agent_self())?.stats;
+            let id = stats.get("client").and_then(|client| client.get("node_id"));
+            return self
+                .view
+                .show(&client, id.context("this agent is a server only, and has no node")?);
+        }
+        if let Some(prefix) = &self.node {
+            return self.view.show(&client, prefix);
+        }
+        let route = self.paging.apply(routes::nodes().with_some("os", self.os.then_some(true)));
+        self.view.style.show(&client, &route, |nodes| self.list(&client, &nodes))
+    }
+
+    fn list(&self, client: &Client, nodes: &[NodeListStub]) -> Result<String> {
+        if self.quiet {
+            return Ok(nodes.iter().map(|node| node.id.as_str()).collect::<Vec<_>>().join("\n"));
+        } else if nodes.is_empty() {
+            return Ok("No nodes registered".to_owned());
+        }
+        let count_running = |node: &NodeListStub| {
+            let allocations = client.get(&routes::node_allocations(&node.id))?;
+            Ok(allocations
+                .iter()
+                .filter(|allocation| allocation.client_status == "running")
+                .count())
+        };
+        let running = self
+            .allocs
+            .then(|| nodes.iter().map(count_running).collect::<Result<Vec<_>>>())
+            .transpose()?;
+        Ok(tables::nodes(nodes, self.view.detail, self.os, running.as_deref()))
+    }
+}

@@ -1,0 +1,109 @@
+//! Flags that many commands share.
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use api::client::{self, Client, Route, Settings};
+use serde::de::DeserializeOwned;
+
+use super::{Outcome, output};
+
+const GENERAL: &str = "General options";
+
+/// Which agent to ask, and as whom.
+#[derive(clap::Args)]
+pub struct Connection {
+    /// The agent, as http://HOST:PORT or unix://PATH [default: http://127.0.0.1:4646]
+    #[arg(long, env = "NOMAD_ADDR", hide_env_values = true, help_heading = GENERAL)]
+    address: Option<String>,
+    /// The namespace of jobs and allocations. In reads, "*" is all of them
+    #[arg(long, env = "NOMAD_NAMESPACE", hide_env_values = true, help_heading = GENERAL)]
+    namespace: Option<String>,
+    /// The region to ask [default: the agent's own]
+    #[arg(long, env = "NOMAD_REGION", hide_env_values = true, help_heading = GENERAL)]
+    region: Option<String>,
+    /// The secret of an ACL token
+    #[arg(long, env = "NOMAD_TOKEN", hide_env_values = true, help_heading = GENERAL)]
+    token: Option<String>,
+    // Scripts written for Nomad pass these. No command's output has colour.
+    #[arg(long = "no-color", alias = "force-color", hide = true)]
+    _color: bool,
+}
+
+impl Connection {
+    pub fn client(&self) -> Result<Client> {
+        Ok(Client::new(self.settings()?)?)
+    }
+
+    /// A flag or a variable that is empty counts as unset.
+    pub fn settings(&self) -> Result<Settings> {
+        let given = |value: &Option<String>| value.clone().filter(|value| !value.is_empty());
+        Ok(Settings {
+            address: given(&self.address).as_deref().unwrap_or(client::DEFAULT_ADDRESS).parse()?,
+            namespace: given(&self.namespace),
+            region: given(&self.region),
+            token: given(&self.token),
+        })
+    }
+}
+
+/// The choice between text for people and JSON for programs.
+#[derive(Default, clap::Args)]
+pub struct Style {
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+    #[arg(long = "t", value_name = "TEMPLATE", hide = true, value_parser = refuse_template)]
+    _template: Option<String>,
+}
+
+impl Style {
+    /// Prints what a route answers: whole as JSON, or else as `text` lays it out.
+    pub fn show<T: DeserializeOwned, S: AsRef<str>>(
+        &self,
+        client: &Client,
+        route: &Route<T>,
+        text: impl FnOnce(T) -> Result<S>,
+    ) -> Outcome {
+        let next_token = if self.json {
+            let answer = client.read(&route.untyped())?;
+            output::json(&answer.value)?;
+            answer.next_token
+        } else {
+            let answer = client.read(route)?;
+            output::say(text(answer.value)?)?;
+            answer.next_token
+        };
+        if let Some(token) = next_token {
+            output::warn(format!("\nThere is more. For the next page, add -page-token={token}"));
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+fn refuse_template(_: &str) -> Result<String, &'static str> {
+    Err("Go templates are not supported yet; use -json with a tool such as jq")
+}
+
+/// Which part of a list to ask for.
+#[derive(Default, clap::Args)]
+pub struct Paging {
+    /// List only what matches this expression
+    #[arg(long, value_name = "EXPRESSION")]
+    filter: Option<String>,
+    /// List at most this many
+    #[arg(long, value_name = "COUNT")]
+    per_page: Option<u32>,
+    /// Start where an earlier page ended
+    #[arg(long, value_name = "TOKEN")]
+    page_token: Option<String>,
+}
+
+impl Paging {
+    pub fn apply<T>(&self, route: Route<T>) -> Route<T> {
+        route
+            .with_some("filter", self.filter.as_ref())
+            .with_some("per_page", self.per_page)
+            .with_some("next_token", self.page_token.as_ref())
+    }
+}

@@ -1,0 +1,131 @@
+//! The lists that more than one command prints.
+
+use std::cmp::Reverse;
+
+use api::{AllocationListStub, Evaluation, JobListStub, Namespace, NodeListStub, NodePool};
+
+use super::format::{self, Detail, Table, row};
+
+pub fn jobs(jobs: &[JobListStub], with_namespace: bool) -> String {
+    let rows = jobs.iter().map(|job| {
+        let status = job_status(&job.status, job.stop);
+        row![
+            job.id,
+            job.namespace,
+            job.r#type,
+            job.priority,
+            status,
+            format::unix_time(job.submit_time)
+        ]
+    });
+    Table::new("ID|Namespace|Type|Priority|Status|Submit Date", rows)
+        .show_if(with_namespace, "Namespace")
+        .render()
+}
+
+pub fn job_status(status: &str, stopped: bool) -> String {
+    if stopped { format!("{status} (stopped)") } else { status.to_owned() }
+}
+
+/// The newest first.
+pub fn allocations(allocations: &[AllocationListStub], detail: Detail) -> String {
+    if allocations.is_empty() {
+        return "No allocations placed".to_owned();
+    }
+    let mut allocations: Vec<_> = allocations.iter().collect();
+    allocations.sort_by_key(|allocation| (Reverse(allocation.create_index), &allocation.name));
+    let rows = allocations.into_iter().map(|allocation| {
+        row![
+            detail.id(&allocation.id),
+            allocation.eval_id,
+            detail.id(&allocation.node_id),
+            allocation.node_name,
+            allocation.task_group,
+            allocation.job_version,
+            allocation.desired_status,
+            allocation.client_status,
+            detail.when(allocation.create_time),
+            detail.when(allocation.modify_time),
+        ]
+    });
+    Table::new(
+        "ID|Eval ID|Node ID|Node Name|Task Group|Version|Desired|Status|Created|Modified",
+        rows,
+    )
+    .show_if(detail.verbose, "Eval ID|Node Name")
+    .render()
+}
+
+pub fn evaluations(evaluations: &[Evaluation], detail: Detail) -> String {
+    evaluation_table(evaluations, detail).render()
+}
+
+/// The newest first.
+pub fn evaluation_table(evaluations: &[Evaluation], detail: Detail) -> Table {
+    let mut evaluations: Vec<_> = evaluations.iter().collect();
+    evaluations.sort_by_key(|evaluation| Reverse(evaluation.create_index));
+    let rows = evaluations.into_iter().map(|evaluation| {
+        row![
+            detail.id(&evaluation.id),
+            evaluation.priority,
+            evaluation.triggered_by,
+            evaluation.job_id,
+            evaluation.namespace,
+            detail.id(&evaluation.node_id),
+            evaluation.status,
+            placement_failures(evaluation),
+        ]
+    });
+    Table::new("ID|Priority|Triggered By|Job ID|Namespace|Node ID|Status|Placement Failures", rows)
+}
+
+pub fn placement_failures(evaluation: &Evaluation) -> String {
+    match evaluation.status.as_str() {
+        "blocked" => "N/A - In Progress".to_owned(),
+        _ => (!evaluation.failed_tg_allocs.is_empty()).to_string(),
+    }
+}
+
+/// `running` has the number of each node's running allocations.
+pub fn nodes(
+    nodes: &[NodeListStub],
+    detail: Detail,
+    with_os: bool,
+    running: Option<&[usize]>,
+) -> String {
+    let rows = nodes.iter().enumerate().map(|(position, node)| {
+        row![
+            detail.id(&node.id),
+            node.node_pool,
+            node.datacenter,
+            node.name,
+            node.node_class,
+            node.attributes.get("os.name").map_or("", String::as_str),
+            node.address,
+            node.version,
+            node.drain,
+            node.scheduling_eligibility,
+            node.status,
+            running.map_or(0, |running| running[position]),
+        ]
+    });
+    Table::new(
+        "ID|Node Pool|DC|Name|Class|OS|Address|Version|Drain|Eligibility|Status|Running Allocs",
+        rows,
+    )
+    .show_if(with_os, "OS")
+    .show_if(detail.verbose, "Address|Version")
+    .show_if(running.is_some(), "Running Allocs")
+    .render()
+}
+
+pub fn namespaces(namespaces: &[Namespace]) -> String {
+    format::table(
+        "Name|Description",
+        namespaces.iter().map(|namespace| row![namespace.name, namespace.description]),
+    )
+}
+
+pub fn node_pools(pools: &[NodePool]) -> String {
+    format::table("Name|Description", pools.iter().map(|pool| row![pool.name, pool.description]))
+}
