@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use api::client::{self, Client, Settings, routes};
 use api::{Job, JobRegisterRequest, JobSubmission};
 use jobspec::limits::MAX_FILE_BYTES;
@@ -80,6 +80,7 @@ impl FileArgs {
 
 /// A job, and the text and variables that it came from.
 pub struct JobFile {
+    name: String,
     parsed: Parsed,
     submission: JobSubmission,
 }
@@ -100,7 +101,7 @@ impl JobFile {
             variables: var_files.join("\n"),
             ..JobSubmission::default()
         };
-        Ok(Self { parsed, submission })
+        Ok(Self { name: source.name, parsed, submission })
     }
 
     pub fn job(&self) -> &Job {
@@ -121,7 +122,26 @@ impl JobFile {
 
     /// Judges the job as a server would, and returns the warnings. Errors point into the file.
     pub fn check(&self) -> Result<String> {
-        Ok(String::new())
+        // Only a server knows whether a region is the right one.
+        let region = self.job().region.as_deref().unwrap_or("global");
+        match api::admit(self.job(), api::Defaults { namespace: "default", region }) {
+            Ok(admitted) => Ok(admitted.warnings_text()),
+            Err(invalid) => {
+                let located: Vec<_> = invalid.problems.iter().map(|problem| self.locate(problem)).collect();
+                bail!(located.join("\n\n"))
+            }
+        }
+    }
+
+    /// A problem starts with the blocks around it, and then, as a rule, with the field's name.
+    fn locate(&self, problem: &str) -> String {
+        let mut path: Vec<_> = problem.split(": ").collect();
+        let field = path.pop().and_then(|message| message.split(' ').next());
+        path.extend(field);
+        match self.parsed.locate(&path.join(" > ")) {
+            Some(location) => location.error(problem).to_string(),
+            None => format!("{}: {}", self.name, output::harmless(problem)),
+        }
     }
 
     /// A server knows no line numbers, so its refusal gives way to our own if we have one.
