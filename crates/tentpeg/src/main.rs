@@ -2,6 +2,7 @@
 
 mod agent;
 mod cli;
+mod dev;
 mod signals;
 
 use std::process::ExitCode;
@@ -12,6 +13,8 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(name = "tentpeg", bin_name = "tentpeg")]
 enum Command {
+    /// Start a throwaway cluster, run jobs on it and show their output
+    Dev(dev::Args),
     /// Run a server, a node, or both
     Agent(Box<agent::Args>),
     /// Work with jobs
@@ -69,6 +72,7 @@ fn main() -> ExitCode {
 
 fn dispatch(command: Command) -> cli::Outcome {
     match command {
+        Command::Dev(args) => dev::run(args),
         Command::Agent(args) => agent::run(*args),
         Command::Job(command) => command.run(),
         Command::Alloc(command) => command.run(),

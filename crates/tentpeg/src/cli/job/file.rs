@@ -127,7 +127,8 @@ impl JobFile {
         match api::admit(self.job(), api::Defaults { namespace: "default", region }) {
             Ok(admitted) => Ok(admitted.warnings_text()),
             Err(invalid) => {
-                let located: Vec<_> = invalid.problems.iter().map(|problem| self.locate(problem)).collect();
+                let located: Vec<_> =
+                    invalid.problems.iter().map(|problem| self.locate(problem)).collect();
                 bail!(located.join("\n\n"))
             }
         }

@@ -1,0 +1,125 @@
+//! `tentpeg dev`: a throwaway cluster that runs some jobs and shows all that they do.
+
+mod console;
+mod progress;
+mod task_output;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::mpsc;
+
+use anyhow::{Context, Result, bail};
+use api::client::{self, Client, Settings, routes};
+use api::{JobRegisterRequest, Namespace};
+
+use self::console::Console;
+use crate::agent::{DevCluster, DevOptions};
+use crate::cli::job::file::{JobFile, Variables};
+use crate::cli::{Outcome, output};
+use crate::signals;
+
+const HELP: &str = "\
+Runs until Ctrl-C, which stops every task and removes all that the cluster made. Each line of a
+task's output follows the task's name and \"|\" for standard output, or \"!\" for standard error.
+
+Examples:
+  tentpeg dev examples/hello.nomad.hcl
+  tentpeg dev -var greeting=Howdy examples/hello.nomad.hcl
+  tentpeg dev    # then, in another terminal: tentpeg job run web.nomad.hcl";
+
+#[derive(clap::Args)]
+#[command(after_help = HELP)]
+pub struct Args {
+    /// The jobs to run. "-" is standard input
+    #[arg(value_name = "JOB_FILE")]
+    files: Vec<PathBuf>,
+    #[command(flatten)]
+    variables: Variables,
+    #[command(flatten)]
+    cluster: DevOptions,
+}
+
+pub fn run(args: Args) -> Outcome {
+    let jobs = load(&args.files, &args.variables)?;
+    // Signals are caught before the cluster exists, so that none can leave a part of it behind.
+    let (end, ends) = mpsc::channel();
+    let console = Console::new(end);
+    let interrupted = console.clone();
+    signals::forward(&signals::ENDING, move |_| interrupted.end(Ok(())))?;
+    console.spawn(Console::end_when_closed);
+
+    let cluster = DevCluster::start(args.cluster)?;
+    let settings = Settings::new(cluster.address().parse()?);
+    let limitations = cluster.limitations();
+    console.spawn(move |console| {
+        console.notice(&welcome(&settings, &limitations, jobs.is_empty()))?;
+        jobs.iter().try_for_each(|job| submit(job, &settings, console))?;
+        let client = Client::new(settings)?.in_namespace("*");
+        let second_client = client.clone();
+        console.spawn(move |console| progress::show_placement_failures(&second_client, console));
+        progress::show_allocations(&client, console)
+    });
+
+    // This thread prints nothing until the cluster is gone, as a stalled reader would block it.
+    let reason = ends.recv()?;
+    console.spawn(|console| console.farewell("Stopping every task and the cluster..."));
+    cluster.stop().context("the cluster did not stop cleanly")?;
+    console.close("Stopped. Nothing is left behind.");
+    match reason {
+        Err(error) if !error.is::<output::Closed>() => Err(error),
+        _ => Ok(ExitCode::SUCCESS),
+    }
+}
+
+/// Reads and checks every file, so that a mistake costs no cluster.
+fn load(paths: &[PathBuf], variables: &Variables) -> Result<Vec<JobFile>> {
+    let options = variables.options()?;
+    let mut jobs: Vec<JobFile> = Vec::new();
+    for path in paths {
+        let job = JobFile::load(path, &options)?;
+        job.check()?;
+        let is_same = |other: &JobFile| {
+            other.id() == job.id() && other.job().namespace == job.job().namespace
+        };
+        if let Some(earlier) = jobs.iter().position(is_same) {
+            bail!(
+                "{} and {} both define job {:?}",
+                paths[earlier].display(),
+                path.display(),
+                job.id()
+            );
+        }
+        jobs.push(job);
+    }
+    Ok(jobs)
+}
+
+fn welcome(settings: &Settings, limitations: &[String], is_empty: bool) -> String {
+    let address = settings.address.to_string();
+    let mut text = format!("A throwaway cluster is running. Its API is at {address}");
+    if !limitations.is_empty() {
+        text += "\nSome isolation is off here:";
+        text.extend(limitations.iter().map(|limitation| format!("\n  - {limitation}")));
+    }
+    let flag = if address == client::DEFAULT_ADDRESS {
+        String::new()
+    } else {
+        format!(" -address={address}")
+    };
+    let next = if is_empty { format!("run{flag} JOB_FILE") } else { format!("status{flag}") };
+    text + &format!("\nIn another terminal, try: tentpeg job {next}\nPress Ctrl-C to stop it.")
+}
+
+fn submit(job: &JobFile, settings: &Settings, console: &Console) -> Result<()> {
+    let client = job.client(settings.clone())?;
+    // A new cluster has only the default namespace, and nobody has had a chance to add another.
+    if let Some(name) = client.namespace().filter(|name| *name != "default") {
+        client.put(
+            &routes::change_namespace(name),
+            &Namespace { name: name.to_owned(), ..Namespace::default() },
+        )?;
+    }
+    job.register(&client, JobRegisterRequest::default())
+        .with_context(|| format!("cannot submit job {:?}", job.id()))?;
+    console.notice(&format!("Submitted job {:?}", job.id()))
+}
