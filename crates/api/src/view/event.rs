@@ -61,6 +61,7 @@ pub fn task_event(event: &model::TaskEvent) -> TaskEvent {
         | EventKind::DelayingShutdown { .. }
         | EventKind::Killed
         | EventKind::LeaderEnded
+        | EventKind::CleanedUp
         | EventKind::MainTasksEnded => {}
     }
     view

@@ -1,6 +1,5 @@
 //! A task's output, line by line, each line after the task's name.
 
-use anyhow::Result;
 use api::client::{self, Client, routes};
 use model::call::LogStream;
 
