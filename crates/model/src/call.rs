@@ -35,6 +35,10 @@ pub enum Request {
     AllocUsage { alloc: AllocId },
     /// Answered by [`Output::HostUsage`].
     HostUsage,
+    /// Answered by [`Output::Explanation`].
+    Why { alloc: AllocId },
+    /// Answered by [`Output::Holdings`].
+    Audit,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -101,6 +105,8 @@ pub enum Output {
     Exited(Exit),
     AllocUsage(BTreeMap<TaskName, TaskUsage>),
     HostUsage(Box<HostUsage>),
+    Explanation(Explanation),
+    Holdings(Vec<Holding>),
     /// Ends any call.
     Failed(Failure),
 }
@@ -189,6 +195,52 @@ pub struct DiskUsage {
     pub used_bytes: u64,
     pub available_bytes: u64,
     pub inodes_used_percent: f64,
+}
+
+/// The planner's own account of an allocation.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Explanation {
+    /// What the allocation is to its node.
+    pub standing: String,
+    /// What each task waits for, or how it ended.
+    pub tasks: BTreeMap<TaskName, String>,
+}
+
+/// One thing that Tentpeg has on a host.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Holding {
+    /// `None` for what is the agent's own.
+    pub alloc: Option<AllocId>,
+    pub task: Option<TaskName>,
+    pub kind: HoldingKind,
+    /// A path or a pid.
+    pub name: String,
+    /// Why it is there. `None` if nothing accounts for it: it has leaked.
+    pub standing: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum HoldingKind {
+    Spawner,
+    Directory,
+    Cgroup,
+    Keeper,
+    Process,
+    ExitRecord,
+}
+
+impl HoldingKind {
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Spawner => "spawner",
+            Self::Directory => "directory",
+            Self::Cgroup => "cgroup",
+            Self::Keeper => "keeper",
+            Self::Process => "process",
+            Self::ExitRecord => "exit record",
+        }
+    }
 }
 
 /// Bytes, written as base64 and kept out of debug output.

@@ -103,7 +103,7 @@ impl Attempt {
 
     /// Whether its task is past running, whatever anyone wants.
     pub fn is_spent(&self) -> bool {
-        self.launch_error.is_some()
+        (self.launch_error.is_some() && self.launch < Launch::MayBeQueued)
             || self.keeper().is_some_and(KeeperSeen::is_final)
             || (self.launch >= Launch::MayBeQueued
                 && self.fresh().is_some_and(|seen| seen.keeper == KeeperSeen::NoTrace))

@@ -1,5 +1,6 @@
 //! What operators ask of a node directly, and what they can ask it about.
 
+use std::fmt::{self, Display};
 use std::sync::Arc;
 
 use model::call::RestartScope;
@@ -44,6 +45,19 @@ pub enum Standing {
     Ended,
     /// Its directory could not be removed, for this reason.
     Stuck(String),
+}
+
+impl Display for Standing {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Wanted => f.write_str("wanted"),
+            Self::AwaitingServer => f.write_str("left alone until the server answers"),
+            Self::UnknownToServer => f.write_str("unknown to the server, so left alone"),
+            Self::BeingReleased => f.write_str("being released"),
+            Self::Ended => f.write_str("ended; its directory is kept for its logs"),
+            Self::Stuck(error) => write!(f, "ended, but its directory is stuck: {error}"),
+        }
+    }
 }
 
 impl Reconciler {
@@ -169,10 +183,15 @@ impl Reconciler {
         self.allocs.get(&id)?.known.as_ref().map(|known| &known.work)
     }
 
-    /// Whether the planner is answerable for the attempt.
-    pub fn tracks(&self, attempt: &AttemptId) -> bool {
+    /// Whether the planner counts the attempt as something that may hold processes or a cgroup.
+    pub fn holds(&self, attempt: &AttemptId) -> bool {
         let watch = self.allocs.get(&attempt.alloc).and_then(|it| it.tasks.get(&attempt.task));
-        watch.is_some_and(|watch| watch.attempts.contains_key(&attempt.number))
+        let tracked = watch.and_then(|watch| watch.attempts.get(&attempt.number));
+        tracked.is_some_and(|attempt| !attempt.is_released())
+    }
+
+    pub fn has_inventory(&self) -> bool {
+        self.inventory == Chore::Done
     }
 
     pub fn standing(&self, id: AllocId) -> Result<Standing, Refusal> {
