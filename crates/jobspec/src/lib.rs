@@ -5,6 +5,7 @@
 
 mod diagnostic;
 pub mod hcl1;
+mod hcl2;
 mod job;
 pub mod limits;
 mod scanner;

@@ -21,16 +21,21 @@ impl Source {
 
     /// The file's text, with no byte order mark and with LF line ends.
     pub fn text(&self) -> Result<String, Diagnostic> {
-        if self.bytes.len() > MAX_FILE_BYTES {
-            let limit = MAX_FILE_BYTES >> 20;
-            return Err(self.error(&format!("the file is larger than the limit of {limit} MiB")));
-        }
+        self.check_size()?;
         let text = match self.bytes.as_slice() {
             [0xFF, 0xFE, rest @ ..] => self.utf16(rest, u16::from_le_bytes),
             [0xFE, 0xFF, rest @ ..] => self.utf16(rest, u16::from_be_bytes),
             [0xEF, 0xBB, 0xBF, rest @ ..] | rest => self.utf8(rest),
         }?;
         Ok(text.replace("\r\n", "\n"))
+    }
+
+    pub(crate) fn check_size(&self) -> Result<(), Diagnostic> {
+        if self.bytes.len() > MAX_FILE_BYTES {
+            let limit = MAX_FILE_BYTES >> 20;
+            return Err(self.error(&format!("the file is larger than the limit of {limit} MiB")));
+        }
+        Ok(())
     }
 
     pub(crate) fn decode(&self) -> Result<Arc<File>, Diagnostic> {
@@ -106,6 +111,11 @@ impl Location {
         self.split_line().0.chars().count() + 1
     }
 
+    /// Like [`Self::error`], in the shape that `map_err` takes.
+    pub(crate) fn blame(&self) -> impl Fn(String) -> Diagnostic {
+        |message| self.error(message)
+    }
+
     pub(crate) fn text(&self) -> &str {
         &self.file.text[self.span.clone()]
     }
@@ -114,6 +124,12 @@ impl Location {
     pub(crate) fn split_line(&self) -> (&str, &str) {
         let (before, after) = self.file.text.split_at(self.span.start);
         (before.rsplit('\n').next().unwrap_or(""), after.split('\n').next().unwrap_or(""))
+    }
+}
+
+impl PartialEq for Location {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.file, &other.file) && self.span == other.span
     }
 }
 

@@ -39,6 +39,21 @@ impl Node {
             _ => &[],
         }
     }
+
+    /// The value without its places. Of a repeated key, the last value wins.
+    pub fn to_json(&self) -> serde_json::Value {
+        match &self.value {
+            Value::Null => serde_json::Value::Null,
+            Value::Bool(flag) => (*flag).into(),
+            Value::Integer(number) => (*number).into(),
+            Value::Float(number) => (*number).into(),
+            Value::String(text) => text.as_str().into(),
+            Value::List(nodes) => nodes.iter().map(Self::to_json).collect(),
+            Value::Object(items) => {
+                items.iter().map(|item| (&item.key, item.node.to_json())).collect()
+            }
+        }
+    }
 }
 
 #[derive(Clone, Debug)]

@@ -1,9 +1,21 @@
 //! Reads a job file, in HCL2 or JSON.
 
+mod decode;
+mod dynamic;
+mod finish;
+mod json;
+mod locals;
+mod schema;
+mod shape;
+mod variables;
+
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::Arc;
 
-use crate::{Diagnostic, Diagnostics, Location, Source};
+use crate::hcl2::{Evaluator, parse};
+use crate::source::File;
+use crate::{Diagnostics, Location, Source};
 
 /// The syntax of a job file.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -70,12 +82,28 @@ impl Parsed {
 /// Reads one job.
 pub fn parse_job(source: Source, options: &Options) -> Result<Parsed, Diagnostics> {
     let file = source.decode()?;
-    if options.format == Format::Hcl || !file.looks_like_json() {
-        return Err(Diagnostic::new("only JSON jobs can be read").into());
+    match options.format {
+        Format::Json => json::read(&file),
+        Format::Auto if file.looks_like_json() => json::read(&file),
+        Format::Auto | Format::Hcl => read_hcl(&file, options),
     }
-    let invalid = |error: serde_json::Error| Diagnostic::new(format!("{}: {error}", file.name));
-    let mut json: serde_json::Value = serde_json::from_str(&file.text).map_err(invalid)?;
-    let job = json.get_mut("Job").map(serde_json::Value::take).unwrap_or(json);
-    let job = serde_json::from_value(job).map_err(invalid)?;
-    Ok(Parsed { job, format: Format::Json, locations: BTreeMap::new() })
+}
+
+fn read_hcl(file: &Arc<File>, options: &Options) -> Result<Parsed, Diagnostics> {
+    let top = parse::body(file)?;
+    shape::check(&top, &[], &["job", "variable", "variables", "locals"])?;
+    let named = |name| top.blocks.iter().filter(move |block| block.name == name);
+    let mut jobs = named("job");
+    let job = jobs.next().ok_or_else(|| file.at(0..0).error("the file has no job block"))?;
+    if let Some(second) = jobs.next() {
+        return Err(second.location.error("a file holds one job, and this is a second").into());
+    }
+
+    let mut evaluator = Evaluator::new(options.base_dir.as_deref());
+    variables::define(&top, options, &mut evaluator)?;
+    locals::define(named("locals"), &mut evaluator)?;
+    let (json, locations) = decode::job(job, evaluator)?;
+    let job =
+        serde_json::from_value(json).map_err(|error| job.location.error(error.to_string()))?;
+    Ok(Parsed { job, format: Format::Hcl, locations })
 }

@@ -1,0 +1,95 @@
+//! Functions that encode and decode text.
+
+use std::rc::Rc;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
+use super::{Arguments, Function, function, yaml_decode, yaml_encode};
+use crate::hcl2::value::{Entries, MAPPING_BYTES, VALUE_BYTES};
+use crate::hcl2::{Outcome, Value};
+
+/// What a URL's query escapes. Spaces are left, to become plus signs.
+const QUERY: &AsciiSet =
+    &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~').remove(b' ');
+
+pub const FUNCTIONS: &[Function] = &[
+    function("base64decode", 1..=1, |call| utf8(decode_base64(&call.text(0)?)?)),
+    function("base64encode", 1..=1, |call| call.map_text(|text| BASE64_STANDARD.encode(text))),
+    function("csvdecode", 1..=1, decode_csv),
+    function("jsondecode", 1..=1, decode_json),
+    function("jsonencode", 1..=1, |call| Ok(Value::string(to_json_text(&call.values[0])))),
+    function("urlencode", 1..=1, |call| call.map_text(encode_query)),
+    function("yamldecode", 1..=1, yaml_decode::decode),
+    function("yamlencode", 1..=1, yaml_encode::encode),
+];
+
+pub fn decode_base64(text: &str) -> Outcome<Vec<u8>> {
+    let bytes = BASE64_STANDARD.decode(text.replace(['\r', '\n'], ""));
+    bytes.map_err(|_| "the text is not valid Base64".into())
+}
+
+pub fn utf8(bytes: Vec<u8>) -> Outcome<Value> {
+    String::from_utf8(bytes).map(Value::string).map_err(|_| "the result is not UTF-8 text".into())
+}
+
+fn encode_query(text: &str) -> String {
+    utf8_percent_encode(text, QUERY).to_string().replace(' ', "+")
+}
+
+/// Text to decode, once the budget has paid for the values that its punctuation could make.
+pub fn structured_text(call: &Arguments) -> Outcome<Rc<str>> {
+    let text = call.text(0)?;
+    let values = text.matches([',', ':', '[', '\n']).count() * 2 * VALUE_BYTES;
+    call.budget.charge(values + text.matches('{').count() * MAPPING_BYTES)?;
+    Ok(text)
+}
+
+fn decode_json(call: &Arguments) -> Outcome<Value> {
+    let json = serde_json::from_str(&structured_text(call)?).map_err(|error| error.to_string())?;
+    Ok(Value::from_json(&json))
+}
+
+/// JSON as Go writes it: compact, with no exponents, and safe inside HTML.
+pub fn to_json_text(value: &Value) -> String {
+    let entry = |(key, item): (&Rc<str>, _)| format!("{}:{}", json_string(key), to_json_text(item));
+    match value {
+        Value::Null => "null".into(),
+        Value::Bool(flag) => flag.to_string(),
+        Value::Number(number) => number.to_string(),
+        Value::String(text) => json_string(text),
+        Value::Sequence(_, list) => {
+            format!("[{}]", list.items.iter().map(to_json_text).collect::<Vec<_>>().join(","))
+        }
+        Value::Mapping(_, map) => {
+            format!("{{{}}}", map.items.iter().map(entry).collect::<Vec<_>>().join(","))
+        }
+    }
+}
+
+fn json_string(text: &str) -> String {
+    let escape =
+        |json: String, risky: char| json.replace(risky, &format!("\\u{:04x}", risky as u32));
+    let json = serde_json::Value::from(text).to_string();
+    ['<', '>', '&', '\u{2028}', '\u{2029}'].into_iter().fold(json, escape)
+}
+
+fn decode_csv(call: &Arguments) -> Outcome<Value> {
+    let text = structured_text(call)?;
+    let mut reader = csv::Reader::from_reader(text.as_bytes());
+    let header = reader.headers().map_err(|error| error.to_string())?;
+    let columns: Vec<Rc<str>> = header.iter().map(Rc::from).collect();
+    let distinct: std::collections::BTreeSet<_> = columns.iter().collect();
+    if columns.is_empty() || distinct.len() < columns.len() {
+        return Err("the first line must give each column a name of its own".into());
+    }
+    let row = |record: csv::Result<csv::StringRecord>| {
+        let record = record.map_err(|error| error.to_string())?;
+        let cells: Entries =
+            columns.iter().cloned().zip(record.iter().map(Value::string)).collect();
+        let row = Value::object(cells);
+        call.budget.charge(row.size()).map(|()| row)
+    };
+    Ok(Value::list(reader.records().map(row).collect::<Outcome<Vec<_>>>()?))
+}
