@@ -61,6 +61,11 @@ impl Connection {
         wire::send(&self.socket, &Request::Stop, &[])
     }
 
+    /// [`Self::stop`], with these in place of the launch's kill signal and timeout.
+    pub fn stop_with(&self, signal: Signal, timeout: Duration) -> io::Result<()> {
+        wire::send(&self.socket, &Request::StopWith { signal, timeout }, &[])
+    }
+
     /// Runs a command with the task's cgroup, environment, user and working directory, one at a time
     /// on each connection. The answer is [`Event::ExecEnded`] or [`Event::Refused`]. Closing the
     /// connection kills the command's process group.

@@ -4,6 +4,8 @@
 //! be added, but nothing changes its meaning. A keeper answers a request that it does not know with
 //! [`Event::Unsupported`]; an agent skips an event that it does not know.
 
+use std::time::Duration;
+
 use model::{Exit, Signal, Timestamp, Uptime};
 use serde::{Deserialize, Serialize};
 
@@ -19,6 +21,11 @@ pub(crate) enum Request {
         signal: Signal,
     },
     Stop,
+    /// A stop on other terms than those of the launch, which a job's update may have changed.
+    StopWith {
+        signal: Signal,
+        timeout: Duration,
+    },
     /// With one descriptor, a terminal, or three: input, output and errors.
     Exec {
         program: String,

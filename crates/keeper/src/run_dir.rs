@@ -150,6 +150,18 @@ impl RunDir {
         }
     }
 
+    /// Removes the token of a keeper that is gone, and any socket that it left. A settled token
+    /// stays, since the launch that it bars may still be on its way.
+    pub fn forget(&self, attempt: &AttemptId) -> Result<()> {
+        if !matches!(self.observe(attempt)?, Token::Gone(_)) {
+            return Ok(());
+        }
+        let token = self.token_path(attempt);
+        let inode = fs::symlink_metadata(&token).context("look at", &token)?.ino();
+        remove_file(&token.with_file_name(socket_name(inode)))?;
+        remove_file(&token)
+    }
+
     /// Removes an allocation's directory, after which none of its launches can start. It is `Busy`,
     /// and nothing is removed, while one of its keepers is alive or is making its token.
     pub fn remove_alloc(&self, alloc: AllocId) -> Result<Removal> {

@@ -99,6 +99,10 @@ impl Spawner {
         ready.map(|()| spawner).map_err(io::Error::other)
     }
 
+    pub fn pid(&self) -> u32 {
+        self.process.id()
+    }
+
     pub fn is_alive(&self) -> bool {
         !wire::wait(&self.socket, PollFlags::empty(), Duration::ZERO).unwrap_or(false)
     }

@@ -1,10 +1,31 @@
-//! The node's I/O: inventory, executor and drivers.
+//! The node's I/O: everything between the `reconcile` planner and the real host.
+//!
+//! | Runs as | What | Talks through |
+//! |---|---|---|
+//! | one task | the loop, in `planner` | takes events and the server's link; hands out steps and writes |
+//! | worker threads | each step, in `host` | answers with an event |
+//! | one thread | the ledger's writes | answers with an event |
+//! | a task for each keeper, and one for all directories | waiting for an end | sends a hint to look again |
+//! | a task for each call | logs, files, exec and the like, in `calls` | asks the planner, then the host |
+//!
+//! The loop does no I/O, so nothing on the host can hold up a heartbeat.
 
-pub mod calls;
+mod calls;
 mod config;
-pub mod environment;
-pub mod fingerprint;
+mod environment;
+mod executor;
+mod fingerprint;
+mod host;
+mod identity;
+mod layout;
+mod ledger;
+mod lifetime;
+mod planner;
+mod polled;
 mod procfs;
-pub mod task_dirs;
+mod task_dirs;
 
+pub use calls::Handle;
 pub use config::{CapacityOverrides, Config, RawExecConfig};
+pub use keeper::{SPAWNER_ARG, run_spawner};
+pub use lifetime::{Leftovers, Node, StartError};

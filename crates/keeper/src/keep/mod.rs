@@ -14,6 +14,7 @@ use std::io::Read;
 use std::os::fd::OwnedFd;
 
 use linux::process::{ChildExits, Title};
+use model::AttemptId;
 use rustix::process::{getpid, set_child_subreaper, setsid};
 
 use self::peers::Peers;
@@ -28,6 +29,14 @@ use crate::{Ending, Event, Launch, Outcome, PROTOCOL_VERSION, Phase, State, wire
 
 /// A reason quotes the job's own text, and must fit the room that the record keeps for it.
 const MAX_REASON_BYTES: usize = 512;
+
+const TITLE: &str = "tentpeg-keeper";
+
+/// The attempt that a process says it keeps. That is for showing, since a title proves nothing.
+pub fn attempt_kept_by(pid: u32) -> Option<AttemptId> {
+    let title = std::fs::read_to_string(format!("/proc/{pid}/cmdline")).ok()?;
+    title.strip_prefix(TITLE)?.trim_matches([' ', '\0']).parse().ok()
+}
 
 /// `connection` leads to the agent, and `payload` holds the launch.
 pub(crate) fn run(setup: &Setup, title: &Title, connection: OwnedFd, payload: OwnedFd) {
@@ -78,7 +87,7 @@ fn prepare(title: &Title, payload: OwnedFd) -> Result<(Launch, ChildExits), Box<
     File::from(payload).read_to_end(&mut json)?;
     // A parser's message may quote its input, which holds secrets.
     let launch: Launch = serde_json::from_slice(&json).or(Err("the launch is unreadable"))?;
-    title.set("tentpeg-keeper", &launch.attempt.to_string());
+    title.set(TITLE, &launch.attempt.to_string());
     Ok((launch, ChildExits::new()?))
 }
 

@@ -191,7 +191,10 @@ impl<'a> Supervisor<'a> {
             Some(Request::Signal { signal }) => {
                 self.signal(signal).map(|()| Some(Event::Signalled))
             }
-            Some(Request::Stop) => Ok(self.stop()),
+            Some(Request::Stop) => {
+                Ok(self.stop(self.task.launch.kill_signal, self.task.launch.kill_timeout))
+            }
+            Some(Request::StopWith { signal, timeout }) => Ok(self.stop(signal, timeout)),
             Some(Request::Exec { program, args }) => {
                 self.exec(peer, &program, &args, &packet.descriptors).map(|()| None)
             }
@@ -212,19 +215,19 @@ impl<'a> Supervisor<'a> {
     }
 
     /// Returns the answer for the peer that asked, unless all peers have just been told.
-    fn stop(&mut self) -> Option<Event> {
+    fn stop(&mut self, signal: Signal, timeout: Duration) -> Option<Event> {
         if self.state.stop_deadline.is_some() || self.ending.is_some() {
             return Some(Event::State(self.state.clone()));
         }
         crash::reach(Point::StopReceived);
         let launch = self.task.launch;
-        let deadline = linux::uptime() + launch.kill_timeout;
+        let deadline = linux::uptime() + timeout;
         self.state.stop_deadline = Some(deadline);
         self.oom_kills_at_stop = self.task.oom_kills();
         // Whatever fails from here on, the deadline still ends the task.
         let _ = self.token.append(&Entry::Stopping { deadline });
         crash::reach(Point::StopRecorded);
-        let _ = self.signal(launch.kill_signal);
+        let _ = self.signal(signal);
         crash::reach(Point::StopSignalled);
         // A frozen task could not use its time to shut down.
         if let Some(cgroup) = &launch.cgroup {

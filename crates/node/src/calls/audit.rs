@@ -1,0 +1,49 @@
+//! Sets what the host shows against what the planner accounts for.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use model::call::{Failure, Holding, HoldingKind};
+use reconcile::{Reconciler, Refusal};
+
+use super::{Handle, LOOK_PATIENCE, internal, refused};
+use crate::host::{Owner, Sighting};
+
+/// The host and the planner cannot be looked at in one instant, so what is being made or removed
+/// can seem to have no owner. A leak is what still has none after this long.
+const SECOND_LOOK: Duration = Duration::from_millis(500);
+
+impl Handle {
+    pub(super) async fn audit(&self) -> Result<Vec<Holding>, Failure> {
+        let inventory = self.planner().until(None, |core| core.has_inventory().then_some(()));
+        let inventory = tokio::time::timeout(LOOK_PATIENCE, inventory).await;
+        inventory.map_err(|_| refused(Refusal::NotYet))?;
+        let first = self.holdings().await?;
+        if first.iter().all(|holding| holding.standing.is_some()) {
+            return Ok(first.into_iter().collect());
+        }
+        tokio::time::sleep(SECOND_LOOK).await;
+        let second = self.holdings().await?.into_iter();
+        Ok(second.filter(|holding| holding.standing.is_some() || first.contains(holding)).collect())
+    }
+
+    async fn holdings(&self) -> Result<BTreeSet<Holding>, Failure> {
+        let sightings = self.blocking(|node| node.host().survey()).await?.map_err(internal)?;
+        Ok(self.planner().read(|core| sightings.into_iter().map(|it| account(core, it)).collect()))
+    }
+}
+
+fn account(core: &Reconciler, Sighting { owner, kind, name }: Sighting) -> Holding {
+    let of = |alloc| core.standing(alloc).ok().map(|standing| standing.to_string());
+    let (alloc, task, standing) = match owner {
+        Owner::Nobody => (None, None, None),
+        Owner::Agent => (None, None, Some("the agent's own".to_owned())),
+        Owner::Alloc(alloc) => (Some(alloc), None, of(alloc)),
+        Owner::Attempt(attempt) => {
+            let is_counted = kind == HoldingKind::ExitRecord || core.holds(&attempt);
+            let standing = of(attempt.alloc).filter(|_| is_counted);
+            (Some(attempt.alloc), Some(attempt.task), standing)
+        }
+    };
+    Holding { alloc, task, kind, name, standing }
+}

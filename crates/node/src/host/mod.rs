@@ -1,0 +1,193 @@
+//! The real host: performs each of the planner's steps, once, and says what came of it.
+//!
+//! Everything here may block for ever on a dead mount or a frozen process, so it runs on the
+//! executor's threads and holds no lock while it waits.
+
+mod audit;
+mod dir_watch;
+mod keepers;
+mod launch;
+mod observe;
+mod usage;
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use keeper::{ExitsDir, RunDir, Spawner};
+use linux::cgroup::{Cgroup, Cgroups, Removal};
+use model::{AllocId, AttemptId, NodeInfo, Signal};
+use reconcile::{Action, Event, Found, Step, StepResult};
+use tokio::sync::mpsc::UnboundedSender;
+
+pub(crate) use self::audit::{Owner, Sighting};
+use self::dir_watch::DirWatch;
+use self::keepers::Keepers;
+use crate::Config;
+use crate::environment::Variables;
+use crate::layout::Layout;
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum HostError {
+    #[error(transparent)]
+    System(#[from] linux::Error),
+    #[error(transparent)]
+    RemoveTree(#[from] linux::RemoveTreeError),
+    #[error(transparent)]
+    Prepare(#[from] launch::PrepareError),
+    #[error(transparent)]
+    Launch(#[from] keeper::LaunchError),
+    #[error("cannot reach the keeper of {attempt}: {cause}")]
+    Keeper { attempt: AttemptId, cause: std::io::Error },
+    #[error("{what} is still in use")]
+    Busy { what: String },
+}
+
+pub(crate) struct Host {
+    pub config: Config,
+    pub info: Arc<NodeInfo>,
+    pub layout: Layout,
+    /// `None` without root.
+    cgroups: Option<Cgroups>,
+    parent_cgroup: Option<String>,
+    inherited: Variables,
+    run_dir: RunDir,
+    exits: ExitsDir,
+    spawner: Mutex<Option<Arc<Spawner>>>,
+    keepers: Arc<Keepers>,
+    directories: Option<Arc<DirWatch>>,
+    samples: usage::Samples,
+}
+
+impl Host {
+    /// `hints` gets an [`Event::Changed`] whenever something is worth another look.
+    pub fn new(
+        config: Config,
+        info: Arc<NodeInfo>,
+        layout: Layout,
+        cgroups: Option<Cgroups>,
+        hints: UnboundedSender<Event>,
+    ) -> Self {
+        let directories = DirWatch::start(hints.clone()).inspect_err(|error| {
+            tracing::warn!(%error, "a removed task directory will be noticed only at a restart");
+        });
+        Self {
+            parent_cgroup: cgroups.as_ref().map(|_| format!("tentpeg.{}", layout.instance)),
+            inherited: launch::inherited_variables(),
+            run_dir: RunDir::new(&layout.run_dir),
+            exits: ExitsDir::new(layout.exits()),
+            spawner: Mutex::default(),
+            keepers: Keepers::new(hints),
+            directories: directories.ok(),
+            samples: usage::Samples::default(),
+            config,
+            info,
+            layout,
+            cgroups,
+        }
+    }
+
+    pub fn perform(&self, step: &Step) -> StepResult {
+        let result = match step {
+            Step::Inventory => self.inventory().map(StepResult::Found),
+            Step::ReserveCores(cores) => {
+                let reserve = |cgroups: &Cgroups| cgroups.set_reserved_cores(cores);
+                done(self.cgroups.as_ref().map_or(Ok(()), reserve))
+            }
+            Step::RemoveDirectory(alloc) => done(self.remove_directory(*alloc)),
+            Step::Attempt(attempt, action) => self.act(attempt, action),
+        };
+        result.unwrap_or_else(|error| StepResult::Failed(error.to_string()))
+    }
+
+    fn act(&self, attempt: &AttemptId, action: &Action) -> Result<StepResult, HostError> {
+        let on_cgroup = |effect: fn(&Cgroup) -> linux::Result<()>| {
+            done(self.cgroup(attempt).as_ref().map_or(Ok(()), effect))
+        };
+        match action {
+            Action::Observe => self.observe(attempt).map(StepResult::Seen),
+            Action::MakeDirectory(work) => done(self.make_directory(attempt, work)),
+            Action::MakeCgroup(work) => done(self.make_cgroup(attempt, work)),
+            Action::Launch(work) => done(self.launch(attempt, work)),
+            Action::Settle => {
+                self.run_dir.create_alloc(attempt.alloc)?;
+                done(self.run_dir.settle(attempt))
+            }
+            Action::AskToStop(terms) => done(self.ask_to_stop(attempt, *terms)),
+            Action::KillCgroup => on_cgroup(|cgroup| cgroup.kill().map(drop)),
+            Action::Freeze => on_cgroup(Cgroup::freeze),
+            Action::KillEach => on_cgroup(|cgroup| cgroup.signal_all(Signal::Kill)),
+            Action::Thaw => on_cgroup(Cgroup::thaw),
+            Action::RemoveCgroup => match self.cgroup(attempt) {
+                Some(cgroup) => done(removed(cgroup.remove()?, "the cgroup")),
+                None => Ok(StepResult::Done),
+            },
+            Action::Forget => done(self.forget(attempt)),
+        }
+    }
+
+    fn cgroup(&self, attempt: &AttemptId) -> Option<Cgroup> {
+        self.cgroups.as_ref().map(|cgroups| cgroups.attempt(attempt))
+    }
+
+    /// Reads names only, and never inside an allocation's directory, where a mount could hang it.
+    fn inventory(&self) -> Result<Found, HostError> {
+        let mut directories = self.alloc_directories()?;
+        directories.extend(self.run_dir.allocs()?);
+        // In the order in which an attempt leaves its traces, so that none slips between them.
+        let mut attempts = self.cgroups.as_ref().map_or(Ok(BTreeSet::new()), Cgroups::attempts)?;
+        attempts.extend(self.run_dir.attempts()?);
+        attempts.extend(self.exits.attempts()?);
+        Ok(Found { directories, attempts })
+    }
+
+    fn alloc_directories(&self) -> linux::Result<BTreeSet<AllocId>> {
+        let names = linux::files::names_in(&self.layout.allocs())?;
+        Ok(names.iter().filter_map(|name| name.parse().ok()).collect())
+    }
+
+    fn forget(&self, attempt: &AttemptId) -> linux::Result<()> {
+        self.exits.remove(attempt)?;
+        self.run_dir.forget(attempt)?;
+        self.keepers.forget(attempt);
+        self.samples.forget(attempt);
+        Ok(())
+    }
+
+    fn remove_directory(&self, alloc: AllocId) -> Result<(), HostError> {
+        removed(self.run_dir.remove_alloc(alloc)?, "its run directory")?;
+        Ok(linux::remove_tree(&self.layout.alloc(alloc))?)
+    }
+
+    /// Removes what the agent itself has on the host, outside `data_dir`. No task may be left.
+    pub fn vacate(&self) -> Result<(), HostError> {
+        drop(lock(&self.spawner).take());
+        for alloc in self.run_dir.allocs()? {
+            removed(self.run_dir.remove_alloc(alloc)?, "a run directory")?;
+        }
+        if let Some(cgroups) = &self.cgroups {
+            removed(cgroups.remove()?, "the agent's cgroup")?;
+        }
+        linux::remove_tree(&self.layout.run_dir)?;
+        if let Some(shared) = self.layout.run_dir.parent().filter(|it| it.ends_with("tentpeg")) {
+            // It stays for as long as another agent uses it.
+            let _ = std::fs::remove_dir(shared);
+        }
+        Ok(())
+    }
+}
+
+fn done<T, E: Into<HostError>>(result: Result<T, E>) -> Result<StepResult, HostError> {
+    result.map(|_| StepResult::Done).map_err(Into::into)
+}
+
+fn removed(removal: Removal, what: &str) -> Result<(), HostError> {
+    match removal {
+        Removal::Removed => Ok(()),
+        Removal::Busy => Err(HostError::Busy { what: what.to_owned() }),
+    }
+}
+
+/// These locks guard tables that are whole after any one change, so a panic elsewhere spoils none.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,188 @@
+//! Looks at one attempt. Its keeper has four witnesses, and any may be lost: its token, its exit
+//! record, its line to this agent, and being the parent of what is in the attempt's cgroup.
+
+use std::io;
+use std::sync::Arc;
+
+use keeper::{Connection, Record, Token};
+use linux::PidFd;
+use linux::cgroup::Freezer;
+use model::{AttemptId, Signal};
+use reconcile::{CgroupSeen, Ending, KeeperSeen, Outcome, Running, Seen, StopTerms};
+
+use super::{Host, HostError};
+
+impl Host {
+    pub(super) fn observe(&self, attempt: &AttemptId) -> Result<Seen, HostError> {
+        let keeper = self.observe_keeper(attempt)?;
+        let cgroup = self.observe_cgroup(attempt)?;
+        let directory_lost =
+            matches!(keeper, KeeperSeen::Running(_)) && self.has_lost_home(attempt);
+        Ok(Seen { keeper, cgroup, directory_lost })
+    }
+
+    fn observe_cgroup(&self, attempt: &AttemptId) -> linux::Result<CgroupSeen> {
+        let observed = self.cgroup(attempt).map_or(Ok(None), |cgroup| cgroup.observe())?;
+        Ok(observed.map_or(CgroupSeen::Absent, |observed| match observed.freezer {
+            _ if !observed.populated => CgroupSeen::Empty,
+            Freezer::Thawed => CgroupSeen::Populated,
+            Freezer::Nested | Freezer::Freezing => CgroupSeen::PartlyFrozen,
+            Freezer::Frozen => CgroupSeen::Frozen,
+        }))
+    }
+
+    fn has_lost_home(&self, attempt: &AttemptId) -> bool {
+        let alloc = self.layout.alloc(attempt.alloc);
+        if let Some(Err(error)) = self.directories.as_ref().map(|it| it.add(attempt.alloc, &alloc))
+        {
+            tracing::debug!(%attempt, %error, "cannot watch the task's directory");
+        }
+        matches!(alloc.join(attempt.task.as_str()).try_exists(), Ok(false))
+    }
+
+    fn observe_keeper(&self, attempt: &AttemptId) -> Result<KeeperSeen, HostError> {
+        let known = self.keepers.get(attempt);
+        let (recorded, otherwise) = match self.run_dir.observe(attempt)? {
+            Token::Alive(record) => {
+                if !known.is_watched {
+                    self.watch_keeper(attempt)?;
+                }
+                return Ok(alive(record.ok()));
+            }
+            Token::Gone(Ok(record)) if !record.may_have_started => {
+                (record.outcome, KeeperSeen::NeverRan)
+            }
+            Token::Gone(record) => (record.ok().and_then(|it| it.outcome), KeeperSeen::Died),
+            Token::Settled => (None, KeeperSeen::NeverRan),
+            Token::Absent if known.is_watched => return Ok(alive(None)),
+            Token::Absent => match self.observe_cgroup(attempt)? {
+                CgroupSeen::Absent | CgroupSeen::Empty => (None, KeeperSeen::NoTrace),
+                _ if self.watch_parent(attempt)? => return Ok(alive(None)),
+                _ => (None, KeeperSeen::Died),
+            },
+        };
+        let outcome = match recorded.or(known.farewell) {
+            Some(outcome) => outcome,
+            None => match self.exits.read(attempt)? {
+                Some(Ok(outcome)) => outcome,
+                // A keeper wrote it, so the attempt is over, whatever it said.
+                Some(Err(_)) => return Ok(KeeperSeen::Died),
+                None => return Ok(otherwise),
+            },
+        };
+        Ok(KeeperSeen::Ended(Ending {
+            outcome: match outcome.ending {
+                keeper::Ending::Exited(exit) => Outcome::Exited(exit),
+                keeper::Ending::FailedToStart { reason } => Outcome::StartFailed(reason),
+            },
+            started_at: outcome.started_at,
+            finished_at: outcome.finished_at,
+            interrupted: outcome.stop_asked || known.stopped_directly,
+        }))
+    }
+
+    fn watch_keeper(&self, attempt: &AttemptId) -> Result<(), HostError> {
+        match self.run_dir.connect(attempt) {
+            Ok(Some(connection)) => {
+                self.keepers.watch(attempt, connection).map_err(lost(attempt))?
+            }
+            Ok(None) => self.keepers.hint(attempt),
+            Err(_) if self.watch_parent(attempt)? => {}
+            Err(error) => return Err(error.into()),
+        }
+        Ok(())
+    }
+
+    /// Returns whether there was a keeper to watch.
+    fn watch_parent(&self, attempt: &AttemptId) -> Result<bool, HostError> {
+        let children = self.keepers_children(attempt)?;
+        let Some(child) = children.first() else { return Ok(false) };
+        self.keepers.watch_process(attempt, &child.keeper).map_err(lost(attempt))?;
+        Ok(true)
+    }
+
+    /// The processes of the attempt's cgroup whose parent is a keeper.
+    fn keepers_children(&self, attempt: &AttemptId) -> Result<Vec<Child>, HostError> {
+        let Some(cgroups) = &self.cgroups else { return Ok(Vec::new()) };
+        let (cgroup, keepers) = (cgroups.attempt(attempt), cgroups.keepers().pids()?);
+        let mut candidates = Vec::new();
+        for pid in cgroup.pids()? {
+            let Some(parent) = parent_of(pid).filter(|it| keepers.contains(it)) else { continue };
+            let open = |pid| PidFd::open(pid).map_err(lost(attempt));
+            if let (Some(process), Some(keeper)) = (open(pid)?, open(parent)?) {
+                candidates.push((pid, parent, Child { process, keeper }));
+            }
+        }
+        // A pid may have changed hands before it was opened, so it is checked again after.
+        let members = cgroup.pids()?;
+        candidates
+            .retain(|(pid, parent, _)| members.contains(pid) && parent_of(*pid) == Some(*parent));
+        Ok(candidates.into_iter().map(|(_, _, child)| child).collect())
+    }
+
+    /// `None` if the keeper is gone, or its socket is.
+    pub fn connect(&self, attempt: &AttemptId) -> Option<Connection> {
+        self.run_dir.connect(attempt).ok().flatten()
+    }
+
+    /// Signals a task whose keeper cannot be asked to. Returns whether there was any to signal.
+    pub fn signal_directly(&self, attempt: &AttemptId, signal: Signal) -> Result<bool, HostError> {
+        let children = self.keepers_children(attempt)?;
+        children
+            .iter()
+            .try_for_each(|child| child.process.signal(signal))
+            .map_err(lost(attempt))?;
+        Ok(!children.is_empty())
+    }
+
+    pub(super) fn ask_to_stop(
+        &self,
+        attempt: &AttemptId,
+        terms: StopTerms,
+    ) -> Result<(), HostError> {
+        let asked =
+            self.connect(attempt).map(|keeper| keeper.stop_with(terms.signal, terms.timeout));
+        if !matches!(asked, Some(Ok(()))) && self.signal_directly(attempt, terms.signal)? {
+            self.keepers.mark_stopped_directly(attempt);
+        }
+        Ok(())
+    }
+}
+
+struct Child {
+    process: PidFd,
+    keeper: PidFd,
+}
+
+/// A keeper that lives, with its record unless that is lost.
+fn alive(record: Option<Record>) -> KeeperSeen {
+    let Some(record) = record else {
+        let started_at = linux::now();
+        return KeeperSeen::Running(Running {
+            started_at,
+            stopping: false,
+            terms: None,
+            note: None,
+        });
+    };
+    if record.pid.is_none() {
+        return KeeperSeen::Starting;
+    }
+    KeeperSeen::Running(Running {
+        started_at: record.started_at,
+        stopping: record.stop_deadline.is_some(),
+        terms: Some(StopTerms { signal: record.kill_signal, timeout: record.kill_timeout }),
+        note: serde_json::from_value(record.note).ok().map(Arc::new),
+    })
+}
+
+pub(super) fn lost(attempt: &AttemptId) -> impl Fn(io::Error) -> HostError {
+    |cause| HostError::Keeper { attempt: attempt.clone(), cause }
+}
+
+fn parent_of(pid: u32) -> Option<u32> {
+    let stat = std::fs::read(format!("/proc/{pid}/stat")).ok()?;
+    // The command's name comes first, in parentheses, and may hold any byte.
+    let after_name = stat.rsplit(|byte| *byte == b')').next()?;
+    str::from_utf8(after_name).ok()?.split_whitespace().nth(1)?.parse().ok()
+}

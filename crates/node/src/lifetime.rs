@@ -1,0 +1,187 @@
+//! Starting a node, and the two ways to end one: leaving its tasks running, or releasing them all.
+
+use std::fmt::{self, Display};
+use std::sync::Arc;
+use std::time::Duration;
+
+use linux::cgroup::{Cgroups, Controller, Unavailable};
+use reconcile::{Reconciler, Settings};
+use rpc::Link;
+use tokio::sync::mpsc::unbounded_channel;
+use tokio::task::{JoinHandle, spawn_blocking};
+use uuid::Uuid;
+
+use crate::executor::{Executor, start_ledger_writer};
+use crate::fingerprint::{self, CgroupFacts, fingerprint};
+use crate::host::{Host, HostError};
+use crate::identity::{Copies, Identity};
+use crate::layout::Layout;
+use crate::ledger::{LedgerError, LedgerFile};
+use crate::planner::{Loop, Planner, now};
+use crate::{Config, Handle};
+
+/// How long a release may go without progress, beyond the longest kill timeout, before what is left
+/// counts as stuck.
+const RELEASE_PATIENCE: Duration = Duration::from_secs(10);
+/// A keeper that has said its farewell takes a moment more to leave its cgroup.
+const VACATE_PAUSE: Duration = Duration::from_millis(10);
+const VACATE_TRIES: usize = 200;
+
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    #[error(transparent)]
+    System(#[from] linux::Error),
+    #[error(transparent)]
+    Ledger(#[from] LedgerError),
+    #[error(transparent)]
+    Fingerprint(#[from] fingerprint::Error),
+    #[error("cannot start a thread: {0}")]
+    Thread(std::io::Error),
+}
+
+/// What could not be released, each with its reason.
+#[derive(Debug, thiserror::Error)]
+pub struct Leftovers(Vec<String>);
+
+impl Display for Leftovers {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("could not release everything:")?;
+        self.0.iter().try_for_each(|leftover| write!(f, "\n  {leftover}"))
+    }
+}
+
+/// A running node. Dropping it, or killing its process, disturbs no task.
+pub struct Node {
+    handle: Handle,
+    planning: JoinHandle<()>,
+}
+
+impl Node {
+    /// Call it within a runtime. It looks at no task, so nothing that a task does can hold it up.
+    pub fn start(config: Config, link: Link) -> Result<Self, StartError> {
+        if let Err(error) = linux::raise_open_files_limit() {
+            tracing::warn!(%error, "cannot raise the limit on open files");
+        }
+        let layout = Layout::open(&config.data_dir)?;
+        let (cgroups, limitations) = open_cgroups(&layout)?;
+        let copies = Copies::new(&layout, cgroups.clone());
+        let identity = identify(&copies, &layout)?;
+        let (ledger_file, ledger) = LedgerFile::open(layout.ledger())?;
+
+        let facts = cgroups.as_ref().map(|cgroups| CgroupFacts {
+            version: if cgroups.is_unified() { "2" } else { "1" },
+            cpuset: !cgroups.unenforced().contains(&Controller::Cpuset),
+        });
+        let info = Arc::new(fingerprint(&config, identity.node, facts)?);
+        let settings = Settings {
+            info: info.clone(),
+            boot: linux::boot_id()?,
+            first_session: Uuid::new_v4().into(),
+            traced_cluster: identity.cluster,
+            has_cgroup_kill: cgroups.as_ref().map_or(Ok(false), |it| it.keepers().has_kill())?,
+            max_kill_timeout: config.max_kill_timeout,
+            gc_max_allocs: config.gc_max_allocs,
+            restart_offline_after: config.restart_offline_after,
+        };
+        let planner = Arc::new(Planner::new(Reconciler::new(settings, ledger, now())));
+
+        let (sender, events) = unbounded_channel();
+        let ledger = start_ledger_writer(ledger_file, copies, identity, sender.clone());
+        let ledger = ledger.map_err(StartError::Thread)?;
+        let host = Arc::new(Host::new(config, info, layout, cgroups, sender.clone()));
+        let handle = Handle::new(host.clone(), planner.clone(), limitations);
+        // So that the first task need not wait for it. A launch tries again, and reports a failure.
+        let early = host.clone();
+        spawn_blocking(move || drop(early.spawner()));
+        let executor = Executor::new(host, sender);
+        let planning = Loop { node: handle.clone(), planner, link, events, executor, ledger };
+        Ok(Self { handle, planning: tokio::spawn(planning.run()) })
+    }
+
+    pub fn handle(&self) -> Handle {
+        self.handle.clone()
+    }
+
+    /// Stops planning, and leaves every task running for the next agent.
+    pub async fn shutdown(self) {
+        self.planning.abort();
+        let _ = self.planning.await;
+    }
+
+    /// Stops every task on its own terms, and removes all that the node has outside `data_dir`.
+    pub async fn release_all(self) -> Result<(), Leftovers> {
+        let (host, planner) = (self.handle.host().clone(), self.handle.planner().clone());
+        planner.change(Reconciler::clean_up);
+        let patience = host.config.max_kill_timeout + RELEASE_PATIENCE;
+        let mut held = usize::MAX;
+        loop {
+            let clean = planner.until(None, |core| core.is_clean().then_some(()));
+            if tokio::time::timeout(patience, clean).await.is_ok() {
+                break;
+            }
+            // The tasks of a group stop in turn, so a release may take several timeouts.
+            let leftovers = planner.read(Reconciler::leftovers);
+            if std::mem::replace(&mut held, leftovers.len()) <= leftovers.len() {
+                let describe = |(attempt, wait): (Option<_>, _)| match attempt {
+                    Some::<model::AttemptId>(attempt) => format!("{attempt}: {wait}"),
+                    None => format!("the node: {wait}"),
+                };
+                return Err(Leftovers(leftovers.into_iter().map(describe).collect()));
+            }
+        }
+        self.shutdown().await;
+        let vacated =
+            spawn_blocking(move || vacate(&host).map_err(|error| error.to_string())).await;
+        vacated.unwrap_or_else(|panic| Err(panic.to_string())).map_err(|why| Leftovers(vec![why]))
+    }
+}
+
+fn vacate(host: &Host) -> Result<(), HostError> {
+    for _ in 0..VACATE_TRIES {
+        match host.vacate() {
+            Err(HostError::Busy { .. }) => std::thread::sleep(VACATE_PAUSE),
+            result => return result,
+        }
+    }
+    host.vacate()
+}
+
+/// Also says what is not enforced on this host.
+fn open_cgroups(layout: &Layout) -> linux::Result<(Option<Cgroups>, Vec<String>)> {
+    match Cgroups::open(&layout.instance) {
+        Ok(cgroups) => {
+            let lacking = cgroups.unenforced().into_iter().map(|controller| {
+                format!("this host has no {0} controller, so {0} limits are off", controller.name())
+            });
+            Ok((Some(cgroups), lacking.collect()))
+        }
+        Err(Unavailable::Failed(error)) => Err(error),
+        Err(reason) => {
+            let why = if linux::is_root() { reason.to_string() } else { "not root".to_owned() };
+            let mut limitations = vec![
+                format!("no cgroups ({why}): CPU, cores, memory and pids limits are off"),
+                "a task's children are killed with it, but not if its keeper is killed".to_owned(),
+            ];
+            if !linux::is_root() {
+                limitations.push("tasks run as you, and cannot set another `user`".to_owned());
+            }
+            Ok((None, limitations))
+        }
+    }
+}
+
+fn identify(copies: &Copies, layout: &Layout) -> linux::Result<Identity> {
+    let Some(identity) = copies.find()? else { return copies.create() };
+    if matches!(layout.ledger().try_exists(), Ok(false)) {
+        tracing::warn!(
+            "{} is missing, but the host shows this to be node {}; \
+             rebuilding it from the host and the server",
+            layout.ledger().display(),
+            identity.node
+        );
+    }
+    if let Err(error) = copies.write(identity) {
+        tracing::warn!(%error, "cannot renew a copy of the node's id");
+    }
+    Ok(identity)
+}

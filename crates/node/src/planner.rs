@@ -1,0 +1,132 @@
+//! The planner as the node's tasks share it, and the one loop that feeds it.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+
+use model::{AllocId, Now, Uptime};
+use reconcile::{Event, Notice, Reconciler, Refusal, Write};
+use rpc::{Link, LinkEvent};
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
+use tokio::sync::{Notify, watch};
+
+use crate::Handle;
+use crate::executor::Executor;
+use crate::host::lock;
+
+pub(crate) fn now() -> Now {
+    Now { wall: linux::now(), uptime: linux::uptime() }
+}
+
+/// The planner does no I/O, so nobody holds it for long.
+pub(crate) struct Planner {
+    core: Mutex<Reconciler>,
+    has_news: Notify,
+    /// Told when their allocation has been planned; `None` is told of every plan.
+    watchers: Mutex<BTreeMap<Option<AllocId>, watch::Sender<()>>>,
+}
+
+impl Planner {
+    pub fn new(core: Reconciler) -> Self {
+        Self { core: Mutex::new(core), has_news: Notify::new(), watchers: Mutex::default() }
+    }
+
+    pub fn read<T>(&self, read: impl FnOnce(&Reconciler) -> T) -> T {
+        read(&lock(&self.core))
+    }
+
+    pub fn change<T>(&self, change: impl FnOnce(&mut Reconciler) -> T) -> T {
+        let result = change(&mut lock(&self.core));
+        self.has_news.notify_one();
+        result
+    }
+
+    /// Waits for `check` to give an answer, trying it whenever `alloc` has been planned.
+    pub async fn until<T>(
+        &self,
+        alloc: Option<AllocId>,
+        mut check: impl FnMut(&Reconciler) -> Option<T>,
+    ) -> T {
+        loop {
+            let mut planned = lock(&self.watchers).entry(alloc).or_default().subscribe();
+            if let Some(answer) = self.read(&mut check) {
+                return answer;
+            }
+            let _ = planned.changed().await;
+        }
+    }
+
+    /// Waits until the node has looked at the allocation, if it has it at all.
+    pub async fn observed(&self, alloc: AllocId) -> Result<(), Refusal> {
+        self.until(None, |core| match core.running(alloc, None) {
+            Err(Refusal::NotYet) => None,
+            Err(Refusal::NoSuchAlloc) => Some(Err(Refusal::NoSuchAlloc)),
+            _ => Some(Ok(())),
+        })
+        .await
+    }
+
+    /// Dropping a sender wakes its watchers.
+    fn wake_watchers(&self, planned: &[AllocId]) {
+        let mut watchers = lock(&self.watchers);
+        for key in planned.iter().copied().map(Some).chain([None]) {
+            watchers.remove(&key);
+        }
+    }
+}
+
+pub(crate) struct Loop {
+    pub node: Handle,
+    pub planner: Arc<Planner>,
+    pub link: Link,
+    pub events: UnboundedReceiver<Event>,
+    pub executor: Executor,
+    pub ledger: UnboundedSender<Write>,
+}
+
+impl Loop {
+    pub async fn run(mut self) {
+        let mut events = Vec::new();
+        loop {
+            let wake_at = self.plan(events.drain(..));
+            let pause = wake_at.map(|time| time.since(linux::uptime()));
+            tokio::select! {
+                _ = self.events.recv_many(&mut events, usize::MAX) => {}
+                Some(event) = self.link.events.recv() => events.extend(self.translate(event)),
+                () = self.planner.has_news.notified() => {}
+                () = tokio::time::sleep(pause.unwrap_or_default()), if pause.is_some() => {}
+            }
+        }
+    }
+
+    fn translate(&self, event: LinkEvent) -> Option<Event> {
+        match event {
+            LinkEvent::Connected => Some(Event::Connected),
+            LinkEvent::Disconnected => Some(Event::Disconnected),
+            LinkEvent::Message(message) => Some(Event::Message(message)),
+            LinkEvent::Call(call) => {
+                self.node.answer(call);
+                None
+            }
+        }
+    }
+
+    fn plan(&self, events: impl Iterator<Item = Event>) -> Option<Uptime> {
+        let (mut core, now) = (lock(&self.planner.core), now());
+        events.for_each(|event| core.handle(event, now));
+        let output = core.plan(now);
+        drop(core);
+        output.messages.into_iter().for_each(|message| self.link.sender.send(message));
+        if let Some(write) = output.write {
+            let _ = self.ledger.send(write);
+        }
+        output.steps.into_iter().for_each(|step| self.executor.submit(step));
+        for notice in output.notices {
+            match notice {
+                Notice::Registered { .. } => tracing::info!("{notice}"),
+                _ => tracing::warn!("{notice}"),
+            }
+        }
+        self.planner.wake_watchers(&output.planned);
+        output.wake_at
+    }
+}
