@@ -1,0 +1,6 @@
+//! Stories that drive the real `tentpeg` binary on the real kernel, each in namespaces of its own.
+
+#![allow(clippy::unwrap_used, reason = "the harness fails a test by panicking")]
+
+mod basics;
+mod harness;

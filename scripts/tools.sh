@@ -1,0 +1,75 @@
+# shellcheck shell=bash
+# Installs the programs that the tests and the linters need, unless they are there already. All but
+# the system's packages go under target/tools. Source it from the repository's root.
+
+readonly NOMAD_VERSION=1.11.3
+readonly TOOLS=$PWD/target/tools
+
+# Each is PROGRAM:PACKAGE.
+readonly SYSTEM_PACKAGES=(cc:build-essential python3:python3 ip:iproute2 unshare:util-linux)
+
+install_test_tools() {
+    install_system_packages "${SYSTEM_PACKAGES[@]}"
+    ((EUID == 0)) || return 0 # Only tests that need root use the rest.
+    install_nomad || without "nomad $NOMAD_VERSION"
+    if [[ -z ${TENTPEG_TEST_PYTHON_NOMAD:-} ]]; then
+        if install_python_tools; then
+            export TENTPEG_TEST_PYTHON_NOMAD=$TOOLS/python/bin/python
+        else
+            without python-nomad
+        fi
+    fi
+}
+
+without() {
+    echo "Cannot install $1. What needs it is skipped, or with CI=true fails." >&2
+}
+
+install_system_packages() {
+    local entry missing=()
+    for entry; do
+        PATH=$PATH:/usr/sbin:/sbin command -v "${entry%%:*}" >/dev/null || missing+=("${entry#*:}")
+    done
+    ((${#missing[@]} == 0)) || apt_install "${missing[@]}" || without "${missing[*]}"
+}
+
+apt_install() {
+    local apt=(env DEBIAN_FRONTEND=noninteractive apt-get --quiet --yes)
+    command -v apt-get >/dev/null || return
+    ((EUID == 0)) || apt=(sudo "${apt[@]}")
+    "${apt[@]}" update && "${apt[@]}" install --no-install-recommends "$@"
+}
+
+# Tentpeg is tested against the real Nomad's command line.
+install_nomad() {
+    [[ -z ${TENTPEG_TEST_NOMAD:-} ]] || return 0
+    is_our_nomad nomad && return
+    local nomad=$TOOLS/nomad/bin/nomad
+    if ! is_our_nomad "$nomad"; then
+        if ! command -v micromamba >/dev/null; then
+            echo "Install micromamba, or name a nomad $NOMAD_VERSION in TENTPEG_TEST_NOMAD." >&2
+            return 1
+        fi
+        micromamba create --yes --quiet --root-prefix "$TOOLS/mamba" --prefix "$TOOLS/nomad" \
+            --override-channels --channel conda-forge "nomad=$NOMAD_VERSION" || return
+    fi
+    export TENTPEG_TEST_NOMAD=$nomad
+}
+
+# Nomad calls out by default, so here, as in the tests, it gets no network and no host's socket.
+is_our_nomad() {
+    local version
+    # shellcheck disable=SC2016 # The inner shell expands it.
+    version=$(CHECKPOINT_DISABLE=1 unshare --net --mount \
+        sh -c 'mount -t tmpfs tmpfs /run && exec "$0" version' "$1" 2>/dev/null) &&
+        [[ ${version%%$'\n'*} == "Nomad v$NOMAD_VERSION" ]]
+}
+
+install_python_tools() {
+    local venv=$TOOLS/python
+    cmp --silent scripts/requirements.txt "$venv/requirements.txt" && return
+    python3 -c 'import ensurepip' 2>/dev/null || apt_install python3-venv || return
+    python3 -m venv --clear "$venv" &&
+        "$venv/bin/pip" install --quiet --disable-pip-version-check -r scripts/requirements.txt &&
+        cp scripts/requirements.txt "$venv"
+}
