@@ -226,3 +226,76 @@ impl<'de> de::MapAccess<'de> for Entries<'de> {
         seed.deserialize(Lenient { value, in_job: self.in_job }).map_err(|error| error.under(key))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use serde_json::json;
+
+    use super::*;
+    use crate::samples::{DEFAULTS, any_json, seeded};
+    use crate::{AllocRestartRequest, JobRegisterRequest};
+
+    fn register(body: Value) -> Result<JobRegisterRequest, String> {
+        from_slice(body.to_string().as_bytes()).map_err(|error| error.to_string())
+    }
+
+    #[test]
+    fn fields_match_in_any_case_and_map_keys_keep_theirs() {
+        let group =
+            json!({"COUNT": 2, "meta": {"name": "a", "Name": "b", "gone": null}, "tasks": null});
+        let job = register(json!({"job": {"taskgroups": [group]}})).unwrap().job.unwrap();
+        assert_eq!(job.task_groups[0].count, Some(2));
+        assert_eq!(json!(job.task_groups[0].meta), json!({"name": "a", "Name": "b"}));
+    }
+
+    #[test]
+    fn an_unknown_key_matters_only_in_a_job_and_with_a_value() {
+        assert!(register(json!({"Extra": 1, "Job": {"VaultToken": "", "Old": {"A": 0}}})).is_ok());
+        assert_eq!(
+            register(json!({"Job": {"TaskGroups": [{}, {"Cuont": 2}]}})).unwrap_err(),
+            r#"Job.TaskGroups[1].Cuont: unknown field; did you mean "Count"?"#
+        );
+    }
+
+    #[test]
+    fn an_error_names_its_path() {
+        for (job, message) in [
+            (
+                json!({"Priority": "5"}),
+                r#"Job.Priority: expected a whole number, found string "5""#,
+            ),
+            (json!({"Meta": {"a": []}}), "Job.Meta.a: expected a string, found a list"),
+            (json!({"Datacenters": [null]}), "Job.Datacenters[0]: expected a string, found null"),
+            (json!({"Version": -1}), "Job.Version: integer `-1` is out of range"),
+            (json!({"ID": "a", "id": "b"}), "Job.id: is given twice, in different cases"),
+            (json!([]), "Job: expected an object, found a list"),
+        ] {
+            assert_eq!(register(json!({"Job": job})).unwrap_err(), message);
+        }
+    }
+
+    #[test]
+    fn a_body_may_be_empty_or_start_with_a_bom_but_not_nest_without_end() {
+        for body in ["", " \n", "null", "\u{feff}{}"] {
+            assert_eq!(from_slice(body.as_bytes()), Ok(AllocRestartRequest::default()), "{body:?}");
+        }
+        let error = from_slice::<Value>("[".repeat(100_000).as_bytes()).unwrap_err();
+        assert!(error.message.contains("recursion limit"), "{error}");
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn any_json_is_refused_with_a_path_or_reads_back_the_same(job in any_json()) {
+            match from_value::<JobRegisterRequest>(&json!({"Job": job})) {
+                Err(error) => prop_assert!(error.path.starts_with("Job")),
+                Ok(request) => {
+                    prop_assert!(crate::admit(&request.job.clone().unwrap_or_default(), DEFAULTS).is_err());
+                    prop_assert_eq!(register(json!(request)), Ok(request));
+                }
+            }
+        }
+    }
+}

@@ -247,3 +247,83 @@ fn text(value: &Value) -> Option<String> {
         Value::Null | Value::Array(_) | Value::Object(_) => None,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use serde_json::json;
+
+    use super::*;
+    use crate::DesiredUpdates;
+    use crate::samples::{admitted, job, seeded, valid_job};
+
+    fn spec(group: Value, task: Value) -> JobSpec {
+        admitted(&job(json!({}), group, task)).unwrap().spec
+    }
+
+    fn lines(fields: &[FieldDiff]) -> Vec<String> {
+        fields.iter().map(|f| format!("{:?} {} {}>{}", f.r#type, f.name, f.old, f.new)).collect()
+    }
+
+    #[test]
+    fn an_edit_is_shown_in_its_place_with_what_it_forces() {
+        let config = |last| json!({"command": "c", "args": ["-c", last]});
+        let old = spec(json!({}), json!({"Config": config("a")}));
+        let new = spec(json!({"Count": 2}), json!({"Config": config("b"), "Env": {"X": "1"}}));
+        let brief = jobs(Some(&old), Some(&new), false);
+        assert_eq!(lines(&brief.task_groups[0].tasks[0].objects[0].fields), ["Edited args[1] a>b"]);
+
+        let mut diff = jobs(Some(&old), Some(&new), true);
+        let updates = DesiredUpdates { place: 1, destructive_update: 1, ..Default::default() };
+        annotate(
+            &mut diff,
+            &PlanAnnotations { desired_tg_updates: [("g".into(), updates)].into() },
+        );
+        let (group, task) = (&diff.task_groups[0], &diff.task_groups[0].tasks[0]);
+        assert_eq!(lines(&group.fields), ["Edited Count 1>2"]);
+        assert_eq!(group.fields[0].annotations, ["forces create"]);
+        assert_eq!(json!(group.updates), json!({"create": 1, "create/destroy update": 1}));
+        assert_eq!(lines(&task.fields), ["Added Env[X] >1"]);
+        assert_eq!(task.annotations, ["forces create/destroy update"]);
+        assert_eq!(
+            lines(&task.objects[0].fields),
+            ["None args[0] -c>-c", "Edited args[1] a>b", "None command c>c"]
+        );
+    }
+
+    #[test]
+    fn blocks_in_a_list_are_paired_whatever_their_order() {
+        let rules = |values: [&str; 2]| {
+            let rules =
+                values.map(|value| json!({"LTarget": "a", "Operand": "!=", "RTarget": value}));
+            spec(json!({"Constraints": rules}), json!({}))
+        };
+        let diff = jobs(Some(&rules(["x", "y"])), Some(&rules(["z", "x"])), false);
+        let [constraint] = &diff.task_groups[0].objects[..] else { panic!("{diff:?}") };
+        assert_eq!(constraint.name, "Constraint");
+        assert_eq!(lines(&constraint.fields), ["Edited RTarget y>z"]);
+    }
+
+    #[test]
+    fn a_stop_alone_is_an_edit() {
+        let spec = spec(json!({}), json!({}));
+        let mut diff = jobs(Some(&spec), Some(&spec), true);
+        note_stop(&mut diff, false, true);
+        assert_eq!(diff.r#type, DiffType::Edited);
+        assert_eq!(lines(&diff.fields), ["Edited Stop false>true"]);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 64, ..seeded() })]
+
+        #[test]
+        fn a_diff_is_empty_only_between_equal_specs(old in valid_job(), new in valid_job()) {
+            let [old, new] = [old, new].map(|job| admitted(&job).unwrap().spec);
+            let kind = |old, new| jobs(old, new, true).r#type;
+            prop_assert_eq!(kind(Some(&old), Some(&old)), DiffType::None);
+            prop_assert_eq!(kind(Some(&old), Some(&new)) == DiffType::Edited, old != new);
+            prop_assert_eq!(kind(None, Some(&new)), DiffType::Added);
+            prop_assert_eq!(kind(Some(&old), None), DiffType::Deleted);
+        }
+    }
+}

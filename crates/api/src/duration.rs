@@ -69,3 +69,31 @@ pub fn format(duration: Duration) -> String {
 pub fn nanoseconds(duration: Duration) -> Nanoseconds {
     duration.as_nanos().try_into().unwrap_or(Nanoseconds::MAX)
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn durations_are_written_as_go_writes_them() {
+        for text in ["0s", "7ns", "1.5µs", "500ms", "59.25s", "1m0s", "1m0.001s", "1h30m0s"] {
+            assert_eq!(format(parse_unsigned(text).unwrap()), text);
+        }
+        assert_eq!(parse("-1.5h"), parse("-1h30m"));
+        for text in ["", "5", "s", ".s", "1d", "1 s", "1.2.3s", "300000000h"] {
+            assert_eq!(parse(text), None, "{text}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::samples::seeded())]
+
+        #[test]
+        fn what_is_printed_parses_back(bits in 0..=u64::MAX >> 1, shift in 0..63_u32) {
+            let duration = Duration::from_nanos(bits >> shift);
+            prop_assert_eq!(parse_unsigned(&format(duration)), Some(duration));
+        }
+    }
+}

@@ -15,6 +15,8 @@ pub mod duration;
 pub mod filter;
 pub mod job;
 mod pattern;
+#[cfg(test)]
+mod samples;
 mod suggest;
 pub mod view;
 

@@ -12,6 +12,8 @@ mod policy;
 mod raw_exec;
 mod report;
 mod task;
+#[cfg(test)]
+mod tests;
 mod unsupported;
 
 use model::JobSpec;

@@ -2,6 +2,8 @@
 
 mod evaluate;
 mod parse;
+#[cfg(test)]
+mod tests;
 mod token;
 
 use std::str::FromStr;

@@ -6,6 +6,8 @@ mod evaluation;
 mod event;
 mod host;
 mod job;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 

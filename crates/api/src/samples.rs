@@ -1,0 +1,135 @@
+//! Jobs and generators that this crate's tests share.
+
+use proptest::collection::{btree_map, vec};
+use proptest::prelude::*;
+use proptest::sample::select;
+use proptest::test_runner::RngSeed;
+use serde_json::{Value, json};
+
+use crate::{Admitted, Defaults, Invalid, Job, admit, decode};
+
+pub const SECOND: i64 = 1_000_000_000;
+pub const DEFAULTS: Defaults<'static> = Defaults { namespace: "default", region: "global" };
+
+pub fn seeded() -> ProptestConfig {
+    ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() }
+}
+
+/// The least job, with more fields for the job, its group and its task.
+pub fn job(job: Value, group: Value, task: Value) -> Value {
+    let with = |mut base: Value, more: Value| {
+        for (key, value) in more.as_object().unwrap() {
+            base[key] = value.clone();
+        }
+        base
+    };
+    let task = with(json!({"Name": "t", "Driver": "raw_exec", "Config": {"command": "c"}}), task);
+    let group = with(json!({"Name": "g", "Tasks": [task]}), group);
+    with(json!({"ID": "j", "TaskGroups": [group]}), job)
+}
+
+pub fn admitted(job: &Value) -> Result<Admitted, Invalid> {
+    admit(&decode::from_value::<Job>(job).unwrap(), DEFAULTS)
+}
+
+/// Any JSON, with keys and words that lead deep into a job.
+pub fn any_json() -> impl Strategy<Value = Value> {
+    let keys = "Job ID taskgroups Tasks Name Count Config args Meta Resources CPU x";
+    let word = select(keys.split(' ').collect::<Vec<_>>()).prop_map(str::to_owned);
+    let leaf = prop_oneof![
+        Just(Value::Null),
+        any::<bool>().prop_map(Value::from),
+        any::<i64>().prop_map(Value::from),
+        any::<f64>().prop_map(Value::from),
+        word.clone().prop_map(Value::from),
+    ];
+    leaf.prop_recursive(7, 48, 3, move |inner| {
+        prop_oneof![
+            vec(inner.clone(), 0..3).prop_map(Value::from),
+            btree_map(word.clone(), inner, 0..3).prop_map(Value::from_iter),
+        ]
+    })
+}
+
+/// A job that is admitted with no warning, and in which each supported field varies.
+pub fn valid_job() -> impl Strategy<Value = Value> {
+    select(&["service", "batch", "system", "sysbatch"][..]).prop_flat_map(|kind| {
+        let is_placed = !kind.starts_with("sys");
+        let own = some_of(json!({
+            "Name": ["A name"], "Priority": [1, 100], "Namespace": ["prod"], "NodePool": ["all"],
+            "Datacenters": [["a", "b*"]], "Meta": [{"k": "", "K": "é"}],
+            "UI": [{}, {"Description": "d"}, {"Links": [{"Label": "l", "URL": "u"}]}],
+            "Constraints": [[{"Operand": "distinct_hosts"}]],
+        }));
+        (own, vec(valid_group(is_placed), 1..3)).prop_map(move |(mut job, groups)| {
+            (job["ID"], job["Type"], job["TaskGroups"]) = ("j".into(), kind.into(), named(groups));
+            job
+        })
+    })
+}
+
+fn valid_group(is_placed: bool) -> impl Strategy<Value = Value> {
+    let mut choices = json!({
+        "Count": [0, 1], "Meta": [{"a": "b"}], "ShutdownDelay": [0, 1],
+        "EphemeralDisk": [{"SizeMB": 4000}],
+        "RestartPolicy": [{"Attempts": 9}, {"Mode": "delay", "Interval": 900 * SECOND}],
+        "Networks": [[{}], [
+            {"DynamicPorts": [{"Label": "a", "To": -1}, {"Label": "b", "To": 80}]},
+            {"ReservedPorts": [{"Label": "c", "Value": 65535}]},
+        ]],
+    });
+    if is_placed {
+        choices["Count"] = json!([0, 7]);
+        choices["Affinities"] =
+            json!([[{"LTarget": "${meta.a}", "Operand": "is", "RTarget": "b", "Weight": -100}]]);
+        choices["Spreads"] = json!([[{"Attribute": "${node.class}", "SpreadTarget": [{"Value": "a", "Percent": 9}]}]]);
+        choices["ReschedulePolicy"] = json!([
+            {"Attempts": 0, "Unlimited": false, "DelayFunction": ""},
+            {"Attempts": 0, "Unlimited": true, "DelayFunction": "fibonacci", "MaxDelay": 99 * SECOND},
+            {"Attempts": 2, "Unlimited": false, "Interval": 999 * SECOND},
+        ]);
+    }
+    (some_of(choices), vec(valid_task(), 1..3), any::<bool>()).prop_map(
+        |(mut group, mut tasks, leader)| {
+            (tasks[0]["Lifecycle"], tasks[0]["Leader"]) = (Value::Null, leader.into());
+            group["Tasks"] = named(tasks);
+            group
+        },
+    )
+}
+
+fn valid_task() -> impl Strategy<Value = Value> {
+    let task = some_of(json!({
+        "User": ["nobody"], "Env": [{"A": "${B}"}], "Meta": [{"m": "n"}], "ShutdownDelay": [5],
+        "KillSignal": ["term"], "KillTimeout": [0, i64::MAX], "RestartPolicy": [{"Delay": 0}],
+        "LogConfig": [{"Disabled": true}, {"MaxFiles": 2, "MaxFileSizeMB": 3}],
+        "Resources": [{"Cores": 2, "MemoryMaxMB": -1}, {"CPU": 1, "MemoryMB": 10, "MemoryMaxMB": 10}],
+        "Constraints": [[{"LTarget": "${attr.v}", "Operand": "version", "RTarget": "~> 1.2"}]],
+        "Lifecycle": [{"Hook": "prestart"}, {"Hook": "poststart", "Sidecar": true}, {"Hook": "poststop"}],
+    }));
+    let config = some_of(json!({
+        "args": [[], ["", 1, true]], "work_dir": ["", "/w"], "oom_score_adj": [0, "7"],
+        "denied_envvars": [["*_TOKEN"]], "pids_limit": [0, 64],
+    }));
+    (task, config, "[^\0]{1,8}").prop_map(|(mut task, mut config, command)| {
+        config["command"] = command.into();
+        (task["Driver"], task["Config"]) = ("raw_exec".into(), config);
+        task
+    })
+}
+
+/// An object in which each key has one of its listed values, or is null.
+fn some_of(choices: Value) -> impl Strategy<Value = Value> {
+    let entry = |(key, values): (&String, &Value)| {
+        let values = [&values.as_array().unwrap()[..], &[Value::Null]].concat();
+        (Just(key.clone()), select(values))
+    };
+    choices.as_object().unwrap().iter().map(entry).collect::<Vec<_>>().prop_map(Value::from_iter)
+}
+
+fn named(mut blocks: Vec<Value>) -> Value {
+    for (number, block) in blocks.iter_mut().enumerate() {
+        block["Name"] = format!("n{number}").into();
+    }
+    blocks.into()
+}
