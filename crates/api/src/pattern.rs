@@ -1,6 +1,6 @@
 //! Regular expressions that come from a request.
 
-use regex::{Regex, RegexBuilder};
+use regex::bytes::{Regex, RegexBuilder};
 
 use crate::suggest::quoted;
 
@@ -16,7 +16,11 @@ pub(crate) fn compile(pattern: &str) -> Result<Regex, String> {
     if pattern.len() > MAX_BYTES {
         return Err(invalid(&format!("it is longer than {MAX_BYTES} bytes")));
     }
-    RegexBuilder::new(pattern).size_limit(MAX_COMPILED_BYTES).build().map_err(|error| {
+    let build = |unicode| {
+        RegexBuilder::new(pattern).unicode(unicode).size_limit(MAX_COMPILED_BYTES).build()
+    };
+    // With Unicode's classes, a pattern as plain as `\w{30}` is over the limit. Go's are ASCII.
+    build(true).or_else(|error| build(false).map_err(|_| error)).map_err(|error| {
         let text = error.to_string();
         invalid(text.lines().last().unwrap_or_default().trim_start_matches("error: "))
     })

@@ -18,6 +18,7 @@ mod signal;
 mod task_status;
 mod tenancy;
 mod time;
+pub mod version;
 
 pub use allocation::*;
 pub use evaluation::*;

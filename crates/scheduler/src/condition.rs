@@ -3,10 +3,9 @@
 use std::borrow::Cow;
 use std::cmp::Ordering;
 
+use model::version::{Dialect, Requirement};
 use model::{Condition, NodeInfo, Operator};
 use regex::bytes::{Regex, RegexBuilder};
-
-use crate::version::{Dialect, Requirement};
 
 /// Far more than a pattern for an attribute needs, and still compiled in milliseconds.
 const MAX_COMPILED_REGEXP_BYTES: usize = 1 << 20;

@@ -15,7 +15,6 @@ mod roster;
 mod rules;
 mod score;
 mod search;
-mod version;
 
 use std::sync::Arc;
 

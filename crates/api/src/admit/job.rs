@@ -2,7 +2,7 @@
 
 use model::{Description, JobKey, JobKind, JobSpec, Link};
 
-use super::limits::{MAX_COUNT, MAX_NAME_BYTES};
+use super::limits::MAX_NAME_BYTES;
 use super::placement::{Level, placement};
 use super::{Report, group, unsupported};
 use crate::Job;
@@ -73,11 +73,6 @@ fn groups(
     let groups: Vec<_> =
         blocks.into_iter().map(|block| group::group(block, kind, report)).collect();
     report.distinct("group", groups.iter().map(|group| group.name.as_str()));
-    let count: u32 = groups.iter().map(|group| group.count).sum();
-    report.require(
-        count <= MAX_COUNT,
-        format_args!("the groups' counts add up to {count}; the limit is {MAX_COUNT}"),
-    );
     groups
 }
 

@@ -8,10 +8,11 @@ pub const MAX_GROUPS: usize = 256;
 /// An allocation holds each task's latest events, and must fit in one commit.
 pub const MAX_TASKS_PER_GROUP: usize = 64;
 
-/// Of all groups together. It is Nomad's default `job_max_count`.
-pub const MAX_COUNT: u32 = 50_000;
+/// Of one group, whatever the server's `job_max_count`, which bounds their sum.
+pub const MAX_COUNT: u32 = 1_000_000;
 
-pub const MAX_PORTS_PER_GROUP: usize = 1024;
+/// An allocation's ports must fit in one commit with it.
+pub const MAX_PORTS_PER_GROUP: usize = 400;
 
 /// Constraints, affinities and spreads in one job. Each is weighed for every node.
 pub const MAX_PLACEMENT_RULES: usize = 1024;

@@ -1,9 +1,7 @@
 //! Constraints, affinities and spreads.
 
-use std::sync::LazyLock;
-
+use model::version::{Dialect, Requirement};
 use model::{Condition, JobKind, Operator, Placement};
-use regex::Regex;
 
 use super::Report;
 use crate::job::{Affinity, Constraint, Spread, SpreadTarget};
@@ -117,17 +115,15 @@ fn condition(block: Constraint, report: &mut Report) -> Option<Condition> {
         report
             .require(holds, format_args!("the value of {operand} must be {expected}, not {value}"));
     };
+    let is_range = |dialect| Requirement::parse(&right, dialect).is_some();
     match operator {
         Operator::Regexp => {
             if let Err(cause) = pattern::compile(&right) {
                 report.problem(cause);
             }
         }
-        Operator::Version => value_must_be(is_version_rule(&right), r#"like ">= 1.2, < 2""#),
-        Operator::Semver => value_must_be(
-            is_version_rule(&right) && !right.contains("~>"),
-            r#"like ">= 1.2.0, < 2.0.0""#,
-        ),
+        Operator::Version => value_must_be(is_range(Dialect::Loose), r#"like ">= 1.2, < 2""#),
+        Operator::Semver => value_must_be(is_range(Dialect::Semver), r#"like ">= 1.2.0, < 2.0.0""#),
         Operator::IsSet | Operator::IsNotSet => value_must_be(right.is_empty(), "left out"),
         Operator::DistinctHosts => {
             value_must_be(matches!(right.as_str(), "" | "true" | "false"), "true or false");
@@ -153,12 +149,4 @@ fn unknown_reference(text: &str) -> Option<String> {
         let hint = did_you_mean(text, NODE_PROPERTIES);
         format!("attribute {} is not a property of a node{hint}", quoted(text))
     })
-}
-
-fn is_version_rule(text: &str) -> bool {
-    static CLAUSE: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?-u)^([<>!]?=|<|>|~>)?\s*v?\d+(\.\d+)*([-+A-Za-z~][-+.~0-9A-Za-z]*)?$")
-            .expect("the pattern is fixed, and tested")
-    });
-    text.split(',').all(|clause| CLAUSE.is_match(clause.trim()))
 }

@@ -138,7 +138,7 @@ fn bad_group_fields_are_named() {
         "group \"g\": ",
         json!([
             [{"Count": -1}, "count must be at least 0"],
-            [{"Count": 50_001}, "count must be at most 50000"],
+            [{"Count": 1_000_001}, "count must be at most 1000000"],
             [{"Tasks": []}, "needs a task"],
             [{"Tasks": [task("a"), task("b")]}, "only one task can be the leader"],
             [{"EphemeralDisk": {"SizeMB": 100}}, "100 MB, must be less than"],

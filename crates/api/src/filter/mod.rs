@@ -70,7 +70,7 @@ struct Selector {
 enum Test {
     Equals(String),
     Contains(String),
-    Matches(regex::Regex),
+    Matches(regex::bytes::Regex),
     IsEmpty,
     IsNil,
 }

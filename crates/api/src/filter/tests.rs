@@ -25,6 +25,7 @@ fn each_operator_holds_and_fails() {
         ("Stop == false", "Stop == True"),
         (r#""a" in Datacenters"#, r#""a" not in Datacenters"#),
         ("Meta contains k", "Meta contains v"),
+        (r"ID matches `\w{1,63}`", r"ID matches `\w{63}`"),
         ("ID contains eb", "ID not contains eb"),
         (r"ID matches `^w.*\d$`", "ID not matches w"),
         ("ParentID is empty and Spreads is empty", "Meta is empty"),
