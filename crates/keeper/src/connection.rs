@@ -87,3 +87,24 @@ impl AsRawFd for Connection {
         self.socket.as_raw_fd()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn unknown_events_are_skipped_and_last_words_outlast_a_close() {
+        let (ours, keepers) = wire::pair().unwrap();
+        let connection = Connection::new(ours);
+        wire::send(&keepers, &json!({ "checkpointed": {} }), &[]).unwrap();
+        assert_eq!(connection.receive().unwrap_err().kind(), io::ErrorKind::WouldBlock);
+
+        wire::send(&keepers, &json!({ "refused": { "reason": "no", "new": 1 } }), &[]).unwrap();
+        connection.stop().unwrap();
+        drop(keepers);
+        assert_eq!(connection.receive().unwrap(), Some(Event::Refused { reason: "no".into() }));
+        assert_eq!(connection.receive().unwrap(), None);
+    }
+}

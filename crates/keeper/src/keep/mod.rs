@@ -27,7 +27,7 @@ use crate::record::{Entry, Header};
 use crate::token::HeldToken;
 use crate::{Ending, Event, Launch, Outcome, PROTOCOL_VERSION, Phase, State, wire};
 
-/// A reason quotes the job's own text, and must fit the room that the record keeps for it.
+/// A reason quotes the job's own text, and must fit a packet, and its room in the record.
 const MAX_REASON_BYTES: usize = 512;
 
 const TITLE: &str = "tentpeg-keeper";
@@ -102,6 +102,10 @@ fn save(outcome: &Outcome, launch: &Launch, setup: &Setup, mut token: HeldToken)
 }
 
 fn failed_to_start(error: &dyn Error) -> Ending {
+    Ending::FailedToStart { reason: reason_for(error) }
+}
+
+fn reason_for(error: &dyn Error) -> String {
     let mut reason = error.to_string();
     if reason.len() > MAX_REASON_BYTES {
         // The start says what was tried, and the end says why it failed.
@@ -110,5 +114,5 @@ fn failed_to_start(error: &dyn Error) -> Ending {
             reason.floor_char_boundary(half)..reason.ceil_char_boundary(reason.len() - half);
         reason.replace_range(middle, "...");
     }
-    Ending::FailedToStart { reason }
+    reason
 }

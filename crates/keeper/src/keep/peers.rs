@@ -9,6 +9,7 @@ use model::Exit;
 use rustix::event::{PollFd, PollFlags};
 use rustix::process::Pid;
 
+use super::reason_for;
 use super::sweep::kill_child;
 use crate::Event;
 use crate::wire::{self, Packet};
@@ -100,9 +101,7 @@ impl Peers {
     pub fn exec_exited(&mut self, pid: Pid, exit: Exit) {
         for peer in &mut self.peers {
             if let Some(exec) = peer.exec.take_if(|exec| exec.pid == pid) {
-                let refused = |error: linux::process::SpawnError| Event::Refused {
-                    reason: error.to_string(),
-                };
+                let refused = |error| Event::Refused { reason: reason_for(&error) };
                 peer.tell(&exec.failure().map_or(Event::ExecEnded(exit), refused));
             }
         }

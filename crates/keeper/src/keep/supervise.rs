@@ -8,10 +8,10 @@ use model::{Signal, Timestamp, Uptime};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{WaitOptions, WaitStatus, kill_process, wait};
 
-use super::failed_to_start;
 use super::peers::Peers;
 use super::sweep::{self, Sweep};
 use super::task::{Task, exit_of};
+use super::{failed_to_start, reason_for};
 use crate::crash::{self, Point};
 use crate::protocol::Request;
 use crate::record::Entry;
@@ -251,7 +251,8 @@ impl<'a> Supervisor<'a> {
         if slot.is_some() {
             return Err("this connection is already running a command".to_owned());
         }
-        *slot = Some(self.task.exec(program, args, descriptors).map_err(|e| e.to_string())?);
+        *slot =
+            Some(self.task.exec(program, args, descriptors).map_err(|error| reason_for(&error))?);
         Ok(())
     }
 }

@@ -52,6 +52,10 @@ fn an_exec_runs_as_the_task_does_and_answers_its_exit() {
         connection.exec("absent", &[], ExecPipes::open().unwrap().1).unwrap();
         let reason = "cannot find \"absent\" in the PATH".to_owned();
         assert_eq!(event(&connection), Some(Event::Refused { reason }));
+
+        // Quoted whole, this name would not fit in the answer's packet.
+        connection.exec(&"\u{7f}".repeat(100_000), &[], ExecPipes::open().unwrap().1).unwrap();
+        assert!(matches!(event(&connection), Some(Event::Refused { .. })));
     });
 }
 
