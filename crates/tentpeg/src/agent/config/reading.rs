@@ -68,7 +68,11 @@ impl Unhonoured {
         }
     }
 
-    pub fn refuse_with(&mut self, refusal: Diagnostic) {
+    /// Names the place but does not quote it: these lines often hold credentials.
+    pub fn refuse_with(&mut self, mut refusal: Diagnostic) {
+        if let Some(place) = refusal.location.take() {
+            refusal.message = format!("{place}: {}", refusal.message);
+        }
         self.refused.push(refusal);
     }
 

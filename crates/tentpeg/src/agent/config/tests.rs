@@ -156,6 +156,16 @@ fn a_mistake_or_a_refusal_names_its_place() {
 }
 
 #[test]
+fn a_refusal_does_not_quote_credentials() {
+    let error = load(&[BOTH, r#"client { servers = ["provider=aws key=hunter2"] }"#], &[]);
+    let error = error.unwrap_err();
+    assert!(
+        error.starts_with("1.hcl:1:20: client.servers") && !error.contains("hunter2"),
+        "{error}"
+    );
+}
+
+#[test]
 fn an_agent_needs_a_role_a_directory_and_a_server() {
     for (flags, expected) in [
         (&["--data-dir=/data"][..], "nothing to do"),

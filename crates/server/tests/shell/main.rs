@@ -1,0 +1,7 @@
+//! The server over real SQLite and loopback gRPC, with a scripted node.
+
+#![cfg(test)]
+
+mod durability;
+mod harness;
+mod nodes;
