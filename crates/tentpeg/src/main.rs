@@ -41,7 +41,7 @@ enum Command {
     /// Show the job, allocation, evaluation, node or namespace that an ID names
     Status(cli::status::Args),
     /// Print Tentpeg's version
-    #[command(long_flag = "version", long_flag_alias = "v")]
+    #[command(aliases = ["-v", "-version", "--version"])]
     Version(cli::options::Style),
     /// Short for "job init"
     Init(cli::job::init::Args),

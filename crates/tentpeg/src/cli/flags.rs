@@ -26,14 +26,23 @@ impl Usage {
 
     fn text(&self) -> String {
         let text = self.0.render().to_string();
-        let mut shown = String::with_capacity(text.len());
-        for word in text.trim_end().split_inclusive([' ', '\'', '[', '<', '|', '\n']) {
-            let is_flag =
-                word.strip_prefix("--").is_some_and(|name| name.starts_with(char::is_alphabetic));
-            shown.push_str(if is_flag { &word[1..] } else { word });
-        }
-        shown
+        text.lines().map(with_one_dash).collect::<Vec<_>>().join("\n")
     }
+}
+
+fn with_one_dash(line: &str) -> String {
+    // A flag's entry also gives up the room for a short form. Its description stays in its column.
+    let entry =
+        line.strip_prefix("      --").map(|entry| entry.split_once("  ").unwrap_or((entry, "")));
+    let line = match entry {
+        Some((flag, description)) => format!("  -{flag}       {description}"),
+        None => line.to_owned(),
+    };
+    let is_flag = |word: &str| {
+        word.strip_prefix("--").is_some_and(|name| name.starts_with(char::is_alphabetic))
+    };
+    let words = line.trim_end().split_inclusive([' ', '\'', '[', '<', '|']);
+    words.map(|word| if is_flag(word) { &word[1..] } else { word }).collect()
 }
 
 /// Parses a whole command line, the program's name included.
@@ -82,11 +91,11 @@ fn rewrite(mut command: &Command, arguments: impl IntoIterator<Item = OsString>)
         if argument == "--" {
             rewritten.push(argument);
             break;
-        } else if let Some((name, value)) = split_flag(&argument) {
-            push_flag(command, name, value, &mut arguments, &mut rewritten);
         } else if let Some(subcommand) = command.find_subcommand(&argument) {
             command = subcommand;
-            rewritten.push(argument);
+            rewritten.push(subcommand.get_name().into());
+        } else if let Some((name, value)) = split_flag(&argument) {
+            push_flag(command, name, value, &mut arguments, &mut rewritten);
         } else if command.get_positionals().any(Arg::is_trailing_var_arg_set) {
             // What follows is another program's command line.
             rewritten.extend(["--".into(), argument]);
