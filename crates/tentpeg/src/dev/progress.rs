@@ -59,7 +59,7 @@ pub fn show_allocations(client: &Client, console: &Console) -> Result<()> {
         for allocation in &allocations {
             news.extend(changes(known.get(&allocation.id), allocation));
         }
-        if known.values().any(is_live) && !allocations.iter().any(is_live) {
+        if !news.is_empty() && !allocations.iter().any(is_live) {
             news.push(News::Ending(
                 "Nothing is running now. The cluster stays up until Ctrl-C.".to_owned(),
             ));
