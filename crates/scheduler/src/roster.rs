@@ -1,5 +1,6 @@
 //! The allocations of one job, by the seat that each fills.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use imbl::OrdMap;
@@ -54,6 +55,17 @@ impl Roster {
     pub fn latest(&self, seat: &Seat) -> Option<&Arc<Allocation>> {
         let seat = (seat.clone(), Index(0))..=(seat.clone(), Index(u64::MAX));
         self.members.range(seat).next_back().map(|(_, alloc)| alloc)
+    }
+
+    /// The nodes on which allocations of the seat's slot hold room that its next one can have.
+    pub fn homes(&self, seat: &Seat) -> BTreeSet<NodeId> {
+        let at = |position, index| (Seat { group: seat.group.clone(), position }, Index(index));
+        let between = |first, last| self.members.range(at(first, 0)..=at(last, u64::MAX));
+        // Those of a purged job that ran on every node are in the first slot too.
+        let on_every_node = (seat.position == Position::Instance(0))
+            .then(|| between(Position::Node(NodeId::MIN), Position::Node(NodeId::MAX)));
+        let all = between(seat.position, seat.position).chain(on_every_node.into_iter().flatten());
+        all.filter(|(_, alloc)| alloc.holds_resources()).map(|(_, alloc)| alloc.node).collect()
     }
 
     /// By seat, and within a seat oldest first.

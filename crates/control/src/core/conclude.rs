@@ -77,16 +77,19 @@ impl Pass<'_> {
             Position::Instance(_) => None,
         };
         let full: BTreeSet<_> = seats.into_iter().flatten().filter_map(node_of).collect();
-        let among = if !full.is_empty() {
-            Among::Only(&full)
-        } else if group.count > 0 && self.core.state().job(&self.key)?.seated(&group.name) == 0 {
-            Among::AllNodes
-        } else {
-            return None;
-        };
         let position = Position::Node(full.first().copied().unwrap_or(NodeId::MIN));
-        let metrics = self.search(&Seat { group: group.name.clone(), position }, among).err()?;
-        Some(PlacementFailure { unplaced: full.len().max(1) as u32, metrics })
+        let seat = Seat { group: group.name.clone(), position };
+        // A later placement may have made a full node unsuitable too, so they are counted afresh.
+        let metrics = self.search(&seat, Among::Only(&full)).err()?;
+        let unplaced = metrics.exhausted.values().sum();
+        if unplaced > 0 {
+            Some(PlacementFailure { unplaced, metrics })
+        } else if group.count > 0 && self.core.state().job(&self.key)?.seated(&group.name) == 0 {
+            let metrics = self.search(&seat, Among::AllNodes).err()?;
+            Some(PlacementFailure { unplaced: 1, metrics })
+        } else {
+            None
+        }
     }
 
     /// A job keeps one blocked evaluation for as long as anything is unplaced. A retry that changes

@@ -124,7 +124,7 @@ impl Pass<'_> {
             }
             (Decision::Update, Some(alloc)) => self.update(&alloc),
             (Decision::Reschedule(due), Some(alloc)) if self.wait(seat, &alloc, due) => {}
-            (_, latest) => self.find_room(seat, latest.as_deref(), was_unplaced),
+            _ => self.find_room(seat, was_unplaced),
         }
     }
 
@@ -173,18 +173,16 @@ impl Pass<'_> {
         due
     }
 
-    fn find_room(&mut self, seat: &Seat, latest: Option<&Allocation>, was_unplaced: bool) {
-        let (is_bound, home) = match seat.position {
-            Position::Node(node) => (true, Some(node)),
-            Position::Instance(_) => {
-                (false, latest.filter(|alloc| alloc.holds_resources()).map(|alloc| alloc.node))
-            }
+    fn find_room(&mut self, seat: &Seat, was_unplaced: bool) {
+        let Some(roster) = self.core.state().roster(&self.key) else { return };
+        let (is_bound, homes) = match seat.position {
+            Position::Node(node) => (true, BTreeSet::from([node])),
+            Position::Instance(_) => (false, roster.homes(seat)),
         };
         // Once a seat has been refused everywhere, the others of its group need try only at home.
         let known_full = self.backlog.unplaced.contains_key(&seat.group)
-            && !(self.has_distinct_property && home.is_some());
-        let only_home: BTreeSet<_> = home.into_iter().collect();
-        let among = if is_bound || known_full { Among::Only(&only_home) } else { Among::AllNodes };
+            && (homes.is_empty() || !self.has_distinct_property);
+        let among = if is_bound || known_full { Among::Only(&homes) } else { Among::AllNodes };
         let Err(metrics) = self.place(seat, among, was_unplaced) else { return };
 
         let unplaced = self.backlog.unplaced.entry(seat.group.clone()).or_default();
@@ -192,7 +190,7 @@ impl Pass<'_> {
         if !is_bound || !metrics.exhausted.is_empty() {
             unplaced.seats.insert(seat.clone());
         }
-        if let Some(home) = home {
+        for &home in &homes {
             unplaced.by_home.entry(home).or_default().insert(seat.clone());
         }
         if matches!(among, Among::AllNodes) {
