@@ -59,6 +59,8 @@ pub enum ServerMessage {
     Alive {
         /// How many assignments the session has been sent, so that a node notices a lost one.
         assignments: u64,
+        /// A late copy of a registration can reopen a session on a new leader, which counts from 0.
+        epoch: Epoch,
     },
     /// The report with this number is durable.
     Confirmed {

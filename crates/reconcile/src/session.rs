@@ -142,7 +142,11 @@ impl Session {
             Stage::Registering { .. } => 0,
             Stage::Open { next_sequence, .. } => next_sequence,
         };
+        // A sequence belongs to the leader that began it.
+        let is_new_leader =
+            |epoch| expected > 0 && self.position.is_some_and(|at| epoch > at.epoch);
         let is_out_of_step = match message.message {
+            ServerMessage::Assignment(assignment) if is_new_leader(assignment.epoch) => true,
             ServerMessage::Assignment(assignment) if assignment.sequence == expected => {
                 return Some(self.judge(assignment, now));
             }
@@ -151,7 +155,9 @@ impl Session {
                 return Some(Heard::Notice(Notice::Refused { reason }));
             }
             ServerMessage::Assignment(assignment) => assignment.sequence > expected,
-            ServerMessage::Alive { assignments } => assignments > expected,
+            ServerMessage::Alive { assignments, epoch } => {
+                assignments > expected || is_new_leader(epoch)
+            }
             ServerMessage::SessionEnded => true,
         };
         if is_out_of_step && expected > 0 {

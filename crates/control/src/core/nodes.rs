@@ -43,7 +43,7 @@ impl Core {
         self.heard_from(node);
         if self.sessions.is_current(node, session) {
             // If the node missed the first answer, this count tells it so.
-            self.sessions.send_alive(node);
+            self.sessions.send_alive(node, self.state().epoch());
         } else {
             self.sessions.open(node, session, self.journal.state(), &self.config);
         }
@@ -51,7 +51,7 @@ impl Core {
 
     pub(super) fn heartbeat(&mut self, node: NodeId, session: SessionId) {
         if self.accept(node, session) {
-            self.sessions.send_alive(node);
+            self.sessions.send_alive(node, self.state().epoch());
         }
     }
 

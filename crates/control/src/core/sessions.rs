@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::mem;
 
 use model::protocol::{Assigned, Assignment, ServerMessage, ToNode};
-use model::{AllocId, Allocation, ClusterId, NodeId, SessionId, Uptime};
+use model::{AllocId, Allocation, ClusterId, Epoch, NodeId, SessionId, Uptime};
 
 use crate::{Config, State};
 
@@ -122,9 +122,9 @@ impl Sessions {
         self.outbox.push((node, ToNode { session, message }));
     }
 
-    pub fn send_alive(&mut self, node: NodeId) {
+    pub fn send_alive(&mut self, node: NodeId, epoch: Epoch) {
         if let Some(&Session { id, assignments, .. }) = self.session(node) {
-            self.send(node, id, ServerMessage::Alive { assignments });
+            self.send(node, id, ServerMessage::Alive { assignments, epoch });
         }
     }
 

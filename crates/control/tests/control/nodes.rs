@@ -185,3 +185,14 @@ fn a_system_job_follows_the_nodes_that_suit_it_but_not_their_drivers() {
     cluster.join(NodeInfo { drivers: BTreeMap::new(), ..node_in_rack(3, "r1") });
     assert_eq!(cluster.homes("agent"), [3]);
 }
+
+#[test]
+fn a_session_that_a_late_registration_reopens_shows_the_new_leaders_epoch() {
+    let mut cluster = Cluster::with([node(1)]);
+    let session = cluster.sessions[&ONE];
+    cluster.restart();
+    cluster.send(ONE, session, registration(None));
+    cluster.send(ONE, session, NodeMessage::Heartbeat);
+    let alive = ServerMessage::Alive { assignments: 1, epoch: Epoch(2) };
+    assert_eq!(cluster.take_messages(ONE).pop(), Some(alive));
+}

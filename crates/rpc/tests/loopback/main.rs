@@ -31,7 +31,7 @@ impl rpc::Handler for Switchboard {
     async fn session(&self, mut session: Session) {
         self.0.send_replace(Some(session.peer().clone()));
         while let Some(FromNode { session: id, .. }) = session.receive().await {
-            let message = ServerMessage::Alive { assignments: 0 };
+            let message = ServerMessage::Alive { assignments: 0, epoch: model::Epoch(1) };
             session.peer().send(ToNode { session: id, message });
         }
     }
