@@ -20,7 +20,7 @@ mod samples;
 mod suggest;
 pub mod view;
 
-pub use admit::{Admitted, Defaults, Invalid, admit, limits};
+pub use admit::{Admitted, Defaults, Invalid, admit, limits, warnings_text};
 pub use canonical::canonicalize;
 pub use job::Job;
 pub use wire::*;

@@ -26,6 +26,10 @@ pub struct Client {
 }
 
 impl Client {
+    pub fn is_connected(&self) -> bool {
+        self.connection.borrow().is_some()
+    }
+
     /// Has the server's HTTP router answer `request`. With no server in reach, the answer is a 503.
     pub async fn forward(&self, request: http::Request<Bytes>) -> Response<Body> {
         let exchange = async {

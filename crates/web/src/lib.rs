@@ -1,1 +1,77 @@
-//! HTTP routes and access checks.
+//! Nomad's HTTP API.
+//!
+//! A request passes the `guard`, is looked up in the table of `routes`, and goes to one of the
+//! `handlers`. An agent without a server forwards what concerns the cluster, and answers the rest.
+
+mod blocking;
+mod dispatch;
+mod error;
+mod exec;
+mod frames;
+mod guard;
+mod handlers;
+mod listing;
+mod paging;
+mod query;
+mod relay;
+mod request;
+mod routes;
+
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use axum::Router;
+use axum::serve::ListenerExt;
+use tokio::net::TcpListener;
+
+/// All that the API of one agent stands on.
+pub struct Agent {
+    pub about: About,
+    pub cluster: Cluster,
+    pub node: Option<node::Handle>,
+}
+
+/// What an agent says of itself.
+#[derive(Debug, Clone)]
+pub struct About {
+    pub name: String,
+    pub region: String,
+    pub datacenter: String,
+    /// The advertised `HOST:PORT` of this API. Its host, like `name`, may be a request's `Host`.
+    pub http_address: String,
+    /// Where nodes reach this agent's server, if it has one.
+    pub rpc_address: Option<SocketAddr>,
+    /// The servers that this agent's node was told of, unless it has its own.
+    pub servers: Vec<String>,
+}
+
+pub enum Cluster {
+    Local(server::Handle),
+    Remote(rpc::Client),
+}
+
+/// A server's router also answers what other agents forward: give it to `rpc::serve` too.
+pub fn router(agent: Agent) -> Router {
+    Router::new().fallback(dispatch::dispatch).with_state(Arc::new(agent))
+}
+
+/// Accepts connections until it is dropped.
+pub async fn serve(listener: TcpListener, router: Router) -> io::Result<()> {
+    // Otherwise a frame of a log or a keystroke's echo waits for the one before to be acknowledged.
+    let listener = listener.tap_io(|connection| {
+        if let Err(error) = connection.set_nodelay(true) {
+            tracing::debug!(%error, "cannot set TCP_NODELAY");
+        }
+    });
+    axum::serve(listener, router).await
+}
+
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    proptest::test_runner::Config {
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Default::default()
+    }
+}

@@ -37,11 +37,9 @@ pub struct Admitted {
     pub warnings: Vec<String>,
 }
 
-impl Admitted {
-    /// The warnings as the `Warnings` of an answer: empty if there are none.
-    pub fn warnings_text(&self) -> String {
-        listed(&self.warnings, "warning")
-    }
+/// The `Warnings` of an answer: empty if there are none.
+pub fn warnings_text(warnings: &[String]) -> String {
+    listed(warnings, "warning")
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

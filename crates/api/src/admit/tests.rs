@@ -258,7 +258,9 @@ fn a_job_read_back_from_nomad_is_admitted_with_one_warning() {
         json!({"Identity": {"Name": "default", "Audience": ["nomadproject.io"]}}),
     ));
     let read_back = read_back.unwrap();
-    assert!(read_back.warnings_text().starts_with("1 warning:\n\n* the default update"));
+    assert!(
+        crate::warnings_text(&read_back.warnings).starts_with("1 warning:\n\n* the default update")
+    );
     assert!(read_back.stopped);
     assert_eq!(read_back.spec, admitted(&in_job(json!({}))).unwrap().spec);
 }
@@ -267,7 +269,7 @@ fn a_job_read_back_from_nomad_is_admitted_with_one_warning() {
 fn an_update_of_all_at_once_is_what_happens_anyway() {
     let (outer, inner) = (json!({"MaxParallel": 0}), json!({"MinHealthyTime": 1}));
     let job = job(json!({"Update": outer}), json!({"Update": inner}), json!({}));
-    assert_eq!(admitted(&job).unwrap().warnings_text(), "");
+    assert_eq!(crate::warnings_text(&admitted(&job).unwrap().warnings), "");
 }
 
 #[test]
@@ -313,7 +315,7 @@ proptest! {
     #[test]
     fn a_view_and_a_canonical_form_are_admitted_as_the_same_spec(job in valid_job()) {
         let first = admitted(&job).unwrap();
-        prop_assert_eq!(first.warnings_text(), "");
+        prop_assert!(first.warnings.is_empty());
         prop_assert_eq!(&admitted(&json!(view::job_spec(&first.spec))).unwrap(), &first);
 
         let mut canonical: Job = decode::from_value(&job).unwrap();

@@ -125,7 +125,7 @@ impl JobFile {
         // Only a server knows whether a region is the right one.
         let region = self.job().region.as_deref().unwrap_or("global");
         match api::admit(self.job(), api::Defaults { namespace: "default", region }) {
-            Ok(admitted) => Ok(admitted.warnings_text()),
+            Ok(admitted) => Ok(api::warnings_text(&admitted.warnings)),
             Err(invalid) => {
                 let located: Vec<_> =
                     invalid.problems.iter().map(|problem| self.locate(problem)).collect();

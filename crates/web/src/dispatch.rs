@@ -1,0 +1,128 @@
+//! The path that every request takes, from the guard to its handler.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::body::{Body, HttpBody};
+use axum::extract::State;
+use axum::response::{IntoResponse, Response};
+use bytes::Bytes;
+use futures_util::StreamExt;
+use http::header::{CONTENT_SECURITY_POLICY, X_CONTENT_TYPE_OPTIONS};
+use http::{HeaderValue, StatusCode};
+use server::{Command, CommandError, Rejection, Reply};
+use tokio::sync::Semaphore;
+
+use crate::error::{Error, Result};
+use crate::query::Query;
+use crate::request::Request;
+use crate::routes::{self, Handler, OnServer};
+use crate::{Agent, Cluster, blocking, guard, relay};
+
+/// Room for the largest job file that can be parsed, escaped as a JSON string.
+const MAX_BODY_BYTES: usize = 2 * jobspec::limits::MAX_FILE_BYTES;
+/// Enough for the largest body over a link of 1 Mbit/s.
+const BODY_TIMEOUT: Duration = Duration::from_secs(90);
+
+/// Bounds the API's share of the runtime's blocking threads, which the node needs too.
+static WORKERS: Semaphore = Semaphore::const_new(16);
+
+pub async fn dispatch(State(agent): State<Arc<Agent>>, request: http::Request<Body>) -> Response {
+    let mut response = answer(agent, request).await.into_response();
+    let headers = response.headers_mut();
+    headers.insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+    headers
+        .insert(CONTENT_SECURITY_POLICY, HeaderValue::from_static("sandbox; default-src 'none'"));
+    response
+}
+
+async fn answer(agent: Arc<Agent>, request: http::Request<Body>) -> Result<Response> {
+    let (head, body) = request.into_parts();
+    guard::check(&head, &agent.about)?;
+    let (handler, subject) = routes::find(&head.method, head.uri.path())?;
+    let query = Query::parse(head.uri.query().unwrap_or_default())?;
+    let region = &agent.about.region;
+    // Nomad's client says `global` to a node when it was told no region.
+    if let Some(other) = query.text("region").filter(|asked| asked != region && *asked != "global")
+    {
+        return Err(Error::parameter("region", format!("this is {region:?}, not {other:?}")));
+    }
+    let pretty = query.switch("pretty")?;
+    let body = tokio::time::timeout(BODY_TIMEOUT, read_body(body)).await;
+    let body =
+        body.map_err(|_| Error::new(StatusCode::REQUEST_TIMEOUT, "the body came too slowly"));
+    let request = Request { agent: agent.clone(), head, subject, query, body: body??, pretty };
+
+    match (handler, &agent.cluster) {
+        (Handler::Agent(handler), _) => off_thread(move || handler(&request)).await,
+        (Handler::Node(handler), _) => handler(request).await,
+        (Handler::Server(handler), Cluster::Local(server)) => run(handler, server, request).await,
+        (Handler::Server(_), Cluster::Remote(client)) => Ok(relay::forward(client, request).await),
+    }
+}
+
+async fn read_body(body: Body) -> Result<Bytes> {
+    let too_large = || {
+        let message = format!("the body is over the limit of {} MiB", MAX_BODY_BYTES >> 20);
+        Error::new(StatusCode::PAYLOAD_TOO_LARGE, message)
+    };
+    if body.size_hint().lower() > MAX_BODY_BYTES as u64 {
+        return Err(too_large());
+    }
+    let (mut pieces, mut whole) = (body.into_data_stream(), Vec::new());
+    while let Some(piece) = pieces.next().await {
+        let piece =
+            piece.map_err(|error| Error::invalid(format!("cannot read the body: {error}")))?;
+        if whole.len() + piece.len() > MAX_BODY_BYTES {
+            return Err(too_large());
+        }
+        whole.extend_from_slice(&piece);
+    }
+    Ok(whole.into())
+}
+
+async fn run(handler: OnServer, server: &server::Handle, request: Request) -> Result<Response> {
+    match handler {
+        OnServer::Read(changed, show) => {
+            let (state, index) = blocking::wait(server, &request, changed).await?;
+            let response = off_thread(move || show(&state, &request)).await.into_response();
+            Ok(blocking::stamp(response, index))
+        }
+        OnServer::Compute(compute) => {
+            let (server, index) = (server.clone(), server.state().index());
+            Ok(blocking::stamp(off_thread(move || compute(&server, &request)).await?, index))
+        }
+        OnServer::Write(decide, acknowledge) => {
+            let decided = off_thread(move || Ok((decide(&request)?, request)));
+            let (order, request) = decided.await?;
+            let mut reply = apply(server, order.command).await?;
+            reply.warnings.extend(order.warnings);
+            Ok(blocking::stamp(acknowledge(&reply, &request)?, reply.index))
+        }
+    }
+}
+
+async fn apply(server: &server::Handle, command: Command) -> Result<Reply> {
+    let is_stop = matches!(command, Command::StopJob { .. });
+    match server.command(command).await {
+        Ok(reply) => Ok(reply),
+        // So that a stop can be repeated, as in Nomad.
+        Err(CommandError::Rejected(Rejection::JobNotFound { .. })) if is_stop => {
+            Ok(Reply { index: server.state().index(), ..Reply::default() })
+        }
+        Err(CommandError::Rejected(rejection)) => Err(rejection.into()),
+        Err(error) => Err(Error::unavailable(error)),
+    }
+}
+
+/// Keeps work whose cost the client chooses from the threads that carry heartbeats.
+async fn off_thread<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let permit = WORKERS.acquire().await.map_err(Error::internal)?;
+    let done = tokio::task::spawn_blocking(move || {
+        let _held_even_if_the_client_leaves = permit;
+        work()
+    });
+    done.await.map_err(|_| Error::internal("the request's handler failed"))?
+}

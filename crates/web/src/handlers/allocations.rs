@@ -1,0 +1,117 @@
+//! Allocations, as the server knows them.
+
+use std::sync::Arc;
+
+use api::{AllocStopResponse, AllocationListStub, view};
+use axum::response::Response;
+use model::{AllocId, Allocation, Index, Job, NamespaceName};
+use server::{Command, Kind, Reply, State};
+
+use super::{Order, absent, eval_id};
+use crate::error::{Error, Result};
+use crate::listing;
+use crate::request::Request;
+
+pub fn any_changed(state: &State, _: &Request) -> Result<Index> {
+    Ok(state.changed(Kind::Allocations))
+}
+
+pub fn changed(state: &State, request: &Request) -> Result<Index> {
+    let alloc = state.allocation(request.id()?);
+    Ok(alloc.map_or(state.changed(Kind::Allocations), |alloc| alloc.stamps.modify_index))
+}
+
+pub fn matching<'a>(
+    state: &'a State,
+    namespace: Option<NamespaceName>,
+    prefix: &str,
+) -> impl Iterator<Item = &'a Arc<Allocation>> {
+    let allocs =
+        listing::ids_with::<AllocId>(prefix).into_iter().flat_map(|ids| state.allocations(ids));
+    allocs.filter(move |alloc| namespace.as_ref().is_none_or(|it| *it == alloc.slot.job.namespace))
+}
+
+pub fn list(state: &State, request: &Request) -> Result<Response> {
+    stubs(state, request, matching(state, request.namespaces(), request.prefix()))
+}
+
+pub fn of_job(state: &State, request: &Request) -> Result<Response> {
+    let key = request.job_key()?;
+    let all = request.query.flag("all")?;
+    let first = state.job(&key).filter(|_| !all).map(|view| view.job.create_index);
+    stubs(state, request, state.job_allocations(&key).filter(|it| Some(it.job_index) >= first))
+}
+
+pub fn of_evaluation(state: &State, request: &Request) -> Result<Response> {
+    let id = request.id()?;
+    let allocs = state.evaluation(id).into_iter().flat_map(|eval| state.job_allocations(&eval.job));
+    stubs(state, request, allocs.filter(|alloc| alloc.eval == id))
+}
+
+/// Unlike the other lists, it holds whole allocations.
+pub fn of_node(state: &State, request: &Request) -> Result<Response> {
+    let allocs = state.node_allocations(request.id()?);
+    respond(state, request, allocs, view::allocation)
+}
+
+pub fn read(state: &State, request: &Request) -> Result<Response> {
+    let (alloc, job) = find(state, request)?;
+    request.json(&view::allocation(alloc, job))
+}
+
+pub fn services(state: &State, request: &Request) -> Result<Response> {
+    find(state, request)?;
+    absent::empty_list(state, request)
+}
+
+pub fn checks(state: &State, request: &Request) -> Result<Response> {
+    find(state, request)?;
+    request.json(&serde_json::Map::new())
+}
+
+pub fn stop(request: &Request) -> Result<Order> {
+    let skip_shutdown_delay = request.query.flag("no_shutdown_delay")?;
+    Ok(Command::StopAllocation { alloc: request.id()?, skip_shutdown_delay }.into())
+}
+
+pub fn acknowledge(reply: &Reply, request: &Request) -> Result<Response> {
+    request.json(&AllocStopResponse { eval_id: eval_id(reply), index: reply.index.0 })
+}
+
+fn find<'a>(state: &'a State, request: &Request) -> Result<(&'a Allocation, &'a Job)> {
+    let found = state.allocation(request.id()?).and_then(|alloc| with_job(state, alloc));
+    found.ok_or_else(|| Error::not_found("alloc"))
+}
+
+fn with_job<'a>(state: &'a State, alloc: &'a Allocation) -> Option<(&'a Allocation, &'a Job)> {
+    Some((alloc, state.version(alloc.job_index)?))
+}
+
+fn stubs<'a>(
+    state: &'a State,
+    request: &Request,
+    allocs: impl Iterator<Item = &'a Arc<Allocation>>,
+) -> Result<Response> {
+    let resources = request.query.flag("resources")?;
+    let task_states = request.query.flag_or("task_states", true)?;
+    respond(state, request, allocs, |alloc, job| {
+        let stub = view::allocation_stub(alloc, job);
+        AllocationListStub {
+            allocated_resources: resources.then(|| view::allocated_resources(alloc, job)),
+            task_states: if task_states { stub.task_states } else { Default::default() },
+            ..stub
+        }
+    })
+}
+
+fn respond<'a, Entry: serde::Serialize>(
+    state: &'a State,
+    request: &Request,
+    allocs: impl Iterator<Item = &'a Arc<Allocation>>,
+    entry: impl Fn(&Allocation, &Job) -> Entry,
+) -> Result<Response> {
+    let items = allocs
+        .filter_map(|alloc| Some(((alloc.stamps.create_index, alloc.id), with_job(state, alloc)?)));
+    let whole = |(alloc, job)| view::allocation(alloc, job);
+    listing::respond(request, items, whole, |(alloc, job)| entry(alloc, job))
+}

@@ -1,0 +1,40 @@
+//! What each route does, by subject.
+
+pub mod absent;
+pub mod agent;
+pub mod allocations;
+pub mod client;
+pub mod evaluations;
+pub mod files;
+pub mod jobs;
+pub mod nodes;
+pub mod search;
+pub mod submit;
+pub mod tenancy;
+
+use axum::response::Response;
+use server::{Command, Reply};
+
+use crate::error::Result;
+use crate::request::Request;
+
+/// What a write asks of the server, and what its sender should know besides.
+pub struct Order {
+    pub command: Command,
+    pub warnings: Vec<String>,
+}
+
+impl From<Command> for Order {
+    fn from(command: Command) -> Self {
+        Self { command, warnings: Vec::new() }
+    }
+}
+
+/// Acknowledges a write with an empty body.
+pub fn done(_: &Reply, _: &Request) -> Result<Response> {
+    Ok(Response::default())
+}
+
+fn eval_id(reply: &Reply) -> String {
+    reply.eval.map(|eval| eval.to_string()).unwrap_or_default()
+}

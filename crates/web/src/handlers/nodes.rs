@@ -1,0 +1,60 @@
+//! Nodes, as the server knows them.
+
+use std::sync::Arc;
+
+use api::view;
+use axum::response::Response;
+use model::{Index, Node, NodeId, PoolName};
+use serde_json::json;
+use server::{Command, Kind, Reply, State};
+
+use super::{Order, tenancy};
+use crate::error::{Error, Result};
+use crate::listing;
+use crate::request::Request;
+
+pub fn any_changed(state: &State, _: &Request) -> Result<Index> {
+    Ok(state.changed(Kind::Nodes))
+}
+
+pub fn changed(state: &State, request: &Request) -> Result<Index> {
+    let node = state.node(request.id()?);
+    Ok(node.map_or(state.changed(Kind::Nodes), |node| node.stamps.modify_index))
+}
+
+pub fn allocations_changed(state: &State, request: &Request) -> Result<Index> {
+    Ok(state.node_allocations_changed(request.id()?))
+}
+
+pub fn matching<'a>(state: &'a State, prefix: &str) -> impl Iterator<Item = &'a Arc<Node>> {
+    listing::ids_with::<NodeId>(prefix).into_iter().flat_map(|ids| state.nodes(ids))
+}
+
+pub fn list(state: &State, request: &Request) -> Result<Response> {
+    respond(request, matching(state, request.prefix()))
+}
+
+pub fn of_pool(state: &State, request: &Request) -> Result<Response> {
+    let pool = &tenancy::find_pool(state, request)?.name;
+    let is_member = |node: &&Arc<Node>| pool.as_str() == PoolName::ALL || node.info.pool == *pool;
+    respond(request, matching(state, request.prefix()).filter(is_member))
+}
+
+pub fn read(state: &State, request: &Request) -> Result<Response> {
+    request.json(&view::node(state.node(request.id()?).ok_or_else(|| Error::not_found("node"))?))
+}
+
+pub fn purge(request: &Request) -> Result<Order> {
+    Ok(Command::PurgeNode { node: request.id()? }.into())
+}
+
+pub fn acknowledge(reply: &Reply, request: &Request) -> Result<Response> {
+    let evals = reply.eval.as_slice();
+    request.json(&json!({ "EvalIDs": evals, "NodeModifyIndex": reply.index, "Index": reply.index }))
+}
+
+fn respond<'a>(request: &Request, nodes: impl Iterator<Item = &'a Arc<Node>>) -> Result<Response> {
+    let (resources, os) = (request.query.flag("resources")?, request.query.flag("os")?);
+    let items = nodes.map(|node| (node.info.id.to_string(), &**node));
+    listing::respond(request, items, view::node, |node| view::node_stub(node, resources, os))
+}

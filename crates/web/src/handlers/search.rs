@@ -1,0 +1,48 @@
+//! Finds objects of any kind by the start of their ids, as `status` and shell completion do.
+
+use api::{SearchRequest, SearchResponse};
+use axum::response::Response;
+use server::Handle;
+
+use super::{allocations, evaluations, jobs, nodes};
+use crate::error::{Error, Result};
+use crate::request::Request;
+
+/// As many of each kind as Nomad gives.
+const MAX_MATCHES: usize = 20;
+
+/// Kinds that clients search for, and of which no object can exist.
+const ABSENT: [&str; 6] =
+    ["deployment", "plugins", "volumes", "host_volumes", "scaling_policy", "vars"];
+
+pub fn by_prefix(server: &Handle, request: &Request) -> Result<Response> {
+    let SearchRequest { prefix, context } = request.decode()?;
+    let (state, prefix) = (&server.state(), prefix.as_str());
+    let namespace = || request.namespaces();
+    let namespaces = state.namespaces().map(|namespace| &namespace.name);
+    let pools = state.node_pools().map(|pool| &pool.name);
+    let present = [
+        ("jobs", ids(jobs::matching(state, namespace(), prefix).map(|it| &it.job.spec.key.id))),
+        ("allocs", ids(allocations::matching(state, namespace(), prefix).map(|it| it.id))),
+        ("evals", ids(evaluations::matching(state, namespace(), prefix).map(|it| it.id))),
+        ("nodes", ids(nodes::matching(state, prefix).map(|it| it.info.id))),
+        ("namespaces", ids(namespaces.filter(|name| name.starts_with(prefix)))),
+        ("node_pools", ids(pools.filter(|name| name.starts_with(prefix)))),
+    ];
+
+    let mut found = SearchResponse { index: state.index().0, ..SearchResponse::default() };
+    let kinds = present.into_iter().chain(ABSENT.map(|kind| (kind, ids([""; 0].into_iter()))));
+    for (kind, mut ids) in kinds.filter(|(kind, _)| context == "all" || context == *kind) {
+        found.matches.insert(kind.to_owned(), ids.by_ref().take(MAX_MATCHES).collect());
+        found.truncations.insert(kind.to_owned(), ids.next().is_some());
+    }
+    if found.matches.is_empty() {
+        let expected = r#""all" or a kind such as "jobs", "allocs", "evals" or "nodes""#;
+        return Err(Error::invalid(format!("Context: {context:?} is not {expected}")));
+    }
+    request.json(&found)
+}
+
+fn ids<'a>(ids: impl Iterator<Item: ToString> + 'a) -> Box<dyn Iterator<Item = String> + 'a> {
+    Box::new(ids.map(|id| id.to_string()))
+}

@@ -1,0 +1,150 @@
+//! Cuts a list into pages.
+//!
+//! A page's token is the position of its first entry, not a count, so entries that come and go
+//! between two requests make the reader neither miss nor repeat any other.
+
+use std::fmt::Display;
+use std::str::FromStr;
+
+use model::{Index, JobKey};
+
+use crate::error::{Error, Result};
+use crate::query::Query;
+
+/// Where an entry stands in its list.
+pub trait Position: Ord + Sized {
+    fn token(&self) -> String;
+    fn from_token(token: &str) -> Option<Self>;
+}
+
+/// By name, or by id.
+impl Position for String {
+    fn token(&self) -> String {
+        self.clone()
+    }
+
+    fn from_token(token: &str) -> Option<Self> {
+        Some(token.to_owned())
+    }
+}
+
+/// A namespace's name holds no dot.
+impl Position for JobKey {
+    fn token(&self) -> String {
+        format!("{}.{}", self.namespace, self.id)
+    }
+
+    fn from_token(token: &str) -> Option<Self> {
+        let (namespace, id) = token.split_once('.')?;
+        Some(Self { namespace: namespace.into(), id: id.into() })
+    }
+}
+
+/// Oldest first.
+impl<Id: Ord + Display + FromStr> Position for (Index, Id) {
+    fn token(&self) -> String {
+        format!("{}.{}", self.0, self.1)
+    }
+
+    fn from_token(token: &str) -> Option<Self> {
+        let (index, id) = token.split_once('.')?;
+        Some((Index(index.parse().ok()?), id.parse().ok()?))
+    }
+}
+
+#[derive(Debug)]
+pub struct Page<T> {
+    pub entries: Vec<T>,
+    pub next_token: Option<String>,
+}
+
+/// `show` returns `None` for an item that is filtered out. It is not called for items of other
+/// pages, except to find the first of the next.
+pub fn page<P: Position, T, Shown>(
+    query: &Query,
+    items: impl Iterator<Item = (P, T)>,
+    mut show: impl FnMut(T) -> Result<Option<Shown>>,
+) -> Result<Page<Shown>> {
+    let size = query.number("per_page")?.filter(|size| *size > 0).unwrap_or(u64::MAX);
+    let reverse = query.flag("reverse")?;
+    let order = |a: &P, b: &P| if reverse { b.cmp(a) } else { a.cmp(b) };
+    let first = query.text("next_token").map(|token| {
+        let problem = || format!("{token:?} is not a token of this list");
+        P::from_token(token).ok_or_else(|| Error::parameter("next_token", problem()))
+    });
+    let first = first.transpose()?;
+
+    let is_ahead = |position: &P| first.as_ref().is_none_or(|first| order(position, first).is_ge());
+    let mut items: Vec<_> = items.filter(|(position, _)| is_ahead(position)).collect();
+    items.sort_unstable_by(|(a, _), (b, _)| order(a, b));
+
+    let mut entries = Vec::new();
+    for (position, item) in items {
+        let Some(entry) = show(item)? else { continue };
+        if entries.len() as u64 == size {
+            return Ok(Page { entries, next_token: Some(position.token()) });
+        }
+        entries.push(entry);
+    }
+    Ok(Page { entries, next_token: None })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn even_numbers(query: &str, numbers: &BTreeSet<u8>) -> Result<Page<u8>> {
+        let items = numbers.iter().rev().map(|number| ((Index((*number).into()), 0), *number));
+        page(&Query::parse(query)?, items, |number| Ok((number % 2 == 0).then_some(number)))
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn pages_add_up_to_the_list_while_read_entries_vanish(
+            mut numbers: BTreeSet<u8>,
+            size in 1..9_usize,
+            reverse: bool,
+        ) {
+            let mut expected: Vec<u8> = numbers.iter().copied().filter(|n| n % 2 == 0).collect();
+            if reverse {
+                expected.reverse();
+            }
+            let (mut seen, mut token) = (Vec::new(), Some(String::new()));
+            while let Some(next) = token {
+                let query = format!("per_page={size}&reverse={reverse}&next_token={next}");
+                let page = even_numbers(&query, &numbers).unwrap();
+                prop_assert!(page.entries.len() <= size);
+                prop_assert!(page.next_token.is_none() || page.entries.len() == size);
+                prop_assert!(next.is_empty() || !page.entries.is_empty());
+                page.entries.first().map(|first| numbers.remove(first));
+                seen.extend(page.entries);
+                token = page.next_token;
+            }
+            prop_assert_eq!(seen, expected);
+        }
+
+        #[test]
+        fn a_jobs_token_reads_back(namespace in "[a-z-]+", id in ".+") {
+            let key = JobKey { namespace: namespace.into(), id: id.into() };
+            prop_assert_eq!(JobKey::from_token(&key.token()), Some(key));
+        }
+    }
+
+    #[test]
+    fn a_token_whose_entry_has_gone_leads_to_the_next() {
+        let page = even_numbers("next_token=4.0", &BTreeSet::from([2, 6])).unwrap();
+        assert_eq!(page.entries, [6]);
+    }
+
+    #[test]
+    fn a_foreign_token_is_refused() {
+        let error = even_numbers("next_token=default.web", &BTreeSet::new()).unwrap_err();
+        assert!(error.message.contains("next_token"), "{error}");
+    }
+}

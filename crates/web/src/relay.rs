@@ -1,0 +1,140 @@
+//! Finds who can answer: this agent's node, another node, or a server elsewhere.
+
+use axum::body::Body;
+use axum::response::Response;
+use bytes::Bytes;
+use http::header::AUTHORIZATION;
+use http::{HeaderMap, Uri};
+use model::call::{self, Failure, FailureKind, Output};
+use model::{AllocId, NodeId};
+use rpc::Caller;
+
+use crate::Cluster;
+use crate::error::{Error, Result};
+use crate::request::Request;
+
+/// What a node says of an allocation that it does not have.
+const NOT_HERE: &str = "alloc not found";
+
+/// Has a server answer in this agent's place.
+pub async fn forward(client: &rpc::Client, request: Request) -> Response {
+    let mut forwarded = http::Request::new(request.body);
+    *forwarded.method_mut() = request.head.method;
+    *forwarded.uri_mut() =
+        request.head.uri.into_parts().path_and_query.map(Uri::from).unwrap_or_default();
+    *forwarded.headers_mut() = credentials(&request.head.headers);
+    client.forward(forwarded).await.map(Body::new)
+}
+
+/// The other headers describe the hop to this agent, whose guard has judged them.
+fn credentials(headers: &HeaderMap) -> HeaderMap {
+    let wanted =
+        headers.iter().filter(|(name, _)| *name == AUTHORIZATION || *name == "x-nomad-token");
+    wanted.map(|(name, value)| (name.clone(), value.clone())).collect()
+}
+
+/// Opens a stream from an allocation's node.
+pub async fn open(request: &Request, alloc: AllocId, call: call::Request) -> Result<Caller> {
+    match call_allocation(request, alloc, call).await? {
+        (Output::Opened, caller) => Ok(caller),
+        _ => Err(Error::unexpected_answer()),
+    }
+}
+
+/// Asks an allocation's node a question that has one answer.
+pub async fn ask(request: &Request, alloc: AllocId, call: call::Request) -> Result<Output> {
+    Ok(call_allocation(request, alloc, call).await?.0)
+}
+
+/// Asks the node that the `node_id` parameter names, or else this agent's own.
+pub async fn ask_node(request: &Request, call: call::Request) -> Result<Output> {
+    let agent = &request.agent;
+    let caller = match (request.query.parsed::<NodeId>("node_id")?, &agent.node) {
+        (None, None) => {
+            return Err(Error::parameter("node_id", "is required: this agent has no node"));
+        }
+        (None, Some(own)) => own.call(call),
+        (Some(node), Some(own)) if node == own.id() => own.call(call),
+        (Some(node), _) => {
+            match &agent.cluster {
+                Cluster::Local(server) => {
+                    server.state().node(node).ok_or_else(|| Error::not_found("node"))?;
+                }
+                Cluster::Remote(client) => drop(look_up(client, request, "node", node).await?),
+            }
+            agent.cluster.call(node, call)
+        }
+    };
+    Ok(first_output(caller).await?.0)
+}
+
+/// This agent's node is asked first, so that its own allocations need no server.
+async fn call_allocation(
+    request: &Request,
+    alloc: AllocId,
+    call: call::Request,
+) -> Result<(Output, Caller)> {
+    if let Some(own) = &request.agent.node {
+        match first_output(own.call(call.clone())).await {
+            Err(Failure { kind: FailureKind::NotFound, message }) if message == NOT_HERE => {}
+            answer => return Ok(answer?),
+        }
+    }
+    let node = node_of(request, alloc).await?;
+    Ok(first_output(request.agent.cluster.call(node, call)).await?)
+}
+
+async fn first_output(mut caller: Caller) -> Result<(Output, Caller), Failure> {
+    match caller.output.recv().await {
+        None => Err(Failure::new(FailureKind::Unavailable, "the node hung up without an answer")),
+        Some(Output::Failed(failure)) => Err(failure),
+        Some(output) => Ok((output, caller)),
+    }
+}
+
+async fn node_of(request: &Request, alloc: AllocId) -> Result<NodeId> {
+    #[derive(serde::Deserialize)]
+    struct Placed {
+        #[serde(rename = "NodeID")]
+        node: NodeId,
+    }
+    match &request.agent.cluster {
+        Cluster::Local(server) => {
+            let node = server.state().allocation(alloc).map(|alloc| alloc.node);
+            node.ok_or_else(|| Error::not_found("alloc"))
+        }
+        Cluster::Remote(client) => {
+            let body = look_up(client, request, "allocation", alloc).await?;
+            Ok(serde_json::from_slice::<Placed>(&body).map_err(Error::internal)?.node)
+        }
+    }
+}
+
+/// Reads an object from a server, on behalf of whoever sent `request`.
+async fn look_up(
+    client: &rpc::Client,
+    request: &Request,
+    kind: &str,
+    id: impl std::fmt::Display,
+) -> Result<Bytes> {
+    let question = http::Request::get(format!("/v1/{kind}/{id}")).body(Bytes::new());
+    let mut question = question.map_err(Error::internal)?;
+    *question.headers_mut() = credentials(&request.head.headers);
+    let (head, body) = client.forward(question).await.into_parts();
+    let body = axum::body::to_bytes(Body::new(body), rpc::MAX_MESSAGE_BYTES).await;
+    let body = body.map_err(Error::unavailable)?;
+    if head.status.is_success() {
+        Ok(body)
+    } else {
+        Err(Error::new(head.status, String::from_utf8_lossy(&body)))
+    }
+}
+
+impl Cluster {
+    fn call(&self, node: NodeId, call: call::Request) -> Caller {
+        match self {
+            Self::Local(server) => server.call(node, call),
+            Self::Remote(client) => client.call(node, call),
+        }
+    }
+}

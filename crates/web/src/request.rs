@@ -1,0 +1,83 @@
+//! A request that has been routed and read whole, and the ways to answer it.
+
+use std::fmt::Display;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use axum::response::{IntoResponse, Response};
+use bytes::Bytes;
+use http::header::CONTENT_TYPE;
+use http::request::Parts;
+use model::{JobKey, NamespaceName};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::Agent;
+use crate::error::{Error, Result};
+use crate::query::Query;
+
+const EVERY_NAMESPACE: &str = "*";
+
+/// Not `Debug`, since it holds tokens and jobs.
+pub struct Request {
+    pub agent: Arc<Agent>,
+    pub head: Parts,
+    /// The id or name in the path, if the route has one.
+    pub subject: String,
+    pub query: Query,
+    pub body: Bytes,
+    pub pretty: bool,
+}
+
+impl Request {
+    pub fn id<Id: FromStr<Err: Display>>(&self) -> Result<Id> {
+        self.subject
+            .parse()
+            .map_err(|problem| Error::invalid(format!("{problem}; give it in full")))
+    }
+
+    /// A name that may be given in the path, in the body's `field`, or alike in both.
+    pub fn agreed<'a>(&'a self, field: &str, in_body: &'a str) -> Result<&'a str> {
+        match (self.subject.as_str(), in_body) {
+            (name, "") | ("", name) => Ok(name),
+            (in_path, _) if in_path == in_body => Ok(in_path),
+            (in_path, _) => {
+                Err(Error::invalid(format!("{field}: {in_body:?} is not the path's {in_path:?}")))
+            }
+        }
+    }
+
+    /// `None` stands for all of them.
+    pub fn namespaces(&self) -> Option<NamespaceName> {
+        match self.query.text("namespace") {
+            None => Some(NamespaceName::default()),
+            Some(EVERY_NAMESPACE) => None,
+            Some(name) => Some(name.into()),
+        }
+    }
+
+    pub fn job_key(&self) -> Result<JobKey> {
+        let namespace = self.namespaces();
+        let namespace = namespace.ok_or_else(|| Error::parameter("namespace", "must name one"))?;
+        Ok(JobKey { namespace, id: self.subject.as_str().into() })
+    }
+
+    pub fn prefix(&self) -> &str {
+        self.query.text("prefix").unwrap_or_default()
+    }
+
+    /// An empty body reads as one with no field set.
+    pub fn decode<T: DeserializeOwned + Default>(&self) -> Result<T> {
+        let body: Option<T> = api::decode::from_slice(&self.body).map_err(Error::invalid)?;
+        Ok(body.unwrap_or_default())
+    }
+
+    pub fn json(&self, value: &impl Serialize) -> Result<Response> {
+        let body = if self.pretty {
+            serde_json::to_string_pretty(value).map(|text| text + "\n")
+        } else {
+            serde_json::to_string(value)
+        };
+        Ok(([(CONTENT_TYPE, "application/json")], body.map_err(Error::internal)?).into_response())
+    }
+}
