@@ -64,6 +64,9 @@ enum Command {
 }
 
 fn main() -> ExitCode {
+    if std::env::args_os().nth(1).is_some_and(|first| first == node::SPAWNER_ARG) {
+        node::run_spawner();
+    }
     match cli::flags::parse::<Command>(std::env::args_os()) {
         Ok(command) => cli::finish(dispatch(command)),
         Err(usage) => cli::finish(usage.print()),

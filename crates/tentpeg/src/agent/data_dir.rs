@@ -62,8 +62,10 @@ impl DataDir {
 
     /// Removes the directory if it is a temporary one. Nothing may be left running in it.
     pub(super) fn discard(self) -> Result<()> {
-        let removed = self.temporary.map_or(Ok(()), TempDir::close);
-        removed.with_context(|| format!("cannot remove {}", self.path.display()))
+        if self.temporary.is_some() {
+            linux::remove_tree(&self.path)?;
+        }
+        Ok(())
     }
 }
 

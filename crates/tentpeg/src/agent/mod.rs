@@ -36,7 +36,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
 async fn run_until_stopped(config: Config) -> Result<()> {
     let mut signals = Signals::catch().context("cannot catch signals")?;
     let is_dev = config.dev;
-    let agent = Agent::start(config)?;
+    let mut agent = Agent::start(config)?;
+    for limitation in agent.limitations() {
+        tracing::warn!("{limitation}");
+    }
     let halted = loop {
         tokio::select! {
             _ = signals.interrupt.recv() => break false,
@@ -52,7 +55,7 @@ async fn run_until_stopped(config: Config) -> Result<()> {
     };
     agent.stop().await?;
     if halted {
-        bail!("the server stopped on an internal error");
+        bail!("a part of the agent stopped on an internal error");
     }
     Ok(())
 }

@@ -1,18 +1,92 @@
 //! Starts an agent's parts, joins them to each other, and stops them.
 
 use std::net::SocketAddr;
+use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result};
+use node::Node;
+use server::Server;
+use tokio::task::JoinSet;
+use tokio::time::timeout;
 
-use super::Config;
+use super::config::{Config, ControlPlane};
+use super::data_dir::DataDir;
+use super::listen::{self, Listeners};
+
+/// What was acknowledged is durable already, so a stop waits only this long for a slow disk.
+const STORE_CLOSE_WAIT: Duration = Duration::from_secs(3);
+
+/// A node registers within milliseconds. This allows for a machine that is barely moving.
+const NODE_READY_WAIT: Duration = Duration::from_secs(30);
 
 pub(super) struct Agent {
+    is_dev: bool,
     http_address: SocketAddr,
+    server: Option<Server>,
+    node: Option<Node>,
+    listening: JoinSet<()>,
+    data_dir: DataDir,
 }
 
 impl Agent {
-    pub(super) fn start(_config: Config) -> Result<Self> {
-        bail!("this build has no node and no HTTP API to start")
+    /// Call it within a runtime. The node comes after all else that can fail, as it alone touches
+    /// the host outside `data_dir`.
+    pub(super) fn start(config: Config) -> Result<Self> {
+        let mut data_dir = DataDir::claim(config.data_dir.as_deref())?;
+        let http = listen::open(&config.http)?;
+        let (local, servers) = match config.control_plane {
+            ControlPlane::Local { rpc, core } => {
+                let rpc = listen::open(&rpc)?;
+                let directory = data_dir.path().join("server");
+                (Some((Server::open(server::Config { directory, core })?, rpc)), Vec::new())
+            }
+            ControlPlane::Remote { servers } => (None, servers),
+        };
+        let (server, rpc) = local.unzip();
+
+        // A node dials the server in its own process as it would any other, so there is one path.
+        let dialled =
+            rpc.as_ref().map_or_else(|| servers.clone(), |rpc| vec![rpc.local.to_string()]);
+        let (node, client) = match config.node {
+            Some(node) => {
+                let (data_dir, http_address) = (data_dir.path().into(), http.advertised.clone());
+                let (link, client) = rpc::connect(dialled);
+                let node = Node::start(node::Config { data_dir, http_address, ..node }, link);
+                (Some(node.context("cannot start the node")?), Some(client))
+            }
+            None => (None, None),
+        };
+        data_dir.protect();
+
+        let cluster = server.as_ref().map(|server| web::Cluster::Local(server.handle()));
+        let api = web::Agent {
+            about: web::About {
+                name: config.name,
+                region: config.region,
+                datacenter: config.datacenter,
+                http_address: http.advertised.clone(),
+                rpc_address: rpc.as_ref().map(|rpc| rpc.advertised.parse().unwrap_or(rpc.local)),
+                servers,
+            },
+            cluster: cluster.or(client.map(web::Cluster::Remote)).context("no server or node")?,
+            node: node.as_ref().map(Node::handle),
+        };
+        tracing::info!(
+            version = model::VERSION,
+            http = http.advertised,
+            rpc = rpc.as_ref().map(|rpc| &rpc.advertised),
+            node = api.node.as_ref().map(|node| node.id().to_string()),
+            data_dir = %data_dir.path().display(),
+            "agent started"
+        );
+        Ok(Self {
+            is_dev: config.dev,
+            http_address: http.local,
+            listening: serve(api, http, server.as_ref().zip(rpc)),
+            server,
+            node,
+            data_dir,
+        })
     }
 
     pub(super) fn http_address(&self) -> SocketAddr {
@@ -20,16 +94,73 @@ impl Agent {
     }
 
     pub(super) fn limitations(&self) -> Vec<String> {
-        Vec::new()
+        self.node.iter().flat_map(|node| node.handle().limitations().to_vec()).collect()
     }
 
+    /// Waits until the agent's own server, if it has one, can place work on its node.
     pub(super) async fn node_ready(&self) -> Result<()> {
-        Ok(())
+        let (Some(server), Some(node)) = (&self.server, &self.node) else { return Ok(()) };
+        let (mut states, id) = (server.handle().watch(), node.handle().id());
+        let ready = states.wait_for(|state| {
+            state.node(id).is_some_and(|node| node.status == model::NodeStatus::Ready)
+        });
+        let ready = timeout(NODE_READY_WAIT, ready).await.ok().and_then(Result::ok);
+        ready.map(drop).context("the node did not register with its server")
     }
 
-    pub(super) async fn halted(&self) {}
-
-    pub(super) async fn stop(self) -> Result<()> {
-        Ok(())
+    /// Returns if a part has stopped by itself, which only a bug can make it do.
+    pub(super) async fn halted(&mut self) {
+        let server_halted = async {
+            match &self.server {
+                Some(server) => server.halted().await,
+                None => std::future::pending().await,
+            }
+        };
+        tokio::select! {
+            () = server_halted => {}
+            _ = self.listening.join_next() => {}
+        }
     }
+
+    /// Leaves tasks running for the next agent, except in dev mode, which leaves nothing.
+    pub(super) async fn stop(mut self) -> Result<()> {
+        // The API stays up meanwhile, so that the tasks' last words can be read.
+        let mut released = Ok(());
+        match self.node {
+            Some(node) if self.is_dev => {
+                tracing::info!("stopping every task");
+                released = node.release_all().await;
+            }
+            Some(node) => {
+                tracing::info!("stopping; tasks keep running");
+                node.shutdown().await;
+            }
+            None => tracing::info!("stopping"),
+        }
+        self.listening.shutdown().await;
+        if let Some(server) = self.server {
+            let _ = timeout(STORE_CLOSE_WAIT, server.shutdown()).await;
+        }
+        released.with_context(|| format!("keeping {}", self.data_dir.path().display()))?;
+        self.data_dir.discard()
+    }
+}
+
+fn serve(api: web::Agent, http: Listeners, rpc: Option<(&Server, Listeners)>) -> JoinSet<()> {
+    let router = web::router(api);
+    let mut listening = JoinSet::new();
+    if let Some((server, rpc)) = rpc {
+        for socket in rpc.sockets {
+            listening.spawn(rpc::serve(socket, server.handle(), router.clone()));
+        }
+    }
+    for socket in http.sockets {
+        let serving = web::serve(socket, router.clone());
+        listening.spawn(async move {
+            if let Err(error) = serving.await {
+                tracing::error!(%error, "stopped serving the API");
+            }
+        });
+    }
+    listening
 }
