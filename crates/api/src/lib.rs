@@ -17,7 +17,7 @@ pub mod job;
 mod pattern;
 #[cfg(test)]
 mod samples;
-mod suggest;
+pub mod suggest;
 pub mod view;
 
 pub use admit::{Admitted, Defaults, Invalid, admit, limits, warnings_text};

@@ -13,13 +13,17 @@ pub(crate) fn quoted(text: &str) -> String {
 
 /// `; did you mean "WORD"?` for the nearest of `known`, or nothing if none is near.
 pub(crate) fn did_you_mean<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    nearest(word, known).map_or_else(String::new, |other| format!("; did you mean {other:?}?"))
+}
+
+/// The one of `known` that `word` is most likely a misspelling of.
+pub fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     if word.len() > LONGEST_WORD {
-        return String::new();
+        return None;
     }
     let word = word.to_ascii_lowercase();
     let distance = |other: &str| strsim::osa_distance(&word, &other.to_ascii_lowercase());
-    let nearest = known.into_iter().min_by_key(|other| distance(other));
-    nearest
-        .filter(|other| distance(other) <= other.len().div_ceil(3))
-        .map_or_else(String::new, |other| format!("; did you mean {other:?}?"))
+    let comparable = known.into_iter().filter(|other| other.len() <= LONGEST_WORD);
+    let nearest = comparable.min_by_key(|other| distance(other));
+    nearest.filter(|other| distance(other) <= other.len().div_ceil(3))
 }

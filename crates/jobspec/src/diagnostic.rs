@@ -11,9 +11,6 @@ const CONTEXT_CHARACTERS: usize = 70;
 /// Messages quote the input; past this length a quotation helps nobody.
 const MESSAGE_CHARACTERS: usize = 1000;
 
-/// No name that people type is longer, and comparing two names costs the product of their lengths.
-const LONGEST_SUGGESTED_NAME: usize = 64;
-
 /// One error.
 #[derive(Clone, Debug)]
 pub struct Diagnostic {
@@ -35,21 +32,9 @@ impl Diagnostic {
 
     /// Adds a "did you mean" if one of `known` is close to `typed`.
     pub fn suggesting<'a>(self, typed: &str, known: impl IntoIterator<Item = &'a str>) -> Self {
-        if typed.len() > LONGEST_SUGGESTED_NAME {
-            return self;
-        }
-        let tolerance = typed.len().div_ceil(3);
-        let lowercase = typed.to_lowercase();
-        let closest = known
-            .into_iter()
-            .filter(|name| name.len().abs_diff(typed.len()) <= tolerance)
-            .map(|name| (strsim::osa_distance(&lowercase, &name.to_lowercase()), name))
-            .min();
-        match closest {
-            Some((distance, name)) if distance <= tolerance && distance < typed.len() => {
-                self.with_help(format!("did you mean {name:?}?"))
-            }
-            _ => self,
+        match api::suggest::nearest(typed, known) {
+            Some(name) => self.with_help(format!("did you mean {name:?}?")),
+            None => self,
         }
     }
 }

@@ -10,11 +10,14 @@ pub(crate) struct Scanner<'a> {
     file: &'a Arc<File>,
     pub offset: usize,
     depth: usize,
+    /// The start and end of the last space skipped, within a line and across lines. Every level of
+    /// a nested expression looks past the same space for an operator.
+    skipped: [Option<(usize, usize)>; 2],
 }
 
 impl<'a> Scanner<'a> {
     pub fn new(file: &'a Arc<File>) -> Self {
-        Self { file, offset: 0, depth: 0 }
+        Self { file, offset: 0, depth: 0, skipped: [None; 2] }
     }
 
     pub fn rest(&self) -> &'a str {
@@ -56,6 +59,11 @@ impl<'a> Scanner<'a> {
 
     /// Skips spaces and comments, and line ends too if `across_lines`.
     pub fn skip_blank(&mut self, across_lines: bool) -> Result<(), Diagnostic> {
+        let (from, mode) = (self.offset, usize::from(across_lines));
+        if let Some((_, end)) = self.skipped[mode].filter(|(start, _)| *start == from) {
+            self.offset = end;
+            return Ok(());
+        }
         loop {
             self.take_while(|next| {
                 matches!(next, ' ' | '\t' | '\r') || across_lines && next == '\n'
@@ -67,6 +75,7 @@ impl<'a> Scanner<'a> {
                 let length = self.rest().find("*/");
                 self.offset += length.ok_or_else(|| self.unclosed(start, "comment"))? + "*/".len();
             } else {
+                self.skipped[mode] = Some((from, self.offset));
                 return Ok(());
             }
         }

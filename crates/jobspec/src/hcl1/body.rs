@@ -9,6 +9,9 @@ use super::syntax::integer;
 use super::{Item, Node, Value};
 use crate::{Diagnostic, Diagnostics, Location};
 
+/// Each block's reader copies the names around it. Nomad's longest names have half as many bytes.
+const MAX_BLOCK_NAME_BYTES: usize = 256;
+
 /// A reader of one block.
 ///
 /// Keys match in any case, and null counts as absent. Of a repeated key the last value wins,
@@ -137,10 +140,12 @@ impl<'a> Body<'a> {
         let mut labelled = Vec::new();
         for block in self.blocks(key)? {
             for label in &block.items {
-                let bodies = block.bodies_of(label).map_err(|_| {
+                if !elements(&label.node).iter().all(|node| matches!(node.value, Value::Object(_)))
+                {
                     let error = block.location.error(format!("{} needs a name", block.path));
-                    error.with_help(format!("write it as {key} \"NAME\" {{ ... }}"))
-                })?;
+                    return Err(error.with_help(format!("write it as {key} \"NAME\" {{ ... }}")));
+                }
+                let bodies = block.bodies_of(label)?;
                 labelled.extend(bodies.into_iter().map(|body| (label.key.clone(), body)));
             }
         }
@@ -163,6 +168,10 @@ impl<'a> Body<'a> {
     }
 
     fn bodies_of(&self, item: &'a Item) -> Result<Vec<Body<'a>>, Diagnostic> {
+        if item.key.len() > MAX_BLOCK_NAME_BYTES {
+            let message = format!("this name passes the limit of {MAX_BLOCK_NAME_BYTES} bytes");
+            return Err(item.location.error(message));
+        }
         let body = |node: &'a Node| match &node.value {
             Value::Object(items) => {
                 Ok(Body::new(item.location.clone(), self.path_of(&item.key), items))

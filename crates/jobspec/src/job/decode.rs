@@ -201,7 +201,10 @@ impl Decoder {
         for Attribute { name, value, .. } in &block.body.attributes {
             let json = self.value(evaluator, name, value, |value| Ok(value.to_json()))?;
             let braced = matches!(value.kind, ast::Kind::Object(_));
-            object.insert(name.clone(), if braced { vec![json].into() } else { json });
+            // Nomad leaves out a null at the top, and keeps one further in.
+            if !json.is_null() || depth > 1 {
+                object.insert(name.clone(), if braced { vec![json].into() } else { json });
+            }
         }
         for inner in &block.body.blocks {
             dynamic::expand(inner, evaluator, &mut |evaluator, inner| {
@@ -287,5 +290,56 @@ fn convert(kind: Kind, value: &Value) -> Outcome<Json> {
             })
             .collect(),
         _ => Ok(Json::from(&*value.to_text()?)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::hcl2::parse;
+    use crate::source::File;
+
+    /// A block's body that sets every field, so long as its value is free.
+    fn every_field(schema: &Schema) -> String {
+        let is_scaling = field(schema, "policy").is_some();
+        let fields = schema.fields.iter().filter(|field| !(is_scaling && field.0 == "type"));
+        let write = |&(name, _, kind): &Field| match kind {
+            Kind::Text | Kind::Integer | Kind::Natural | Kind::Duration => format!("{name} = 1\n"),
+            Kind::Bool => format!("{name} = true\n"),
+            Kind::Texts | Kind::Integers => format!("{name} = [1]\n"),
+            Kind::TextMap | Kind::Opaque => format!("{name} {{ key = 1 }}\n"),
+            Kind::TextsMap => format!("{name} {{ key = [1] }}\n"),
+            Kind::One(inner) | Kind::Many(inner) | Kind::Keyed(inner) => {
+                let label = if inner.label_keys.is_empty() { "" } else { "cpu" };
+                format!("{name} {label} {{\n{}}}\n", every_field(inner))
+            }
+        };
+        fields.map(write).collect()
+    }
+
+    fn assert_kept(decoded: &Json, kept: &Json, path: &str) {
+        match decoded {
+            Json::Object(entries) => {
+                entries.iter().for_each(|(key, item)| {
+                    assert_kept(item, &kept[key], &format!("{path}.{key}"))
+                });
+            }
+            Json::Array(items) => {
+                items
+                    .iter()
+                    .enumerate()
+                    .for_each(|(index, item)| assert_kept(item, &kept[index], path));
+            }
+            leaf => assert_eq!(leaf, kept, "at {path}"),
+        }
+    }
+
+    #[test]
+    fn every_field_of_the_schema_reaches_the_api_type() {
+        let file = File::new("all.hcl", format!("job all {{\n{}}}", every_field(&JOB)));
+        let top = parse::body(&file).unwrap();
+        let (decoded, _) = job(&top.blocks[0], Evaluator::new(None)).unwrap();
+        let typed: api::Job = serde_json::from_value(decoded.clone()).unwrap();
+        assert_kept(&decoded, &serde_json::to_value(typed).unwrap(), "Job");
     }
 }

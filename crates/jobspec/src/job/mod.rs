@@ -37,7 +37,8 @@ pub struct Options {
     pub var_files: Vec<Source>,
     /// Environment variables, of which those named `NOMAD_VAR_*` are read.
     pub env: Vec<(String, String)>,
-    /// Where relative paths start. With `None`, functions that touch files are refused.
+    /// Where relative paths start; for Nomad's CLI that is the working directory.
+    /// With `None`, functions that touch files are refused.
     pub base_dir: Option<PathBuf>,
     /// Whether a value for an undeclared variable is an error, as it is by default.
     pub strict: bool,

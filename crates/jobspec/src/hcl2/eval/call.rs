@@ -12,6 +12,9 @@ impl Evaluator<'_> {
             return Err(error.with_help("compute values in a locals block"));
         }
         match (call.name.as_str(), call.arguments.as_slice()) {
+            (name @ ("try" | "can" | "convert"), _) if call.spread => {
+                Err(location.error(format!("the arguments of {name} cannot be spread with ...")))
+            }
             ("try", [candidates @ .., last]) => self.first_success(candidates, last),
             ("can", [attempt]) => Ok(Value::Bool(self.tolerate(attempt)?.is_ok())),
             ("convert", [value, wanted]) => {

@@ -7,12 +7,15 @@ use base64::prelude::BASE64_STANDARD;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::{Arguments, Function, function, yaml_decode, yaml_encode};
-use crate::hcl2::value::{Entries, MAPPING_BYTES, VALUE_BYTES};
+use crate::hcl2::value::{Entries, MAPPING_BYTES};
 use crate::hcl2::{Outcome, Value};
 
 /// What a URL's query escapes. Spaces are left, to become plus signs.
 const QUERY: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~').remove(b' ');
+
+/// About what a decoder holds for each value while it reads.
+const TOKEN_BYTES: usize = 256;
 
 pub const FUNCTIONS: &[Function] = &[
     function("base64decode", 1..=1, |call| utf8(decode_base64(&call.text(0)?)?)),
@@ -41,7 +44,7 @@ fn encode_query(text: &str) -> String {
 /// Text to decode, once the budget has paid for the values that its punctuation could make.
 pub fn structured_text(call: &Arguments) -> Outcome<Rc<str>> {
     let text = call.text(0)?;
-    let values = text.matches([',', ':', '[', '\n']).count() * 2 * VALUE_BYTES;
+    let values = text.matches([',', ':', '[', '\n', '\r']).count() * TOKEN_BYTES;
     call.budget.charge(values + text.matches('{').count() * MAPPING_BYTES)?;
     Ok(text)
 }

@@ -85,10 +85,9 @@ fn text(call: &Arguments) -> Outcome<Value> {
         .map_err(|_| "the file is not UTF-8 text; filebase64 reads any file".into())
 }
 
-/// As in Nomad, this starts from the working directory and not from the job file's.
 fn absolute(call: &Arguments) -> Outcome<Value> {
-    base_dir(call)?;
-    let directory = env::current_dir().map_err(describe(Path::new(".")))?;
+    let base_dir = base_dir(call)?;
+    let directory = std::path::absolute(base_dir).map_err(describe(base_dir))?;
     call.map_text(|path| clean(&directory.join(path).to_string_lossy()))
 }
 

@@ -98,11 +98,8 @@ impl<'a> Verb<'a> {
 
     fn apply(&self, value: &Value) -> Outcome<String> {
         let truncated = || -> Outcome<String> {
-            Ok(value
-                .to_text()?
-                .graphemes(true)
-                .take(self.precision.unwrap_or(usize::MAX))
-                .collect())
+            let length = self.precision.filter(|length| *length > 0).unwrap_or(usize::MAX);
+            Ok(value.to_text()?.graphemes(true).take(length).collect())
         };
         let text = match (self.letter, value) {
             ('v', Value::String(text)) if !self.has('#') => text.to_string(),

@@ -3,7 +3,7 @@
 use regex::{Regex, RegexBuilder};
 
 use super::Arguments;
-use crate::hcl2::{Outcome, Value};
+use crate::hcl2::{Budget, Outcome, Value};
 
 /// A pattern is compiled under each of these size limits in turn. The first that it fits says what
 /// searching with it costs.
@@ -12,12 +12,17 @@ const COMPILED_BYTES: [usize; 3] = [8 << 10, 64 << 10, 512 << 10];
 /// How many bytes of compiled pattern add one unit of work for each byte searched.
 const COMPILED_BYTES_PER_UNIT: usize = 256;
 
-/// Parsing expands each Unicode class in full before any size limit applies.
+/// Far longer than any pattern that people write.
 const MAX_PATTERN_BYTES: usize = 8 << 10;
+
+/// Parsing expands each class before any size limit applies. To ignore case it visits every
+/// character of the class, and there may be a million.
+const UNICODE_CLASS_BYTES: usize = 64 << 10;
+const CASELESS_CLASS_BYTES: usize = 1 << 20;
 
 pub fn replace(call: &Arguments) -> Outcome<Value> {
     let (text, replacement) = (call.text(0)?, call.text(2)?);
-    let (regex, compiled_bytes) = compile(&call.text(1)?)?;
+    let (regex, compiled_bytes) = compile(&call.text(1)?, call.budget)?;
     call.budget.charge(compiled_bytes + text.len() * (compiled_bytes / COMPILED_BYTES_PER_UNIT))?;
     let references = replacement.matches('$').count();
     let mut result = String::new();
@@ -34,9 +39,10 @@ pub fn replace(call: &Arguments) -> Outcome<Value> {
     Ok(Value::string(result + &text[copied..]))
 }
 
-fn compile(pattern: &str) -> Outcome<(Regex, usize)> {
+fn compile(pattern: &str, budget: &Budget) -> Outcome<(Regex, usize)> {
     if pattern.len() <= MAX_PATTERN_BYTES {
         let translated = translate(pattern);
+        budget.charge(parsing_cost(&translated))?;
         for limit in COMPILED_BYTES {
             match RegexBuilder::new(&translated).size_limit(limit).octal(true).build() {
                 Ok(regex) => return Ok((regex, limit)),
@@ -50,6 +56,17 @@ fn compile(pattern: &str) -> Outcome<(Regex, usize)> {
         }
     }
     Err("the pattern passes the limit of size".into())
+}
+
+fn parsing_cost(pattern: &str) -> usize {
+    let sets_flag =
+        |group: &str| group.trim_start_matches(['m', 's', 'U', 'x', 'u', 'R']).starts_with('i');
+    let unicode_classes = pattern.matches(r"\p").count() + pattern.matches(r"\P").count();
+    if pattern.split("(?").skip(1).any(sets_flag) {
+        (unicode_classes + pattern.matches('[').count()) * CASELESS_CLASS_BYTES
+    } else {
+        unicode_classes * UNICODE_CLASS_BYTES
+    }
 }
 
 /// Rewrites what Go reads differently: its classes are ASCII, it quotes with `\Q` and `\E`, its

@@ -1,0 +1,136 @@
+//! Files that ask for too much are refused, on a test thread's 2 MiB of stack.
+
+use jobspec::limits::{MAX_FILE_BYTES, MAX_NESTING};
+use jobspec::{Options, Source, hcl1};
+use serde_json::json;
+
+use crate::{assert_fails, evaluate, evaluate_with, parse};
+
+/// What goes before and after a value to nest it one level deeper.
+const NESTERS: [(&str, &str); 12] = [
+    ("(", ")"),
+    ("[", "]"),
+    ("{ a = ", "}"),
+    ("-", ""),
+    ("abs(", ")"),
+    ("try(", ", 0)"),
+    ("[0, 1][", "]"),
+    ("\"0${", "}\""),
+    ("true ? ", " : 1"),
+    ("[for x in [1] : ", "][0]"),
+    ("{ for x in [1] : x => ", "}[1] + 0 == 1 && true ? 1 : 0"),
+    ("", "[*]"),
+];
+
+/// One string of 1 MiB, and a list of a thousand numbers.
+const LARGE: &str = "locals {\nbig = format(\"%1048576s\", \"\")\nmany = range(1000)\n}";
+
+fn nest((before, after): (&str, &str), depth: usize) -> String {
+    format!("{}1{}", before.repeat(depth), after.repeat(depth))
+}
+
+fn evaluate_large(expression: &str) -> Result<(), String> {
+    evaluate_with(LARGE, expression, &Options::default()).map(drop)
+}
+
+#[test]
+fn a_file_may_be_as_large_as_the_limit_and_no_larger() {
+    let file = |size: usize| "job j {}".to_owned() + &" ".repeat(size - "job j {}".len());
+    assert!(parse(&file(MAX_FILE_BYTES), &Options::default()).is_ok());
+    assert_fails(parse(&file(MAX_FILE_BYTES + 1), &Options::default()), "limit of 2 MiB");
+}
+
+#[test]
+fn expressions_nest_up_to_the_limit_and_no_further() {
+    for nester in NESTERS {
+        let deepest = nest(nester, MAX_NESTING - 3);
+        assert_eq!(evaluate(&deepest).err(), None, "{nester:?}");
+        assert_fails(evaluate(&nest(nester, 10_000)), "limit of 64");
+    }
+    let directives = format!("\"{}\"", nest(("%{ if true }", "%{ endif }"), 10_000));
+    assert_fails(evaluate(&directives), "limit of 64");
+}
+
+#[test]
+fn blocks_and_documents_have_the_same_limit() {
+    assert_fails(parse(&"a {\n".repeat(10_000), &Options::default()), "limit of 64");
+    let labels = format!("job j {{ task t {{ config {{ {}{{}} }} }} }}", "a ".repeat(10_000));
+    assert_fails(parse(&labels, &Options::default()), "limit of 64");
+    for text in ["a {", "a ", "a = [{", "{\"a\":"] {
+        assert_fails(hcl1::parse(Source::new("", text.repeat(10_000))), "limit of 64");
+    }
+}
+
+#[test]
+fn values_cannot_grow_deep_by_other_ways() {
+    let chain: String = (0..100).map(|n| format!("l{n} = [local.l{}]\n", n + 1)).collect();
+    let locals = format!("locals {{\n{chain}l100 = 0\n}}");
+    assert_fails(evaluate_with(&locals, "1", &Options::default()), "limit of 64");
+    assert_fails(evaluate(&format!("jsondecode({:?})", nest(("[", "]"), 100))), "limit of 64");
+    assert_fails(evaluate(&format!("yamldecode({:?})", "- ".repeat(10_000))), "limit of 64");
+}
+
+#[test]
+fn long_flat_runs_take_no_stack() {
+    assert_eq!(evaluate(&nest(("1 + ", ""), 20_000)), Ok(json!(20_001)));
+    assert!(evaluate(&format!("attr{}", ".a".repeat(20_000))).is_ok());
+}
+
+#[test]
+fn no_value_outgrows_the_limit() {
+    let aliases: String = (0..40).map(|n| format!("- &a{} [*a{n}, *a{n}]\n", n + 1)).collect();
+    for expression in [
+        "[for a in local.many : local.big]",
+        r#""%{ for a in local.many }${local.big}%{ endfor }""#,
+        r#"format("%99999999999s", "")"#,
+        r#"indent(99999999999, "a\nb")"#,
+        "join(local.big, local.many)",
+        r#"replace(local.big, " ", local.big)"#,
+        r#"regex_replace(local.big, " ", local.big)"#,
+        r#"split("", local.big)"#,
+        "setproduct(local.many, local.many, local.many, local.many)",
+        "setproduct([local.big], local.many)",
+        &format!("yamldecode({:?})", format!("- &a0 x\n{aliases}")),
+        r#"try(indent(99999999999, "a\nb"), "hidden")"#,
+    ] {
+        assert_fails(evaluate_large(expression), "limit of 16 MiB");
+    }
+}
+
+#[test]
+fn work_is_limited_and_try_cannot_hide_it() {
+    for expression in [
+        r#""%{ for a in local.many }%{ for b in local.many }%{ for c in local.many }%{ endfor }%{ endfor }%{ endfor }""#,
+        "[for a in local.many : local.big == local.big]",
+        "[for a in local.many : can(trimprefix(local.big, []))]",
+        "formatlist(\"%s%s\", local.many, local.big) == []",
+        &format!(r#"regex_replace("a", "(?i){}", "")"#, r"\\p{Any}".repeat(1000)),
+        r#"try(bcrypt("a", 31), "hidden")"#,
+        r#"regex_replace("a", "((a{999}){999}){999}", "")"#,
+    ] {
+        assert_fails(evaluate_large(expression), "passes the limit");
+    }
+}
+
+#[test]
+fn the_finished_job_is_limited() {
+    let repeated = |name: &str, content: &str| {
+        format!(
+            "dynamic {name} {{\nfor_each = local.many\nlabels = [1]\ncontent {{\n{content}\n}}\n}}"
+        )
+    };
+    for body in [
+        repeated("group", &repeated("task", "")),
+        repeated("task", "user = local.big"),
+        format!("vault {{ role = local.big }}\n{}", repeated("task", "")),
+    ] {
+        let text = format!("{LARGE}\njob j {{\n{body}\n}}");
+        assert_fails(parse(&text, &Options::default()).map(drop), "passes the limit");
+    }
+}
+
+#[test]
+fn an_error_in_a_long_line_stays_short_and_harmless() {
+    let error = evaluate(&format!("[{0} \u{1b}[2J {0}]", "1, ".repeat(10_000))).unwrap_err();
+    assert!(error.len() < 500 && !error.contains('\u{1b}'), "{error}");
+}
