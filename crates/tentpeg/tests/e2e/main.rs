@@ -3,4 +3,6 @@
 #![allow(clippy::unwrap_used, reason = "the harness fails a test by panicking")]
 
 mod basics;
+mod cli;
+mod dev;
 mod harness;
