@@ -6,3 +6,7 @@ mod basics;
 mod cli;
 mod dev;
 mod harness;
+mod http_api;
+mod http_calls;
+mod nomad_cli;
+mod python_nomad;
