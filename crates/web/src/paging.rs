@@ -7,9 +7,13 @@ use std::fmt::Display;
 use std::str::FromStr;
 
 use model::{Index, JobKey};
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
 use crate::error::{Error, Result};
-use crate::query::Query;
+use crate::query::{self, Query};
+
+/// Besides all that is not ASCII.
+const ESCAPED: &AsciiSet = &CONTROLS.add(b' ').add(b'%');
 
 /// Where an entry stands in its list.
 pub trait Position: Ord + Sized {
@@ -28,15 +32,15 @@ impl Position for String {
     }
 }
 
-/// A namespace's name holds no dot.
+/// A namespace's name holds no dot. A job's id is escaped, as a token travels in a header.
 impl Position for JobKey {
     fn token(&self) -> String {
-        format!("{}.{}", self.namespace, self.id)
+        format!("{}.{}", self.namespace, utf8_percent_encode(&self.id, ESCAPED))
     }
 
     fn from_token(token: &str) -> Option<Self> {
         let (namespace, id) = token.split_once('.')?;
-        Some(Self { namespace: namespace.into(), id: id.into() })
+        Some(Self { namespace: namespace.into(), id: query::decode(id)?.into() })
     }
 }
 
@@ -130,8 +134,9 @@ mod tests {
         }
 
         #[test]
-        fn a_jobs_token_reads_back(namespace in "[a-z-]+", id in ".+") {
+        fn a_jobs_token_fits_a_header_and_reads_back(namespace in "[a-z-]+", id in "(?s).+") {
             let key = JobKey { namespace: namespace.into(), id: id.into() };
+            prop_assert!(key.token().bytes().all(|byte| byte.is_ascii_graphic()));
             prop_assert_eq!(JobKey::from_token(&key.token()), Some(key));
         }
     }
