@@ -30,7 +30,9 @@ pub async fn cat(request: Request) -> Result<Response> {
 }
 
 pub async fn read_at(request: Request) -> Result<Response> {
-    let limit = request.query.number("limit")?.filter(|limit| *limit > 0);
+    // Nomad's CLI asks for the rest of a file with -1.
+    let limit = request.query.parsed::<i64>("limit")?.filter(|limit| *limit > 0);
+    let limit = limit.map(i64::unsigned_abs);
     read(&request, start(&request)?, limit, false, Framing::Plain).await
 }
 
