@@ -19,8 +19,8 @@ use crate::request::Request;
 use crate::routes::{self, Handler, OnServer};
 use crate::{Agent, Cluster, blocking, guard, relay};
 
-/// Room for the largest job file that can be parsed, escaped as a JSON string.
-const MAX_BODY_BYTES: usize = 2 * jobspec::limits::MAX_FILE_BYTES;
+/// Room for the largest job along with the text that it was parsed from, escaped as a JSON string.
+const MAX_BODY_BYTES: usize = 8 << 20;
 /// Enough for the largest body over a link of 1 Mbit/s.
 const BODY_TIMEOUT: Duration = Duration::from_secs(90);
 
