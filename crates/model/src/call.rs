@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{AllocId, Exit, Signal, TaskName, Timestamp};
+use crate::{AllocId, Exit, NodeId, Signal, Slot, TaskName, Timestamp};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -36,7 +36,7 @@ pub enum Request {
     /// Answered by [`Output::HostUsage`].
     HostUsage,
     /// Answered by [`Output::Explanation`].
-    Why { alloc: AllocId },
+    Why,
     /// Answered by [`Output::Holdings`].
     Audit,
 }
@@ -197,9 +197,19 @@ pub struct DiskUsage {
     pub inodes_used_percent: f64,
 }
 
-/// The planner's own account of an allocation.
+/// The planner's own account of its node.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Explanation {
+    pub node: NodeId,
+    /// What holds up the node as a whole.
+    pub troubles: Vec<String>,
+    pub allocs: BTreeMap<AllocId, AllocExplanation>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct AllocExplanation {
+    /// `None` if neither a record nor a keeper says whose it is.
+    pub slot: Option<Slot>,
     /// What the allocation is to its node.
     pub standing: String,
     /// What each task waits for, or how it ended.
@@ -212,6 +222,8 @@ pub struct Holding {
     /// `None` for what is the agent's own.
     pub alloc: Option<AllocId>,
     pub task: Option<TaskName>,
+    /// The number of the task's attempt.
+    pub attempt: Option<u32>,
     pub kind: HoldingKind,
     /// A path or a pid.
     pub name: String,

@@ -4,7 +4,7 @@ use std::fmt::{self, Display};
 use std::sync::Arc;
 
 use model::call::RestartScope;
-use model::{AllocId, AttemptId, EventKind, Now, Role, Signal, TaskName, TaskState};
+use model::{AllocId, AttemptId, EventKind, Now, Role, Signal, Slot, TaskName, TaskState};
 
 use crate::alloc::{Alloc, Known, Removal, Wanted};
 use crate::journal::Durability;
@@ -179,6 +179,10 @@ impl Reconciler {
         self.allocs.get(&id)?.record()
     }
 
+    pub fn slot(&self, id: AllocId) -> Option<&Slot> {
+        self.allocs.get(&id)?.slot()
+    }
+
     pub fn work(&self, id: AllocId) -> Option<&Arc<Work>> {
         self.allocs.get(&id)?.known.as_ref().map(|known| &known.work)
     }
@@ -210,6 +214,12 @@ impl Reconciler {
             (_, Wanted::NotHeard) => Standing::AwaitingServer,
             (_, Wanted::Unlisted) => Standing::UnknownToServer,
         })
+    }
+
+    /// What holds up the node as a whole, in words for people.
+    pub fn troubles(&self) -> Vec<String> {
+        let inventory = (!self.has_inventory()).then(|| self.inventory_wait().to_string());
+        inventory.into_iter().chain(self.objection.as_ref().map(ToString::to_string)).collect()
     }
 
     /// What each task of the allocation waits for. One that has ended and is gone is left out.

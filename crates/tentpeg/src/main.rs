@@ -40,6 +40,8 @@ enum Command {
     System(cli::cluster::SystemCommand),
     /// Show the job, allocation, evaluation, node or namespace that an ID names
     Status(cli::status::Args),
+    /// Say why an allocation, a job or a node's work waits, or has ended
+    Why(cli::why::Args),
     /// Print Tentpeg's version
     #[command(aliases = ["-v", "-version", "--version"])]
     Version(cli::options::Style),
@@ -86,6 +88,7 @@ fn dispatch(command: Command) -> cli::Outcome {
         Command::System(command) => command.run(),
         Command::Version(style) => cli::cluster::version(&style),
         Command::Status(args) => args.run(),
+        Command::Why(args) => args.run(),
         Command::Init(args) => args.run(),
         Command::Validate(args) => args.run(),
         Command::Plan(args) => args.run(),

@@ -10,7 +10,7 @@ use crate::blocking::Changed;
 use crate::error::{Error, Result};
 use crate::handlers::{
     Order, absent, agent, allocations, client, evaluations, files, jobs, nodes, search, submit,
-    tenancy,
+    tenancy, why,
 };
 use crate::request::Request;
 use crate::{exec, handlers, query};
@@ -81,6 +81,7 @@ static ROUTES: &[(Verb, &str, Handler)] = &[
     (Get,    "job/**/summary",              read(jobs::changed, jobs::summary)),
     (Get,    "job/**/allocations",          read(jobs::changed, allocations::of_job)),
     (Get,    "job/**/evaluations",          read(jobs::changed, evaluations::of_job)),
+    (Get,    "job/**/why",                  compute(why::job)),
     (Put,    "job/**/plan",                 compute(submit::plan)),
     (Put,    "job/**/evaluate",             write(submit::evaluate, submit::acknowledge)),
     (Get,    "job/**/deployment",           read(absent::never_changed, absent::null)),
@@ -101,6 +102,7 @@ static ROUTES: &[(Verb, &str, Handler)] = &[
 
     (Get,    "allocations",                 read(allocations::any_changed, allocations::list)),
     (Get,    "allocation/*",                read(allocations::changed, allocations::read)),
+    (Get,    "allocation/*/why",            compute(why::allocation)),
     (Put,    "allocation/*/stop",           write(allocations::stop, allocations::acknowledge)),
     (Get,    "allocation/*/services",       read(allocations::changed, allocations::services)),
     (Get,    "allocation/*/checks",         read(allocations::changed, allocations::checks)),
@@ -121,6 +123,7 @@ static ROUTES: &[(Verb, &str, Handler)] = &[
     (Get,    "nodes",                       read(nodes::any_changed, nodes::list)),
     (Get,    "node/*",                      read(nodes::changed, nodes::read)),
     (Get,    "node/*/allocations",          read(nodes::allocations_changed, allocations::of_node)),
+    (Get,    "node/*/why",                  compute(why::node)),
     (Put,    "node/*/purge",                write(nodes::purge, nodes::acknowledge)),
 
     (Get,    "namespaces",                  read(tenancy::namespaces_changed, tenancy::namespaces)),
@@ -146,6 +149,8 @@ static ROUTES: &[(Verb, &str, Handler)] = &[
     (Put,    "system/reconcile/summaries",  compute(agent::reconcile_summaries)),
 
     (Get,    "client/stats",                node!(client::host_stats)),
+    (Get,    "client/why",                  node!(why::on_node)),
+    (Get,    "client/audit",                node!(why::audit)),
     (Get,    "client/gc",                   node!(client::collect_all)),
     (Put,    "client/gc",                   node!(client::collect_all)),
     (Get,    "client/allocation/*/gc",      node!(client::collect)),

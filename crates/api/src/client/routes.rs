@@ -56,6 +56,12 @@ routes! {
     node_allocations(id) -> Vec<Allocation> = ["node", id, "allocations"];
     host_stats() -> HostStats = ["client", "stats"];
 
+    why_job(id) -> Why = ["job", id, "why"];
+    why_allocation(id) -> Why = ["allocation", id, "why"];
+    why_node(id) -> Why = ["node", id, "why"];
+    why_on_node() -> Why = ["client", "why"];
+    audit() -> Vec<Holding> = ["client", "audit"];
+
     node_pools() -> Vec<NodePool> = ["node", "pools"];
     node_pool(name) -> NodePool = ["node", "pool", name];
     change_node_pool(name) -> IgnoredAny = ["node", "pool", name];

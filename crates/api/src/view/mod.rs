@@ -8,6 +8,7 @@ mod host;
 mod job;
 #[cfg(test)]
 mod tests;
+mod why;
 
 use std::collections::BTreeMap;
 
@@ -17,6 +18,7 @@ pub use evaluation::{evaluation, failures};
 pub use event::task_event;
 pub use host::{alloc_usage, file_info, host_stats};
 pub use job::{job, job_spec, job_stub, job_summary, submission};
+pub use why::{audit, why_allocation, why_job, why_node, why_on_node};
 
 use crate::Time;
 

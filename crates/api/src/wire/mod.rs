@@ -14,6 +14,7 @@ mod node;
 mod plan;
 mod stats;
 mod streams;
+mod why;
 
 pub use allocation::*;
 pub use cluster::*;
@@ -23,6 +24,7 @@ pub use node::*;
 pub use plan::*;
 pub use stats::*;
 pub use streams::*;
+pub use why::*;
 
 /// Unset is null: Nomad's CLI cannot read an empty string as a time.
 pub type Time = Option<jiff::Timestamp>;

@@ -35,15 +35,16 @@ impl Handle {
 
 fn account(core: &Reconciler, Sighting { owner, kind, name }: Sighting) -> Holding {
     let of = |alloc| core.standing(alloc).ok().map(|standing| standing.to_string());
-    let (alloc, task, standing) = match owner {
+    let (alloc, attempt, standing) = match owner {
         Owner::Nobody => (None, None, None),
         Owner::Agent => (None, None, Some("the agent's own".to_owned())),
         Owner::Alloc(alloc) => (Some(alloc), None, of(alloc)),
         Owner::Attempt(attempt) => {
             let is_counted = kind == HoldingKind::ExitRecord || core.holds(&attempt);
             let standing = of(attempt.alloc).filter(|_| is_counted);
-            (Some(attempt.alloc), Some(attempt.task), standing)
+            (Some(attempt.alloc), Some((attempt.task, attempt.number)), standing)
         }
     };
-    Holding { alloc, task, kind, name, standing }
+    let (task, attempt) = attempt.unzip();
+    Holding { alloc, task, attempt, kind, name, standing }
 }

@@ -119,7 +119,7 @@ impl Handle {
                 let usage = self.0.sampler.sample().await?;
                 Ok(Some(Output::HostUsage(Box::new(usage))))
             }
-            Request::Why { alloc } => self.why(alloc).map(|it| Some(Output::Explanation(it))),
+            Request::Why => Ok(Some(Output::Explanation(self.why()))),
             Request::Audit => self.audit().await.map(|holdings| Some(Output::Holdings(holdings))),
         }
     }

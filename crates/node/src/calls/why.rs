@@ -1,29 +1,33 @@
-//! The planner's own reason for what each task of an allocation is doing.
+//! The planner's own reason for what each task of each allocation is doing.
 
 use std::collections::BTreeMap;
 
-use model::call::{Explanation, Failure};
+use model::call::{AllocExplanation, Explanation};
 use model::{AllocId, EventKind, TaskState, TaskStatus};
-use reconcile::{Reconciler, Refusal, Wait};
+use reconcile::{Reconciler, Wait};
 
-use super::{Handle, refused};
+use super::Handle;
 
 impl Handle {
-    /// It does not wait for the allocation to be looked at, since a look that hangs is an answer.
-    pub(super) fn why(&self, alloc: AllocId) -> Result<Explanation, Failure> {
-        self.planner().read(|core| explain(core, alloc)).map_err(refused)
+    /// It does not wait for the host to be looked at, since a look that hangs is an answer.
+    pub(super) fn why(&self) -> Explanation {
+        self.planner().read(|core| Explanation {
+            node: self.id(),
+            troubles: core.troubles(),
+            allocs: core.alloc_ids().filter_map(|id| Some((id, explain(core, id)?))).collect(),
+        })
     }
 }
 
-fn explain(core: &Reconciler, alloc: AllocId) -> Result<Explanation, Refusal> {
-    let standing = core.standing(alloc)?.to_string();
+fn explain(core: &Reconciler, alloc: AllocId) -> Option<AllocExplanation> {
+    let standing = core.standing(alloc).ok()?.to_string();
     let mut waits: BTreeMap<_, _> = core.waits(alloc).into_iter().collect();
     let mut tasks = BTreeMap::new();
     for (task, status) in core.record(alloc).iter().flat_map(|record| &record.status.tasks) {
         tasks.insert(task.clone(), explain_task(status, waits.remove(task)));
     }
     tasks.extend(waits.into_iter().map(|(task, wait)| (task, wait.to_string())));
-    Ok(Explanation { standing, tasks })
+    Some(AllocExplanation { slot: core.slot(alloc).cloned(), standing, tasks })
 }
 
 fn explain_task(status: &TaskStatus, wait: Option<Wait>) -> String {

@@ -112,6 +112,8 @@ pub struct Reconciler {
     pub(crate) journal: Journal,
     pub(crate) inventory: Chore,
     pub(crate) cleaning_up: bool,
+    /// Why the node and the server that it last heard do not accept each other.
+    pub(crate) objection: Option<Notice>,
     indexes: Indexes,
     session: Session,
     outbox: Outbox,
@@ -142,6 +144,7 @@ impl Reconciler {
             journal,
             inventory: Chore::Due,
             cleaning_up: false,
+            objection: None,
             indexes: Indexes::default(),
             session: Session::new(info, first_session, ledger.position, traced_cluster),
             outbox: Outbox::default(),
@@ -193,6 +196,7 @@ impl Reconciler {
                 }
             }
             Some(Heard::Notice(notice)) => {
+                self.objection = Some(notice.clone());
                 self.notices.push(notice);
                 if self.holds_nothing() {
                     self.session.forget_traced_cluster(now.uptime);
@@ -225,6 +229,7 @@ impl Reconciler {
     fn start_session(&mut self, whole: &Assignment) {
         self.notices.push(Notice::Registered { cluster: whole.cluster });
         self.contact = Contact::Made;
+        self.objection = None;
         self.removed.clear();
         self.outbox.start_over();
         let listed: BTreeSet<_> = whole.allocs.iter().map(|order| order.id).collect();

@@ -57,6 +57,18 @@ pub struct Args {
     /// How many servers the cluster has, which must be 1
     #[arg(long, value_name = "COUNT", value_parser = value::server_count)]
     pub(super) bootstrap_expect: Option<u32>,
+    /// What to do with the tasks that an earlier agent left
+    #[arg(long, value_name = "MODE", value_enum, default_value_t)]
+    pub(super) recover: Recover,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
+pub(super) enum Recover {
+    /// Carry on with them
+    #[default]
+    Reconnect,
+    /// Stop them all, release what they hold, and exit; this needs no server
+    Cleanup,
 }
 
 /// The flags that `tentpeg dev` shares with `tentpeg agent`.

@@ -1,6 +1,7 @@
 //! `tentpeg agent`: reads the configuration, and runs a server, a node or both behind the API.
 
 mod args;
+mod cleanup;
 mod config;
 mod data_dir;
 mod dev;
@@ -14,6 +15,7 @@ use anyhow::{Context, Result, bail};
 use tokio::runtime::Runtime;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
+use self::args::Recover;
 pub use self::args::{Args, DevOptions};
 use self::config::Config;
 pub use self::dev::DevCluster;
@@ -24,10 +26,14 @@ const MOST_WORKERS: usize = 4;
 
 /// Runs an agent until it is told to stop.
 pub fn run(args: Args) -> Result<ExitCode> {
+    let recover = args.recover;
     let config = Config::load(args)?;
     logging::start(&config);
     let runtime = runtime()?;
-    let outcome = runtime.block_on(run_until_stopped(config));
+    let outcome = match recover {
+        Recover::Reconnect => runtime.block_on(run_until_stopped(config)),
+        Recover::Cleanup => runtime.block_on(cleanup::run(config)),
+    };
     // A thread that is stuck on a dead disk must not hold up the exit.
     runtime.shutdown_background();
     outcome.map(|()| ExitCode::SUCCESS)

@@ -5,7 +5,7 @@ use api::client::{Client, Route, routes};
 use api::{AllocationListStub, Evaluation, JobListStub, Namespace, NodeListStub, NodePool};
 use serde::de::DeserializeOwned;
 
-use super::format::Detail;
+use super::format::{self, Detail, row};
 use super::tables;
 
 /// The job, and a client in its namespace.
@@ -34,6 +34,12 @@ pub fn node(client: &Client, prefix: &str) -> Result<NodeListStub> {
     only("node", prefix, found, |node| &node.id, list)
 }
 
+/// The id of the agent's own node, if it has one. This needs no server.
+pub fn own_node(client: &Client) -> Result<Option<String>> {
+    let mut stats = client.get(&routes::agent_self())?.stats;
+    Ok(stats.get_mut("client").and_then(|client| client.remove("node_id")))
+}
+
 pub fn namespace(client: &Client, prefix: &str) -> Result<Namespace> {
     let found = by_name(client, routes::namespaces(), prefix)?;
     only("namespace", prefix, found, |namespace| &namespace.name, tables::namespaces)
@@ -42,6 +48,23 @@ pub fn namespace(client: &Client, prefix: &str) -> Result<Namespace> {
 pub fn node_pool(client: &Client, prefix: &str) -> Result<NodePool> {
     let found = by_name(client, routes::node_pools(), prefix)?;
     only("node pool", prefix, found, |pool| &pool.name, tables::node_pools)
+}
+
+/// The one of some `(kind, id)`s that a prefix names. The first wins a tie of exact names.
+pub fn one_of<'a>(
+    kinds: &str,
+    prefix: &str,
+    mut found: Vec<(&'a str, &'a str)>,
+) -> Result<(&'a str, &'a str)> {
+    found.retain(|(_, id)| id.starts_with(prefix));
+    match (found.iter().find(|(_, id)| *id == prefix), &found[..]) {
+        (Some(&one), _) | (None, &[one]) => Ok(one),
+        (None, []) => bail!("No {kinds} with prefix or ID {prefix:?} found"),
+        (None, _) => {
+            let list = format::table("ID|Kind", found.iter().map(|(kind, id)| row![id, kind]));
+            bail!("Prefix {prefix:?} matched multiple objects\n\n{list}")
+        }
+    }
 }
 
 fn by_name<T: DeserializeOwned>(

@@ -1,12 +1,10 @@
 //! `tentpeg status`: the status of whatever an ID names.
 
-use anyhow::bail;
 use api::SearchRequest;
 use api::client::routes;
 
-use super::format::{self, row};
 use super::options::Connection;
-use super::{Outcome, alloc, eval, job, namespace, node};
+use super::{Outcome, alloc, eval, job, lookup, namespace, node};
 
 /// The kinds that a search finds and that have a status. The first wins a tie of exact names.
 const KINDS: [&str; 5] = ["jobs", "allocs", "evals", "nodes", "namespaces"];
@@ -30,19 +28,10 @@ impl Args {
         let Some(prefix) = self.id else { return self.view.list(&client) };
         let request = SearchRequest { prefix: prefix.clone(), context: "all".to_owned() };
         let matches = client.put(&routes::search(), &request)?.matches;
-        let of_kind = |kind| matches.get(kind).into_iter().flatten().map(move |id| (kind, id));
-        let found: Vec<_> =
-            KINDS.into_iter().flat_map(of_kind).filter(|(_, id)| id.starts_with(&prefix)).collect();
-        let (kind, id) = match (found.iter().find(|(_, id)| **id == prefix), &found[..]) {
-            (Some(&one), _) | (None, &[one]) => one,
-            (None, []) => bail!(
-                "No job, allocation, evaluation, node or namespace with prefix or ID {prefix:?} found"
-            ),
-            (None, _) => {
-                let list = format::table("ID|Kind", found.iter().map(|(kind, id)| row![id, kind]));
-                bail!("Prefix {prefix:?} matched multiple objects\n\n{list}")
-            }
-        };
+        let of_kind = |kind| matches.get(kind).into_iter().flatten().map(move |id| (kind, &**id));
+        let found = KINDS.into_iter().flat_map(of_kind).collect();
+        let kinds = "job, allocation, evaluation, node or namespace";
+        let (kind, id) = lookup::one_of(kinds, &prefix, found)?;
         let job::status::View { short, detail, .. } = self.view;
         match kind {
             "jobs" => self.view.show(&client, id),

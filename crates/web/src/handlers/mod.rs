@@ -11,6 +11,7 @@ pub mod nodes;
 pub mod search;
 pub mod submit;
 pub mod tenancy;
+pub mod why;
 
 use axum::response::Response;
 use server::{Command, Reply};

@@ -1,5 +1,6 @@
 //! `tentpeg node`.
 
+mod audit;
 pub mod page;
 mod pool;
 
@@ -8,7 +9,7 @@ use api::NodeListStub;
 use api::client::{Client, routes};
 
 use super::options::{Connection, Paging};
-use super::{Outcome, tables};
+use super::{Outcome, lookup, tables};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -17,6 +18,8 @@ pub enum Command {
         after_help = "Examples:\n  tentpeg node status\n  tentpeg node status -self -verbose\n  tentpeg node status -stats 23cf7b64"
     )]
     Status(StatusArgs),
+    /// List all that Tentpeg holds on a host, with its owner, and find leaks
+    Audit(audit::Args),
     /// Work with node pools
     #[command(subcommand)]
     Pool(pool::Command),
@@ -26,6 +29,7 @@ impl Command {
     pub fn run(self) -> Outcome {
         match self {
             Self::Status(args) => args.run(),
+            Self::Audit(args) => args.run(),
             Self::Pool(command) => command.run(),
         }
     }
@@ -59,11 +63,9 @@ impl StatusArgs {
     fn run(self) -> Outcome {
         let client = self.connection.client()?;
         if self.own {
-            let stats = client.get(&routes::agent_self())?.stats;
-            let id = stats.get("client").and_then(|client| client.get("node_id"));
-            return self
-                .view
-                .show(&client, id.context("this agent is a server only, and has no node")?);
+            let id = lookup::own_node(&client)?;
+            let id = id.context("this agent is a server only, and has no node")?;
+            return self.view.show(&client, &id);
         }
         if let Some(prefix) = &self.node {
             return self.view.show(&client, prefix);

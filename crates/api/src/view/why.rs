@@ -1,0 +1,142 @@
+//! The server's and a node's reasons, in words for people.
+
+use model::call::{self, Explanation};
+use model::{
+    Allocation, Evaluation, Job, Node, NodeStatus, Phase, TaskState, TaskStatus, Timestamp,
+};
+
+use super::{by_name, failures, id, time};
+use crate::{AllocWhy, Holding, Why};
+
+/// `follow_up` is the evaluation that the allocation names.
+pub fn why_allocation(
+    alloc: &Allocation,
+    node: Option<&Node>,
+    follow_up: Option<&Evaluation>,
+) -> AllocWhy {
+    let mut reasons = vec![verdict(alloc, follow_up)];
+    reasons.extend(alloc.next.map(|next| format!("replaced by allocation {}", next.short())));
+    match node {
+        _ if !alloc.holds_resources() => {}
+        Some(node) if node.status == NodeStatus::Down => reasons.push(format!(
+            "its node has been down since {}, so it may still be running",
+            moment(node.status_changed_at)
+        )),
+        Some(_) if alloc.silent => reasons.push("its node is back, and has yet to report".into()),
+        Some(_) if alloc.stop.is_some() => {
+            reasons.push("it counts as running until its node has seen it gone".into());
+        }
+        _ => {}
+    }
+    AllocWhy {
+        id: alloc.id.to_string(),
+        name: alloc.slot.to_string(),
+        namespace: alloc.slot.job.namespace.to_string(),
+        job_id: alloc.slot.job.id.to_string(),
+        node_id: alloc.node.to_string(),
+        node_name: alloc.node_name.to_string(),
+        node_status: id(node.map(|node| node.status.name())),
+        client_status: alloc.client_status().name().into(),
+        reasons,
+        standing: String::new(),
+        tasks: by_name(&alloc.status.tasks, last_report),
+    }
+}
+
+fn verdict(alloc: &Allocation, follow_up: Option<&Evaluation>) -> String {
+    let due = follow_up.filter(|eval| !eval.status.has_ended()).and_then(|eval| eval.wait_until);
+    match (alloc.stop, alloc.status.phase, due) {
+        (Some(stop), ..) => format!("stopped, because {}", stop.reason),
+        (None, Phase::Failed, Some(due)) => {
+            format!("failed, and will be rescheduled at {}", moment(due))
+        }
+        (None, Phase::Failed, None) => "failed, and no reschedule is pending".into(),
+        (None, Phase::Complete, _) => "complete".into(),
+        (None, Phase::Pending | Phase::Running, _) => "wanted".into(),
+    }
+}
+
+fn last_report(task: &TaskStatus) -> String {
+    let state = match task.state {
+        TaskState::Pending => "pending",
+        TaskState::Running => return "running, when last reported".into(),
+        TaskState::Dead if task.failed => "failed",
+        TaskState::Dead => "ended",
+    };
+    let latest = task.events.iter().rev().take(2).rev().map(|event| event.kind.to_string());
+    format!("{state}, when last reported: {}", latest.collect::<Vec<_>>().join("; "))
+}
+
+/// `blocked` is the evaluation that waits for room for the job.
+pub fn why_job(job: &Job, blocked: Option<&Evaluation>, allocations: Vec<AllocWhy>) -> Why {
+    let failed_tg_allocs = blocked.map(|eval| failures(&eval.failures)).unwrap_or_default();
+    let reason = if job.stopped {
+        Some("it was stopped")
+    } else if !failed_tg_allocs.is_empty() {
+        Some("some of it is unplaced, and waits for a node that suits it and has room")
+    } else {
+        allocations.is_empty().then_some("it has no allocation")
+    };
+    Why {
+        kind: "job".into(),
+        id: job.spec.key.id.to_string(),
+        reasons: reason.into_iter().map(str::to_owned).collect(),
+        failed_tg_allocs,
+        allocations,
+        no_server: false,
+    }
+}
+
+pub fn why_node(node: &Node, allocations: Vec<AllocWhy>) -> Why {
+    let status = format!("{} since {}", node.status.name(), moment(node.status_changed_at));
+    let unusable = node.info.drivers.iter().filter(|(_, driver)| !driver.usable);
+    let drivers = unusable.map(|(name, driver)| format!("driver {name}: {}", driver.description));
+    let strays = node.strays.keys().map(|alloc| {
+        format!("it runs allocation {}, which the server never heard of", alloc.short())
+    });
+    Why {
+        kind: "node".into(),
+        id: node.info.id.to_string(),
+        reasons: [status].into_iter().chain(drivers).chain(strays).collect(),
+        allocations,
+        ..Why::default()
+    }
+}
+
+pub fn why_on_node(explanation: &Explanation, no_server: bool) -> Why {
+    let allocations = explanation.allocs.iter().map(|(alloc, it)| AllocWhy {
+        id: alloc.to_string(),
+        name: id(it.slot.as_ref()),
+        namespace: id(it.slot.as_ref().map(|slot| &slot.job.namespace)),
+        job_id: id(it.slot.as_ref().map(|slot| &slot.job.id)),
+        node_id: explanation.node.to_string(),
+        standing: it.standing.clone(),
+        tasks: by_name(&it.tasks, String::clone),
+        ..AllocWhy::default()
+    });
+    Why {
+        kind: "node".into(),
+        id: explanation.node.to_string(),
+        reasons: explanation.troubles.clone(),
+        allocations: allocations.collect(),
+        no_server,
+        ..Why::default()
+    }
+}
+
+pub fn audit(holdings: &[call::Holding]) -> Vec<Holding> {
+    let view = |holding: &call::Holding| Holding {
+        kind: holding.kind.name().into(),
+        name: holding.name.clone(),
+        alloc_id: id(holding.alloc),
+        task: id(holding.task.as_ref()),
+        attempt: holding.attempt.unwrap_or_default(),
+        standing: holding.standing.clone().unwrap_or_default(),
+        leaked: holding.standing.is_none(),
+    };
+    holdings.iter().map(view).collect()
+}
+
+fn moment(at: Timestamp) -> String {
+    time(at).map(|at| format!("{at:.0}")).unwrap_or_default()
+}

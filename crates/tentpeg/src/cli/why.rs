@@ -1,0 +1,179 @@
+//! `tentpeg why`: joins the server's reasons to the nodes' own. Either half is enough.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::{Result, ensure};
+use api::client::{Client, routes};
+use api::{AllocWhy, SearchRequest, Why};
+
+use super::format::{self, Detail};
+use super::options::{Connection, Style};
+use super::{Outcome, lookup, output, placement};
+
+const JOB: &str = "job";
+const ALLOCATION: &str = "allocation";
+const NODE: &str = "node";
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "With no server in reach, point -address at the node's own agent.\n\nExamples:\n  tentpeg why web\n  tentpeg why 641d5492\n  tentpeg why -json 23cf7b64"
+)]
+pub struct Args {
+    /// The ID of an allocation, a job or a node, or a prefix of one
+    id: String,
+    #[command(flatten)]
+    detail: Detail,
+    #[command(flatten)]
+    style: Style,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+impl Args {
+    pub fn run(self) -> Outcome {
+        ensure!(!self.id.is_empty(), "the name or ID is empty");
+        let client = self.connection.client()?;
+        let ask_own = |_| client.get(&routes::why_on_node());
+        let own = lookup::own_node(&client)?.map(ask_own).transpose()?;
+        let inquiry = Inquiry { client, own };
+        let why = inquiry.explain(&self.id)?;
+        if self.style.json { output::json(&why) } else { output::done(page(&why, self.detail)) }
+    }
+}
+
+struct Inquiry {
+    client: Client,
+    /// What the agent's own node says, if it has one.
+    own: Option<Why>,
+}
+
+impl Inquiry {
+    fn no_server(&self) -> bool {
+        self.own.as_ref().is_some_and(|own| own.no_server)
+    }
+
+    fn explain(&self, prefix: &str) -> Result<Why> {
+        let mut matches = BTreeMap::new();
+        if !self.no_server() {
+            let request = SearchRequest { prefix: prefix.to_owned(), context: "all".to_owned() };
+            matches = self.client.put(&routes::search(), &request)?.matches;
+        }
+        let of = |kind, key| matches.get(key).into_iter().flatten().map(move |id| (kind, &**id));
+        let at_server: BTreeSet<_> =
+            of(JOB, "jobs").chain(of(ALLOCATION, "allocs")).chain(of(NODE, "nodes")).collect();
+        let found = at_server.union(&self.names_on_own_node()).copied().collect();
+        let kinds = match self.no_server() {
+            true => "server in reach, and on this agent's node no job or allocation",
+            false => "job, allocation or node",
+        };
+        let (kind, id) = lookup::one_of(kinds, prefix, found)?;
+
+        let mut why = if at_server.contains(&(kind, id)) {
+            self.ask_server(kind, id)?
+        } else {
+            Why { kind: kind.into(), id: id.into(), no_server: self.no_server(), ..Why::default() }
+        };
+        self.ask_nodes(&mut why);
+        Ok(why)
+    }
+
+    fn names_on_own_node(&self) -> BTreeSet<(&str, &str)> {
+        let Some(own) = &self.own else { return BTreeSet::new() };
+        let allocations = own.allocations.iter().map(|it| (ALLOCATION, it.id.as_str()));
+        let in_namespace = own.allocations.iter().filter(|it| self.is_in_namespace(it));
+        let jobs = in_namespace.map(|it| (JOB, it.job_id.as_str()));
+        allocations.chain(jobs).chain([(NODE, own.id.as_str())]).collect()
+    }
+
+    fn is_in_namespace(&self, allocation: &AllocWhy) -> bool {
+        let namespace = self.client.namespace().unwrap_or("default");
+        namespace == "*" || namespace == allocation.namespace
+    }
+
+    fn ask_server(&self, kind: &str, id: &str) -> Result<Why> {
+        Ok(match kind {
+            JOB => lookup::job(&self.client, id)?.1.get(&routes::why_job(id))?,
+            ALLOCATION => self.client.get(&routes::why_allocation(id))?,
+            _ => self.client.get(&routes::why_node(id))?,
+        })
+    }
+
+    /// Asks each node that is concerned, once.
+    fn ask_nodes(&self, why: &mut Why) {
+        let reachable = why.allocations.iter().filter(|it| it.node_status == "ready");
+        let mut nodes: BTreeSet<_> = reachable.map(|it| it.node_id.clone()).collect();
+        if why.kind == NODE && why.allocations.is_empty() {
+            nodes.insert(why.id.clone());
+        }
+        if let Some(own) = &self.own {
+            nodes.remove(&own.id);
+            self.merge(why, own);
+        }
+        for node in nodes {
+            match self.client.get(&routes::why_on_node().with("node_id", &node)) {
+                Ok(account) => self.merge(why, &account),
+                Err(error) => {
+                    let error = error.to_string();
+                    let (node, cause) = (format::short_id(&node), error.lines().next());
+                    why.reasons.push(format!("cannot ask node {node}: {}", cause.unwrap_or("")));
+                }
+            }
+        }
+    }
+
+    fn merge(&self, why: &mut Why, node: &Why) {
+        let mut own_words: BTreeMap<_, _> =
+            node.allocations.iter().map(|it| (it.id.as_str(), it)).collect();
+        let is_subject = why.kind == NODE && why.id == node.id;
+        let server_listed_none = why.allocations.is_empty() && why.reasons.is_empty();
+        for allocation in &mut why.allocations {
+            if let Some(account) = own_words.remove(allocation.id.as_str()) {
+                allocation.standing = account.standing.clone();
+                allocation.tasks.extend(account.tasks.clone());
+            }
+        }
+        let unlisted = own_words.into_values().filter(|it| match why.kind.as_str() {
+            ALLOCATION => it.id == why.id,
+            JOB => server_listed_none && it.job_id == why.id && self.is_in_namespace(it),
+            _ => is_subject,
+        });
+        why.allocations.extend(unlisted.cloned().collect::<Vec<_>>());
+        if is_subject || why.allocations.iter().any(|it| it.node_id == node.id) {
+            let short = format::short_id(&node.id);
+            why.reasons.extend(node.reasons.iter().map(|it| format!("node {short}: {it}")));
+        }
+    }
+}
+
+fn page(why: &Why, detail: Detail) -> String {
+    let mut head = match why.kind.as_str() {
+        JOB => vec![format!("Job {:?}", why.id)],
+        NODE => vec![format!("Node {}", detail.id(&why.id))],
+        _ => Vec::new(),
+    };
+    let margin = if head.is_empty() { "" } else { "  " };
+    head.extend(why.reasons.iter().map(|reason| format!("{margin}{}", output::harmless(reason))));
+    let mut parts = vec![head.join("\n"), placement::failures(&why.failed_tg_allocs)];
+    parts.extend(why.allocations.iter().map(|allocation| paragraph(allocation, detail)));
+    if why.no_server {
+        parts.push("The server was not asked: this agent is not connected to one.".to_owned());
+    }
+    parts.retain(|part| !part.is_empty());
+    parts.join("\n\n")
+}
+
+fn paragraph(allocation: &AllocWhy, detail: Detail) -> String {
+    let AllocWhy { id, name, node_name, client_status, reasons, standing, tasks, .. } = allocation;
+    let mut heading = format!("Allocation {}", detail.id(id));
+    if !name.is_empty() {
+        heading += &format!(" ({name})");
+    }
+    if !client_status.is_empty() {
+        heading += &format!(" on {node_name}: {client_status}");
+    }
+    let mut lines = vec![heading];
+    lines.extend(reasons.iter().map(|reason| format!("  Server: {reason}")));
+    lines.extend((!standing.is_empty()).then(|| format!("  Node: {standing}")));
+    lines.extend(tasks.iter().map(|(task, reason)| format!("  Task {task:?}: {reason}")));
+    lines.iter().map(|line| output::harmless(line)).collect::<Vec<_>>().join("\n")
+}

@@ -1,0 +1,68 @@
+//! Why something waits or has ended, from the server or from a node, and a node's audit.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use api::{AllocWhy, Why, view};
+use axum::response::Response;
+use model::Allocation;
+use model::call::{self, Output};
+use server::{Handle, State};
+
+use crate::error::{Error, Result};
+use crate::request::Request;
+use crate::{Cluster, relay};
+
+/// A node answers from memory, so one that takes this long is itself the thing that is stuck.
+const NODE_PATIENCE: Duration = Duration::from_secs(5);
+
+pub fn allocation(server: &Handle, request: &Request) -> Result<Response> {
+    let state = server.state();
+    let alloc = state.allocation(request.id()?).ok_or_else(|| Error::not_found("alloc"))?;
+    let allocations = explain(&state, [alloc].into_iter());
+    let (kind, id) = ("allocation".to_owned(), alloc.id.to_string());
+    request.json(&Why { kind, id, allocations, ..Why::default() })
+}
+
+/// Leaves out the allocations that are history: ended, and replaced.
+pub fn job(server: &Handle, request: &Request) -> Result<Response> {
+    let (state, key) = (server.state(), request.job_key()?);
+    let found = state.job(&key).ok_or_else(|| Error::not_found("job"))?;
+    let current = state.job_allocations(&key).filter(|alloc| {
+        alloc.holds_resources()
+            || (alloc.next.is_none() && alloc.job_index >= found.job.create_index)
+    });
+    let blocked = found.blocked().map(Arc::as_ref);
+    request.json(&view::why_job(found.job, blocked, explain(&state, current)))
+}
+
+pub fn node(server: &Handle, request: &Request) -> Result<Response> {
+    let (state, id) = (server.state(), request.id()?);
+    let node = state.node(id).ok_or_else(|| Error::not_found("node"))?;
+    let unended = state.node_allocations(id).filter(|alloc| alloc.holds_resources());
+    request.json(&view::why_node(node, explain(&state, unended)))
+}
+
+fn explain<'a>(state: &State, allocs: impl Iterator<Item = &'a Arc<Allocation>>) -> Vec<AllocWhy> {
+    let explain = |alloc: &Arc<Allocation>| {
+        let node = state.node(alloc.node).map(Arc::as_ref);
+        let follow_up = alloc.follow_up.and_then(|eval| state.evaluation(eval));
+        view::why_allocation(alloc, node, follow_up.map(Arc::as_ref))
+    };
+    allocs.map(explain).collect()
+}
+
+pub async fn on_node(request: Request) -> Result<Response> {
+    let answer = tokio::time::timeout(NODE_PATIENCE, relay::ask_node(&request, call::Request::Why));
+    let answer = answer.await.map_err(|_| Error::unavailable("the node does not answer"))??;
+    let Output::Explanation(explanation) = answer else { return Err(Error::unexpected_answer()) };
+    let no_server = matches!(&request.agent.cluster, Cluster::Remote(it) if !it.is_connected());
+    request.json(&view::why_on_node(&explanation, no_server))
+}
+
+pub async fn audit(request: Request) -> Result<Response> {
+    match relay::ask_node(&request, call::Request::Audit).await? {
+        Output::Holdings(holdings) => request.json(&view::audit(&holdings)),
+        _ => Err(Error::unexpected_answer()),
+    }
+}
