@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used, reason = "the harness fails a test by panicking")]
 
+mod agent;
 mod basics;
 mod cli;
 mod dev;
