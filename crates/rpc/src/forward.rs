@@ -13,10 +13,6 @@ use crate::wire::{ApiRequest, ApiResponse, Headers};
 /// A streamed body. It ends in an error if the connection breaks.
 pub type Body = tonic::body::Body;
 
-/// An extension of each request that reached the router from another agent, not from a listener.
-#[derive(Debug, Clone, Copy)]
-pub struct Forwarded;
-
 /// A body is sent in pieces of at most this size, so that none can be over the message limit.
 const PIECE_BYTES: usize = 64 << 10;
 
@@ -30,7 +26,7 @@ pub(crate) fn pack_request(request: &Request<Bytes>) -> ApiRequest {
 }
 
 pub(crate) fn unpack_request(packed: ApiRequest) -> Result<Request<Body>, Status> {
-    let head = Request::builder().method(&*packed.method).uri(packed.uri).extension(Forwarded);
+    let head = Request::builder().method(&*packed.method).uri(packed.uri);
     let mut request = head.body(Body::new(Full::from(packed.body.0))).map_err(malformed)?;
     *request.headers_mut() = unpack_headers(packed.headers).map_err(malformed)?;
     Ok(request)

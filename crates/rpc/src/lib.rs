@@ -18,7 +18,7 @@ mod wire;
 
 pub use call::{Call, Caller};
 pub use client::Client;
-pub use forward::{Body, Forwarded};
+pub use forward::Body;
 pub use link::{InvalidAddress, Link, LinkEvent, Sender, check_address, connect};
 pub use service::{Handler, serve};
 pub use session::{Peer, Session};

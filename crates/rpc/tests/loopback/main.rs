@@ -47,7 +47,6 @@ impl rpc::Handler for Switchboard {
 /// Describes the request, and then keeps the body open.
 async fn describe(request: http::Request<Body>) -> Result<http::Response<Body>, Infallible> {
     let (head, body) = request.into_parts();
-    assert!(head.extensions.get::<rpc::Forwarded>().is_some());
     let body = body.collect().await.unwrap().to_bytes();
     let text = Bytes::from(format!("{} {} {body:?}", head.method, head.uri));
     let frames = stream::iter([Ok::<_, Infallible>(Frame::data(text))]).chain(stream::pending());
