@@ -21,9 +21,11 @@ job "hello" {
       config {
         command = "/bin/sh"
         args = ["-c", <<-SCRIPT
+          trap 'echo "Goodbye."; exit 0' INT
           echo "$GREETING from Tentpeg! I am process $$, and port $NOMAD_PORT_http is mine."
           seconds=0
-          while sleep 10; do
+          # A shell handles signals at once in "wait", but not during a plain "sleep".
+          while sleep 10 & wait $!; do
             seconds=$((seconds + 10))
             echo "Still here after $seconds seconds."
           done

@@ -4,7 +4,7 @@ use anyhow::Result;
 use api::Evaluation;
 use api::client::{Client, routes};
 
-use super::format::{Detail, Fields, Page};
+use super::format::{self, Detail, Fields, Page};
 use super::options::{Connection, Paging, Style};
 use super::{Outcome, lookup, monitor, placement, tables};
 
@@ -98,7 +98,7 @@ fn page(client: &Client, evaluation: &Evaluation, detail: Detail) -> Result<Page
         .and("Placement Failures", tables::placement_failures(evaluation))
         .and_some(
             "Wait Until",
-            evaluation.wait_until.filter(|at| at.as_second() > 0).map(super::format::time),
+            evaluation.wait_until.filter(|at| at.as_second() > 0).map(format::time),
         )
         .and("Previous Eval", detail.id(&evaluation.previous_eval))
         .and("Blocked Eval", detail.id(&evaluation.blocked_eval));

@@ -71,7 +71,9 @@ impl Console {
 
     /// A message about stopping. It goes to standard error if standard output is closed.
     pub fn farewell(&self, text: &str) -> Result<()> {
-        let text = self.headed(text);
+        // On a terminal, it covers the echo of Ctrl-C.
+        let start = if io::stdout().is_terminal() { "\r" } else { "" };
+        let text = format!("{start}{}", self.headed(text));
         output::write_raw(text.as_bytes()).or_else(|_| output::write_raw_error(text.as_bytes()))
     }
 

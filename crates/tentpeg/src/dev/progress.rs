@@ -157,7 +157,7 @@ fn placed(allocation: &AllocationListStub) -> String {
 
 fn describe(event: &TaskEvent) -> String {
     match event.r#type.as_str() {
-        "Started" => "Started".to_owned(),
+        kind @ ("Started" | "Killed") => kind.to_owned(),
         kind => format!("{kind} ({})", event.display_message),
     }
 }

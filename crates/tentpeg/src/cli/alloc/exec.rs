@@ -68,6 +68,7 @@ impl Args {
             .tty
             .unwrap_or(self.stdin && io::stdin().is_terminal() && io::stdout().is_terminal());
         ensure!(self.stdin || !tty, "a terminal needs input: -t cannot go with -i=false");
+        ensure!(!tty || io::stdin().is_terminal(), "-t needs a terminal as standard input");
         let escape = match self.escape.as_bytes() {
             b"none" => None,
             &[key] => tty.then(|| Escape::new(key)),

@@ -13,7 +13,7 @@ pub struct RawMode {
 
 impl RawMode {
     pub fn enter() -> Result<Self> {
-        let before = tcgetattr(stdin()).context("-t needs a terminal as standard input")?;
+        let before = tcgetattr(stdin()).context("cannot read the terminal's settings")?;
         let mut raw = before.clone();
         raw.make_raw();
         tcsetattr(stdin(), OptionalActions::Now, &raw)

@@ -44,6 +44,10 @@ job "example" {
         GREETING = var.greeting
       }
 
+      # How the task is asked to stop, and how long it has before it is killed.
+      kill_signal  = "SIGTERM"
+      kill_timeout = "5s"
+
       # In MHz and MiB. A task that outgrows its memory is killed.
       resources {
         cpu    = 100
