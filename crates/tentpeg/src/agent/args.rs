@@ -7,6 +7,7 @@ use model::PoolName;
 use tracing::level_filters::LevelFilter;
 
 use super::config::value;
+use crate::cli::flags::assignment;
 
 #[derive(Debug, Default, clap::Args)]
 pub struct Args {
@@ -46,7 +47,7 @@ pub struct Args {
     #[arg(long, value_name = "NAME", value_parser = value::pool)]
     pub(super) node_pool: Option<PoolName>,
     /// A piece of the node's metadata; may be repeated
-    #[arg(long, value_name = "KEY=VALUE", value_parser = value::assignment)]
+    #[arg(long, value_name = "KEY=VALUE", value_parser = assignment)]
     pub(super) meta: Vec<(String, String)>,
     /// The interface whose address tasks' ports are on [default: that of the default route]
     #[arg(long, value_name = "NAME")]

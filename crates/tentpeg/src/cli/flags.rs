@@ -68,6 +68,13 @@ pub fn boolean(text: &str) -> Result<bool, &'static str> {
     }
 }
 
+/// Reads `NAME=VALUE`.
+pub fn assignment(text: &str) -> Result<(String, String), &'static str> {
+    let pair = text.split_once('=').filter(|(name, _)| !name.is_empty());
+    let (name, value) = pair.ok_or("expected NAME=VALUE")?;
+    Ok((name.to_owned(), value.to_owned()))
+}
+
 /// Declares a switch whose default is not `false`, so that `-name=false` has to reach the command.
 pub trait Switch {
     fn switch(self) -> Self;

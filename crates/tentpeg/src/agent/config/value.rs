@@ -43,14 +43,6 @@ pub fn pool(text: &str) -> Parsed<PoolName> {
     }
 }
 
-pub fn assignment(text: &str) -> Parsed<(String, String)> {
-    let (key, value) = text
-        .split_once('=')
-        .filter(|(key, _)| !key.is_empty())
-        .ok_or_else(|| format!("{text:?} is not KEY=VALUE"))?;
-    Ok((key.to_owned(), value.to_owned()))
-}
-
 pub fn server_count(text: &str) -> Parsed<u32> {
     match text.parse() {
         Ok(count @ 0..=1) => Ok(count),

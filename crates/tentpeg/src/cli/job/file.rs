@@ -10,7 +10,7 @@ use api::{Job, JobRegisterRequest, JobSubmission};
 use jobspec::limits::MAX_FILE_BYTES;
 use jobspec::{Format, Options, Parsed, Source};
 
-use crate::cli::flags::Switch;
+use crate::cli::flags::{Switch, assignment};
 use crate::cli::{format, output};
 
 /// The flags that give values to a job file's variables.
@@ -41,11 +41,6 @@ impl Variables {
             ..Options::default()
         })
     }
-}
-
-fn assignment(text: &str) -> Result<(String, String), &'static str> {
-    let (name, value) = text.split_once('=').ok_or("expected NAME=VALUE")?;
-    Ok((name.to_owned(), value.to_owned()))
 }
 
 /// The arguments of a command that reads one job file.
