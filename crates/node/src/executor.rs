@@ -33,7 +33,7 @@ impl Executor {
         tokio::spawn(async move {
             let lane = lanes.acquire().await;
             let performed = step.clone();
-            let mut work = spawn_blocking(move || host.perform(&performed));
+            let mut work = spawn_blocking(move || perform(&host, &performed));
             let in_time = tokio::time::timeout(LANE_TIME, &mut work).await;
             drop(lane);
             let result = match in_time {
@@ -45,6 +45,18 @@ impl Executor {
             let _ = events.send(Event::Finished(step, result));
         });
     }
+}
+
+fn perform(host: &Host, step: &Step) -> StepResult {
+    #[cfg(feature = "crash-points")]
+    let _points = crate::crash::Effect::Step(step.kind()).begin();
+    host.perform(step)
+}
+
+fn commit(ledger: &mut LedgerFile, write: Write) -> Result<(), String> {
+    #[cfg(feature = "crash-points")]
+    let _points = crate::crash::Effect::LedgerWrite.begin();
+    ledger.write(write).map_err(|error| error.to_string())
 }
 
 fn log(step: &Step, result: &StepResult) {
@@ -78,7 +90,7 @@ pub(crate) fn start_ledger_writer(
             {
                 tracing::warn!(%error, "cannot note the node's cluster beside its id");
             }
-            let result = ledger.write(write).map_err(|error| error.to_string());
+            let result = commit(&mut ledger, write);
             match (&result, std::mem::replace(&mut was_failing, result.is_err())) {
                 (Err(error), false) => tracing::error!(error, "no new task can start"),
                 (Ok(()), true) => tracing::info!("the ledger can be written again"),

@@ -12,6 +12,8 @@
 
 mod calls;
 mod config;
+#[cfg(feature = "crash-points")]
+pub mod crash;
 mod environment;
 mod executor;
 mod fingerprint;
