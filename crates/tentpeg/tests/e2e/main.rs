@@ -5,6 +5,7 @@
 mod agent;
 mod basics;
 mod cli;
+mod crash_matrix;
 mod dev;
 mod harness;
 mod http_api;

@@ -73,6 +73,16 @@ impl Agent {
         self.earlier_runs.push(std::mem::replace(&mut self.process, next));
     }
 
+    /// Sets a variable for the agent's later runs.
+    pub fn set_env(&mut self, name: &str, value: &str) {
+        self.program = self.program.clone().env(name, value);
+    }
+
+    /// Keeps the logs of only the latest `kept` of the runs that have ended.
+    pub fn forget_earlier_runs(&mut self, kept: usize) {
+        self.earlier_runs.drain(..self.earlier_runs.len().saturating_sub(kept));
+    }
+
     pub fn address(&self) -> String {
         format!("http://127.0.0.1:{}", self.port)
     }

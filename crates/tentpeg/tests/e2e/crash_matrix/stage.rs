@@ -1,0 +1,152 @@
+//! One server and one node, on which case after case is played. Each case must leave the host as
+//! it found it, which is what makes it sound to share them.
+
+use std::path::{Path, PathBuf};
+
+use node::crash::{STRUCK, VARIABLE};
+use rustix::process::Signal;
+use serde_json::Value;
+use testkit::{Mount, wait_for_ok};
+
+use super::witness::{Run, Witness, send};
+use crate::harness::*;
+
+pub struct Stage {
+    pub server: Agent,
+    pub node: Agent,
+    /// Whether the node's agent has been ordered to die, and has yet to.
+    doomed: bool,
+    /// What the latest agent that had such an order logged.
+    pub doomed_log: String,
+    baseline: Holdings,
+}
+
+/// What the host holds, besides processes.
+#[derive(Debug, Default, PartialEq)]
+struct Holdings {
+    cgroups: Vec<PathBuf>,
+    mounts: Vec<Mount>,
+    files: Vec<PathBuf>,
+}
+
+impl Stage {
+    pub fn new() -> Self {
+        let server = Agent::server().start();
+        let node = Agent::client_of(&server).start();
+        let (doomed_log, baseline) = Default::default();
+        let mut stage = Self { server, node, doomed: false, doomed_log, baseline };
+        stage.baseline = stage.holdings();
+        stage
+    }
+
+    /// Replaces the node's agent with one that has this value of [`VARIABLE`].
+    pub fn replace_agent(&mut self, order: &str) {
+        if testkit::is_alive(self.node.process.pid()) {
+            // It may be dying by itself just now.
+            send(self.node.process.pid(), Signal::KILL);
+        }
+        let _ended = self.node.process.wait();
+        if self.doomed {
+            self.doomed_log = self.node.process.output();
+        }
+        self.node.set_env(VARIABLE, order);
+        self.node.respawn();
+        self.node.forget_earlier_runs(2);
+        self.doomed = order.starts_with("agent:");
+    }
+
+    /// Takes back an order to die that has not been carried out.
+    pub fn reprieve(&mut self) {
+        if self.doomed {
+            self.replace_agent("");
+        }
+    }
+
+    /// Polls `probe`, and meanwhile starts the agent again if it dies as it was ordered to.
+    #[track_caller]
+    pub fn wait<T>(&mut self, what: &str, probe: impl Fn(&Self) -> Result<T, String>) -> T {
+        wait_for_ok(what, || {
+            if !testkit::is_alive(self.node.process.pid()) {
+                assert!(self.node.process.output().contains(STRUCK), "the agent died unasked");
+                self.replace_agent("");
+            }
+            probe(self)
+        })
+    }
+
+    /// The witness's one allocation.
+    pub fn alloc(&self, witness: &Witness) -> Result<Value, String> {
+        let mut allocs = self.server.try_get(&format!("job/{}/allocations", witness.id))?;
+        assert!(allocs[1].is_null(), "the allocation was replaced: {allocs:#}");
+        Ok(allocs[0].take())
+    }
+
+    /// Waits until the service is up after this many restarts. Returns its run and its task's state.
+    #[track_caller]
+    pub fn wait_until_up(&mut self, witness: &Witness, restarts: u32) -> (Run, Value) {
+        self.wait(&format!("the task runs after {restarts} restarts"), |stage| {
+            let task = stage.alloc(witness)?["TaskStates"]["main"].take();
+            assert!(task["State"] != "dead", "the task has ended: {task:#}");
+            let is_up = task["State"] == "running" && task["Restarts"] == restarts;
+            let run = is_up.then(|| witness.run()).flatten();
+            run.map(|run| (run, task.clone())).ok_or_else(|| format!("{task:#}"))
+        })
+    }
+
+    /// Waits until the allocation ends, which must be well. Returns its task's state.
+    #[track_caller]
+    pub fn wait_until_complete(&mut self, witness: &Witness) -> Value {
+        self.wait("the allocation is complete", |stage| {
+            let mut alloc = stage.alloc(witness)?;
+            assert!(alloc["ClientStatus"] != "failed", "{alloc:#}");
+            if alloc["ClientStatus"] != "complete" {
+                return Err(format!("{alloc:#}"));
+            }
+            assert_eq!(testkit::pids_with(&witness.id), [0; 0], "its daemon has outlived it");
+            Ok(alloc["TaskStates"]["main"].take())
+        })
+    }
+
+    /// Collects the ended allocation, and waits until the host is as it was at first.
+    #[track_caller]
+    pub fn collect(&mut self, witness: &Witness) {
+        self.wait("cgroups, mounts and files are as at first", |stage| {
+            stage.node.try_get("client/gc")?;
+            let (now, then) = (stage.holdings(), &stage.baseline);
+            if now == *then { Ok(()) } else { Err(format!("{now:#?}\nat first: {then:#?}")) }
+        });
+        wait_until_no_task_is_left();
+        assert_eq!(witness.overlaps(), 0, "two copies ran at once");
+        self.server.delete(&format!("job/{}?purge=true", witness.id));
+        self.server.put("system/gc", &Value::Null);
+    }
+
+    pub fn run_dir(&self) -> PathBuf {
+        entries(Path::new("/run/tentpeg")).remove(0)
+    }
+
+    fn holdings(&self) -> Holdings {
+        let data_dir = &self.node.data_dir;
+        let places =
+            [data_dir.join("alloc"), data_dir.join("exits"), self.run_dir().join("attempts")];
+        let files = places.iter().flat_map(|place| entries(place)).collect();
+        Holdings { cgroups: testkit::cgroups(), mounts: testkit::mounts(), files }
+    }
+}
+
+fn entries(directory: &Path) -> Vec<PathBuf> {
+    directory.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect()
+}
+
+/// Whether to play a case. `TENTPEG_TEST_CASE` narrows a matrix to those whose names contain it.
+pub fn is_chosen(case: &str) -> bool {
+    let is_chosen = case.contains(&filter().unwrap_or_default());
+    if is_chosen {
+        println!("case {case}");
+    }
+    is_chosen
+}
+
+pub fn filter() -> Option<String> {
+    std::env::var("TENTPEG_TEST_CASE").ok()
+}
