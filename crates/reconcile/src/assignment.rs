@@ -34,7 +34,9 @@ impl Alloc {
         let mut record = self.known.take().map_or_else(|| blank(order), |known| known.record);
         record.job_index = order.job_index;
         record.grant = order.grant.clone();
-        record.stop = record.stop.or(order.stop);
+        // A stop is never taken back, but it can be hurried.
+        record.stop =
+            order.stop.filter(|stop| stop.skip_shutdown_delay).or(record.stop).or(order.stop);
 
         // Later on the server has only what this agent told it, so it cannot be ahead.
         if self.wanted != Wanted::Assigned {

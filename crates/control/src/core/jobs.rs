@@ -46,6 +46,9 @@ impl Core {
         eval_priority: Option<u32>,
     ) -> Result<Reply, Rejection> {
         let job = self.current_version(key)?;
+        if skip_shutdown_delay {
+            self.state().clone().job_allocations(key).for_each(|alloc| self.hurry_stop(alloc));
+        }
         let index = if purge {
             self.write_purge(key, skip_shutdown_delay)
         } else if job.stopped {
@@ -97,8 +100,18 @@ impl Core {
         if alloc.stop.is_none() && alloc.next.is_none() && !is_done {
             self.order_stop(&alloc, Stop { reason: StopReason::Operator, skip_shutdown_delay });
             self.agenda.review_allocation(self.journal.state(), &alloc, None);
+        } else if skip_shutdown_delay {
+            self.hurry_stop(&alloc);
         }
         Ok(Reply { eval: Some(eval), ..Reply::default() })
+    }
+
+    /// Cuts short the shutdown delay of an allocation that has already been told to stop.
+    fn hurry_stop(&mut self, alloc: &Allocation) {
+        let unhurried = alloc.stop.filter(|stop| !stop.skip_shutdown_delay);
+        if let Some(stop) = unhurried.filter(|_| !alloc.status.phase.has_ended()) {
+            self.order_stop(alloc, Stop { skip_shutdown_delay: true, ..stop });
+        }
     }
 
     /// Purges a dead job, which has no allocation to stop and so needs no evaluation.
