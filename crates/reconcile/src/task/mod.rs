@@ -261,10 +261,12 @@ impl TaskPlanner<'_> {
     fn begin_stop(&mut self, cause: StopCause, delay: Duration) -> Decision {
         let delayed_until = (!delay.is_zero()).then(|| self.around.now.uptime + delay);
         let timeout = StopTerms::of(self.task, self.around.settings.max_kill_timeout).timeout;
-        self.note(match delayed_until {
-            Some(_) => EventKind::DelayingShutdown { delay },
-            None => EventKind::Killing { timeout },
-        });
+        match delayed_until {
+            Some(_) => self.note(EventKind::DelayingShutdown { delay }),
+            // As in Nomad, the event of the request stands for its kill too.
+            None if cause == StopCause::Restart => {}
+            None => self.note(EventKind::Killing { timeout }),
+        }
         if let Some(open) = self.record.open.get_mut(&self.task.name) {
             open.stopping = Some(Stopping { cause, delayed_until });
         }
