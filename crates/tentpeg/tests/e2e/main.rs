@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, reason = "the harness fails a test by panicking")]
 
 mod agent;
+mod agent_config;
 mod basics;
 mod cli;
 mod crash_matrix;
@@ -10,5 +11,9 @@ mod dev;
 mod harness;
 mod http_api;
 mod http_calls;
+mod lifecycle;
+mod limits;
 mod nomad_cli;
 mod python_nomad;
+mod scheduling;
+mod task_environment;

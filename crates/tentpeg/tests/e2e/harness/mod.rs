@@ -4,12 +4,16 @@
 mod agent;
 mod alloc;
 mod config;
+pub mod diary;
+mod events;
 mod http;
 mod job;
 mod leftovers;
 mod program;
+pub mod script;
 
 pub use agent::Agent;
+pub use events::Events;
 pub use job::{Job, Task};
 pub use leftovers::{wait_until_no_task_is_left, wait_until_nothing_is_left};
 pub use program::{Program, write_file};
