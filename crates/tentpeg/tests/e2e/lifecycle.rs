@@ -40,6 +40,16 @@ fn restart_policy(attempts: u32, mode: &str, interval: u64) -> Value {
     json!({ "RestartPolicy": { "Attempts": attempts, "Mode": mode, "Interval": interval, "Delay": delay } })
 }
 
+/// Waits until the node, too, has seen the tasks start, and returns their allocation.
+#[track_caller]
+fn wait_for_tasks(agent: &Agent, job: &str, tasks: &[&str]) -> String {
+    let alloc = agent.wait_for_alloc(job, "running");
+    for task in tasks {
+        agent.wait_for_event(&alloc, task, "Started");
+    }
+    alloc
+}
+
 fn sorted(mut lines: Vec<String>) -> Vec<String> {
     lines.sort();
     lines
@@ -89,10 +99,11 @@ fn a_stop_takes_the_leader_first_and_sidecars_last_and_then_runs_poststop() {
             .task(daemon("follower"))
             .task(daemon("leader").with(json!({ "Leader": true })));
         agent.submit(&job);
+        let alloc = wait_for_tasks(&agent, "ordered", &["proxy", "follower", "leader"]);
         diary::take(3);
 
         agent.stop_job("ordered");
-        let alloc = agent.wait_for_alloc("ordered", "complete");
+        agent.wait_for_alloc("ordered", "complete");
         assert_eq!(
             diary::lines().join(", "),
             "leader told, leader gone, follower told, follower gone, proxy told, proxy gone, tidy done"
@@ -253,10 +264,11 @@ fn a_stop_waits_for_the_groups_shutdown_delay_and_then_the_tasks() {
         let job =
             Job::service("draining", daemon("plain")).task(daemon("slow").with(delay.clone()));
         agent.submit(&job.with_group(delay));
+        let alloc = wait_for_tasks(&agent, "draining", &["plain", "slow"]);
         diary::take(2);
 
         agent.stop_job("draining");
-        let alloc = agent.wait_for_alloc("draining", "complete");
+        agent.wait_for_alloc("draining", "complete");
         for (task, seconds) in [("plain", 1.0), ("slow", 2.0)] {
             let events = agent.events(&alloc, task);
             let waited = events.time("Killing") - events.time(WAITING);
@@ -352,12 +364,9 @@ fn a_signal_reaches_one_task_or_all_of_them() {
             Task::shell(&script).named(name)
         };
         agent.submit(&Job::service("app", listener("a")).task(listener("b")).no_retries());
-        let alloc = agent.wait_for_alloc("app", "running");
+        let alloc = wait_for_tasks(&agent, "app", &["a", "b"]);
         let signal = |body| agent.put(&format!("client/allocation/{alloc}/signal"), &body);
         diary::take(2);
-        for task in ["a", "b"] {
-            agent.wait_for_event(&alloc, task, "Started");
-        }
 
         signal(json!({ "Task": "a", "Signal": "SIGHUP" }));
         assert_eq!(diary::take(1), ["a HUP"]);
