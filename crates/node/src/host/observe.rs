@@ -37,7 +37,9 @@ impl Host {
         {
             tracing::debug!(%attempt, %error, "cannot watch the task's directory");
         }
-        matches!(alloc.join(attempt.task.as_str()).try_exists(), Ok(false))
+        // A listing never enters the task's directory, where a dead mount would hang the look.
+        let names = linux::files::names_in(&alloc);
+        names.is_ok_and(|names| names.iter().all(|name| name != attempt.task.as_str()))
     }
 
     fn observe_keeper(&self, attempt: &AttemptId) -> Result<KeeperSeen, HostError> {
