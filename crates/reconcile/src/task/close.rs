@@ -14,6 +14,9 @@ use crate::{KeeperSeen, OpenAttempt, Outcome, StopCause};
 const MAX_FALSE_STARTS: u32 = 3;
 const FALSE_START_PAUSE: Duration = Duration::from_millis(200);
 
+/// Its number is the same on every architecture.
+const SIGKILL: i32 = 9;
+
 /// What an attempt's end says about its task.
 #[derive(Debug, Clone, Copy, PartialEq)]
 enum Account {
@@ -78,7 +81,10 @@ impl TaskPlanner<'_> {
                     self.mark_started(open, ending.started_at);
                 }
                 self.status().record(ending.finished_at, EventKind::Exited(exit));
-                return match (ending.interrupted, exit.is_success()) {
+                // The agent kills a task whose keeper is stalled, and so never heard of the stop.
+                let was_killed =
+                    open.stopping.is_some() && exit.signal == Some(SIGKILL) && !exit.oom_killed;
+                return match (ending.interrupted || was_killed, exit.is_success()) {
                     (true, _) => Account::Interrupted,
                     (false, true) => Account::Succeeded,
                     (false, false) => Account::Failed,
