@@ -113,19 +113,16 @@ impl Node {
         let (host, planner) = (self.handle.host().clone(), self.handle.planner().clone());
         planner.change(Reconciler::clean_up);
         let patience = host.config.max_kill_timeout + RELEASE_PATIENCE;
-        let mut held = usize::MAX;
-        loop {
-            let clean = planner.until(None, |core| core.is_clean().then_some(()));
-            if tokio::time::timeout(patience, clean).await.is_ok() {
-                break;
-            }
-            // The tasks of a group stop in turn, so a release may take several timeouts.
-            let leftovers = planner.read(Reconciler::leftovers);
-            if std::mem::replace(&mut held, leftovers.len()) <= leftovers.len() {
+        // The tasks of a group stop in turn, so the patience starts over whenever something goes.
+        let held = |core: &Reconciler| (!core.is_clean()).then(|| core.leftovers().len());
+        while let before @ Some(_) = planner.read(held) {
+            let progress = planner.until(None, |core| (held(core) != before).then_some(()));
+            if tokio::time::timeout(patience, progress).await.is_err() {
                 let describe = |(attempt, wait): (Option<_>, _)| match attempt {
                     Some::<model::AttemptId>(attempt) => format!("{attempt}: {wait}"),
                     None => format!("the node: {wait}"),
                 };
+                let leftovers = planner.read(Reconciler::leftovers);
                 return Err(Leftovers(leftovers.into_iter().map(describe).collect()));
             }
         }

@@ -248,6 +248,9 @@ impl Reconciler {
                 }));
             }
         }
+        if left.is_empty() && !self.journal.is_idle() {
+            left.push((None, Wait::Ledger));
+        }
         left
     }
 

@@ -64,7 +64,7 @@ pub struct Args {
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
-pub(super) enum Recover {
+pub enum Recover {
     /// Carry on with them
     #[default]
     Reconnect,

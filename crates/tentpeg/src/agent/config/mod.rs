@@ -19,7 +19,7 @@ use tracing::level_filters::LevelFilter;
 use self::reading::Unhonoured;
 use self::settings::{ServiceSettings, Settings};
 use self::value::HostAndPort;
-use super::Args;
+use super::args::{Args, Recover};
 
 const DEFAULT_HTTP_PORT: u16 = 4646;
 
@@ -131,7 +131,11 @@ fn control_plane(settings: &Settings) -> Result<ControlPlane> {
         return Ok(ControlPlane::Local { rpc, core: settings.server.core.clone() });
     }
     let servers = settings.client.servers.clone();
-    ensure!(!servers.is_empty(), "the node has no server: set client.servers, or pass -servers");
+    let needs_none = settings.recover == Recover::Cleanup;
+    ensure!(
+        needs_none || !servers.is_empty(),
+        "the node has no server: set client.servers, or pass -servers"
+    );
     Ok(ControlPlane::Remote { servers })
 }
 

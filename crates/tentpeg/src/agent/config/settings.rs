@@ -12,7 +12,7 @@ use super::client::ClientSettings;
 use super::reading::{NO_MEANING, NOT_YET, Unhonoured, merge, parsed, set};
 use super::server::ServerSettings;
 use super::value::{self, HostAndPort};
-use crate::agent::Args;
+use crate::agent::args::{Args, Recover};
 
 const MEANINGLESS: &[&str] = &[
     "autopilot",
@@ -57,6 +57,7 @@ pub(super) struct Settings {
     pub datacenter: String,
     pub log_level: LevelFilter,
     pub log_json: bool,
+    pub recover: Recover,
     pub bind_addr: Option<IpAddr>,
     pub allow_insecure: bool,
     pub http: ServiceSettings,
@@ -84,6 +85,7 @@ impl Settings {
             datacenter: client.node.datacenter.clone(),
             log_level: LevelFilter::INFO,
             log_json: false,
+            recover: Recover::default(),
             bind_addr: None,
             allow_insecure: false,
             http: ServiceSettings::default(),
@@ -173,6 +175,7 @@ impl Settings {
         merge(&mut self.datacenter, args.dc);
         set(&mut self.log_level, args.options.log_level);
         self.log_json |= args.log_json;
+        self.recover = args.recover;
         set(&mut self.bind_addr, args.bind);
         self.server.enabled |= args.server;
 
