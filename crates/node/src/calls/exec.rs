@@ -7,7 +7,6 @@ use std::os::fd::AsRawFd;
 use keeper::{Connection, Event, ExecPipes, Phase, Terminal};
 use model::call::{Data, Failure, FailureKind, Input, Output};
 use model::{AllocId, Exit, TaskName};
-use reconcile::Refusal;
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 use tokio::sync::{mpsc, watch};
@@ -40,7 +39,11 @@ impl Handle {
             self.planner().read(|core| core.running(alloc, Some(&task))).map_err(refused)?;
         let connect = move |node: &Self| attempt.first().and_then(|it| node.host().connect(it));
         let keeper = self.blocking(connect).await?;
-        let keeper = keeper.ok_or_else(|| refused(Refusal::TaskNotRunning { task }))?;
+        let keeper = keeper.ok_or_else(|| {
+            let cause = "it has just ended, or the run directory was removed since it started";
+            let message = format!("cannot reach the keeper of task {task:?}: {cause}");
+            Failure::new(FailureKind::Unavailable, message)
+        })?;
         let keeper = polled(keeper).map_err(internal)?;
         let (ended, has_ended) = watch::channel(false);
         let await_exit = async {
