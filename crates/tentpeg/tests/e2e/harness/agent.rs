@@ -83,6 +83,12 @@ impl Agent {
         self.earlier_runs.drain(..self.earlier_runs.len().saturating_sub(kept));
     }
 
+    /// Runs `tentpeg agent -recover=cleanup` with this agent's configuration.
+    #[track_caller]
+    pub fn clean_up(&self) -> Outcome {
+        self.program.start(&[&self.args[..], &["-recover=cleanup".to_owned()]].concat()).wait()
+    }
+
     pub fn address(&self) -> String {
         format!("http://127.0.0.1:{}", self.port)
     }

@@ -3,17 +3,22 @@
 
 mod agent;
 mod alloc;
+mod asking;
 mod config;
 pub mod diary;
 mod events;
+pub mod host;
 mod http;
 mod job;
 mod leftovers;
+mod probe;
 mod program;
 pub mod script;
 
 pub use agent::Agent;
+pub use asking::{AWAITS_ASSIGNMENT, QUICK_HEARTBEATS};
 pub use events::Events;
 pub use job::{Job, Task};
 pub use leftovers::{wait_until_no_task_is_left, wait_until_nothing_is_left};
-pub use program::{Program, write_file};
+pub use probe::{Journal, Probe, SECOND};
+pub use program::{Program, Running, write_file};
