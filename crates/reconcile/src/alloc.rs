@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use model::{AllocId, AttemptId, Grant, Now, Slot, TaskName, Uptime};
 
-use crate::attempt::{Attempt, Goal, Launch, Next};
+use crate::attempt::{Attempt, Goal, Next};
 use crate::journal::Durability;
 use crate::lifecycle::Siblings;
 use crate::task::{Decision, TaskPlanner, Watch};
@@ -125,6 +125,11 @@ impl Alloc {
             || (!self.has_ended() && self.tasks.values().any(|watch| watch.supervised))
     }
 
+    /// Whether only its directory is left, and nothing will start in it.
+    pub fn is_collectable(&self) -> bool {
+        self.has_ended() || (self.wanted == Wanted::Unlisted && !self.is_active())
+    }
+
     /// Whether the server needs nothing more from this node about it, as things stand.
     pub fn is_reported(&self) -> bool {
         match (self.wanted, self.record()) {
@@ -149,7 +154,8 @@ impl Alloc {
     /// Moves the record on as far as what is seen allows. Returns whether it changed.
     pub fn decide(&mut self, id: AllocId, around: &Circumstances, plan: &mut Plan) -> bool {
         self.tasks.values_mut().for_each(|watch| watch.wait = None);
-        if !self.is_observed() || self.wanted == Wanted::Ended {
+        let is_going = matches!(self.removal, Removal::UnderWay | Removal::Done);
+        if !self.is_observed() || self.wanted == Wanted::Ended || is_going {
             return false;
         }
         let assigned = self.wanted == Wanted::Assigned;
@@ -207,7 +213,7 @@ impl Alloc {
                 watch.wait.get_or_insert(wait);
             }
         }
-        if self.has_ended() && may_forget && self.attempts().next().is_none() {
+        if self.is_collectable() && may_forget && self.attempts().next().is_none() {
             self.drive_removal(id, now, plan);
         }
     }
@@ -299,9 +305,7 @@ impl<'a> Goals<'a> {
         if is_wanted && !attempt.is_spent() {
             return Goal::Hold;
         }
-        if attempt.launch < Launch::MayBeQueued {
-            attempt.cancel_launch();
-        }
+        attempt.cancel_launch();
         if self.may_forget && attempt.is_released() { Goal::Forget } else { Goal::Release(terms) }
     }
 }

@@ -27,7 +27,9 @@ pub(crate) struct Attempt {
     pub launch: Launch,
     /// Why this agent could not launch it.
     pub launch_error: Option<String>,
+    /// When this agent first tried to ask, which its own deadline for the kill counts from.
     pub asked_to_stop_at: Option<Uptime>,
+    pub was_asked_to_stop: bool,
     pub kill: Kill,
 }
 
@@ -77,6 +79,7 @@ impl Attempt {
             launch: Launch::MayBeQueued,
             launch_error: None,
             asked_to_stop_at: None,
+            was_asked_to_stop: false,
             kill: Kill::default(),
         }
     }
@@ -178,6 +181,7 @@ impl Attempt {
         if step == StepKind::AskToStop {
             // A keeper that cannot be asked must not hold up the kill.
             self.asked_to_stop_at.get_or_insert(now);
+            self.was_asked_to_stop |= succeeded;
         }
         match result {
             StepResult::Seen(seen) => self.take_in(seen),

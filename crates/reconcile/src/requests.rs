@@ -146,12 +146,15 @@ impl Reconciler {
     /// Asks for the directory of one ended allocation to be removed, or of all. Returns which.
     pub fn collect(&mut self, only: Option<AllocId>) -> Result<Vec<AllocId>, Refusal> {
         let ids = match only {
-            Some(id) if self.observed(id)?.has_ended() => vec![id],
+            Some(id) if self.observed(id)?.is_collectable() => vec![id],
             Some(_) => return Err(Refusal::NotEnded),
             None if self.inventory != Chore::Done => return Err(Refusal::NotYet),
-            None => {
-                self.allocs.iter().filter(|(_, it)| it.has_ended()).map(|(id, _)| *id).collect()
-            }
+            None => self
+                .allocs
+                .iter()
+                .filter(|(_, it)| it.is_collectable())
+                .map(|(id, _)| *id)
+                .collect(),
         };
         for id in &ids {
             self.allocs.entry(*id).and_modify(Alloc::ask_removal);

@@ -49,11 +49,12 @@ impl Indexes {
     /// Returns the allocations that may have been waiting for this one.
     pub fn update(&mut self, id: AllocId, alloc: &Alloc) -> Vec<AllocId> {
         let has_ended = alloc.has_ended();
-        let is_kept = has_ended && alloc.is_reported() && alloc.removal == Removal::NotAsked;
+        let is_kept =
+            alloc.is_collectable() && alloc.is_reported() && alloc.removal == Removal::NotAsked;
         self.kept.set(id, is_kept.then(|| ended_at(alloc)));
 
         let cores: CoreSet = alloc.grant().iter().flat_map(|grant| grant.cores()).collect();
-        if has_ended || cores.is_empty() {
+        if alloc.is_collectable() || cores.is_empty() {
             self.cores.remove(&id);
         } else {
             self.cores.insert(id, cores);
@@ -74,6 +75,7 @@ impl Indexes {
     }
 
     pub fn remove(&mut self, id: AllocId) {
+        self.slots.set(id, None);
         self.wakes.set(id, None);
         self.kept.set(id, None);
     }
@@ -91,7 +93,7 @@ impl Indexes {
         let ours = age(allocs.get(&id)?);
         self.rivals(id).find(|other| {
             allocs.get(other).is_some_and(|other| {
-                let may_run = other.wanted == Wanted::Assigned && !other.has_ended();
+                let may_run = other.wanted != Wanted::Unlisted && !other.has_ended();
                 other.is_active() || (may_run && age(other) < ours)
             })
         })

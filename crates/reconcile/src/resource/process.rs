@@ -44,6 +44,9 @@ fn stop(view: &View, terms: StopTerms) -> Progress {
     };
     let deadline = asked_at + terms.timeout + KEEPER_GRACE;
     if view.now < deadline {
+        if !view.attempt.was_asked_to_stop {
+            return Progress::Do(Action::AskToStop(terms));
+        }
         // A frozen task could not act on its kill signal.
         if cgroup::needs_thaw(view) && !view.attempt.kill.has_thawed() {
             return Progress::Do(Action::Thaw);

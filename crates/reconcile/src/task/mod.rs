@@ -97,7 +97,8 @@ impl TaskPlanner<'_> {
         let Some(latest) = latest.filter(|latest| *latest > known) else { return false };
         self.count_skipped(open.unwrap_or(known + 1)..latest);
         let status = self.status();
-        (status.state, status.failed, status.finished_at) = (TaskState::Pending, false, None);
+        (status.state, status.attempt) = (TaskState::Pending, latest - 1);
+        (status.failed, status.finished_at) = (false, None);
         self.record.open.insert(self.task.name.clone(), OpenAttempt::found(latest));
         true
     }

@@ -1,0 +1,274 @@
+//! Judges a run by what truly happened on the hosts, and by what the server's store holds.
+//!
+//! It never looks inside a planner. Where a guarantee has a limit, the checker says so by name: it
+//! is told of each [`Loss`], and excuses only what that loss explains.
+
+mod rest;
+mod starts;
+mod statuses;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::{self, Display};
+use std::sync::Arc;
+use std::time::Duration;
+
+use control::State;
+use model::protocol::Assignment;
+use model::{AllocId, Allocation, AttemptId, Index, TaskName};
+use reconcile::{Ending, Outcome, Work};
+
+use crate::clock::Time;
+use crate::host::{Happening, Host};
+use crate::machine::Machine;
+
+/// After this much silence a node is marked down.
+const DOWN_AFTER: Duration = Duration::from_secs(20);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Guarantee {
+    Undisturbed,
+    Accounted,
+    OrderedRelease,
+    KillsFinish,
+    NoStaleStart,
+    UnknownIsNotGone,
+    Durable,
+    NoSharedFate,
+    /// Once faults end, the cluster comes to do what its jobs ask.
+    Convergence,
+}
+
+#[derive(Debug)]
+pub struct Violation {
+    pub guarantee: Guarantee,
+    pub account: String,
+}
+
+impl Guarantee {
+    pub(crate) fn broken(self, account: impl Into<String>) -> Violation {
+        Violation { guarantee: self, account: account.into() }
+    }
+}
+
+impl Display for Violation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?} is broken: {}", self.guarantee, self.account)
+    }
+}
+
+type Verdict = Result<(), Violation>;
+
+macro_rules! ensure {
+    ($holds:expr, $guarantee:ident, $($account:tt)*) => {
+        let holds: bool = $holds;
+        if !holds {
+            return Err($crate::checker::Guarantee::$guarantee.broken(format!($($account)*)));
+        }
+    };
+}
+use ensure;
+
+/// Something that a node has lost.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Loss {
+    Ledger,
+    RunDir,
+    Exits,
+    Power,
+    DiskSpace,
+    /// Its clock has jumped.
+    Time,
+}
+
+pub(crate) struct Checker {
+    nodes: Vec<NodeFacts>,
+    lives: BTreeMap<AttemptId, Life>,
+    /// Allocations whose tasks the node has been given a reason of its own to stop.
+    stoppable: BTreeSet<AllocId>,
+    /// Allocations of which some task has ended or could not start, which may end the others.
+    bereaved: BTreeSet<AllocId>,
+    restarted: BTreeSet<AllocId>,
+    stored: BTreeMap<AllocId, Arc<Allocation>>,
+    acknowledged: Index,
+}
+
+#[derive(Default)]
+struct NodeFacts {
+    agent_started_at: Time,
+    is_cleaning_up: bool,
+    last_spoke_at: Time,
+    /// Since the agent started: what the server has listed, and whether ever without a stop.
+    listed: BTreeMap<AllocId, bool>,
+    /// Since the agent started: the tasks that have had a keeper.
+    kept: BTreeSet<(AllocId, TaskName)>,
+    ever_lost: BTreeSet<Loss>,
+}
+
+/// The truth about one attempt that started.
+struct Life {
+    node: usize,
+    work: Arc<Work>,
+    ended_at: Option<Time>,
+    saved: Option<Ending>,
+    was_disturbed: bool,
+    keeper_was_killed: bool,
+    /// What its node has lost since it started.
+    losses: BTreeSet<Loss>,
+}
+
+impl Life {
+    /// The code that it exited with by itself, if its keeper saved that where it was not then lost.
+    fn own_exit(&self) -> Option<i32> {
+        let ending = self.saved.as_ref().filter(|_| !self.losses.contains(&Loss::Exits))?;
+        match ending.outcome {
+            Outcome::Exited(exit) if !self.was_disturbed && !ending.interrupted => Some(exit.code),
+            _ => None,
+        }
+    }
+}
+
+impl Checker {
+    pub fn new(machines: &[Machine]) -> Self {
+        Self {
+            nodes: machines.iter().map(|_| NodeFacts::default()).collect(),
+            lives: BTreeMap::new(),
+            stoppable: BTreeSet::new(),
+            bereaved: BTreeSet::new(),
+            restarted: BTreeSet::new(),
+            stored: BTreeMap::new(),
+            acknowledged: Index::default(),
+        }
+    }
+
+    pub fn agent_started(&mut self, node: usize, is_cleaning_up: bool, host: &Host, time: Time) {
+        let facts = &mut self.nodes[node];
+        (facts.agent_started_at, facts.last_spoke_at) = (time, time);
+        facts.is_cleaning_up = is_cleaning_up;
+        facts.listed.clear();
+        facts.kept = host.kept().map(|attempt| (attempt.alloc, attempt.task.clone())).collect();
+        if is_cleaning_up {
+            self.stoppable.extend(self.stored.keys());
+        }
+    }
+
+    pub fn delivered(&mut self, node: usize, assignment: &Assignment, sent_at: Option<Time>) {
+        let facts = &mut self.nodes[node];
+        if sent_at.is_some_and(|sent_at| sent_at >= facts.agent_started_at) {
+            for alloc in assignment.allocs.iter().filter(|it| !it.status.phase.has_ended()) {
+                *facts.listed.entry(alloc.id).or_default() |= alloc.stop.is_none();
+            }
+        }
+    }
+
+    pub fn lost(&mut self, node: usize, loss: Loss) {
+        self.nodes[node].ever_lost.insert(loss);
+        for life in self.lives.values_mut().filter(|life| life.node == node) {
+            life.losses.insert(loss);
+        }
+    }
+
+    pub fn may_be_stopped(&mut self, alloc: AllocId) {
+        self.stoppable.insert(alloc);
+    }
+
+    /// One of its launches was made to fail.
+    pub fn hindered(&mut self, alloc: AllocId) {
+        self.bereaved.insert(alloc);
+    }
+
+    pub fn restart_asked(&mut self, alloc: AllocId) {
+        self.stoppable.insert(alloc);
+        self.restarted.insert(alloc);
+    }
+
+    pub fn keeper_killed(&mut self, attempt: &AttemptId) {
+        self.lives.entry(attempt.clone()).and_modify(|life| life.keeper_was_killed = true);
+    }
+
+    pub fn acknowledged(&mut self, index: Index) {
+        self.acknowledged = self.acknowledged.max(index);
+    }
+
+    pub fn was_disturbed(&self, attempt: &AttemptId) -> bool {
+        self.lives.get(attempt).is_some_and(|life| life.was_disturbed)
+    }
+
+    /// Whatever hangs on its host, a connected agent keeps talking.
+    pub fn check_heartbeats(
+        &mut self,
+        node: usize,
+        is_connected: bool,
+        speaks: bool,
+        time: Time,
+    ) -> Verdict {
+        let last = &mut self.nodes[node].last_spoke_at;
+        let silence = time - *last;
+        ensure!(
+            !is_connected || silence < DOWN_AFTER,
+            NoSharedFate,
+            "node {node} was silent for {silence:?}"
+        );
+        if speaks {
+            *last = time;
+        }
+        Ok(())
+    }
+
+    pub fn connected(&mut self, node: usize, time: Time) {
+        self.nodes[node].last_spoke_at = time;
+    }
+
+    pub fn witness(
+        &mut self,
+        node: usize,
+        happening: &Happening,
+        host: &Host,
+        stored: &State,
+        time: Time,
+    ) -> Verdict {
+        match happening {
+            Happening::Started(attempt, work) => {
+                self.started(node, attempt, work, host, stored, time)?
+            }
+            Happening::FailedToStart(attempt) => self.hindered(attempt.alloc),
+            Happening::Disturbed(attempt) => self.disturbed(attempt, stored)?,
+            Happening::MainEnded(attempt) => {
+                self.bereaved.insert(attempt.alloc);
+                self.lives.entry(attempt.clone()).and_modify(|life| life.ended_at = Some(time));
+            }
+            Happening::Saved(attempt, ending) => {
+                self.lives.entry(attempt.clone()).and_modify(|it| it.saved = Some(ending.clone()));
+            }
+            Happening::Forgotten(attempt) => statuses::check_forgotten(attempt, stored)?,
+            Happening::DirectoryRemoved(alloc) => {
+                let held = host.cgroups().find(|attempt| attempt.alloc == *alloc);
+                ensure!(
+                    held.is_none(),
+                    OrderedRelease,
+                    "a directory went before the cgroup of {held:?}"
+                );
+            }
+            Happening::Hint(_) => {}
+        }
+        Ok(())
+    }
+
+    fn disturbed(&mut self, attempt: &AttemptId, stored: &State) -> Verdict {
+        let Some(life) = self.lives.get_mut(attempt) else { return Ok(()) };
+        life.was_disturbed = true;
+        let facts = &self.nodes[life.node];
+        let may_have_lost_a_sibling = self.bereaved.contains(&attempt.alloc)
+            || facts.ever_lost.contains(&Loss::DiskSpace)
+            || facts.ever_lost.contains(&Loss::Power);
+        let has_reason = stored.allocation(attempt.alloc).is_none_or(|alloc| !alloc.is_wanted())
+            || self.stoppable.contains(&attempt.alloc)
+            || life.keeper_was_killed
+            || (life.work.tasks().len() > 1 && may_have_lost_a_sibling);
+        ensure!(
+            has_reason,
+            Undisturbed,
+            "the agent set about stopping {attempt:?}, which is wanted"
+        );
+        Ok(())
+    }
+}

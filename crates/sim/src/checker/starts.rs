@@ -1,0 +1,100 @@
+//! No stale start: who may launch, and what may not be beside or before a task that starts.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use control::State;
+use model::{AttemptId, Role, Task};
+use reconcile::{Action, Step, Work};
+
+use super::{Checker, Life, Loss, Verdict, ensure};
+use crate::clock::Time;
+use crate::host::Host;
+use crate::machine::Machine;
+use crate::workload::is_finite;
+
+impl Checker {
+    pub fn check_step(&self, node: usize, step: &Step, machine: &Machine, time: Time) -> Verdict {
+        let Step::Attempt(attempt, Action::Launch(work)) = step else { return Ok(()) };
+        let facts = &self.nodes[node];
+        ensure!(!facts.is_cleaning_up, NoStaleStart, "a cleanup launched {attempt:?}");
+        let open =
+            machine.ledger.allocs.get(&attempt.alloc).and_then(|it| it.open.get(&attempt.task));
+        let is_intended = open.is_some_and(|open| open.number == attempt.number);
+        ensure!(is_intended, Accounted, "{attempt:?} was launched before its intent was durable");
+
+        let is_poststop = work.task(&attempt.task).is_some_and(|task| task.role == Role::Poststop);
+        let is_assigned =
+            facts.listed.get(&attempt.alloc).is_some_and(|to_run| *to_run || is_poststop);
+        let was_found_running = facts.kept.contains(&(attempt.alloc, attempt.task.clone()));
+        let waited = (time - facts.agent_started_at).mul_f64(1.1);
+        let may_go_alone = machine.restart_offline_after.is_some_and(|after| waited >= after);
+        ensure!(
+            is_assigned || was_found_running || may_go_alone,
+            NoStaleStart,
+            "{attempt:?} was launched with no fresh assignment"
+        );
+        Ok(())
+    }
+
+    pub(super) fn started(
+        &mut self,
+        node: usize,
+        attempt: &AttemptId,
+        work: &Arc<Work>,
+        host: &Host,
+        stored: &State,
+        time: Time,
+    ) -> Verdict {
+        let same_task =
+            |other: &AttemptId| other.alloc == attempt.alloc && other.task == attempt.task;
+        let beside = host.populated().filter(|other| *other != attempt).find(|other| {
+            let same_slot = self.lives.get(other).is_some_and(|life| life.work.slot == work.slot);
+            same_task(other) || (same_slot && other.alloc != attempt.alloc)
+        });
+        ensure!(beside.is_none(), NoStaleStart, "{attempt:?} started beside {beside:?}");
+
+        let holds = stored.allocation(attempt.alloc).is_some_and(|alloc| alloc.holds_resources());
+        ensure!(holds, NoStaleStart, "{attempt:?} started, though its allocation had ended");
+
+        let mut earlier = self.lives.iter().filter(|(other, _)| same_task(other));
+        if let Some(((before, life), task)) = earlier.next_back().zip(work.task(&attempt.task)) {
+            // With its ledger lost, and its tokens too, a node cannot know what it last began.
+            let left_no_trace = life.losses.contains(&Loss::Ledger)
+                && (life.losses.contains(&Loss::Power) || life.losses.contains(&Loss::RunDir));
+            let is_new = before.number < attempt.number;
+            ensure!(is_new || left_no_trace, NoStaleStart, "{attempt:?} started after {before:?}");
+            if !self.restarted.contains(&attempt.alloc) {
+                check_restart(attempt, task, life, time)?;
+            }
+        }
+        self.nodes[node].kept.insert((attempt.alloc, attempt.task.clone()));
+        let life = Life {
+            node,
+            work: work.clone(),
+            ended_at: None,
+            saved: None,
+            was_disturbed: false,
+            keeper_was_killed: false,
+            losses: BTreeSet::new(),
+        };
+        self.lives.insert(attempt.clone(), life);
+        Ok(())
+    }
+}
+
+fn check_restart(attempt: &AttemptId, task: &Task, before: &Life, time: Time) -> Verdict {
+    let Some((code, ended_at)) = before.own_exit().zip(before.ended_at) else { return Ok(()) };
+    let had_finished = code == 0 && is_finite(before.work.job.spec.kind, task.role);
+    ensure!(!had_finished, NoStaleStart, "{attempt:?} ran its finished work again");
+    // In delay mode the wait may be for the interval's end instead, which can be near.
+    let must_wait =
+        task.restart.mode == model::RestartMode::Fail && !before.losses.contains(&Loss::Time);
+    let waited = (time - ended_at).mul_f64(1.1);
+    ensure!(
+        !must_wait || waited >= task.restart.delay,
+        Undisturbed,
+        "{attempt:?} skipped its back-off"
+    );
+    Ok(())
+}

@@ -1,0 +1,116 @@
+//! What the server's store says, held against the truth after every commit.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use control::State;
+use model::{Allocation, AttemptId, EventKind, TaskState, TaskStatus};
+
+use super::{Checker, Life, Loss, Verdict, ensure};
+use crate::machine::Machine;
+
+impl Checker {
+    /// The allocations that differ from when the store was last checked.
+    pub fn changed(&self, state: &State) -> Vec<Arc<Allocation>> {
+        let is_same = |alloc: &Arc<Allocation>| {
+            self.stored.get(&alloc.id).is_some_and(|old| Arc::ptr_eq(old, alloc) || old == alloc)
+        };
+        state.allocations(..).filter(|alloc| !is_same(alloc)).cloned().collect()
+    }
+
+    pub fn check_store(&mut self, state: &State, machines: &[Machine]) -> Verdict {
+        ensure!(
+            state.index() >= self.acknowledged,
+            Durable,
+            "index {} was acknowledged",
+            self.acknowledged
+        );
+        for attempt in machines.iter().flat_map(|machine| machine.host.populated()) {
+            let is_counted = state.allocation(attempt.alloc).is_some_and(|it| it.holds_resources());
+            ensure!(is_counted, Accounted, "{attempt:?} has a process, and its room is given away");
+        }
+        let mut seats = BTreeSet::new();
+        for alloc in state.allocations(..).filter(|alloc| alloc.is_wanted()) {
+            let per_node =
+                state.version(alloc.job_index).is_some_and(|it| it.spec.kind.runs_on_every_node());
+            let is_alone = seats.insert((&alloc.slot, per_node.then_some(alloc.node)));
+            ensure!(is_alone, NoStaleStart, "two allocations of {} are wanted at once", alloc.slot);
+        }
+        for alloc in self.changed(state) {
+            let before = self.stored.insert(alloc.id, alloc.clone());
+            self.check_change(before.as_deref(), &alloc, machines)?;
+        }
+        Ok(())
+    }
+
+    fn check_change(
+        &self,
+        before: Option<&Allocation>,
+        alloc: &Allocation,
+        machines: &[Machine],
+    ) -> Verdict {
+        let id = alloc.id;
+        if let Some(before) = before {
+            let stays_ended = before.holds_resources() || before.status == alloc.status;
+            ensure!(stays_ended, NoStaleStart, "{id:?} changed after its end");
+            ensure!(
+                before.stop.is_none() || alloc.stop.is_some(),
+                NoStaleStart,
+                "{id:?} was unstopped"
+            );
+        }
+        let mut cgroups = machines.iter().flat_map(|machine| machine.host.cgroups());
+        let cgroup = cgroups.find(|attempt| attempt.alloc == id && !alloc.holds_resources());
+        ensure!(cgroup.is_none(), Accounted, "{id:?} has ended, and {cgroup:?} has a cgroup");
+
+        for (task, status) in &alloc.status.tasks {
+            let attempt = AttemptId { alloc: id, task: task.clone(), number: status.attempt };
+            let earlier = before.and_then(|before| before.status.tasks.get(task));
+            let was_closed = earlier
+                .is_some_and(|it| it.attempt == status.attempt && it.state != TaskState::Running);
+            if let Some(life) = self.lives.get(&attempt).filter(|_| !was_closed) {
+                check_ending(&attempt, status, life)?;
+            }
+            let keeps_count = earlier.is_none_or(|earlier| earlier.restarts <= status.restarts)
+                || self.restarted.contains(&id);
+            ensure!(keeps_count, Undisturbed, "the restart count of {attempt:?} fell");
+        }
+        Ok(())
+    }
+}
+
+/// If the status says that the attempt is over, it must be, and must say how.
+fn check_ending(attempt: &AttemptId, status: &TaskStatus, life: &Life) -> Verdict {
+    if status.state == TaskState::Running {
+        return Ok(());
+    }
+    ensure!(
+        life.ended_at.is_some(),
+        UnknownIsNotGone,
+        "{attempt:?} runs, and is said to have ended"
+    );
+    let told = status.events.iter().rev().find_map(|event| match event.kind {
+        EventKind::Exited(exit) => Some(Some(exit.code)),
+        EventKind::OutcomeUnknown { .. } => Some(None),
+        _ => None,
+    });
+    // A keeper is found by its token or by its children, so one that has neither is given up on.
+    let code = life.own_exit().filter(|_| !life.losses.contains(&Loss::RunDir));
+    ensure!(
+        code.is_none() || told == Some(code),
+        Undisturbed,
+        "{attempt:?} exited {code:?}, not {told:?}"
+    );
+    Ok(())
+}
+
+pub(super) fn check_forgotten(attempt: &AttemptId, stored: &State) -> Verdict {
+    let Some(alloc) = stored.allocation(attempt.alloc).filter(|it| it.holds_resources()) else {
+        return Ok(());
+    };
+    let is_told = alloc.status.tasks.get(&attempt.task).is_some_and(|status| {
+        (status.attempt, status.state != TaskState::Running) >= (attempt.number, true)
+    });
+    ensure!(is_told, Undisturbed, "the exit of {attempt:?} was dropped before the server had it");
+    Ok(())
+}

@@ -1,0 +1,86 @@
+//! The kinds of fault. Each seed switches on its own mix, since a fault that is always on can hide
+//! the bugs that only its absence reaches.
+
+use std::collections::BTreeSet;
+
+use fastrand::Rng;
+
+macro_rules! faults {
+    ($($(#[$doc:meta])* $fault:ident $weight:literal,)*) => {
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+        pub(crate) enum Fault {
+            $($(#[$doc])* $fault,)*
+        }
+
+        impl Fault {
+            /// With how often each strikes by itself. Those at 0 strike at a step or a message.
+            const ALL: &[(Self, u32)] = &[$((Self::$fault, $weight),)*];
+
+            pub const fn name(self) -> &'static str {
+                match self {
+                    $(Self::$fault => stringify!($fault),)*
+                }
+            }
+        }
+    };
+}
+
+faults! {
+    AgentCrash 4,
+    /// Just before or after a step's effect, or a ledger write's.
+    CrashAtStep 0,
+    PowerCut 2,
+    /// While the agent is down: its ledger is deleted, or is an older copy.
+    LostLedger 0,
+    LostDataDir 0,
+    LostRunDir 0,
+    RemovedDirectory 1,
+    /// The agent is started once only to stop everything.
+    Cleanup 0,
+    KeeperKilled 3,
+    KeeperPaused 1,
+    ProcessStuck 1,
+    FrozenFromOutside 1,
+    FullDisk 1,
+    HungStep 0,
+    /// The step reports a failure, whether or not it had its effect.
+    FailedStep 0,
+    /// The launch happens long after it was asked for.
+    LateLaunch 0,
+    ServerCrash 2,
+    Partition 2,
+    /// Messages are dropped, repeated, and held back behind later ones.
+    BadNetwork 0,
+    Replay 2,
+    /// An assignment of another cluster, or of a deposed leader, that fits the node's session.
+    FalseAssignment 0,
+    ClockDrift 0,
+    ClockJump 1,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Mix(BTreeSet<Fault>);
+
+impl Mix {
+    pub fn random(rng: &mut Rng) -> Self {
+        let in_ten = [3, 5, 7, 10][rng.usize(..4)];
+        Self(
+            Fault::ALL.iter().map(|(fault, _)| *fault).filter(|_| rng.u32(..10) < in_ten).collect(),
+        )
+    }
+
+    pub fn has(&self, fault: Fault) -> bool {
+        self.0.contains(&fault)
+    }
+
+    pub fn pick(&self, rng: &mut Rng) -> Option<Fault> {
+        let on = || Fault::ALL.iter().filter(|(fault, _)| self.has(*fault));
+        let mut ticket = rng.u32(..on().map(|(_, weight)| weight).sum::<u32>().max(1));
+        let drawn = on().find(|(_, weight)| {
+            let is_drawn = ticket < *weight;
+            ticket = ticket.saturating_sub(*weight);
+            is_drawn
+        });
+        drawn.map(|(fault, _)| *fault)
+    }
+}

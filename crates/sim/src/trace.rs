@@ -1,0 +1,61 @@
+//! The story of a run, for people, and a count of what it exercised.
+
+use std::collections::BTreeMap;
+use std::fmt::{self, Arguments, Display};
+
+use crate::clock::Time;
+
+#[derive(Debug, Clone, Default)]
+pub struct Tally(BTreeMap<&'static str, u64>);
+
+impl Tally {
+    pub fn count(&self, what: &str) -> u64 {
+        self.0.get(what).copied().unwrap_or(0)
+    }
+
+    pub(crate) fn add(&mut self, other: &Self) {
+        other.0.iter().for_each(|(what, count)| *self.0.entry(what).or_default() += count);
+    }
+}
+
+impl Display for Tally {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.iter().try_for_each(|(what, count)| writeln!(f, "{count:>12} {what}"))
+    }
+}
+
+pub(crate) struct Trace {
+    /// `None` unless asked for: a seed that fails is simply run again.
+    lines: Option<Vec<String>>,
+    tally: Tally,
+}
+
+impl Trace {
+    pub fn new(is_kept: bool) -> Self {
+        Self { lines: is_kept.then(Vec::new), tally: Tally::default() }
+    }
+
+    pub fn is_kept(&self) -> bool {
+        self.lines.is_some()
+    }
+
+    /// `node` is `None` for the server and the operator.
+    pub fn say(&mut self, time: Time, node: Option<usize>, text: Arguments) {
+        if let Some(lines) = &mut self.lines {
+            let who = node.map_or("server".to_owned(), |node| format!("node {node}"));
+            lines.push(format!("{:>9.4} {who}  {text}", time.as_secs_f64()));
+        }
+    }
+
+    pub fn count(&mut self, what: &'static str) {
+        *self.tally.0.entry(what).or_default() += 1;
+    }
+
+    pub fn tally(&self) -> &Tally {
+        &self.tally
+    }
+
+    pub fn into_lines(self) -> Vec<String> {
+        self.lines.unwrap_or_default()
+    }
+}

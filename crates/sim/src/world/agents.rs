@@ -1,0 +1,231 @@
+//! Plays each agent's shell: feeds its core, and carries out what comes back.
+
+use reconcile::{Action, Event, Ledger, Notice, Step, StepResult};
+
+use super::{AgentDue, Due, LONGEST_FAULT_MS, Verdict, World};
+use crate::checker::Loss;
+use crate::clock::{between, one_in};
+use crate::faults::Fault;
+use crate::host::Happening;
+
+impl World {
+    pub(super) fn start_agent(&mut self, node: usize) -> Verdict {
+        if self.machines[node].agent.is_some() {
+            return Ok(());
+        }
+        if self.machines[node].runs > 0 {
+            self.lose_state(node)?;
+        }
+        let is_cleaning_up = self.machines[node].runs > 0 && self.strikes(Fault::Cleanup, node, 15);
+        self.trace.say(self.time, Some(node), format_args!("the agent starts"));
+        self.checker.agent_started(node, is_cleaning_up, &self.machines[node].host, self.time);
+        self.machines[node].start_agent(is_cleaning_up, self.time, &mut self.rng);
+        if !is_cleaning_up {
+            self.after_ms(0, 20, self.for_agent(node, AgentDue::Connect));
+        }
+        Ok(())
+    }
+
+    /// What operators and disks do to an agent's files while it is down.
+    fn lose_state(&mut self, node: usize) -> Verdict {
+        let loses_everything = self.strikes(Fault::LostDataDir, node, 10);
+        let loses_ledger = loses_everything || self.strikes(Fault::LostLedger, node, 4);
+        let loses_run_dir = self.strikes(Fault::LostRunDir, node, 6);
+        let machine = &mut self.machines[node];
+        let backup = std::mem::replace(&mut machine.backup, machine.ledger.clone());
+        if loses_ledger {
+            let is_rolled_back = machine.restart_offline_after.is_none() && self.rng.bool();
+            machine.ledger = if is_rolled_back { backup } else { Ledger::default() };
+            self.checker.lost(node, Loss::Ledger);
+        }
+        if loses_run_dir {
+            machine.host.wipe_run_directory();
+            self.checker.lost(node, Loss::RunDir);
+        }
+        if loses_everything {
+            machine.ledger = Ledger::default();
+            machine.host.wipe_exits();
+            self.checker.lost(node, Loss::Exits);
+            for alloc in machine.host.directories().collect::<Vec<_>>() {
+                machine.host.remove_task_directories(alloc);
+                self.checker.may_be_stopped(alloc);
+            }
+        }
+        self.witness(node)
+    }
+
+    /// Steps that have not begun die with the agent, but for a launch that is with the spawner.
+    pub(super) fn kill_agent(&mut self, node: usize) {
+        let machine = &mut self.machines[node];
+        let Some(agent) = machine.agent.take() else { return };
+        machine.host.lose_agent();
+        for step in agent.steps.values() {
+            if let Step::Attempt(attempt, Action::Launch(work)) = step
+                && self.rng.bool()
+            {
+                machine.host.queue_launch(attempt, work, between(&mut self.rng, 0, 200));
+            }
+        }
+        if let Some(write) = agent.write.filter(|_| self.rng.bool()) {
+            machine.save(write);
+        }
+        let longest = if one_in(&mut self.rng, 4) { LONGEST_FAULT_MS } else { 200 };
+        self.after_ms(0, longest, Due::StartAgent { node });
+    }
+
+    /// The core plans soon, so that events sometimes come together, as they do in the real loop.
+    pub(super) fn tell(&mut self, node: usize, event: Event) {
+        let machine = &mut self.machines[node];
+        if let Some(agent) = &mut machine.agent {
+            agent.core.handle(event, machine.clock.read(self.time));
+            let soon = self.time + between(&mut self.rng, 0, 1);
+            agent.wake_at = Some(agent.wake_at.map_or(soon, |time| time.min(soon)));
+        }
+    }
+
+    pub(super) fn plan(&mut self, node: usize) -> Verdict {
+        let machine = &mut self.machines[node];
+        let Some(agent) = &mut machine.agent else { return Ok(()) };
+        let output = agent.core.plan(machine.clock.read(self.time));
+        agent.wake_at = output.wake_at.map(|uptime| machine.clock.when(uptime));
+        agent.has_obeyed |= output.notices.iter().any(|it| matches!(it, Notice::Registered { .. }));
+        if agent.is_cleaning_up && agent.core.is_clean() {
+            self.checker.check_cleaned_up(&machine.host)?;
+            self.trace.say(self.time, Some(node), format_args!("the cleanup is done"));
+            self.kill_agent(node);
+            return Ok(());
+        }
+        self.checker.check_heartbeats(
+            node,
+            agent.is_connected,
+            !output.messages.is_empty(),
+            self.time,
+        )?;
+        if output.write.is_some() {
+            agent.write = output.write;
+            self.after_ms(0, 10, self.for_agent(node, AgentDue::Write));
+        }
+        output.messages.into_iter().for_each(|message| self.send_to_server(node, message));
+        output.steps.into_iter().try_for_each(|step| self.begin(node, step))
+    }
+
+    fn begin(&mut self, node: usize, step: Step) -> Verdict {
+        self.checker.check_step(node, &step, &self.machines[node], self.time)?;
+        self.trace.count(step.kind().name());
+        self.tickets += 1;
+        let ticket = self.tickets;
+        if let Some(agent) = &mut self.machines[node].agent {
+            agent.steps.insert(ticket, step);
+        }
+        let longest = if self.strikes(Fault::HungStep, node, 60) { LONGEST_FAULT_MS } else { 2 };
+        self.after_ms(0, longest, self.for_agent(node, AgentDue::Perform { ticket }));
+        Ok(())
+    }
+
+    pub(super) fn perform(&mut self, node: usize, ticket: u64) -> Verdict {
+        if self.machines[node].agent.is_none() {
+            return Ok(());
+        }
+        if self.strikes(Fault::CrashAtStep, node, 60) {
+            self.kill_agent(node);
+            return Ok(());
+        }
+        let agent = self.machines[node].agent.as_mut();
+        let Some(step) = agent.and_then(|agent| agent.steps.remove(&ticket)) else { return Ok(()) };
+        let result = self.try_once(node, &step);
+        let kind = step.kind().name();
+        match &step {
+            Step::Attempt(attempt, _) => self.trace.say(
+                self.time,
+                Some(node),
+                format_args!("{kind} {attempt:?}: {}", Brief(&result)),
+            ),
+            _ => self.trace.say(self.time, Some(node), format_args!("{step:?}: {result:?}")),
+        }
+        self.witness(node)?;
+        // The steps of a kill are few, and what matters most is a crash between them.
+        let is_killing = matches!(step, Step::Attempt(_, Action::Freeze | Action::KillEach));
+        if self.strikes(Fault::CrashAtStep, node, if is_killing { 4 } else { 60 }) {
+            self.kill_agent(node);
+        } else {
+            self.after_ms(0, 2, self.for_agent(node, AgentDue::Answer { step, result }));
+        }
+        Ok(())
+    }
+
+    fn try_once(&mut self, node: usize, step: &Step) -> StepResult {
+        if let Step::Attempt(attempt, Action::Launch(work)) = step
+            && self.strikes(Fault::LateLaunch, node, 10)
+        {
+            let delay = between(&mut self.rng, 0, 30);
+            self.machines[node].host.queue_launch(attempt, work, delay);
+            self.checker.hindered(attempt.alloc);
+            return StepResult::Failed("the keeper did not answer".to_owned());
+        }
+        if !self.strikes(Fault::FailedStep, node, 30) {
+            return self.machines[node].host.perform(step);
+        }
+        if let Step::Attempt(
+            it,
+            Action::MakeDirectory(_) | Action::MakeCgroup(_) | Action::Launch(_),
+        ) = step
+        {
+            self.checker.hindered(it.alloc);
+        }
+        if self.rng.bool() {
+            self.machines[node].host.perform(step);
+        }
+        StepResult::Failed("injected".to_owned())
+    }
+
+    pub(super) fn answer(&mut self, node: usize, step: Step, result: StepResult) {
+        self.tell(node, Event::Finished(step, result));
+    }
+
+    pub(super) fn write_ledger(&mut self, node: usize) {
+        if self.machines[node].agent.is_some() && self.strikes(Fault::CrashAtStep, node, 60) {
+            return self.kill_agent(node);
+        }
+        let machine = &mut self.machines[node];
+        let Some(write) = machine.agent.as_mut().and_then(|it| it.write.take()) else { return };
+        if machine.host.is_disk_full {
+            return self.tell(node, Event::Written(Err("the disk is full".to_owned())));
+        }
+        machine.save(write);
+        self.tell(node, Event::Written(Ok(())));
+    }
+
+    /// Shows the checker what has just happened on a host, and passes hints on to its agent.
+    pub(super) fn witness(&mut self, node: usize) -> Verdict {
+        for happening in self.machines[node].host.take_happenings() {
+            match &happening {
+                Happening::Hint(alloc) => self.tell(node, Event::Changed(*alloc)),
+                Happening::Started(attempt, work) => {
+                    self.trace.count("tasks started");
+                    let story = format_args!("** {attempt:?} starts, as {}", work.slot);
+                    self.trace.say(self.time, Some(node), story);
+                }
+                other => self.trace.say(self.time, Some(node), format_args!("** {other:?}")),
+            }
+            let host = &self.machines[node].host;
+            self.checker.witness(node, &happening, host, &self.server.durable, self.time)?;
+        }
+        Ok(())
+    }
+}
+
+/// A result without the bulk of a keeper's record.
+struct Brief<'a>(&'a StepResult);
+
+impl std::fmt::Display for Brief<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        use reconcile::KeeperSeen::{Ended, Running};
+        let StepResult::Seen(seen) = self.0 else { return write!(f, "{:?}", self.0) };
+        match &seen.keeper {
+            Running(running) => f.write_str(if running.stopping { "Stopping" } else { "Running" }),
+            Ended(ending) => write!(f, "{:?}, interrupted: {}", ending.outcome, ending.interrupted),
+            other => write!(f, "{other:?}"),
+        }?;
+        write!(f, ", {:?}{}", seen.cgroup, if seen.directory_lost { ", no directory" } else { "" })
+    }
+}

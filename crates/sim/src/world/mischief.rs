@@ -1,0 +1,98 @@
+//! Faults that strike at a moment of their own.
+
+use model::BootId;
+
+use super::{Due, LONGEST_FAULT_MS, Verdict, World};
+use crate::checker::Loss;
+use crate::clock::between;
+use crate::faults::Fault;
+
+impl World {
+    pub(super) fn make_mischief(&mut self) -> Verdict {
+        // Often hard on the last one's heels, since two faults at once are what finds bugs.
+        let longest = if self.rng.bool() { 20 } else { 8000 };
+        self.after_ms(0, longest, Due::Mischief);
+        let Some(fault) = self.faults.pick(&mut self.rng) else { return Ok(()) };
+        if fault == Fault::ServerCrash {
+            self.announce(fault, None);
+            return self.crash_server();
+        }
+        let node = self.rng.usize(..self.machines.len());
+        let span = between(&mut self.rng, 0, LONGEST_FAULT_MS);
+        self.announce(fault, Some(node));
+        let machine = &mut self.machines[node];
+        match fault {
+            Fault::AgentCrash => self.kill_agent(node),
+            Fault::PowerCut => self.cut_power(node),
+            Fault::FullDisk if machine.restart_offline_after.is_some() => {}
+            Fault::FullDisk => {
+                machine.host.is_disk_full = true;
+                self.checker.lost(node, Loss::DiskSpace);
+                self.after(span, Due::FreeDisk { node });
+            }
+            Fault::Partition => {
+                machine.partitioned_until = self.time + span;
+                if self.rng.bool() {
+                    self.disconnect(node);
+                }
+            }
+            Fault::Replay => {
+                if let Some(message) = self.rng.choice(&machine.overheard).cloned() {
+                    self.deliver_to_node(node, message, None);
+                }
+            }
+            Fault::ClockJump => {
+                let clock =
+                    if self.rng.bool() { &mut machine.clock } else { &mut self.server.clock };
+                clock.jump(&mut self.rng);
+                self.checker.lost(node, Loss::Time);
+            }
+            _ => self.harm_a_task(node, fault, span),
+        }
+        self.witness(node)
+    }
+
+    fn harm_a_task(&mut self, node: usize, fault: Fault, span: std::time::Duration) {
+        let host = &mut self.machines[node].host;
+        let Some(attempt) = self.rng.choice(host.kept().cloned().collect::<Vec<_>>()) else {
+            return;
+        };
+        self.trace.say(self.time, Some(node), format_args!("   of {attempt:?}"));
+        match fault {
+            Fault::KeeperKilled => {
+                self.checker.keeper_killed(&attempt);
+                host.kill_keeper(&attempt);
+            }
+            Fault::RemovedDirectory => {
+                self.checker.may_be_stopped(attempt.alloc);
+                host.remove_task_directories(attempt.alloc);
+            }
+            Fault::KeeperPaused => host.pause_keeper(&attempt, span),
+            Fault::ProcessStuck => host.get_stuck(&attempt, span),
+            Fault::FrozenFromOutside => host.freeze_from_outside(&attempt),
+            _ => {}
+        }
+    }
+
+    fn cut_power(&mut self, node: usize) {
+        self.kill_agent(node);
+        let machine = &mut self.machines[node];
+        self.checker.lost(node, Loss::Power);
+        machine.host.cut_power();
+        machine.clock.reboot(self.time);
+        machine.boot = BootId::from_u128(self.rng.u128(..));
+    }
+
+    /// A task that nobody has begun to kill is not the agent's to thaw. All others are.
+    pub(super) fn thaw_what_was_frozen_from_outside(&mut self) -> Verdict {
+        for node in 0..self.machines.len() {
+            let host = &mut self.machines[node].host;
+            let untouched = host.kept().filter(|attempt| !self.checker.was_disturbed(attempt));
+            for attempt in untouched.cloned().collect::<Vec<_>>() {
+                host.thaw_from_outside(&attempt);
+            }
+            self.witness(node)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,242 @@
+//! The run itself: one queue of what happens next, and the three acts.
+
+mod agents;
+mod control_plane;
+mod mischief;
+mod network;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use control::Command;
+use fastrand::Rng;
+use model::JobSpec;
+use model::protocol::{FromNode, ToNode};
+use reconcile::{Step, StepResult};
+
+use crate::checker::{Checker, Guarantee, Violation};
+use crate::clock::{Clock, Time, between};
+use crate::faults::{Fault, Mix};
+use crate::machine::{Machine, dutiful};
+use crate::server::Server;
+use crate::trace::Trace;
+use crate::workload;
+
+const FAULTS_LAST: Duration = Duration::from_secs(60);
+/// No fault lasts longer.
+const LONGEST_FAULT_MS: u64 = 30_000;
+/// Many times what the slowest way to rest takes: a fault's end, a restart interval, a reschedule.
+const PATIENCE: Duration = Duration::from_secs(600);
+/// Far more than a sound run has, so that a loop which takes no time ends too.
+const MAX_EVENTS: u64 = 300_000;
+
+type Verdict = Result<(), Violation>;
+
+enum Due {
+    Mischief,
+    Operator,
+    StartAgent {
+        node: usize,
+    },
+    StartServer,
+    Commit {
+        run: u64,
+    },
+    ToServer {
+        node: usize,
+        message: FromNode,
+    },
+    ToNode {
+        node: usize,
+        message: ToNode,
+        sent_at: Option<Time>,
+    },
+    FreeDisk {
+        node: usize,
+    },
+    /// For one run of one agent, and void if that has ended.
+    Agent {
+        node: usize,
+        run: u64,
+        due: AgentDue,
+    },
+}
+
+enum AgentDue {
+    Connect,
+    Perform { ticket: u64 },
+    Answer { step: Step, result: StepResult },
+    Write,
+}
+
+pub(crate) struct World {
+    rng: Rng,
+    time: Time,
+    queue: BTreeMap<(Time, u64), Due>,
+    /// Numbers events, so that those of one instant keep their order.
+    tickets: u64,
+    events: u64,
+    faults: Mix,
+    server: Server,
+    machines: Vec<Machine>,
+    jobs: Vec<JobSpec>,
+    checker: Checker,
+    trace: Trace,
+}
+
+impl World {
+    pub fn new(seed: u64, is_traced: bool) -> Self {
+        let mut rng = Rng::with_seed(seed);
+        let faults = Mix::random(&mut rng);
+        let drifts = faults.has(Fault::ClockDrift);
+        let machines: Vec<_> =
+            (0..rng.usize(1..=2)).map(|_| Machine::new(drifts, &mut rng)).collect();
+        let names = ["a", "b", "c"].into_iter().take(rng.usize(1..=3));
+        Self {
+            jobs: names.map(|name| workload::random_job(name, &mut rng)).collect(),
+            server: Server::new(Clock::new(drifts, &mut rng)),
+            checker: Checker::new(&machines),
+            trace: Trace::new(is_traced),
+            queue: BTreeMap::new(),
+            time: Time::ZERO,
+            tickets: 0,
+            events: 0,
+            machines,
+            faults,
+            rng,
+        }
+    }
+
+    pub fn into_trace(self) -> Trace {
+        self.trace
+    }
+
+    pub fn run(&mut self) -> Verdict {
+        self.trace.say(self.time, None, format_args!("{:?}", self.faults));
+        self.start_server();
+        (0..self.machines.len()).for_each(|node| self.after_ms(0, 50, Due::StartAgent { node }));
+        for spec in self.jobs.clone() {
+            self.command(Command::RegisterJob(Box::new(spec.into())));
+        }
+        self.after_ms(0, 3000, Due::Mischief);
+        self.after_ms(0, 8000, Due::Operator);
+        self.run_until(FAULTS_LAST)?;
+
+        self.trace.say(self.time, None, format_args!("== the faults end"));
+        self.faults = Mix::default();
+        self.queue.retain(|_, due| !matches!(due, Due::Mischief | Due::Operator));
+        self.thaw_what_was_frozen_from_outside()?;
+        self.machines.iter_mut().for_each(|machine| machine.host.script = dutiful);
+        self.run_until(self.time + Duration::from_millis(LONGEST_FAULT_MS))?;
+        self.come_to(Checker::check_converged)?;
+
+        self.trace.say(self.time, None, format_args!("== every job is purged"));
+        for job in self.jobs.clone().into_iter().map(|spec| spec.key) {
+            let (skip_shutdown_delay, eval_priority) = (false, None);
+            self.command(Command::StopJob { job, purge: true, skip_shutdown_delay, eval_priority });
+        }
+        self.come_to(Checker::check_forgotten_by_server)?;
+        self.collect_on_nodes();
+        self.come_to(Checker::check_nothing_left)
+    }
+
+    /// Runs on until `check` passes, which it must.
+    fn come_to(&mut self, check: fn(&Checker, &Server, &[Machine]) -> Verdict) -> Verdict {
+        let deadline = self.time + PATIENCE;
+        loop {
+            self.run_until(self.time + Duration::from_secs(5))?;
+            let verdict = check(&self.checker, &self.server, &self.machines);
+            if verdict.is_ok() || self.time >= deadline {
+                return verdict;
+            }
+        }
+    }
+
+    fn run_until(&mut self, end: Time) -> Verdict {
+        loop {
+            let queued = self.queue.first_key_value().map(|((time, _), _)| *time);
+            let machines = self.machines.iter().filter_map(Machine::wake_at);
+            let next = machines.chain(queued).chain(self.server.wake_at()).min();
+            let Some(next) = next.filter(|next| *next <= end) else { break };
+            self.events += 1;
+            if self.events > MAX_EVENTS {
+                return Err(Guarantee::Convergence.broken("the run never comes to rest"));
+            }
+            self.time = self.time.max(next);
+            self.wake_those_due()?;
+            if let Some(due) = self.queue.first_entry().filter(|due| due.key().0 <= self.time) {
+                let due = due.remove();
+                self.dispatch(due)?;
+            }
+        }
+        self.time = end;
+        self.wake_those_due()
+    }
+
+    fn wake_those_due(&mut self) -> Verdict {
+        if self.server.wake_at().is_some_and(|time| time <= self.time) {
+            self.tick_server();
+        }
+        for node in 0..self.machines.len() {
+            let machine = &mut self.machines[node];
+            machine.host.advance(self.time, machine.clock.read(self.time).wall);
+            let agent = machine.agent.as_ref();
+            let is_due = agent.and_then(|agent| agent.wake_at).is_some_and(|at| at <= self.time);
+            self.witness(node)?;
+            if is_due {
+                self.plan(node)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn dispatch(&mut self, due: Due) -> Verdict {
+        match due {
+            Due::Mischief => self.make_mischief()?,
+            Due::Operator => self.operate(),
+            Due::StartAgent { node } => self.start_agent(node)?,
+            Due::StartServer => self.start_server(),
+            Due::Commit { run } if run == self.server.runs => self.commit()?,
+            Due::Commit { .. } => {}
+            Due::ToServer { node, message } => self.deliver_to_server(node, message),
+            Due::ToNode { node, message, sent_at } => self.deliver_to_node(node, message, sent_at),
+            Due::FreeDisk { node } => self.machines[node].host.is_disk_full = false,
+            Due::Agent { node, run, due } if run == self.machines[node].runs => match due {
+                AgentDue::Connect => self.connect(node),
+                AgentDue::Perform { ticket } => self.perform(node, ticket)?,
+                AgentDue::Answer { step, result } => self.answer(node, step, result),
+                AgentDue::Write => self.write_ledger(node),
+            },
+            Due::Agent { .. } => {}
+        }
+        Ok(())
+    }
+
+    fn after(&mut self, span: Duration, due: Due) {
+        self.tickets += 1;
+        self.queue.insert((self.time + span, self.tickets), due);
+    }
+
+    fn after_ms(&mut self, least: u64, most: u64, due: Due) {
+        let span = between(&mut self.rng, least, most);
+        self.after(span, due);
+    }
+
+    fn for_agent(&self, node: usize, due: AgentDue) -> Due {
+        Due::Agent { node, run: self.machines[node].runs, due }
+    }
+
+    /// Whether a fault that is on strikes this time.
+    fn strikes(&mut self, fault: Fault, node: usize, one_in: u32) -> bool {
+        let strikes = self.faults.has(fault) && crate::clock::one_in(&mut self.rng, one_in);
+        if strikes {
+            self.announce(fault, Some(node));
+        }
+        strikes
+    }
+
+    fn announce(&mut self, fault: Fault, node: Option<usize>) {
+        self.trace.count(fault.name());
+        self.trace.say(self.time, node, format_args!("!! {fault:?}"));
+    }
+}

@@ -1,0 +1,112 @@
+//! What lies between the nodes and the server.
+
+use std::time::Duration;
+
+use model::protocol::{FromNode, ServerMessage, ToNode};
+use model::{ClusterId, Epoch, Stop, StopReason};
+use reconcile::Event;
+
+use super::{AgentDue, Due, World};
+use crate::clock::{Time, between};
+use crate::faults::Fault;
+
+/// The same for every message that nothing befalls, so that those stay in order.
+const LATENCY: Duration = Duration::from_millis(1);
+
+impl World {
+    pub(super) fn connect(&mut self, node: usize) {
+        let is_reachable = self.server.core.is_some() && !self.is_partitioned(node);
+        let Some(agent) = &mut self.machines[node].agent else { return };
+        if is_reachable {
+            agent.is_connected = true;
+            self.checker.connected(node, self.time);
+            self.tell(node, Event::Connected);
+        } else {
+            self.after_ms(100, 3000, self.for_agent(node, AgentDue::Connect));
+        }
+    }
+
+    pub(super) fn disconnect(&mut self, node: usize) {
+        if let Some(agent) = self.machines[node].agent.as_mut().filter(|it| it.is_connected) {
+            agent.is_connected = false;
+            self.tell(node, Event::Disconnected);
+            self.after_ms(0, 500, self.for_agent(node, AgentDue::Connect));
+        }
+    }
+
+    fn is_partitioned(&self, node: usize) -> bool {
+        self.time < self.machines[node].partitioned_until
+    }
+
+    /// When each copy of a message arrives, if any does.
+    fn arrivals(&mut self, node: usize) -> Vec<Duration> {
+        if !self.strikes(Fault::BadNetwork, node, 8) {
+            return vec![LATENCY];
+        }
+        let late = between(&mut self.rng, 0, 8000);
+        [vec![], vec![late], vec![LATENCY, late]][self.rng.usize(..3)].clone()
+    }
+
+    pub(super) fn send_to_server(&mut self, node: usize, message: FromNode) {
+        if self.machines[node].agent.as_ref().is_some_and(|agent| agent.is_connected) {
+            for span in self.arrivals(node) {
+                self.after(span, Due::ToServer { node, message: message.clone() });
+            }
+        }
+    }
+
+    pub(super) fn deliver_to_server(&mut self, node: usize, message: FromNode) {
+        let is_partitioned = self.is_partitioned(node);
+        if let Some(core) = self.server.core.as_mut().filter(|_| !is_partitioned) {
+            core.receive(message, self.server.clock.read(self.time));
+            self.queue_commit(None);
+        }
+    }
+
+    pub(super) fn send_to_node(&mut self, node: usize, message: ToNode) {
+        if matches!(message.message, ServerMessage::Assignment(_)) && self.faults.has(Fault::Replay)
+        {
+            self.machines[node].overheard.push(message.clone());
+        }
+        for span in self.arrivals(node) {
+            self.after(
+                span,
+                Due::ToNode { node, message: message.clone(), sent_at: Some(self.time) },
+            );
+        }
+    }
+
+    /// `sent_at` is `None` for a replay.
+    pub(super) fn deliver_to_node(&mut self, node: usize, message: ToNode, sent_at: Option<Time>) {
+        let agent = self.machines[node].agent.as_ref();
+        let Some(agent) = agent.filter(|it| it.is_connected && !self.is_partitioned(node)) else {
+            return;
+        };
+        let has_obeyed = agent.has_obeyed;
+        if let ServerMessage::Assignment(assignment) = &message.message {
+            if has_obeyed && self.strikes(Fault::FalseAssignment, node, 8) {
+                let forged = self.forge(&message);
+                self.tell(node, Event::Message(forged));
+            }
+            let ids: Vec<_> = assignment.allocs.iter().map(|alloc| alloc.id).collect();
+            let story = format_args!("gets assignment {}: {ids:?}", assignment.sequence);
+            self.trace.say(self.time, Some(node), story);
+            self.checker.delivered(node, assignment, sent_at);
+        }
+        self.tell(node, Event::Message(message));
+    }
+
+    /// The same message from another cluster or a deposed leader, with every order reversed.
+    fn forge(&mut self, genuine: &ToNode) -> ToNode {
+        let mut forged = genuine.clone();
+        if let ServerMessage::Assignment(assignment) = &mut forged.message {
+            match self.rng.bool() {
+                true => assignment.cluster = ClusterId::from_u128(self.rng.u128(..)),
+                false => assignment.epoch = Epoch(0),
+            }
+            let stop = Stop { reason: StopReason::Operator, skip_shutdown_delay: true };
+            assignment.allocs.iter_mut().for_each(|alloc| alloc.stop = alloc.stop.xor(Some(stop)));
+        }
+        forged
+    }
+}

@@ -1,0 +1,24 @@
+//! The guarantees hold over many seeds, and those seeds do reach what they are meant to.
+
+use reconcile::StepKind;
+
+/// Enough to show how a run came to its violation. `sim --trace SEED` prints the whole.
+const LINES_SHOWN: usize = 300;
+
+#[test]
+fn two_thousand_seeds_break_no_guarantee_and_take_every_step() {
+    let (tally, failures) = sim::run(0..2000, 1);
+    if let Some(failure) = failures.first() {
+        let trace = sim::trace(failure.seed);
+        panic!("{}\n{failure}", trace[trace.len().saturating_sub(LINES_SHOWN)..].join("\n"));
+    }
+    for step in StepKind::ALL {
+        assert!(tally.count(step.name()) > 0, "no run took the step {}:\n{tally}", step.name());
+    }
+}
+
+#[test]
+fn a_seed_tells_the_same_story_each_time_and_no_other_seeds() {
+    assert_eq!(sim::trace(7), sim::trace(7));
+    assert_ne!(sim::trace(7), sim::trace(8));
+}
