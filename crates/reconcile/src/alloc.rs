@@ -10,7 +10,10 @@ use crate::attempt::{Attempt, Goal, Next};
 use crate::journal::Durability;
 use crate::lifecycle::Siblings;
 use crate::task::{Decision, TaskPlanner, Watch};
-use crate::{Action, Note, Record, Settings, Step, StepKind, StepResult, StopTerms, Wait, Work};
+use crate::{
+    Action, Note, OpenAttempt, Record, Settings, Step, StepKind, StepResult, StopCause, StopTerms,
+    Wait, Work,
+};
 
 /// A directory that cannot be removed usually has a mount in it, which takes a person to undo.
 const REMOVAL_RETRY: Duration = Duration::from_secs(30);
@@ -123,6 +126,12 @@ impl Alloc {
     pub fn is_active(&self) -> bool {
         !self.holds_nothing()
             || (!self.has_ended() && self.tasks.values().any(|watch| watch.supervised))
+    }
+
+    /// Whether its slot is free. An end that the server has not heard of could be lost with the
+    /// node's records, and the allocation would then go on where it left off.
+    pub fn has_left_slot(&self) -> bool {
+        self.has_ended() && (self.wanted != Wanted::Assigned || self.is_reported())
     }
 
     /// Whether only its directory is left, and nothing will start in it.
@@ -289,7 +298,8 @@ impl<'a> Goals<'a> {
             Some(Known { record, work }) => match record.open.get(task) {
                 Some(open) if open.number == number => {
                     let is_due = open.stopping.is_some_and(|stop| stop.delayed_until.is_none());
-                    let lets_go = is_due || attempt.is_spent();
+                    let lets_go = (is_due && !self.puts_off_restart(record, open, attempt))
+                        || attempt.is_spent();
                     return if lets_go { Goal::Release(terms) } else { Goal::Run(work) };
                 }
                 // An attempt that the record has not caught up with is left alone until it has.
@@ -307,6 +317,17 @@ impl<'a> Goals<'a> {
         }
         attempt.cancel_launch();
         if self.may_forget && attempt.is_released() { Goal::Forget } else { Goal::Release(terms) }
+    }
+}
+
+impl Goals<'_> {
+    /// A task is not stopped for a restart while its next attempt could not be recorded.
+    fn puts_off_restart(&self, record: &Record, open: &OpenAttempt, attempt: &Attempt) -> bool {
+        matches!(self.around.durability, Durability::Failing(_))
+            && open.stopping.is_some_and(|stop| stop.cause == StopCause::Restart)
+            && record.stop.is_none()
+            && !self.around.cleaning_up
+            && !is_broken(attempt)
     }
 }
 

@@ -79,14 +79,18 @@ fn catch_up(record: &mut Record, heard: &AllocStatus) {
     for (task, theirs) in &heard.tasks {
         let is_behind = record.status.tasks.get(task).is_none_or(|ours| {
             // Of two ends of one attempt the server's is the first, and ours a guess made since.
-            progress(ours) < progress(theirs)
-                || (progress(ours) == progress(theirs) && theirs.state == TaskState::Dead)
+            let is_truer = theirs.state == TaskState::Dead || theirs.restarts > ours.restarts;
+            progress(ours) < progress(theirs) || (progress(ours) == progress(theirs) && is_truer)
         });
+        if let Some(ours) = record.status.tasks.get_mut(task) {
+            ours.restarts = ours.restarts.max(theirs.restarts);
+        }
         let open = record.open.get(task).map(|open| open.number);
         if !is_behind || (open > Some(theirs.attempt) && theirs.state != TaskState::Pending) {
             continue;
         }
-        record.status.tasks.insert(task.clone(), theirs.clone());
+        let restarts = record.status.tasks.get(task).map_or(theirs.restarts, |ours| ours.restarts);
+        record.status.tasks.insert(task.clone(), TaskStatus { restarts, ..theirs.clone() });
         match theirs.state {
             TaskState::Running if open == Some(theirs.attempt) => {}
             TaskState::Running => {

@@ -66,15 +66,22 @@ impl<'a> Siblings<'a> {
         (task.role != Role::Poststop || !has_a_use).then_some(cause)
     }
 
+    /// Whether the group has begun to come to its end, from which there is no way back.
+    pub fn is_ending(&self) -> bool {
+        self.find(|task, status| {
+            task.role == Role::Main && !is_dead(status) && self.end_cause(task).is_none()
+        })
+        .is_none()
+    }
+
     /// A task that must get further before `task` may start.
     pub fn start_blocker(&self, task: &Task) -> Option<TaskName> {
-        let is_up = |status: &TaskStatus| status.state == TaskState::Running;
         self.find(|other, status| {
             self.is_stopping(other)
                 || match (task.role, other.role) {
                     (Role::Main, Role::Prestart { sidecar: false }) => !is_dead(status),
-                    (Role::Main, Role::Prestart { sidecar: true }) => !is_up(status),
-                    (Role::Poststart { .. }, Role::Main) => status.state == TaskState::Pending,
+                    (Role::Main, Role::Prestart { sidecar: true })
+                    | (Role::Poststart { .. }, Role::Main) => status.state == TaskState::Pending,
                     (Role::Poststop, role) => role != Role::Poststop && !is_dead(status),
                     _ => false,
                 }

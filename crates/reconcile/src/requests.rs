@@ -30,6 +30,8 @@ pub enum Refusal {
     NotEnded,
     #[error("the node has not heard from the server about this allocation since it started")]
     NotAssigned,
+    #[error("the task runs on until the node can write its ledger: {error}")]
+    NotSaved { error: String },
 }
 
 /// What an allocation is to its node.
@@ -96,14 +98,13 @@ impl Reconciler {
         });
     }
 
-    /// Restarts tasks at no cost in attempts. It holds once [`Self::is_saved`] says so.
+    /// Restarts tasks at no cost in attempts. It holds once [`Self::saved`] says so.
     pub fn restart(&mut self, id: AllocId, scope: &RestartScope, now: Now) -> Result<(), Refusal> {
         let alloc = self.observed(id)?;
         let Known { record, work } = alloc.known.as_ref().ok_or(Refusal::NotAssigned)?;
         let siblings = Siblings { tasks: work.tasks(), record };
-        let mut mains = work.tasks().iter().filter(|task| task.role == Role::Main);
-        if alloc.has_ended() || self.cleaning_up || mains.any(|it| siblings.end_cause(it).is_some())
-        {
+
+        if alloc.has_ended() || self.cleaning_up || siblings.is_ending() {
             return Err(Refusal::Ending);
         }
         let names = |running: Vec<AttemptId>| running.into_iter().map(|it| it.task).collect();
@@ -138,9 +139,13 @@ impl Reconciler {
         }
     }
 
-    /// Whether waiting would make the allocation's record no more durable.
-    pub fn is_saved(&self, id: AllocId) -> bool {
-        self.journal.durability(id) != Durability::Pending
+    /// What came of writing the allocation's record, or `None` while that is under way.
+    pub fn saved(&self, id: AllocId) -> Option<Result<(), Refusal>> {
+        match self.journal.durability(id) {
+            Durability::Saved => Some(Ok(())),
+            Durability::Pending => None,
+            Durability::Failing(error) => Some(Err(Refusal::NotSaved { error })),
+        }
     }
 
     /// Asks for the directory of one ended allocation to be removed, or of all. Returns which.

@@ -28,8 +28,8 @@ pub(crate) struct Machine {
     /// Tells one run of the agent from the next.
     pub runs: u64,
     pub partitioned_until: Time,
-    /// Messages that it has been sent, to be replayed.
-    pub overheard: Vec<ToNode>,
+    /// Messages that it has been sent, and when, to be replayed.
+    pub overheard: Vec<(ToNode, Time)>,
 }
 
 pub(crate) struct Agent {

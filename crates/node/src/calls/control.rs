@@ -38,8 +38,7 @@ impl Handle {
     ) -> Result<(), Failure> {
         self.observed(alloc).await?;
         self.planner().change(|core| core.restart(alloc, scope, now())).map_err(refused)?;
-        self.planner().until(Some(alloc), |core| core.is_saved(alloc).then_some(())).await;
-        Ok(())
+        self.planner().until(Some(alloc), |core| core.saved(alloc)).await.map_err(refused)
     }
 
     pub(super) async fn collect(&self, only: Option<AllocId>) -> Result<(), Failure> {

@@ -11,7 +11,7 @@ pub(super) struct Indexes {
     wakes: Ranking<Uptime>,
     /// Allocations that have ended and keep their directories, by when they ended.
     kept: Ranking<Timestamp>,
-    /// Allocations that have not ended, by slot.
+    /// Allocations that still hold their slots.
     slots: Ranking<Slot>,
     /// Those of `slots` that were active when last planned.
     active: BTreeSet<AllocId>,
@@ -41,14 +41,14 @@ impl Indexes {
     }
 
     pub fn enter_slot(&mut self, id: AllocId, alloc: &Alloc) {
-        if let Some(slot) = alloc.slot().filter(|_| !alloc.has_ended()) {
+        if let Some(slot) = alloc.slot().filter(|_| !alloc.has_left_slot()) {
             self.slots.set(id, Some(slot.clone()));
         }
     }
 
     /// Returns the allocations that may have been waiting for this one.
     pub fn update(&mut self, id: AllocId, alloc: &Alloc) -> Vec<AllocId> {
-        let has_ended = alloc.has_ended();
+        let has_left = alloc.has_left_slot();
         let is_kept =
             alloc.is_collectable() && alloc.is_reported() && alloc.removal == Removal::NotAsked;
         self.kept.set(id, is_kept.then(|| ended_at(alloc)));
@@ -67,8 +67,8 @@ impl Indexes {
         } else {
             self.active.remove(&id)
         };
-        let waiters = if has_ended || went_quiet { self.rivals(id).collect() } else { Vec::new() };
-        if has_ended {
+        let waiters = if has_left || went_quiet { self.rivals(id).collect() } else { Vec::new() };
+        if has_left {
             self.slots.set(id, None);
         }
         waiters
@@ -93,7 +93,7 @@ impl Indexes {
         let ours = age(allocs.get(&id)?);
         self.rivals(id).find(|other| {
             allocs.get(other).is_some_and(|other| {
-                let may_run = other.wanted != Wanted::Unlisted && !other.has_ended();
+                let may_run = other.wanted != Wanted::Unlisted && !other.has_left_slot();
                 other.is_active() || (may_run && age(other) < ours)
             })
         })

@@ -151,9 +151,9 @@ impl Checker {
         }
     }
 
-    pub fn delivered(&mut self, node: usize, assignment: &Assignment, sent_at: Option<Time>) {
+    pub fn delivered(&mut self, node: usize, assignment: &Assignment, sent_at: Time) {
         let facts = &mut self.nodes[node];
-        if sent_at.is_some_and(|sent_at| sent_at >= facts.agent_started_at) {
+        if sent_at >= facts.agent_started_at {
             for alloc in assignment.allocs.iter().filter(|it| !it.status.phase.has_ended()) {
                 *facts.listed.entry(alloc.id).or_default() |= alloc.stop.is_none();
             }

@@ -32,7 +32,7 @@ impl World {
         let loses_ledger = loses_everything || self.strikes(Fault::LostLedger, node, 4);
         let loses_run_dir = self.strikes(Fault::LostRunDir, node, 6);
         let machine = &mut self.machines[node];
-        let backup = std::mem::replace(&mut machine.backup, machine.ledger.clone());
+        let backup = std::mem::take(&mut machine.backup);
         if loses_ledger {
             let is_rolled_back = machine.restart_offline_after.is_none() && self.rng.bool();
             machine.ledger = if is_rolled_back { backup } else { Ledger::default() };
@@ -51,6 +51,7 @@ impl World {
                 self.checker.may_be_stopped(alloc);
             }
         }
+        machine.backup = machine.ledger.clone();
         self.witness(node)
     }
 

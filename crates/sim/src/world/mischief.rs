@@ -37,8 +37,8 @@ impl World {
                 }
             }
             Fault::Replay => {
-                if let Some(message) = self.rng.choice(&machine.overheard).cloned() {
-                    self.deliver_to_node(node, message, None);
+                if let Some((message, sent_at)) = self.rng.choice(&machine.overheard).cloned() {
+                    self.deliver_to_node(node, message, sent_at);
                 }
             }
             Fault::ClockJump => {

@@ -49,7 +49,7 @@ enum Due {
     ToNode {
         node: usize,
         message: ToNode,
-        sent_at: Option<Time>,
+        sent_at: Time,
     },
     FreeDisk {
         node: usize,

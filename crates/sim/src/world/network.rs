@@ -66,18 +66,14 @@ impl World {
     pub(super) fn send_to_node(&mut self, node: usize, message: ToNode) {
         if matches!(message.message, ServerMessage::Assignment(_)) && self.faults.has(Fault::Replay)
         {
-            self.machines[node].overheard.push(message.clone());
+            self.machines[node].overheard.push((message.clone(), self.time));
         }
         for span in self.arrivals(node) {
-            self.after(
-                span,
-                Due::ToNode { node, message: message.clone(), sent_at: Some(self.time) },
-            );
+            self.after(span, Due::ToNode { node, message: message.clone(), sent_at: self.time });
         }
     }
 
-    /// `sent_at` is `None` for a replay.
-    pub(super) fn deliver_to_node(&mut self, node: usize, message: ToNode, sent_at: Option<Time>) {
+    pub(super) fn deliver_to_node(&mut self, node: usize, message: ToNode, sent_at: Time) {
         let agent = self.machines[node].agent.as_ref();
         let Some(agent) = agent.filter(|it| it.is_connected && !self.is_partitioned(node)) else {
             return;
