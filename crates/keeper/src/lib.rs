@@ -28,7 +28,7 @@ mod wire;
 pub use connection::Connection;
 pub use exec_io::{ExecPipes, ExecStdio, Terminal};
 pub use exits::ExitsDir;
-pub use keep::attempt_kept_by;
+pub use keep::{STOP_SIGNAL, attempt_kept_by};
 pub use launch::{Launch, Logs};
 pub use protocol::{Event, PROTOCOL_VERSION, Phase, State};
 pub use record::{Ending, Outcome, Record};

@@ -198,14 +198,14 @@ impl Alloc {
 
     /// Hands out the next step of each attempt, and then of the directory.
     pub fn drive(&mut self, id: AllocId, around: &Circumstances, plan: &mut Plan) {
-        let (now, has_cgroup_kill) = (around.now.uptime, around.settings.has_cgroup_kill);
+        let now = around.now.uptime;
         let may_forget = self.is_reported() && *around.durability != Durability::Pending;
         let standing =
             Goals { known: self.known.as_ref(), wanted: self.wanted, may_forget, around };
         for (task, watch) in &mut self.tasks {
             for (&number, attempt) in watch.attempts.iter_mut().rev() {
                 let goal = standing.goal(task, number, attempt);
-                let wait = match attempt.next(&goal, has_cgroup_kill, now) {
+                let wait = match attempt.next(&goal, around.settings, now) {
                     Next::Wait(wait) => wait,
                     Next::WaitUntil(time, wait) => {
                         plan.wake_by(time);

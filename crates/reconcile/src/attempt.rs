@@ -9,7 +9,7 @@ use model::Uptime;
 
 use crate::resource::{self, Kill, Progress};
 use crate::{Action, CgroupSeen, KeeperSeen, Running, Seen, StepKind, StepResult, StopTerms};
-use crate::{Wait, Work};
+use crate::{Settings, Wait, Work};
 
 /// Most waits on the kernel end within a millisecond, and a stuck one should cost next to nothing.
 const FIRST_PAUSE: Duration = Duration::from_millis(1);
@@ -137,7 +137,7 @@ impl Attempt {
     }
 
     /// What to do for `goal`. A step that is then handed out must be told to [`Self::began`].
-    pub fn next(&mut self, goal: &Goal, has_cgroup_kill: bool, now: Uptime) -> Next {
+    pub fn next(&mut self, goal: &Goal, settings: &Settings, now: Uptime) -> Next {
         if let Some(step) = self.under_way {
             return Next::Wait(Wait::Step(step));
         }
@@ -145,7 +145,7 @@ impl Attempt {
             return self.pause_until(until, wait);
         }
         let Some(seen) = self.fresh() else { return Next::Do(Action::Observe) };
-        let view = resource::View { attempt: self, seen, has_cgroup_kill, now };
+        let view = resource::View { attempt: self, seen, settings, now };
         let progress = match goal {
             Goal::Run(work) => resource::acquire(&view, work),
             Goal::Hold if seen.keeper == KeeperSeen::Starting => {

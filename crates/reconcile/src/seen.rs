@@ -6,8 +6,6 @@ use std::sync::Arc;
 use model::{AllocId, AttemptId, Exit, Grant, Slot, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use crate::StopTerms;
-
 /// The names on the host that belong to this agent's instance.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Found {
@@ -31,7 +29,7 @@ pub enum KeeperSeen {
     NoTrace,
     /// The token is spent, and the task never ran.
     NeverRan,
-    /// Alive, and has not said yet whether the task started.
+    /// Alive, with nothing to show yet whether the task has started, or how it has ended.
     Starting,
     Running(Running),
     Ended(Ending),
@@ -52,7 +50,6 @@ pub struct Running {
     /// Some agent has asked it to stop.
     pub stopping: bool,
     /// From the keeper's record, unless that is lost.
-    pub terms: Option<StopTerms>,
     pub note: Option<Arc<Note>>,
 }
 

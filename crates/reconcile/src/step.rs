@@ -30,8 +30,9 @@ pub enum Action {
     Launch(Arc<Work>),
     /// Take the attempt's token if nobody has, so that a launch still queued can never start.
     Settle,
-    /// Have the keeper send the kill signal, and kill the task itself after the timeout.
-    AskToStop(StopTerms),
+    /// Have the keeper send the kill signal, and kill the task itself after the timeout. `None`
+    /// leaves both as the task was launched with.
+    AskToStop(Option<StopTerms>),
     /// Write `cgroup.kill`.
     KillCgroup,
     Freeze,
@@ -77,9 +78,6 @@ pub struct StopTerms {
 }
 
 impl StopTerms {
-    /// For a task of which nothing is left but its cgroup: the defaults of a job file.
-    pub const UNKNOWN: Self = Self { signal: Signal::Int, timeout: Duration::from_secs(5) };
-
     pub fn of(task: &Task, max_timeout: Duration) -> Self {
         Self {
             signal: task.kill_signal.unwrap_or(task.driver.default_kill_signal()),

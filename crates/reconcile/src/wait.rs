@@ -55,7 +55,7 @@ impl Display for Wait {
             Self::Retry { step, error } => {
                 write!(f, "{} failed, and will be tried again: {error}", step.doing())
             }
-            Self::KeeperStarting => f.write_str("waiting for its keeper to start it"),
+            Self::KeeperStarting => f.write_str("waiting to hear from its keeper"),
             Self::Exit => f.write_str("sent its kill signal; waiting up to its kill timeout"),
             Self::KeeperEnding => f.write_str("dead; waiting for its keeper to save the outcome"),
             Self::Freezing => f.write_str("being killed; waiting for its cgroup to freeze"),

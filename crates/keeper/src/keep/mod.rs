@@ -13,7 +13,7 @@ use std::fs::File;
 use std::io::Read;
 use std::os::fd::OwnedFd;
 
-use linux::process::{ChildExits, Title};
+use linux::process::{Signals, Title};
 use model::AttemptId;
 use rustix::process::{getpid, set_child_subreaper, setsid};
 
@@ -30,9 +30,13 @@ use crate::{Ending, Event, Launch, Outcome, PROTOCOL_VERSION, Phase, State, wire
 /// A reason quotes the job's own text, and must fit a packet, and its room in the record.
 const MAX_REASON_BYTES: usize = 512;
 
+/// Asks a keeper for a stop on the terms of its launch, for when its socket is lost. It is one that
+/// no program sends its parent, and that no shutdown sends to everyone.
+pub const STOP_SIGNAL: model::Signal = model::Signal::Pwr;
+
 const TITLE: &str = "tentpeg-keeper";
 
-/// The attempt that a process says it keeps. That is for showing, since a title proves nothing.
+/// The attempt that a process says it keeps. Believe it only of one in the keepers' cgroup.
 pub fn attempt_kept_by(pid: u32) -> Option<AttemptId> {
     let title = std::fs::read_to_string(format!("/proc/{pid}/cmdline")).ok()?;
     title.strip_prefix(TITLE)?.trim_matches([' ', '\0']).parse().ok()
@@ -44,7 +48,7 @@ pub(crate) fn run(setup: &Setup, title: &Title, connection: OwnedFd, payload: Ow
     let started_at = linux::now();
     let prepared = prepare(title, payload);
     let prepared = prepared.map_err(|error| Declined::Failed { reason: error.to_string() });
-    let claimed = prepared.and_then(|(mut launch, child_exits)| {
+    let claimed = prepared.and_then(|(mut launch, signals)| {
         let header = Header {
             boot_id: setup.boot_id,
             started_at,
@@ -53,9 +57,9 @@ pub(crate) fn run(setup: &Setup, title: &Title, connection: OwnedFd, payload: Ow
             note: launch.note.take(),
         };
         let (token, listener) = HeldToken::claim(&setup.run_dir, &launch.attempt, &header)?;
-        Ok((launch, child_exits, token, listener))
+        Ok((launch, signals, token, listener))
     });
-    let (launch, child_exits, mut token, listener) = match claimed {
+    let (launch, signals, mut token, listener) = match claimed {
         Ok(claimed) => claimed,
         Err(declined) => return drop(wire::send(&connection, &declined, &[])),
     };
@@ -63,7 +67,7 @@ pub(crate) fn run(setup: &Setup, title: &Title, connection: OwnedFd, payload: Ow
 
     let mut peers = Peers::new(listener, connection);
     let (ending, stop_deadline) = match Task::start(&launch, setup, &mut token) {
-        Ok(task) => Supervisor::new(task, &mut token, &mut peers, started_at).run(&child_exits),
+        Ok(task) => Supervisor::new(task, &mut token, &mut peers, started_at).run(&signals),
         Err(error) => (failed_to_start(&*error), None),
     };
     let outcome = Outcome {
@@ -80,7 +84,7 @@ pub(crate) fn run(setup: &Setup, title: &Title, connection: OwnedFd, payload: Ow
 }
 
 /// Signals are already blocked, as they are in the spawner.
-fn prepare(title: &Title, payload: OwnedFd) -> Result<(Launch, ChildExits), Box<dyn Error>> {
+fn prepare(title: &Title, payload: OwnedFd) -> Result<(Launch, Signals), Box<dyn Error>> {
     setsid()?;
     set_child_subreaper(Some(getpid()))?;
     let mut json = Vec::new();
@@ -88,7 +92,7 @@ fn prepare(title: &Title, payload: OwnedFd) -> Result<(Launch, ChildExits), Box<
     // A parser's message may quote its input, which holds secrets.
     let launch: Launch = serde_json::from_slice(&json).or(Err("the launch is unreadable"))?;
     title.set(TITLE, &launch.attempt.to_string());
-    Ok((launch, ChildExits::new()?))
+    Ok((launch, Signals::new(STOP_SIGNAL)?))
 }
 
 /// Each of the three copies, the last being the farewell, stands in if the others fail.

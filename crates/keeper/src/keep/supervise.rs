@@ -3,7 +3,7 @@
 use std::os::fd::{AsFd, OwnedFd};
 use std::time::Duration;
 
-use linux::process::ChildExits;
+use linux::process::Signals;
 use model::{Signal, Timestamp, Uptime};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{WaitOptions, WaitStatus, kill_process, wait};
@@ -43,7 +43,7 @@ enum Source {
     Log(usize),
     Peer(usize),
     Listener,
-    ChildExits,
+    Signals,
 }
 
 impl<'a> Supervisor<'a> {
@@ -72,16 +72,18 @@ impl<'a> Supervisor<'a> {
     }
 
     /// Returns how the task ended, and the deadline of its stop if one was asked for.
-    pub fn run(mut self, child_exits: &ChildExits) -> (Ending, Option<Uptime>) {
+    pub fn run(mut self, signals: &Signals) -> (Ending, Option<Uptime>) {
         let ending = loop {
-            for source in self.wait(child_exits) {
+            for source in self.wait(signals) {
                 match source {
                     Source::Report => self.read_report(),
                     Source::Log(index) => self.task.logs.copy(index),
                     Source::Peer(index) => self.serve(index),
                     Source::Listener => self.accept(),
-                    Source::ChildExits => {
-                        child_exits.clear();
+                    Source::Signals => {
+                        if signals.take() {
+                            self.stop_as_launched();
+                        }
                         self.reap();
                     }
                 }
@@ -97,7 +99,7 @@ impl<'a> Supervisor<'a> {
         (ending, self.state.stop_deadline)
     }
 
-    fn wait(&self, child_exits: &ChildExits) -> Vec<Source> {
+    fn wait(&self, signals: &Signals) -> Vec<Source> {
         let input =
             |source, descriptor| (source, PollFd::from_borrowed_fd(descriptor, PollFlags::IN));
         let report = self.awaiting_report.then(|| input(Source::Report, self.task.main.as_fd()));
@@ -105,7 +107,7 @@ impl<'a> Supervisor<'a> {
         let peers = self.peers.watches().enumerate().map(|(index, fd)| (Source::Peer(index), fd));
         let rest = [
             input(Source::Listener, self.peers.listener()),
-            input(Source::ChildExits, child_exits.as_fd()),
+            input(Source::Signals, signals.as_fd()),
         ];
         let (sources, mut watches): (Vec<_>, Vec<_>) =
             report.into_iter().chain(logs).chain(peers).chain(rest).unzip();
@@ -191,9 +193,7 @@ impl<'a> Supervisor<'a> {
             Some(Request::Signal { signal }) => {
                 self.signal(signal).map(|()| Some(Event::Signalled))
             }
-            Some(Request::Stop) => {
-                Ok(self.stop(self.task.launch.kill_signal, self.task.launch.kill_timeout))
-            }
+            Some(Request::Stop) => Ok(self.stop_as_launched()),
             Some(Request::StopWith { signal, timeout }) => Ok(self.stop(signal, timeout)),
             Some(Request::Exec { program, args }) => {
                 self.exec(peer, &program, &args, &packet.descriptors).map(|()| None)
@@ -212,6 +212,10 @@ impl<'a> Supervisor<'a> {
         // The pid is safe to use: it is our child's, which we have not reaped.
         kill_process(self.task.main.pid, linux::kernel_signal(signal))
             .map_err(|errno| format!("cannot send {signal}: {errno}"))
+    }
+
+    fn stop_as_launched(&mut self) -> Option<Event> {
+        self.stop(self.task.launch.kill_signal, self.task.launch.kill_timeout)
     }
 
     /// Returns the answer for the peer that asked, unless all peers have just been told.

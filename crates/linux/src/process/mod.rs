@@ -6,5 +6,5 @@ mod supervisor;
 
 pub use spawn::{Child, Command, SpawnError, Stdio, spawn};
 pub use supervisor::{
-    ChildExits, Forked, Forker, Title, block_all_signals, children, close_inherited_descriptors,
+    Forked, Forker, Signals, Title, block_all_signals, children, close_inherited_descriptors,
 };

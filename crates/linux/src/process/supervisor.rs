@@ -69,18 +69,20 @@ pub fn close_inherited_descriptors() -> Result<()> {
     Ok(())
 }
 
-/// Becomes readable when a child of this process exits. SIGCHLD must be blocked.
-pub struct ChildExits(OwnedFd);
+/// Becomes readable when a child of this process exits, or one other signal comes. Both must be
+/// blocked.
+pub struct Signals(OwnedFd);
 
-impl ChildExits {
+impl Signals {
     /// From now on, children stay until they are waited for.
-    pub fn new() -> io::Result<Self> {
+    pub fn new(other: model::Signal) -> io::Result<Self> {
         let mut set = MaybeUninit::uninit();
         // SAFETY: no handler is installed, and `sigemptyset` initialises the set before it is read.
         let descriptor = unsafe {
             libc::signal(libc::SIGCHLD, libc::SIG_DFL);
             libc::sigemptyset(set.as_mut_ptr());
             libc::sigaddset(set.as_mut_ptr(), libc::SIGCHLD);
+            libc::sigaddset(set.as_mut_ptr(), crate::kernel_signal(other).as_raw());
             libc::signalfd(-1, set.as_ptr(), libc::SFD_CLOEXEC | libc::SFD_NONBLOCK)
         };
         if descriptor < 0 {
@@ -90,13 +92,17 @@ impl ChildExits {
         Ok(Self(unsafe { OwnedFd::from_raw_fd(descriptor) }))
     }
 
-    /// Call this before reaping, so that an exit after the reaping makes it readable again.
-    pub fn clear(&self) {
-        let _ = rustix::io::read(&self.0, &mut [0; size_of::<libc::signalfd_siginfo>()]);
+    /// Takes one signal, and returns whether it was the other one. Call this before reaping, so that
+    /// an exit after the reaping makes it readable again.
+    pub fn take(&self) -> bool {
+        let mut info = [0; size_of::<libc::signalfd_siginfo>()];
+        // The signal's number is the first field.
+        rustix::io::read(&self.0, &mut info).is_ok()
+            && !info.starts_with(&libc::SIGCHLD.to_ne_bytes())
     }
 }
 
-impl AsFd for ChildExits {
+impl AsFd for Signals {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.0.as_fd()
     }

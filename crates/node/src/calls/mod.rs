@@ -197,7 +197,9 @@ impl Handle {
 
 fn refused(refusal: Refusal) -> Failure {
     let kind = match refusal {
-        Refusal::NotYet | Refusal::NotAssigned | Refusal::NotSaved { .. } => FailureKind::Unavailable,
+        Refusal::NotYet | Refusal::NotAssigned | Refusal::NotSaved { .. } => {
+            FailureKind::Unavailable
+        }
         Refusal::NoSuchAlloc => FailureKind::NotFound,
         Refusal::NoSuchTask { .. }
         | Refusal::TaskNotRunning { .. }

@@ -25,8 +25,6 @@ pub(super) struct Known {
     pub is_watched: bool,
     /// What it said as it ended, which holds even if both of its records are lost.
     pub farewell: Option<Outcome>,
-    /// The task got its kill signal without the keeper's knowledge.
-    pub stopped_directly: bool,
 }
 
 impl Keepers {
@@ -40,10 +38,6 @@ impl Keepers {
 
     pub fn forget(&self, attempt: &AttemptId) {
         lock(&self.known).remove(attempt);
-    }
-
-    pub fn mark_stopped_directly(&self, attempt: &AttemptId) {
-        lock(&self.known).entry(attempt.clone()).or_default().stopped_directly = true;
     }
 
     pub fn hint(&self, attempt: &AttemptId) {

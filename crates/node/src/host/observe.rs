@@ -1,5 +1,6 @@
 //! Looks at one attempt. Its keeper has four witnesses, and any may be lost: its token, its exit
-//! record, its line to this agent, and being the parent of what is in the attempt's cgroup.
+//! record, its line to this agent, and its place among the
+//! host's processes.
 
 use std::io;
 use std::sync::Arc;
@@ -58,8 +59,10 @@ impl Host {
             Token::Settled => (None, KeeperSeen::NeverRan),
             Token::Absent if known.is_watched => return Ok(alive(None)),
             Token::Absent => match self.observe_cgroup(attempt)? {
-                CgroupSeen::Absent | CgroupSeen::Empty => (None, KeeperSeen::NoTrace),
+                CgroupSeen::Absent => (None, KeeperSeen::NoTrace),
                 _ if self.watch_parent(attempt)? => return Ok(alive(None)),
+                _ if self.has_idle_keeper(attempt)? => return Ok(KeeperSeen::Starting),
+                CgroupSeen::Empty => (None, KeeperSeen::NoTrace),
                 _ => (None, KeeperSeen::Died),
             },
         };
@@ -79,7 +82,7 @@ impl Host {
             },
             started_at: outcome.started_at,
             finished_at: outcome.finished_at,
-            interrupted: outcome.stop_asked || known.stopped_directly,
+            interrupted: outcome.stop_asked,
         }))
     }
 
@@ -140,14 +143,25 @@ impl Host {
     pub(super) fn ask_to_stop(
         &self,
         attempt: &AttemptId,
-        terms: StopTerms,
+        terms: Option<StopTerms>,
     ) -> Result<(), HostError> {
-        let asked =
-            self.connect(attempt).map(|keeper| keeper.stop_with(terms.signal, terms.timeout));
-        if !matches!(asked, Some(Ok(()))) && self.signal_directly(attempt, terms.signal)? {
-            self.keepers.mark_stopped_directly(attempt);
+        let asked = self.connect(attempt).map(|keeper| match terms {
+            Some(terms) => keeper.stop_with(terms.signal, terms.timeout),
+            None => keeper.stop(),
+        });
+        if !matches!(asked, Some(Ok(())))
+            && let Some(child) = self.keepers_children(attempt)?.first()
+        {
+            child.keeper.signal(keeper::STOP_SIGNAL).map_err(lost(attempt))?;
         }
         Ok(())
+    }
+
+    /// Finds a keeper that has neither a token nor a child: it is about to have one, or to end.
+    fn has_idle_keeper(&self, attempt: &AttemptId) -> linux::Result<bool> {
+        let Some(cgroups) = &self.cgroups else { return Ok(false) };
+        let mut keepers = cgroups.keepers().pids()?.into_iter();
+        Ok(keepers.any(|pid| keeper::attempt_kept_by(pid).as_ref() == Some(attempt)))
     }
 }
 
@@ -160,12 +174,7 @@ struct Child {
 fn alive(record: Option<Record>) -> KeeperSeen {
     let Some(record) = record else {
         let started_at = linux::now();
-        return KeeperSeen::Running(Running {
-            started_at,
-            stopping: false,
-            terms: None,
-            note: None,
-        });
+        return KeeperSeen::Running(Running { started_at, stopping: false, note: None });
     };
     if record.pid.is_none() {
         return KeeperSeen::Starting;
@@ -173,7 +182,7 @@ fn alive(record: Option<Record>) -> KeeperSeen {
     KeeperSeen::Running(Running {
         started_at: record.started_at,
         stopping: record.stop_deadline.is_some(),
-        terms: Some(StopTerms { signal: record.kill_signal, timeout: record.kill_timeout }),
+
         note: serde_json::from_value(record.note).ok().map(Arc::new),
     })
 }

@@ -81,7 +81,9 @@ pub(super) fn needs_thaw(view: &View) -> bool {
 /// The next step in emptying a cgroup that holds a process.
 pub(super) fn kill(view: &View) -> Progress {
     match view.attempt.kill {
-        Kill::NotBegun | Kill::Woken if view.has_cgroup_kill => Progress::Do(Action::KillCgroup),
+        Kill::NotBegun | Kill::Woken if view.settings.has_cgroup_kill => {
+            Progress::Do(Action::KillCgroup)
+        }
         Kill::Freezing { until } if view.seen.cgroup != CgroupSeen::Frozen && view.now < until => {
             Progress::Poll(Wait::Freezing)
         }

@@ -13,7 +13,7 @@ pub(crate) use cgroup::Kill;
 use model::Uptime;
 
 use crate::attempt::Attempt;
-use crate::{Action, Seen, StopTerms, Wait, Work};
+use crate::{Action, Seen, Settings, StopTerms, Wait, Work};
 
 const CHAIN: [&dyn Resource; 3] = [&directory::Directory, &cgroup::Cgroup, &process::Process];
 
@@ -25,7 +25,7 @@ trait Resource {
 pub(crate) struct View<'a> {
     pub attempt: &'a Attempt,
     pub seen: &'a Seen,
-    pub has_cgroup_kill: bool,
+    pub settings: &'a Settings,
     pub now: Uptime,
 }
 

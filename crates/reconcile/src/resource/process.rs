@@ -30,19 +30,18 @@ impl Resource for Process {
             // A task that joins a frozen cgroup stalls before it has started.
             KeeperSeen::Starting if cgroup::needs_thaw(view) => Progress::Do(Action::Thaw),
             KeeperSeen::Starting => Progress::Poll(Wait::KeeperStarting),
-            KeeperSeen::Running(running) => {
-                stop(view, terms.or(running.terms).unwrap_or(StopTerms::UNKNOWN))
-            }
+            KeeperSeen::Running(_) => stop(view, terms),
             _ => Progress::Done,
         }
     }
 }
 
-fn stop(view: &View, terms: StopTerms) -> Progress {
+fn stop(view: &View, terms: Option<StopTerms>) -> Progress {
     let Some(asked_at) = view.attempt.asked_to_stop_at else {
         return Progress::Do(Action::AskToStop(terms));
     };
-    let deadline = asked_at + terms.timeout + KEEPER_GRACE;
+    let timeout = terms.map_or(view.settings.max_kill_timeout, |terms| terms.timeout);
+    let deadline = asked_at + timeout + KEEPER_GRACE;
     if view.now < deadline {
         if !view.attempt.was_asked_to_stop {
             return Progress::Do(Action::AskToStop(terms));

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use control::State;
 use model::{Allocation, AttemptId, EventKind, TaskState, TaskStatus};
 
-use super::{Checker, Life, Loss, Verdict, ensure};
+use super::{Checker, Life, Verdict, ensure};
 use crate::machine::Machine;
 
 impl Checker {
@@ -94,8 +94,7 @@ fn check_ending(attempt: &AttemptId, status: &TaskStatus, life: &Life) -> Verdic
         EventKind::OutcomeUnknown { .. } => Some(None),
         _ => None,
     });
-    // A keeper is found by its token or by its children, so one that has neither is given up on.
-    let code = life.own_exit().filter(|_| !life.losses.contains(&Loss::RunDir));
+    let code = life.own_exit();
     ensure!(
         code.is_none() || told == Some(code),
         Undisturbed,

@@ -95,7 +95,7 @@ impl Host {
         }
     }
 
-    pub(super) fn send_kill_signal(&mut self, attempt: &AttemptId) {
+    fn send_kill_signal(&mut self, attempt: &AttemptId) {
         if let Some(span) = self.processes.get(attempt).and_then(|it| it.obeys_within) {
             // Tasks that shut down cleanly exit with 0, which must not pass for finished work.
             let code = if self.rng.bool() { 0 } else { 130 };

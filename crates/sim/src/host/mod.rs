@@ -124,7 +124,6 @@ struct Processes {
 struct Line {
     is_watched: bool,
     farewell: Option<Ending>,
-    stopped_directly: bool,
 }
 
 #[derive(Debug, Clone)]

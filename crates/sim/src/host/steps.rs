@@ -91,13 +91,12 @@ impl Host {
         Ok(())
     }
 
-    fn ask_to_stop(&mut self, attempt: &AttemptId, terms: StopTerms) {
+    fn ask_to_stop(&mut self, attempt: &AttemptId, terms: Option<StopTerms>) {
         let Some(keeper) = self.keepers.get_mut(attempt) else { return };
         if matches!(self.tokens.get(attempt), Some(Token::Claimed { .. })) {
-            keeper.asked = Some(terms);
+            keeper.asked = terms.or(Some(keeper.terms));
         } else if self.processes.contains_key(attempt) {
-            self.send_kill_signal(attempt);
-            self.lines.entry(attempt.clone()).or_default().stopped_directly = true;
+            keeper.asked = Some(keeper.terms);
         }
     }
 
@@ -143,7 +142,7 @@ impl Host {
                 let running = Running {
                     started_at: keeper.started_at,
                     stopping: keeper.is_stopping,
-                    terms: Some(keeper.terms),
+
                     note: Some(keeper.note.clone()),
                 };
                 let has_started = keeper.has_started;
@@ -159,17 +158,15 @@ impl Host {
             }
             (_, Some(_)) if is_populated || line.is_watched => {
                 self.lines.entry(attempt.clone()).or_default().is_watched = true;
-                let (terms, note, started_at) = (None, None, self.wall);
-                return KeeperSeen::Running(Running { started_at, stopping: false, terms, note });
+                let (note, started_at) = (None, self.wall);
+                return KeeperSeen::Running(Running { started_at, stopping: false, note });
             }
+            (None, Some(_)) if self.cgroups.contains_key(attempt) => return KeeperSeen::Starting,
             (Some(_), _) => (None, KeeperSeen::NeverRan),
             (None, _) if is_populated => (None, KeeperSeen::Died),
             (None, _) => (None, KeeperSeen::NoTrace),
         };
         let ending = recorded.or(line.farewell).or_else(|| self.exits.get(attempt).cloned());
-        ending.map_or(otherwise, |mut ending| {
-            ending.interrupted |= line.stopped_directly;
-            KeeperSeen::Ended(ending)
-        })
+        ending.map_or(otherwise, KeeperSeen::Ended)
     }
 }
