@@ -50,6 +50,11 @@ impl<'a> Siblings<'a> {
     }
 
     pub fn end_cause(&self, task: &Task) -> Option<EndCause> {
+        // A cleanup that was cut short is finished by the next agent, or the group would be left
+        // with some of its tasks ended for good.
+        if self.find(|_, status| was_cleaned_up(status)).is_some() {
+            return Some(EndCause::Cleanup);
+        }
         let cause = if self.record.stop.is_some() {
             EndCause::Ordered
         } else if let Some(failed) = self.find(|_, status| status.failed) {
@@ -110,6 +115,10 @@ impl<'a> Siblings<'a> {
             Phase::Complete
         }
     }
+}
+
+pub(crate) fn was_cleaned_up(status: &TaskStatus) -> bool {
+    status.events.iter().any(|event| event.kind == EventKind::CleanedUp)
 }
 
 fn is_dead(status: &TaskStatus) -> bool {

@@ -6,6 +6,7 @@ use std::time::Duration;
 use model::{EventKind, Loss, Role, TaskState};
 
 use super::TaskPlanner;
+use crate::lifecycle::{EndCause, was_cleaned_up};
 use crate::restart::{self, Verdict};
 use crate::{KeeperSeen, OpenAttempt, Outcome, StopCause};
 
@@ -160,7 +161,11 @@ impl TaskPlanner<'_> {
 
     /// A cleanup is the node's own doing, so work that it cuts short must not pass for complete.
     pub(super) fn end_unfinished(&mut self) {
-        let cut_short = self.around.cleaning_up && self.record.stop.is_none();
+        let is_cleanup = self.end_cause() == Some(EndCause::Cleanup);
+        if is_cleanup && !was_cleaned_up(self.status()) {
+            self.note(EventKind::CleanedUp);
+        }
+        let cut_short = is_cleanup && self.record.stop.is_none();
         self.end(cut_short && self.task.role == Role::Main && self.runs_to_completion());
     }
 
