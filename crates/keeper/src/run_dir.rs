@@ -185,7 +185,7 @@ impl RunDir {
         remove_flat(&doomed).map(|()| Removal::Removed)
     }
 
-    pub(crate) fn alloc_path(&self, alloc: AllocId) -> PathBuf {
+    pub fn alloc_path(&self, alloc: AllocId) -> PathBuf {
         self.path.join("attempts").join(alloc.to_string())
     }
 

@@ -31,6 +31,10 @@ impl Host {
             let path = self.layout.alloc(alloc).display().to_string();
             add(Owner::Alloc(alloc), HoldingKind::Directory, path);
         }
+        for alloc in self.run_dir.allocs()? {
+            let path = self.run_dir.alloc_path(alloc).display().to_string();
+            add(Owner::Alloc(alloc), HoldingKind::Directory, path);
+        }
         for attempt in self.exits.attempts()? {
             let path = self.layout.exits().join(attempt.to_string()).display().to_string();
             add(Owner::Attempt(attempt), HoldingKind::ExitRecord, path);
