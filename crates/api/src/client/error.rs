@@ -28,6 +28,11 @@ impl Error {
         matches!(self, Self::Request { cause: Cause::Refused { status: 404, .. }, .. })
     }
 
+    /// Whether the agent could not reach the server or the node that the request is for.
+    pub fn is_unavailable(&self) -> bool {
+        matches!(self, Self::Request { cause: Cause::Refused { status: 503, .. }, .. })
+    }
+
     /// Whether there was no agent to ask.
     pub fn is_no_agent(&self) -> bool {
         matches!(self, Self::Request { cause: Cause::NoAgent, .. })

@@ -1,6 +1,8 @@
 //! `tentpeg why`: joins the server's reasons to the nodes' own. Either half is enough.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::mpsc;
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use api::client::{Client, routes};
@@ -13,6 +15,9 @@ use super::{Outcome, lookup, output, placement};
 const JOB: &str = "job";
 const ALLOCATION: &str = "allocation";
 const NODE: &str = "node";
+
+/// A server answers from memory. An agent takes far longer to give up on one that has hung.
+const SERVER_PATIENCE: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
 #[command(
@@ -35,9 +40,31 @@ impl Args {
         let client = self.connection.client()?;
         let ask_own = |_| client.get(&routes::why_on_node());
         let own = lookup::own_node(&client)?.map(ask_own).transpose()?;
-        let inquiry = Inquiry { client, own };
+        let matches = search(&client, &self.id, own.as_ref())?;
+        let inquiry = Inquiry { client, own, matches };
         let why = inquiry.explain(&self.id)?;
         if self.style.json { output::json(&why) } else { output::done(page(&why, self.detail)) }
+    }
+}
+
+/// The ids that the server has, by kind.
+type Matches = BTreeMap<String, Vec<String>>;
+
+/// `None` if no server answers, and the agent has a node to ask instead.
+fn search(client: &Client, prefix: &str, own: Option<&Why>) -> Result<Option<Matches>> {
+    let request = SearchRequest { prefix: prefix.to_owned(), context: "all".to_owned() };
+    let client = client.clone();
+    let ask = move || client.put(&routes::search(), &request).map(|found| found.matches);
+    match own {
+        None => return Ok(Some(ask()?)),
+        Some(own) if own.no_server => return Ok(None),
+        Some(_) => {}
+    }
+    let (sender, answer) = mpsc::channel();
+    std::thread::spawn(move || sender.send(ask()));
+    match answer.recv_timeout(SERVER_PATIENCE) {
+        Ok(Err(error)) if error.is_unavailable() => Ok(None),
+        answer => Ok(answer.ok().transpose()?),
     }
 }
 
@@ -45,24 +72,18 @@ struct Inquiry {
     client: Client,
     /// What the agent's own node says, if it has one.
     own: Option<Why>,
+    matches: Option<Matches>,
 }
 
 impl Inquiry {
-    fn no_server(&self) -> bool {
-        self.own.as_ref().is_some_and(|own| own.no_server)
-    }
-
     fn explain(&self, prefix: &str) -> Result<Why> {
-        let mut matches = BTreeMap::new();
-        if !self.no_server() {
-            let request = SearchRequest { prefix: prefix.to_owned(), context: "all".to_owned() };
-            matches = self.client.put(&routes::search(), &request)?.matches;
-        }
-        let of = |kind, key| matches.get(key).into_iter().flatten().map(move |id| (kind, &**id));
+        let no_server = self.matches.is_none();
+        let ids = |key| self.matches.as_ref().and_then(|matches| matches.get(key));
+        let of = |kind, key| ids(key).into_iter().flatten().map(move |id| (kind, &**id));
         let at_server: BTreeSet<_> =
             of(JOB, "jobs").chain(of(ALLOCATION, "allocs")).chain(of(NODE, "nodes")).collect();
         let found = at_server.union(&self.names_on_own_node()).copied().collect();
-        let kinds = match self.no_server() {
+        let kinds = match no_server {
             true => "server in reach, and on this agent's node no job or allocation",
             false => "job, allocation or node",
         };
@@ -71,7 +92,7 @@ impl Inquiry {
         let mut why = if at_server.contains(&(kind, id)) {
             self.ask_server(kind, id)?
         } else {
-            Why { kind: kind.into(), id: id.into(), no_server: self.no_server(), ..Why::default() }
+            Why { kind: kind.into(), id: id.into(), no_server, ..Why::default() }
         };
         self.ask_nodes(&mut why);
         Ok(why)
@@ -156,7 +177,10 @@ fn page(why: &Why, detail: Detail) -> String {
     let mut parts = vec![head.join("\n"), placement::failures(&why.failed_tg_allocs)];
     parts.extend(why.allocations.iter().map(|allocation| paragraph(allocation, detail)));
     if why.no_server {
-        parts.push("The server was not asked: this agent is not connected to one.".to_owned());
+        parts.push(
+            "This agent has no server in reach, so this is only what its own node knows."
+                .to_owned(),
+        );
     }
     parts.retain(|part| !part.is_empty());
     parts.join("\n\n")

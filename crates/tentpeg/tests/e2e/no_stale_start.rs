@@ -62,7 +62,7 @@ fn a_dead_task_waits_for_its_assignment_in_a_system_job_and_beside_a_live_siblin
         pair.exit_with_42();
         node.respawn();
 
-        node.wait_for_why("system", &[AWAITS_ASSIGNMENT, "The server was not asked"]);
+        node.wait_for_why("system", &[AWAITS_ASSIGNMENT, "no server in reach"]);
         node.wait_for_why(&pair.alloc[..5], &[AWAITS_ASSIGNMENT, "Task \"other\": running\n"]);
         assert_eq!((system.journal.starts().len(), pair.journal.starts().len()), (1, 1));
 

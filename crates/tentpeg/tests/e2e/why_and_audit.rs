@@ -78,6 +78,17 @@ fn why_says_what_the_server_knows_when_the_node_is_out_of_reach() {
 }
 
 #[test]
+fn why_says_what_the_node_knows_when_the_server_hangs() {
+    isolated(|| {
+        let (mut server, node) = Agent::apart();
+        let db = server.launch(&Job::probe("db"));
+        server.process.signal(rustix::process::Signal::STOP);
+        let answer = node.cli(&["why", &db.alloc[..8]]).succeeds();
+        assert!(answer.contains("Task \"main\": running\n") && answer.contains("no server"));
+    });
+}
+
+#[test]
 fn an_audit_lists_all_that_a_task_holds_and_needs_no_server() {
     isolated(|| {
         let (mut server, node) = Agent::apart();
@@ -94,10 +105,16 @@ fn an_audit_lists_all_that_a_task_holds_and_needs_no_server() {
         assert_eq!(names_of("cgroup"), cgroups);
         assert_eq!(names_of("keeper"), [host::parent_of(db.pid).to_string()]);
         assert!(names_of("process").contains(&db.pid.to_string()));
-        assert_eq!(names_of("directory").len(), 1);
+        let directories = [host::run_dir().join("attempts"), node.data_dir.join("alloc")];
+        let directories = directories.map(|parent| parent.join(&db.alloc).display().to_string());
+        let listed = names_of("directory");
+        assert!(
+            listed.len() == 2 && directories.iter().all(|it| listed.contains(it)),
+            "{listed:?}"
+        );
 
         server.kill();
-        node.wait_for_why("db", &["The server was not asked"]);
+        node.wait_for_why("db", &["no server in reach"]);
         let rows = |args: &[&str]| node.cli(args).succeeds().matches(" cgroup ").count();
         assert_eq!(rows(&["node", "audit"]), 1);
         assert_eq!(rows(&["node", "audit", "-verbose", &node.node_id()[..8]]), cgroups.len());
