@@ -180,6 +180,38 @@ fn with_data_dir_and_run_directory_gone_cgroups_give_a_task_away() {
 }
 
 #[test]
+fn a_node_wiped_along_with_its_server_stops_its_tasks_and_joins_the_new_cluster() {
+    isolated(|| {
+        let mut agent = Agent::both().start();
+        let old = agent.launch(&Job::service("old", Task::probe("old").killed_by("SIGHUP", 30)));
+        agent.kill();
+        fs::remove_dir_all(&agent.data_dir).unwrap();
+        agent.restart();
+
+        assert!(!is_alive(old.pid));
+        assert_eq!(old.journal.signals(), ["HUP"]);
+        agent.launch(&Job::probe("new"));
+        agent.cli(&["node", "audit"]).succeeds();
+    });
+}
+
+#[test]
+fn a_running_agent_whose_data_dir_is_removed_starts_its_tasks_afresh() {
+    isolated(|| {
+        let (server, node) = Agent::apart();
+        let db = server.launch(&Job::probe("db").no_retries());
+        let elsewhere = node.data_dir.with_extension("gone");
+        fs::rename(&node.data_dir, &elsewhere).unwrap();
+        fs::remove_dir_all(elsewhere).unwrap();
+
+        db.journal.wait_for_start(2);
+        assert!(!is_alive(db.pid));
+        server.launch(&Job::probe("new"));
+        node.cli(&["node", "audit"]).succeeds();
+    });
+}
+
+#[test]
 fn with_the_run_directory_gone_tasks_are_adopted_and_keep_their_terms_and_exit_codes() {
     isolated(|| {
         let (server, mut node) = Agent::apart();
@@ -284,7 +316,7 @@ fn cleanup_needs_no_server_or_port_and_stops_each_task_on_its_own_terms() {
         let mut agent = Agent::both().start();
         let polite = agent.launch(&Job::probe("polite"));
         let task = Task::stubborn_probe("stubborn").killed_by("SIGUSR1", 1);
-        let stubborn = agent.launch(&Job::service("stubborn", task));
+        let stubborn = agent.launch(&Job::batch("stubborn", task).no_retries());
         agent.kill();
 
         let ports = [4646, 4647].map(|port| TcpListener::bind(("127.0.0.1", port)).unwrap());
@@ -296,10 +328,11 @@ fn cleanup_needs_no_server_or_port_and_stops_each_task_on_its_own_terms() {
         assert_eq!(stubborn.journal.signals(), ["USR1"]);
         wait_until_nothing_is_left();
 
-        // The jobs were never stopped, so an ordinary start runs them again.
+        // The jobs were never stopped, so the service runs again. The batch did not finish.
         drop(ports);
         agent.restart();
         polite.journal.wait_for_start(2);
+        agent.wait_for_alloc("stubborn", "failed");
     });
 }
 
