@@ -81,9 +81,11 @@ fn it_runs_nothing_once_the_allocation_is_collected() {
         let spawner = queue_a_launch(&mut stage, &witness);
         stage.replace_agent("");
         stage.wait_until_up(&witness, 0);
-        stop_and_find_one_run(&mut stage, &witness);
+        stage.server.stop_job(&witness.id);
+        stage.wait_until_complete(&witness);
+        stage.wait_for_baseline();
         release(spawner, 0);
-        stage.collect(&Witness::new());
+        stage.collect(&witness);
         assert_eq!(witness.runs(), 1);
     });
 }

@@ -107,15 +107,25 @@ impl Stage {
         })
     }
 
-    /// Collects the ended allocation, and waits until the host is as it was at first.
+    /// Has the node collect what has ended, until the host is as it was at first.
     #[track_caller]
-    pub fn collect(&mut self, witness: &Witness) {
+    pub fn wait_for_baseline(&mut self) {
         self.wait("cgroups, mounts and files are as at first", |stage| {
             stage.node.try_get("client/gc")?;
             let (now, then) = (stage.holdings(), &stage.baseline);
             if now == *then { Ok(()) } else { Err(format!("{now:#?}\nat first: {then:#?}")) }
         });
         wait_until_no_task_is_left();
+    }
+
+    /// Ends a case: passes the judgements that all share, and removes its job.
+    #[track_caller]
+    pub fn collect(&mut self, witness: &Witness) {
+        self.wait_for_baseline();
+        self.wait("the node's own audit finds no leak", |stage| {
+            let audit = stage.node.cli(&["node", "audit"]);
+            if audit.status.success() { Ok(()) } else { Err(audit.stdout + &audit.stderr) }
+        });
         assert_eq!(witness.overlaps(), 0, "two copies ran at once");
         self.server.delete(&format!("job/{}?purge=true", witness.id));
         self.server.put("system/gc", &Value::Null);
