@@ -7,11 +7,18 @@ readonly TOOLS=$PWD/target/tools
 
 # Each is PROGRAM:PACKAGE.
 readonly SYSTEM_PACKAGES=(cc:build-essential python3:python3 ip:iproute2 unshare:util-linux)
+readonly GUEST_PACKAGES=(
+    qemu-system-x86_64:qemu-system-x86 busybox:busybox-static cpio:cpio mkfs.ext4:e2fsprogs
+)
+# Debian's kernel for virtual machines, which has NVMe and ext4 built in.
+readonly KERNEL_PACKAGE=linux-image-cloud-amd64
 
 install_test_tools() {
     install_system_packages "${SYSTEM_PACKAGES[@]}"
     ((EUID == 0)) || return 0 # Only tests that need root use the rest.
     install_nomad || without "nomad $NOMAD_VERSION"
+    install_system_packages "${GUEST_PACKAGES[@]}"
+    install_guest_kernel || without "$KERNEL_PACKAGE"
     if [[ -z ${TENTPEG_TEST_PYTHON_NOMAD:-} ]]; then
         if install_python_tools; then
             export TENTPEG_TEST_PYTHON_NOMAD=$TOOLS/python/bin/python
@@ -64,6 +71,25 @@ is_our_nomad() {
         sh -c 'mount -t tmpfs tmpfs /run && exec "$0" version' "$1" 2>/dev/null) &&
         [[ ${version%%$'\n'*} == "Nomad v$NOMAD_VERSION" ]]
 }
+
+# The package is only unpacked: installing it would change how this machine boots.
+install_guest_kernel() {
+    [[ -z ${TENTPEG_TEST_KERNEL:-} ]] || return 0
+    local kernel=$TOOLS/kernel/vmlinuz
+    if [[ ! -f $kernel ]]; then
+        apt-get --quiet update && unpack_kernel "$kernel" || return
+    fi
+    export TENTPEG_TEST_KERNEL=$kernel
+}
+
+unpack_kernel() (
+    local work=$1.unpacking package
+    package=$(apt-cache depends "$KERNEL_PACKAGE" | awk '$1 == "Depends:" { print $2; exit }') &&
+        rm -rf "$work" && mkdir -p "$work" && cd "$work" &&
+        apt-get --quiet --option APT::Sandbox::User=root download "$package" &&
+        dpkg-deb --fsys-tarfile ./*.deb | tar --extract --wildcards './boot/vmlinuz-*' &&
+        mv boot/vmlinuz-* "$1" && rm -rf "$work"
+)
 
 install_python_tools() {
     local venv=$TOOLS/python

@@ -19,6 +19,7 @@ mod lifecycle;
 mod limits;
 mod no_stale_start;
 mod nomad_cli;
+mod power_cuts;
 mod python_nomad;
 mod scheduling;
 mod task_environment;

@@ -7,6 +7,7 @@ mod asking;
 mod config;
 pub mod diary;
 mod events;
+pub mod guest;
 pub mod host;
 mod http;
 mod job;

@@ -1,0 +1,87 @@
+//! Builds what a guest boots from: an initramfs with busybox and our binaries, and an empty disk.
+
+use std::fs::{self, File, Permissions};
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::{Path, PathBuf};
+
+use testkit::{program, scratch};
+
+use crate::harness::Program;
+
+const KERNEL_VARIABLE: &str = "TENTPEG_TEST_KERNEL";
+/// The file is sparse. A node offers its free space, and a job asks for some.
+const DISK_BYTES: u64 = 2 << 30;
+
+const ACCOUNTS: [(&str, &str); 2] = [
+    ("etc/passwd", "root:x:0:0::/root:/bin/sh\nnobody:x:65534:65534::/:/bin/sh\n"),
+    ("etc/group", "root:x:0:\nnogroup:x:65534:\n"),
+];
+
+/// A virtual machine that is off. Its disk lasts from one boot to the next.
+pub struct Machine {
+    pub(super) qemu: PathBuf,
+    pub(super) kernel: PathBuf,
+    cpio: PathBuf,
+    strip: PathBuf,
+    root: PathBuf,
+}
+
+impl Machine {
+    /// Without a kernel or one of the programs, the test is reported as skipped.
+    pub fn new() -> Option<Self> {
+        let Some(kernel) = std::env::var_os(KERNEL_VARIABLE) else {
+            testkit::skip(&format!("needs a Linux kernel's image in {KERNEL_VARIABLE}"));
+            return None;
+        };
+        let machine = Self {
+            qemu: program("qemu-system-x86_64")?,
+            kernel: fs::canonicalize(kernel).unwrap(),
+            cpio: program("cpio")?,
+            strip: program("strip")?,
+            root: scratch().join("initramfs"),
+        };
+        File::create(scratch().join("disk")).unwrap().set_len(DISK_BYTES).unwrap();
+        Program::new(program("mkfs.ext4")?).run(&["-q", "disk"]).succeeds();
+
+        machine.add_program(&program("busybox")?, "bin/busybox");
+        // This test binary looks for it by its path on the host.
+        let tentpeg = env!("CARGO_BIN_EXE_tentpeg");
+        machine.add_program(Path::new(tentpeg), tentpeg);
+        symlink(tentpeg, machine.place("bin/tentpeg")).unwrap();
+        symlink("../bin", machine.place("usr/bin")).unwrap();
+        ACCOUNTS.iter().for_each(|(path, text)| machine.add_file(path, text));
+        machine.add_file("init", include_str!("init.sh"));
+        fs::set_permissions(machine.place("init"), Permissions::from_mode(0o755)).unwrap();
+        Some(machine)
+    }
+
+    pub fn add_file(&self, path: &str, text: &str) {
+        fs::write(self.place(path), text).unwrap();
+    }
+
+    /// Adds it with its libraries, and without its symbols, which an emulator is slow to load.
+    pub fn add_program(&self, program: &Path, path: &str) {
+        let (program, place) = (program.to_str().unwrap(), self.place(path));
+        Program::new(&self.strip).run(&["-o", place.to_str().unwrap(), program]).succeeds();
+        let libraries = Program::new("ldd").run(&[program]).stdout;
+        for library in libraries.split_whitespace().filter(|word| word.starts_with('/')) {
+            fs::copy(library, self.place(library)).unwrap();
+        }
+    }
+
+    /// Where a path of the guest's is on the host. Its directory is made.
+    fn place(&self, path: &str) -> PathBuf {
+        let place = self.root.join(path.trim_start_matches('/'));
+        fs::create_dir_all(place.parent().unwrap()).unwrap();
+        place
+    }
+
+    /// Returns the path of the archive.
+    pub(super) fn pack(&self) -> PathBuf {
+        let archive = self.root.with_extension("cpio");
+        let script = r#"cd "$1" && find . | "$2" --create --format=newc --quiet >"$3""#;
+        let paths = [&self.root, &self.cpio, &archive].map(|path| path.to_str().unwrap());
+        Program::new("/bin/sh").run(&[&["-c", script, "sh"], &paths[..]].concat()).succeeds();
+        archive
+    }
+}
