@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use testkit::{Isolation, wait_for_ok, wait_until};
 
 use crate::harness::guest::{Guest, Machine};
-use crate::harness::{Job, Task};
+use crate::harness::{AWAITS_ASSIGNMENT, Job, Task};
 
 /// Every wait inside has a bound of its own. This one allows for emulation on a busy machine.
 const DEADLINE: Duration = Duration::from_secs(1800);
@@ -170,7 +170,7 @@ fn the_eager_reboot_starts_nothing_that_was_stopped_or_moved() {
         start_node(&guest, "old", OLD_NODE, &[SERVER]);
         let all_wait = || {
             let why = guest.try_run(&fetch(OLD_NODE, "client/why")).unwrap_or_default();
-            why.matches("waiting for the leader's assignment").count() == jobs.len()
+            why.matches(AWAITS_ASSIGNMENT).count() == jobs.len()
         };
         wait_until("the node's planner waits for its assignment", all_wait);
 

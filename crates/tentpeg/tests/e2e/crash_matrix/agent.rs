@@ -13,7 +13,8 @@ use serde_json::json;
 use testkit::{Isolation, isolated};
 
 use super::stage::{Stage, filter, is_chosen};
-use super::witness::{UNKNOWN, Witness, exit_codes, send};
+use super::witness::{UNKNOWN, Witness, exit_codes};
+use crate::harness::host;
 
 struct Story {
     /// Plays it up to the allocation's end. It gives the order to the agent that is to die.
@@ -88,7 +89,7 @@ fn a_batch_task_fails_and_then_succeeds(stage: &mut Stage, witness: &Witness, or
 fn a_service_exits_restarts_and_is_stopped(stage: &mut Stage, witness: &Witness, order: &str) {
     stage.replace_agent(order);
     stage.server.submit(&witness.service(1));
-    send(stage.wait_until_up(witness, 0).0.main, Signal::USR1);
+    host::signal(stage.wait_until_up(witness, 0).0.main, Signal::USR1);
     stage.wait_until_up(witness, 1);
     stage.server.stop_job(&witness.id);
     let task = stage.wait_until_complete(witness);
@@ -128,7 +129,7 @@ fn a_keeper_dies_and_leaves_a_daemon(stage: &mut Stage, witness: &Witness, order
     stage.server.submit(&witness.service(1));
     let (first, _) = stage.wait_until_up(witness, 0);
     stage.replace_agent(order);
-    send(first.keeper, Signal::KILL);
+    host::signal(first.keeper, Signal::KILL);
     stage.wait_until_up(witness, 1);
     stage.reprieve();
     stage.server.stop_job(&witness.id);

@@ -10,7 +10,8 @@ use rustix::process::Signal;
 use testkit::{Isolation, isolated};
 
 use super::stage::{Stage, is_chosen};
-use super::witness::{UNKNOWN, Witness, exit_codes, send};
+use super::witness::{UNKNOWN, Witness, exit_codes};
+use crate::harness::host;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Phase {
@@ -82,7 +83,7 @@ impl Case {
         let mut codes = [exit_codes(&task), vec![self.exit_code_in(Phase::Restart, 7)]].concat();
         codes.extend((0..self.restarts_lost_in(Phase::Restart)).map(|_| UNKNOWN));
         restarts += 1 + self.restarts_lost_in(Phase::Restart);
-        self.begin(Phase::Restart, stage, |_| send(run.main, Signal::USR1));
+        self.begin(Phase::Restart, stage, |_| host::signal(run.main, Signal::USR1));
         let (_, task) = stage.wait_until_up(&witness, restarts);
         assert_eq!(exit_codes(&task), codes, "{task:#}");
 

@@ -8,7 +8,8 @@ use rustix::process::Signal;
 use testkit::{isolated, wait_for, wait_until};
 
 use super::stage::Stage;
-use super::witness::{Witness, exit_codes, send};
+use super::witness::{Witness, exit_codes};
+use crate::harness::host;
 
 /// Returns the stopped spawner, whose agent is dead.
 fn queue_a_launch(stage: &mut Stage, witness: &Witness) -> u32 {
@@ -19,7 +20,7 @@ fn queue_a_launch(stage: &mut Stage, witness: &Witness) -> u32 {
     let mut processes = testkit::processes().into_iter();
     let spawner = processes.find(|process| process.parent == stage.node.process.pid()).unwrap();
 
-    send(spawner.pid, Signal::STOP);
+    host::signal(spawner.pid, Signal::STOP);
     stage.server.submit(&witness.service(0));
     wait_until("a launch, with its two descriptors, is in the spawner's socket", || {
         let descriptors = fs::read_dir(format!("/proc/{}/fdinfo", spawner.pid)).unwrap();
@@ -32,7 +33,7 @@ fn queue_a_launch(stage: &mut Stage, witness: &Witness) -> u32 {
 
 /// Lets the spawner fork its keeper and exit, and waits until only the one run's keeper is left.
 fn release(spawner: u32, keepers_left: usize) {
-    send(spawner, Signal::CONT);
+    host::signal(spawner, Signal::CONT);
     wait_until("the old spawner exits", || !testkit::is_alive(spawner));
     // Besides keepers, there are the server, the agent and its spawner, and two processes to a run.
     wait_until("a late keeper gives up", || testkit::processes().len() == 3 + 3 * keepers_left);

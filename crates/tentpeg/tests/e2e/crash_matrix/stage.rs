@@ -8,7 +8,7 @@ use rustix::process::Signal;
 use serde_json::Value;
 use testkit::{Mount, wait_for_ok};
 
-use super::witness::{Run, Witness, send};
+use super::witness::{Run, Witness};
 use crate::harness::*;
 
 pub struct Stage {
@@ -43,7 +43,7 @@ impl Stage {
     pub fn replace_agent(&mut self, order: &str) {
         if testkit::is_alive(self.node.process.pid()) {
             // It may be dying by itself just now.
-            send(self.node.process.pid(), Signal::KILL);
+            host::signal(self.node.process.pid(), Signal::KILL);
         }
         let _ended = self.node.process.wait();
         if self.doomed {

@@ -2,7 +2,6 @@
 
 use std::path::PathBuf;
 
-use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
 use crate::harness::{Job, Task};
@@ -81,10 +80,6 @@ fn allowing(restarts: u32, job: Job) -> Job {
     let hour = 3_600_000_000_000_u64;
     let policy = json!({ "Attempts": restarts, "Delay": 1_000_000, "Interval": hour });
     job.no_retries().with_group(json!({ "RestartPolicy": policy }))
-}
-
-pub fn send(pid: u32, signal: Signal) {
-    kill_process(Pid::from_raw(pid.cast_signed()).unwrap(), signal).unwrap();
 }
 
 /// Stands for the exit code of a run whose outcome is unknown.
