@@ -160,7 +160,8 @@ fn failure_1_an_orphan_counts_as_used_until_it_is_stopped_on_its_own_terms() {
 fn with_data_dir_and_run_directory_gone_cgroups_give_a_task_away() {
     isolated(|| {
         let (mut server, mut node) = Agent::apart();
-        let (db, id) = (server.launch(&Job::probe("db")), node.node_id());
+        let job = Job::service("db", Task::probe("db").killed_by("SIGHUP", 30)).restarts(5, 0);
+        let (db, id) = (server.launch(&job), node.node_id());
         node.kill();
         server.kill();
         fs::remove_dir_all(&node.data_dir).unwrap();
@@ -170,7 +171,7 @@ fn with_data_dir_and_run_directory_gone_cgroups_give_a_task_away() {
         // Its directory went with the rest, so it is broken, and needs no server to be stopped.
         assert_eq!(node.node_id(), id);
         wait_until_no_task_is_left();
-        assert_eq!(db.journal.starts(), [db.pid]);
+        assert_eq!(db.journal.lines(), [format!("start {}", db.pid), "HUP".to_owned()]);
 
         server.restart();
         db.journal.wait_for_start(2);

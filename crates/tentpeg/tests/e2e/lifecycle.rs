@@ -11,7 +11,6 @@ use crate::harness::*;
 
 /// Durations, as the API has them.
 const MILLISECOND: u64 = 1_000_000;
-const SECOND: u64 = 1000 * MILLISECOND;
 const HOUR: u64 = 3600 * SECOND;
 
 /// Notes when it is up, told to stop, and gone. It lingers, so that whatever fails to wait for it

@@ -9,8 +9,6 @@ use crate::harness::diary::{self, note};
 use crate::harness::script::IDLE;
 use crate::harness::*;
 
-const SECOND: u64 = 1_000_000_000;
-
 /// A silent node is down after [`SILENCE`], which a busy machine must not reach by accident.
 const QUICK_HEARTBEATS: &str =
     "server { min_heartbeat_ttl = \"250ms\"\n heartbeat_grace = \"3750ms\" }";
