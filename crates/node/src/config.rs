@@ -32,6 +32,8 @@ pub struct Config {
     pub gc_max_allocs: usize,
     /// How long after its start the agent restarts tasks without having heard from a server.
     pub restart_offline_after: Option<Duration>,
+    /// The program that keepers are forked from.
+    pub spawner_program: PathBuf,
 }
 
 /// Figures to advertise in place of those that the host shows.
@@ -87,6 +89,8 @@ impl Config {
             max_kill_timeout: Duration::from_secs(30),
             gc_max_allocs: 50,
             restart_offline_after: None,
+            // This stays the running program when an upgrade replaces its file.
+            spawner_program: "/proc/self/exe".into(),
         }
     }
 }

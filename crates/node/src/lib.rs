@@ -10,6 +10,8 @@
 //!
 //! The loop does no I/O, so nothing on the host can hold up a heartbeat.
 
+#[cfg(feature = "bare-host")]
+mod bare_host;
 mod calls;
 mod config;
 #[cfg(feature = "crash-points")]
@@ -27,6 +29,8 @@ mod polled;
 mod procfs;
 mod task_dirs;
 
+#[cfg(feature = "bare-host")]
+pub use bare_host::BareHost;
 pub use calls::Handle;
 pub use config::{CapacityOverrides, Config, RawExecConfig};
 pub use keeper::{SPAWNER_ARG, run_spawner};

@@ -144,7 +144,7 @@ fn vacate(host: &Host) -> Result<(), HostError> {
 }
 
 /// Also says what is not enforced on this host.
-fn open_cgroups(layout: &Layout) -> linux::Result<(Option<Cgroups>, Vec<String>)> {
+pub(crate) fn open_cgroups(layout: &Layout) -> linux::Result<(Option<Cgroups>, Vec<String>)> {
     match Cgroups::open(&layout.instance) {
         Ok(cgroups) => {
             let lacking = cgroups.unenforced().into_iter().map(|controller| {

@@ -82,8 +82,8 @@ impl Host {
             return Ok(spawner.clone());
         }
         let keepers = self.cgroups.as_ref().map(|cgroups| cgroups.keepers());
-        let this_program = Path::new("/proc/self/exe");
-        let spawner = Spawner::start(this_program, &self.run_dir, &self.exits, keepers)?;
+        let program = &self.config.spawner_program;
+        let spawner = Spawner::start(program, &self.run_dir, &self.exits, keepers)?;
         Ok(slot.insert(Arc::new(spawner)).clone())
     }
 

@@ -12,6 +12,7 @@ mod disks_and_mounts;
 mod exits;
 mod found_on_the_host;
 mod harness;
+mod host_contract;
 mod http_api;
 mod http_calls;
 mod kills_finish;

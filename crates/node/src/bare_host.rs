@@ -1,0 +1,33 @@
+//! The executor with no planner over it, so that tests can hold the simulator's model to it.
+
+use std::sync::Arc;
+
+use reconcile::{Event, Step, StepResult};
+use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
+use uuid::Uuid;
+
+use crate::fingerprint::fingerprint;
+use crate::host::Host;
+use crate::layout::Layout;
+use crate::lifetime::open_cgroups;
+use crate::{Config, StartError};
+
+pub struct BareHost {
+    host: Host,
+    _hints: UnboundedReceiver<Event>,
+}
+
+impl BareHost {
+    /// Call it, and [`Self::perform`], within a runtime.
+    pub fn open(config: Config) -> Result<Self, StartError> {
+        let layout = Layout::open(&config.data_dir)?;
+        let (cgroups, _) = open_cgroups(&layout)?;
+        let info = Arc::new(fingerprint(&config, Uuid::new_v4().into(), None)?);
+        let (hints, _hints) = unbounded_channel();
+        Ok(Self { host: Host::new(config, info, layout, cgroups, hints), _hints })
+    }
+
+    pub fn perform(&self, step: &Step) -> StepResult {
+        self.host.perform(step)
+    }
+}
