@@ -68,7 +68,9 @@ fn log(step: &Step, result: &StepResult) {
     };
     let of = subject.map(tracing::field::display);
     match result {
-        StepResult::Failed(error) => tracing::warn!(step = name, of, error, "a step failed"),
+        StepResult::Failed(error) | StepResult::Unfit(error) => {
+            tracing::warn!(step = name, of, error, "a step failed")
+        }
         _ => tracing::debug!(step = name, of, "a step is done"),
     }
 }

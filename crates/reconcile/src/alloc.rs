@@ -18,6 +18,10 @@ use crate::{
 /// A directory that cannot be removed usually has a mount in it, which takes a person to undo.
 const REMOVAL_RETRY: Duration = Duration::from_secs(30);
 
+/// Bounds what a task that keeps failing piles up while the server is away. Its status has room for
+/// the events of fewer attempts than this.
+const UNCONFIRMED_KEPT: usize = 32;
+
 #[derive(Debug, Default)]
 pub(crate) struct Alloc {
     /// `None` for what was found on the host and has no record, until the server names it.
@@ -164,7 +168,10 @@ impl Alloc {
     pub fn decide(&mut self, id: AllocId, around: &Circumstances, plan: &mut Plan) -> bool {
         self.tasks.values_mut().for_each(|watch| watch.wait = None);
         let is_going = matches!(self.removal, Removal::UnderWay | Removal::Done);
-        if !self.is_observed() || self.wanted == Wanted::Ended || is_going {
+        // A stop goes ahead for the tasks that can be seen, whatever is unreadable beside them.
+        let is_stopped = around.cleaning_up || self.record().is_some_and(|it| it.stop.is_some());
+        let is_observed = self.is_observed();
+        if !(is_observed || is_stopped) || self.wanted == Wanted::Ended || is_going {
             return false;
         }
         let assigned = self.wanted == Wanted::Assigned;
@@ -174,6 +181,10 @@ impl Alloc {
         while std::mem::take(&mut moved) {
             for task in work.tasks() {
                 let watch = self.tasks.entry(task.name.clone()).or_default();
+                let latest = watch.attempts.values().next_back();
+                if !is_observed && latest.is_none_or(|attempt| attempt.running().is_none()) {
+                    continue;
+                }
                 let mut planner =
                     TaskPlanner { alloc: id, work, task, record, watch, assigned, around };
                 let decision = planner.decide();
@@ -199,12 +210,19 @@ impl Alloc {
     /// Hands out the next step of each attempt, and then of the directory.
     pub fn drive(&mut self, id: AllocId, around: &Circumstances, plan: &mut Plan) {
         let now = around.now.uptime;
-        let may_forget = self.is_reported() && *around.durability != Durability::Pending;
-        let standing =
-            Goals { known: self.known.as_ref(), wanted: self.wanted, may_forget, around };
+        let may_forget = self.is_reported()
+            && match around.durability {
+                Durability::Saved => true,
+                Durability::Pending => false,
+                // The server's word makes up for the ledger's, unless the next agent may not wait for it.
+                Durability::Failing(_) => around.settings.restart_offline_after.is_none(),
+            };
+        let standing = Goals { known: self.known.as_ref(), wanted: self.wanted, around };
         for (task, watch) in &mut self.tasks {
-            for (&number, attempt) in watch.attempts.iter_mut().rev() {
-                let goal = standing.goal(task, number, attempt);
+            for (age, (&number, attempt)) in watch.attempts.iter_mut().rev().enumerate() {
+                let is_surplus = age >= UNCONFIRMED_KEPT && *around.durability == Durability::Saved;
+                let may_forget = may_forget || (is_surplus && self.known.is_some());
+                let goal = standing.goal(task, number, attempt, may_forget);
                 let wait = match attempt.next(&goal, around.settings, now) {
                     Next::Wait(wait) => wait,
                     Next::WaitUntil(time, wait) => {
@@ -284,12 +302,18 @@ fn held_by_ledger(action: &Action, around: &Circumstances) -> Option<Wait> {
 struct Goals<'a> {
     known: Option<&'a Known>,
     wanted: Wanted,
-    may_forget: bool,
+
     around: &'a Circumstances<'a>,
 }
 
 impl<'a> Goals<'a> {
-    fn goal(&self, task: &TaskName, number: u32, attempt: &mut Attempt) -> Goal<'a> {
+    fn goal(
+        &self,
+        task: &TaskName,
+        number: u32,
+        attempt: &mut Attempt,
+        may_forget: bool,
+    ) -> Goal<'a> {
         let spec = self.known.and_then(|known| known.work.task(task));
         let terms = spec.map(|spec| StopTerms::of(spec, self.around.settings.max_kill_timeout));
         let is_wanted = match self.known {
@@ -316,7 +340,7 @@ impl<'a> Goals<'a> {
             return Goal::Hold;
         }
         attempt.cancel_launch();
-        if self.may_forget && attempt.is_released() { Goal::Forget } else { Goal::Release(terms) }
+        if may_forget && attempt.is_released() { Goal::Forget } else { Goal::Release(terms) }
     }
 }
 

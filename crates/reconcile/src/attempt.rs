@@ -26,10 +26,12 @@ pub(crate) struct Attempt {
     next_pause: Duration,
     pub launch: Launch,
     /// Why this agent could not launch it.
-    pub launch_error: Option<String>,
+    pub launch_error: Option<LaunchError>,
     /// When this agent first tried to ask, which its own deadline for the kill counts from.
     pub asked_to_stop_at: Option<Uptime>,
     pub was_asked_to_stop: bool,
+    /// Those of that first try. A later update of the job does not move the deadline.
+    stop_terms: Option<StopTerms>,
     pub kill: Kill,
 }
 
@@ -43,6 +45,12 @@ pub(crate) enum Launch {
     MayBeQueued,
     /// No keeper can appear any more.
     Over,
+}
+
+#[derive(Debug)]
+pub(crate) enum LaunchError {
+    OfNode(String),
+    OfJob(String),
 }
 
 pub(crate) enum Goal<'a> {
@@ -80,6 +88,7 @@ impl Attempt {
             launch_error: None,
             asked_to_stop_at: None,
             was_asked_to_stop: false,
+            stop_terms: None,
             kill: Kill::default(),
         }
     }
@@ -144,6 +153,9 @@ impl Attempt {
         if let Some((until, wait)) = self.pause.take_if(|(until, _)| *until > now) {
             return self.pause_until(until, wait);
         }
+        if let (Goal::Release(terms), None) = (goal, self.asked_to_stop_at) {
+            self.stop_terms = *terms;
+        }
         let Some(seen) = self.fresh() else { return Next::Do(Action::Observe) };
         let view = resource::View { attempt: self, seen, settings, now };
         let progress = match goal {
@@ -152,7 +164,7 @@ impl Attempt {
                 Progress::Poll(Wait::KeeperStarting)
             }
             Goal::Hold => Progress::Done,
-            Goal::Release(terms) => resource::release(&view, *terms),
+            Goal::Release(_) => resource::release(&view, self.stop_terms),
             Goal::Forget => Progress::Do(Action::Forget),
         };
         match progress {
@@ -176,7 +188,7 @@ impl Attempt {
 
     pub fn finished(&mut self, step: StepKind, result: StepResult, now: Uptime) {
         self.under_way = None;
-        let succeeded = !matches!(result, StepResult::Failed(_));
+        let succeeded = !matches!(result, StepResult::Failed(_) | StepResult::Unfit(_));
         self.kill.finished(step, succeeded, now);
         if step == StepKind::AskToStop {
             // A keeper that cannot be asked must not hold up the kill.
@@ -185,7 +197,8 @@ impl Attempt {
         }
         match result {
             StepResult::Seen(seen) => self.take_in(seen),
-            StepResult::Failed(error) => self.failed(step, error, now),
+            StepResult::Failed(error) => self.failed(step, error, LaunchError::OfNode, now),
+            StepResult::Unfit(error) => self.failed(step, error, LaunchError::OfJob, now),
             StepResult::Done | StepResult::Found(_) => self.succeeded(step),
         }
     }
@@ -216,7 +229,13 @@ impl Attempt {
         }
     }
 
-    fn failed(&mut self, step: StepKind, error: String, now: Uptime) {
+    fn failed(
+        &mut self,
+        step: StepKind,
+        error: String,
+        blame: fn(String) -> LaunchError,
+        now: Uptime,
+    ) {
         if !matches!(step, StepKind::MakeDirectory | StepKind::MakeCgroup | StepKind::Launch) {
             self.look_again_later(Wait::Retry { step, error }, now);
             return;
@@ -224,7 +243,7 @@ impl Attempt {
         if let (StepKind::MakeCgroup, Some(seen)) = (step, &mut self.seen) {
             seen.cgroup = CgroupSeen::Empty; // It may be half made.
         }
-        self.launch_error = Some(error);
+        self.launch_error = Some(blame(error));
         self.stale = true;
     }
 

@@ -49,6 +49,14 @@ impl<'a> Siblings<'a> {
         self.all().any(|(_, status)| status.started_at.is_some())
     }
 
+    /// Whether a failure of `task` would take other tasks' work with it.
+    pub fn others_have_begun(&self, task: &Task) -> bool {
+        let has_begun = |other: &Task, status: &TaskStatus| {
+            status.started_at.is_some() || self.record.open.contains_key(&other.name)
+        };
+        self.find(|other, status| other.name != task.name && has_begun(other, status)).is_some()
+    }
+
     pub fn end_cause(&self, task: &Task) -> Option<EndCause> {
         // A cleanup that was cut short is finished by the next agent, or the group would be left
         // with some of its tasks ended for good.

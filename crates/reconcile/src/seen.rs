@@ -72,7 +72,10 @@ pub struct Ending {
 #[derive(Debug, Clone, PartialEq)]
 pub enum Outcome {
     Exited(Exit),
+    /// The program cannot be run as the job describes it.
     StartFailed(String),
+    /// The node could not get as far as the program, for want of memory or disk, say.
+    LaunchFailed(String),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

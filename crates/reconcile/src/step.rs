@@ -51,6 +51,8 @@ pub enum StepResult {
     Seen(Seen),
     /// It may have happened, wholly or in part.
     Failed(String),
+    /// The job asks for what this node cannot do, so trying again would not help.
+    Unfit(String),
 }
 
 /// What an allocation runs.

@@ -33,7 +33,8 @@ faults! {
     /// While the agent is down: its ledger is deleted, or is an older copy.
     LostLedger 0,
     LostDataDir 0,
-    LostRunDir 0,
+    /// Under a living agent too.
+LostRunDir 1,
     RemovedDirectory 1,
     /// The agent is started once only to stop everything.
     Cleanup 0,

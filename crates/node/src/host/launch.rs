@@ -33,6 +33,17 @@ pub(crate) enum PrepareError {
     Note(#[from] serde_json::Error),
 }
 
+impl PrepareError {
+    /// Whether the job is at fault, and not the state that the node happens to be in.
+    pub(super) fn is_of_job(&self) -> bool {
+        !matches!(
+            self,
+            Self::Directories(task_dirs::Error::Create { .. })
+                | Self::User(linux::UserError::Lookup { .. })
+        )
+    }
+}
+
 /// A task with its references and its user resolved.
 struct Resolved<'a> {
     task: &'a Task,

@@ -96,7 +96,10 @@ impl Host {
             Step::RemoveDirectory(alloc) => done(self.remove_directory(*alloc)),
             Step::Attempt(attempt, action) => self.act(attempt, action),
         };
-        result.unwrap_or_else(|error| StepResult::Failed(error.to_string()))
+        result.unwrap_or_else(|error| match error {
+            HostError::Prepare(error) if error.is_of_job() => StepResult::Unfit(error.to_string()),
+            error => StepResult::Failed(error.to_string()),
+        })
     }
 
     fn act(&self, attempt: &AttemptId, action: &Action) -> Result<StepResult, HostError> {

@@ -15,6 +15,8 @@ pub(super) struct Indexes {
     slots: Ranking<Slot>,
     /// Those of `slots` that were active when last planned.
     active: BTreeSet<AllocId>,
+    /// Found with no record and not yet looked at, so they could be of any slot.
+    unidentified: BTreeSet<AllocId>,
     cores: BTreeMap<AllocId, CoreSet>,
 }
 
@@ -60,6 +62,11 @@ impl Indexes {
             self.cores.insert(id, cores);
         }
 
+        if alloc.known.is_none() && !alloc.is_observed() {
+            self.unidentified.insert(id);
+        } else {
+            self.unidentified.remove(&id);
+        }
         self.enter_slot(id, alloc);
         let went_quiet = if alloc.is_active() {
             self.active.insert(id);
@@ -72,6 +79,10 @@ impl Indexes {
             self.slots.set(id, None);
         }
         waiters
+    }
+
+    pub fn any_unidentified(&self) -> Option<AllocId> {
+        self.unidentified.first().copied()
     }
 
     pub fn remove(&mut self, id: AllocId) {

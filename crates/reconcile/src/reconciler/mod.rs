@@ -20,6 +20,10 @@ use crate::{Found, Ledger, Notice, Step, StepResult, Work, Write};
 /// How long a step of the whole node's rests after it has failed.
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 
+/// How long new work waits to learn whose the things on the host are. A look that takes longer is
+/// hung, and must not hold up the whole node.
+const IDENTIFY_PATIENCE: Duration = Duration::from_secs(2);
+
 #[derive(Debug, Clone)]
 pub struct Settings {
     pub info: Arc<NodeInfo>,
@@ -118,6 +122,8 @@ pub struct Reconciler {
     session: Session,
     outbox: Outbox,
     contact: Contact,
+    /// Set from the inventory until all that it found has been looked at.
+    identify_until: Option<Uptime>,
     /// Removed during this session, so that an order still on its way cannot bring one back.
     removed: BTreeSet<AllocId>,
     reserving: Chore,
@@ -149,6 +155,7 @@ impl Reconciler {
             session: Session::new(info, first_session, ledger.position, traced_cluster),
             outbox: Outbox::default(),
             contact: Contact::Awaited { give_up_at },
+            identify_until: None,
             removed: BTreeSet::new(),
             reserving: Chore::Done,
             reserved_cores: None,
@@ -250,6 +257,7 @@ impl Reconciler {
                 self.inventory = Chore::after(&result, now);
                 if let StepResult::Found(found) = result {
                     self.take_inventory(&found);
+                    self.identify_until = Some(now + IDENTIFY_PATIENCE);
                 }
             }
             Step::ReserveCores(_) => self.reserving = Chore::after(&result, now),
@@ -316,7 +324,12 @@ impl Reconciler {
 
     fn wake_at(&self) -> Option<Uptime> {
         let report = self.session.interval().and(self.outbox.wake_at());
-        let chores = [self.inventory.wake_at(), self.reserving.wake_at(), self.give_up_at()];
+        let chores = [
+            self.inventory.wake_at(),
+            self.reserving.wake_at(),
+            self.give_up_at(),
+            self.identify_until,
+        ];
         let rest = [self.session.wake_at(), self.journal.wake_at(), self.indexes.wake_at(), report];
         chores.into_iter().chain(rest).flatten().min()
     }
@@ -329,7 +342,7 @@ impl Reconciler {
                 self.indexes.enter_slot(*id, alloc);
             }
         }
-        while !self.dirty.is_empty() {
+        loop {
             while let Some(id) = self.dirty.pop_first() {
                 self.plan_alloc(id, now, output);
                 output.planned.push(id);
@@ -337,11 +350,20 @@ impl Reconciler {
             while let Some(id) = self.indexes.take_oldest_beyond(self.settings.gc_max_allocs) {
                 self.change(id, Alloc::ask_removal);
             }
+            let is_identified = self.indexes.any_unidentified().is_none();
+            if self.identify_until.take_if(|until| is_identified || *until <= now.uptime).is_some()
+            {
+                self.plan_everything();
+            }
+            if self.dirty.is_empty() {
+                return;
+            }
         }
     }
 
     fn plan_alloc(&mut self, id: AllocId, now: Now, output: &mut Output) {
-        let predecessor = self.indexes.predecessor(id, &self.allocs);
+        let stranger = self.identify_until.and(self.indexes.any_unidentified());
+        let predecessor = self.indexes.predecessor(id, &self.allocs).or(stranger);
         let Some(alloc) = self.allocs.get_mut(&id) else { return };
         let (mut plan, durability) = (Plan::default(), self.journal.durability(id));
         let around = Circumstances {

@@ -21,16 +21,13 @@ impl Resource for Process {
         }
     }
 
-    /// Done when no keeper lives or can appear. What a dead keeper left is the cgroup's to kill.
+    /// What a dead keeper left is the cgroup's to kill.
     fn release(&self, view: &View, terms: Option<StopTerms>) -> Progress {
         match &view.seen.keeper {
             KeeperSeen::NoTrace if view.attempt.launch == Launch::MayBeQueued => {
                 Progress::Do(Action::Settle)
             }
-            // A task that joins a frozen cgroup stalls before it has started.
-            KeeperSeen::Starting if cgroup::needs_thaw(view) => Progress::Do(Action::Thaw),
-            KeeperSeen::Starting => Progress::Poll(Wait::KeeperStarting),
-            KeeperSeen::Running(_) => stop(view, terms),
+            KeeperSeen::Starting | KeeperSeen::Running(_) => stop(view, terms),
             _ => Progress::Done,
         }
     }
@@ -50,10 +47,15 @@ fn stop(view: &View, terms: Option<StopTerms>) -> Progress {
         if cgroup::needs_thaw(view) && !view.attempt.kill.has_thawed() {
             return Progress::Do(Action::Thaw);
         }
-        return Progress::Until(deadline, Wait::Exit);
+        return match view.seen.keeper {
+            KeeperSeen::Starting => Progress::Poll(Wait::Exit),
+            _ => Progress::Until(deadline, Wait::Exit),
+        };
     }
     match view.seen.cgroup {
-        CgroupSeen::Absent | CgroupSeen::Empty => Progress::Poll(Wait::KeeperEnding),
+        CgroupSeen::Absent => Progress::Poll(Wait::KeeperEnding),
+        // The keeper is stalled. With the cgroup gone it can start nothing more.
+        CgroupSeen::Empty => Progress::Done,
         _ => cgroup::kill(view),
     }
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use model::{EventKind, Loss, Role, TaskState};
 
 use super::TaskPlanner;
+use crate::attempt::LaunchError;
 use crate::lifecycle::{EndCause, was_cleaned_up};
 use crate::restart::{self, Verdict};
 use crate::{KeeperSeen, OpenAttempt, Outcome, StopCause};
@@ -13,7 +14,9 @@ use crate::{KeeperSeen, OpenAttempt, Outcome, StopCause};
 /// A launch that fails short of its keeper is tried again at no cost to the task, since the fault
 /// is the node's. After this many in a row it is no passing fault.
 const MAX_FALSE_STARTS: u32 = 3;
-const FALSE_START_PAUSE: Duration = Duration::from_millis(200);
+/// Longer than the ledger rests after a failed write, so that each try is a new one.
+const FALSE_START_PAUSE: Duration = Duration::from_millis(600);
+const LASTING_FAULT_PAUSE: Duration = Duration::from_secs(5);
 
 /// Its number is the same on every architecture.
 const SIGKILL: i32 = 9;
@@ -59,7 +62,9 @@ impl TaskPlanner<'_> {
             }
             Account::Interrupted => self.restart_after(Duration::ZERO, "Starting afresh"),
             Account::FalseStart => {
-                self.status().restart_at = Some(self.around.now.wall + FALSE_START_PAUSE);
+                let may_pass = self.watch.false_starts < MAX_FALSE_STARTS;
+                let pause = if may_pass { FALSE_START_PAUSE } else { LASTING_FAULT_PAUSE };
+                self.status().restart_at = Some(self.around.now.wall + pause);
             }
             Account::NeverRan => {}
         }
@@ -77,6 +82,7 @@ impl TaskPlanner<'_> {
                         self.note(EventKind::StartFailed { reason });
                         return Account::Hopeless;
                     }
+                    Outcome::LaunchFailed(reason) => return self.account_for_false_start(reason),
                 };
                 if !has_started {
                     self.mark_started(open, ending.started_at);
@@ -102,15 +108,32 @@ impl TaskPlanner<'_> {
 
     fn account_for_no_start(&mut self, number: u32) -> Account {
         let attempt = self.watch.attempts.get_mut(&number);
-        let Some(reason) = attempt.and_then(|attempt| attempt.launch_error.take()) else {
-            return Account::NeverRan;
-        };
-        self.watch.false_starts += 1;
+        match attempt.and_then(|attempt| attempt.launch_error.take()) {
+            None => Account::NeverRan,
+            Some(LaunchError::OfNode(reason)) => self.account_for_false_start(reason),
+            Some(LaunchError::OfJob(reason)) => {
+                self.note(EventKind::SetupFailed { reason });
+                Account::Hopeless
+            }
+        }
+    }
+
+    /// A lasting fault of the node's fails a task, so that it is placed elsewhere, but never at the
+    /// cost of a sibling that runs or has done its work.
+    fn account_for_false_start(&mut self, reason: String) -> Account {
+        self.watch.false_starts = self.watch.false_starts.saturating_add(1);
         if self.watch.false_starts < MAX_FALSE_STARTS {
             return Account::FalseStart;
         }
-        self.note(EventKind::SetupFailed { reason });
-        if self.status().started_at.is_some() { Account::Failed } else { Account::Hopeless }
+        let event = EventKind::SetupFailed { reason };
+        if self.status().events.last().is_none_or(|last| last.kind != event) {
+            self.note(event);
+        }
+        match (self.siblings().others_have_begun(self.task), self.status().started_at) {
+            (true, _) => Account::FalseStart,
+            (false, Some(_)) => Account::Failed,
+            (false, None) => Account::Hopeless,
+        }
     }
 
     /// Notes the attempts that an agent whose record is lost ran, and restarted the task after.

@@ -10,7 +10,7 @@ use model::{
 };
 
 use crate::alloc::Circumstances;
-use crate::attempt::{Attempt, Launch};
+use crate::attempt::{Attempt, Launch, LaunchError};
 use crate::journal::Durability;
 use crate::lifecycle::{EndCause, Siblings};
 use crate::{KeeperSeen, OpenAttempt, Record, StopCause, StopTerms, Stopping, Wait, Work, restart};
@@ -145,21 +145,21 @@ impl TaskPlanner<'_> {
     }
 
     fn follow(&mut self, open: OpenAttempt) -> Decision {
-        let status = self.status();
-        let (has_started, ever_started) =
-            (status.state == TaskState::Running, status.started_at.is_some());
+        let has_started = self.status().state == TaskState::Running;
+        let is_new_work = !self.siblings().any_has_started();
         let Some(attempt) = self.watch.attempts.get_mut(&open.number) else {
             return Decision::Drive;
         };
         if has_started || open.boot.is_some_and(|boot| boot != self.around.settings.boot) {
             attempt.launch = Launch::Over;
         }
-        // New work fails, so that it is placed elsewhere. A task with a past here waits for room.
+        // New work fails, so that it is placed elsewhere. A group with a past here waits.
         if let Durability::Failing(error) = self.around.durability
             && attempt.launch < Launch::MayBeQueued
-            && !ever_started
+            && is_new_work
         {
-            attempt.launch_error = Some(format!("cannot write the node's ledger: {error}"));
+            attempt.launch_error =
+                Some(LaunchError::OfNode(format!("cannot write the node's ledger: {error}")));
         }
         let is_doomed = attempt.is_spent() || open.stopping.is_some();
         if is_doomed {

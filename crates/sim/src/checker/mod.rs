@@ -14,8 +14,8 @@ use std::time::Duration;
 
 use control::State;
 use model::protocol::Assignment;
-use model::{AllocId, Allocation, AttemptId, Index, TaskName};
-use reconcile::{Ending, Outcome, Work};
+use model::{AllocId, Allocation, AttemptId, Index, Role, TaskName};
+use reconcile::{Action, Ending, Outcome, Step, Work};
 
 use crate::clock::Time;
 use crate::host::{Happening, Host};
@@ -75,7 +75,7 @@ pub(crate) enum Loss {
     RunDir,
     Exits,
     Power,
-    DiskSpace,
+
     /// Its clock has jumped.
     Time,
 }
@@ -83,11 +83,10 @@ pub(crate) enum Loss {
 pub(crate) struct Checker {
     nodes: Vec<NodeFacts>,
     lives: BTreeMap<AttemptId, Life>,
-    /// Allocations whose tasks the node has been given a reason of its own to stop.
-    stoppable: BTreeSet<AllocId>,
-    /// Allocations of which some task has ended or could not start, which may end the others.
+    cleaned_up: BTreeSet<AllocId>,
+    /// Allocations of which a task has ended in a way that may end the others.
     bereaved: BTreeSet<AllocId>,
-    restarted: BTreeSet<AllocId>,
+
     stored: BTreeMap<AllocId, Arc<Allocation>>,
     acknowledged: Index,
 }
@@ -101,7 +100,10 @@ struct NodeFacts {
     listed: BTreeMap<AllocId, bool>,
     /// Since the agent started: the tasks that have had a keeper.
     kept: BTreeSet<(AllocId, TaskName)>,
-    ever_lost: BTreeSet<Loss>,
+    /// Since the agent started: when each stop may first turn into a kill.
+    deadlines: BTreeMap<AttemptId, Time>,
+    /// The attempts that it has set about making.
+    intended: BTreeSet<AttemptId>,
 }
 
 /// The truth about one attempt that started.
@@ -111,7 +113,9 @@ struct Life {
     ended_at: Option<Time>,
     saved: Option<Ending>,
     was_disturbed: bool,
-    keeper_was_killed: bool,
+    /// Its keeper was killed, its directory removed or its restart asked for.
+    may_be_stopped: bool,
+    restart_was_asked: bool,
     /// What its node has lost since it started.
     losses: BTreeSet<Loss>,
 }
@@ -132,22 +136,31 @@ impl Checker {
         Self {
             nodes: machines.iter().map(|_| NodeFacts::default()).collect(),
             lives: BTreeMap::new(),
-            stoppable: BTreeSet::new(),
+            cleaned_up: BTreeSet::new(),
             bereaved: BTreeSet::new(),
-            restarted: BTreeSet::new(),
+
             stored: BTreeMap::new(),
             acknowledged: Index::default(),
         }
     }
 
-    pub fn agent_started(&mut self, node: usize, is_cleaning_up: bool, host: &Host, time: Time) {
+    pub fn agent_started(
+        &mut self,
+        node: usize,
+        is_cleaning_up: bool,
+        machine: &Machine,
+        time: Time,
+    ) {
         let facts = &mut self.nodes[node];
         (facts.agent_started_at, facts.last_spoke_at) = (time, time);
         facts.is_cleaning_up = is_cleaning_up;
         facts.listed.clear();
-        facts.kept = host.kept().map(|attempt| (attempt.alloc, attempt.task.clone())).collect();
+        facts.deadlines.clear();
+        facts.kept =
+            machine.host.kept().map(|attempt| (attempt.alloc, attempt.task.clone())).collect();
         if is_cleaning_up {
-            self.stoppable.extend(self.stored.keys());
+            let here = self.stored.values().filter(|alloc| alloc.node == machine.info.id);
+            self.cleaned_up.extend(here.map(|alloc| alloc.id));
         }
     }
 
@@ -161,28 +174,34 @@ impl Checker {
     }
 
     pub fn lost(&mut self, node: usize, loss: Loss) {
-        self.nodes[node].ever_lost.insert(loss);
+        if loss == Loss::Power {
+            // A launch that may have happened counts as one that was cut off.
+            self.bereaved.extend(self.nodes[node].intended.iter().map(|attempt| attempt.alloc));
+        }
         for life in self.lives.values_mut().filter(|life| life.node == node) {
             life.losses.insert(loss);
         }
     }
 
     pub fn may_be_stopped(&mut self, alloc: AllocId) {
-        self.stoppable.insert(alloc);
+        self.lives_of(alloc).for_each(|life| life.may_be_stopped = true);
     }
 
-    /// One of its launches was made to fail.
-    pub fn hindered(&mut self, alloc: AllocId) {
-        self.bereaved.insert(alloc);
+    fn lives_of(&mut self, alloc: AllocId) -> impl Iterator<Item = &mut Life> {
+        self.lives
+            .iter_mut()
+            .filter(move |(attempt, _)| attempt.alloc == alloc)
+            .map(|(_, life)| life)
     }
 
     pub fn restart_asked(&mut self, alloc: AllocId) {
-        self.stoppable.insert(alloc);
-        self.restarted.insert(alloc);
+        self.lives_of(alloc)
+            .for_each(|life| (life.may_be_stopped, life.restart_was_asked) = (true, true));
     }
 
     pub fn keeper_killed(&mut self, attempt: &AttemptId) {
-        self.lives.entry(attempt.clone()).and_modify(|life| life.keeper_was_killed = true);
+        self.bereaved.insert(attempt.alloc);
+        self.lives.entry(attempt.clone()).and_modify(|life| life.may_be_stopped = true);
     }
 
     pub fn acknowledged(&mut self, index: Index) {
@@ -218,6 +237,38 @@ impl Checker {
         self.nodes[node].last_spoke_at = time;
     }
 
+    /// Judges a step as the planner asks for it.
+    pub fn check_step(
+        &mut self,
+        node: usize,
+        step: &Step,
+        machine: &Machine,
+        time: Time,
+    ) -> Verdict {
+        let Step::Attempt(attempt, action) = step else { return Ok(()) };
+        let facts = &mut self.nodes[node];
+        match action {
+            Action::MakeDirectory(_) => drop(facts.intended.insert(attempt.clone())),
+            Action::Launch(work) => self.check_launch(node, attempt, work, machine, time)?,
+            Action::AskToStop(terms) => {
+                // Less what a fast clock takes off it.
+                let timeout = terms.map_or(Duration::ZERO, |terms| terms.timeout.mul_f64(0.9));
+                facts.deadlines.entry(attempt.clone()).or_insert(time + timeout);
+            }
+            Action::KillCgroup | Action::Freeze | Action::KillEach => {
+                let is_due = facts.deadlines.get(attempt).is_some_and(|deadline| *deadline <= time);
+                let is_kept = machine.host.kept().any(|kept| kept == attempt);
+                ensure!(
+                    is_due || !is_kept,
+                    OrderedRelease,
+                    "{attempt:?} is killed before its kill timeout"
+                );
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
     pub fn witness(
         &mut self,
         node: usize,
@@ -230,12 +281,9 @@ impl Checker {
             Happening::Started(attempt, work) => {
                 self.started(node, attempt, work, host, stored, time)?
             }
-            Happening::FailedToStart(attempt) => self.hindered(attempt.alloc),
+            Happening::FailedToStart(attempt) => drop(self.bereaved.insert(attempt.alloc)),
             Happening::Disturbed(attempt) => self.disturbed(attempt, stored)?,
-            Happening::MainEnded(attempt) => {
-                self.bereaved.insert(attempt.alloc);
-                self.lives.entry(attempt.clone()).and_modify(|life| life.ended_at = Some(time));
-            }
+            Happening::MainEnded(attempt, code) => self.ended(attempt, *code, time),
             Happening::Saved(attempt, ending) => {
                 self.lives.entry(attempt.clone()).and_modify(|it| it.saved = Some(ending.clone()));
             }
@@ -253,17 +301,26 @@ impl Checker {
         Ok(())
     }
 
+    fn ended(&mut self, attempt: &AttemptId, code: Option<i32>, time: Time) {
+        let Some(life) = self.lives.get_mut(attempt) else { return };
+        life.ended_at = Some(time);
+        let is_errand = life
+            .work
+            .task(&attempt.task)
+            .is_some_and(|task| task.role != Role::Main && !task.role.is_sidecar());
+        if !is_errand || code != Some(0) {
+            self.bereaved.insert(attempt.alloc);
+        }
+    }
+
     fn disturbed(&mut self, attempt: &AttemptId, stored: &State) -> Verdict {
         let Some(life) = self.lives.get_mut(attempt) else { return Ok(()) };
         life.was_disturbed = true;
-        let facts = &self.nodes[life.node];
-        let may_have_lost_a_sibling = self.bereaved.contains(&attempt.alloc)
-            || facts.ever_lost.contains(&Loss::DiskSpace)
-            || facts.ever_lost.contains(&Loss::Power);
+
         let has_reason = stored.allocation(attempt.alloc).is_none_or(|alloc| !alloc.is_wanted())
-            || self.stoppable.contains(&attempt.alloc)
-            || life.keeper_was_killed
-            || (life.work.tasks().len() > 1 && may_have_lost_a_sibling);
+            || self.cleaned_up.contains(&attempt.alloc)
+            || life.may_be_stopped
+            || (life.work.tasks().len() > 1 && self.bereaved.contains(&attempt.alloc));
         ensure!(
             has_reason,
             Undisturbed,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use control::State;
 use model::{AttemptId, Role, Task};
-use reconcile::{Action, Step, Work};
+use reconcile::Work;
 
 use super::{Checker, Life, Loss, Verdict, ensure};
 use crate::clock::Time;
@@ -14,8 +14,14 @@ use crate::machine::Machine;
 use crate::workload::is_finite;
 
 impl Checker {
-    pub fn check_step(&self, node: usize, step: &Step, machine: &Machine, time: Time) -> Verdict {
-        let Step::Attempt(attempt, Action::Launch(work)) = step else { return Ok(()) };
+    pub(super) fn check_launch(
+        &self,
+        node: usize,
+        attempt: &AttemptId,
+        work: &Work,
+        machine: &Machine,
+        time: Time,
+    ) -> Verdict {
         let facts = &self.nodes[node];
         ensure!(!facts.is_cleaning_up, NoStaleStart, "a cleanup launched {attempt:?}");
         let open =
@@ -64,7 +70,7 @@ impl Checker {
                 && (life.losses.contains(&Loss::Power) || life.losses.contains(&Loss::RunDir));
             let is_new = before.number < attempt.number;
             ensure!(is_new || left_no_trace, NoStaleStart, "{attempt:?} started after {before:?}");
-            if !self.restarted.contains(&attempt.alloc) {
+            if !life.restart_was_asked {
                 check_restart(attempt, task, life, time)?;
             }
         }
@@ -75,7 +81,8 @@ impl Checker {
             ended_at: None,
             saved: None,
             was_disturbed: false,
-            keeper_was_killed: false,
+            may_be_stopped: false,
+            restart_was_asked: false,
             losses: BTreeSet::new(),
         };
         self.lives.insert(attempt.clone(), life);

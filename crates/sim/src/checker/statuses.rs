@@ -71,8 +71,7 @@ impl Checker {
             if let Some(life) = self.lives.get(&attempt).filter(|_| !was_closed) {
                 check_ending(&attempt, status, life)?;
             }
-            let keeps_count = earlier.is_none_or(|earlier| earlier.restarts <= status.restarts)
-                || self.restarted.contains(&id);
+            let keeps_count = earlier.is_none_or(|earlier| earlier.restarts <= status.restarts);
             ensure!(keeps_count, Undisturbed, "the restart count of {attempt:?} fell");
         }
         Ok(())

@@ -67,7 +67,8 @@ impl Host {
 
     /// Everything in memory goes, and whatever was not synced may.
     pub fn cut_power(&mut self) {
-        let ended = self.running().cloned().map(Happening::MainEnded).collect::<Vec<_>>();
+        let ended =
+            self.running().map(|it| Happening::MainEnded(it.clone(), None)).collect::<Vec<_>>();
         self.happenings.extend(ended);
         self.wipe_run_directory();
         self.lose_agent();

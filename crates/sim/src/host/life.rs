@@ -62,7 +62,9 @@ impl Host {
         self.tokens
             .insert(attempt.clone(), Token::Claimed { may_have_started: false, ending: None });
         self.keepers.insert(attempt.clone(), keeper);
-        let pause = between(&mut self.rng, 0, 3);
+        // Now and then its program is on a slow disk.
+        let longest = if self.rng.u32(..50) == 0 { 10_000 } else { 3 };
+        let pause = between(&mut self.rng, 0, longest);
         self.after(pause, attempt, Timer::Start);
         Ok(())
     }
@@ -76,7 +78,10 @@ impl Host {
         }
         let behaviour = (self.script)(&work, &attempt.task, &mut self.rng);
         let has_home = self.has_directory(attempt) && self.cgroups.contains_key(attempt);
-        if behaviour.cannot_start || !has_home {
+        if !has_home {
+            return self.end_keeper(attempt, Outcome::LaunchFailed("no home".to_owned()));
+        }
+        if behaviour.cannot_start {
             self.happenings.push(Happening::FailedToStart(attempt.clone()));
             return self.end_keeper(attempt, Outcome::StartFailed("cannot start".to_owned()));
         }
@@ -165,7 +170,7 @@ impl Host {
             self.processes.remove(attempt);
         }
         if exit.is_some() {
-            self.happenings.push(Happening::MainEnded(attempt.clone()));
+            self.happenings.push(Happening::MainEnded(attempt.clone(), exit.map(|exit| exit.code)));
             self.keepers.entry(attempt.clone()).and_modify(|keeper| keeper.exit = exit);
             self.after(SWEEP_PATIENCE, attempt, Timer::GiveUpSweeping);
         }
@@ -175,7 +180,7 @@ impl Host {
         let Some(keeper) = self.keepers.remove(attempt) else { return };
         let (started_at, interrupted) = (keeper.started_at, keeper.is_stopping);
         let ending = Ending { outcome, started_at, finished_at: self.wall, interrupted };
-        let has_token = self.tokens.contains_key(attempt);
+
         if let Some(Token::Claimed { ending: recorded, .. }) = self.tokens.get_mut(attempt) {
             *recorded = Some(ending.clone());
         }
@@ -183,12 +188,12 @@ impl Host {
             self.exits.insert(attempt.clone(), ending.clone());
             self.happenings.push(Happening::Saved(attempt.clone(), ending.clone()));
         }
-        self.close_line(attempt, Some(ending).filter(|_| has_token));
+        self.close_line(attempt, Some(ending));
     }
 
     pub(super) fn close_line(&mut self, attempt: &AttemptId, farewell: Option<Ending>) {
         if let Some(line) = self.lines.get_mut(attempt).filter(|line| line.is_watched) {
-            (line.is_watched, line.farewell) = (false, farewell);
+            (line.is_watched, line.farewell) = (false, farewell.filter(|_| line.has_socket));
             self.happenings.push(Happening::Hint(attempt.alloc));
         }
     }

@@ -44,7 +44,8 @@ pub enum Happening {
     FailedToStart(AttemptId),
     /// The agent signalled, froze or killed a main process that was alive.
     Disturbed(AttemptId),
-    MainEnded(AttemptId),
+    /// With its exit code, unless the power was cut.
+    MainEnded(AttemptId, Option<i32>),
     /// The keeper has made the outcome durable.
     Saved(AttemptId, Ending),
     /// The agent removed an exit record.
@@ -123,6 +124,8 @@ struct Processes {
 #[derive(Debug, Clone, Default)]
 struct Line {
     is_watched: bool,
+    /// Otherwise it is watched as a process, which says nothing as it ends.
+    has_socket: bool,
     farewell: Option<Ending>,
 }
 

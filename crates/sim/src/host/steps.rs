@@ -61,7 +61,7 @@ impl Host {
             }
             Action::Launch(work) => {
                 self.spawn(attempt, work)?;
-                self.lines.entry(attempt.clone()).or_default().is_watched = true;
+                self.watch(attempt, true);
             }
             Action::Settle => {
                 self.run_dirs.insert(attempt.alloc);
@@ -120,6 +120,12 @@ impl Host {
         self.lines.remove(attempt);
     }
 
+    fn watch(&mut self, attempt: &AttemptId, by_socket: bool) {
+        let line = self.lines.entry(attempt.clone()).or_default();
+        line.is_watched = true;
+        line.has_socket |= by_socket;
+    }
+
     fn observe(&mut self, attempt: &AttemptId) -> Seen {
         let keeper = self.observe_keeper(attempt);
         let cgroup = match self.cgroups.get(attempt) {
@@ -146,7 +152,7 @@ impl Host {
                     note: Some(keeper.note.clone()),
                 };
                 let has_started = keeper.has_started;
-                self.lines.entry(attempt.clone()).or_default().is_watched = true;
+                self.watch(attempt, true);
                 return if has_started {
                     KeeperSeen::Running(running)
                 } else {
@@ -157,7 +163,7 @@ impl Host {
                 (ending.clone(), KeeperSeen::Died)
             }
             (_, Some(_)) if is_populated || line.is_watched => {
-                self.lines.entry(attempt.clone()).or_default().is_watched = true;
+                self.watch(attempt, false);
                 let (note, started_at) = (None, self.wall);
                 return KeeperSeen::Running(Running { started_at, stopping: false, note });
             }

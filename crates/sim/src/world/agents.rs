@@ -18,7 +18,7 @@ impl World {
         }
         let is_cleaning_up = self.machines[node].runs > 0 && self.strikes(Fault::Cleanup, node, 15);
         self.trace.say(self.time, Some(node), format_args!("the agent starts"));
-        self.checker.agent_started(node, is_cleaning_up, &self.machines[node].host, self.time);
+        self.checker.agent_started(node, is_cleaning_up, &self.machines[node], self.time);
         self.machines[node].start_agent(is_cleaning_up, self.time, &mut self.rng);
         if !is_cleaning_up {
             self.after_ms(0, 20, self.for_agent(node, AgentDue::Connect));
@@ -160,19 +160,13 @@ impl World {
         {
             let delay = between(&mut self.rng, 0, 30);
             self.machines[node].host.queue_launch(attempt, work, delay);
-            self.checker.hindered(attempt.alloc);
+
             return StepResult::Failed("the keeper did not answer".to_owned());
         }
         if !self.strikes(Fault::FailedStep, node, 30) {
             return self.machines[node].host.perform(step);
         }
-        if let Step::Attempt(
-            it,
-            Action::MakeDirectory(_) | Action::MakeCgroup(_) | Action::Launch(_),
-        ) = step
-        {
-            self.checker.hindered(it.alloc);
-        }
+
         if self.rng.bool() {
             self.machines[node].host.perform(step);
         }
@@ -193,7 +187,11 @@ impl World {
             return self.tell(node, Event::Written(Err("the disk is full".to_owned())));
         }
         machine.save(write);
-        self.tell(node, Event::Written(Ok(())));
+        let is_doubted = self.strikes(Fault::FailedStep, node, 30);
+        self.tell(
+            node,
+            Event::Written(if is_doubted { Err("injected".to_owned()) } else { Ok(()) }),
+        );
     }
 
     /// Shows the checker what has just happened on a host, and passes hints on to its agent.

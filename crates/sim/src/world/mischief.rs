@@ -27,8 +27,12 @@ impl World {
             Fault::FullDisk if machine.restart_offline_after.is_some() => {}
             Fault::FullDisk => {
                 machine.host.is_disk_full = true;
-                self.checker.lost(node, Loss::DiskSpace);
+
                 self.after(span, Due::FreeDisk { node });
+            }
+            Fault::LostRunDir => {
+                machine.host.wipe_run_directory();
+                self.checker.lost(node, Loss::RunDir);
             }
             Fault::Partition => {
                 machine.partitioned_until = self.time + span;

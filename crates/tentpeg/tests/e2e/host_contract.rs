@@ -168,6 +168,7 @@ impl Story<'_> {
                 KeeperSeen::Ended(ending) => match ending.outcome {
                     Outcome::Exited(exit) => format!("Exited {}", exit.code),
                     Outcome::StartFailed(_) => "StartFailed".to_owned(),
+                    Outcome::LaunchFailed(_) => "LaunchFailed".to_owned(),
                 },
                 other => format!("{other:?}"),
             };
