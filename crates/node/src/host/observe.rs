@@ -59,10 +59,9 @@ impl Host {
             Token::Settled => (None, KeeperSeen::NeverRan),
             Token::Absent if known.is_watched => return Ok(alive(None)),
             Token::Absent => match self.observe_cgroup(attempt)? {
-                CgroupSeen::Absent => (None, KeeperSeen::NoTrace),
                 _ if self.watch_parent(attempt)? => return Ok(alive(None)),
                 _ if self.has_idle_keeper(attempt)? => return Ok(KeeperSeen::Starting),
-                CgroupSeen::Empty => (None, KeeperSeen::NoTrace),
+                CgroupSeen::Absent | CgroupSeen::Empty => (None, KeeperSeen::NoTrace),
                 _ => (None, KeeperSeen::Died),
             },
         };

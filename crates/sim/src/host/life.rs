@@ -62,6 +62,9 @@ impl Host {
         self.tokens
             .insert(attempt.clone(), Token::Claimed { may_have_started: false, ending: None });
         self.keepers.insert(attempt.clone(), keeper);
+        // A node that has lost all of its records may use a number again.
+        self.timers
+            .retain(|_, (other, timer)| other != attempt || matches!(timer, Timer::Spawn(_)));
         // Now and then its program is on a slow disk.
         let longest = if self.rng.u32(..50) == 0 { 10_000 } else { 3 };
         let pause = between(&mut self.rng, 0, longest);

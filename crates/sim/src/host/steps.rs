@@ -167,7 +167,7 @@ impl Host {
                 let (note, started_at) = (None, self.wall);
                 return KeeperSeen::Running(Running { started_at, stopping: false, note });
             }
-            (None, Some(_)) if self.cgroups.contains_key(attempt) => return KeeperSeen::Starting,
+            (None, Some(_)) => return KeeperSeen::Starting,
             (Some(_), _) => (None, KeeperSeen::NeverRan),
             (None, _) if is_populated => (None, KeeperSeen::Died),
             (None, _) => (None, KeeperSeen::NoTrace),
