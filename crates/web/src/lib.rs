@@ -10,6 +10,7 @@ mod exec;
 mod frames;
 mod guard;
 mod handlers;
+mod listen;
 mod listing;
 mod paging;
 mod query;
@@ -17,13 +18,12 @@ mod relay;
 mod request;
 mod routes;
 
-use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
 use axum::Router;
-use axum::serve::ListenerExt;
-use tokio::net::TcpListener;
+
+pub use crate::listen::serve;
 
 /// All that the API of one agent stands on.
 pub struct Agent {
@@ -54,17 +54,6 @@ pub enum Cluster {
 /// A server's router also answers what other agents forward: give it to `rpc::serve` too.
 pub fn router(agent: Agent) -> Router {
     Router::new().fallback(dispatch::dispatch).with_state(Arc::new(agent))
-}
-
-/// Accepts connections until it is dropped.
-pub async fn serve(listener: TcpListener, router: Router) -> io::Result<()> {
-    // Otherwise a frame of a log or a keystroke's echo waits for the one before to be acknowledged.
-    let listener = listener.tap_io(|connection| {
-        if let Err(error) = connection.set_nodelay(true) {
-            tracing::debug!(%error, "cannot set TCP_NODELAY");
-        }
-    });
-    axum::serve(listener, router).await
 }
 
 #[cfg(test)]

@@ -155,12 +155,7 @@ fn serve(api: web::Agent, http: Listeners, rpc: Option<(&Server, Listeners)>) ->
         }
     }
     for socket in http.sockets {
-        let serving = web::serve(socket, router.clone());
-        listening.spawn(async move {
-            if let Err(error) = serving.await {
-                tracing::error!(%error, "stopped serving the API");
-            }
-        });
+        listening.spawn(web::serve(socket, router.clone()));
     }
     listening
 }
