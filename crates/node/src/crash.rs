@@ -9,6 +9,7 @@
 //! |---|---|
 //! | `kill` | sends itself SIGKILL |
 //! | `term` | sends itself SIGTERM, and never goes past the point |
+//! | `panic` | panics on the thread that reached the point |
 //! | `hold=FILE` | goes past the point only once the file exists |
 
 use std::fmt::{self, Display};
@@ -90,6 +91,7 @@ fn reach(point: Point) {
         return;
     }
     tracing::warn!("{STRUCK}{point}");
+    assert!(how != "panic", "told to panic at {point}");
     if let Some(file) = how.strip_prefix("hold=") {
         while !Path::new(file).exists() {
             std::thread::sleep(HOLD_PAUSE);

@@ -8,7 +8,7 @@ use linux::cgroup::{Cgroups, Controller, Unavailable};
 use reconcile::{Reconciler, Settings};
 use rpc::Link;
 use tokio::sync::mpsc::unbounded_channel;
-use tokio::task::{JoinHandle, spawn_blocking};
+use tokio::task::{JoinSet, spawn_blocking};
 use uuid::Uuid;
 
 use crate::executor::{Executor, start_ledger_writer};
@@ -53,15 +53,13 @@ impl Display for Leftovers {
 /// A running node. Dropping it, or killing its process, disturbs no task.
 pub struct Node {
     handle: Handle,
-    planning: JoinHandle<()>,
+    /// Holds the one loop, and is empty once that has been seen to end.
+    planning: JoinSet<()>,
 }
 
 impl Node {
     /// Call it within a runtime. It looks at no task, so nothing that a task does can hold it up.
     pub fn start(config: Config, link: Link) -> Result<Self, StartError> {
-        if let Err(error) = linux::raise_open_files_limit() {
-            tracing::warn!(%error, "cannot raise the limit on open files");
-        }
         let layout = Layout::open(&config.data_dir)?;
         let (cgroups, limitations) = open_cgroups(&layout)?;
         let copies = Copies::new(&layout, cgroups.clone());
@@ -94,22 +92,29 @@ impl Node {
         let early = host.clone();
         spawn_blocking(move || drop(early.spawner()));
         let executor = Executor::new(host, sender);
-        let planning = Loop { node: handle.clone(), planner, link, events, executor, ledger };
-        Ok(Self { handle, planning: tokio::spawn(planning.run()) })
+        let mut planning = JoinSet::new();
+        planning
+            .spawn(Loop { node: handle.clone(), planner, link, events, executor, ledger }.run());
+        Ok(Self { handle, planning })
     }
 
     pub fn handle(&self) -> Handle {
         self.handle.clone()
     }
 
+    /// Returns if the planner or the ledger's writer has ended, which only a bug can make it do.
+    /// Tasks run on under their keepers, but nothing restarts or stops them until the next agent.
+    pub async fn halted(&mut self) {
+        self.planning.join_next().await;
+    }
+
     /// Stops planning, and leaves every task running for the next agent.
-    pub async fn shutdown(self) {
-        self.planning.abort();
-        let _ = self.planning.await;
+    pub async fn shutdown(mut self) {
+        self.planning.shutdown().await;
     }
 
     /// Stops every task on its own terms, and removes all that the node has outside `data_dir`.
-    pub async fn release_all(self) -> Result<(), Leftovers> {
+    pub async fn release_all(mut self) -> Result<(), Leftovers> {
         let (host, planner) = (self.handle.host().clone(), self.handle.planner().clone());
         planner.change(Reconciler::clean_up);
         let patience = host.config.max_kill_timeout + RELEASE_PATIENCE;
@@ -117,7 +122,13 @@ impl Node {
         let held = |core: &Reconciler| (!core.is_clean()).then(|| core.leftovers().len());
         while let before @ Some(_) = planner.read(held) {
             let progress = planner.until(None, |core| (held(core) != before).then_some(()));
-            if tokio::time::timeout(patience, progress).await.is_err() {
+            let is_stuck = tokio::select! {
+                outcome = tokio::time::timeout(patience, progress) => outcome.is_err(),
+                () = self.halted() => {
+                    return Err(Leftovers(vec!["the node stopped on an internal error".into()]));
+                }
+            };
+            if is_stuck {
                 let describe = |(attempt, wait): (Option<_>, _)| match attempt {
                     Some::<model::AttemptId>(attempt) => format!("{attempt}: {wait}"),
                     None => format!("the node: {wait}"),

@@ -84,6 +84,7 @@ pub(crate) struct Loop {
 }
 
 impl Loop {
+    /// Ends only if the ledger's writer has, as no intent could be recorded from then on.
     pub async fn run(mut self) {
         let mut events = Vec::new();
         loop {
@@ -92,6 +93,7 @@ impl Loop {
             tokio::select! {
                 _ = self.events.recv_many(&mut events, usize::MAX) => {}
                 Some(event) = self.link.events.recv() => events.extend(self.translate(event)),
+                () = self.ledger.closed() => return,
                 () = self.planner.has_news.notified() => {}
                 () = tokio::time::sleep(pause.unwrap_or_default()), if pause.is_some() => {}
             }

@@ -43,6 +43,17 @@ impl DevCluster {
         self.limitations.clone()
     }
 
+    /// Runs `wait` on another thread, and gives its result unless the cluster halts first.
+    pub fn run_until(&mut self, wait: impl FnOnce() -> Result<()> + Send + 'static) -> Result<()> {
+        let Some((agent, runtime)) = &mut self.running else { return Ok(()) };
+        runtime.block_on(async {
+            tokio::select! {
+                reason = tokio::task::spawn_blocking(wait) => reason?,
+                error = agent.halted() => Err(error),
+            }
+        })
+    }
+
     /// Stops every task, releases all that they held, and removes the cluster's directory.
     pub fn stop(mut self) -> Result<()> {
         self.stop_once()

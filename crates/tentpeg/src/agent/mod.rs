@@ -11,7 +11,7 @@ mod wiring;
 
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use tokio::runtime::Runtime;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
@@ -46,24 +46,21 @@ async fn run_until_stopped(config: Config) -> Result<()> {
     for limitation in agent.limitations() {
         tracing::warn!("{limitation}");
     }
-    let halted = loop {
+    let ended = loop {
         tokio::select! {
-            _ = signals.interrupt.recv() => break false,
-            _ = signals.terminate.recv() => break false,
+            _ = signals.interrupt.recv() => break Ok(()),
+            _ = signals.terminate.recv() => break Ok(()),
             _ = signals.hang_up.recv() => {
                 if is_dev {
-                    break false;
+                    break Ok(());
                 }
                 tracing::info!("SIGHUP changes nothing: to apply new settings, restart the agent");
             }
-            () = agent.halted() => break true,
+            error = agent.halted() => break Err(error),
         }
     };
     agent.stop().await?;
-    if halted {
-        bail!("a part of the agent stopped on an internal error");
-    }
-    Ok(())
+    ended
 }
 
 struct Signals {
@@ -83,6 +80,10 @@ impl Signals {
 }
 
 fn runtime() -> Result<Runtime> {
+    // A server holds a descriptor for each node, and a node some for each task.
+    if let Err(error) = linux::raise_open_files_limit() {
+        tracing::warn!(%error, "cannot raise the limit on open files");
+    }
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     tokio::runtime::Builder::new_multi_thread()
         .worker_threads(cores.clamp(2, MOST_WORKERS))

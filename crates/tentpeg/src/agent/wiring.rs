@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use node::Node;
 use server::Server;
 use tokio::task::JoinSet;
@@ -109,17 +109,25 @@ impl Agent {
     }
 
     /// Returns if a part has stopped by itself, which only a bug can make it do.
-    pub(super) async fn halted(&mut self) {
+    pub(super) async fn halted(&mut self) -> anyhow::Error {
         let server_halted = async {
             match &self.server {
                 Some(server) => server.halted().await,
                 None => std::future::pending().await,
             }
         };
-        tokio::select! {
-            () = server_halted => {}
-            _ = self.listening.join_next() => {}
-        }
+        let node_halted = async {
+            match &mut self.node {
+                Some(node) => node.halted().await,
+                None => std::future::pending().await,
+            }
+        };
+        let part = tokio::select! {
+            () = server_halted => "server",
+            () = node_halted => "node",
+            _ = self.listening.join_next() => "listener",
+        };
+        anyhow!("the agent's {part} stopped on an internal error")
     }
 
     /// Leaves tasks running for the next agent, except in dev mode, which leaves nothing.

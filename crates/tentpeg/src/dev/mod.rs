@@ -48,7 +48,7 @@ pub fn run(args: Args) -> Outcome {
     signals::forward(&signals::ENDING, move |_| interrupted.end(Ok(())))?;
     console.spawn(Console::end_when_closed);
 
-    let cluster = DevCluster::start(args.cluster)?;
+    let mut cluster = DevCluster::start(args.cluster)?;
     let settings = Settings::new(cluster.address().parse()?);
     let limitations = cluster.limitations();
     console.spawn(move |console| {
@@ -61,7 +61,7 @@ pub fn run(args: Args) -> Outcome {
     });
 
     // This thread prints nothing until the cluster is gone, as a stalled reader would block it.
-    let reason = ends.recv()?;
+    let reason = cluster.run_until(move || ends.recv()?);
     console.spawn(|console| console.farewell("Stopping every task and the cluster..."));
     cluster.stop().context("the cluster did not stop cleanly")?;
     console.close("Stopped. Nothing is left behind.");

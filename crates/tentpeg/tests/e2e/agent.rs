@@ -3,7 +3,7 @@
 use std::fs;
 use std::net::TcpListener;
 
-use rustix::process::Signal;
+use rustix::process::{Resource, Rlimit, Signal, getrlimit, setrlimit};
 use serde_json::Value;
 use testkit::{isolated, marker, pids_with, scratch, wait_for};
 
@@ -51,6 +51,34 @@ fn a_damaged_store_stops_the_agent_and_no_task() {
         let refusal = agent.process.wait().exits_with(1).stderr;
         assert!(refusal.contains("state.db is damaged") && refusal.contains("from a backup"));
         assert_eq!(pids_with(&marker), pids);
+    });
+}
+
+#[test]
+fn an_agent_whose_node_halts_fails_and_disturbs_no_task() {
+    isolated(|| {
+        let server = Agent::server().start();
+        let (mut node, marker) = (Agent::client_of(&server).start(), marker());
+        let pids = start_sleeper(&server, &marker);
+        node.kill();
+        node.set_env(node::crash::VARIABLE, "agent:before-ledger-write:1:panic");
+        node.respawn();
+        server.submit(&Job::batch("next", Task::shell("true")));
+        let log = node.process.wait().exits_with(1).stderr;
+        assert!(log.contains("the agent's node stopped on an internal error"), "{log}");
+        assert_eq!(pids_with(&marker), pids);
+    });
+}
+
+#[test]
+fn a_server_alone_may_open_a_descriptor_for_each_node_of_a_large_fleet() {
+    isolated(|| {
+        let maximum = getrlimit(Resource::Nofile).maximum;
+        setrlimit(Resource::Nofile, Rlimit { current: Some(256), maximum }).unwrap();
+        let server = Agent::server().start();
+        let limits = fs::read_to_string(format!("/proc/{}/limits", server.process.pid())).unwrap();
+        let line = limits.lines().find_map(|line| line.strip_prefix("Max open files")).unwrap();
+        assert_eq!(line.split_whitespace().next().unwrap().parse().ok(), maximum);
     });
 }
 
