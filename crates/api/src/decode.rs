@@ -20,15 +20,50 @@ pub struct Error {
     pub message: String,
 }
 
+/// The objects, lists and items of lists in one body. Three bytes of JSON can stand for a task of
+/// over a kilobyte, so a limit on bytes alone does not bound memory. The largest job that can be
+/// stored has fewer.
+const MAX_PARTS: usize = 100_000;
+
 /// A body with nothing in it reads as null. JSON nested over 128 deep is refused.
 pub fn from_slice<T: DeserializeOwned>(body: &[u8]) -> Result<T, Error> {
     let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
+    if has_too_many_parts(body) {
+        return Err(de::Error::custom(format_args!(
+            "the JSON is over the limit of {MAX_PARTS} objects, lists and items of lists"
+        )));
+    }
     let value = match body.trim_ascii() {
         [] => Value::Null,
         _ => serde_json::from_slice(body)
             .map_err(|error| de::Error::custom(format_args!("invalid JSON: {error}")))?,
     };
     from_value(&value)
+}
+
+/// Counts without building anything. What is not JSON is left to the parser.
+fn has_too_many_parts(json: &[u8]) -> bool {
+    let (mut bytes, mut open, mut parts) = (json.iter(), Vec::new(), 0);
+    while parts <= MAX_PARTS
+        && let Some(&byte) = bytes.next()
+    {
+        match byte {
+            b'"' => {
+                while bytes.find(|byte| matches!(byte, b'"' | b'\\')) == Some(&b'\\') {
+                    bytes.next();
+                }
+            }
+            b'[' | b'{' => {
+                // An object in a list has been counted as its item.
+                parts += usize::from(byte == b'[' || open.last() != Some(&b'['));
+                open.push(byte);
+            }
+            b']' | b'}' => drop(open.pop()),
+            b',' => parts += usize::from(open.last() == Some(&b'[')),
+            _ => {}
+        }
+    }
+    parts > MAX_PARTS
 }
 
 pub fn from_value<T: DeserializeOwned>(value: &Value) -> Result<T, Error> {
@@ -282,6 +317,18 @@ mod tests {
         }
         let error = from_slice::<Value>("[".repeat(100_000).as_bytes()).unwrap_err();
         assert!(error.message.contains("recursion limit"), "{error}");
+    }
+
+    #[test]
+    fn a_body_of_countless_small_parts_is_refused_unread() {
+        let read = |text: String| from_slice::<Value>(text.as_bytes()).map(drop);
+        let list = |item: &str, count| format!("[{}]", vec![item; count].join(","));
+        for item in ["{}", "null", r#"{"a": 1, "b": "\\"}"#] {
+            assert_eq!(read(list(item, MAX_PARTS)), Ok(()));
+            let error = read(list(item, MAX_PARTS + 1)).unwrap_err();
+            assert!(error.message.contains("over the limit of 100000"), "{error}");
+        }
+        assert_eq!(read(json!([list("\"[{", 2 * MAX_PARTS)]).to_string()), Ok(()));
     }
 
     proptest! {

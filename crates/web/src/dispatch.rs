@@ -26,6 +26,9 @@ const BODY_TIMEOUT: Duration = Duration::from_secs(90);
 
 /// Bounds the API's share of the runtime's blocking threads, which the node needs too.
 static WORKERS: Semaphore = Semaphore::const_new(16);
+/// A job file can take 10 s and some 200 MB to evaluate. A few at a time leave memory for the
+/// tasks, and workers for every other request.
+static EVALUATORS: Semaphore = Semaphore::const_new(2);
 
 pub async fn dispatch(State(agent): State<Arc<Agent>>, request: http::Request<Body>) -> Response {
     let mut response = answer(agent, request).await.into_response();
@@ -55,6 +58,7 @@ async fn answer(agent: Arc<Agent>, request: http::Request<Body>) -> Result<Respo
 
     match (handler, &agent.cluster) {
         (Handler::Agent(handler), _) => off_thread(move || handler(&request)).await,
+        (Handler::Evaluator(handler), _) => evaluate(move || handler(&request)).await,
         (Handler::Node(handler), _) => handler(request).await,
         (Handler::Server(handler), Cluster::Local(server)) => run(handler, server, request).await,
         (Handler::Server(_), Cluster::Remote(client)) => Ok(relay::forward(client, request).await),
@@ -115,6 +119,17 @@ async fn apply(server: &server::Handle, command: Command) -> Result<Reply> {
     }
 }
 
+async fn evaluate<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let turn = EVALUATORS.acquire().await.map_err(Error::internal)?;
+    off_thread(move || {
+        let _held_even_if_the_client_leaves = turn;
+        work()
+    })
+    .await
+}
+
 /// Keeps work whose cost the client chooses from the threads that carry heartbeats.
 async fn off_thread<T: Send + 'static>(
     work: impl FnOnce() -> Result<T> + Send + 'static,
@@ -125,4 +140,32 @@ async fn off_thread<T: Send + 'static>(
         work()
     });
     done.await.map_err(|_| Error::internal("the request's handler failed"))?
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::RwLock;
+
+    use futures_util::future::join_all;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn slow_job_files_leave_workers_for_other_requests() {
+        static GATE: RwLock<()> = RwLock::new(());
+        let (open, opened) = std::sync::mpsc::channel::<()>();
+        let (close, closed) = tokio::sync::oneshot::channel();
+        std::thread::spawn(move || (GATE.write(), close.send(()), opened.recv()).2);
+        closed.await.unwrap();
+
+        let slow = join_all((0..32).map(|_| evaluate(|| Ok(GATE.read().is_ok()))));
+        let other = async {
+            let answer = tokio::time::timeout(Duration::from_secs(30), off_thread(|| Ok(()))).await;
+            drop(open);
+            answer
+        };
+        let (slow, other) = tokio::join!(biased; slow, other);
+        assert_eq!(other, Ok(Ok(())));
+        assert_eq!(slow, vec![Ok(true); 32]);
+    }
 }

@@ -27,6 +27,8 @@ enum Verb {
 pub enum Handler {
     /// Needs neither a server nor a node.
     Agent(fn(&Request) -> Result<Response>),
+    /// The same, but runs a program of the client's, and so waits its turn.
+    Evaluator(fn(&Request) -> Result<Response>),
     /// Calls a node, wherever it is.
     Node(fn(Request) -> BoxFuture<'static, Result<Response>>),
     /// Forwarded by an agent that has no server.
@@ -74,7 +76,7 @@ const NONE_EXIST: Handler = read(absent::never_changed, absent::empty_list);
 static ROUTES: &[(Verb, &str, Handler)] = &[
     (Get,    "jobs",                        read(jobs::any_changed, jobs::list)),
     (Put,    "jobs",                        write(submit::register, submit::acknowledge)),
-    (Put,    "jobs/parse",                  Handler::Agent(submit::parse)),
+    (Put,    "jobs/parse",                  Handler::Evaluator(submit::parse)),
     (Put,    "validate/job",                Handler::Agent(submit::validate)),
     (Get,    "job/**/versions",             read(jobs::changed, jobs::versions)),
     (Get,    "job/**/submission",           read(jobs::changed, jobs::submission)),
