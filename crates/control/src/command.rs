@@ -50,6 +50,8 @@ pub enum Command {
 #[derive(Debug, Clone, PartialEq)]
 pub struct Registration {
     pub spec: JobSpec,
+    /// The version is kept, and nothing of it runs.
+    pub stopped: bool,
     pub submission: Option<Submission>,
     /// Refuse unless this is the current version's index. Zero means that there must be no job.
     pub enforce_index: Option<Index>,
@@ -62,6 +64,7 @@ impl From<JobSpec> for Registration {
     fn from(spec: JobSpec) -> Self {
         Self {
             spec,
+            stopped: false,
             submission: None,
             enforce_index: None,
             preserve_counts: false,

@@ -14,8 +14,14 @@ use crate::{Registration, Rejection, Reply, admit};
 
 impl Core {
     pub(crate) fn register_job(&mut self, registration: Registration) -> Result<Reply, Rejection> {
-        let Registration { mut spec, submission, enforce_index, preserve_counts, eval_priority } =
-            registration;
+        let Registration {
+            mut spec,
+            stopped,
+            submission,
+            enforce_index,
+            preserve_counts,
+            eval_priority,
+        } = registration;
         let key = spec.key.clone();
         let current = self.state().job(&key).map(|view| view.job.clone());
         if let Some(expected) = enforce_index {
@@ -28,11 +34,18 @@ impl Core {
         }
         admit::check_job(self.state(), &self.config, &spec)?;
 
-        let unchanged = current.filter(|job| !job.stopped && job.spec == spec);
-        let index =
-            unchanged.map_or_else(|| self.write_version(spec, false, None), |job| job.index);
+        let same = current.filter(|job| job.spec == spec);
+        // A start or a stop changes nothing that the job's text says.
+        let text = same.as_ref().and_then(|job| self.state().submission(job.index).cloned());
+        let unchanged = same.filter(|job| job.stopped == stopped);
+        let skip_delay = stopped.then_some(false);
+        let index = unchanged
+            .map_or_else(|| self.write_version(spec, stopped, skip_delay), |job| job.index);
         let eval = self.evaluate_all(&key, Trigger::JobRegister, eval_priority);
         let warning = submission.and_then(|text| self.keep_submission(index, text).err());
+        if let Some(text) = text {
+            self.write_submission(index, text);
+        }
         self.trim_versions(&key);
         let warnings = warning.map(|why| format!("{why}; the job was registered without it"));
         Ok(Reply { warnings: warnings.into_iter().collect(), ..reply(eval, index) })

@@ -81,6 +81,36 @@ fn an_enforced_index_must_be_the_current_one() {
 }
 
 #[test]
+fn a_job_registered_as_stopped_is_kept_and_does_not_run() {
+    let mut cluster = Cluster::with([node(1)]);
+    let stopped = || register(Registration { stopped: true, ..service(1).into() });
+    cluster.command(stopped());
+    cluster.command(stopped());
+    assert_eq!(cluster.job("web").status(), JobStatus::Dead);
+    assert_eq!(cluster.job("web").versions().count(), 1);
+    assert!(cluster.wanted("web").is_empty());
+
+    cluster.run(service(1));
+    let running = cluster.only("web");
+    cluster.command(stopped());
+    assert_eq!(cluster.stop_reason(&running), Some(StopReason::JobStopped));
+}
+
+#[test]
+fn a_jobs_text_outlasts_a_stop_and_a_start_but_not_a_change() {
+    let mut cluster = Cluster::with([]);
+    let has_text =
+        |cluster: &Cluster| cluster.state.submission(cluster.job("web").job.index).is_some();
+    let submission = Some(Submission::default());
+    cluster.command(register(Registration { submission, ..service(1).into() }));
+    cluster.command(stop("web", false));
+    cluster.run(service(1));
+    assert!(has_text(&cluster));
+    cluster.run(service(2));
+    assert!(!has_text(&cluster));
+}
+
+#[test]
 fn counts_can_be_preserved() {
     let mut cluster = Cluster::with([node(1)]);
     cluster.run(service(3));

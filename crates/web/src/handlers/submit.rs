@@ -52,7 +52,7 @@ pub fn plan(server: &Handle, request: &Request) -> Result<Response> {
     let body: JobPlanRequest = request.decode()?;
     let admitted = admit(request, body.job)?.map_err(Error::invalid)?;
     let warnings = api::warnings_text(&admitted.warnings);
-    let plan = server.plan(registration(admitted)?)?;
+    let plan = server.plan(registration(admitted))?;
     let updates = plan.groups.iter().map(|(name, group)| (name.to_string(), updates(*group)));
     let annotations = PlanAnnotations { desired_tg_updates: updates.collect() };
 
@@ -85,7 +85,7 @@ pub fn register(request: &Request) -> Result<Order> {
         enforce_index: body.enforce_index.then_some(Index(body.job_modify_index)),
         preserve_counts: body.preserve_counts,
         eval_priority: Some(body.eval_priority).filter(|priority| *priority > 0),
-        ..registration(admitted)?
+        ..registration(admitted)
     };
     Ok(Order { command: Command::RegisterJob(Box::new(registration)), warnings })
 }
@@ -138,11 +138,8 @@ fn admit(request: &Request, job: Option<api::Job>) -> Result<Result<Admitted, ap
     Ok(api::admit(&job, Defaults { namespace: &namespace, region: &request.agent.about.region }))
 }
 
-fn registration(admitted: Admitted) -> Result<Registration> {
-    if admitted.stopped {
-        return Err(Error::invalid("Job.Stop: a job cannot be submitted as stopped"));
-    }
-    Ok(admitted.spec.into())
+fn registration(admitted: Admitted) -> Registration {
+    Registration { stopped: admitted.stopped, ..admitted.spec.into() }
 }
 
 fn updates(group: GroupPlan) -> DesiredUpdates {
