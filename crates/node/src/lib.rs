@@ -33,5 +33,6 @@ mod task_dirs;
 pub use bare_host::BareHost;
 pub use calls::Handle;
 pub use config::{CapacityOverrides, Config, RawExecConfig};
+pub use fingerprint::{HostAddress, host_addresses};
 pub use keeper::{SPAWNER_ARG, run_spawner};
 pub use lifetime::{Leftovers, Node, StartError};

@@ -13,6 +13,7 @@ use model::{
 };
 use rustix::fs::{AtFlags, CWD, StatxFlags};
 
+pub use self::network::{HostAddress, host_addresses};
 use crate::Config;
 use crate::procfs::{self, field};
 

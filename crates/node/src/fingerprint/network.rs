@@ -1,29 +1,49 @@
 //! Chooses the interface and the address that tasks' ports are on.
 
+use std::io;
 use std::net::IpAddr;
 
 use super::{Error, read_optional};
 
 const LOOPBACK: &str = "lo";
 
-/// Without a `configured` interface: that of the default route, or loopback on a host with none.
-pub(super) fn choose(configured: Option<&str>) -> Result<(String, IpAddr), Error> {
-    let mut addresses = if_addrs::get_if_addrs().map_err(|source| Error::Host { source })?;
-    addresses.retain(|address| !address.is_link_local());
-    let address_of = |name: &str| {
-        let own = addresses.iter().filter(|address| address.name == name);
-        // The first IPv4 address is the primary one.
-        let address = own.map(if_addrs::Interface::ip).min_by_key(IpAddr::is_ipv6)?;
-        Some((name.to_owned(), address))
-    };
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct HostAddress {
+    pub interface: String,
+    pub ip: IpAddr,
+    pub has_default_route: bool,
+}
+
+/// All but link-local ones, best first: by their interface's default route, then IPv4 before IPv6,
+/// then as the kernel lists them, which puts an interface's primary address first.
+pub fn host_addresses() -> io::Result<Vec<HostAddress>> {
     let (routes, routes_v6) =
         (read_optional("/proc/net/route"), read_optional("/proc/net/ipv6_route"));
-    let found = match configured {
-        Some(name) => address_of(name),
-        None => default_interfaces(&routes, &routes_v6).chain([LOOPBACK]).find_map(address_of),
+    // Loopback has an IPv6 default route on most hosts, which only rejects.
+    let defaults: Vec<_> =
+        default_interfaces(&routes, &routes_v6).filter(|name| *name != LOOPBACK).collect();
+    let rank = |name: &str| defaults.iter().position(|default| *default == name);
+    let mut found = if_addrs::get_if_addrs()?;
+    found.retain(|address| !address.is_link_local());
+    found.sort_by_key(|it| (rank(&it.name).unwrap_or(usize::MAX), it.ip().is_ipv6()));
+    let describe = |found: if_addrs::Interface| HostAddress {
+        ip: found.ip(),
+        has_default_route: rank(&found.name).is_some(),
+        interface: found.name,
     };
-    found.ok_or_else(|| {
-        let mut usable: Vec<_> = addresses.iter().map(|address| address.name.clone()).collect();
+    Ok(found.into_iter().map(describe).collect())
+}
+
+/// Without a `configured` interface: that of the default route, or loopback on a host with none.
+pub(super) fn choose(configured: Option<&str>) -> Result<(String, IpAddr), Error> {
+    let addresses = host_addresses().map_err(|source| Error::Host { source })?;
+    let named = |name: &str| addresses.iter().find(|address| address.interface == name);
+    let found = match configured {
+        Some(name) => named(name),
+        None => addresses.first().filter(|best| best.has_default_route).or_else(|| named(LOOPBACK)),
+    };
+    found.map(|address| (address.interface.clone(), address.ip)).ok_or_else(|| {
+        let mut usable: Vec<_> = addresses.iter().map(|it| it.interface.clone()).collect();
         usable.sort();
         usable.dedup();
         Error::Interface { name: configured.unwrap_or(LOOPBACK).to_owned(), usable }

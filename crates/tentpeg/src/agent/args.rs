@@ -50,7 +50,7 @@ pub struct Args {
     #[arg(long, value_name = "KEY=VALUE", value_parser = assignment)]
     pub(super) meta: Vec<(String, String)>,
     /// The interface whose address tasks' ports are on [default: that of the default route]
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", value_parser = value::interface)]
     pub(super) network_interface: Option<String>,
     /// Log in JSON
     #[arg(long)]

@@ -108,8 +108,7 @@ impl ClientSettings {
         merge(&mut node.class, body.string("node_class")?);
         set(&mut node.pool, parsed(&mut body, "node_pool", value::pool)?);
         node.meta.extend(body.map("meta")?);
-        let interface = |text: &str| value::plain(text).map(str::to_owned);
-        set(&mut node.network_interface, parsed(&mut body, "network_interface", interface)?);
+        set(&mut node.network_interface, parsed(&mut body, "network_interface", value::interface)?);
         merge(&mut node.max_kill_timeout, body.duration("max_kill_timeout")?);
         merge(&mut node.gc_max_allocs, body.integer::<usize>("gc_max_allocs")?);
         // Zero is a choice here: restart at once.
@@ -123,8 +122,8 @@ impl ClientSettings {
         unhonoured.ignore(&mut body, MEANINGLESS, NO_MEANING);
         unhonoured.ignore(&mut body, UNBUILT, NOT_YET);
         unhonoured.refuse(&mut body, &["disable_remote_exec", "node_max_allocs"], UNPROTECTED);
-        let reason = "a node keeps everything in the top-level data_dir";
-        unhonoured.refuse(&mut body, &["alloc_dir", "state_dir"], reason);
+        unhonoured.refuse_moved(&mut body, "alloc_dir", "alloc")?;
+        unhonoured.refuse_moved(&mut body, "state_dir", "client")?;
         body.finish()
     }
 

@@ -5,6 +5,7 @@ mod files;
 mod reading;
 mod server;
 mod settings;
+mod template;
 #[cfg(test)]
 mod tests;
 pub(super) mod value;
@@ -100,7 +101,8 @@ impl Config {
             client.enabled.then_some(&client.unhonoured),
         ];
         let in_force = || in_force.into_iter().flatten();
-        Diagnostics::check(in_force().flat_map(Unhonoured::refusals))?;
+        let data_dir = settings.data_dir.as_deref();
+        Diagnostics::check(in_force().flat_map(|block| block.refusals(data_dir)))?;
 
         let name = settings.name.clone().unwrap_or_else(host_name);
         let node = client.enabled.then(|| client.node_config()).transpose()?;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
+use std::path::{Path, PathBuf};
 
 use jobspec::Diagnostic;
 use jobspec::hcl1::{Body, Node, Value};
@@ -33,6 +34,8 @@ pub(super) struct Unhonoured {
     /// Reasons, by key. Never values, which may be secrets.
     ignored: BTreeMap<String, &'static str>,
     refused: Vec<Diagnostic>,
+    /// Where each of `data_dir`'s own directories is said to be, and the refusal if it is not.
+    directories: BTreeMap<&'static str, (PathBuf, Diagnostic)>,
 }
 
 pub(super) const NO_MEANING: &str = "it has no meaning in Tentpeg";
@@ -68,6 +71,21 @@ impl Unhonoured {
         }
     }
 
+    /// Refuses `key` unless it is `data_dir`'s own `directory`. A later file may set `data_dir`.
+    pub fn refuse_moved(
+        &mut self,
+        body: &mut Body,
+        key: &str,
+        directory: &'static str,
+    ) -> Result<(), Diagnostic> {
+        if let Some(path) = body.string(key)?.filter(|path| !path.is_empty()) {
+            let reason =
+                format!("Tentpeg always keeps this in the top-level data_dir, as {directory}/");
+            self.directories.insert(directory, (path.into(), body.error(key, reason)));
+        }
+        Ok(())
+    }
+
     /// Names the place but does not quote it: these lines often hold credentials.
     pub fn refuse_with(&mut self, mut refusal: Diagnostic) {
         if let Some(place) = refusal.location.take() {
@@ -80,8 +98,11 @@ impl Unhonoured {
         self.ignored.iter().map(|(path, reason)| format!("ignoring setting {path:?}: {reason}"))
     }
 
-    pub fn refusals(&self) -> impl Iterator<Item = Diagnostic> {
-        self.refused.iter().cloned()
+    pub fn refusals(&self, data_dir: Option<&Path>) -> impl Iterator<Item = Diagnostic> {
+        let moved = self.directories.iter().filter_map(move |(name, (path, refusal))| {
+            data_dir.is_none_or(|data_dir| data_dir.join(name) != *path).then_some(refusal)
+        });
+        self.refused.iter().chain(moved).cloned()
     }
 }
 

@@ -103,7 +103,7 @@ impl ServerSettings {
         let unhonoured = &mut self.unhonoured;
         unhonoured.ignore(body, MEANINGLESS, NO_MEANING);
         unhonoured.ignore(body, UNBUILT, NOT_YET);
-        unhonoured.refuse(body, &["data_dir"], "the store is always in the top-level data_dir");
+        unhonoured.refuse_moved(body, "data_dir", "server")?;
         if let Err(refusal) = parsed(body, "bootstrap_expect", value::server_count) {
             unhonoured.refuse_with(refusal);
         }

@@ -134,7 +134,7 @@ fn a_mistake_or_a_refusal_names_its_place() {
         ("ports { http = 70000 }", "1.hcl:1:16: ports.http: 70000 is out of range"),
         ("data_dir = \"data\"", "is not an absolute path"),
         ("log_level = \"3\"", "log_level: \"3\" is not trace"),
-        ("bind_addr = \"{{ GetPrivateIP }}\"", "bind_addr: templates are not supported"),
+        ("bind_addr = \"{{ GetAllIPs }}\"", "bind_addr: {{ GetAllIPs }} is not supported"),
         ("acl { enabled = true }", "1.hcl:1:7: acl.enabled: Tentpeg cannot give this protection"),
         ("tls { rpc = \"true\" }", "tls.rpc: Tentpeg cannot give"),
         ("keyring \"awskms\" {}", "keyring: Tentpeg cannot give"),
@@ -153,6 +153,26 @@ fn a_mistake_or_a_refusal_names_its_place() {
         assert!(error.contains(expected), "{text}: {error}");
     }
     assert!(load(&[SERVER, "client { alloc_dir = \"/fast\" }"], &[]).is_ok());
+}
+
+#[test]
+fn an_address_may_be_a_template() {
+    let text = r#"bind_addr = "{{ GetInterfaceIP \"lo\" }}"
+        advertise { http = "{{ GetInterfaceIP `lo` }}:80" }"#;
+    let http = load(&[SERVER, text], &[]).unwrap().http;
+    assert_eq!(http.addresses, [Ipv4Addr::LOCALHOST]);
+    assert_eq!(http.advertised(1), "127.0.0.1:80");
+}
+
+#[test]
+fn a_directory_may_be_named_where_it_would_be_anyway() {
+    let text = r#"server { data_dir = "/data/server" }
+        client { alloc_dir = "/data/alloc/", state_dir = "/data/client" }"#;
+    assert!(load(&[text, BOTH], &[]).is_ok());
+    let error = load(&[text, BOTH], &["--data-dir=/other"]).unwrap_err();
+    for key in ["server.data_dir", "client.alloc_dir", "client.state_dir"] {
+        assert!(error.contains(key), "{error}");
+    }
 }
 
 #[test]

@@ -9,6 +9,8 @@ use std::str::FromStr;
 use model::PoolName;
 use tracing::level_filters::LevelFilter;
 
+use super::template::expand;
+
 type Parsed<T> = Result<T, String>;
 
 /// Nomad's limit.
@@ -55,20 +57,18 @@ pub fn server(text: &str) -> Parsed<String> {
     if text.contains("provider=") {
         return Err("cloud auto-join is not supported: list the servers' addresses".to_owned());
     }
-    let address = plain(text)?.trim();
+    let expanded = expand(text)?;
+    let address = expanded.trim();
     rpc::check_address(address).map(|()| address.to_owned()).map_err(|error| error.to_string())
 }
 
-/// Refuses Nomad's go-sockaddr templates.
-pub fn plain(text: &str) -> Parsed<&str> {
-    if text.contains("{{") {
-        return Err("templates are not supported here: write the value itself".to_owned());
-    }
-    Ok(text)
+pub fn interface(text: &str) -> Parsed<String> {
+    expand(text)
 }
 
 pub fn ip_address(text: &str) -> Parsed<IpAddr> {
-    match plain(text)? {
+    let text = &expand(text)?;
+    match text.as_str() {
         "localhost" => Ok(Ipv4Addr::LOCALHOST.into()),
         _ => {
             let bare = text.strip_prefix('[').and_then(|rest| rest.strip_suffix(']'));
@@ -80,7 +80,7 @@ pub fn ip_address(text: &str) -> Parsed<IpAddr> {
 /// One or more, with spaces between them.
 pub fn ip_addresses(text: &str) -> Parsed<Vec<IpAddr>> {
     let mut addresses = Vec::new();
-    for word in plain(text)?.split_whitespace() {
+    for word in expand(text)?.split_whitespace() {
         let address = ip_address(word)?;
         if !addresses.contains(&address) {
             addresses.push(address);
@@ -113,7 +113,8 @@ impl From<IpAddr> for HostAndPort {
 }
 
 pub fn host_and_port(text: &str) -> Parsed<HostAndPort> {
-    if let Ok(address) = ip_address(plain(text)?) {
+    let text = &*expand(text)?;
+    if let Ok(address) = ip_address(text) {
         return Ok(address.into());
     }
     if let Ok(address) = text.parse::<SocketAddr>() {
