@@ -40,7 +40,7 @@ pub(super) fn config(block: Map<String, Value>, report: &mut Report) -> RawExec 
             }
             _ => {
                 let hint = did_you_mean(&key, KEYS);
-                report.problem(format_args!("raw_exec has no setting {}{hint}", quoted(&key)));
+                report.problem(format_args!("{} is not a setting of raw_exec{hint}", quoted(&key)));
             }
         }
     }

@@ -12,6 +12,9 @@ use crate::suggest::{did_you_mean, quoted};
 /// More than anyone reads, and it bounds the answer.
 const MAX_LINES: usize = 100;
 
+/// Nobody means a duration below this: they wrote `30` for `"30s"`.
+const ONE_MILLISECOND: Nanoseconds = 1_000_000;
+
 #[derive(Default)]
 pub(super) struct Report {
     /// Empty, or ends in `: `.
@@ -83,6 +86,12 @@ impl Report {
     pub fn duration(&mut self, field: &str, value: Option<Nanoseconds>) -> Duration {
         let nanoseconds = u64::try_from(value.unwrap_or(0));
         self.require(nanoseconds.is_ok(), format_args!("{field} cannot be negative"));
+        if let Some(bare @ 1..ONE_MILLISECOND) = value {
+            self.warn(format_args!(
+                "{field} is {bare} nanoseconds, as a number with no unit counts those; \
+                 did you mean \"{bare}s\"?"
+            ));
+        }
         Duration::from_nanos(nanoseconds.unwrap_or(0))
     }
 

@@ -94,6 +94,13 @@ fn values_are_read_as_people_write_them() {
 }
 
 #[test]
+fn a_duration_that_lacks_its_unit_gets_a_warning() {
+    let warnings = |timeout| admitted(&in_task(json!({"KillTimeout": timeout}))).unwrap().warnings;
+    assert!(warnings(30)[0].contains("kill_timeout is 30 nanoseconds"));
+    assert!(warnings(0).is_empty() && warnings(SECOND / 1000).is_empty());
+}
+
+#[test]
 fn bad_job_fields_are_named() {
     let rule =
         |left, operator, right| json!([{"LTarget": left, "Operand": operator, "RTarget": right}]);
@@ -315,7 +322,7 @@ proptest! {
     #[test]
     fn a_view_and_a_canonical_form_are_admitted_as_the_same_spec(job in valid_job()) {
         let first = admitted(&job).unwrap();
-        prop_assert!(first.warnings.is_empty());
+        prop_assert!(first.warnings.iter().all(|warning| warning.contains("nanoseconds")));
         prop_assert_eq!(&admitted(&json!(view::job_spec(&first.spec))).unwrap(), &first);
 
         let mut canonical: Job = decode::from_value(&job).unwrap();

@@ -130,12 +130,18 @@ impl Decoder {
                     self.block(evaluator, schema, &inner, &path)?
                 }
                 Kind::TextMap | Kind::TextsMap | Kind::Opaque => {
-                    self.free_block(evaluator, kind, &inner, path)?
+                    self.free_block(evaluator, kind, &inner, path.clone())?
                 }
                 _ => return Err(stray().into()),
             };
             match kind {
-                Kind::Many(_) => append(object, key, decoded),
+                Kind::Many(_) => {
+                    append(object, key, decoded);
+                    // A block with no label is known by its number, as in `constraint 2`.
+                    if let (Some(blocks), []) = (object[key].as_array(), &inner.labels[..]) {
+                        self.note(format!("{path} {}", blocks.len()), 0, inner.location)?;
+                    }
+                }
                 Kind::Keyed(_) => {
                     object.entry(key).or_insert(json!({}))[inner.labels.concat()] = decoded.into()
                 }

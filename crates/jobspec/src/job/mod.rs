@@ -69,13 +69,16 @@ pub struct Parsed {
 
 impl Parsed {
     /// Where a field such as `group "web" > task "app" > resources > cpu` was written, or else the
-    /// nearest block around it.
+    /// nearest block around it. In JSON, only the job, its groups and their tasks are known.
     pub fn locate(&self, mut path: &str) -> Option<&Location> {
         loop {
             if let Some(location) = self.locations.get(path) {
                 return Some(location);
             }
-            path = path.rsplit_once(" > ")?.0;
+            if path.is_empty() {
+                return None;
+            }
+            path = path.rsplit_once(" > ").map_or("", |(outer, _)| outer);
         }
     }
 }

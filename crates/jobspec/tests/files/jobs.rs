@@ -238,7 +238,18 @@ fn a_field_is_located_or_else_the_block_around_it() {
     let locate = |path| parsed.locate(path).map(ToString::to_string);
     assert_eq!(locate(r#"group "front" > task "app" > resources > cpu"#).unwrap(), "job.hcl:11:9");
     assert_eq!(locate(r#"group "front" > task "app" > driver"#).unwrap(), "job.hcl:7:5");
-    assert_eq!(locate("priority"), None);
+    assert_eq!(locate("priority"), locate(""));
+    assert!(locate("").is_some());
+}
+
+#[test]
+fn a_block_is_located_by_its_number_and_a_task_in_json_by_its_name() {
+    let locate =
+        |text, path| parse(text, &Options::default()).unwrap().locate(path).unwrap().to_string();
+    let hcl = "job j {\nconstraint {}\nconstraint {}\n}";
+    assert_eq!(locate(hcl, "constraint 2 > value"), "job.hcl:3:1");
+    let json = "{\"TaskGroups\": [{\"Name\": \"g\", \"Tasks\": [\n{\"Name\": \"t\"}]}]}";
+    assert_eq!(locate(json, r#"group "g" > task "t" > driver"#), "job.hcl:2:1");
 }
 
 #[test]

@@ -133,7 +133,7 @@ impl JobFile {
     fn locate(&self, problem: &str) -> String {
         let mut path: Vec<_> = problem.split(": ").collect();
         let field = path.pop().and_then(|message| message.split(' ').next());
-        path.extend(field);
+        path.extend(field.map(|field| field.trim_matches('"')));
         match self.parsed.locate(&path.join(" > ")) {
             Some(location) => location.error(problem).to_string(),
             None => format!("{}: {}", self.name, output::harmless(problem)),
