@@ -26,8 +26,8 @@ impl ServerCommand {
     pub fn run(self) -> Outcome {
         let Self::Members { detail, style, connection } = self;
         let client = connection.client()?;
-        if style.json {
-            return output::json(&client.get(&routes::members().untyped())?["Members"]);
+        if style.is_for_programs() {
+            return style.print(&client.get(&routes::members().untyped())?["Members"]);
         }
         let members = client.get(&routes::members())?.members;
         let leader = client.get(&routes::leader())?;
@@ -72,8 +72,8 @@ impl SystemCommand {
 
 pub fn version(style: &Style) -> Outcome {
     let version = env!("CARGO_PKG_VERSION");
-    if style.json {
-        return output::json(&serde_json::json!({ "Version": version }));
+    if style.is_for_programs() {
+        return style.print(&serde_json::json!({ "Version": version }));
     }
     output::done(format!("Tentpeg v{version}"))
 }

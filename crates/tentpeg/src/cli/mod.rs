@@ -16,6 +16,7 @@ pub mod placement;
 mod specification;
 pub mod status;
 mod tables;
+mod template;
 pub mod why;
 
 use std::process::ExitCode;

@@ -4,8 +4,10 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use api::client::{self, Client, Route, Settings};
+use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::template::Template;
 use super::{Outcome, output};
 
 const GENERAL: &str = "General options";
@@ -53,11 +55,23 @@ pub struct Style {
     /// Print JSON
     #[arg(long)]
     pub json: bool,
-    #[arg(long = "t", value_name = "TEMPLATE", hide = true, value_parser = refuse_template)]
-    _template: Option<String>,
+    /// Print that JSON through a Go template, such as '{{range .}}{{println .ID}}{{end}}'
+    #[arg(long = "t", value_name = "TEMPLATE")]
+    template: Option<Template>,
 }
 
 impl Style {
+    pub fn is_for_programs(&self) -> bool {
+        self.json || self.template.is_some()
+    }
+
+    /// Ends a command by printing `data` through the template, or else as JSON.
+    pub fn print(&self, data: &impl Serialize) -> Outcome {
+        let Some(template) = &self.template else { return output::json(data) };
+        output::write_document(&(template.render(&serde_json::to_value(data)?)? + "\n"))?;
+        Ok(ExitCode::SUCCESS)
+    }
+
     /// Prints what a route answers: whole as JSON, or else as `text` lays it out.
     pub fn show<T: DeserializeOwned, S: AsRef<str>>(
         &self,
@@ -65,9 +79,9 @@ impl Style {
         route: &Route<T>,
         text: impl FnOnce(T) -> Result<S>,
     ) -> Outcome {
-        let next_token = if self.json {
+        let next_token = if self.is_for_programs() {
             let answer = client.read(&route.untyped())?;
-            output::json(&answer.value)?;
+            self.print(&answer.value)?;
             answer.next_token
         } else {
             let answer = client.read(route)?;
@@ -79,10 +93,6 @@ impl Style {
         }
         Ok(ExitCode::SUCCESS)
     }
-}
-
-fn refuse_template(_: &str) -> Result<String, &'static str> {
-    Err("Go templates are not supported yet; use -json with a tool such as jq")
 }
 
 /// Which part of a list to ask for.

@@ -43,7 +43,11 @@ impl Args {
         let matches = search(&client, &self.id, own.as_ref())?;
         let inquiry = Inquiry { client, own, matches };
         let why = inquiry.explain(&self.id)?;
-        if self.style.json { output::json(&why) } else { output::done(page(&why, self.detail)) }
+        if self.style.is_for_programs() {
+            self.style.print(&why)
+        } else {
+            output::done(page(&why, self.detail))
+        }
     }
 }
 

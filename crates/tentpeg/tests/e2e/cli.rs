@@ -255,3 +255,22 @@ fn node_pools_and_servers_are_managed_without_the_environments_proxy() {
         assert_eq!(type_in(&agent, "system gc", 0), "");
     });
 }
+
+#[test]
+fn a_template_picks_from_what_json_would_print() {
+    isolated(|| {
+        let agent = Agent::both().start();
+        let alloc = start_task(&agent, Task::sleeper(&testkit::marker()));
+        let running = r#"{{range .}}{{if eq .ClientStatus "running"}}{{.ID}}{{end}}{{end}}"#;
+        for (command, template, subject, expected) in [
+            (["job", "allocs"], running, "web", &*alloc),
+            (["job", "inspect"], "{{.ID}}\t{{.Type}}", "web", "web\tservice"),
+            (["alloc", "status"], "{{.JobID}}", &alloc[..8], "web"),
+            (["namespace", "inspect"], "{{.Name}}", "default", "default"),
+        ] {
+            let printed = agent.cli(&[&command[..], &["-t", template, subject]].concat());
+            assert_eq!(printed.exits_with(0).stdout, format!("{expected}\n"));
+        }
+        assert_has(&type_in(&agent, "node status -t {{range.}}", 1), "has no {{end}}");
+    });
+}

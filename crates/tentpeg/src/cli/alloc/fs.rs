@@ -57,7 +57,10 @@ impl Args {
             let list = routes::list_files(id).with("path", path);
             return self.style.show(&client, &list, |files| Ok(self.listing(&files)));
         }
-        ensure!(!self.style.json, "{path} is a file, and -json is for a directory or for -stat");
+        ensure!(
+            !self.style.is_for_programs(),
+            "{path} is a file, and -json is for a directory or for -stat"
+        );
         if self.extent.is_whole() && !self.extent.follow {
             let mut chunks = client.download(&routes::cat_file(id).with("path", path))?;
             chunks.try_for_each(|chunk| output::write_raw(&chunk?))?;

@@ -28,7 +28,7 @@ impl Args {
         let client = self.connection.client()?;
         match &self.allocation {
             Some(prefix) => self.view.show(&client, prefix),
-            None => output::json(&client.get(&routes::allocations().untyped())?),
+            None => self.view.style.print(&client.get(&routes::allocations().untyped())?),
         }
     }
 }

@@ -45,12 +45,12 @@ impl Args {
             versions.retain(|(job, _)| job.version == Some(wanted));
             ensure!(!versions.is_empty(), "job {:?} has no version {wanted}", job.id);
         }
-        if self.style.json || self.full {
+        if self.style.is_for_programs() || self.full {
             let jobs: Vec<_> = versions.iter().map(|(job, _)| job).collect();
             return if self.version.is_some() {
-                output::json(&jobs[0])
+                self.style.print(&jobs[0])
             } else {
-                output::json(&jobs)
+                self.style.print(&jobs)
             };
         }
         output::done(

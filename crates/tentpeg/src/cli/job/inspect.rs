@@ -42,14 +42,14 @@ impl Args {
     pub fn run(self) -> Outcome {
         let client = self.connection.client()?;
         let Some(prefix) = &self.job else {
-            return output::json(&client.get(&routes::jobs().untyped())?);
+            return self.style.print(&client.get(&routes::jobs().untyped())?);
         };
         let (found, client) = lookup::job(&client, prefix)?;
         let job = self.fetch(&client, &found.id)?;
         if self.hcl {
             self.print_source(&client, &found.id, &job["Version"])
-        } else if self.style.json {
-            output::json(&job)
+        } else if self.style.is_for_programs() {
+            self.style.print(&job)
         } else {
             output::json(&json!({ "Job": job }))
         }

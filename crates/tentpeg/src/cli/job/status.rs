@@ -52,9 +52,9 @@ pub struct View {
 impl View {
     pub fn list(&self, client: &Client) -> Outcome {
         let jobs = client.get(&routes::jobs())?;
-        if self.style.json {
+        if self.style.is_for_programs() {
             let in_full = |job: &JobListStub| self.json(&client.in_namespace(&job.namespace), job);
-            output::json(&jobs.iter().map(in_full).collect::<Result<Vec<_>>>()?)
+            self.style.print(&jobs.iter().map(in_full).collect::<Result<Vec<_>>>()?)
         } else if jobs.is_empty() {
             output::done("No running jobs")
         } else {
@@ -64,8 +64,8 @@ impl View {
 
     pub fn show(&self, client: &Client, prefix: &str) -> Outcome {
         let (job, client) = lookup::job(client, prefix)?;
-        if self.style.json {
-            return output::json(&[self.json(&client, &job)?]);
+        if self.style.is_for_programs() {
+            return self.style.print(&[self.json(&client, &job)?]);
         }
         let mut page = Page::new(head(&job));
         if self.short {

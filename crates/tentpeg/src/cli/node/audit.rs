@@ -33,8 +33,8 @@ impl Args {
         let client = self.connection.client()?;
         let holdings = client.get(&routes::audit().with("node_id", self.node_id(&client)?))?;
         let leaks = holdings.iter().filter(|holding| holding.leaked).count();
-        if self.style.json {
-            output::json(&holdings)?;
+        if self.style.is_for_programs() {
+            self.style.print(&holdings)?;
         } else {
             output::say(page(&holdings, self.detail))?;
         }

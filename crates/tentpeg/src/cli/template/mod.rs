@@ -1,0 +1,152 @@
+//! Go's text templates, as `-t` takes them, over what `-json` would print.
+
+mod functions;
+mod parse;
+mod render;
+mod token;
+
+use std::str::FromStr;
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+
+#[derive(Debug, Clone)]
+pub struct Template(Vec<Piece>);
+
+#[derive(Debug, Clone)]
+enum Piece {
+    Text(String),
+    /// Printed, unless it declares a variable.
+    Action(Clause),
+    Block {
+        kind: BlockKind,
+        clause: Clause,
+        body: Vec<Piece>,
+        otherwise: Vec<Piece>,
+    },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum BlockKind {
+    If,
+    With,
+    Range,
+}
+
+/// An expression, and the variables that are declared to hold it.
+#[derive(Debug, Clone)]
+struct Clause {
+    variables: Vec<String>,
+    value: Expression,
+}
+
+#[derive(Debug, Clone)]
+enum Expression {
+    Literal(Value),
+    Dot,
+    Variable(String),
+    Fields(Box<Expression>, Vec<String>),
+    Call(String, Vec<Expression>),
+}
+
+impl FromStr for Template {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        parse::pieces(token::split(text)?).map(Self)
+    }
+}
+
+impl Template {
+    pub fn render(&self, data: &Value) -> Result<String> {
+        render::text(&self.0, data).context("cannot apply the template of -t")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+    use serde_json::json;
+
+    use super::*;
+
+    fn render(text: &str) -> Result<String, String> {
+        let data = json!([
+            {"ID": "a", "Status": "running", "Count": 2, "Meta": {"env": "prod", "x y": "1"}},
+            {"ID": "b", "Status": "failed", "Count": 0, "Meta": null, "Tags": ["p", "q"]},
+        ]);
+        let rendered = text.parse::<Template>().and_then(|template| template.render(&data));
+        rendered.map_err(|error| format!("{error:#}"))
+    }
+
+    #[test]
+    fn templates_give_what_go_would() {
+        for (text, expected) in [
+            (r#"{{range .}}{{if eq .Status "running"}}{{println .ID}}{{end}}{{end}}"#, "a\n"),
+            (
+                "{{with (index . 0)}}{{.ID}} {{.Meta.env}}{{end}} {{(index . 1).Tags}}",
+                "a prod [p q]",
+            ),
+            (
+                r#"{{range .}}{{printf "%-3s|%2d|%q%%\n" .ID .Count .ID}}{{end}}"#,
+                "a  | 2|\"a\"%\nb  | 0|\"b\"%\n",
+            ),
+            ("{{range $i, $it := .}}{{$i}}={{$it.ID}}/{{len $}} {{end}}", "0=a/2 1=b/2 "),
+            ("{{range $k, $v := (index . 0).Meta}}{{$k}}:{{$v}},{{end}}", "env:prod,x y:1,"),
+            ("{{range .}}{{range .Meta}}{{.}}{{else}}none{{end}};{{end}}", "prod1;none;"),
+            ("{{range .}}{{if .Tags}}t{{else if gt .Count 1}}c{{else}}-{{end}}{{end}}", "ct"),
+            ("a \n{{- /* }} */ -}} b {{- -1}} {{`}}\\n`}}", "ab-1 }}\\n"),
+            (r#"{{$n := len .}}{{$n | printf "%s%v" "n" | print}}"#, "n2"),
+            (
+                r#"{{print 1 2 "a" 3}} {{or 0 "x"}} {{and 0 (index . 9)}} {{not ""}}"#,
+                "1 2a3 x 0 true",
+            ),
+            (
+                "{{(index . 1).Meta.env}} {{eq 2 1 2}} {{sprig_toJson (index . 1).Tags}}",
+                r#"<no value> true ["p","q"]"#,
+            ),
+        ] {
+            assert_eq!(render(text).as_deref(), Ok(expected), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_mistake_is_named() {
+        for (text, expected) in [
+            ("{{range .}}", "has no {{end}}"),
+            ("{{end}}", "closes nothing"),
+            ("{{.ID", "has no \"}}\""),
+            ("{{sprig_upper .}}", "no function \"sprig_upper\""),
+            ("{{.ID}}", "cannot take field \"ID\" of a list"),
+            ("{{$x}}", "$x is not declared"),
+            ("{{index . 2}}", "out of range"),
+            (r#"{{eq 1 "1"}}"#, "cannot compare"),
+            (r#"{{printf "%x" 1}}"#, "%x is not supported"),
+            (&format!("{{{{{}}}}}", "(".repeat(10_000)), "nested"),
+            (&"{{if .}}".repeat(10_000), "nested"),
+            (&format!("{{{{1{}}}}}", "|print".repeat(10_000)), "nested"),
+        ] {
+            let error = render(text).unwrap_err();
+            assert!(error.contains(expected), "{error}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default()
+        })]
+
+        #[test]
+        fn any_text_comes_through_a_string_literal(text in r"[^\x00-\x1f]*") {
+            prop_assert_eq!(render(&format!("{{{{{}}}}}", json!(text))), Ok(text));
+        }
+
+        #[test]
+        fn no_jumble_of_tokens_panics(
+            text in r#"(\{\{(-? ?(\.|\.ID|\$a|:=|,|\(|\)|\||"|é|1|if|else|end|range|index|printf|"%5")){0,6}\}\}){0,4}"#,
+        ) {
+            let _ = render(&text);
+        }
+    }
+}
