@@ -21,7 +21,10 @@ fn the_next_agent_finishes(agent: &mut Agent, probe: &Probe, meanwhile: impl FnO
     agent.kill();
     meanwhile();
     probe.kill_keeper();
-    assert!(host::cgroups_of(&probe.alloc).iter().any(|it| !host::pids_in(it).is_empty()));
+    let tops = host::cgroups_of(&probe.alloc);
+    let mut own = testkit::cgroups();
+    own.retain(|cgroup| tops.iter().any(|top| cgroup.starts_with(top)));
+    assert!(own.iter().any(|cgroup| !host::pids_in(cgroup).is_empty()));
     agent.restart();
     wait_until_no_task_is_left();
     agent.wait_for_task(&probe.alloc, "main", |task| task["State"] == "dead");
