@@ -124,7 +124,11 @@ impl Decoder {
         let stray = || shape::stray_block(name, &block.location, names(schema));
         let (_, key, kind) = field(schema, name).ok_or_else(stray)?;
         dynamic::expand(block, evaluator, &mut |evaluator, inner| {
-            let path = join(path, name, &inner.labels);
+            let path = match (path, name) {
+                // A task written directly in the job gets a group of its own name.
+                ("", "task") => join(&join("", "group", &inner.labels), name, &inner.labels),
+                _ => join(path, name, &inner.labels),
+            };
             let decoded = match kind {
                 Kind::One(schema) | Kind::Many(schema) | Kind::Keyed(schema) => {
                     self.block(evaluator, schema, &inner, &path)?

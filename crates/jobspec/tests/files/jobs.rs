@@ -248,6 +248,8 @@ fn a_block_is_located_by_its_number_and_a_task_in_json_by_its_name() {
         |text, path| parse(text, &Options::default()).unwrap().locate(path).unwrap().to_string();
     let hcl = "job j {\nconstraint {}\nconstraint {}\n}";
     assert_eq!(locate(hcl, "constraint 2 > value"), "job.hcl:3:1");
+    let bare_task = "job j {\ntask t {\nuser = 1\n}\n}";
+    assert_eq!(locate(bare_task, r#"group "t" > task "t" > user"#), "job.hcl:3:1");
     let json = "{\"TaskGroups\": [{\"Name\": \"g\", \"Tasks\": [\n{\"Name\": \"t\"}]}]}";
     assert_eq!(locate(json, r#"group "g" > task "t" > driver"#), "job.hcl:2:1");
 }
