@@ -46,9 +46,9 @@ points! {
     /// Reached only by a task that has a cgroup.
     Thawed = "thawed",
     Reaped = "reaped",
+    OutcomeRecorded = "outcome-recorded",
     Emptied = "emptied",
     LogsDrained = "logs-drained",
-    OutcomeRecorded = "outcome-recorded",
     ExitDrafted = "exit-drafted",
     ExitSaved = "exit-saved",
     Released = "released",

@@ -20,6 +20,9 @@ pub struct Launch {
     pub env: BTreeMap<String, String>,
     /// Entered as the task's user.
     pub cwd: PathBuf,
+    /// The directory that the node made for the task. A start that fails without it is not the job's
+    /// fault.
+    pub home: PathBuf,
     /// `None` keeps the agent's user.
     pub credentials: Option<Credentials>,
     pub oom_score_adj: i16,

@@ -26,7 +26,12 @@ pub enum Ending {
     /// for want of memory; after a stop was asked for, only later kills count.
     Exited(Exit),
     /// The program never ran.
-    FailedToStart { reason: String },
+    FailedToStart {
+        reason: String,
+        /// The host was short of something, or had lost something: the same launch may yet succeed.
+        #[serde(default)]
+        is_nodes_fault: bool,
+    },
 }
 
 /// All that a keeper has recorded so far.
@@ -44,6 +49,7 @@ pub struct Record {
     pub pid: Option<u32>,
     /// When a stop that has begun turns into a kill.
     pub stop_deadline: Option<Uptime>,
+    /// Known from the end of the main process, but the attempt is over only once its keeper is gone.
     pub outcome: Option<Outcome>,
 }
 
@@ -67,6 +73,7 @@ pub(crate) enum Entry {
     Stopping {
         deadline: Uptime,
     },
+    /// Written as soon as the main process has ended. Its descendants may still be alive.
     Ended(Outcome),
 }
 
@@ -122,6 +129,12 @@ mod tests {
         assert_eq!(record.note["job"], "web");
         let exit = Exit { code: 143, signal: Some(15), oom_killed: false };
         assert_eq!(record.outcome.unwrap().ending, Ending::Exited(exit));
+    }
+
+    #[test]
+    fn a_failure_to_start_that_names_no_culprit_is_the_jobs() {
+        let ending: Ending = serde_json::from_str(r#"{"failed_to_start":{"reason":""}}"#).unwrap();
+        assert_eq!(ending, Ending::FailedToStart { reason: String::new(), is_nodes_fault: false });
     }
 
     #[test]

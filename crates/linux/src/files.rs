@@ -36,3 +36,12 @@ pub fn remove_file(path: &Path) -> Result<()> {
 pub fn path_of(descriptor: impl AsFd) -> PathBuf {
     format!("/proc/self/fd/{}", descriptor.as_fd().as_raw_fd()).into()
 }
+
+/// A file under `/proc/PID`. `None` means that the process is gone, and nothing else.
+pub fn read_of_process(pid: u32, file: &str) -> Result<Option<Vec<u8>>> {
+    let path = format!("/proc/{pid}/{file}");
+    match fs::read(&path).context("read", &path) {
+        Err(error) if error.is(Errno::SRCH) => Ok(None),
+        result => if_present(result),
+    }
+}

@@ -28,6 +28,6 @@ impl BareHost {
     }
 
     pub fn perform(&self, step: &Step) -> StepResult {
-        self.host.perform(step)
+        self.host.perform(step, std::time::Instant::now())
     }
 }

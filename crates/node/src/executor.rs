@@ -1,7 +1,7 @@
 //! Runs steps and ledger writes off the loop, and sends back what came of each.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use reconcile::{Change, Event, Step, StepResult, Write};
 use tokio::sync::Semaphore;
@@ -30,10 +30,11 @@ impl Executor {
 
     pub fn submit(&self, step: Step) {
         let (host, lanes, events) = (self.host.clone(), self.lanes.clone(), self.events.clone());
+        let asked_at = Instant::now();
         tokio::spawn(async move {
             let lane = lanes.acquire().await;
             let performed = step.clone();
-            let mut work = spawn_blocking(move || perform(&host, &performed));
+            let mut work = spawn_blocking(move || perform(&host, &performed, asked_at));
             let in_time = tokio::time::timeout(LANE_TIME, &mut work).await;
             drop(lane);
             let result = match in_time {
@@ -47,10 +48,10 @@ impl Executor {
     }
 }
 
-fn perform(host: &Host, step: &Step) -> StepResult {
+fn perform(host: &Host, step: &Step, asked_at: Instant) -> StepResult {
     #[cfg(feature = "crash-points")]
     let _points = crate::crash::Effect::Step(step.kind()).begin();
-    host.perform(step)
+    host.perform(step, asked_at)
 }
 
 fn commit(ledger: &mut LedgerFile, write: Write) -> Result<(), String> {

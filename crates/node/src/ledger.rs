@@ -1,6 +1,8 @@
 //! The ledger on disk. A damaged one is set aside and an unreadable one is done without: the
-//! planner rebuilds its records from the host and the server.
+//! planner rebuilds its records from the host and the server. One that turns out damaged while in
+//! use is written anew from memory.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -30,13 +32,28 @@ pub(crate) struct LedgerFile {
     store: Option<Store>,
     /// To be done with the next write.
     owed: Batch,
+    /// What the planner believes to be stored, and so would not write again.
+    contents: Contents,
+    /// Whether the file has yet to be set aside.
+    is_damaged: bool,
 }
+
+type Contents = BTreeMap<String, Vec<u8>>;
 
 impl LedgerFile {
     pub fn open(path: PathBuf) -> Result<(Self, Ledger), LedgerError> {
-        let mut file = Self { path, store: None, owed: Batch::new() };
+        let mut file = Self {
+            path,
+            store: None,
+            owed: Batch::new(),
+            contents: Contents::new(),
+            is_damaged: false,
+        };
         let ledger = match file.load() {
-            Ok(ledger) => ledger,
+            Ok((ledger, contents)) => {
+                file.contents = contents;
+                ledger
+            }
             Err(
                 error @ LedgerError::Store(store::Error::Full { .. } | store::Error::Io { .. }),
             ) => {
@@ -48,8 +65,8 @@ impl LedgerFile {
         Ok((file, ledger))
     }
 
-    fn load(&mut self) -> Result<Ledger, LedgerError> {
-        let (store, ledger) = match read(&self.path) {
+    fn load(&mut self) -> Result<(Ledger, Contents), LedgerError> {
+        let (store, ledger, contents) = match read(&self.path) {
             Err(
                 error @ (LedgerError::BadEntry { .. }
                 | LedgerError::Store(store::Error::Damaged { .. })),
@@ -65,30 +82,62 @@ impl LedgerFile {
         };
         self.store = Some(store);
         self.owed = vec![(FORMAT_KEY.to_owned(), Some(FORMAT.to_string().into_bytes()))];
-        Ok(ledger)
+        Ok((ledger, contents))
     }
 
     pub fn write(&mut self, write: Write) -> Result<(), LedgerError> {
-        if self.store.is_none() {
-            // The planner began without what is in there, and would never delete it.
-            let unseen = self.load()?;
-            let allocs = unseen.allocs.into_keys().map(Change::DeleteAlloc);
-            for change in allocs.chain(unseen.jobs.into_keys().map(Change::DeleteJob)) {
-                self.owed.push(encode(&change)?);
+        self.apply(write.iter().map(encode).collect::<Result<_, _>>()?)
+    }
+
+    fn apply(&mut self, changes: Batch) -> Result<(), LedgerError> {
+        match self.commit(&changes) {
+            Err(error @ LedgerError::Store(store::Error::Damaged { .. })) => {
+                tracing::warn!("{error}; setting it aside, and writing it anew");
+                (self.store, self.is_damaged) = (None, true);
+                self.commit(&changes)?;
             }
+            result => result?,
+        }
+        for (key, value) in changes {
+            match value {
+                Some(value) => self.contents.insert(key, value),
+                None => self.contents.remove(&key),
+            };
+        }
+        Ok(())
+    }
+
+    fn commit(&mut self, changes: &Batch) -> Result<(), LedgerError> {
+        if self.store.is_none() {
+            self.reopen()?;
         }
         // A job can fill a batch by itself. All the batches of one commit are one transaction.
-        let changes = write.iter().map(encode).collect::<Result<Batch, _>>()?;
-        let batches: Vec<_> = self.owed.iter().cloned().chain(changes).map(|it| vec![it]).collect();
+        let batches: Vec<_> = self.owed.iter().chain(changes).map(|it| vec![it.clone()]).collect();
         if let Some(store) = &mut self.store {
             store.commit(&batches)?;
         }
         self.owed.clear();
         Ok(())
     }
+
+    /// Owes the file whatever makes it hold what the planner believes.
+    fn reopen(&mut self) -> Result<(), LedgerError> {
+        if self.is_damaged && self.path.exists() {
+            store::set_aside(&self.path)?;
+        }
+        self.is_damaged = false;
+        // The planner began without what is in there, and would never delete it.
+        let (unseen, _) = self.load()?;
+        let allocs = unseen.allocs.into_keys().map(Change::DeleteAlloc);
+        for change in allocs.chain(unseen.jobs.into_keys().map(Change::DeleteJob)) {
+            self.owed.push(encode(&change)?);
+        }
+        self.owed.extend(self.contents.clone().into_iter().map(|(key, value)| (key, Some(value))));
+        Ok(())
+    }
 }
 
-fn read(path: &Path) -> Result<(Store, Ledger), LedgerError> {
+fn read(path: &Path) -> Result<(Store, Ledger, Contents), LedgerError> {
     let store = Store::open(path)?;
     let entries = store.load()?;
     let bad_entry = |key: &str| LedgerError::BadEntry { path: path.to_owned(), key: key.into() };
@@ -104,7 +153,7 @@ fn read(path: &Path) -> Result<(Store, Ledger), LedgerError> {
     for (key, value) in &entries {
         ledger.apply(decode(key, value).ok_or_else(|| bad_entry(key))?);
     }
-    Ok((store, ledger))
+    Ok((store, ledger, entries.into_iter().collect()))
 }
 
 fn encode(change: &Change) -> serde_json::Result<(String, Option<Vec<u8>>)> {
@@ -125,4 +174,32 @@ fn decode(key: &str, value: &[u8]) -> Option<Change> {
         ("alloc", id) => Change::PutAlloc(id.parse().ok()?, serde_json::from_slice(value).ok()?),
         _ => return None,
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+
+    #[test]
+    fn a_ledger_that_is_damaged_while_in_use_is_set_aside_and_written_anew() {
+        let directory = tempfile::tempdir().unwrap();
+        let path = directory.path().join("ledger.db");
+        let (mut file, _) = LedgerFile::open(path.clone()).unwrap();
+        // More than SQLite caches, so that it has to read the damage.
+        let pair = |number: u8| (number.to_string(), vec![number; 900 << 10]);
+        file.apply((0..6).map(pair).map(|(key, value)| (key, Some(value))).collect()).unwrap();
+        file.apply(vec![("5".to_owned(), None)]).unwrap();
+        for path in [path.clone(), path.with_extension("db-wal")] {
+            fs::write(&path, vec![0xff; path.metadata().unwrap().len() as usize]).unwrap();
+        }
+
+        file.apply(vec![("0".to_owned(), None)]).unwrap();
+        drop(file);
+        assert!(path.with_extension("db.damaged-1").exists());
+        let format = (FORMAT_KEY.to_owned(), b"1".to_vec());
+        let expected: Vec<_> = (1..5).map(pair).chain([format]).collect();
+        assert!(Store::open(&path).unwrap().load().unwrap() == expected);
+    }
 }

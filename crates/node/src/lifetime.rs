@@ -1,12 +1,14 @@
 //! Starting a node, and the two ways to end one: leaving its tasks running, or releasing them all.
 
 use std::fmt::{self, Display};
+use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use linux::cgroup::{Cgroups, Controller, Unavailable};
 use reconcile::{Reconciler, Settings};
 use rpc::Link;
+use rustix::io::Errno;
 use tokio::sync::mpsc::unbounded_channel;
 use tokio::task::{JoinSet, spawn_blocking};
 use uuid::Uuid;
@@ -23,6 +25,8 @@ use crate::{Config, Handle};
 /// How long a release may go without progress, beyond the longest kill timeout, before what is left
 /// counts as stuck.
 const RELEASE_PATIENCE: Duration = Duration::from_secs(10);
+/// Counting what is left walks every allocation, which is too much to do after each plan.
+const PROGRESS_CHECK: Duration = Duration::from_millis(500);
 /// A keeper that has said its farewell takes a moment more to leave its cgroup.
 const VACATE_PAUSE: Duration = Duration::from_millis(10);
 const VACATE_TRIES: usize = 200;
@@ -35,6 +39,13 @@ pub enum StartError {
     Ledger(#[from] LedgerError),
     #[error(transparent)]
     Fingerprint(#[from] fingerprint::Error),
+    #[error(
+        "another agent is using data_dir {}, even if that was removed under it: it holds the lock \
+         on {}; stop it first",
+        data_dir.display(),
+        cgroup.display()
+    )]
+    InUse { data_dir: PathBuf, cgroup: PathBuf },
     #[error("cannot start a thread: {0}")]
     Thread(std::io::Error),
 }
@@ -62,6 +73,13 @@ impl Node {
     pub fn start(config: Config, link: Link) -> Result<Self, StartError> {
         let layout = Layout::open(&config.data_dir)?;
         let (cgroups, limitations) = open_cgroups(&layout)?;
+        // The lock on `data_dir` is lost with that directory. This one is not.
+        match cgroups.iter().try_for_each(Cgroups::claim) {
+            Err(error) if error.is(Errno::WOULDBLOCK) => {
+                return Err(StartError::InUse { data_dir: config.data_dir, cgroup: error.path });
+            }
+            result => result?,
+        }
         let copies = Copies::new(&layout, cgroups.clone());
         let identity = identify(&copies, &layout)?;
         let (ledger_file, ledger) = LedgerFile::open(layout.ledger())?;
@@ -119,21 +137,23 @@ impl Node {
         planner.change(Reconciler::clean_up);
         let patience = host.config.max_kill_timeout + RELEASE_PATIENCE;
         // The tasks of a group stop in turn, so the patience starts over whenever something goes.
-        let held = |core: &Reconciler| (!core.is_clean()).then(|| core.leftovers().len());
-        while let before @ Some(_) = planner.read(held) {
-            let progress = planner.until(None, |core| (held(core) != before).then_some(()));
-            let is_stuck = tokio::select! {
-                outcome = tokio::time::timeout(patience, progress) => outcome.is_err(),
+        let (mut held, mut since) = (None, Instant::now());
+        loop {
+            tokio::select! {
+                () = planner.until(None, |core| core.is_clean().then_some(())) => break,
+                () = tokio::time::sleep(PROGRESS_CHECK) => {}
                 () = self.halted() => {
                     return Err(Leftovers(vec!["the node stopped on an internal error".into()]));
                 }
-            };
-            if is_stuck {
+            }
+            let leftovers = planner.read(Reconciler::leftovers);
+            if held.replace(leftovers.len()) != Some(leftovers.len()) {
+                since = Instant::now();
+            } else if since.elapsed() >= patience {
                 let describe = |(attempt, wait): (Option<_>, _)| match attempt {
                     Some::<model::AttemptId>(attempt) => format!("{attempt}: {wait}"),
                     None => format!("the node: {wait}"),
                 };
-                let leftovers = planner.read(Reconciler::leftovers);
                 return Err(Leftovers(leftovers.into_iter().map(describe).collect()));
             }
         }

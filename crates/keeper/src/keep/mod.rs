@@ -1,8 +1,10 @@
 //! The keeper's own process, from its fork to its exit. It has one thread, and wakes only for an
 //! event or for a deadline of a stop.
 
+mod failure;
 mod logs;
 mod peers;
+mod recorder;
 mod rotation;
 mod supervise;
 mod sweep;
@@ -18,17 +20,15 @@ use model::AttemptId;
 use rustix::process::{getpid, set_child_subreaper, setsid};
 
 use self::peers::Peers;
+use self::recorder::Recorder;
 use self::supervise::Supervisor;
 use self::task::Task;
 use crate::crash::{self, Point};
 use crate::launch::Setup;
 use crate::protocol::Declined;
-use crate::record::{Entry, Header};
+use crate::record::Header;
 use crate::token::HeldToken;
-use crate::{Ending, Event, Launch, Outcome, PROTOCOL_VERSION, Phase, State, wire};
-
-/// A reason quotes the job's own text, and must fit a packet, and its room in the record.
-const MAX_REASON_BYTES: usize = 512;
+use crate::{Event, Launch, PROTOCOL_VERSION, Phase, State, wire};
 
 /// Asks a keeper for a stop on the terms of its launch, for when its socket is lost. It is one that
 /// no program sends its parent, and that no shutdown sends to everyone.
@@ -37,9 +37,10 @@ pub const STOP_SIGNAL: model::Signal = model::Signal::Pwr;
 const TITLE: &str = "tentpeg-keeper";
 
 /// The attempt that a process says it keeps. Believe it only of one in the keepers' cgroup.
-pub fn attempt_kept_by(pid: u32) -> Option<AttemptId> {
-    let title = std::fs::read_to_string(format!("/proc/{pid}/cmdline")).ok()?;
-    title.strip_prefix(TITLE)?.trim_matches([' ', '\0']).parse().ok()
+pub fn attempt_kept_by(pid: u32) -> linux::Result<Option<AttemptId>> {
+    let title = linux::files::read_of_process(pid, "cmdline")?.unwrap_or_default();
+    let title = String::from_utf8_lossy(&title);
+    Ok(title.strip_prefix(TITLE).and_then(|rest| rest.trim_matches([' ', '\0']).parse().ok()))
 }
 
 /// `connection` leads to the agent, and `payload` holds the launch.
@@ -59,25 +60,19 @@ pub(crate) fn run(setup: &Setup, title: &Title, connection: OwnedFd, payload: Ow
         let (token, listener) = HeldToken::claim(&setup.run_dir, &launch.attempt, &header)?;
         Ok((launch, signals, token, listener))
     });
-    let (launch, signals, mut token, listener) = match claimed {
+    let (launch, signals, token, listener) = match claimed {
         Ok(claimed) => claimed,
         Err(declined) => return drop(wire::send(&connection, &declined, &[])),
     };
     crash::reach(Point::Claimed);
 
     let mut peers = Peers::new(listener, connection);
-    let (ending, stop_deadline) = match Task::start(&launch, setup, &mut token) {
-        Ok(task) => Supervisor::new(task, &mut token, &mut peers, started_at).run(&signals),
-        Err(error) => (failed_to_start(&*error), None),
+    let mut recorder = Recorder::new(token, started_at, &launch.attempt, setup);
+    let (outcome, stop_deadline) = match Task::start(&launch, setup, &mut recorder.token) {
+        Ok(task) => Supervisor::new(task, &mut recorder, &mut peers).run(&signals),
+        Err(error) => (recorder.record(error.into_ending(&launch.home), false), None),
     };
-    let outcome = Outcome {
-        ending,
-        boot_id: setup.boot_id,
-        started_at,
-        finished_at: linux::now(),
-        stop_asked: stop_deadline.is_some(),
-    };
-    save(&outcome, &launch, setup, token);
+    recorder.finish(&outcome);
     let state = State { protocol: PROTOCOL_VERSION, phase: Phase::Ended(outcome), stop_deadline };
     peers.say_farewell(&Event::State(state));
     crash::reach(Point::EndTold);
@@ -93,30 +88,4 @@ fn prepare(title: &Title, payload: OwnedFd) -> Result<(Launch, Signals), Box<dyn
     let launch: Launch = serde_json::from_slice(&json).or(Err("the launch is unreadable"))?;
     title.set(TITLE, &launch.attempt.to_string());
     Ok((launch, Signals::new(STOP_SIGNAL)?))
-}
-
-/// Each of the three copies, the last being the farewell, stands in if the others fail.
-fn save(outcome: &Outcome, launch: &Launch, setup: &Setup, mut token: HeldToken) {
-    let _ = token.append(&Entry::Ended(outcome.clone()));
-    crash::reach(Point::OutcomeRecorded);
-    let _ = setup.exits_dir.save(&launch.attempt, outcome);
-    crash::reach(Point::ExitSaved);
-    token.release();
-    crash::reach(Point::Released);
-}
-
-fn failed_to_start(error: &dyn Error) -> Ending {
-    Ending::FailedToStart { reason: reason_for(error) }
-}
-
-fn reason_for(error: &dyn Error) -> String {
-    let mut reason = error.to_string();
-    if reason.len() > MAX_REASON_BYTES {
-        // The start says what was tried, and the end says why it failed.
-        let half = MAX_REASON_BYTES / 2;
-        let middle =
-            reason.floor_char_boundary(half)..reason.ceil_char_boundary(reason.len() - half);
-        reason.replace_range(middle, "...");
-    }
-    reason
 }

@@ -9,7 +9,7 @@ use model::Exit;
 use rustix::event::{PollFd, PollFlags};
 use rustix::process::Pid;
 
-use super::reason_for;
+use super::failure::reason_for;
 use super::sweep::kill_child;
 use crate::Event;
 use crate::wire::{self, Packet};

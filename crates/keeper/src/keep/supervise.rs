@@ -4,33 +4,32 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::time::Duration;
 
 use linux::process::Signals;
-use model::{Signal, Timestamp, Uptime};
+use model::{Signal, Uptime};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{WaitOptions, WaitStatus, kill_process, wait};
 
+use super::failure::{StartError, reason_for};
 use super::peers::Peers;
+use super::recorder::Recorder;
 use super::sweep::{self, Sweep};
 use super::task::{Task, exit_of};
-use super::{failed_to_start, reason_for};
 use crate::crash::{self, Point};
 use crate::protocol::Request;
 use crate::record::Entry;
-use crate::token::HeldToken;
-use crate::{Ending, Event, PROTOCOL_VERSION, Phase, State};
+use crate::{Ending, Event, Outcome, PROTOCOL_VERSION, Phase, State};
 
 /// How long to rest when the host is out of memory or descriptors, so as not to spin.
 const REST: Duration = Duration::from_millis(20);
 
-pub(super) struct Supervisor<'a> {
+pub(super) struct Supervisor<'a, 'b> {
     task: Task<'a>,
-    token: &'a mut HeldToken,
+    recorder: &'a mut Recorder<'b>,
     peers: &'a mut Peers,
-    started_at: Timestamp,
     state: State,
     /// Whether the main process has yet to say if it reached its program.
     awaiting_report: bool,
     /// Set when the main process is known to be finished, even if not yet reaped.
-    ending: Option<Ending>,
+    outcome: Option<Outcome>,
     has_children: bool,
     oom_kills_at_stop: u64,
     sweep: Option<Sweep>,
@@ -46,25 +45,19 @@ enum Source {
     Signals,
 }
 
-impl<'a> Supervisor<'a> {
-    pub fn new(
-        task: Task<'a>,
-        token: &'a mut HeldToken,
-        peers: &'a mut Peers,
-        started_at: Timestamp,
-    ) -> Self {
+impl<'a, 'b> Supervisor<'a, 'b> {
+    pub fn new(task: Task<'a>, recorder: &'a mut Recorder<'b>, peers: &'a mut Peers) -> Self {
         Self {
             task,
-            token,
+            recorder,
             peers,
-            started_at,
             state: State {
                 protocol: PROTOCOL_VERSION,
                 phase: Phase::Starting,
                 stop_deadline: None,
             },
             awaiting_report: true,
-            ending: None,
+            outcome: None,
             has_children: true,
             oom_kills_at_stop: 0,
             sweep: None,
@@ -72,8 +65,8 @@ impl<'a> Supervisor<'a> {
     }
 
     /// Returns how the task ended, and the deadline of its stop if one was asked for.
-    pub fn run(mut self, signals: &Signals) -> (Ending, Option<Uptime>) {
-        let ending = loop {
+    pub fn run(mut self, signals: &Signals) -> (Outcome, Option<Uptime>) {
+        let outcome = loop {
             for source in self.wait(signals) {
                 match source {
                     Source::Report => self.read_report(),
@@ -89,14 +82,14 @@ impl<'a> Supervisor<'a> {
                 }
             }
             self.peers.drop_closed();
-            if let Some(ending) = self.finish_or_kill() {
-                break ending;
+            if let Some(outcome) = self.finish_or_kill() {
+                break outcome;
             }
         };
         crash::reach(Point::Emptied);
         self.task.logs.drain();
         crash::reach(Point::LogsDrained);
-        (ending, self.state.stop_deadline)
+        (outcome, self.state.stop_deadline)
     }
 
     fn wait(&self, signals: &Signals) -> Vec<Source> {
@@ -132,13 +125,12 @@ impl<'a> Supervisor<'a> {
             return;
         }
         if let Some(error) = self.task.main.failure() {
-            self.ending = Some(failed_to_start(&error));
-            return;
+            return self.conclude(StartError::from(error).into_ending(&self.task.launch.home));
         }
         let pid = self.task.main.pid.as_raw_pid().unsigned_abs();
-        let _ = self.token.append(&Entry::Running { pid });
+        let _ = self.recorder.token.append(&Entry::Running { pid });
         crash::reach(Point::RunningRecorded);
-        self.state.phase = Phase::Running { pid, started_at: self.started_at };
+        self.state.phase = Phase::Running { pid, started_at: self.recorder.started_at };
         self.peers.tell_all(&Event::State(self.state.clone()));
         crash::reach(Point::RunningTold);
     }
@@ -146,7 +138,7 @@ impl<'a> Supervisor<'a> {
     fn reap(&mut self) {
         loop {
             match wait(WaitOptions::NOHANG) {
-                Ok(Some((pid, status))) if pid == self.task.main.pid && self.ending.is_none() => {
+                Ok(Some((pid, status))) if pid == self.task.main.pid && self.outcome.is_none() => {
                     self.main_exited(status);
                 }
                 Ok(Some((pid, status))) => self.peers.exec_exited(pid, exit_of(status)),
@@ -165,24 +157,35 @@ impl<'a> Supervisor<'a> {
         self.read_report();
         let mut exit = exit_of(status);
         exit.oom_killed = !exit.is_success() && self.task.oom_kills() > self.oom_kills_at_stop;
-        self.ending.get_or_insert(Ending::Exited(exit));
+        self.conclude(Ending::Exited(exit));
     }
 
-    /// Returns the ending once nothing is left, and until then kills what is due to be killed.
-    fn finish_or_kill(&mut self) -> Option<Ending> {
+    /// The first ending stands, and is recorded before anything that may take time.
+    fn conclude(&mut self, ending: Ending) {
+        let stop_asked = self.state.stop_deadline.is_some();
+        self.outcome.get_or_insert_with(|| self.recorder.record(ending, stop_asked));
+    }
+
+    /// Returns the outcome once nothing is left, and until then kills what is due to be killed.
+    fn finish_or_kill(&mut self) -> Option<Outcome> {
         let cgroup = self.task.launch.cgroup.as_ref();
         let now = linux::uptime();
-        if self.ending.is_some() {
+        if self.outcome.is_some() {
             let emptied = !self.has_children && cgroup.is_none_or(sweep::is_empty);
             // What cannot be killed stays in the cgroup for the agent to see, and need not hold up
             // the outcome. With no cgroup, only this process knows of it.
             let stuck = self.sweep.as_ref().is_some_and(|sweep| sweep.is_stuck(now));
             if emptied || (stuck && cgroup.is_some()) {
-                return self.ending.take();
+                return self.outcome.take();
             }
         }
-        if self.ending.is_some() || self.state.stop_deadline.is_some_and(|at| at <= now) {
+        if self.outcome.is_some() || self.state.stop_deadline.is_some_and(|at| at <= now) {
             self.sweep.get_or_insert_with(|| Sweep::begin(now)).continue_if_due(cgroup, now);
+        }
+        if let Some(outcome) = &self.outcome
+            && self.sweep.as_ref().is_some_and(|sweep| sweep.is_slow(now))
+        {
+            self.recorder.save_early(outcome);
         }
         None
     }
@@ -206,7 +209,7 @@ impl<'a> Supervisor<'a> {
     }
 
     fn signal(&self, signal: Signal) -> Result<(), String> {
-        if self.ending.is_some() {
+        if self.outcome.is_some() {
             return Err("the task has ended".to_owned());
         }
         // The pid is safe to use: it is our child's, which we have not reaped.
@@ -220,7 +223,7 @@ impl<'a> Supervisor<'a> {
 
     /// Returns the answer for the peer that asked, unless all peers have just been told.
     fn stop(&mut self, signal: Signal, timeout: Duration) -> Option<Event> {
-        if self.state.stop_deadline.is_some() || self.ending.is_some() {
+        if self.state.stop_deadline.is_some() || self.outcome.is_some() {
             return Some(Event::State(self.state.clone()));
         }
         crash::reach(Point::StopReceived);
@@ -229,7 +232,7 @@ impl<'a> Supervisor<'a> {
         self.state.stop_deadline = Some(deadline);
         self.oom_kills_at_stop = self.task.oom_kills();
         // Whatever fails from here on, the deadline still ends the task.
-        let _ = self.token.append(&Entry::Stopping { deadline });
+        let _ = self.recorder.token.append(&Entry::Stopping { deadline });
         crash::reach(Point::StopRecorded);
         let _ = self.signal(signal);
         crash::reach(Point::StopSignalled);
@@ -248,7 +251,7 @@ impl<'a> Supervisor<'a> {
         args: &[String],
         descriptors: &[OwnedFd],
     ) -> Result<(), String> {
-        if self.awaiting_report || self.ending.is_some() || self.sweep.is_some() {
+        if self.awaiting_report || self.outcome.is_some() || self.sweep.is_some() {
             return Err("the task is not running".to_owned());
         }
         let slot = self.peers.exec_of(peer);

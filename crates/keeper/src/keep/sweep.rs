@@ -12,6 +12,9 @@ use crate::crash::{self, Point};
 const SHORTEST_PAUSE: Duration = Duration::from_millis(2);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
+/// A sweep that takes longer may take much longer, so the outcome is not left waiting for it.
+const SLOW_AFTER: Duration = Duration::from_millis(100);
+
 /// Long enough for the kernel to free a large process's memory. What outlasts it is in
 /// uninterruptible I/O.
 const STUCK_AFTER: Duration = Duration::from_secs(10);
@@ -29,6 +32,10 @@ impl Sweep {
 
     pub fn next_round(&self) -> Uptime {
         self.next_round
+    }
+
+    pub fn is_slow(&self, now: Uptime) -> bool {
+        now.since(self.began) >= SLOW_AFTER
     }
 
     pub fn is_stuck(&self, now: Uptime) -> bool {

@@ -1,6 +1,5 @@
 //! Starting the task's processes: the main one, and those of execs.
 
-use std::error::Error;
 use std::fs::File;
 use std::os::fd::{AsFd, OwnedFd};
 
@@ -9,6 +8,7 @@ use linux::process::{Child, Command, SpawnError, Stdio, spawn};
 use model::Exit;
 use rustix::process::WaitStatus;
 
+use super::failure::StartError;
 use super::logs::LogStreams;
 use crate::Launch;
 use crate::crash::{self, Point};
@@ -31,7 +31,7 @@ impl<'a> Task<'a> {
         launch: &'a Launch,
         setup: &Setup,
         token: &mut HeldToken,
-    ) -> Result<Self, Box<dyn Error>> {
+    ) -> Result<Self, StartError> {
         let null = File::options().read(true).write(true).open("/dev/null");
         let null = null.context("open", "/dev/null")?;
         let (logs, writers) = LogStreams::open(launch.logs.as_ref())?;

@@ -53,7 +53,10 @@ fn crash_at(point: Point, node: &Node) {
         assert_eq!(record.outcome.is_some(), has_passed(Point::OutcomeRecorded), "{point:?}");
     }
     let saved = node.exits.read(&launch.attempt).unwrap().map(|saved| saved.unwrap().ending);
-    assert_eq!(saved, has_passed(Point::ExitSaved).then_some(signalled(9)), "{point:?}");
+    // A slow sweep has it saved early.
+    let is_early = saved.is_some() && matches!(point, Point::Emptied | Point::LogsDrained);
+    let expected = (is_early || has_passed(Point::ExitSaved)).then_some(signalled(9));
+    assert_eq!(saved, expected, "{point:?}");
     assert!(matches!(node.spawner.launch(&launch), Err(LaunchError::Taken)), "{point:?}");
 
     let cgroup = launch.cgroup.unwrap();

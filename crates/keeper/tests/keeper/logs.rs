@@ -67,7 +67,8 @@ fn planted_links_and_fifos_are_passed_over() {
 
         fs::rename(&logs, node.home.join("elsewhere")).unwrap();
         symlink("elsewhere", &logs).unwrap();
-        assert!(matches!(node.run(&node.script(5, "true")).ending, Ending::FailedToStart { .. }));
+        let ending = node.run(&node.script(5, "true")).ending;
+        assert!(matches!(ending, Ending::FailedToStart { is_nodes_fault: false, .. }));
     });
 }
 

@@ -82,6 +82,7 @@ impl Node {
             args: vec!["-c".to_owned(), script.to_owned()],
             env: [("PATH".to_owned(), "/usr/bin:/bin".to_owned())].into(),
             cwd: self.home.clone(),
+            home: self.home.clone(),
             credentials: None,
             oom_score_adj: 0,
             cgroup: self.cgroups.as_ref().map(|all| all.create(&attempt, &LIMITS).unwrap()),

@@ -124,11 +124,45 @@ fn a_failure_to_start_is_an_outcome_with_its_reason() {
             spoil(&mut launch);
             let phase = node.spawner.launch(&launch).unwrap().phase;
             let Phase::Ended(outcome) = phase else { panic!("{expected}: {phase:?}") };
-            let Ending::FailedToStart { reason } = &outcome.ending else { panic!("{outcome:?}") };
+            let Ending::FailedToStart { reason, .. } = &outcome.ending else {
+                panic!("{outcome:?}")
+            };
             assert!(reason.contains(expected) && !reason.contains("hunter2"), "{reason}");
             assert_eq!(node.exits.read(&launch.attempt).unwrap(), Some(Ok(outcome)));
         }
         assert!(!node.home.join("ran").exists());
+    });
+}
+
+#[test]
+fn a_failure_to_start_says_whether_the_node_is_to_blame() {
+    on_a_node(|node| {
+        let being_written = node.home.join("being-written");
+        fs::copy("/bin/true", &being_written).unwrap();
+        let _writer = fs::File::options().write(true).open(being_written).unwrap();
+        type Spoil = fn(&mut Launch);
+        let cases: [(Spoil, bool); 9] = [
+            (|l| l.program = "absent".into(), false),
+            (|l| l.program = "./absent".into(), false),
+            (|l| l.program = "/etc/passwd".into(), false),
+            (|l| l.cwd = "/absent".into(), false),
+            (
+                |l| l.credentials = Some(Credentials { uid: u32::MAX, gid: 1, groups: vec![] }),
+                false,
+            ),
+            (|l| l.program = "./being-written".into(), true),
+            (|l| (l.cwd, l.home) = ("/absent".into(), "/absent".into()), true),
+            (|l| l.logs.as_mut().unwrap().directory.push("absent"), true),
+            (|l| drop(l.cgroup.as_ref().unwrap().remove()), true),
+        ];
+        for (number, (spoil, expected)) in (1..).zip(cases) {
+            let mut launch = node.script(number, "true");
+            spoil(&mut launch);
+            let Ending::FailedToStart { reason, is_nodes_fault } = node.run(&launch).ending else {
+                panic!("case {number} started");
+            };
+            assert_eq!(is_nodes_fault, expected, "{reason}");
+        }
     });
 }
 

@@ -115,6 +115,12 @@ impl Hierarchy {
         self.version == Version::V1 && self.controllers.is_empty()
     }
 
+    /// Whether all that [`Self::prepare`] makes is there.
+    pub fn is_whole(&self) -> bool {
+        let has = |name| self.tree.join(name).exists();
+        has(KEEPERS) && (has(SHARED) || !self.has(Controller::Cpuset))
+    }
+
     /// Makes the tree, or whatever of it is missing.
     pub fn prepare(&mut self) -> Result<()> {
         self.make(&self.tree)?;

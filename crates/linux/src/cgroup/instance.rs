@@ -1,10 +1,13 @@
 //! The cgroups of one agent.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::{File, Permissions};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use model::{AttemptId, CoreSet, CpuLimit, Limits};
-use rustix::fs::{XattrFlags, getxattr, setxattr};
+use rustix::fs::{FlockOperation, XattrFlags, flock, getxattr, setxattr};
 use rustix::io::Errno;
 
 use super::group::Branch;
@@ -20,6 +23,9 @@ const LABEL_ATTRIBUTES: [&str; 2] = ["user.tentpeg", "trusted.tentpeg"];
 /// Ample for a few ids.
 const MAX_LABEL_BYTES: usize = 1024;
 
+/// Tasks of any user may read their own limits. None may open the tree, and so take its lock.
+const CLAIMED_MODE: u32 = 0o711;
+
 #[derive(Debug, thiserror::Error)]
 pub enum Unavailable {
     #[error("no cgroup hierarchy is mounted writable")]
@@ -34,6 +40,19 @@ pub enum Unavailable {
 #[derive(Debug, Clone)]
 pub struct Cgroups {
     hierarchies: Vec<Hierarchy>,
+    upkeep: Arc<Mutex<Upkeep>>,
+}
+
+/// What it takes to make the tree again as it was. Anyone may remove a cgroup that is empty.
+#[derive(Debug, Default)]
+struct Upkeep {
+    label: Option<String>,
+    reserved: Option<CoreSet>,
+    /// Each locked tree. `None` unless the instance was claimed.
+    locks: Option<BTreeMap<PathBuf, File>>,
+    is_half_restored: bool,
+    /// By [`Cgroups::remove`], and so for good.
+    is_removed: bool,
 }
 
 impl Cgroups {
@@ -63,7 +82,44 @@ impl Cgroups {
             }
             hierarchy.prepare()?;
         }
-        Ok(Self { hierarchies })
+        Ok(Self { hierarchies, upkeep: Arc::default() })
+    }
+
+    /// Locks the instance until this and all its clones are dropped. No child keeps the lock past
+    /// its `exec`. Fails with `EWOULDBLOCK` if another has it.
+    pub fn claim(&self) -> Result<()> {
+        self.lock_trees(self.upkeep().locks.get_or_insert_default())
+    }
+
+    fn lock_trees(&self, locks: &mut BTreeMap<PathBuf, File>) -> Result<()> {
+        for Hierarchy { tree, .. } in &self.hierarchies {
+            let inode = |file: &File| file.metadata().map(|it| it.ino()).context("look at", tree);
+            let opened = File::open(tree).context("open", tree)?;
+            if locks.get(tree).map(inode).transpose()? != Some(inode(&opened)?) {
+                let mode = Permissions::from_mode(CLAIMED_MODE);
+                opened.set_permissions(mode).context("set the mode of", tree)?;
+                flock(&opened, FlockOperation::NonBlockingLockExclusive).context("lock", tree)?;
+                locks.insert(tree.clone(), opened);
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes again whatever of the tree was removed from outside, with its lock, its label and its
+    /// reserved cores.
+    pub fn restore(&self) -> Result<()> {
+        let mut upkeep = self.upkeep();
+        let is_whole = !upkeep.is_half_restored && self.hierarchies.iter().all(Hierarchy::is_whole);
+        if is_whole || upkeep.is_removed {
+            return Ok(());
+        }
+        upkeep.is_half_restored = true;
+        self.hierarchies.iter().try_for_each(|hierarchy| hierarchy.clone().prepare())?;
+        upkeep.locks.iter_mut().try_for_each(|locks| self.lock_trees(locks))?;
+        upkeep.label.iter().try_for_each(|label| self.write_label(label))?;
+        upkeep.reserved.iter().try_for_each(|reserved| self.share_cores(reserved))?;
+        upkeep.is_half_restored = false;
+        Ok(())
     }
 
     /// The controllers that this host lacks, whose limits [`Self::create`] therefore skips.
@@ -103,6 +159,7 @@ impl Cgroups {
 
     /// Makes an attempt's cgroup, or finishes making it, and sets its limits.
     pub fn create(&self, attempt: &AttemptId, limits: &Limits) -> Result<Cgroup> {
+        self.restore()?;
         let cgroup = self.attempt(attempt);
         let has_cores = matches!(limits.cpu, CpuLimit::Cores(_));
         for (hierarchy, branch) in self.hierarchies.iter().zip(&cgroup.branches) {
@@ -117,6 +174,14 @@ impl Cgroups {
     /// Keeps all tasks without cores of their own, running and future, off the `reserved` ones.
     /// If that leaves none they may use any, since the kernel has no empty set.
     pub fn set_reserved_cores(&self, reserved: &CoreSet) -> Result<()> {
+        self.restore()?;
+        let mut upkeep = self.upkeep();
+        self.share_cores(reserved)?;
+        upkeep.reserved = Some(reserved.clone());
+        Ok(())
+    }
+
+    fn share_cores(&self, reserved: &CoreSet) -> Result<()> {
         self.with(Controller::Cpuset).map_or(Ok(()), |cpuset| limits::share_cores(cpuset, reserved))
     }
 
@@ -137,6 +202,14 @@ impl Cgroups {
 
     /// Replaces the label, atomically. It holds up to 1 KiB.
     pub fn set_label(&self, label: &str) -> Result<()> {
+        self.restore()?;
+        let mut upkeep = self.upkeep();
+        self.write_label(label)?;
+        upkeep.label = Some(label.to_owned());
+        Ok(())
+    }
+
+    fn write_label(&self, label: &str) -> Result<()> {
         for Hierarchy { tree, .. } in &self.hierarchies {
             let set = |attribute| setxattr(tree, attribute, label.as_bytes(), XattrFlags::empty());
             let [preferred, fallback] = LABEL_ATTRIBUTES;
@@ -157,7 +230,15 @@ impl Cgroups {
         }
         let branch = |hierarchy| Branch::new(hierarchy, "");
         let whole = Cgroup { branches: self.hierarchies.iter().map(branch).collect() };
-        whole.remove()
+        let mut upkeep = self.upkeep();
+        let removal = whole.remove()?;
+        upkeep.is_removed = removal == Removal::Removed;
+        Ok(removal)
+    }
+
+    /// It is whole after any one change, so a panic elsewhere does not spoil it.
+    fn upkeep(&self) -> MutexGuard<'_, Upkeep> {
+        self.upkeep.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn with(&self, controller: Controller) -> Option<&Hierarchy> {

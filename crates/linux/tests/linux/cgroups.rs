@@ -202,3 +202,32 @@ fn without_root_it_says_why() {
         });
     });
 }
+
+#[test]
+fn a_tree_that_is_removed_from_outside_comes_back_locked_labelled_and_with_its_cores() {
+    testkit::isolated(|| {
+        let cgroups = Cgroups::open("t").unwrap();
+        cgroups.claim().unwrap();
+        cgroups.set_label("node").unwrap();
+        cgroups.set_reserved_cores(&[0].into()).unwrap();
+        let shared = || testkit::cgroups().into_iter().filter(|path| path.ends_with("shared"));
+        let cores = || -> Vec<_> {
+            shared().map(|path| std::fs::read(path.join("cpuset.cpus")).unwrap()).collect()
+        };
+        let before = cores();
+
+        shared().for_each(|path| std::fs::remove_dir(path).unwrap());
+        cgroups.restore().unwrap();
+        assert_eq!(cores(), before);
+
+        assert_eq!(Cgroups::open("t").unwrap().remove().unwrap(), Removal::Removed);
+        cgroups.restore().unwrap();
+        assert_eq!((cores(), cgroups.label().unwrap().as_deref()), (before, Some("node")));
+        let refusal = Cgroups::open("t").unwrap().claim().unwrap_err();
+        assert!(refusal.is(rustix::io::Errno::WOULDBLOCK), "{refusal}");
+
+        assert_eq!(cgroups.remove().unwrap(), Removal::Removed);
+        cgroups.restore().unwrap();
+        assert_eq!(cgroups.keepers().observe().unwrap(), None, "its own removal is for good");
+    });
+}

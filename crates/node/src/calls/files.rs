@@ -10,7 +10,8 @@ use model::call::{Failure, FailureKind, FileChange, FileInfo, Output, Start};
 use tokio::sync::{mpsc, watch};
 
 use super::confinement::{Located, Refusal, locate};
-use super::stream::{self, Cursor, Source, Step, blocking};
+use super::stream::{self, Cursor, Source, Step};
+use super::threads::blocking;
 
 /// A listing is one message. This keeps it to some tens of megabytes.
 const MAX_ENTRIES: usize = 100_000;
@@ -70,9 +71,9 @@ async fn answer(
     output: mpsc::Sender<Output>,
     inspect: fn(&Located, &str) -> Result<Output, Failure>,
 ) -> Result<(), Failure> {
-    let (alloc_dir, path) = (alloc_dir.to_owned(), path.to_owned());
-    let work = blocking(move || {
-        inspect(&locate(&alloc_dir, path.as_ref()).map_err(|error| error.at(&path))?, &path)
+    let (owned, path) = (alloc_dir.to_owned(), path.to_owned());
+    let work = blocking(alloc_dir, move || {
+        inspect(&locate(&owned, path.as_ref()).map_err(|error| error.at(&path))?, &path)
     });
     tokio::select! {
         message = work => drop(output.send(message?).await),

@@ -9,7 +9,7 @@ use std::time::{Duration, SystemTime};
 use model::call::{CoreUsage, DiskUsage, Failure, FailureKind, HostUsage};
 use rustix::time::{ClockId, clock_gettime};
 
-use super::stream::blocking;
+use super::threads::blocking;
 use crate::procfs::{self, CoreTicks};
 
 /// The kernel counts 100 ticks a second. Over fewer than these, a percentage is mostly rounding.
@@ -34,7 +34,7 @@ impl HostSampler {
 
     pub async fn sample(&self) -> Result<HostUsage, Failure> {
         let sampler = self.clone();
-        blocking(move || {
+        blocking(&self.data_dir, move || {
             sampler.measure().map_err(|error| {
                 Failure::new(FailureKind::Internal, format!("cannot measure the host: {error}"))
             })

@@ -10,6 +10,7 @@ mod logs;
 mod stream;
 #[cfg(test)]
 mod testing;
+mod threads;
 mod why;
 
 use std::collections::BTreeMap;

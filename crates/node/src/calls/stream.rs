@@ -6,13 +6,14 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use model::call::{Data, Failure, FailureKind, FileChange, Output, Start};
+use model::call::{Data, Failure, FileChange, Output, Start};
 use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
 use tokio::sync::{mpsc, watch};
 
 use super::confinement::locate;
+use super::threads::blocking;
 
 /// With the channel's capacity, this bounds the memory that a slow caller can hold.
 const CHUNK_BYTES: u64 = 64 << 10;
@@ -20,14 +21,6 @@ const CHUNK_BYTES: u64 = 64 << 10;
 const RECHECK: Duration = Duration::from_millis(250);
 /// The pause after a wake-up, so that a chatty task does not cost one for each line.
 const GATHER: Duration = Duration::from_millis(2);
-
-/// Runs file I/O off the async threads.
-pub(super) async fn blocking<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T, Failure> + Send + 'static,
-) -> Result<T, Failure> {
-    let outcome = tokio::task::spawn_blocking(work).await;
-    outcome.map_err(|error| Failure::new(FailureKind::Internal, error))?
-}
 
 pub(super) enum Step {
     Send(Output),
@@ -52,7 +45,7 @@ pub(super) async fn serve<S: Source>(
 ) -> Result<(), Failure> {
     let serving = async {
         let owned = alloc_dir.to_owned();
-        let source = blocking(move || open(owned)).await?;
+        let source = blocking(alloc_dir, move || open(owned)).await?;
         if output.send(Output::Opened).await.is_err() {
             return Ok(());
         }
@@ -75,7 +68,7 @@ async fn pump(
         // Read before the step, so that an idle step proves that the last byte was seen.
         let last_look = finished.has_changed().is_err() || *finished.borrow_and_update();
         let step;
-        (step, source) = blocking(move || Ok((source.step()?, source))).await?;
+        (step, source) = blocking(alloc_dir, move || Ok((source.step()?, source))).await?;
         match step {
             Step::Send(message) => {
                 if output.send(message).await.is_err() {
@@ -84,7 +77,7 @@ async fn pump(
             }
             Step::Idle { directory } if !last_look => {
                 // A new watch has missed whatever came since the step.
-                if changes.0.is_none() && changes.start(alloc_dir.to_owned(), directory).await {
+                if changes.0.is_none() && changes.start(alloc_dir, directory).await {
                     continue;
                 }
                 tokio::select! {
@@ -102,16 +95,17 @@ async fn pump(
 struct Changes(Option<pipe::Receiver>);
 
 impl Changes {
-    async fn start(&mut self, alloc_dir: PathBuf, directory: PathBuf) -> bool {
+    async fn start(&mut self, alloc_dir: &Path, directory: PathBuf) -> bool {
+        let owned = alloc_dir.to_owned();
         let watch = move || {
-            let directory = locate(&alloc_dir, &directory).ok()?;
+            let directory = locate(&owned, &directory).ok()?;
             let instance = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok()?;
             let events =
                 WatchFlags::MODIFY | WatchFlags::CREATE | WatchFlags::DELETE | WatchFlags::MOVE;
             inotify::add_watch(&instance, directory.pinned_path(), events).ok()?;
             pipe::Receiver::from_owned_fd_unchecked(instance).ok()
         };
-        self.0 = tokio::task::spawn_blocking(watch).await.ok().flatten();
+        self.0 = blocking(alloc_dir, move || Ok(watch())).await.ok().flatten();
         self.0.is_some()
     }
 

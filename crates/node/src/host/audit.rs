@@ -51,7 +51,7 @@ impl Host {
         }
         let spawner = super::lock(&self.spawner).as_ref().map(|spawner| spawner.pid());
         for pid in cgroups.keepers().pids()? {
-            match keeper::attempt_kept_by(pid) {
+            match keeper::attempt_kept_by(pid)? {
                 Some(attempt) => add(Owner::Attempt(attempt), HoldingKind::Keeper, pid.to_string()),
                 None if spawner == Some(pid) => {
                     add(Owner::Agent, HoldingKind::Spawner, pid.to_string())

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use keeper::{Launch, Logs, Spawner};
 use linux::User;
+use linux::cgroup::Cgroups;
 use model::{AttemptId, Driver, Task, TaskName};
 use reconcile::{Note, StopTerms, Work};
 
@@ -92,6 +93,7 @@ impl Host {
         if let Some(spawner) = slot.as_ref().filter(|spawner| spawner.is_alive()) {
             return Ok(spawner.clone());
         }
+        self.cgroups.iter().try_for_each(Cgroups::restore)?;
         let keepers = self.cgroups.as_ref().map(|cgroups| cgroups.keepers());
         let program = &self.config.spawner_program;
         let spawner = Spawner::start(program, &self.run_dir, &self.exits, keepers)?;
@@ -116,7 +118,8 @@ impl Host {
             program: locate(config.command, &task_dir),
             args: config.args,
             env: environment.into_variables(),
-            cwd: config.work_dir.map_or(task_dir, PathBuf::from),
+            cwd: config.work_dir.map_or_else(|| task_dir.clone(), PathBuf::from),
+            home: task_dir,
             credentials: user.map(|user| user.credentials),
             oom_score_adj: config.oom_score_adj.map_or(0, u16::cast_signed),
             cgroup: self.cgroup(attempt),

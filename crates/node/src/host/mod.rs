@@ -8,10 +8,12 @@ mod dir_watch;
 mod keepers;
 mod launch;
 mod observe;
+mod roll_call;
 mod usage;
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Instant;
 
 use keeper::{ExitsDir, RunDir, Spawner};
 use linux::cgroup::{Cgroup, Cgroups, Removal};
@@ -22,6 +24,7 @@ use tokio::sync::mpsc::UnboundedSender;
 pub(crate) use self::audit::{Owner, Sighting};
 use self::dir_watch::DirWatch;
 use self::keepers::Keepers;
+use self::roll_call::RollCall;
 use crate::Config;
 use crate::environment::Variables;
 use crate::layout::Layout;
@@ -54,6 +57,7 @@ pub(crate) struct Host {
     exits: ExitsDir,
     spawner: Mutex<Option<Arc<Spawner>>>,
     keepers: Arc<Keepers>,
+    roll_call: RollCall,
     directories: Option<Arc<DirWatch>>,
     samples: usage::Samples,
 }
@@ -77,6 +81,7 @@ impl Host {
             exits: ExitsDir::new(layout.exits()),
             spawner: Mutex::default(),
             keepers: Keepers::new(hints),
+            roll_call: RollCall::default(),
             directories: directories.ok(),
             samples: usage::Samples::default(),
             config,
@@ -86,7 +91,8 @@ impl Host {
         }
     }
 
-    pub fn perform(&self, step: &Step) -> StepResult {
+    /// `asked_at` is when the planner handed the step out.
+    pub fn perform(&self, step: &Step, asked_at: Instant) -> StepResult {
         let result = match step {
             Step::Inventory => self.inventory().map(StepResult::Found),
             Step::ReserveCores(cores) => {
@@ -94,7 +100,7 @@ impl Host {
                 done(self.cgroups.as_ref().map_or(Ok(()), reserve))
             }
             Step::RemoveDirectory(alloc) => done(self.remove_directory(*alloc)),
-            Step::Attempt(attempt, action) => self.act(attempt, action),
+            Step::Attempt(attempt, action) => self.act(attempt, action, asked_at),
         };
         result.unwrap_or_else(|error| match error {
             HostError::Prepare(error) if error.is_of_job() => StepResult::Unfit(error.to_string()),
@@ -102,12 +108,17 @@ impl Host {
         })
     }
 
-    fn act(&self, attempt: &AttemptId, action: &Action) -> Result<StepResult, HostError> {
+    fn act(
+        &self,
+        attempt: &AttemptId,
+        action: &Action,
+        asked_at: Instant,
+    ) -> Result<StepResult, HostError> {
         let on_cgroup = |effect: fn(&Cgroup) -> linux::Result<()>| {
             done(self.cgroup(attempt).as_ref().map_or(Ok(()), effect))
         };
         match action {
-            Action::Observe => self.observe(attempt).map(StepResult::Seen),
+            Action::Observe => self.observe(attempt, asked_at).map(StepResult::Seen),
             Action::MakeDirectory(work) => done(self.make_directory(attempt, work)),
             Action::MakeCgroup(work) => done(self.make_cgroup(attempt, work)),
             Action::Launch(work) => done(self.launch(attempt, work)),

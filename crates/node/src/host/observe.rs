@@ -4,18 +4,23 @@
 
 use std::io;
 use std::sync::Arc;
+use std::time::Instant;
 
 use keeper::{Connection, Record, Token};
-use linux::PidFd;
 use linux::cgroup::Freezer;
+use linux::{Context, PidFd};
 use model::{AttemptId, Signal};
 use reconcile::{CgroupSeen, Ending, KeeperSeen, Outcome, Running, Seen, StopTerms};
 
 use super::{Host, HostError};
 
 impl Host {
-    pub(super) fn observe(&self, attempt: &AttemptId) -> Result<Seen, HostError> {
-        let keeper = self.observe_keeper(attempt)?;
+    pub(super) fn observe(
+        &self,
+        attempt: &AttemptId,
+        asked_at: Instant,
+    ) -> Result<Seen, HostError> {
+        let keeper = self.observe_keeper(attempt, asked_at)?;
         let cgroup = self.observe_cgroup(attempt)?;
         let directory_lost =
             matches!(keeper, KeeperSeen::Running(_)) && self.has_lost_home(attempt);
@@ -43,7 +48,11 @@ impl Host {
         names.is_ok_and(|names| names.iter().all(|name| name != attempt.task.as_str()))
     }
 
-    fn observe_keeper(&self, attempt: &AttemptId) -> Result<KeeperSeen, HostError> {
+    fn observe_keeper(
+        &self,
+        attempt: &AttemptId,
+        asked_at: Instant,
+    ) -> Result<KeeperSeen, HostError> {
         let known = self.keepers.get(attempt);
         let (recorded, otherwise) = match self.run_dir.observe(attempt)? {
             Token::Alive(record) => {
@@ -60,7 +69,7 @@ impl Host {
             Token::Absent if known.is_watched => return Ok(alive(None)),
             Token::Absent => match self.observe_cgroup(attempt)? {
                 _ if self.watch_parent(attempt)? => return Ok(alive(None)),
-                _ if self.has_idle_keeper(attempt)? => return Ok(KeeperSeen::Starting),
+                _ if self.has_idle_keeper(attempt, asked_at)? => return Ok(KeeperSeen::Starting),
                 CgroupSeen::Absent | CgroupSeen::Empty => (None, KeeperSeen::NoTrace),
                 _ => (None, KeeperSeen::Died),
             },
@@ -77,7 +86,10 @@ impl Host {
         Ok(KeeperSeen::Ended(Ending {
             outcome: match outcome.ending {
                 keeper::Ending::Exited(exit) => Outcome::Exited(exit),
-                keeper::Ending::FailedToStart { reason } => Outcome::StartFailed(reason),
+                keeper::Ending::FailedToStart { reason, is_nodes_fault } => match is_nodes_fault {
+                    true => Outcome::LaunchFailed(reason),
+                    false => Outcome::StartFailed(reason),
+                },
             },
             started_at: outcome.started_at,
             finished_at: outcome.finished_at,
@@ -108,20 +120,27 @@ impl Host {
     /// The processes of the attempt's cgroup whose parent is a keeper.
     fn keepers_children(&self, attempt: &AttemptId) -> Result<Vec<Child>, HostError> {
         let Some(cgroups) = &self.cgroups else { return Ok(Vec::new()) };
-        let (cgroup, keepers) = (cgroups.attempt(attempt), cgroups.keepers().pids()?);
-        let mut candidates = Vec::new();
-        for pid in cgroup.pids()? {
-            let Some(parent) = parent_of(pid).filter(|it| keepers.contains(it)) else { continue };
+        let cgroup = cgroups.attempt(attempt);
+        let members = cgroup.pids()?;
+        if members.is_empty() {
+            return Ok(Vec::new());
+        }
+        let (keepers, mut candidates) = (cgroups.keepers().pids()?, Vec::new());
+        for pid in members {
+            let Some(parent) = parent_of(pid)?.filter(|it| keepers.contains(it)) else { continue };
             let open = |pid| PidFd::open(pid).map_err(lost(attempt));
             if let (Some(process), Some(keeper)) = (open(pid)?, open(parent)?) {
                 candidates.push((pid, parent, Child { process, keeper }));
             }
         }
         // A pid may have changed hands before it was opened, so it is checked again after.
-        let members = cgroup.pids()?;
-        candidates
-            .retain(|(pid, parent, _)| members.contains(pid) && parent_of(*pid) == Some(*parent));
-        Ok(candidates.into_iter().map(|(_, _, child)| child).collect())
+        let (members, mut children) = (cgroup.pids()?, Vec::new());
+        for (pid, parent, child) in candidates {
+            if members.contains(&pid) && parent_of(pid)? == Some(parent) {
+                children.push(child);
+            }
+        }
+        Ok(children)
     }
 
     /// `None` if the keeper is gone, or its socket is.
@@ -157,10 +176,9 @@ impl Host {
     }
 
     /// Finds a keeper that has neither a token nor a child: it is about to have one, or to end.
-    fn has_idle_keeper(&self, attempt: &AttemptId) -> linux::Result<bool> {
+    fn has_idle_keeper(&self, attempt: &AttemptId, asked_at: Instant) -> linux::Result<bool> {
         let Some(cgroups) = &self.cgroups else { return Ok(false) };
-        let mut keepers = cgroups.keepers().pids()?.into_iter();
-        Ok(keepers.any(|pid| keeper::attempt_kept_by(pid).as_ref() == Some(attempt)))
+        self.roll_call.finds(attempt, asked_at, || cgroups.keepers().pids())
     }
 }
 
@@ -169,7 +187,8 @@ struct Child {
     keeper: PidFd,
 }
 
-/// A keeper that lives, with its record unless that is lost.
+/// A keeper that lives, with its record unless that is lost. An outcome in the record does not count
+/// yet: the keeper is still killing what is left, or draining the logs.
 fn alive(record: Option<Record>) -> KeeperSeen {
     let Some(record) = record else {
         let started_at = linux::now();
@@ -190,9 +209,37 @@ pub(super) fn lost(attempt: &AttemptId) -> impl Fn(io::Error) -> HostError {
     |cause| HostError::Keeper { attempt: attempt.clone(), cause }
 }
 
-fn parent_of(pid: u32) -> Option<u32> {
-    let stat = std::fs::read(format!("/proc/{pid}/stat")).ok()?;
-    // The command's name comes first, in parentheses, and may hold any byte.
-    let after_name = stat.rsplit(|byte| *byte == b')').next()?;
-    str::from_utf8(after_name).ok()?.split_whitespace().nth(1)?.parse().ok()
+/// `None` if the process is gone.
+fn parent_of(pid: u32) -> linux::Result<Option<u32>> {
+    let parse = |stat: &[u8]| {
+        // The command's name comes first, in parentheses, and may hold any byte.
+        let after_name = stat.rsplit(|byte| *byte == b')').next()?;
+        str::from_utf8(after_name).ok()?.split_whitespace().nth(1)?.parse().ok()
+    };
+    let stat = linux::files::read_of_process(pid, "stat")?;
+    let parent = stat.map(|stat| parse(&stat).ok_or(io::ErrorKind::InvalidData)).transpose();
+    parent.context("parse", format!("/proc/{pid}/stat"))
+}
+
+#[cfg(test)]
+mod tests {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+    use super::*;
+
+    #[test]
+    fn a_process_that_cannot_be_read_is_not_gone() {
+        testkit::isolated(|| {
+            let (own, absent) = (std::process::id(), u32::MAX);
+            assert_eq!(parent_of(own).unwrap(), Some(std::os::unix::process::parent_id()));
+            assert_eq!(parent_of(absent).unwrap(), None);
+            assert_eq!(keeper::attempt_kept_by(absent).unwrap(), None);
+
+            let usual = getrlimit(Resource::Nofile);
+            setrlimit(Resource::Nofile, Rlimit { current: Some(0), ..usual }).unwrap();
+            let answers = (parent_of(own), keeper::attempt_kept_by(own));
+            setrlimit(Resource::Nofile, usual).unwrap();
+            assert!(matches!(answers, (Err(_), Err(_))), "{answers:?}");
+        });
+    }
 }

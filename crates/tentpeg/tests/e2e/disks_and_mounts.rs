@@ -144,6 +144,30 @@ fn a_task_can_be_adopted_and_stopped_with_a_hung_mount_over_its_own_directory() 
     });
 }
 
+#[test]
+fn an_exit_code_is_saved_while_a_child_cannot_die_and_outlives_the_keeper() {
+    isolated(|| {
+        let Some(mut mount) = host::HungMount::over(&scratch().join("nfs")) else { return };
+        let agent = Agent::both().start();
+        let task = Task::probe_that("job", "exit 0", "cat nfs/file &");
+        let job = agent.launch(&Job::batch("job", task).no_retries());
+        mount.swallow_request();
+        let keeper = host::parent_of(job.pid);
+
+        host::signal(job.pid, rustix::process::Signal::TERM);
+        let is_whole = |entry: fs::DirEntry| !entry.path().to_string_lossy().ends_with(".new");
+        let exits = agent.data_dir.join("exits");
+        wait_until("the exit is saved", || exits.read_dir().unwrap().flatten().any(is_whole));
+        assert!(is_alive(keeper));
+        assert_eq!(agent.wait_for_alloc("job", "running"), job.alloc);
+
+        host::kill(keeper);
+        drop(mount);
+        agent.wait_for_alloc("job", "complete");
+        assert_eq!(job.journal.starts().len(), 1);
+    });
+}
+
 /// k8s #74135.
 #[test]
 fn a_task_that_cannot_die_is_the_only_one_stuck_and_goes_when_its_mount_does() {

@@ -213,6 +213,40 @@ fn a_running_agent_whose_data_dir_is_removed_starts_its_tasks_afresh() {
 }
 
 #[test]
+fn a_running_agent_whose_data_dir_is_removed_still_keeps_a_second_one_out() {
+    isolated(|| {
+        let (server, node) = Agent::apart();
+        fs::rename(&node.data_dir, node.data_dir.with_extension("gone")).unwrap();
+        let db = server.launch(&Job::probe("db"));
+
+        let refusal = node.clean_up().exits_with(1).stderr;
+        assert!(refusal.contains("another agent is using data_dir"), "{refusal}");
+        db.assert_undisturbed();
+    });
+}
+
+#[test]
+fn a_cgroup_tree_that_is_removed_under_a_running_agent_is_made_again() {
+    isolated(|| {
+        let (server, node) = Agent::apart();
+        server.submit(&Job::batch("first", Task::shell("true")));
+        server.wait_for_alloc("first", "complete");
+        wait_until_no_task_is_left();
+        let mut tree = testkit::cgroups();
+        tree.retain(|path| path.to_string_lossy().contains("/tentpeg."));
+        tree.sort();
+        let mut processes = testkit::processes().into_iter();
+        host::kill(processes.find(|process| process.parent == node.process.pid()).unwrap().pid);
+        for cgroup in tree.iter().rev() {
+            testkit::wait_until("the cgroup is removed", || fs::remove_dir(cgroup).is_ok());
+        }
+
+        server.launch(&Job::probe("db").no_retries());
+        assert!(tree.iter().all(|cgroup| cgroup.exists()), "{tree:?}");
+    });
+}
+
+#[test]
 fn with_the_run_directory_gone_tasks_are_adopted_and_keep_their_terms_and_exit_codes() {
     isolated(|| {
         let (server, mut node) = Agent::apart();

@@ -106,8 +106,8 @@ impl Host for Kernel {
             Mishap::KeeperIsKilled => {
                 testkit::wait_until("the daemon", || !testkit::pids_with(DAEMON).is_empty());
                 let mut pids = testkit::processes().into_iter().map(|process| process.pid);
-                let keeper =
-                    pids.find(|pid| keeper::attempt_kept_by(*pid).as_ref() == Some(attempt));
+                let keeper = pids
+                    .find(|pid| keeper::attempt_kept_by(*pid).unwrap().as_ref() == Some(attempt));
                 let keeper = Pid::from_raw(keeper.unwrap().cast_signed()).unwrap();
                 kill_process(keeper, Signal::KILL).unwrap();
             }

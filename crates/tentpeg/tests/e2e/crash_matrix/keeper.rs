@@ -115,7 +115,9 @@ impl Case {
 
     /// An exit code is lost only with a keeper that had yet to record it.
     fn exit_code_in(&self, phase: Phase, code: i64) -> i64 {
-        let is_unrecorded = is_within(self.point, Point::StopReceived, Point::LogsDrained);
+        // A task that exits by itself is reaped before the kill of what it leaves.
+        let first = if phase == Phase::Stop { Point::StopReceived } else { Point::Reaped };
+        let is_unrecorded = is_within(self.point, first, Point::Reaped);
         if phase == self.phase && is_unrecorded { UNKNOWN } else { code }
     }
 }
@@ -123,7 +125,7 @@ impl Case {
 /// Whether every keeper has gone, but for one that is waiting on its task.
 fn keepers_are_at_rest() -> bool {
     let mut keepers = testkit::processes();
-    keepers.retain(|process| keeper::attempt_kept_by(process.pid).is_some());
+    keepers.retain(|process| keeper::attempt_kept_by(process.pid).unwrap().is_some());
     let status = |pid| fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
     keepers.len() <= 1 && keepers.iter().all(|keeper| status(keeper.pid).contains("(sleeping)"))
 }

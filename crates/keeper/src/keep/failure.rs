@@ -1,0 +1,77 @@
+//! Why a task did not start, and whether its job or the node is to blame.
+
+use std::error::Error;
+use std::io;
+use std::path::Path;
+
+use linux::process::SpawnError;
+use rustix::io::Errno;
+
+use crate::Ending;
+
+/// A reason quotes the job's own text, and must fit a packet, and its room in the record.
+const MAX_REASON_BYTES: usize = 512;
+
+/// What a host says when it is short of something, or unwell, whatever it was asked.
+const TROUBLES: [Errno; 8] = [
+    Errno::AGAIN,
+    Errno::NOMEM,
+    Errno::NFILE,
+    Errno::MFILE,
+    Errno::NOSPC,
+    Errno::DQUOT,
+    Errno::IO,
+    Errno::TXTBSY,
+];
+
+/// What a host says of a cgroup or a directory that has been removed.
+const LOSSES: [Errno; 2] = [Errno::NOENT, Errno::NODEV];
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum StartError {
+    /// With the keeper's own files, or the log directory.
+    #[error(transparent)]
+    Prepare(#[from] linux::Error),
+    #[error(transparent)]
+    Spawn(#[from] SpawnError),
+}
+
+impl StartError {
+    pub fn into_ending(self, home: &Path) -> Ending {
+        let is_nodes_fault = self.is_nodes_fault(home);
+        Ending::FailedToStart { reason: reason_for(&self), is_nodes_fault }
+    }
+
+    fn is_nodes_fault(&self, home: &Path) -> bool {
+        use SpawnError::{Cgroup, Directory, Exec, NotFound, Nul, Setup, VariableName};
+        let is_homeless = || matches!(home.try_exists(), Ok(false));
+        match self {
+            Self::Spawn(Nul { .. } | VariableName { .. }) => false,
+            Self::Spawn(Cgroup(_)) => true,
+            Self::Prepare(linux::Error { cause, .. }) | Self::Spawn(Setup { cause, .. }) => {
+                is_among(cause, &TROUBLES) || is_among(cause, &LOSSES)
+            }
+            // The job names these paths, so a missing one is its own, unless its home took it along.
+            Self::Spawn(Directory { cause, .. } | Exec { cause, .. }) => {
+                is_among(cause, &TROUBLES) || (is_among(cause, &LOSSES) && is_homeless())
+            }
+            Self::Spawn(NotFound { .. }) => is_homeless(),
+        }
+    }
+}
+
+fn is_among(cause: &io::Error, errnos: &[Errno]) -> bool {
+    Errno::from_io_error(cause).is_some_and(|errno| errnos.contains(&errno))
+}
+
+pub(super) fn reason_for(error: &dyn Error) -> String {
+    let mut reason = error.to_string();
+    if reason.len() > MAX_REASON_BYTES {
+        // The start says what was tried, and the end says why it failed.
+        let half = MAX_REASON_BYTES / 2;
+        let middle =
+            reason.floor_char_boundary(half)..reason.ceil_char_boundary(reason.len() - half);
+        reason.replace_range(middle, "...");
+    }
+    reason
+}
