@@ -174,7 +174,7 @@ impl Alloc {
         if !(is_observed || is_stopped) || self.wanted == Wanted::Ended || is_going {
             return false;
         }
-        let assigned = self.wanted == Wanted::Assigned;
+        let wanted = self.wanted;
         let Some(Known { record, work }) = &mut self.known else { return false };
         let before = record.clone();
         let mut moved = true;
@@ -186,7 +186,7 @@ impl Alloc {
                     continue;
                 }
                 let mut planner =
-                    TaskPlanner { alloc: id, work, task, record, watch, assigned, around };
+                    TaskPlanner { alloc: id, work, task, record, watch, wanted, around };
                 let decision = planner.decide();
                 moved |= matches!(decision, Decision::Moved);
                 watch.wait = match decision {

@@ -105,8 +105,13 @@ impl Session {
         self.stage = Stage::Disconnected;
     }
 
-    fn register(&mut self, now: Uptime) {
+    /// Whatever is still on its way for the session so far is ignored from now on.
+    fn leave_session(&mut self) {
         self.id = SessionId::from_u128(self.id.as_u128().wrapping_add(1));
+    }
+
+    fn register(&mut self, now: Uptime) {
+        self.leave_session();
         self.stage = Stage::Registering { retry_at: now + self.patience };
         self.patience = (self.patience * 2).min(LONGEST_PATIENCE);
         self.send(NodeMessage::Register { info: self.info.clone(), cluster: self.cluster() });
@@ -179,6 +184,7 @@ impl Session {
             _ => None,
         };
         if let Some(notice) = objection {
+            self.leave_session();
             self.stage = Stage::Registering { retry_at: now + self.patience };
             return Heard::Notice(notice);
         }

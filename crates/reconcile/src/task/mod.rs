@@ -9,7 +9,7 @@ use model::{
     AllocId, AttemptId, EventKind, RestartWindow, Task, TaskState, TaskStatus, Timestamp, Uptime,
 };
 
-use crate::alloc::Circumstances;
+use crate::alloc::{Circumstances, Wanted};
 use crate::attempt::{Attempt, Launch, LaunchError};
 use crate::journal::Durability;
 use crate::lifecycle::{EndCause, Siblings};
@@ -38,8 +38,7 @@ pub(crate) struct TaskPlanner<'a> {
     pub task: &'a Task,
     pub record: &'a mut Record,
     pub watch: &'a mut Watch,
-    /// An assignment since the agent started has listed the allocation.
-    pub assigned: bool,
+    pub wanted: Wanted,
     pub around: &'a Circumstances<'a>,
 }
 
@@ -103,13 +102,17 @@ impl TaskPlanner<'_> {
         true
     }
 
+    fn may_act_alone(&self) -> bool {
+        self.watch.supervised || self.around.may_start_offline || self.around.cleaning_up
+    }
+
     fn start_when_due(&mut self) -> Decision {
         if let Some(cause) = self.end_cause() {
             self.note_end_cause(&cause);
             self.end_unfinished();
             return Decision::Moved;
         }
-        if !(self.assigned || self.watch.supervised || self.around.may_start_offline) {
+        if self.wanted != Wanted::Assigned && !self.may_act_alone() {
             return Decision::Wait(Wait::Assignment);
         }
         if !self.watch.holds_nothing() {
@@ -150,7 +153,8 @@ impl TaskPlanner<'_> {
         let Some(attempt) = self.watch.attempts.get_mut(&open.number) else {
             return Decision::Drive;
         };
-        if has_started || open.boot.is_some_and(|boot| boot != self.around.settings.boot) {
+        let rebooted = open.boot.is_some_and(|boot| boot != self.around.settings.boot);
+        if has_started || rebooted {
             attempt.launch = Launch::Over;
         }
         // New work fails, so that it is placed elsewhere. A group with a past here waits.
@@ -166,6 +170,13 @@ impl TaskPlanner<'_> {
             attempt.cancel_launch();
         }
         if attempt.is_released() {
+            // An attempt that vanished without a reboot may have ended in a way that only the server
+            // remembers. A guess that it failed could take its siblings with it.
+            let has_vanished =
+                has_started && !rebooted && attempt.keeper() == Some(&KeeperSeen::NoTrace);
+            if has_vanished && self.wanted == Wanted::NotHeard && !self.may_act_alone() {
+                return Decision::Wait(Wait::Assignment);
+            }
             self.close(open);
             return Decision::Moved;
         }

@@ -102,8 +102,8 @@ struct NodeFacts {
     kept: BTreeSet<(AllocId, TaskName)>,
     /// Since the agent started: when each stop may first turn into a kill.
     deadlines: BTreeMap<AttemptId, Time>,
-    /// The attempts that it has set about making.
-    intended: BTreeSet<AttemptId>,
+    /// The attempts that it has set about making, and what it has lost since.
+    intended: BTreeMap<AttemptId, BTreeSet<Loss>>,
 }
 
 /// The truth about one attempt that started.
@@ -116,7 +116,7 @@ struct Life {
     /// Its keeper was killed, its directory removed or its restart asked for.
     may_be_stopped: bool,
     restart_was_asked: bool,
-    /// What its node has lost since it started.
+    /// What its node has lost since it set about making it.
     losses: BTreeSet<Loss>,
 }
 
@@ -176,7 +176,10 @@ impl Checker {
     pub fn lost(&mut self, node: usize, loss: Loss) {
         if loss == Loss::Power {
             // A launch that may have happened counts as one that was cut off.
-            self.bereaved.extend(self.nodes[node].intended.iter().map(|attempt| attempt.alloc));
+            self.bereaved.extend(self.nodes[node].intended.keys().map(|attempt| attempt.alloc));
+        }
+        for losses in self.nodes[node].intended.values_mut() {
+            losses.insert(loss);
         }
         for life in self.lives.values_mut().filter(|life| life.node == node) {
             life.losses.insert(loss);
@@ -248,7 +251,9 @@ impl Checker {
         let Step::Attempt(attempt, action) = step else { return Ok(()) };
         let facts = &mut self.nodes[node];
         match action {
-            Action::MakeDirectory(_) => drop(facts.intended.insert(attempt.clone())),
+            Action::MakeDirectory(_) => {
+                drop(facts.intended.insert(attempt.clone(), BTreeSet::new()))
+            }
             Action::Launch(work) => self.check_launch(node, attempt, work, machine, time)?,
             Action::AskToStop(terms) => {
                 // Less what a fast clock takes off it.

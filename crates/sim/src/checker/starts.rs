@@ -1,6 +1,5 @@
 //! No stale start: who may launch, and what may not be beside or before a task that starts.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use control::State;
@@ -83,7 +82,7 @@ impl Checker {
             was_disturbed: false,
             may_be_stopped: false,
             restart_was_asked: false,
-            losses: BTreeSet::new(),
+            losses: self.nodes[node].intended.get(attempt).cloned().unwrap_or_default(),
         };
         self.lives.insert(attempt.clone(), life);
         Ok(())

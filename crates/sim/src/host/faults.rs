@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use model::{AllocId, AttemptId};
-use reconcile::Work;
+use reconcile::{Outcome, Work};
 
-use super::{Happening, Host, Timer};
+use super::{Happening, Host, Timer, Token};
 
 impl Host {
     pub fn lose_agent(&mut self) {
@@ -19,7 +19,11 @@ impl Host {
     }
 
     pub fn kill_keeper(&mut self, attempt: &AttemptId) {
-        if self.keepers.remove(attempt).is_some() {
+        if let Some(keeper) = self.keepers.remove(attempt) {
+            // It records how the main process ended before it sweeps up after it.
+            if let Some(Token::Claimed { ending, .. }) = self.tokens.get_mut(attempt) {
+                *ending = keeper.exit.map(|exit| keeper.ending(Outcome::Exited(exit), self.wall));
+            }
             self.kill_main(attempt);
             self.close_line(attempt, None);
             self.come_to_rest(attempt);

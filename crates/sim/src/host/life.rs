@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use model::{AttemptId, Exit};
+use model::{AttemptId, Exit, Timestamp};
 use reconcile::{Ending, Note, Outcome, StopTerms, Work};
 
 use super::{Freezer, Happening, Host, Keeper, Offspring, Processes, Timer, Token};
@@ -12,6 +12,12 @@ use crate::clock::between;
 const KILLED: Exit = Exit { code: 137, signal: Some(9), oom_killed: false };
 /// How long a keeper waits for what cannot be killed, before it leaves that to the agent.
 const SWEEP_PATIENCE: Duration = Duration::from_secs(5);
+
+impl Keeper {
+    pub(super) fn ending(&self, outcome: Outcome, finished_at: Timestamp) -> Ending {
+        Ending { outcome, started_at: self.started_at, finished_at, interrupted: self.is_stopping }
+    }
+}
 
 impl Host {
     pub(super) fn fire(&mut self, attempt: &AttemptId, timer: Timer) {
@@ -181,8 +187,7 @@ impl Host {
 
     fn end_keeper(&mut self, attempt: &AttemptId, outcome: Outcome) {
         let Some(keeper) = self.keepers.remove(attempt) else { return };
-        let (started_at, interrupted) = (keeper.started_at, keeper.is_stopping);
-        let ending = Ending { outcome, started_at, finished_at: self.wall, interrupted };
+        let ending = keeper.ending(outcome, self.wall);
 
         if let Some(Token::Claimed { ending: recorded, .. }) = self.tokens.get_mut(attempt) {
             *recorded = Some(ending.clone());
