@@ -182,6 +182,24 @@ mod tests {
 
     use super::*;
 
+    /// As the first release stored it: one key and its value on each line.
+    #[test]
+    fn the_first_format_is_read() {
+        let directory = tempfile::tempdir().unwrap();
+        let path = directory.path().join("ledger.db");
+        let lines = include_str!("../tests/ledger-v1.txt").lines();
+        let pairs = lines.map(|line| line.split_once(' ').unwrap());
+        let batch = pairs.map(|(key, value)| (key.to_owned(), Some(value.into()))).collect();
+        Store::open(&path).unwrap().commit(&[batch]).unwrap();
+
+        let (_, ledger) = LedgerFile::open(path).unwrap();
+        let record = ledger.allocs.values().next().unwrap();
+        assert_eq!((record.open["t"].number, record.status.tasks["t"].restarts), (2, 1));
+        assert!(record.stop.is_some() && record.open["t"].stopping.is_some());
+        assert_eq!(ledger.jobs[&record.job_index].spec.name, "db");
+        assert_eq!(ledger.position.unwrap().index, Index(14));
+    }
+
     #[test]
     fn a_ledger_that_is_damaged_while_in_use_is_set_aside_and_written_anew() {
         let directory = tempfile::tempdir().unwrap();

@@ -136,3 +136,20 @@ fn change_indexes_move_only_with_their_objects_and_never_fall() {
     cluster.restart();
     assert_eq!(indexes(&cluster.state), [reported; 4]);
 }
+
+/// As the first release stored it: one key and its value on each line.
+#[test]
+fn the_first_format_is_read() {
+    let lines = include_str!("store-v1.txt").lines();
+    let state = control::State::load(lines.map(|line| line.split_once(' ').unwrap())).unwrap();
+    let alloc = state.allocations(..).next().unwrap();
+    assert_eq!(alloc.slot.to_string(), "db.g[0]");
+    assert_eq!((alloc.is_wanted(), alloc.status.tasks["t"].restarts), (false, 1));
+    assert_eq!(alloc.grant.ports[0].label, "sql");
+    assert_eq!(
+        state.version(alloc.job_index).unwrap().spec.groups[0].tasks[0].env["MODE"],
+        "primary"
+    );
+    assert_eq!(state.submission(alloc.job_index).unwrap().format, "hcl2");
+    assert!(state.jobs_in("default", "big").next().unwrap().blocked().is_some());
+}
