@@ -185,7 +185,9 @@ impl Session {
         };
         if let Some(notice) = objection {
             self.leave_session();
-            self.stage = Stage::Registering { retry_at: now + self.patience };
+            if matches!(self.stage, Stage::Open { .. }) {
+                self.stage = Stage::Registering { retry_at: now + self.patience };
+            }
             return Heard::Notice(notice);
         }
         let heartbeat_at = match self.stage {

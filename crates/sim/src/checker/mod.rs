@@ -84,6 +84,8 @@ pub(crate) struct Checker {
     nodes: Vec<NodeFacts>,
     lives: BTreeMap<AttemptId, Life>,
     cleaned_up: BTreeSet<AllocId>,
+    /// Attempts that were their task's latest, or earlier, when a restart was asked for.
+    restarted: BTreeSet<AttemptId>,
     /// Allocations of which a task has ended in a way that may end the others.
     bereaved: BTreeSet<AllocId>,
 
@@ -113,9 +115,9 @@ struct Life {
     ended_at: Option<Time>,
     saved: Option<Ending>,
     was_disturbed: bool,
-    /// Its keeper was killed, its directory removed or its restart asked for.
+    /// Its keeper was killed, or its directory removed.
     may_be_stopped: bool,
-    restart_was_asked: bool,
+
     /// What its node has lost since it set about making it.
     losses: BTreeSet<Loss>,
 }
@@ -137,6 +139,7 @@ impl Checker {
             nodes: machines.iter().map(|_| NodeFacts::default()).collect(),
             lives: BTreeMap::new(),
             cleaned_up: BTreeSet::new(),
+            restarted: BTreeSet::new(),
             bereaved: BTreeSet::new(),
 
             stored: BTreeMap::new(),
@@ -187,19 +190,13 @@ impl Checker {
     }
 
     pub fn may_be_stopped(&mut self, alloc: AllocId) {
-        self.lives_of(alloc).for_each(|life| life.may_be_stopped = true);
-    }
-
-    fn lives_of(&mut self, alloc: AllocId) -> impl Iterator<Item = &mut Life> {
-        self.lives
-            .iter_mut()
-            .filter(move |(attempt, _)| attempt.alloc == alloc)
-            .map(|(_, life)| life)
+        let lives = self.lives.iter_mut().filter(|(attempt, _)| attempt.alloc == alloc);
+        lives.for_each(|(_, life)| life.may_be_stopped = true);
     }
 
     pub fn restart_asked(&mut self, alloc: AllocId) {
-        self.lives_of(alloc)
-            .for_each(|life| (life.may_be_stopped, life.restart_was_asked) = (true, true));
+        let intended = self.nodes.iter().flat_map(|facts| facts.intended.keys());
+        self.restarted.extend(intended.filter(|attempt| attempt.alloc == alloc).cloned());
     }
 
     pub fn keeper_killed(&mut self, attempt: &AttemptId) {
@@ -324,6 +321,7 @@ impl Checker {
 
         let has_reason = stored.allocation(attempt.alloc).is_none_or(|alloc| !alloc.is_wanted())
             || self.cleaned_up.contains(&attempt.alloc)
+            || self.restarted.contains(attempt)
             || life.may_be_stopped
             || (life.work.tasks().len() > 1 && self.bereaved.contains(&attempt.alloc));
         ensure!(

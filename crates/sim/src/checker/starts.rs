@@ -69,7 +69,7 @@ impl Checker {
                 && (life.losses.contains(&Loss::Power) || life.losses.contains(&Loss::RunDir));
             let is_new = before.number < attempt.number;
             ensure!(is_new || left_no_trace, NoStaleStart, "{attempt:?} started after {before:?}");
-            if !life.restart_was_asked {
+            if !self.restarted.contains(before) {
                 check_restart(attempt, task, life, time)?;
             }
         }
@@ -81,7 +81,7 @@ impl Checker {
             saved: None,
             was_disturbed: false,
             may_be_stopped: false,
-            restart_was_asked: false,
+
             losses: self.nodes[node].intended.get(attempt).cloned().unwrap_or_default(),
         };
         self.lives.insert(attempt.clone(), life);
