@@ -177,8 +177,8 @@ impl Checker {
     }
 
     pub fn lost(&mut self, node: usize, loss: Loss) {
-        if loss == Loss::Power {
-            // A launch that may have happened counts as one that was cut off.
+        if matches!(loss, Loss::Power | Loss::Exits) {
+            // An attempt of unknown outcome counts as one that failed.
             self.bereaved.extend(self.nodes[node].intended.keys().map(|attempt| attempt.alloc));
         }
         for losses in self.nodes[node].intended.values_mut() {
@@ -283,7 +283,9 @@ impl Checker {
             Happening::Started(attempt, work) => {
                 self.started(node, attempt, work, host, stored, time)?
             }
-            Happening::FailedToStart(attempt) => drop(self.bereaved.insert(attempt.alloc)),
+            Happening::FailedToStart(attempt) | Happening::NotSaved(attempt) => {
+                drop(self.bereaved.insert(attempt.alloc))
+            }
             Happening::Disturbed(attempt) => self.disturbed(attempt, stored)?,
             Happening::MainEnded(attempt, code) => self.ended(attempt, *code, time),
             Happening::Saved(attempt, ending) => {

@@ -192,7 +192,9 @@ impl Host {
         if let Some(Token::Claimed { ending: recorded, .. }) = self.tokens.get_mut(attempt) {
             *recorded = Some(ending.clone());
         }
-        if !self.is_disk_full {
+        if self.is_disk_full {
+            self.happenings.push(Happening::NotSaved(attempt.clone()));
+        } else {
             self.exits.insert(attempt.clone(), ending.clone());
             self.happenings.push(Happening::Saved(attempt.clone(), ending.clone()));
         }

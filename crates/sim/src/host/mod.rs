@@ -48,6 +48,8 @@ pub enum Happening {
     MainEnded(AttemptId, Option<i32>),
     /// The keeper has made the outcome durable.
     Saved(AttemptId, Ending),
+    /// The disk was full, so the outcome lasts only as long as the run directory.
+    NotSaved(AttemptId),
     /// The agent removed an exit record.
     Forgotten(AttemptId),
     DirectoryRemoved(AllocId),
