@@ -135,7 +135,7 @@ impl Alloc {
     /// Whether its slot is free. An end that the server has not heard of could be lost with the
     /// node's records, and the allocation would then go on where it left off.
     pub fn has_left_slot(&self) -> bool {
-        self.has_ended() && (self.wanted != Wanted::Assigned || self.is_reported())
+        self.has_ended() && self.is_reported()
     }
 
     /// Whether only its directory is left, and nothing will start in it.

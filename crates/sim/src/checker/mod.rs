@@ -284,7 +284,7 @@ impl Checker {
                 self.started(node, attempt, work, host, stored, time)?
             }
             Happening::FailedToStart(attempt) | Happening::NotSaved(attempt) => {
-                drop(self.bereaved.insert(attempt.alloc))
+                self.bereaved.insert(attempt.alloc);
             }
             Happening::Disturbed(attempt) => self.disturbed(attempt, stored)?,
             Happening::MainEnded(attempt, code) => self.ended(attempt, *code, time),
