@@ -11,9 +11,6 @@ use crate::harness::{AWAITS_ASSIGNMENT, Job, Task};
 /// Every wait inside has a bound of its own. This one allows for emulation on a busy machine.
 const DEADLINE: Duration = Duration::from_secs(1800);
 
-/// The modules of this binary that also run in the guest.
-const KERNEL_MODULES: [&str; 3] = ["lifecycle", "limits", "kills_finish"];
-
 const SERVER: u16 = 4646;
 /// The same server, where the node `old` does not look for it.
 const HIDDEN_SERVER: u16 = 7646;
@@ -196,18 +193,32 @@ fn the_eager_reboot_starts_nothing_that_was_stopped_or_moved() {
 }
 
 /// A test that needs cgroup v1 has `v1` in its name. Any other that is skipped is a failure.
-#[test]
-fn the_kernels_tests_pass_on_cgroup_v2_alone() {
+/// Runs one module of this very binary in the guest.
+fn passes_on_cgroup_v2_alone(module: &str, cpus: u32) {
     with_machine(|machine| {
         machine.add_program(&std::env::current_exe().unwrap(), "bin/e2e");
-        let guest = machine.boot();
+        let guest = machine.boot_with_cpus(cpus);
         assert_eq!(guest.run("grep cgroup /proc/mounts | cut -d' ' -f3").trim(), "cgroup2");
-        for module in KERNEL_MODULES {
-            let options = "--skip v1 --test-threads 2 --color never";
-            let output = guest.run(&format!("CI=true e2e {module}:: {options}"));
-            println!("{output}");
-            let passed = |line: &str| line.starts_with("test ") && line.ends_with(" ... ok");
-            assert!(output.lines().any(passed), "the guest ran no test of {module}");
-        }
+        let options = "--skip v1 --test-threads 1 --color never";
+        let output = guest.run(&format!("CI=true e2e {module}:: {options}"));
+        println!("{output}");
+        let passed = |line: &str| line.starts_with("test ") && line.ends_with(" ... ok");
+        assert!(output.lines().any(passed), "the guest ran no test of {module}");
     });
+}
+
+#[test]
+fn lifecycles_work_on_cgroup_v2_alone() {
+    passes_on_cgroup_v2_alone("lifecycle", 1);
+}
+
+#[test]
+fn limits_hold_on_cgroup_v2_alone() {
+    // One core to reserve, and one for the other tasks.
+    passes_on_cgroup_v2_alone("limits", 2);
+}
+
+#[test]
+fn kills_finish_on_cgroup_v2_alone() {
+    passes_on_cgroup_v2_alone("kills_finish", 1);
 }

@@ -30,15 +30,29 @@ pub struct Guest {
 impl Machine {
     /// Returns once the guest has mounted its disk on `/disk`, and takes commands.
     pub fn boot(&self) -> Guest {
+        self.boot_with_cpus(1)
+    }
+
+    pub fn boot_with_cpus(&self, cpus: u32) -> Guest {
         let mut qemu = Command::new(&self.qemu);
-        qemu.args(["-accel", "tcg", "-smp", "2", "-m", "1024", "-nic", "none"])
-            .args(["-nodefaults", "-display", "none", "-no-reboot"])
-            .args(["-drive", "file=disk,format=raw,if=none,id=disk"])
-            .args(["-device", "nvme,drive=disk,serial=disk"])
-            .args(["-chardev", "file,id=console,path=console,append=on"])
-            .args(["-chardev", "file,id=witness,path=witness,append=on"])
-            .args(["-serial", "chardev:console", "-serial", "stdio", "-serial", "chardev:witness"])
-            .args(["-append", "console=ttyS0 quiet panic=-1 mitigations=off no_timer_check"]);
+        // With a thread for each CPU, the emulator now and then locks up the guest's kernel.
+        qemu.args([
+            "-accel",
+            "tcg,thread=single",
+            "-smp",
+            &cpus.to_string(),
+            "-m",
+            "1024",
+            "-nic",
+            "none",
+        ])
+        .args(["-nodefaults", "-display", "none", "-no-reboot"])
+        .args(["-drive", "file=disk,format=raw,if=none,id=disk"])
+        .args(["-device", "nvme,drive=disk,serial=disk"])
+        .args(["-chardev", "file,id=console,path=console,append=on"])
+        .args(["-chardev", "file,id=witness,path=witness,append=on"])
+        .args(["-serial", "chardev:console", "-serial", "stdio", "-serial", "chardev:witness"])
+        .args(["-append", "console=ttyS0 quiet panic=-1 mitigations=off no_timer_check"]);
         qemu.arg("-kernel").arg(&self.kernel).arg("-initrd").arg(self.pack());
         qemu.current_dir(scratch()).stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut qemu = qemu.spawn().unwrap();
