@@ -46,10 +46,10 @@ impl Clock {
         self.booted_at = time;
     }
 
+    /// Sets the wall clock to within two minutes of where it would be without any jump.
     pub fn jump(&mut self, rng: &mut Rng) {
         let step = between(rng, 1, 120_000);
-        self.wall_at_start =
-            if rng.bool() { self.wall_at_start + step } else { self.wall_at_start - step };
+        self.wall_at_start = if rng.bool() { WALL_AT_START + step } else { WALL_AT_START - step };
     }
 }
 
