@@ -15,7 +15,7 @@ pub enum Step {
     Inventory,
     /// Keep tasks that have no cores of their own off these.
     ReserveCores(CoreSet),
-    /// Remove an allocation's files and tokens.
+    /// Remove an allocation's files, tokens and exit records.
     RemoveDirectory(AllocId),
     Attempt(AttemptId, Action),
 }

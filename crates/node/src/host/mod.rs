@@ -169,6 +169,10 @@ impl Host {
 
     fn remove_directory(&self, alloc: AllocId) -> Result<(), HostError> {
         removed(self.run_dir.remove_alloc(alloc)?, "its run directory")?;
+        // A launch that came late, after its settled token was wiped, leaves a record of its failure.
+        for attempt in self.exits.attempts()?.iter().filter(|attempt| attempt.alloc == alloc) {
+            self.exits.remove(attempt)?;
+        }
         Ok(linux::remove_tree(&self.layout.alloc(alloc))?)
     }
 

@@ -40,6 +40,7 @@ impl Host {
         }
         self.happenings.push(Happening::DirectoryRemoved(alloc));
         self.tokens.retain(|attempt, _| attempt.alloc != alloc);
+        self.exits.retain(|attempt, _| attempt.alloc != alloc);
         self.run_dirs.remove(&alloc);
         self.directories.remove(&alloc);
         Ok(())
