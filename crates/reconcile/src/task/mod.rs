@@ -59,7 +59,7 @@ impl TaskPlanner<'_> {
         }
         match self.record.open.get(&self.task.name).copied() {
             Some(open) => self.follow(open),
-            None if self.status().state == TaskState::Dead => self.revive_if_needed(),
+            None if self.status().state == TaskState::Dead => Decision::Drive,
             None => self.start_when_due(),
         }
     }
@@ -100,16 +100,6 @@ impl TaskPlanner<'_> {
         (status.failed, status.finished_at) = (false, None);
         self.record.open.insert(self.task.name.clone(), OpenAttempt::found(latest));
         true
-    }
-
-    /// A sidecar ends only with its group. If a lost record has undone that end, it goes on too.
-    fn revive_if_needed(&mut self) -> Decision {
-        if !self.task.role.is_sidecar() || self.end_cause().is_some() {
-            return Decision::Drive;
-        }
-        let status = self.status();
-        (status.state, status.finished_at) = (TaskState::Pending, None);
-        Decision::Moved
     }
 
     fn may_act_alone(&self) -> bool {
@@ -180,10 +170,9 @@ impl TaskPlanner<'_> {
             attempt.cancel_launch();
         }
         if attempt.is_released() {
-            // An attempt that vanished without a reboot may have ended in a way that only the server
-            // remembers. A guess that it failed could take its siblings with it.
-            let has_vanished = has_started
-                && !rebooted
+            // An attempt that has vanished may have ended in a way that only the server remembers. A
+            // guess that it failed could end its siblings for good.
+            let has_vanished = (has_started || rebooted)
                 && matches!(attempt.keeper(), Some(KeeperSeen::NoTrace | KeeperSeen::NeverRan));
             if has_vanished && self.wanted == Wanted::NotHeard && !self.may_act_alone() {
                 return Decision::Wait(Wait::Assignment);
