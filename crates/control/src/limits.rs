@@ -75,6 +75,7 @@ pub fn fit_strays(strays: &mut BTreeMap<AllocId, Arc<Grant>>) {
         tasks: [("others".into(), task)].into(),
         disk_mb: sum(|grant| grant.disk_mb.into()),
         ports: ports.collect(),
+        volumes: Default::default(),
     };
     strays.insert(id, Arc::new(folded));
 }

@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{AllocId, Exit, NodeId, Signal, Slot, TaskName, Timestamp};
+use crate::controller::{Answer, Call};
+use crate::{AllocId, Exit, NodeId, PluginId, Signal, Slot, TaskName, Timestamp};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -39,6 +40,8 @@ pub enum Request {
     Why,
     /// Answered by [`Output::Holdings`].
     Audit,
+    /// A call that changes nothing, to the node's controller. Answered by [`Output::Controller`].
+    Controller { plugin: PluginId, call: Box<Call> },
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -107,6 +110,7 @@ pub enum Output {
     HostUsage(Box<HostUsage>),
     Explanation(Explanation),
     Holdings(Vec<Holding>),
+    Controller(Answer),
     /// Ends any call.
     Failed(Failure),
 }

@@ -74,6 +74,12 @@ macro_rules! uuid_type {
 uuid_type!(AllocId, "an allocation id");
 uuid_type!(EvalId, "an evaluation id");
 uuid_type!(NodeId, "a node id");
+uuid_type!(OperationId, "an operation id");
+uuid_type!(
+    /// Names one try at one call to a controller.
+    ErrandId,
+    "an errand id"
+);
 uuid_type!(
     /// Made with a server's store. A node serves one cluster and refuses the orders of any other.
     ClusterId,

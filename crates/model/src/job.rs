@@ -6,8 +6,9 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    GroupName, Index, JobKey, LogPolicy, Placement, PoolName, PortRequest, ReschedulePolicy,
-    ResourceRequest, RestartPolicy, Signal, TaskName, Timestamp,
+    GroupName, Index, JobKey, LogPolicy, Placement, PluginTask, PoolName, PortRequest,
+    ReschedulePolicy, ResourceRequest, RestartPolicy, Signal, TaskName, Timestamp, VolumeMount,
+    VolumeRequest,
 };
 
 pub type Meta = BTreeMap<String, String>;
@@ -104,10 +105,16 @@ pub struct Group {
     /// `None` for jobs that run on every node.
     pub reschedule: Option<ReschedulePolicy>,
     pub shutdown_delay: Duration,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub volumes: Vec<VolumeRequest>,
     pub tasks: Vec<Task>,
 }
 
 impl Group {
+    pub fn volume(&self, label: &str) -> Option<&VolumeRequest> {
+        self.volumes.iter().find(|volume| volume.label.as_str() == label)
+    }
+
     pub fn task(&self, name: &str) -> Option<&Task> {
         self.tasks.iter().find(|task| task.name.as_str() == name)
     }
@@ -131,6 +138,10 @@ pub struct Task {
     pub kill_signal: Option<Signal>,
     pub kill_timeout: Duration,
     pub shutdown_delay: Duration,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub volume_mounts: Vec<VolumeMount>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub plugin: Option<PluginTask>,
 }
 
 /// When a task runs, relative to the main tasks of its group. A sidecar runs for as long as they do.

@@ -1,16 +1,20 @@
-//! The words that all of Tentpeg's crates share: ids, jobs, allocations and nodes.
+//! The words that all of Tentpeg's crates share: ids, jobs, allocations, nodes and volumes.
 //!
 //! These types are also what the store and the RPC carry, as JSON. A field's name is therefore part
 //! of a stored format, and a new field needs a default.
 
 mod allocation;
 pub mod call;
+mod claim;
+pub mod controller;
 mod evaluation;
 mod ids;
 mod job;
 mod names;
 mod node;
+mod operation;
 mod placement;
+mod plugin;
 mod policy;
 pub mod protocol;
 mod resources;
@@ -19,20 +23,27 @@ mod task_status;
 mod tenancy;
 mod time;
 pub mod version;
+mod volume;
+mod volume_request;
 
 pub use allocation::*;
+pub use claim::*;
 pub use evaluation::*;
 pub use ids::*;
 pub use job::*;
 pub use names::*;
 pub use node::*;
+pub use operation::*;
 pub use placement::*;
+pub use plugin::*;
 pub use policy::*;
 pub use resources::*;
 pub use signal::*;
 pub use task_status::*;
 pub use tenancy::*;
 pub use time::*;
+pub use volume::*;
+pub use volume_request::*;
 
 /// Tentpeg's own version.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

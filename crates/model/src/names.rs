@@ -67,6 +67,15 @@ name_type!(
     JobId
 );
 name_type!(GroupName);
+name_type!(PluginId);
+name_type!(
+    /// Unique within a namespace.
+    VolumeId
+);
+name_type!(
+    /// What a group calls one of its volumes. It may hold any character.
+    VolumeLabel
+);
 name_type!(
     /// Also the name of the task's directory, and part of its cgroup's.
     TaskName

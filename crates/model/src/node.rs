@@ -7,7 +7,10 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{AllocId, CoreSet, Grant, Meta, NodeId, PoolName, Stamps, Timestamp};
+use crate::{
+    AllocId, CoreSet, Grant, HostVolume, Meta, NodeId, NodePlugin, PluginId, PoolName, Stamps,
+    Timestamp,
+};
 
 /// The server's record of a node.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -17,6 +20,8 @@ pub struct Node {
     pub status_changed_at: Timestamp,
     /// Work on the node that the server never heard of. It runs on, and counts as used.
     pub strays: BTreeMap<AllocId, Arc<Grant>>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub plugins: BTreeMap<PluginId, NodePlugin>,
     /// The latest few, oldest first.
     pub events: Vec<NodeEvent>,
     pub stamps: Stamps,
@@ -60,6 +65,8 @@ pub struct NodeInfo {
     pub capacity: Capacity,
     /// The part of `capacity` that tasks do not get.
     pub reserved: Reserved,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub host_volumes: BTreeMap<String, HostVolume>,
 }
 
 impl NodeInfo {

@@ -10,9 +10,11 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::controller::{Answer, Call, Fault};
 use crate::{
-    AllocId, AllocStatus, ClusterId, Epoch, Grant, Index, Job, NodeId, NodeInfo, SessionId, Slot,
-    Stop,
+    AllocId, AllocStatus, ClaimId, ClaimStatus, ClusterId, Epoch, ErrandId, Grant, Index, Job,
+    NodeId, NodeInfo, NodePlugin, PluginId, Properties, Secrets, SessionId, Slot, Stop, Usage,
+    VolumeHandle, VolumeKey,
 };
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -42,6 +44,17 @@ pub struct Report {
     pub statuses: BTreeMap<AllocId, Arc<AllocStatus>>,
     /// If present, all that runs on the node and was in no assignment of this session.
     pub strays: Option<BTreeMap<AllocId, Arc<Grant>>>,
+    /// To be taken in after `statuses`.
+    #[serde(default)]
+    pub storage: StorageNews,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct StorageNews {
+    /// If present, every plugin of the node.
+    pub plugins: Option<BTreeMap<PluginId, NodePlugin>>,
+    pub claims: Vec<(ClaimId, ClaimStatus)>,
+    pub errands: Vec<(ErrandId, Result<Answer, Fault>)>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -88,6 +101,12 @@ pub struct Assignment {
     pub allocs: Vec<Assigned>,
     /// Allocations that had ended, and that the server has now collected.
     pub forgotten: Vec<AllocId>,
+    /// A claim comes no later than its allocation does.
+    #[serde(default)]
+    pub claims: Vec<ClaimOrder>,
+    /// A whole assignment has every errand that is still unanswered, and voids all others.
+    #[serde(default)]
+    pub errands: Vec<Errand>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -101,4 +120,45 @@ pub struct Assigned {
     pub stop: Option<Stop>,
     /// What the server last heard, for a node that has lost its own records.
     pub status: Arc<AllocStatus>,
+    /// It runs a storage plugin whose stop has to wait for this, in words for people.
+    #[serde(default)]
+    pub needed_by: Option<String>,
+}
+
+/// A claim of one of the node's allocations. It is sent until the node has released it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ClaimOrder {
+    pub id: ClaimId,
+    pub volume: VolumeKey,
+    pub handle: VolumeHandle,
+    /// No other claim may have the volume at the same time.
+    pub is_exclusive: bool,
+    pub permit: Permit,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Permit {
+    /// Not yet. If there is more to it than a moment's wait, this says what, in words for people.
+    Withheld(Option<String>),
+    Granted(Arc<MountTerms>),
+}
+
+/// All that a plugin is told in order to mount a volume. A node writes none of it down.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct MountTerms {
+    pub usage: Usage,
+    pub context: Properties,
+    pub publish_context: Properties,
+    pub secrets: Secrets,
+    /// The size to grow the file system to, or zero.
+    pub grow_to: u64,
+}
+
+/// One try at one call. The node makes it at most once in each run of its agent, and answers it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Errand {
+    pub id: ErrandId,
+    pub plugin: PluginId,
+    pub call: Arc<Call>,
 }

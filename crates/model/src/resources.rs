@@ -5,7 +5,7 @@ use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::TaskName;
+use crate::{TaskName, VolumeGrant, VolumeKey, VolumeLabel};
 
 /// Logical CPUs, by the kernel's numbers.
 pub type CoreSet = BTreeSet<u16>;
@@ -49,6 +49,8 @@ pub struct Grant {
     pub tasks: BTreeMap<TaskName, TaskGrant>,
     pub disk_mb: u32,
     pub ports: Vec<Port>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub volumes: BTreeMap<VolumeLabel, VolumeGrant>,
 }
 
 impl Grant {
@@ -58,6 +60,14 @@ impl Grant {
 
     pub fn memory_mb(&self) -> u64 {
         self.tasks.values().map(|task| u64::from(task.memory_mb)).sum()
+    }
+
+    /// The volumes on which the allocation has a claim.
+    pub fn claims(&self) -> impl Iterator<Item = (&VolumeLabel, &VolumeKey)> {
+        self.volumes.iter().filter_map(|(label, grant)| match grant {
+            VolumeGrant::Claimed(volume) => Some((label, volume)),
+            VolumeGrant::Configured(_) => None,
+        })
     }
 
     pub fn cores(&self) -> impl Iterator<Item = u16> {

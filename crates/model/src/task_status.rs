@@ -144,6 +144,12 @@ pub enum EventKind {
     MainTasksEnded,
     DirectoryLost,
     CleanedUp,
+    WaitingForVolume {
+        reason: String,
+    },
+    PluginUnhealthy {
+        reason: String,
+    },
 }
 
 /// Why nobody can tell how an attempt ended.
@@ -178,6 +184,8 @@ impl EventKind {
             Self::MainTasksEnded => "Main Tasks Dead",
             Self::DirectoryLost => "Directory Lost",
             Self::CleanedUp => "Node Cleanup",
+            Self::WaitingForVolume { .. } => "Waiting for Volume",
+            Self::PluginUnhealthy { .. } => "Plugin became unhealthy",
         }
     }
 }
@@ -189,6 +197,8 @@ impl Display for EventKind {
             Self::Setup => f.write_str("Building Task Directory"),
             Self::SetupFailed { reason }
             | Self::StartFailed { reason }
+            | Self::WaitingForVolume { reason }
+            | Self::PluginUnhealthy { reason }
             | Self::NotRestarting { reason } => f.write_str(reason),
             Self::Started => f.write_str("Task started by client"),
             Self::Adopted => f.write_str("Found running on the host, and adopted"),

@@ -65,6 +65,9 @@ fn log(step: &Step, result: &StepResult) {
     let subject = match step {
         Step::Attempt(attempt, _) => Some(attempt as &dyn std::fmt::Display),
         Step::RemoveDirectory(alloc) => Some(alloc as _),
+        Step::Probe(endpoint) => Some(endpoint as _),
+        Step::Volume(handle, _) => Some(handle as _),
+        Step::Errand(_, plugin, _) => Some(&plugin.endpoint as _),
         Step::Inventory | Step::ReserveCores(_) => None,
     };
     let of = subject.map(tracing::field::display);

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use model::Index;
+use model::{ClaimId, Index};
 use reconcile::{Change, Ledger, Write};
 use store::{Batch, Store};
 
@@ -158,12 +158,15 @@ fn read(path: &Path) -> Result<(Store, Ledger, Contents), LedgerError> {
 
 fn encode(change: &Change) -> serde_json::Result<(String, Option<Vec<u8>>)> {
     let job_key = |index: Index| format!("job/{index}");
+    let debt_key = |id: &ClaimId| format!("debt/{}/{}", id.alloc, id.label);
     Ok(match change {
         Change::Position(position) => ("position".to_owned(), Some(serde_json::to_vec(position)?)),
         Change::PutJob(job) => (job_key(job.index), Some(serde_json::to_vec(job)?)),
         Change::DeleteJob(index) => (job_key(*index), None),
         Change::PutAlloc(id, record) => (format!("alloc/{id}"), Some(serde_json::to_vec(record)?)),
         Change::DeleteAlloc(id) => (format!("alloc/{id}"), None),
+        Change::PutDebt(id, debt) => (debt_key(id), Some(serde_json::to_vec(debt)?)),
+        Change::DeleteDebt(id) => (debt_key(id), None),
     })
 }
 
@@ -172,6 +175,11 @@ fn decode(key: &str, value: &[u8]) -> Option<Change> {
         ("position", "") => Change::Position(serde_json::from_slice(value).ok()?),
         ("job", _) => Change::PutJob(Arc::new(serde_json::from_slice(value).ok()?)),
         ("alloc", id) => Change::PutAlloc(id.parse().ok()?, serde_json::from_slice(value).ok()?),
+        ("debt", id) => {
+            let (alloc, label) = id.split_once('/')?;
+            let id = ClaimId { alloc: alloc.parse().ok()?, label: label.into() };
+            Change::PutDebt(id, serde_json::from_slice(value).ok()?)
+        }
         _ => return None,
     })
 }

@@ -199,7 +199,7 @@ impl Attempt {
             StepResult::Seen(seen) => self.take_in(seen),
             StepResult::Failed(error) => self.failed(step, error, LaunchError::OfNode, now),
             StepResult::Unfit(error) => self.failed(step, error, LaunchError::OfJob, now),
-            StepResult::Done | StepResult::Found(_) => self.succeeded(step),
+            _ => self.succeeded(step),
         }
     }
 

@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use model::{
-    AllocId, AllocStatus, BootId, ClusterId, Epoch, Grant, Index, Job, Slot, Stop, TaskName,
-    Timestamp, Uptime,
+    AllocId, AllocStatus, BootId, ClaimId, ClusterId, Epoch, Grant, Index, Job, Slot, Stop,
+    TaskName, Timestamp, Uptime, VolumeHandle,
 };
 use serde::{Deserialize, Serialize};
+
+use crate::Tag;
 
 /// The ledger may be empty, or older than the host and the server. It is never wrong about the past.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -15,6 +17,7 @@ pub struct Ledger {
     pub position: Option<Position>,
     pub jobs: BTreeMap<Index, Arc<Job>>,
     pub allocs: BTreeMap<AllocId, Record>,
+    pub debts: BTreeMap<ClaimId, Debt>,
 }
 
 impl Ledger {
@@ -25,6 +28,8 @@ impl Ledger {
             Change::DeleteJob(index) => drop(self.jobs.remove(&index)),
             Change::PutAlloc(id, record) => drop(self.allocs.insert(id, record)),
             Change::DeleteAlloc(id) => drop(self.allocs.remove(&id)),
+            Change::PutDebt(id, debt) => drop(self.debts.insert(id, debt)),
+            Change::DeleteDebt(id) => drop(self.debts.remove(&id)),
         }
     }
 }
@@ -39,6 +44,16 @@ pub enum Change {
     DeleteJob(Index),
     PutAlloc(AllocId, Record),
     DeleteAlloc(AllocId),
+    PutDebt(ClaimId, Debt),
+    DeleteDebt(ClaimId),
+}
+
+/// The intent to mount a volume, and so the duty to release it. It is durable before the plugin is
+/// first called, and it is what is left of a mount after a reboot.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Debt {
+    pub handle: VolumeHandle,
+    pub tag: Tag,
 }
 
 /// The newest assignment that the node has obeyed.

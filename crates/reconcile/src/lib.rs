@@ -22,13 +22,15 @@ mod restart;
 mod seen;
 mod session;
 mod step;
+mod storage;
 mod task;
 mod wait;
 
-pub use ledger::{Change, Ledger, OpenAttempt, Position, Record, StopCause, Stopping, Write};
+pub use ledger::{Change, Debt, Ledger, OpenAttempt, Position, Record, StopCause, Stopping, Write};
 pub use reconciler::{Event, Output, Reconciler, Settings};
 pub use requests::{Refusal, Standing};
 pub use seen::{CgroupSeen, Ending, Found, KeeperSeen, Note, Outcome, Running, Seen};
 pub use session::Notice;
 pub use step::{Action, Step, StepKind, StepResult, StopTerms, Work};
+pub use storage::{Endpoint, Level, Plugin, Tag, VolumeAction, VolumeSeen};
 pub use wait::Wait;

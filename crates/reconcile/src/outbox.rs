@@ -79,7 +79,7 @@ impl Outbox {
             had_strays: strays.is_some(),
             repeat_at: now + patience,
         });
-        Some(Report { number: self.last_number, statuses, strays })
+        Some(Report { number: self.last_number, statuses, strays, storage: Default::default() })
     }
 
     /// Returns the revisions that the server now has.

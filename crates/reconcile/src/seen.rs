@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use model::{AllocId, AttemptId, Exit, Grant, Slot, Timestamp};
+use model::{AllocId, AttemptId, Exit, Grant, PluginId, PluginRole, Slot, Timestamp, VolumeHandle};
 use serde::{Deserialize, Serialize};
 
 /// The names on the host that belong to this agent's instance.
@@ -12,6 +12,8 @@ pub struct Found {
     pub directories: BTreeSet<AllocId>,
     /// Each has a cgroup, a token or an exit record.
     pub attempts: BTreeSet<AttemptId>,
+    /// Each has a mark.
+    pub volumes: BTreeSet<VolumeHandle>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -58,6 +60,9 @@ pub struct Running {
 pub struct Note {
     pub slot: Slot,
     pub grant: Arc<Grant>,
+    /// The storage plugin that the task is.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub plugin: Option<(PluginId, PluginRole)>,
 }
 
 #[derive(Debug, Clone, PartialEq)]

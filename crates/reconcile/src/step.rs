@@ -3,12 +3,16 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use model::{AllocId, AttemptId, CoreSet, Grant, Job, Signal, Slot, Task};
+use model::controller::{Answer, Call, Fault};
+use model::{
+    AllocId, AttemptId, CoreSet, ErrandId, Grant, Job, PluginFacts, Signal, Slot, Task,
+    VolumeHandle,
+};
 
-use crate::{Found, Seen};
+use crate::{Endpoint, Found, Plugin, Seen, VolumeAction, VolumeSeen};
 
 /// The executor tries a step once, and must answer it with [`Event::Finished`](crate::Event).
-/// At most one is under way for each attempt.
+/// At most one is under way for each attempt, each volume and each endpoint.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Step {
     /// List all that this agent's instance has on the host.
@@ -18,6 +22,11 @@ pub enum Step {
     /// Remove an allocation's files, tokens and exit records.
     RemoveDirectory(AllocId),
     Attempt(AttemptId, Action),
+    /// Ask a plugin whether it is ready, and what it can do.
+    Probe(Endpoint),
+    Volume(VolumeHandle, VolumeAction),
+    /// Make one call to a controller, for the server.
+    Errand(ErrandId, Plugin, Arc<Call>),
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -49,6 +58,11 @@ pub enum StepResult {
     Done,
     Found(Found),
     Seen(Seen),
+    VolumeSeen(VolumeSeen),
+    Probed(Arc<PluginFacts>),
+    Answered(Answer),
+    /// A plugin refused, or did not answer.
+    Faulted(Fault),
     /// It may have happened, wholly or in part.
     Failed(String),
     /// The job asks for what this node cannot do, so trying again would not help.
@@ -130,6 +144,14 @@ step_kinds! {
     Thaw: "thaw", "thawing its cgroup";
     RemoveCgroup: "remove-cgroup", "removing its cgroup";
     Forget: "forget", "removing its exit record";
+    Probe: "probe", "probing its plugin";
+    LookAtVolume: "look-at-volume", "looking at its mounts";
+    Stage: "stage", "staging it";
+    Publish: "publish", "mounting it";
+    Grow: "grow", "growing its file system";
+    Unpublish: "unpublish", "unmounting it";
+    Unstage: "unstage", "unstaging it";
+    Errand: "errand", "calling its controller";
 }
 
 impl Step {
@@ -139,6 +161,9 @@ impl Step {
             Self::ReserveCores(_) => StepKind::ReserveCores,
             Self::RemoveDirectory(_) => StepKind::RemoveDirectory,
             Self::Attempt(_, action) => action.kind(),
+            Self::Probe(_) => StepKind::Probe,
+            Self::Volume(_, action) => action.kind(),
+            Self::Errand(..) => StepKind::Errand,
         }
     }
 }

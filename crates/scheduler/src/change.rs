@@ -28,6 +28,7 @@ fn same_group((old, new): (&Group, &Group)) -> bool {
         meta,
         disk_mb,
         ports,
+        volumes,
         tasks,
         name: _,
         count: _,
@@ -37,6 +38,7 @@ fn same_group((old, new): (&Group, &Group)) -> bool {
         shutdown_delay: _,
     } = old;
     (meta, disk_mb, ports, tasks.len()) == (&new.meta, &new.disk_mb, &new.ports, new.tasks.len())
+        && *volumes == new.volumes
         && tasks.iter().all(|old| new.task(&old.name).is_some_and(|new| same_task(old, new)))
 }
 
@@ -49,6 +51,8 @@ fn same_task(old: &Task, new: &Task) -> bool {
         resources,
         role,
         logs,
+        volume_mounts,
+        plugin,
         name: _,
         placement: _,
         restart: _,
@@ -58,5 +62,6 @@ fn same_task(old: &Task, new: &Task) -> bool {
         shutdown_delay: _,
     } = old;
     (driver, user, env, meta) == (&new.driver, &new.user, &new.env, &new.meta)
+        && (volume_mounts, plugin) == (&new.volume_mounts, &new.plugin)
         && (resources, role, logs.disabled) == (&new.resources, &new.role, new.logs.disabled)
 }

@@ -93,7 +93,12 @@ impl<'a> Fit<'a> {
             number,
             to: request.to,
         });
-        Grant { tasks: tasks.collect(), disk_mb: group.disk_mb, ports: ports.collect() }
+        Grant {
+            tasks: tasks.collect(),
+            disk_mb: group.disk_mb,
+            ports: ports.collect(),
+            volumes: Default::default(),
+        }
     }
 }
 

@@ -36,6 +36,7 @@ pub fn node(id: NodeId) -> NodeInfo {
             dynamic_ports: 20_000..=20_100,
         },
         reserved: Default::default(),
+        host_volumes: Default::default(),
     }
 }
 
@@ -64,6 +65,8 @@ pub fn task(name: &str, role: Role) -> Task {
         kill_signal: None,
         kill_timeout: Duration::from_secs(2),
         shutdown_delay: Duration::ZERO,
+        plugin: Default::default(),
+        volume_mounts: Default::default(),
     }
 }
 
@@ -83,6 +86,7 @@ pub fn job(id: &str, kind: JobKind, count: u32, tasks: Vec<Task>) -> JobSpec {
         reschedule: (!kind.runs_on_every_node()).then_some(reschedule),
         shutdown_delay: Duration::ZERO,
         tasks,
+        volumes: Default::default(),
     };
     JobSpec {
         key: JobKey { namespace: Default::default(), id: id.into() },

@@ -58,6 +58,7 @@ fn fields(block: TaskGroup, kind: JobKind, report: &mut Report) -> Group {
         shutdown_delay: report.duration("shutdown_delay", shutdown_delay),
         tasks: tasks.into_iter().map(|block| task(block, &mut around, report)).collect(),
         ports: ports.finish(report),
+        volumes: Default::default(),
     }
 }
 

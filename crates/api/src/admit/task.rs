@@ -62,6 +62,8 @@ fn fields(block: Task, around: &mut Surroundings<'_>, report: &mut Report) -> mo
         kill_signal: signal(&kill_signal, report),
         kill_timeout: report.duration("kill_timeout", kill_timeout),
         shutdown_delay: report.duration("shutdown_delay", Some(shutdown_delay)),
+        plugin: Default::default(),
+        volume_mounts: Default::default(),
     }
 }
 

@@ -97,7 +97,7 @@ pub fn allocation_stub(alloc: &model::Allocation, job: &model::Job) -> Allocatio
 }
 
 pub fn allocated_resources(alloc: &model::Allocation, job: &model::Job) -> AllocatedResources {
-    let Grant { tasks, disk_mb, ports } = &*alloc.grant;
+    let Grant { tasks, disk_mb, ports, volumes: _ } = &*alloc.grant;
     let asked = job.spec.group(&alloc.slot.group).map_or(&[][..], |group| &group.ports);
     let is_fixed = |number| asked.iter().any(|asked| asked.fixed == Some(number));
     let networks = ports.first().map(|first| {

@@ -62,6 +62,8 @@ pub fn task_event(event: &model::TaskEvent) -> TaskEvent {
         | EventKind::Killed
         | EventKind::LeaderEnded
         | EventKind::CleanedUp
+        | EventKind::WaitingForVolume { .. }
+        | EventKind::PluginUnhealthy { .. }
         | EventKind::MainTasksEnded => {}
     }
     view

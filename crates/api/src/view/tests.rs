@@ -47,6 +47,7 @@ fn allocation(job: &Job) -> Allocation {
             tasks: [("t".into(), task.clone()), ("u".into(), task)].into(),
             disk_mb: 300,
             ports: vec![port("s", 80), port("d", 20_000)],
+            volumes: Default::default(),
         }),
         stop: Some(Stop { reason: StopReason::NodeDown, skip_shutdown_delay: false }),
         status: Arc::new(AllocStatus {

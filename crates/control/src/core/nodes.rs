@@ -146,6 +146,7 @@ impl Core {
                 strays: Default::default(),
                 events: Vec::new(),
                 stamps: self.step(1).created(),
+                plugins: Default::default(),
             },
         };
         self.put_node(node, NodeStatus::Ready, event);

@@ -154,6 +154,8 @@ impl Sessions {
             jobs: versions.into_iter().filter_map(|index| state.version(index).cloned()).collect(),
             allocs: allocs().map(|alloc| assigned(alloc)).collect(),
             forgotten: unsent.forgotten,
+            claims: Default::default(),
+            errands: Default::default(),
         };
         session.assignments += 1;
         let id = session.id;
@@ -170,5 +172,6 @@ fn assigned(alloc: &Allocation) -> Assigned {
         grant: alloc.grant.clone(),
         stop: alloc.stop,
         status: alloc.status.clone(),
+        needed_by: Default::default(),
     }
 }

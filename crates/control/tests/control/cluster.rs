@@ -157,7 +157,7 @@ impl Cluster {
     ) {
         self.counter += 1;
         let statuses = statuses.into_iter().map(|(id, status)| (id, Arc::new(status))).collect();
-        let report = Report { number: self.counter, statuses, strays };
+        let report = Report { number: self.counter, statuses, strays, storage: Default::default() };
         self.send(node, self.sessions[&node], NodeMessage::Report(report));
     }
 

@@ -41,6 +41,7 @@ pub fn node(number: u128) -> NodeInfo {
             dynamic_ports: 20_000..=20_003,
         },
         reserved: Reserved::default(),
+        host_volumes: Default::default(),
     }
 }
 
@@ -87,6 +88,8 @@ pub fn job(id: &str, kind: JobKind, count: u32) -> JobSpec {
         kill_signal: None,
         kill_timeout: seconds(5),
         shutdown_delay: Duration::ZERO,
+        plugin: Default::default(),
+        volume_mounts: Default::default(),
     };
     let group = Group {
         name: "main".into(),
@@ -99,6 +102,7 @@ pub fn job(id: &str, kind: JobKind, count: u32) -> JobSpec {
         reschedule: (!kind.runs_on_every_node()).then_some(reschedule),
         shutdown_delay: Duration::ZERO,
         tasks: vec![task],
+        volumes: Default::default(),
     };
     JobSpec {
         key: key(id),
@@ -165,5 +169,5 @@ pub fn stray(memory_mb: u32, port: u16) -> Grant {
     };
     let address = Ipv4Addr::LOCALHOST.into();
     let ports = vec![Port { label: "stray".into(), address, number: port, to: None }];
-    Grant { tasks: [("stray".into(), task)].into(), disk_mb: 0, ports }
+    Grant { tasks: [("stray".into(), task)].into(), disk_mb: 0, ports, volumes: Default::default() }
 }

@@ -94,7 +94,12 @@ fn a_report_counts_only_if_it_is_newer_and_from_the_allocations_node() {
 fn strays_count_as_used_until_a_newer_report_drops_them() {
     let mut cluster = Cluster::with([node(1)]);
     cluster.report_from(ONE, [], Some([(AllocId::MAX, Arc::new(stray(800, 80)))].into()));
-    let late = Report { number: 0, statuses: BTreeMap::new(), strays: Some(BTreeMap::new()) };
+    let late = Report {
+        number: 0,
+        statuses: BTreeMap::new(),
+        strays: Some(BTreeMap::new()),
+        storage: Default::default(),
+    };
     cluster.send(ONE, cluster.sessions[&ONE], NodeMessage::Report(late));
     cluster.run(service(1));
     cluster.run(job("proxy", JobKind::Service, 1).memory(10).port(Some(80)));

@@ -48,7 +48,12 @@ fn a_job_never_looks_dead_between_a_failure_and_its_follow_up() {
     cluster.run(job("sum", JobKind::Batch, 1));
     let alloc = cluster.only("sum");
     let statuses = [(alloc.id, status(1, Phase::Failed).into())].into();
-    let message = NodeMessage::Report(Report { number: 1, statuses, strays: None });
+    let message = NodeMessage::Report(Report {
+        number: 1,
+        statuses,
+        strays: None,
+        storage: Default::default(),
+    });
     let (node, session) = (alloc.node, cluster.sessions[&alloc.node]);
     cluster.core.receive(FromNode { node, session, message }, cluster.now);
     cluster.flush();

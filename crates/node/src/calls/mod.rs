@@ -120,6 +120,9 @@ impl Handle {
                 let usage = self.0.sampler.sample().await?;
                 Ok(Some(Output::HostUsage(Box::new(usage))))
             }
+            Request::Controller { plugin, .. } => {
+                Err(Failure::new(FailureKind::NotFound, format!("plugin {plugin:?} not found")))
+            }
             Request::Why => Ok(Some(Output::Explanation(self.why()))),
             Request::Audit => self.audit().await.map(|holdings| Some(Output::Holdings(holdings))),
         }

@@ -37,6 +37,8 @@ fn task(env: &[(&str, &str)]) -> Task {
         kill_signal: None,
         kill_timeout: Duration::ZERO,
         shutdown_delay: Duration::ZERO,
+        plugin: Default::default(),
+        volume_mounts: Default::default(),
     }
 }
 
@@ -52,6 +54,7 @@ fn job(task: Task) -> Job {
         reschedule: None,
         shutdown_delay: Duration::ZERO,
         tasks: vec![task],
+        volumes: Default::default(),
     };
     let spec = JobSpec {
         key: JobKey { namespace: "prod".into(), id: "shop".into() },
@@ -80,7 +83,7 @@ fn grant() -> Grant {
         to,
     };
     let ports = vec![port("http", "127.0.0.1", 20001, Some(80)), port("my-db", "::1", 5432, None)];
-    Grant { tasks: [("db".into(), task)].into(), disk_mb: 1, ports }
+    Grant { tasks: [("db".into(), task)].into(), disk_mb: 1, ports, volumes: Default::default() }
 }
 
 fn with_environment<T>(

@@ -129,6 +129,7 @@ impl Host {
             note: serde_json::to_value(Note {
                 slot: work.slot.clone(),
                 grant: work.grant.clone(),
+                plugin: Default::default(),
             })?,
         })
     }

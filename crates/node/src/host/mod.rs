@@ -101,6 +101,9 @@ impl Host {
             }
             Step::RemoveDirectory(alloc) => done(self.remove_directory(*alloc)),
             Step::Attempt(attempt, action) => self.act(attempt, action, asked_at),
+            Step::Probe(_) | Step::Volume(..) | Step::Errand(..) => {
+                Ok(StepResult::Failed("this node has no storage plugins".into()))
+            }
         };
         result.unwrap_or_else(|error| match error {
             HostError::Prepare(error) if error.is_of_job() => StepResult::Unfit(error.to_string()),
@@ -151,7 +154,7 @@ impl Host {
         let mut attempts = self.cgroups.as_ref().map_or(Ok(BTreeSet::new()), Cgroups::attempts)?;
         attempts.extend(self.run_dir.attempts()?);
         attempts.extend(self.exits.attempts()?);
-        Ok(Found { directories, attempts })
+        Ok(Found { directories, attempts, volumes: Default::default() })
     }
 
     fn alloc_directories(&self) -> linux::Result<BTreeSet<AllocId>> {

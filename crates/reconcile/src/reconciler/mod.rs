@@ -15,7 +15,7 @@ use crate::alloc::{Alloc, Circumstances, Known, Plan, Removal, Wanted};
 use crate::journal::{Durability, Journal};
 use crate::outbox::Outbox;
 use crate::session::{Heard, Session};
-use crate::{Found, Ledger, Notice, Step, StepResult, Work, Write};
+use crate::{Endpoint, Found, Ledger, Notice, Step, StepResult, Work, Write};
 
 /// How long a step of the whole node's rests after it has failed.
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
@@ -48,6 +48,8 @@ pub enum Event {
     Written(Result<(), String>),
     /// A hint that a keeper or a directory of this allocation is worth another look.
     Changed(AllocId),
+    /// Every plugin that is not run as a job. It comes before the first plan, and on any change.
+    Plugins(BTreeSet<Endpoint>),
 }
 
 #[derive(Debug, Default)]
@@ -172,6 +174,7 @@ impl Reconciler {
             Event::Message(message) => self.receive(message, now),
             Event::Finished(step, result) => self.finished(step, result, now.uptime),
             Event::Written(result) => self.dirty.extend(self.journal.written(result, now.uptime)),
+            Event::Plugins(_) => {}
             Event::Changed(id) => self.change(id, |alloc| {
                 let attempts = alloc.tasks.values_mut().flat_map(|task| task.attempts.values_mut());
                 attempts.for_each(|attempt| attempt.look_again());
@@ -262,6 +265,7 @@ impl Reconciler {
             }
             Step::ReserveCores(_) => self.reserving = Chore::after(&result, now),
             Step::RemoveDirectory(id) => self.change(id, |it| it.removal_finished(result, now)),
+            Step::Probe(_) | Step::Volume(..) | Step::Errand(..) => {}
             Step::Attempt(id, _) => {
                 self.change(id.alloc, |alloc| alloc.step_finished(&id, kind, result, now));
             }

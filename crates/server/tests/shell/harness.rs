@@ -103,5 +103,6 @@ fn info() -> NodeInfo {
             dynamic_ports: 20_000..=32_000,
         },
         reserved: Default::default(),
+        host_volumes: Default::default(),
     }
 }

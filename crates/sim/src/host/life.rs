@@ -54,7 +54,11 @@ impl Host {
         let task = work.task(&attempt.task).ok_or("no such task")?;
         let keeper = Keeper {
             work: work.clone(),
-            note: Arc::new(Note { slot: work.slot.clone(), grant: work.grant.clone() }),
+            note: Arc::new(Note {
+                slot: work.slot.clone(),
+                grant: work.grant.clone(),
+                plugin: Default::default(),
+            }),
             terms: StopTerms::of(task, Duration::MAX),
             started_at: self.wall,
             has_started: false,

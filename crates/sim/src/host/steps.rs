@@ -16,6 +16,9 @@ impl Host {
                 return StepResult::Seen(self.observe(attempt));
             }
             Step::ReserveCores(_) => Ok(()),
+            Step::Probe(_) | Step::Volume(..) | Step::Errand(..) => {
+                Err("this host has no storage plugins".into())
+            }
             Step::RemoveDirectory(alloc) => self.remove_directory(*alloc),
             Step::Attempt(attempt, action) => {
                 let result = self.act(attempt, action);
@@ -31,6 +34,7 @@ impl Host {
         Found {
             directories: self.directories.keys().chain(&self.run_dirs).copied().collect(),
             attempts: attempts.cloned().collect(),
+            volumes: Default::default(),
         }
     }
 

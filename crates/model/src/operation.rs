@@ -1,0 +1,79 @@
+//! The server's durable intent to have a controller do one thing, and then what came of it.
+
+use serde::{Deserialize, Serialize};
+
+use crate::controller::Fault;
+use crate::{
+    NodeId, OperationId, PluginId, Properties, Secrets, SizeRange, Snapshot, Stamps, VolumeKey,
+};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Operation {
+    pub id: OperationId,
+    pub plugin: PluginId,
+    /// A volume's operations run one at a time, in the order in which they were made.
+    pub volume: Option<VolumeKey>,
+    pub kind: OperationKind,
+    /// The node whose controller is asked. It is on record before the call is made.
+    pub controller: Option<NodeId>,
+    pub status: OperationStatus,
+    pub stamps: Stamps,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum OperationKind {
+    Create,
+    Validate,
+    Delete,
+    Expand { size: SizeRange },
+    Attach { node: NodeId },
+    Detach { node: NodeId },
+    CreateSnapshot { name: String, parameters: Properties, secrets: Secrets },
+    DeleteSnapshot { snapshot: String, secrets: Secrets },
+}
+
+impl OperationKind {
+    pub const fn name(&self) -> &'static str {
+        match self {
+            Self::Create => "create",
+            Self::Validate => "validate",
+            Self::Delete => "delete",
+            Self::Expand { .. } => "expand",
+            Self::Attach { .. } => "attach",
+            Self::Detach { .. } => "detach",
+            Self::CreateSnapshot { .. } => "create-snapshot",
+            Self::DeleteSnapshot { .. } => "delete-snapshot",
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum OperationStatus {
+    /// With what holds it up, in words for people.
+    Pending {
+        trouble: Option<String>,
+    },
+    Finished {
+        snapshot: Option<Snapshot>,
+    },
+    Failed(Fault),
+    /// It was given up, for this reason.
+    Dropped(String),
+}
+
+impl OperationStatus {
+    pub const fn has_ended(&self) -> bool {
+        !matches!(self, Self::Pending { .. })
+    }
+
+    pub const fn name(&self) -> &'static str {
+        match self {
+            Self::Pending { .. } => "pending",
+            Self::Finished { .. } => "finished",
+            Self::Failed(_) => "failed",
+            Self::Dropped(_) => "dropped",
+        }
+    }
+}

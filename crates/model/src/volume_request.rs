@@ -1,0 +1,73 @@
+//! What a job says of volumes: those that it asks for, where they appear, and the plugins it runs.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Capability, MountOptions, PluginId, PluginRole, VolumeId, VolumeKey, VolumeLabel};
+
+/// A group's `volume` block.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct VolumeRequest {
+    pub label: VolumeLabel,
+    pub source: VolumeSource,
+    pub read_only: bool,
+    pub capability: Capability,
+    /// Each field that is set replaces the volume's own.
+    pub mount_options: MountOptions,
+}
+
+impl VolumeRequest {
+    /// An allocation commits with its claims, in one batch.
+    pub const MAX_PER_GROUP: usize = 32;
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum VolumeSource {
+    /// With `per_alloc`, instance 0 of `data` gets `data[0]`.
+    Csi { id: VolumeId, per_alloc: bool },
+    /// Whichever volume has this name on a node. With `sticky`, an instance keeps its first.
+    Host { name: String, per_alloc: bool, sticky: bool },
+}
+
+/// What the scheduler found for a [`VolumeRequest`].
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum VolumeGrant {
+    /// A `host_volume` of the node's configuration.
+    Configured(String),
+    Claimed(VolumeKey),
+}
+
+/// A task's `volume_mount` block.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct VolumeMount {
+    pub volume: VolumeLabel,
+    /// It may hold `${...}` references, which the node resolves.
+    pub destination: String,
+    pub read_only: bool,
+    pub propagation: Propagation,
+}
+
+/// Which mounts made later beneath a volume are seen on the other side.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Propagation {
+    #[default]
+    Private,
+    HostToTask,
+    Bidirectional,
+}
+
+/// A task's `csi_plugin` block.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PluginTask {
+    pub id: PluginId,
+    pub role: PluginRole,
+    /// Where a container sees the socket and the mounts. A program of the host is given host paths.
+    pub mount_dir: String,
+    pub stage_publish_base_dir: String,
+    /// How long it may take to first answer a probe, before it is restarted.
+    pub health_timeout: Duration,
+}

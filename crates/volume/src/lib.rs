@@ -1,0 +1,1 @@
+//! Clients for CSI plugins and Docker volume plugins.
