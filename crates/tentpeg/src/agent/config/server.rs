@@ -58,7 +58,7 @@ const UNBUILT: &[&str] = &[
 const JOINS: &[&str] = &["retry_join", "start_join"];
 
 /// Ignoring a join would quietly make a second cluster.
-const ONE_SERVER: &str = "Tentpeg runs one server for now, so it has none to join";
+const ONE_SERVER: &str = "Tentpeg runs one server, so it has none to join";
 
 /// A timer that is set much shorter than this does nothing but keep a processor busy.
 const SHORTEST_PERIOD: Duration = Duration::from_millis(10);

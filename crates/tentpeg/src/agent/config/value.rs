@@ -48,7 +48,7 @@ pub fn pool(text: &str) -> Parsed<PoolName> {
 pub fn server_count(text: &str) -> Parsed<u32> {
     match text.parse() {
         Ok(count @ 0..=1) => Ok(count),
-        Ok(_) => Err("Tentpeg runs one server for now, so this must be 1".to_owned()),
+        Ok(_) => Err("Tentpeg runs one server, so this must be 1".to_owned()),
         Err(_) => Err(format!("{text:?} is not a count")),
     }
 }
