@@ -15,6 +15,7 @@ mod open_files;
 mod pidfd;
 pub mod process;
 mod signal;
+mod stat;
 mod tree;
 mod user;
 
@@ -23,5 +24,6 @@ pub use error::{Context, Error, Result};
 pub use open_files::{original_open_files_limit, raise_open_files_limit};
 pub use pidfd::PidFd;
 pub use signal::kernel_signal;
+pub use stat::parent_of;
 pub use tree::{RemoveTreeError, remove_tree};
 pub use user::{Credentials, User, UserError, is_root, lookup_user};

@@ -8,9 +8,10 @@ use std::path::Path;
 use std::{fs, io, ptr};
 
 use rustix::io::{Errno, FdFlags, fcntl_getfd};
-use rustix::process::{Pid, getpid};
+use rustix::process::Pid;
 
 use crate::files::{if_present, names_in};
+use crate::stat::{parent_of, stat_fields};
 use crate::{Context, Result};
 
 /// Proof that this process had one thread when it was made, so that it can fork and carry on in
@@ -116,20 +117,12 @@ pub fn children() -> Result<Vec<Pid>> {
         return Ok(list.split_whitespace().filter_map(pid).collect());
     }
     // That file is an option of the kernel's build.
-    let me = getpid();
+    let me = std::process::id();
     let is_child = |name: &&String| {
-        stat_fields(name).is_ok_and(|fields| fields.get(1).and_then(|text| pid(text)) == Some(me))
+        name.parse().is_ok_and(|other| parent_of(other).is_ok_and(|parent| parent == Some(me)))
     };
     let names = names_in(Path::new("/proc"))?;
     Ok(names.iter().filter(is_child).filter_map(|name| pid(name)).collect())
-}
-
-/// The fields of `/proc/PID/stat` after the name, so that the first is the third of proc(5).
-fn stat_fields(process: &str) -> Result<Vec<String>> {
-    let path = format!("/proc/{process}/stat");
-    let bytes = fs::read(&path).context("read", &path)?;
-    let after_name = bytes.rsplit(|byte| *byte == b')').next().unwrap_or_default();
-    Ok(String::from_utf8_lossy(after_name).split_whitespace().map(str::to_owned).collect())
 }
 
 /// The memory that `ps` reads this process's command line from. It is the same after a fork.
@@ -141,7 +134,7 @@ pub struct Title {
 impl Title {
     /// The title can never be longer than the arguments that the process was started with.
     pub fn locate(_single_threaded: &Forker) -> Result<Self> {
-        let fields = stat_fields("self")?;
+        let fields = stat_fields(std::process::id())?.unwrap_or_default();
         // proc(5) numbers these 48 and 49.
         let address = |index: usize| fields.get(index)?.parse::<usize>().ok();
         let area = address(45).zip(address(46)).filter(|(start, end)| 0 < *start && start < end);

@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use keeper::{Connection, Record, Token};
 use linux::cgroup::Freezer;
-use linux::{Context, PidFd};
+use linux::{PidFd, parent_of};
 use model::{AttemptId, Signal};
 use reconcile::{CgroupSeen, Ending, KeeperSeen, Outcome, Running, Seen, StopTerms};
 
@@ -207,18 +207,6 @@ fn alive(record: Option<Record>) -> KeeperSeen {
 
 pub(super) fn lost(attempt: &AttemptId) -> impl Fn(io::Error) -> HostError {
     |cause| HostError::Keeper { attempt: attempt.clone(), cause }
-}
-
-/// `None` if the process is gone.
-fn parent_of(pid: u32) -> linux::Result<Option<u32>> {
-    let parse = |stat: &[u8]| {
-        // The command's name comes first, in parentheses, and may hold any byte.
-        let after_name = stat.rsplit(|byte| *byte == b')').next()?;
-        str::from_utf8(after_name).ok()?.split_whitespace().nth(1)?.parse().ok()
-    };
-    let stat = linux::files::read_of_process(pid, "stat")?;
-    let parent = stat.map(|stat| parse(&stat).ok_or(io::ErrorKind::InvalidData)).transpose();
-    parent.context("parse", format!("/proc/{pid}/stat"))
 }
 
 #[cfg(test)]
