@@ -70,11 +70,6 @@ impl RunDir {
         DirBuilder::new().recursive(true).mode(0o700).create(&path).context("create", &path)
     }
 
-    pub fn has_alloc(&self, alloc: AllocId) -> Result<bool> {
-        let path = self.alloc_path(alloc);
-        fs::exists(&path).context("look at", &path)
-    }
-
     /// Every allocation that has a directory, half-removed ones too.
     pub fn allocs(&self) -> Result<BTreeSet<AllocId>> {
         let names = names_in(&self.path.join("attempts"))?;
