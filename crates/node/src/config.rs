@@ -1,10 +1,12 @@
 //! What an operator can choose about a node.
 
+use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use model::{CoreSet, Meta, PoolName, Reserved};
+use model::controller::CALL_DEADLINE;
+use model::{CoreSet, HostVolume, Meta, PluginId, PluginRole, PoolName, Reserved};
 
 #[derive(Debug, Clone)]
 pub struct Config {
@@ -32,8 +34,47 @@ pub struct Config {
     pub gc_max_allocs: usize,
     /// How long after its start the agent restarts tasks without having heard from a server.
     pub restart_offline_after: Option<Duration>,
-    /// The program that keepers are forked from.
+    /// The program that keepers are forked from, and that serves the `local` plugin.
     pub spawner_program: PathBuf,
+    /// Directories of the host that jobs ask for by name.
+    pub host_volumes: BTreeMap<String, HostVolume>,
+    /// Where the `mkdir` plugin makes its volumes.
+    pub host_volumes_dir: PathBuf,
+    /// Where the `local` plugin keeps its volumes. With none, that plugin is not run.
+    pub disks: BTreeMap<String, Disk>,
+    /// CSI plugins that something other than a job runs.
+    pub csi_plugins: BTreeMap<PluginId, PluginSocket>,
+    /// Where Docker's volume plugins are looked for, in order.
+    pub docker_plugin_dirs: Vec<PathBuf>,
+    /// How long a plugin gets to answer one call.
+    pub plugin_call_timeout: Duration,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Disk {
+    pub path: PathBuf,
+    /// In bytes. That of its file system, if `None`.
+    pub capacity: Option<u64>,
+    /// Other nodes have the same directory.
+    pub is_shared: bool,
+}
+
+impl Disk {
+    pub const DEFAULT: &str = "default";
+
+    /// The sibling of `data_dir`, which a wipe of that cannot reach.
+    pub fn beside(data_dir: &Path) -> Self {
+        // Without any trailing slash, or the suffix would name something inside it.
+        let mut path = data_dir.components().as_path().as_os_str().to_owned();
+        path.push("-volumes");
+        Self { path: path.into(), capacity: None, is_shared: false }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct PluginSocket {
+    pub path: PathBuf,
+    pub role: PluginRole,
 }
 
 /// Figures to advertise in place of those that the host shows.
@@ -64,6 +105,8 @@ impl Config {
                 .into_iter()
                 .chain(["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"])
                 .chain(["GOOGLE_APPLICATION_CREDENTIALS"]);
+        let disk = Disk::beside(&data_dir);
+        let docker = ["/run/docker/plugins", "/etc/docker/plugins", "/usr/lib/docker/plugins"];
         Self {
             data_dir,
             name: None,
@@ -91,6 +134,12 @@ impl Config {
             restart_offline_after: None,
             // This stays the running program when an upgrade replaces its file.
             spawner_program: "/proc/self/exe".into(),
+            host_volumes: BTreeMap::new(),
+            host_volumes_dir: disk.path.join("host_volumes"),
+            disks: [(Disk::DEFAULT.to_owned(), disk)].into(),
+            csi_plugins: BTreeMap::new(),
+            docker_plugin_dirs: docker.map(PathBuf::from).into(),
+            plugin_call_timeout: CALL_DEADLINE,
         }
     }
 }

@@ -5,8 +5,11 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use linux::Context;
-use model::AllocId;
+use model::{AllocId, ClaimId, TaskName, VolumeHandle};
 use uuid::Uuid;
+
+/// A longer label is hashed, to keep a target's path within the 128 bytes that CSI guarantees.
+const MAX_PLAIN_LABEL: usize = 24;
 
 #[derive(Debug, Clone)]
 pub(crate) struct Layout {
@@ -15,24 +18,27 @@ pub(crate) struct Layout {
     /// that an agent whose state is wiped still finds them, and two agents never share them.
     pub instance: String,
     pub run_dir: PathBuf,
+    /// Holds volumes' mounts and marks, and plugins' sockets. It is apart from `data_dir` and
+    /// `run_dir` so that no `rm -rf` of those can reach a volume's data.
+    pub mount_root: PathBuf,
 }
 
 impl Layout {
     pub fn open(data_dir: &Path) -> linux::Result<Self> {
         let data_dir = data_dir.canonicalize().context("resolve", data_dir)?;
-        let hash = Uuid::new_v5(&Uuid::NAMESPACE_URL, data_dir.as_os_str().as_encoded_bytes());
-        let instance = format!("{:016x}", hash.as_u64_pair().0);
+        let instance = digest(data_dir.as_os_str().as_encoded_bytes(), 16);
         let session_dir = std::env::var_os("XDG_RUNTIME_DIR").map(PathBuf::from);
         let runtime_root = match linux::is_root() {
             true => Some(PathBuf::from("/run")),
             // After `su` the variable still names another user's directory.
             false => session_dir.filter(|path| is_writable(path)),
         };
-        let run_dir = match runtime_root {
-            Some(root) => root.join("tentpeg").join(&instance),
-            None => data_dir.join("run"),
+        let place = |shared: &str, own: &str| match &runtime_root {
+            Some(root) => root.join(shared).join(&instance),
+            None => data_dir.join(own),
         };
-        let layout = Self { data_dir, instance, run_dir };
+        let (run_dir, mount_root) = (place("tentpeg", "run"), place("tentpeg-mounts", "mounts"));
+        let layout = Self { data_dir, instance, run_dir, mount_root };
         layout.make_directories()?;
         Ok(layout)
     }
@@ -63,6 +69,65 @@ impl Layout {
     pub fn alloc(&self, id: AllocId) -> PathBuf {
         self.allocs().join(id.to_string())
     }
+
+    pub fn volumes(&self) -> PathBuf {
+        self.mount_root.join("volumes")
+    }
+
+    /// Holds a volume's marks and its staging directory.
+    pub fn volume(&self, handle: &VolumeHandle) -> PathBuf {
+        let name = format!("{}:{}{}", handle.plugin.len(), handle.plugin, handle.id);
+        self.volumes().join(digest(name.as_bytes(), 32))
+    }
+
+    pub fn staging(&self, handle: &VolumeHandle) -> PathBuf {
+        self.volume(handle).join("staging")
+    }
+
+    pub fn claims(&self) -> PathBuf {
+        self.mount_root.join("claims")
+    }
+
+    /// Where a claim's volume is published: a directory, a block device, or without root a symlink.
+    pub fn claim_target(&self, claim: &ClaimId) -> PathBuf {
+        self.claims().join(claim_name(claim)).join("target")
+    }
+
+    pub fn sockets(&self) -> PathBuf {
+        self.mount_root.join("csi")
+    }
+
+    /// Holds a directory for each of the allocation's tasks that is a plugin.
+    pub fn plugin_directories(&self, alloc: AllocId) -> PathBuf {
+        self.sockets().join(alloc.to_string())
+    }
+
+    /// Where a task that is a plugin listens. The directory is its alone, and goes with the
+    /// allocation's.
+    pub fn plugin_socket(&self, alloc: AllocId, task: &TaskName) -> PathBuf {
+        self.plugin_directories(alloc).join(digest(task.as_bytes(), 8)).join("csi.sock")
+    }
+
+    /// Where the built-in plugin listens.
+    pub fn local_socket(&self) -> PathBuf {
+        self.mount_root.join("local.sock")
+    }
+}
+
+/// A file name that starts with the allocation's id.
+pub(crate) fn claim_name(claim: &ClaimId) -> String {
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_".contains(&byte);
+    match claim.label.len() <= MAX_PLAIN_LABEL && claim.label.bytes().all(is_plain) {
+        true => claim.to_string(),
+        false => format!("{}.+{}", claim.alloc, digest(claim.label.as_bytes(), 16)),
+    }
+}
+
+/// Up to 32 hex digits that stand for `text`. They name what is on hosts, so they cannot change.
+pub(crate) fn digest(text: &[u8], digits: usize) -> String {
+    let mut hex = Uuid::new_v5(&Uuid::NAMESPACE_URL, text).simple().to_string();
+    hex.truncate(digits);
+    hex
 }
 
 pub(crate) fn make_directory(path: &Path, mode: u32) -> linux::Result<()> {

@@ -32,7 +32,7 @@ mod task_dirs;
 #[cfg(feature = "bare-host")]
 pub use bare_host::BareHost;
 pub use calls::Handle;
-pub use config::{CapacityOverrides, Config, RawExecConfig};
+pub use config::{CapacityOverrides, Config, Disk, PluginSocket, RawExecConfig};
 pub use fingerprint::{HostAddress, host_addresses};
 pub use keeper::{SPAWNER_ARG, run_spawner};
 pub use lifetime::{Leftovers, Node, StartError};

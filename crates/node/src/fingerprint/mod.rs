@@ -89,7 +89,7 @@ pub fn fingerprint(
         drivers: [(RawExec::NAME.to_owned(), raw_exec(config.raw_exec.enabled))].into(),
         capacity,
         reserved: config.reserved.clone(),
-        host_volumes: Default::default(),
+        host_volumes: config.host_volumes.clone(),
     })
 }
 
