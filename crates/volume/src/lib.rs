@@ -1,1 +1,3 @@
 //! Clients for CSI plugins and Docker volume plugins.
+
+pub mod csi;

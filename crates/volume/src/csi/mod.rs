@@ -1,0 +1,3 @@
+//! The Container Storage Interface, version 1.
+
+pub mod wire;
