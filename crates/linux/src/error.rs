@@ -30,3 +30,9 @@ impl<T, E: Into<io::Error>> Context<T> for Result<T, E> {
         self.map_err(|cause| Error { action, path: path.as_ref().to_owned(), cause: cause.into() })
     }
 }
+
+impl From<Error> for io::Error {
+    fn from(error: Error) -> Self {
+        Self::new(error.cause.kind(), error)
+    }
+}

@@ -32,9 +32,9 @@ pub fn remove_file(path: &Path) -> Result<()> {
     if_present(fs::remove_file(path).context("remove", path)).map(drop)
 }
 
-/// A short path to whatever a descriptor is open on, valid in this process while it stays open.
+/// A short path to whatever a descriptor is open on, valid in this thread while it stays open.
 pub fn path_of(descriptor: impl AsFd) -> PathBuf {
-    format!("/proc/self/fd/{}", descriptor.as_fd().as_raw_fd()).into()
+    format!("/proc/thread-self/fd/{}", descriptor.as_fd().as_raw_fd()).into()
 }
 
 /// A file under `/proc/PID`. `None` means that the process is gone, and nothing else.

@@ -6,10 +6,12 @@
 
 #![allow(unsafe_code)]
 
+mod apart;
 pub mod cgroup;
 mod clock;
 mod error;
 pub mod files;
+pub mod mount;
 mod mountinfo;
 mod open_files;
 mod pidfd;
@@ -19,6 +21,7 @@ mod stat;
 mod tree;
 mod user;
 
+pub use apart::apart;
 pub use clock::{boot_id, now, uptime};
 pub use error::{Context, Error, Result};
 pub use open_files::{original_open_files_limit, raise_open_files_limit};

@@ -13,6 +13,8 @@ pub(crate) struct Mount {
     id: u64,
     parent: u64,
     pub point: PathBuf,
+    /// The group that it shares mounts and unmounts with, if any.
+    peers: Option<u64>,
     pub filesystem: String,
     /// Those of the mount, then those of its file system.
     pub options: Vec<String>,
@@ -31,6 +33,15 @@ impl MountTable {
                 .ok_or_else(|| io::Error::other(format!("line {} is not a mount", index + 1)))
         });
         Ok(Self { mounts: mounts.collect::<Result<_, _>>().context("parse", path)? })
+    }
+
+    /// Whether the mount seen at `point` is in the same peer group as the one that it is on.
+    pub fn is_peer_of_parent(&self, point: &Path) -> bool {
+        let mut mounts = self.mounts.iter();
+        let seen = mounts.find(|mount| mount.point == point && self.is_visible(mount));
+        seen.filter(|mount| mount.peers.is_some()).is_some_and(|mount| {
+            self.mounts.iter().any(|other| other.id == mount.parent && other.peers == mount.peers)
+        })
     }
 
     /// Whether the mount's own path leads to it, and not to one laid over it or over an ancestor.
@@ -62,11 +73,19 @@ fn parse_line(line: &[u8]) -> Option<Mount> {
     let parent = text(fields.next()?).parse().ok()?;
     let point = unescape(fields.nth(2)?);
     let mount_options = text(fields.next()?);
-    fields.find(|field| *field == b"-")?;
+    let tags: Vec<_> = fields.by_ref().take_while(|field| *field != b"-").map(text).collect();
+    let peers = tags.iter().find_map(|tag| tag.strip_prefix("shared:")?.parse().ok());
     let filesystem = text(fields.next()?).into_owned();
     let filesystem_options = text(fields.nth(1)?);
     let options = mount_options.split(',').chain(filesystem_options.split(','));
-    Some(Mount { id, parent, point, filesystem, options: options.map(str::to_owned).collect() })
+    Some(Mount {
+        id,
+        parent,
+        point,
+        peers,
+        filesystem,
+        options: options.map(str::to_owned).collect(),
+    })
 }
 
 /// The kernel writes a space, tab, newline or backslash as `\` and three octal digits.

@@ -1,0 +1,164 @@
+//! Making, finding and removing mounts. No function here follows a symlink at a mount point's place.
+
+use std::ffi::CStr;
+use std::io::{self, Write};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::path::Path;
+
+use rustix::fs::{Mode, OFlags, ResolveFlags, fstatvfs, open, openat2};
+use rustix::io::Errno;
+use rustix::mount::{
+    MountFlags, MountPropagationFlags, MoveMountFlags, OpenTreeFlags, UnmountFlags, mount_change,
+    mount_remount, move_mount, open_tree,
+};
+
+use crate::mountinfo::MountTable;
+use crate::{Context, Result};
+
+/// Names a file without opening it, so that its file system is asked nothing.
+pub(crate) const PLACE: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
+
+/// Whether something is mounted at `path`. Nothing is mounted at a path that is absent.
+///
+/// It looks only at the directory that holds `path`, and never enters the mount, so it answers at
+/// once for a file system that is hung, dead or shut down. (`statx` fails on XFS once shut down.)
+pub fn is_mount_point(path: &Path) -> Result<bool> {
+    let found = match path.parent().zip(path.file_name()) {
+        Some((parent, name)) => open(Path::new(".").join(parent), PLACE, Mode::empty())
+            .and_then(|parent| is_mounted_on(parent, name)),
+        None if path == Path::new("/") => Ok(true),
+        None => Err(Errno::INVAL),
+    };
+    match found {
+        Err(Errno::NOENT | Errno::NOTDIR) => Ok(false),
+        found => found.context("look for a mount at", path),
+    }
+}
+
+pub(crate) fn is_mounted_on(
+    parent: impl AsFd,
+    name: impl rustix::path::Arg,
+) -> Result<bool, Errno> {
+    match openat2(parent, name, PLACE | OFlags::NOFOLLOW, Mode::empty(), ResolveFlags::NO_XDEV) {
+        Ok(_) => Ok(false),
+        Err(Errno::XDEV) => Ok(true),
+        Err(errno) => Err(errno),
+    }
+}
+
+/// Shows `source`, and the mounts under it, at `target`, which must exist and be a directory if and
+/// only if `source` is. Each call adds a mount.
+pub fn bind(source: &Path, target: &Path) -> Result<()> {
+    bind_paths(source, target, false)
+}
+
+/// As [`bind`], but nothing can be written through it. A device can still be opened for writing.
+pub fn bind_read_only(source: &Path, target: &Path) -> Result<()> {
+    bind_paths(source, target, true)
+}
+
+fn bind_paths(source: &Path, target: &Path, read_only: bool) -> Result<()> {
+    let from = open(source, PLACE, Mode::empty()).context("bind", source)?;
+    open(target, PLACE | OFlags::NOFOLLOW, Mode::empty())
+        .and_then(|onto| Tree::copy(from.as_fd(), read_only)?.attach(onto.as_fd()).map(drop))
+        .context("mount on", target)
+}
+
+/// Removes the top mount at `path`, and fails with `EBUSY` if it is in use. It may wait for ever on
+/// the file system. A path with no mount is already unmounted.
+pub fn unmount(path: &Path) -> Result<()> {
+    unmount_with(path, UnmountFlags::empty())
+}
+
+/// Takes the top mount at `path`, and all under it, out of sight even if it is in use. Its users
+/// keep it, so this is no proof that the file system is released.
+pub fn detach(path: &Path) -> Result<()> {
+    unmount_with(path, UnmountFlags::DETACH)
+}
+
+fn unmount_with(path: &Path, flags: UnmountFlags) -> Result<()> {
+    match rustix::mount::unmount(path, flags | UnmountFlags::NOFOLLOW) {
+        Err(Errno::INVAL | Errno::NOENT) if !is_mount_point(path)? => Ok(()),
+        result => result.context("unmount", path),
+    }
+}
+
+/// Makes an existing directory a mount of its own, whose mounts and unmounts reach every namespace
+/// that is later copied from this one. It reads the whole mount table.
+pub fn make_shared(directory: &Path) -> Result<()> {
+    let directory = &directory.canonicalize().context("find", directory)?;
+    if !is_mount_point(directory)? {
+        bind(directory, directory)?;
+    }
+    let change = |to| mount_change(directory, to).context("share the mount at", directory);
+    // Under a shared parent a bind starts as that parent's peer. Each mount made in it would get a
+    // twin hidden beneath it, which a namespace that detached the directory would still hold.
+    if MountTable::read(Path::new("/proc/thread-self/mountinfo"))?.is_peer_of_parent(directory) {
+        change(MountPropagationFlags::PRIVATE)?;
+    }
+    change(MountPropagationFlags::SHARED)
+}
+
+/// A copy of a mount that is not attached anywhere yet. Its methods are async-signal-safe.
+pub(crate) struct Tree {
+    root: OwnedFd,
+    /// The kernel can make it read-only only once it is attached.
+    remount: bool,
+}
+
+impl Tree {
+    pub fn copy(source: BorrowedFd<'_>, read_only: bool) -> Result<Self, Errno> {
+        let alone = OpenTreeFlags::OPEN_TREE_CLONE
+            | OpenTreeFlags::OPEN_TREE_CLOEXEC
+            | OpenTreeFlags::AT_EMPTY_PATH;
+        let root = open_tree(source, c"", alone | OpenTreeFlags::AT_RECURSIVE)?;
+        match read_only.then(|| forbid_writes(root.as_fd())) {
+            None | Some(Ok(())) => Ok(Self { root, remount: false }),
+            // Before Linux 5.12 the mounts under it would stay writable, so they are left out.
+            Some(Err(Errno::NOSYS)) => {
+                Ok(Self { root: open_tree(source, c"", alone)?, remount: true })
+            }
+            Some(Err(errno)) => Err(errno),
+        }
+    }
+
+    /// Returns the root of the new mount.
+    pub fn attach(self, target: BorrowedFd<'_>) -> Result<OwnedFd, Errno> {
+        let by_descriptor =
+            MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH | MoveMountFlags::MOVE_MOUNT_T_EMPTY_PATH;
+        move_mount(&self.root, c"", target, c"", by_descriptor)?;
+        if self.remount {
+            // A remount clears what it does not repeat. These three have the same bits in both sets.
+            let kept = MountFlags::from_bits_retain(fstatvfs(&self.root)?.f_flag.bits() as u32)
+                & (MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOEXEC);
+            let flags = MountFlags::BIND | MountFlags::RDONLY | kept;
+            with_path_of(self.root.as_fd(), |path| mount_remount(path, flags, c""))?;
+        }
+        Ok(self.root)
+    }
+}
+
+fn forbid_writes(tree: BorrowedFd<'_>) -> Result<(), Errno> {
+    // `struct mount_attr`: what to set, what to clear, a propagation and a user namespace.
+    let attributes: [u64; 4] = [libc::MOUNT_ATTR_RDONLY, 0, 0, 0];
+    let (tree, flags) = (tree.as_raw_fd(), libc::AT_EMPTY_PATH | libc::AT_RECURSIVE);
+    let (pointer, size) = (attributes.as_ptr(), size_of_val(&attributes));
+    // SAFETY: the kernel reads the empty string and `size` bytes of `attributes`, and writes nothing.
+    match unsafe {
+        libc::syscall(libc::SYS_mount_setattr, tree, c"".as_ptr(), flags, pointer, size)
+    } {
+        0 => Ok(()),
+        _ => Err(Errno::from_io_error(&io::Error::last_os_error()).unwrap_or(Errno::IO)),
+    }
+}
+
+/// [`crate::files::path_of`] with no allocation, for the calls that take no descriptor.
+pub(crate) fn with_path_of<T>(
+    descriptor: BorrowedFd<'_>,
+    call: impl FnOnce(&CStr) -> Result<T, Errno>,
+) -> Result<T, Errno> {
+    let mut path = [0; 40];
+    write!(&mut path[..], "/proc/thread-self/fd/{}", descriptor.as_raw_fd())
+        .map_err(|_| Errno::NAMETOOLONG)?;
+    call(CStr::from_bytes_until_nul(&path).map_err(|_| Errno::NAMETOOLONG)?)
+}
