@@ -15,6 +15,11 @@ pub enum Error {
     Address { reason: &'static str },
     #[error("the token holds characters that no token has")]
     Token,
+    #[error(
+        "the secret {key:?} cannot be sent in a header: it may hold no comma or control character, \
+         nor a space at either end"
+    )]
+    Secret { key: String },
     #[error("{name:?} cannot be used as a name or an ID")]
     Name { name: String },
     #[error("cannot set up an HTTP client")]

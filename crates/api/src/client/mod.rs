@@ -9,6 +9,7 @@ mod stream;
 
 use std::time::Duration;
 
+use model::Secrets;
 use reqwest::Method;
 use reqwest::blocking::{RequestBuilder, Response};
 use reqwest::header::HeaderValue;
@@ -69,6 +70,7 @@ pub struct Client {
     namespace: Option<String>,
     region: Option<String>,
     token: Option<HeaderValue>,
+    secrets: Option<HeaderValue>,
 }
 
 impl Client {
@@ -88,7 +90,8 @@ impl Client {
         let token = token.map(|token| HeaderValue::from_str(token.trim())).transpose();
         let mut token = token.map_err(|_| Error::Token)?;
         token.iter_mut().for_each(|token| token.set_sensitive(true));
-        Ok(Self { http: builder.build().map_err(Error::Setup)?, address, namespace, region, token })
+        let http = builder.build().map_err(Error::Setup)?;
+        Ok(Self { http, address, namespace, region, token, secrets: None })
     }
 
     pub fn namespace(&self) -> Option<&str> {
@@ -98,6 +101,24 @@ impl Client {
     /// The same client, asking in another namespace.
     pub fn in_namespace(&self, namespace: &str) -> Self {
         Self { namespace: Some(namespace.to_owned()), ..self.clone() }
+    }
+
+    /// The same client, with secrets for a plugin in each request's header.
+    pub fn with_secrets(&self, secrets: &Secrets) -> Result<Self, Error> {
+        let mut pairs = Vec::new();
+        for (key, value) in &secrets.0 {
+            let pair = format!("{key}={value}");
+            // The header has no escapes, and loses the spaces at its ends.
+            let is_garbled = pair.contains(|c: char| c == ',' || c.is_control());
+            if is_garbled || key.contains('=') || pair.trim() != pair {
+                return Err(Error::Secret { key: key.clone() });
+            }
+            pairs.push(pair);
+        }
+        let header = HeaderValue::from_str(&pairs.join(",")).ok();
+        let mut secrets = header.filter(|header| !header.is_empty());
+        secrets.iter_mut().for_each(|header| header.set_sensitive(true));
+        Ok(Self { secrets, ..self.clone() })
     }
 
     pub fn get<T: DeserializeOwned>(&self, route: &Route<T>) -> Result<T, Error> {
@@ -154,6 +175,9 @@ impl Client {
         let mut request = self.http.request(method, self.url("http", route)?);
         if let Some(token) = &self.token {
             request = request.header(TOKEN_HEADER, token);
+        }
+        if let Some(secrets) = &self.secrets {
+            request = request.header(crate::SECRETS_HEADER, secrets);
         }
         let response =
             with_body(request).send().map_err(|error| asked.failed(Cause::transport(&error)))?;

@@ -54,11 +54,27 @@ routes! {
     nodes() -> Vec<NodeListStub> = ["nodes"];
     node(id) -> Node = ["node", id];
     node_allocations(id) -> Vec<Allocation> = ["node", id, "allocations"];
+    fence_node(id) -> IgnoredAny = ["node", id, "fence"];
     host_stats() -> HostStats = ["client", "stats"];
+
+    csi_volume(id) -> CsiVolume = ["volume", "csi", id];
+    create_csi_volume(id) -> CsiVolumeResponse = ["volume", "csi", id, "create"];
+    register_csi_volume(id) -> CsiVolumeResponse = ["volume", "csi", id];
+    deregister_csi_volume(id) -> IgnoredAny = ["volume", "csi", id];
+    delete_csi_volume(id) -> IgnoredAny = ["volume", "csi", id, "delete"];
+    create_snapshots() -> CsiSnapshots = ["volumes", "snapshot"];
+    host_volume(id) -> HostVolume = ["volume", "host", id];
+    create_host_volume() -> HostVolumeResponse = ["volume", "host", "create"];
+    register_host_volume() -> HostVolumeResponse = ["volume", "host", "register"];
+    delete_host_volume(id) -> IgnoredAny = ["volume", "host", id];
+    plugin(id) -> CsiPlugin = ["plugin", "csi", id];
+    storage_operations() -> Vec<StorageOperation> = ["storage", "operations"];
 
     why_job(id) -> Why = ["job", id, "why"];
     why_allocation(id) -> Why = ["allocation", id, "why"];
     why_node(id) -> Why = ["node", id, "why"];
+    why_csi_volume(id) -> Why = ["volume", "csi", id, "why"];
+    why_host_volume(id) -> Why = ["volume", "host", id, "why"];
     why_on_node() -> Why = ["client", "why"];
     audit() -> Vec<Holding> = ["client", "audit"];
 
@@ -79,4 +95,32 @@ routes! {
 
 pub fn logs(alloc_id: &str, task: &str, stream: LogStream) -> Route<Frames> {
     Route::new(&["client", "fs", "logs", alloc_id]).with("task", task).with("type", stream.name())
+}
+
+pub fn csi_volumes() -> Route<Vec<CsiVolumeListStub>> {
+    Route::new(&["volumes"]).with("type", "csi")
+}
+
+pub fn host_volumes() -> Route<Vec<HostVolumeStub>> {
+    Route::new(&["volumes"]).with("type", "host")
+}
+
+pub fn detach_csi_volume(id: &str, node_id: &str) -> Route<IgnoredAny> {
+    Route::new(&["volume", "csi", id, "detach"]).with("node", node_id)
+}
+
+pub fn external_volumes(plugin_id: &str) -> Route<CsiExternalVolumes> {
+    Route::new(&["volumes", "external"]).with("plugin_id", plugin_id)
+}
+
+pub fn snapshots(plugin_id: &str) -> Route<CsiSnapshots> {
+    Route::new(&["volumes", "snapshot"]).with("plugin_id", plugin_id)
+}
+
+pub fn delete_snapshot(plugin_id: &str, id: &str) -> Route<IgnoredAny> {
+    Route::new(&["volumes", "snapshot"]).with("plugin_id", plugin_id).with("snapshot_id", id)
+}
+
+pub fn plugins() -> Route<Vec<CsiPluginListStub>> {
+    Route::new(&["plugins"]).with("type", "csi")
 }

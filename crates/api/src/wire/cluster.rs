@@ -76,7 +76,7 @@ wire_types! {
     /// A write to `/v1/search`.
     SearchRequest {
         "Prefix" prefix: String,
-        /// `all`, or a kind such as `jobs`, `allocs`, `evals`, `nodes` or `namespaces`.
+        /// `all`, or a kind such as `jobs`, `allocs`, `evals`, `nodes`, `volumes` or `plugins`.
         "Context" context: String,
     }
 

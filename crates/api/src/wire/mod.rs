@@ -9,22 +9,31 @@ pub(crate) mod declare;
 mod allocation;
 mod cluster;
 mod evaluation;
+mod host_volume;
 mod jobs;
 mod node;
 mod plan;
+mod plugin;
 mod stats;
 mod streams;
+mod volume;
 mod why;
 
 pub use allocation::*;
 pub use cluster::*;
 pub use evaluation::*;
+pub use host_volume::*;
 pub use jobs::*;
 pub use node::*;
 pub use plan::*;
+pub use plugin::*;
 pub use stats::*;
 pub use streams::*;
+pub use volume::*;
 pub use why::*;
+
+/// Carries secrets where a request has no body, as `key=value,key=value`.
+pub const SECRETS_HEADER: &str = "X-Nomad-CSI-Secrets";
 
 /// Unset is null: Nomad's CLI cannot read an empty string as a time.
 pub type Time = Option<jiff::Timestamp>;

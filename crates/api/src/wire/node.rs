@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use crate::Time;
 use crate::job::NetworkResource;
+use crate::{CsiInfo, HostVolumeInfo, Time};
 
 wire_types! {
     /// `/v1/node/:id`.
@@ -20,6 +20,11 @@ wire_types! {
         "NodeResources" node_resources: NodeResources,
         "ReservedResources" reserved_resources: NodeReservedResources,
         "Drivers" drivers: BTreeMap<String, DriverInfo>,
+        /// By name.
+        "HostVolumes" host_volumes: BTreeMap<String, HostVolumeInfo>,
+        /// By plugin id, as the next is.
+        "CSIControllerPlugins" csi_controller_plugins: BTreeMap<String, CsiInfo>,
+        "CSINodePlugins" csi_node_plugins: BTreeMap<String, CsiInfo>,
         "Drain" drain: bool,
         "SchedulingEligibility" scheduling_eligibility: String,
         "Status" status: String,

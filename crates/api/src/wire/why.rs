@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use crate::AllocMetric;
 
 wire_types! {
-    /// What the server, or a node, can say about a job, an allocation or a node.
+    /// What the server, or a node, can say about a job, an allocation, a node or a volume.
     Why {
-        /// `job`, `allocation` or `node`.
+        /// `job`, `allocation`, `node` or `volume`.
         "Kind" kind: String,
         "ID" id: String,
         "Reasons" reasons: Vec<String>,
