@@ -3,8 +3,12 @@
 //! Blocks that Tentpeg does not support are left as written, and none is added: a job that says
 //! nothing of `update` must not come to ask for a rolling one.
 
+use model::{AccessMode, AttachmentMode, Propagation};
+
 use crate::Job;
-use crate::job::{Affinity, Nanoseconds, ReschedulePolicy, RestartPolicy, Spread, Task, TaskGroup};
+use crate::job::{
+    Affinity, Nanoseconds, ReschedulePolicy, RestartPolicy, Spread, Task, TaskGroup, VolumeRequest,
+};
 
 const SECOND: Nanoseconds = 1_000_000_000;
 const MINUTE: Nanoseconds = 60 * SECOND;
@@ -56,6 +60,9 @@ fn fill_group(group: &mut TaskGroup) {
     disk.sticky.get_or_insert(false);
     disk.migrate.get_or_insert(false);
     disk.size_mb.get_or_insert(300);
+    for (label, volume) in &mut group.volumes {
+        fill_volume(label, volume);
+    }
     let restart = group.restart_policy.get_or_insert_default();
     for task in &mut group.tasks {
         inherit_restart(&mut task.restart_policy, restart);
@@ -74,6 +81,37 @@ fn fill_task(task: &mut Task) {
     logs.max_files.get_or_insert(10);
     logs.max_file_size_mb.get_or_insert(10);
     logs.disabled.get_or_insert(false);
+    for mount in &mut task.volume_mounts {
+        mount.read_only.get_or_insert(false);
+        fill(mount.propagation_mode.get_or_insert_default(), Propagation::Private.name());
+        mount.selinux_label.get_or_insert_default();
+    }
+    if let Some(plugin) = &mut task.csi_plugin_config {
+        fill(&mut plugin.mount_dir, "/csi");
+        fill(&mut plugin.stage_publish_base_dir, "/local/csi");
+        if plugin.health_timeout == 0 {
+            plugin.health_timeout = 30 * SECOND;
+        }
+    }
+}
+
+fn fill_volume(label: &str, volume: &mut VolumeRequest) {
+    fill(&mut volume.name, label);
+    if volume.r#type != "csi" {
+        let access = if volume.read_only {
+            AccessMode::SingleNodeReaderOnly
+        } else {
+            AccessMode::SingleNodeWriter
+        };
+        fill(&mut volume.access_mode, access.name());
+        fill(&mut volume.attachment_mode, AttachmentMode::FileSystem.name());
+    }
+}
+
+pub(crate) fn fill(field: &mut String, default: &str) {
+    if field.is_empty() {
+        default.clone_into(field);
+    }
 }
 
 fn weigh(affinities: &mut [Affinity], spreads: &mut [Spread]) {

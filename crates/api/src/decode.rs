@@ -1,8 +1,8 @@
 //! Reads request bodies as leniently as Nomad does, and says where a bad one is wrong.
 //!
 //! A struct's keys match in any case, while a map's are data and stay as they are. Null is the same
-//! as absence. An unknown key is ignored, except inside a job: there it is an error unless its value
-//! is empty, since a job field is never silently dropped.
+//! as absence. An unknown key is ignored, except inside a job or a volume: there it is an error
+//! unless its value is empty, since none of their fields is ever silently dropped.
 
 use std::fmt::Display;
 
@@ -24,6 +24,9 @@ pub struct Error {
 /// over a kilobyte, so a limit on bytes alone does not bound memory. The largest job that can be
 /// stored has fewer.
 const MAX_PARTS: usize = 100_000;
+
+/// Fields whose values no error may show.
+const CONFIDENTIAL: [&str; 2] = ["Secrets", "MountFlags"];
 
 /// A body with nothing in it reads as null. JSON nested over 128 deep is refused.
 pub fn from_slice<T: DeserializeOwned>(body: &[u8]) -> Result<T, Error> {
@@ -67,7 +70,7 @@ fn has_too_many_parts(json: &[u8]) -> bool {
 }
 
 pub fn from_value<T: DeserializeOwned>(value: &Value) -> Result<T, Error> {
-    T::deserialize(Lenient { value, in_job: false })
+    T::deserialize(Lenient { value, strict: false })
 }
 
 /// Whether a value says nothing: null, false, 0, "", `[]`, or an object with only such values.
@@ -85,6 +88,12 @@ pub fn is_empty(value: &Value) -> bool {
 impl Error {
     fn under(mut self, step: impl Display) -> Self {
         let dot = if self.path.is_empty() || self.path.starts_with('[') { "" } else { "." };
+        let step = step.to_string();
+        if CONFIDENTIAL.contains(&step.as_str())
+            && let Some(end) = self.message.find(", found ")
+        {
+            self.message.truncate(end);
+        }
         self.path = format!("{step}{dot}{}", self.path);
         self
     }
@@ -120,14 +129,14 @@ impl de::Error for Error {
 #[derive(Clone, Copy)]
 struct Lenient<'de> {
     value: &'de Value,
-    in_job: bool,
+    strict: bool,
 }
 
 impl<'de> de::Deserializer<'de> for Lenient<'de> {
     type Error = Error;
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        let Self { value, in_job } = self;
+        let Self { value, strict } = self;
         match value {
             Value::Null => visitor.visit_unit(),
             Value::Bool(set) => visitor.visit_bool(*set),
@@ -137,8 +146,8 @@ impl<'de> de::Deserializer<'de> for Lenient<'de> {
                 _ => visitor.visit_f64(number.as_f64().unwrap_or(f64::NAN)),
             },
             Value::String(text) => visitor.visit_str(text),
-            Value::Array(items) => visitor.visit_seq(Items { items, next: 0, in_job }),
-            Value::Object(map) => visitor.visit_map(Entries::new(present(map).collect(), in_job)),
+            Value::Array(items) => visitor.visit_seq(Items { items, next: 0, strict }),
+            Value::Object(map) => visitor.visit_map(Entries::new(present(map).collect(), strict)),
         }
     }
 
@@ -152,13 +161,13 @@ impl<'de> de::Deserializer<'de> for Lenient<'de> {
         fields: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, Error> {
-        let in_job = self.in_job || name == "Job";
+        let strict = self.strict || matches!(name, "Job" | "CsiVolume" | "HostVolume");
         let entries = match self.value {
-            Value::Object(map) => match_fields(map, fields, in_job)?,
+            Value::Object(map) => match_fields(map, fields, strict)?,
             Value::Null => Vec::new(),
             _ => return self.deserialize_any(visitor),
         };
-        visitor.visit_map(Entries::new(entries, in_job))
+        visitor.visit_map(Entries::new(entries, strict))
     }
 
     fn deserialize_enum<V: Visitor<'de>>(
@@ -189,7 +198,7 @@ fn present(map: &Map<String, Value>) -> impl Iterator<Item = Entry<'_>> {
 fn match_fields<'de>(
     map: &'de Map<String, Value>,
     fields: &'static [&'static str],
-    in_job: bool,
+    strict: bool,
 ) -> Result<Vec<Entry<'de>>, Error> {
     let mut entries: Vec<Entry<'de>> = Vec::new();
     for (key, value) in present(map) {
@@ -201,7 +210,7 @@ fn match_fields<'de>(
                 entries.push((field, value));
                 continue;
             }
-            None if in_job && !is_empty(value) => {
+            None if strict && !is_empty(value) => {
                 format!("unknown field{}", did_you_mean(key, fields.iter().copied()))
             }
             None => continue,
@@ -214,7 +223,7 @@ fn match_fields<'de>(
 struct Items<'de> {
     items: &'de [Value],
     next: usize,
-    in_job: bool,
+    strict: bool,
 }
 
 impl<'de> de::SeqAccess<'de> for Items<'de> {
@@ -227,7 +236,7 @@ impl<'de> de::SeqAccess<'de> for Items<'de> {
         let index = self.next;
         let Some(value) = self.items.get(index) else { return Ok(None) };
         self.next += 1;
-        let item = seed.deserialize(Lenient { value, in_job: self.in_job });
+        let item = seed.deserialize(Lenient { value, strict: self.strict });
         item.map(Some).map_err(|error| error.under(format_args!("[{index}]")))
     }
 }
@@ -235,12 +244,12 @@ impl<'de> de::SeqAccess<'de> for Items<'de> {
 struct Entries<'de> {
     rest: std::vec::IntoIter<Entry<'de>>,
     current: Entry<'de>,
-    in_job: bool,
+    strict: bool,
 }
 
 impl<'de> Entries<'de> {
-    fn new(entries: Vec<Entry<'de>>, in_job: bool) -> Self {
-        Self { rest: entries.into_iter(), current: ("", &Value::Null), in_job }
+    fn new(entries: Vec<Entry<'de>>, strict: bool) -> Self {
+        Self { rest: entries.into_iter(), current: ("", &Value::Null), strict }
     }
 }
 
@@ -258,7 +267,7 @@ impl<'de> de::MapAccess<'de> for Entries<'de> {
 
     fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Error> {
         let (key, value) = self.current;
-        seed.deserialize(Lenient { value, in_job: self.in_job }).map_err(|error| error.under(key))
+        seed.deserialize(Lenient { value, strict: self.strict }).map_err(|error| error.under(key))
     }
 }
 

@@ -15,7 +15,7 @@ use crate::{
 const INLINE_MAPS: [&str; 2] = ["Meta", "Env"];
 
 /// For each list of blocks: what one is called, and the key that pairs it with its other version.
-const LISTS: [(&str, &str, &str); 8] = [
+const LISTS: [(&str, &str, &str); 9] = [
     ("Constraints", "Constraint", "LTarget"),
     ("Affinities", "Affinity", "LTarget"),
     ("Spreads", "Spread", "Attribute"),
@@ -23,6 +23,7 @@ const LISTS: [(&str, &str, &str); 8] = [
     ("Networks", "Network", "Mode"),
     ("ReservedPorts", "Static Port", "Label"),
     ("DynamicPorts", "Dynamic Port", "Label"),
+    ("VolumeMounts", "VolumeMount", "Destination"),
     ("Links", "Link", "Label"),
 ];
 
@@ -121,6 +122,9 @@ fn members(
         } else if key == "Config" {
             let settings = keys(pair).into_iter().flat_map(|key| leaves(key, child(pair, key)));
             objects.extend(flat_block(key, pair, settings.collect(), contextual));
+        } else if key == "Volumes" {
+            let volumes = keys(pair).into_iter().map(|label| child(pair, label));
+            objects.extend(volumes.filter_map(|pair| block("Volume", pair, contextual)));
         } else if pair.iter().any(|value| value.is_object()) {
             objects.extend(block(key, pair, contextual));
         } else if pair.iter().any(|value| value[0].is_object()) {

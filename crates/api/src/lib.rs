@@ -20,7 +20,7 @@ mod samples;
 pub mod suggest;
 pub mod view;
 
-pub use admit::{Admitted, Defaults, Invalid, admit, limits, warnings_text};
+pub use admit::*;
 pub use canonical::canonicalize;
 pub use job::Job;
 pub use wire::*;

@@ -70,6 +70,13 @@ pub fn valid_job() -> impl Strategy<Value = Value> {
 
 fn valid_group(is_placed: bool) -> impl Strategy<Value = Value> {
     let mut choices = json!({
+        "Volumes": [{
+            "h": {"Type": "host", "Source": "h", "ReadOnly": true, "Sticky": true},
+            "Config": {
+                "Type": "csi", "Source": "a[0]", "AccessMode": "multi-node-multi-writer",
+                "AttachmentMode": "file-system", "MountOptions": {"FSType": "xfs", "MountFlags": ["a"]},
+            },
+        }],
         "Count": [0, 1], "Meta": [{"a": "b"}], "ShutdownDelay": [0, 1],
         "EphemeralDisk": [{"SizeMB": 4000}],
         "RestartPolicy": [{"Attempts": 9}, {"Mode": "delay", "Interval": 900 * SECOND}],
@@ -92,6 +99,12 @@ fn valid_group(is_placed: bool) -> impl Strategy<Value = Value> {
     (some_of(choices), vec(valid_task(), 1..3), any::<bool>()).prop_map(
         |(mut group, mut tasks, leader)| {
             (tasks[0]["Lifecycle"], tasks[0]["Leader"]) = (Value::Null, leader.into());
+            if group["Volumes"].is_object() {
+                tasks[0]["VolumeMounts"] = json!([
+                    {"Volume": "h", "Destination": "/h", "PropagationMode": "host-to-task"},
+                    {"Volume": "Config", "Destination": "${NOMAD_TASK_DIR}/c", "ReadOnly": true},
+                ]);
+            }
             group["Tasks"] = named(tasks);
             group
         },
@@ -102,6 +115,7 @@ fn valid_task() -> impl Strategy<Value = Value> {
     let task = some_of(json!({
         "User": ["nobody"], "Env": [{"A": "${B}"}], "Meta": [{"m": "n"}], "ShutdownDelay": [5],
         "KillSignal": ["term"], "KillTimeout": [0, i64::MAX], "RestartPolicy": [{"Delay": 0}],
+        "CSIPluginConfig": [{"ID": "p", "Type": "node"}, {"ID": "q", "Type": "monolith", "MountDir": "/m"}],
         "LogConfig": [{"Disabled": true}, {"MaxFiles": 2, "MaxFileSizeMB": 3}],
         "Resources": [{"Cores": 2, "MemoryMaxMB": -1}, {"CPU": 1, "MemoryMB": 10, "MemoryMaxMB": 10}],
         "Constraints": [[{"LTarget": "${attr.v}", "Operand": "version", "RTarget": "~> 1.2"}]],

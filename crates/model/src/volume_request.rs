@@ -60,6 +60,18 @@ pub enum Propagation {
     Bidirectional,
 }
 
+impl Propagation {
+    pub const ALL: [Self; 3] = [Self::Private, Self::HostToTask, Self::Bidirectional];
+
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Private => "private",
+            Self::HostToTask => "host-to-task",
+            Self::Bidirectional => "bidirectional",
+        }
+    }
+}
+
 /// A task's `csi_plugin` block.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PluginTask {

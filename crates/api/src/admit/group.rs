@@ -6,7 +6,7 @@ use super::limits::{MAX_COUNT, MAX_NAME_BYTES};
 use super::network::Ports;
 use super::placement::{Level, placement};
 use super::task::{Surroundings, task};
-use super::{Report, policy, unsupported};
+use super::{Report, policy, unsupported, volume_request};
 use crate::job::{EphemeralDisk, TaskGroup};
 use crate::suggest::quoted;
 
@@ -27,9 +27,9 @@ fn fields(block: TaskGroup, kind: JobKind, report: &mut Report) -> Group {
     #[rustfmt::skip]
     let TaskGroup {
         name, count, constraints, affinities, spreads, tasks, restart_policy, reschedule_policy,
-        ephemeral_disk, networks, meta, shutdown_delay,
+        ephemeral_disk, networks, meta, shutdown_delay, volumes,
         // Judged by `unsupported`.
-        volumes: _, disconnect: _, update: _, migrate: _, services: _, scaling: _, consul: _,
+        disconnect: _, update: _, migrate: _, services: _, scaling: _, consul: _,
         stop_after_client_disconnect: _, max_client_disconnect: _, prevent_reschedule_on_lost: _,
     } = block;
 
@@ -46,7 +46,13 @@ fn fields(block: TaskGroup, kind: JobKind, report: &mut Report) -> Group {
 
     let restart_block = restart_policy.unwrap_or_default();
     let restart = policy::restart(&restart_block, report);
-    let mut around = Surroundings { kind, restart: (&restart_block, restart), ports: &mut ports };
+    let volumes = volume_request::volumes(volumes, (kind, count), report);
+    let mut around = Surroundings {
+        kind,
+        restart: (&restart_block, restart),
+        ports: &mut ports,
+        volumes: &volumes,
+    };
     Group {
         name: name.into(),
         count,
@@ -58,7 +64,7 @@ fn fields(block: TaskGroup, kind: JobKind, report: &mut Report) -> Group {
         shutdown_delay: report.duration("shutdown_delay", shutdown_delay),
         tasks: tasks.into_iter().map(|block| task(block, &mut around, report)).collect(),
         ports: ports.finish(report),
-        volumes: Default::default(),
+        volumes,
     }
 }
 

@@ -1,4 +1,4 @@
-//! The most that one job may ask for.
+//! The most that one job or volume may ask for.
 
 use crate::Job;
 
@@ -23,6 +23,25 @@ pub const MAX_PATTERNS: usize = 64;
 /// Of a job's id and name, a group's name and a port's label. Every allocation repeats them.
 pub const MAX_NAME_BYTES: usize = 255;
 
+/// A volume's label is escaped into a file name, beside an allocation's id.
+pub const MAX_LABEL_BYTES: usize = 64;
+
+pub const MAX_MOUNTS_PER_TASK: usize = 64;
+
+/// The kernel's `PATH_MAX`, less the NUL.
+pub const MAX_PATH_BYTES: usize = 4095;
+
+/// CSI's limits on a string, and on a map or a list of mount flags.
+pub const MAX_CSI_TEXT_BYTES: usize = 128;
+pub const MAX_CSI_MAP_BYTES: usize = 4096;
+
+/// Of a plugin's id for a volume or a snapshot. Some plugins' ids are over CSI's limit.
+pub const MAX_EXTERNAL_ID_BYTES: usize = 1024;
+
+/// In one list of a volume's. Each is weighed for every node, as the next are.
+pub const MAX_TOPOLOGIES: usize = 32;
+pub const MAX_VOLUME_CONSTRAINTS: usize = 64;
+
 /// Refuses a job that is too large to be worth looking through.
 pub(super) fn check(job: &Job) -> Result<(), String> {
     let groups = &job.task_groups;
@@ -40,9 +59,13 @@ pub(super) fn check(job: &Job) -> Result<(), String> {
     };
     let spreads = job.spreads.len() + groups.iter().map(|group| group.spreads.len()).sum::<usize>();
     let most_tasks = groups.iter().map(|group| group.tasks.len()).max().unwrap_or(0);
+    let most_volumes = groups.iter().map(|group| group.volumes.len()).max().unwrap_or(0);
+    let most_mounts = tasks().map(|task| task.volume_mounts.len()).max().unwrap_or(0);
     let sizes = [
         ("groups", groups.len(), MAX_GROUPS),
         ("tasks in one group", most_tasks, MAX_TASKS_PER_GROUP),
+        ("volumes in one group", most_volumes, model::VolumeRequest::MAX_PER_GROUP),
+        ("volume mounts in one task", most_mounts, MAX_MOUNTS_PER_TASK),
         ("constraints, affinities and spreads", operators().count() + spreads, MAX_PLACEMENT_RULES),
         ("regexp rules", operators().filter(|name| *name == "regexp").count(), MAX_PATTERNS),
     ];

@@ -1,9 +1,10 @@
-//! Admission: the one way from a submitted job to a [`JobSpec`].
+//! Admission: the one way from a submitted job to a [`JobSpec`], and likewise for a volume.
 //!
 //! Every wire struct is taken apart without `..`, so a new field does not compile until it is
 //! honoured or refused. After a problem the walk goes on with a stand-in value, to find the rest.
 
 mod group;
+mod host_volume;
 mod job;
 pub mod limits;
 mod network;
@@ -11,15 +12,25 @@ mod placement;
 mod policy;
 mod raw_exec;
 mod report;
+mod storage;
 mod task;
 #[cfg(test)]
 mod tests;
 mod unsupported;
+mod volume_request;
+mod volume_spec;
+#[cfg(test)]
+mod volume_tests;
 
 use model::JobSpec;
 
 use crate::{Job, canonicalize};
+pub use host_volume::admit_host_volume;
 use report::Report;
+pub use volume_spec::{
+    AdmittedSnapshot, AdmittedVolume, Intent, admit_csi_volume, admit_secrets_header,
+    admit_snapshot,
+};
 
 /// What a job gets if it does not say.
 #[derive(Debug, Clone, Copy)]

@@ -48,12 +48,17 @@ pub(super) fn placement(
     }
 }
 
+/// Those of a host volume, which concern one node at a time.
+pub(super) fn node_constraints(blocks: Vec<Constraint>, report: &mut Report) -> Vec<Condition> {
+    each("constraint", blocks, report, |block, report| constraint(block, Level::Task, report))
+}
+
 /// These blocks have no names, so they are counted from 1.
-fn each<B, T>(
+pub(super) fn each<B, T>(
     name: &str,
     blocks: Vec<B>,
     report: &mut Report,
-    read: impl Fn(B, &mut Report) -> Option<T>,
+    mut read: impl FnMut(B, &mut Report) -> Option<T>,
 ) -> Vec<T> {
     let read = |(number, block): (usize, B)| {
         report.within(format_args!("{name} {number}"), |report| read(block, report))

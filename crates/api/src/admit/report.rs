@@ -1,4 +1,4 @@
-//! Gathers what is wrong with a job, and where.
+//! Gathers what is wrong with a job or a volume, and where.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;

@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 
 use super::network::Ports;
 use super::placement::{Level, placement};
-use super::{Report, policy, raw_exec, unsupported};
+use super::{Report, policy, raw_exec, unsupported, volume_request};
 use crate::job::{LogConfig, NumaResource, Resources, RestartPolicy, Task, TaskLifecycle};
 use crate::suggest::{did_you_mean, quoted};
 
@@ -21,6 +21,7 @@ pub(super) struct Surroundings<'a> {
     /// The group's policy, as written and as read, so that its problems are told only once.
     pub restart: (&'a RestartPolicy, model::RestartPolicy),
     pub ports: &'a mut Ports,
+    pub volumes: &'a [model::VolumeRequest],
 }
 
 pub(super) fn task(block: Task, around: &mut Surroundings<'_>, report: &mut Report) -> model::Task {
@@ -33,10 +34,11 @@ fn fields(block: Task, around: &mut Surroundings<'_>, report: &mut Report) -> mo
     let Task {
         name, driver, config, user, lifecycle, constraints, affinities, env, resources,
         restart_policy, meta, kill_timeout, log_config, leader, shutdown_delay, kill_signal,
+        volume_mounts, csi_plugin_config,
         // Judged by `unsupported`.
         services: _, artifacts: _, vault: _, consul: _, templates: _, dispatch_payload: _,
-        volume_mounts: _, csi_plugin_config: _, kind: _, scaling_policies: _, secrets: _,
-        identity: _, identities: _, actions: _, schedule: _,
+        kind: _, scaling_policies: _, secrets: _, identity: _, identities: _, actions: _,
+        schedule: _,
     } = block;
 
     report.no_nul("user", &user);
@@ -62,8 +64,8 @@ fn fields(block: Task, around: &mut Surroundings<'_>, report: &mut Report) -> mo
         kill_signal: signal(&kill_signal, report),
         kill_timeout: report.duration("kill_timeout", kill_timeout),
         shutdown_delay: report.duration("shutdown_delay", Some(shutdown_delay)),
-        plugin: Default::default(),
-        volume_mounts: Default::default(),
+        plugin: csi_plugin_config.map(|block| volume_request::plugin(block, report)),
+        volume_mounts: volume_request::mounts(volume_mounts, around.volumes, report),
     }
 }
 

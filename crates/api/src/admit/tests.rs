@@ -14,17 +14,17 @@ fn in_job(fields: Value) -> Value {
     job(fields, json!({}), json!({}))
 }
 
-fn in_group(fields: Value) -> Value {
+pub(super) fn in_group(fields: Value) -> Value {
     job(json!({}), fields, json!({}))
 }
 
-fn in_task(fields: Value) -> Value {
+pub(super) fn in_task(fields: Value) -> Value {
     job(json!({}), json!({}), fields)
 }
 
 /// Each case is `[FIELDS, TEXT]`: the fields cause one problem, which has the text after `place`.
 #[track_caller]
-fn refused(build: fn(Value) -> Value, place: &str, cases: Value) {
+pub(super) fn refused(build: fn(Value) -> Value, place: &str, cases: Value) {
     for case in cases.as_array().unwrap() {
         let problems = admitted(&build(case[0].clone())).err().map(|invalid| invalid.problems);
         let Some([problem]) = problems.as_deref() else { panic!("{case}: {problems:?}") };
@@ -218,7 +218,7 @@ fn what_cannot_be_honoured_is_refused_by_name() {
         in_group,
         "group \"g\": ",
         json!([
-            [{"Services": [{}]}, "service is not"], [{"Volumes": {"v": {}}}, "volume is not"],
+            [{"Services": [{}]}, "service is not"],
             [{"Scaling": {}}, "scaling is not"], [{"Consul": {"Partition": "p"}}, "consul is not"],
             [{"Disconnect": {"LostAfter": 1}}, "disconnect is not"],
             [{"MaxClientDisconnect": 1}, "max_client_disconnect is not"],
@@ -236,7 +236,7 @@ fn what_cannot_be_honoured_is_refused_by_name() {
             [{"Driver": "docker", "Config": {"image": "i"}}, "driver \"docker\" is not"],
             [{"Templates": [{}]}, "template is not"], [{"Artifacts": [{}]}, "artifact is not"],
             [{"Vault": {}}, "vault is not"], [{"Identity": {"Env": true}}, "identity is not"],
-            [{"Actions": [{}]}, "action is not"], [{"VolumeMounts": [{}]}, "volume_mount is not"],
+            [{"Actions": [{}]}, "action is not"],
             [{"Resources": {"Devices": [{}]}}, "device is not"],
             [{"Resources": {"NUMA": {"Affinity": "require"}}}, "numa is not"],
             [{"Config": {"command": "c", "cgroup_v2_override": "/x"}}, "cgroup_v2_override is not"],

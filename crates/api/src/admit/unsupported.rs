@@ -46,7 +46,6 @@ pub(super) fn in_job(job: &Job, report: &mut Report) {
 /// All but `update` and `migrate`, which [`in_job`] judges.
 pub(super) fn in_group(group: &TaskGroup, report: &mut Report) {
     report.refuse(&[
-        ("volume", !group.volumes.is_empty()),
         ("service", !group.services.is_empty()),
         ("scaling", group.scaling.is_some()),
         ("consul", !group.consul.as_ref().is_none_or(is_default_consul)),
@@ -67,8 +66,6 @@ pub(super) fn in_task(task: &Task, report: &mut Report) {
         ("secret", !task.secrets.is_empty()),
         ("identity", !task.identity.iter().chain(&task.identities).all(is_default_identity)),
         ("dispatch_payload", says_something(&task.dispatch_payload)),
-        ("volume_mount", !task.volume_mounts.is_empty()),
-        ("csi_plugin", task.csi_plugin_config.is_some()),
         ("kind", !task.kind.is_empty()),
         ("scaling", !task.scaling_policies.is_empty()),
         ("action", !task.actions.is_empty()),

@@ -6,7 +6,7 @@ use std::time::Duration;
 use model::{Backoff, CpuRequest, Index, RescheduleLimit, RestartMode, Role};
 use serde_json::{Map, Value, json};
 
-use super::{memory_max_mb, network, port};
+use super::{memory_max_mb, network, port, volume_request};
 use crate::duration::nanoseconds;
 use crate::job::{
     Affinity, Constraint, EphemeralDisk, JobUi, JobUiLink, LogConfig, ReschedulePolicy, Resources,
@@ -134,6 +134,7 @@ fn group(group: &model::Group) -> TaskGroup {
             size_mb: Some(group.disk_mb.into()),
         }),
         networks: if group.ports.is_empty() { Vec::new() } else { vec![network(ports)] },
+        volumes: group.volumes.iter().map(volume_request::volume).collect(),
         meta: group.meta.clone(),
         shutdown_delay: Some(nanoseconds(group.shutdown_delay)).filter(|delay| *delay != 0),
         ..Default::default()
@@ -168,6 +169,8 @@ fn task(task: &model::Task) -> Task {
             enabled: None,
             disabled: Some(task.logs.disabled),
         }),
+        volume_mounts: task.volume_mounts.iter().map(volume_request::mount).collect(),
+        csi_plugin_config: task.plugin.as_ref().map(volume_request::plugin),
         leader: task.leader,
         shutdown_delay: nanoseconds(task.shutdown_delay),
         kill_signal: task.kill_signal.map_or("", model::Signal::name).into(),

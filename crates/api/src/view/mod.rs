@@ -8,6 +8,7 @@ mod host;
 mod job;
 #[cfg(test)]
 mod tests;
+mod volume_request;
 mod why;
 
 use std::collections::BTreeMap;

@@ -35,5 +35,8 @@ pub use why::*;
 /// Carries secrets where a request has no body, as `key=value,key=value`.
 pub const SECRETS_HEADER: &str = "X-Nomad-CSI-Secrets";
 
+/// What an answer has in place of a volume's mount flags.
+pub const REDACTED: &str = "[REDACTED]";
+
 /// Unset is null: Nomad's CLI cannot read an empty string as a time.
 pub type Time = Option<jiff::Timestamp>;

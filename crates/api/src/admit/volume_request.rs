@@ -1,0 +1,180 @@
+//! A group's `volume` blocks, and a task's `volume_mount` and `csi_plugin`.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use model::{AttachmentMode, JobKind, PluginRole, PluginTask, Propagation, VolumeSource};
+
+use super::limits::{MAX_LABEL_BYTES, MAX_NAME_BYTES, MAX_PATH_BYTES};
+use super::placement::each;
+use super::{Report, storage};
+use crate::job::{TaskCsiPluginConfig, VolumeMount, VolumeRequest};
+use crate::suggest::{did_you_mean, quoted};
+
+/// References to directories inside the task's own, and their names there.
+const TASK_DIRECTORIES: [(&str, &str); 2] =
+    [("${NOMAD_TASK_DIR}", "local"), ("${NOMAD_SECRETS_DIR}", "secrets")];
+
+pub(super) fn volumes(
+    blocks: BTreeMap<String, VolumeRequest>,
+    (kind, count): (JobKind, u32),
+    report: &mut Report,
+) -> Vec<model::VolumeRequest> {
+    let read = |(label, block): (String, VolumeRequest)| {
+        report.within(format!("volume {}", quoted(&label)), |report| {
+            report.require(
+                !block.per_alloc || !kind.runs_on_every_node(),
+                format_args!("per_alloc cannot be set in a {} job", kind.name()),
+            );
+            let volume = volume(label, block, report);
+            let access = volume.capability.access;
+            let is_shared = matches!(volume.source, VolumeSource::Csi { per_alloc: false, .. });
+            if is_shared && access.is_exclusive() && count > 1 {
+                report.warn(format_args!(
+                    "{} admits one allocation at a time, and the group has {count}; \
+                     per_alloc gives each a volume of its own",
+                    access.name()
+                ));
+            }
+            volume
+        })
+    };
+    blocks.into_iter().map(read).collect()
+}
+
+fn volume(label: String, block: VolumeRequest, report: &mut Report) -> model::VolumeRequest {
+    #[rustfmt::skip]
+    let VolumeRequest {
+        name, r#type, source, read_only, sticky, access_mode, attachment_mode, mount_options,
+        per_alloc,
+    } = block;
+    report.name("name", &label, MAX_LABEL_BYTES);
+    report.require(name == label, format_args!("Name is {}, unlike its key", quoted(&name)));
+    report.name("source", &source, MAX_NAME_BYTES);
+    let mount_options = storage::mount_options(mount_options.unwrap_or_default(), report);
+    let has_options = mount_options != model::MountOptions::default();
+
+    let (source, capability) = if r#type == "csi" {
+        let capability = storage::csi_capability(&access_mode, &attachment_mode, report);
+        report.require(!sticky, "sticky is for host volumes; use per_alloc");
+        report.require(
+            !has_options || capability.attachment == AttachmentMode::FileSystem,
+            "a block-device cannot have mount_options",
+        );
+        (VolumeSource::Csi { id: source.into(), per_alloc }, capability)
+    } else {
+        report.choice("type", &r#type, &[("host", ()), ("csi", ())]);
+        let capability = storage::host_capability(&access_mode, &attachment_mode, report);
+        report.require(!(sticky && per_alloc), "per_alloc and sticky cannot both be set");
+        report.require(!has_options, "mount_options is for csi volumes");
+        report.require(
+            capability.attachment == AttachmentMode::FileSystem,
+            "attachment_mode must be file-system, as a host volume is a directory",
+        );
+        (VolumeSource::Host { name: source, per_alloc, sticky }, capability)
+    };
+    report.require(
+        read_only || !capability.access.is_read_only(),
+        format_args!("{} needs read_only = true", capability.access.name()),
+    );
+    model::VolumeRequest { label: label.into(), source, read_only, capability, mount_options }
+}
+
+pub(super) fn mounts(
+    blocks: Vec<VolumeMount>,
+    volumes: &[model::VolumeRequest],
+    report: &mut Report,
+) -> Vec<model::VolumeMount> {
+    let mut taken = BTreeSet::new();
+    each("volume_mount", blocks, report, |block, report| {
+        let mount = mount(block, volumes, report)?;
+        let problem = match place_in_task_directory(&mount.destination) {
+            Ok(place) => (!taken.insert(place)).then_some("is that of an earlier volume_mount"),
+            Err(problem) => Some(problem),
+        };
+        if let Some(problem) = problem {
+            report.problem(format_args!("destination {} {problem}", quoted(&mount.destination)));
+        }
+        Some(mount)
+    })
+}
+
+fn mount(
+    block: VolumeMount,
+    volumes: &[model::VolumeRequest],
+    report: &mut Report,
+) -> Option<model::VolumeMount> {
+    let VolumeMount { volume, destination, read_only, propagation_mode, selinux_label } = block;
+    report.refuse(&[("selinux_label", selinux_label.is_some_and(|label| !label.is_empty()))]);
+    let (volume, destination) = (volume.unwrap_or_default(), destination.unwrap_or_default());
+    let labels = volumes.iter().map(|volume| volume.label.as_str());
+    if volume.is_empty() {
+        report.problem("volume is missing");
+    } else if !labels.clone().any(|label| label == volume) {
+        let hint = did_you_mean(&volume, labels);
+        report.problem(format_args!("the group has no volume {}{hint}", quoted(&volume)));
+    }
+    report.name("destination", &destination, MAX_PATH_BYTES);
+    let modes = Propagation::ALL.map(|mode| (mode.name(), mode));
+    let propagation =
+        report.choice("propagation_mode", &propagation_mode.unwrap_or_default(), &modes);
+    (!destination.is_empty()).then(|| model::VolumeMount {
+        volume: volume.into(),
+        destination,
+        read_only: read_only == Some(true),
+        propagation: propagation.unwrap_or_default(),
+    })
+}
+
+/// One spelling for all of a destination's, as far as that is known before the node resolves it.
+fn place_in_task_directory(destination: &str) -> Result<String, &'static str> {
+    let mut steps = Vec::new();
+    for step in destination.split('/') {
+        let known = TASK_DIRECTORIES.iter().find(|(reference, _)| *reference == step);
+        match known.map_or(step, |(_, name)| name) {
+            "" | "." => {}
+            ".." => match steps.pop() {
+                None => return Err("leaves the task's directory"),
+                Some(last) if str::contains(last, "${") => {
+                    return Err(r#"may leave the task's directory, as ".." follows a reference"#);
+                }
+                Some(_) => {}
+            },
+            step => steps.push(step),
+        }
+    }
+    if steps.is_empty() {
+        return Err("is the task's directory itself; name a path inside it");
+    }
+    Ok(steps.join("/"))
+}
+
+pub(super) fn plugin(block: TaskCsiPluginConfig, report: &mut Report) -> PluginTask {
+    let TaskCsiPluginConfig { id, r#type, mount_dir, stage_publish_base_dir, health_timeout } =
+        block;
+    report.within("csi_plugin", |report| {
+        let id = storage::plugin_id("id", id, report);
+        report.require(
+            !id.is_reserved(),
+            format_args!(
+                "id {} is reserved: local and mkdir are built in, and docker.NAME is Docker's",
+                quoted(&id)
+            ),
+        );
+        let role = report.choice("type", &r#type, &PluginRole::ALL.map(|role| (role.name(), role)));
+        report.name("mount_dir", &mount_dir, MAX_PATH_BYTES);
+        report.name("stage_publish_base_dir", &stage_publish_base_dir, MAX_PATH_BYTES);
+        let beneath = Path::new(&stage_publish_base_dir).strip_prefix(&mount_dir);
+        report.require(
+            !beneath.is_ok_and(|rest| rest != Path::new("")),
+            "stage_publish_base_dir cannot be inside mount_dir",
+        );
+        PluginTask {
+            id,
+            role: role.unwrap_or(PluginRole::Monolith),
+            mount_dir,
+            stage_publish_base_dir,
+            health_timeout: report.duration("health_timeout", Some(health_timeout)),
+        }
+    })
+}

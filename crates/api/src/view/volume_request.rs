@@ -1,0 +1,49 @@
+//! What a job says of volumes, as it was written, with defaults shown.
+
+use model::VolumeSource;
+
+use crate::duration::nanoseconds;
+use crate::job::{MountOptions, TaskCsiPluginConfig, VolumeMount, VolumeRequest};
+
+pub(super) fn volume(request: &model::VolumeRequest) -> (String, VolumeRequest) {
+    let (r#type, source, per_alloc, sticky) = match &request.source {
+        VolumeSource::Csi { id, per_alloc } => ("csi", id.to_string(), *per_alloc, false),
+        VolumeSource::Host { name, per_alloc, sticky } => {
+            ("host", name.clone(), *per_alloc, *sticky)
+        }
+    };
+    let model::MountOptions { fs_type, flags } = request.mount_options.clone();
+    let options = MountOptions { fs_type: fs_type.unwrap_or_default(), mount_flags: flags };
+    let block = VolumeRequest {
+        name: request.label.to_string(),
+        r#type: r#type.into(),
+        source,
+        read_only: request.read_only,
+        sticky,
+        access_mode: request.capability.access.name().into(),
+        attachment_mode: request.capability.attachment.name().into(),
+        mount_options: Some(options).filter(|options| *options != MountOptions::default()),
+        per_alloc,
+    };
+    (block.name.clone(), block)
+}
+
+pub(super) fn mount(mount: &model::VolumeMount) -> VolumeMount {
+    VolumeMount {
+        volume: Some(mount.volume.to_string()),
+        destination: Some(mount.destination.clone()),
+        read_only: Some(mount.read_only),
+        propagation_mode: Some(mount.propagation.name().into()),
+        selinux_label: Some(String::new()),
+    }
+}
+
+pub(super) fn plugin(plugin: &model::PluginTask) -> TaskCsiPluginConfig {
+    TaskCsiPluginConfig {
+        id: plugin.id.to_string(),
+        r#type: plugin.role.name().into(),
+        mount_dir: plugin.mount_dir.clone(),
+        stage_publish_base_dir: plugin.stage_publish_base_dir.clone(),
+        health_timeout: nanoseconds(plugin.health_timeout),
+    }
+}
