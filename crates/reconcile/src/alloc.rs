@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use model::{AllocId, AttemptId, Grant, Now, Slot, TaskName, Uptime};
+use model::{AllocId, AttemptId, Grant, Now, Signal, Slot, Stop, TaskName, Uptime, VolumeLabel};
 
 use crate::attempt::{Attempt, Goal, Next};
 use crate::journal::Durability;
@@ -12,7 +12,7 @@ use crate::lifecycle::Siblings;
 use crate::task::{Decision, TaskPlanner, Watch};
 use crate::{
     Action, Note, OpenAttempt, Record, Settings, Step, StepKind, StepResult, StopCause, StopTerms,
-    Wait, Work,
+    VolumeWait, Wait, Work,
 };
 
 /// A directory that cannot be removed usually has a mount in it, which takes a person to undo.
@@ -31,6 +31,10 @@ pub(crate) struct Alloc {
     /// The revision of its status that the server is known to have.
     pub confirmed: Option<u64>,
     pub removal: Removal,
+    /// The order to stop a storage plugin, while that still has users.
+    pub put_off_stop: Option<Stop>,
+    /// What the server still needs its plugin for.
+    pub needed_by: Option<String>,
 }
 
 #[derive(Debug)]
@@ -74,6 +78,9 @@ pub(crate) struct Circumstances<'a> {
     pub predecessor: Option<AllocId>,
     pub may_start_offline: bool,
     pub cleaning_up: bool,
+    /// A claim of the allocation that is not ready for a task to start on.
+    pub volume_wait: Option<&'a (VolumeLabel, VolumeWait)>,
+    pub has_claims: bool,
 }
 
 #[derive(Default)]
@@ -240,7 +247,11 @@ impl Alloc {
                 watch.wait.get_or_insert(wait);
             }
         }
-        if self.is_collectable() && may_forget && self.attempts().next().is_none() {
+        if self.is_collectable()
+            && may_forget
+            && self.attempts().next().is_none()
+            && !around.has_claims
+        {
             self.drive_removal(id, now, plan);
         }
     }
@@ -302,7 +313,6 @@ fn held_by_ledger(action: &Action, around: &Circumstances) -> Option<Wait> {
 struct Goals<'a> {
     known: Option<&'a Known>,
     wanted: Wanted,
-
     around: &'a Circumstances<'a>,
 }
 
@@ -315,7 +325,11 @@ impl<'a> Goals<'a> {
         may_forget: bool,
     ) -> Goal<'a> {
         let spec = self.known.and_then(|known| known.work.task(task));
-        let terms = spec.map(|spec| StopTerms::of(spec, self.around.settings.max_kill_timeout));
+        let terms = match attempt.seen().is_some_and(|seen| seen.directory_lost) {
+            // Its volumes went with its directory, so its next write could go to the root disk.
+            true => Some(StopTerms { signal: Signal::Kill, timeout: Duration::ZERO }),
+            false => spec.map(|spec| StopTerms::of(spec, self.around.settings.max_kill_timeout)),
+        };
         let is_wanted = match self.known {
             _ if self.wanted == Wanted::Ended => false,
             None => !self.around.cleaning_up && !is_broken(attempt),
@@ -342,9 +356,7 @@ impl<'a> Goals<'a> {
         attempt.cancel_launch();
         if may_forget && attempt.is_released() { Goal::Forget } else { Goal::Release(terms) }
     }
-}
 
-impl Goals<'_> {
     /// A task is not stopped for a restart while its next attempt could not be recorded.
     fn puts_off_restart(&self, record: &Record, open: &OpenAttempt, attempt: &Attempt) -> bool {
         matches!(self.around.durability, Durability::Failing(_))

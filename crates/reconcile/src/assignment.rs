@@ -29,14 +29,28 @@ impl Alloc {
         self.record() != before.as_ref()
     }
 
+    /// Puts a stop that was put off on record. Returns whether there was one.
+    pub(crate) fn take_up_stop(&mut self) -> bool {
+        let both = self.put_off_stop.take().zip(self.known.as_mut());
+        both.map(|(stop, known)| known.record.stop = Some(stop)).is_some()
+    }
+
     fn take_order(&mut self, order: &Assigned, job: &Arc<Job>, now: Timestamp) {
         let work = Work { slot: order.slot.clone(), job: job.clone(), grant: order.grant.clone() };
         let mut record = self.known.take().map_or_else(|| blank(order), |known| known.record);
         record.job_index = order.job_index;
         record.grant = order.grant.clone();
+        // A plugin's stop goes on record only once its users have gone. Until then it runs, and is
+        // restarted, as if there were none.
+        let is_plugin = work.tasks().iter().any(|task| task.plugin.is_some());
+        let stop = if is_plugin && record.stop.is_none() {
+            &mut self.put_off_stop
+        } else {
+            &mut record.stop
+        };
         // A stop is never taken back, but it can be hurried.
-        record.stop =
-            order.stop.filter(|stop| stop.skip_shutdown_delay).or(record.stop).or(order.stop);
+        *stop = order.stop.filter(|stop| stop.skip_shutdown_delay).or(*stop).or(order.stop);
+        self.needed_by.clone_from(&order.needed_by);
 
         // Later on the server has only what this agent told it, so it cannot be ahead.
         if self.wanted != Wanted::Assigned {

@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::mem::take;
 use std::time::Duration;
 
-use model::{AllocId, Index, Uptime};
+use model::{AllocId, ClaimId, Index, Uptime};
 
 use crate::alloc::Alloc;
-use crate::{Change, Ledger, Position, Write};
+use crate::{Change, Debt, Ledger, Position, Write};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
 
@@ -23,6 +23,8 @@ pub(crate) enum Durability {
 pub(crate) struct Journal {
     unsaved: BTreeSet<AllocId>,
     unsaved_position: Option<Position>,
+    /// `None` for one that has been paid.
+    unsaved_debts: BTreeMap<ClaimId, Option<Debt>>,
     under_way: Option<UnderWay>,
     failure: Option<Failure>,
     /// The job version that each stored record refers to, and how many refer to each.
@@ -36,6 +38,7 @@ pub(crate) struct Journal {
 struct UnderWay {
     allocs: BTreeMap<AllocId, Option<Index>>,
     position: Option<Position>,
+    debts: BTreeMap<ClaimId, Option<Debt>>,
     deleted_jobs: BTreeSet<Index>,
 }
 
@@ -62,6 +65,19 @@ impl Journal {
         self.unsaved.insert(id);
     }
 
+    pub fn debt_changed(&mut self, id: ClaimId, debt: Option<Debt>) {
+        self.unsaved_debts.insert(id, debt);
+    }
+
+    pub fn debt_durability(&self, id: &ClaimId) -> Durability {
+        let under_way = self.under_way.as_ref().is_some_and(|write| write.debts.contains_key(id));
+        match &self.failure {
+            _ if !under_way && !self.unsaved_debts.contains_key(id) => Durability::Saved,
+            Some(failure) => Durability::Failing(failure.error.clone()),
+            None => Durability::Pending,
+        }
+    }
+
     pub fn moved_to(&mut self, position: Position) {
         self.unsaved_position = Some(position);
     }
@@ -79,7 +95,8 @@ impl Journal {
 
     /// Whether waiting would make nothing more durable.
     pub fn is_idle(&self) -> bool {
-        self.under_way.is_none() && (self.unsaved.is_empty() || self.failure.is_some())
+        let is_saved = self.unsaved.is_empty() && self.unsaved_debts.is_empty();
+        self.under_way.is_none() && (is_saved || self.failure.is_some())
     }
 
     pub fn wake_at(&self) -> Option<Uptime> {
@@ -87,7 +104,9 @@ impl Journal {
     }
 
     pub fn next_write(&mut self, allocs: &BTreeMap<AllocId, Alloc>, now: Uptime) -> Option<Write> {
-        let has_news = !self.unsaved.is_empty() || self.unsaved_position.is_some();
+        let has_news = !self.unsaved.is_empty()
+            || !self.unsaved_debts.is_empty()
+            || self.unsaved_position.is_some();
         if self.under_way.is_some() || !has_news || self.wake_at().is_some_and(|at| now < at) {
             return None;
         }
@@ -109,13 +128,23 @@ impl Journal {
         }
         let deleted_jobs = &take(&mut self.unused_jobs) - &jobs;
         write.extend(deleted_jobs.iter().copied().map(Change::DeleteJob));
-        self.under_way = Some(UnderWay { allocs: written, position, deleted_jobs });
+        let debts = take(&mut self.unsaved_debts);
+        write.extend(debts.clone().into_iter().map(|(id, debt)| match debt {
+            Some(debt) => Change::PutDebt(id, debt),
+            None => Change::DeleteDebt(id),
+        }));
+        self.under_way = Some(UnderWay { allocs: written, position, debts, deleted_jobs });
         Some(write)
     }
 
-    /// Returns the allocations whose durability has changed.
-    pub fn written(&mut self, result: Result<(), String>, now: Uptime) -> Vec<AllocId> {
-        let Some(write) = self.under_way.take() else { return Vec::new() };
+    /// Returns the allocations and the debts whose durability has changed.
+    pub fn written(
+        &mut self,
+        result: Result<(), String>,
+        now: Uptime,
+    ) -> (Vec<AllocId>, Vec<ClaimId>) {
+        let Some(write) = self.under_way.take() else { return Default::default() };
+        let debts = write.debts.keys().cloned().collect();
         let ids: Vec<_> = write.allocs.keys().copied().collect();
         self.failure = match result {
             Ok(()) => {
@@ -126,11 +155,14 @@ impl Journal {
                 self.unsaved.extend(&ids);
                 self.unsaved_position = self.unsaved_position.or(write.position);
                 self.unused_jobs.extend(write.deleted_jobs);
+                for (id, debt) in write.debts {
+                    self.unsaved_debts.entry(id).or_insert(debt);
+                }
                 let allocs = ids.iter().copied().collect();
                 Some(Failure { error, allocs, retry_at: now + RETRY_PAUSE })
             }
         };
-        ids
+        (ids, debts)
     }
 
     fn mark_stored(&mut self, id: AllocId, job: Option<Index>) {

@@ -6,7 +6,8 @@
 //!
 //! Planning is per allocation, in two halves. `task` *decides*: it moves the allocation's record on
 //! from what has been seen. Once that record is durable, `attempt` *drives*: it walks each
-//! attempt's chain of resources, forwards to acquire them and backwards to release them.
+//! attempt's chain of resources, forwards to acquire them and backwards to release them. Volumes
+//! are shared between allocations and outlive them, so `storage` plans those by themselves.
 
 mod alloc;
 mod assignment;
@@ -15,6 +16,7 @@ mod journal;
 mod ledger;
 mod lifecycle;
 mod outbox;
+mod ranking;
 mod reconciler;
 mod requests;
 mod resource;
@@ -32,5 +34,7 @@ pub use requests::{Refusal, Standing};
 pub use seen::{CgroupSeen, Ending, Found, KeeperSeen, Note, Outcome, Running, Seen};
 pub use session::Notice;
 pub use step::{Action, Step, StepKind, StepResult, StopTerms, Work};
-pub use storage::{Endpoint, Level, Plugin, Tag, VolumeAction, VolumeSeen};
+pub use storage::{
+    ClaimView, Endpoint, Level, Plugin, Tag, VolumeAction, VolumeSeen, VolumeView, VolumeWait,
+};
 pub use wait::Wait;

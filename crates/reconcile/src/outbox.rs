@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use model::protocol::Report;
+use model::protocol::{Report, StorageNews};
 use model::{AllocId, Grant, Uptime};
 
 use crate::alloc::Alloc;
+use crate::storage::Storage;
 
 /// Keeps a report small enough that a heartbeat behind it is not held up.
 const MAX_STATUSES: usize = 256;
@@ -25,6 +26,7 @@ pub(crate) struct Outbox {
 struct Sent {
     revisions: Vec<(AllocId, u64)>,
     had_strays: bool,
+    storage: StorageNews,
     repeat_at: Uptime,
 }
 
@@ -60,31 +62,35 @@ impl Outbox {
     pub fn next_report(
         &mut self,
         allocs: &BTreeMap<AllocId, Alloc>,
+        storage: &Storage,
         patience: Duration,
         now: Uptime,
     ) -> Option<Report> {
         if let Some(lost) = self.unconfirmed.take_if(|sent| sent.repeat_at <= now) {
             self.strays_changed |= lost.had_strays;
         }
-        if self.unconfirmed.is_some() || (self.ready.is_empty() && !self.strays_changed) {
+        let has_news = !self.ready.is_empty() || self.strays_changed || storage.has_news();
+        if self.unconfirmed.is_some() || !has_news {
             return None;
         }
         let status = |id: &AllocId| Some((*id, Arc::new(allocs.get(id)?.record()?.status.clone())));
         let statuses: BTreeMap<_, _> =
             self.ready.iter().filter_map(status).take(MAX_STATUSES).collect();
         let strays = std::mem::take(&mut self.strays_changed).then(|| self.strays.clone());
+        let storage = storage.news();
         self.last_number += 1;
         self.unconfirmed = Some(Sent {
             revisions: statuses.iter().map(|(id, status)| (*id, status.revision)).collect(),
             had_strays: strays.is_some(),
+            storage: storage.clone(),
             repeat_at: now + patience,
         });
-        Some(Report { number: self.last_number, statuses, strays, storage: Default::default() })
+        Some(Report { number: self.last_number, statuses, strays, storage })
     }
 
-    /// Returns the revisions that the server now has.
-    pub fn confirmed(&mut self, number: u64) -> Vec<(AllocId, u64)> {
+    /// Returns the revisions, and the news of storage, that the server now has.
+    pub fn confirmed(&mut self, number: u64) -> (Vec<(AllocId, u64)>, StorageNews) {
         let sent = self.unconfirmed.take_if(|_| number == self.last_number);
-        sent.map(|sent| sent.revisions).unwrap_or_default()
+        sent.map(|sent| (sent.revisions, sent.storage)).unwrap_or_default()
     }
 }

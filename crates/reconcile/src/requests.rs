@@ -129,7 +129,7 @@ impl Reconciler {
         Ok(())
     }
 
-    fn amend(&mut self, id: AllocId, amend: impl FnOnce(&mut Record, &Work)) {
+    pub(crate) fn amend(&mut self, id: AllocId, amend: impl FnOnce(&mut Record, &Work)) {
         let known = self.allocs.get_mut(&id).and_then(|alloc| alloc.known.as_mut());
         if let Some(Known { record, work }) = known {
             amend(record, work);
@@ -212,7 +212,8 @@ impl Reconciler {
             None if self.inventory == Chore::Done => return Err(Refusal::NoSuchAlloc),
             None => return Err(Refusal::NotYet),
         };
-        let is_stopped = alloc.record().is_some_and(|record| record.stop.is_some());
+        let is_stopped =
+            alloc.record().and_then(|record| record.stop).or(alloc.put_off_stop).is_some();
         Ok(match (&alloc.removal, alloc.wanted) {
             (Removal::Failed { error, .. }, _) => Standing::Stuck(error.clone()),
             _ if self.inventory == Chore::Done && alloc.has_ended() => Standing::Ended,
@@ -234,14 +235,20 @@ impl Reconciler {
     pub fn waits(&self, id: AllocId) -> Vec<(TaskName, Wait)> {
         let Some(alloc) = self.allocs.get(&id) else { return Vec::new() };
         if self.inventory == Chore::Done {
+            let wait = |wait: Wait| match self.lingering.get(&id) {
+                Some(user) if wait == Wait::Running => Wait::PluginUsers(user.clone()),
+                _ => wait,
+            };
             let tasks = alloc.tasks.iter();
-            return tasks.filter_map(|(name, it)| Some((name.clone(), it.wait.clone()?))).collect();
+            return tasks
+                .filter_map(|(name, it)| Some((name.clone(), wait(it.wait.clone()?))))
+                .collect();
         }
         let tasks = self.work(id).into_iter().flat_map(|work| work.tasks());
         tasks.map(|task| (task.name.clone(), self.inventory_wait())).collect()
     }
 
-    /// What is still held after a cleanup, and why. `None` stands for the whole node.
+    /// The attempts still held after a cleanup, and why. `None` stands for the whole node.
     pub fn leftovers(&self) -> Vec<(Option<AttemptId>, Wait)> {
         if self.inventory != Chore::Done {
             return vec![(None, self.inventory_wait())];

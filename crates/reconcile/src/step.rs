@@ -155,6 +155,15 @@ step_kinds! {
 }
 
 impl Step {
+    /// The plugin that it calls, if it is past a probe.
+    pub fn plugin(&self) -> Option<&Plugin> {
+        match self {
+            Self::Volume(_, action) => action.plugin(),
+            Self::Errand(_, plugin, _) => Some(plugin),
+            _ => None,
+        }
+    }
+
     pub fn kind(&self) -> StepKind {
         match self {
             Self::Inventory => StepKind::Inventory,

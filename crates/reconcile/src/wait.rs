@@ -2,9 +2,9 @@
 
 use std::fmt::{self, Display};
 
-use model::{AllocId, TaskName};
+use model::{AllocId, TaskName, VolumeLabel};
 
-use crate::StepKind;
+use crate::{StepKind, VolumeWait};
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Wait {
@@ -17,6 +17,12 @@ pub enum Wait {
     StartOrder(TaskName),
     StopOrder(TaskName),
     Backoff,
+    Volume {
+        label: VolumeLabel,
+        wait: VolumeWait,
+    },
+    /// It is a storage plugin, whose stop waits for this.
+    PluginUsers(String),
     ShutdownDelay,
     Ledger,
     LedgerFailing(String),
@@ -48,6 +54,10 @@ impl Display for Wait {
             Self::StartOrder(task) => write!(f, "waiting for task {task:?}, which goes first"),
             Self::StopOrder(task) => write!(f, "running until task {task:?} has stopped"),
             Self::Backoff => f.write_str("waiting out its restart delay"),
+            Self::Volume { label, wait } => write!(f, "volume {label:?}: {wait}"),
+            Self::PluginUsers(user) => {
+                write!(f, "told to stop, but still needed as a storage plugin: {user}")
+            }
             Self::ShutdownDelay => f.write_str("running out its shutdown delay"),
             Self::Ledger => f.write_str("waiting for the ledger to be synced"),
             Self::LedgerFailing(error) => write!(f, "waiting to write the ledger: {error}"),

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use model::{AllocId, CoreSet, Slot, Timestamp, Uptime};
 
 use crate::alloc::{Alloc, Removal, Wanted};
+use crate::ranking::Ranking;
 
 #[derive(Debug, Default)]
 pub(super) struct Indexes {
@@ -26,12 +27,11 @@ impl Indexes {
     }
 
     pub fn wake_at(&self) -> Option<Uptime> {
-        self.wakes.order.first().map(|(time, _)| *time)
+        self.wakes.first().copied()
     }
 
     pub fn take_due(&mut self, now: Uptime) -> Vec<AllocId> {
-        std::iter::from_fn(|| self.wake_at().filter(|at| *at <= now).and_then(|_| self.wakes.pop()))
-            .collect()
+        self.wakes.take_up_to(&now)
     }
 
     pub fn take_oldest_beyond(&mut self, limit: usize) -> Option<AllocId> {
@@ -114,38 +114,4 @@ impl Indexes {
 fn ended_at(alloc: &Alloc) -> Timestamp {
     let tasks = alloc.record().into_iter().flat_map(|record| record.status.tasks.values());
     tasks.filter_map(|task| task.finished_at).max().unwrap_or_default()
-}
-
-/// Allocations in the order of a key that each may have.
-#[derive(Debug)]
-struct Ranking<K> {
-    keys: BTreeMap<AllocId, K>,
-    order: BTreeSet<(K, AllocId)>,
-}
-
-impl<K> Default for Ranking<K> {
-    fn default() -> Self {
-        Self { keys: BTreeMap::new(), order: BTreeSet::new() }
-    }
-}
-
-impl<K: Ord + Clone> Ranking<K> {
-    fn set(&mut self, id: AllocId, key: Option<K>) {
-        if self.keys.get(&id) == key.as_ref() {
-            return;
-        }
-        if let Some(earlier) = self.keys.remove(&id) {
-            self.order.remove(&(earlier, id));
-        }
-        if let Some(key) = key {
-            self.keys.insert(id, key.clone());
-            self.order.insert((key, id));
-        }
-    }
-
-    fn pop(&mut self) -> Option<AllocId> {
-        let (_, id) = self.order.pop_first()?;
-        self.keys.remove(&id);
-        Some(id)
-    }
 }

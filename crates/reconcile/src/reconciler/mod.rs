@@ -1,6 +1,7 @@
 //! The node's one loop, as a state machine: events in, and what to do out.
 
 mod indexes;
+mod volumes;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem::take;
@@ -15,6 +16,7 @@ use crate::alloc::{Alloc, Circumstances, Known, Plan, Removal, Wanted};
 use crate::journal::{Durability, Journal};
 use crate::outbox::Outbox;
 use crate::session::{Heard, Session};
+use crate::storage::Storage;
 use crate::{Endpoint, Found, Ledger, Notice, Step, StepResult, Work, Write};
 
 /// How long a step of the whole node's rests after it has failed.
@@ -116,6 +118,9 @@ pub struct Reconciler {
     /// The allocations to plan next.
     pub(crate) dirty: BTreeSet<AllocId>,
     pub(crate) journal: Journal,
+    pub(crate) storage: Storage,
+    /// Plugins that are due to stop, each with who it still runs for.
+    pub(crate) lingering: BTreeMap<AllocId, String>,
     pub(crate) inventory: Chore,
     pub(crate) cleaning_up: bool,
     /// Why the node and the server that it last heard do not accept each other.
@@ -124,6 +129,8 @@ pub struct Reconciler {
     session: Session,
     outbox: Outbox,
     contact: Contact,
+    /// The agent started with a ledger that had obeyed a server.
+    had_ledger: bool,
     /// Set from the inventory until all that it found has been looked at.
     identify_until: Option<Uptime>,
     /// Removed during this session, so that an order still on its way cannot bring one back.
@@ -150,6 +157,9 @@ impl Reconciler {
             allocs: allocs.collect(),
             dirty: BTreeSet::new(),
             journal,
+            storage: Storage::new(ledger.debts),
+            lingering: BTreeMap::new(),
+            had_ledger: ledger.position.is_some(),
             inventory: Chore::Due,
             cleaning_up: false,
             objection: None,
@@ -173,8 +183,12 @@ impl Reconciler {
             Event::Disconnected => self.session.disconnected(),
             Event::Message(message) => self.receive(message, now),
             Event::Finished(step, result) => self.finished(step, result, now.uptime),
-            Event::Written(result) => self.dirty.extend(self.journal.written(result, now.uptime)),
-            Event::Plugins(_) => {}
+            Event::Written(result) => {
+                let (allocs, debts) = self.journal.written(result, now.uptime);
+                self.dirty.extend(allocs);
+                debts.iter().for_each(|id| self.storage.debt_written(id));
+            }
+            Event::Plugins(endpoints) => self.storage.set_standing_plugins(endpoints),
             Event::Changed(id) => self.change(id, |alloc| {
                 let attempts = alloc.tasks.values_mut().flat_map(|task| task.attempts.values_mut());
                 attempts.for_each(|attempt| attempt.look_again());
@@ -191,6 +205,7 @@ impl Reconciler {
 
     pub(crate) fn plan_everything(&mut self) {
         self.dirty.extend(self.allocs.keys());
+        self.dirty.extend(self.storage.claimants());
     }
 
     fn receive(&mut self, message: ToNode, now: Now) {
@@ -201,7 +216,9 @@ impl Reconciler {
                 self.obey(&assignment, now);
             }
             Some(Heard::Confirmed(report)) => {
-                for (id, revision) in self.outbox.confirmed(report) {
+                let (revisions, storage) = self.outbox.confirmed(report);
+                self.storage.confirmed(storage);
+                for (id, revision) in revisions {
                     self.change(id, |alloc| alloc.confirmed = Some(revision));
                 }
             }
@@ -219,6 +236,7 @@ impl Reconciler {
         if assignment.sequence == 0 {
             self.start_session(assignment);
         }
+        self.obey_storage(assignment);
         let jobs: BTreeMap<_, _> = assignment.jobs.iter().map(|job| (job.index, job)).collect();
         for order in assignment.allocs.iter().filter(|order| !self.removed.contains(&order.id)) {
             let alloc = self.allocs.entry(order.id).or_default();
@@ -265,7 +283,9 @@ impl Reconciler {
             }
             Step::ReserveCores(_) => self.reserving = Chore::after(&result, now),
             Step::RemoveDirectory(id) => self.change(id, |it| it.removal_finished(result, now)),
-            Step::Probe(_) | Step::Volume(..) | Step::Errand(..) => {}
+            Step::Probe(_) | Step::Volume(..) | Step::Errand(..) => {
+                self.storage.finished(step, result, now)
+            }
             Step::Attempt(id, _) => {
                 self.change(id.alloc, |alloc| alloc.step_finished(&id, kind, result, now));
             }
@@ -284,6 +304,7 @@ impl Reconciler {
         for attempt in &found.attempts {
             self.change(attempt.alloc, |alloc| alloc.track(&attempt.task, attempt.number));
         }
+        self.storage.take_inventory(&found.volumes);
         // Each must be findable by its slot before the first of them is planned.
         for (id, alloc) in &self.allocs {
             self.indexes.update(*id, alloc);
@@ -291,9 +312,11 @@ impl Reconciler {
         self.plan_everything();
     }
 
-    /// Whether every process and cgroup is proven gone.
+    /// Whether every process, cgroup and mount is proven gone.
     pub fn holds_nothing(&self) -> bool {
-        self.inventory == Chore::Done && self.allocs.values().all(Alloc::holds_nothing)
+        self.inventory == Chore::Done
+            && self.allocs.values().all(Alloc::holds_nothing)
+            && self.storage.holds_nothing()
     }
 
     /// Plans whatever the events so far, and the time, have touched.
@@ -307,9 +330,14 @@ impl Reconciler {
         if self.inventory.begin(now.uptime) {
             output.steps.push(Step::Inventory);
         }
-        if self.inventory == Chore::Done {
+        let has_inventory = self.inventory == Chore::Done;
+        if has_inventory {
+            self.restart_overdue_plugins(now);
             self.plan_allocs(now, &mut output);
             self.plan_cores(now.uptime, &mut output);
+        }
+        self.storage.plan_plugins(has_inventory, now.uptime, &mut output.steps);
+        if has_inventory {
             self.plan_report(now.uptime);
         }
         output.write = self.journal.next_write(&self.allocs, now.uptime);
@@ -333,6 +361,7 @@ impl Reconciler {
             self.reserving.wake_at(),
             self.give_up_at(),
             self.identify_until,
+            self.storage.wake_at(),
         ];
         let rest = [self.session.wake_at(), self.journal.wake_at(), self.indexes.wake_at(), report];
         chores.into_iter().chain(rest).flatten().min()
@@ -346,11 +375,19 @@ impl Reconciler {
                 self.indexes.enter_slot(*id, alloc);
             }
         }
+        self.dirty.append(&mut self.storage.touched);
         loop {
             while let Some(id) = self.dirty.pop_first() {
                 self.plan_alloc(id, now, output);
                 output.planned.push(id);
             }
+            self.storage.plan_volumes(&mut self.journal, now.uptime, &mut output.steps);
+            self.dirty.append(&mut self.storage.touched);
+            let has_news =
+                |(id, user): &(&AllocId, &String)| self.lingers_for(**id).as_ref() != Some(user);
+            let plugins: Vec<_> =
+                self.lingering.iter().filter(has_news).map(|(id, _)| *id).collect();
+            self.dirty.extend(plugins);
             while let Some(id) = self.indexes.take_oldest_beyond(self.settings.gc_max_allocs) {
                 self.change(id, Alloc::ask_removal);
             }
@@ -368,7 +405,19 @@ impl Reconciler {
     fn plan_alloc(&mut self, id: AllocId, now: Now, output: &mut Output) {
         let stranger = self.identify_until.and(self.indexes.any_unidentified());
         let predecessor = self.indexes.predecessor(id, &self.allocs).or(stranger);
-        let Some(alloc) = self.allocs.get_mut(&id) else { return };
+        let lingers_for = self.lingers_for(id);
+        let cleaning_up = self.cleaning_up && lingers_for.is_none();
+        self.lingering.remove(&id);
+        let Some(alloc) = self.allocs.get_mut(&id) else {
+            return self.tell_storage(id, cleaning_up, now);
+        };
+        match lingers_for {
+            Some(user) => drop(self.lingering.insert(id, user)),
+            None if alloc.take_up_stop() => self.journal.changed(id),
+            None => {}
+        }
+        let is_assigned = alloc.wanted == Wanted::Assigned;
+        let volume_wait = alloc.grant().and_then(|it| self.storage.wait_for(id, it, is_assigned));
         let (mut plan, durability) = (Plan::default(), self.journal.durability(id));
         let around = Circumstances {
             settings: &self.settings,
@@ -376,7 +425,9 @@ impl Reconciler {
             durability: &durability,
             predecessor,
             may_start_offline: self.contact == Contact::GivenUp,
-            cleaning_up: self.cleaning_up,
+            cleaning_up,
+            volume_wait: volume_wait.as_ref(),
+            has_claims: self.storage.has_claims(id),
         };
         if alloc.decide(id, &around, &mut plan) {
             self.journal.changed(id);
@@ -402,6 +453,7 @@ impl Reconciler {
             self.indexes.remove(id);
             self.journal.changed(id);
         }
+        self.tell_storage(id, cleaning_up, now);
     }
 
     fn plan_cores(&mut self, now: Uptime, output: &mut Output) {
@@ -417,7 +469,7 @@ impl Reconciler {
 
     fn plan_report(&mut self, now: Uptime) {
         let Some(patience) = self.session.interval() else { return };
-        if let Some(report) = self.outbox.next_report(&self.allocs, patience, now) {
+        if let Some(report) = self.outbox.next_report(&self.allocs, &self.storage, patience, now) {
             self.session.send(NodeMessage::Report(report));
         }
     }

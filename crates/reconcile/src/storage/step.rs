@@ -66,6 +66,17 @@ pub enum VolumeAction {
 }
 
 impl VolumeAction {
+    pub fn plugin(&self) -> Option<&Plugin> {
+        match self {
+            Self::Look => None,
+            Self::Stage(plugin, _)
+            | Self::Publish { plugin, .. }
+            | Self::Grow { plugin, .. }
+            | Self::Unpublish { plugin, .. }
+            | Self::Unstage(plugin) => Some(plugin),
+        }
+    }
+
     pub fn kind(&self) -> StepKind {
         match self {
             Self::Look => StepKind::LookAtVolume,

@@ -13,7 +13,10 @@ use crate::alloc::{Circumstances, Wanted};
 use crate::attempt::{Attempt, Launch, LaunchError};
 use crate::journal::Durability;
 use crate::lifecycle::{EndCause, Siblings};
-use crate::{KeeperSeen, OpenAttempt, Record, StopCause, StopTerms, Stopping, Wait, Work, restart};
+use crate::{
+    KeeperSeen, OpenAttempt, Record, StopCause, StopTerms, Stopping, VolumeWait, Wait, Work,
+    restart,
+};
 
 /// What this agent knows of one task, beyond its record.
 #[derive(Debug, Default)]
@@ -131,6 +134,9 @@ impl TaskPlanner<'_> {
         if let Some(remaining) = self.remaining_backoff() {
             return Decision::WaitUntil(self.around.now.uptime + remaining, Wait::Backoff);
         }
+        if let Some(decision) = self.wait_for_volumes() {
+            return decision;
+        }
         if self.status().attempt == 0 {
             self.note(EventKind::Setup);
         }
@@ -139,6 +145,32 @@ impl TaskPlanner<'_> {
         self.record.open.insert(self.task.name.clone(), open);
         self.watch.attempts.insert(number, Attempt::intended());
         Decision::Moved
+    }
+
+    /// A group gets under way with all of its volumes. After that, only their users wait for them.
+    fn wait_for_volumes(&mut self) -> Option<Decision> {
+        let (label, wait) = self.around.volume_wait?.clone();
+        if self.task.volume_mounts.is_empty() && self.siblings().any_has_started() {
+            return None;
+        }
+        if wait == VolumeWait::Revoked && self.record.stop.is_some() {
+            self.end_unfinished();
+            return Some(Decision::Moved);
+        }
+        let (is_lasting, wait) = (wait.is_lasting(), Wait::Volume { label, wait });
+        if is_lasting {
+            self.note_wait(EventKind::WaitingForVolume { reason: wait.to_string() });
+        }
+        Some(Decision::Wait(wait))
+    }
+
+    /// A new reason takes the place of the last, so that a long wait does not push out the history.
+    fn note_wait(&mut self, event: EventKind) {
+        let events = &mut self.status().events;
+        if events.last().is_none_or(|last| last.kind != event) {
+            events.pop_if(|last| matches!(last.kind, EventKind::WaitingForVolume { .. }));
+            self.note(event);
+        }
     }
 
     fn remaining_backoff(&mut self) -> Option<Duration> {
@@ -220,7 +252,7 @@ impl TaskPlanner<'_> {
             Some(_) => Decision::Drive,
             None if directory_lost => {
                 self.note(EventKind::DirectoryLost);
-                self.begin_stop(StopCause::Broken, Duration::ZERO)
+                self.record_stop(StopCause::Broken, None)
             }
             None if asked => self.begin_stop(StopCause::Broken, Duration::ZERO),
             None => {
@@ -279,6 +311,10 @@ impl TaskPlanner<'_> {
             None if cause == StopCause::Restart => {}
             None => self.note(EventKind::Killing { timeout }),
         }
+        self.record_stop(cause, delayed_until)
+    }
+
+    fn record_stop(&mut self, cause: StopCause, delayed_until: Option<Uptime>) -> Decision {
         if let Some(open) = self.record.open.get_mut(&self.task.name) {
             open.stopping = Some(Stopping { cause, delayed_until });
         }

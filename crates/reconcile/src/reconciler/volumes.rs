@@ -1,0 +1,126 @@
+//! Where allocations and storage meet: what each needs of its claims, and the plugins that it runs.
+
+use std::collections::BTreeMap;
+
+use model::protocol::Assignment;
+use model::{AllocId, EventKind, Now, TaskName, VolumeLabel};
+
+use super::{Contact, Reconciler};
+use crate::alloc::{Alloc, Wanted};
+use crate::lifecycle::Siblings;
+use crate::storage::{Need, Presence, Provider, User};
+use crate::task::Watch;
+use crate::{Endpoint, StopCause, Stopping, Wait};
+
+impl Reconciler {
+    /// Comes before the allocations' own orders, which bring their records up to date.
+    pub(super) fn obey_storage(&mut self, assignment: &Assignment) {
+        let heard: BTreeMap<_, _> =
+            assignment.allocs.iter().map(|order| (order.id, order.status.revision)).collect();
+        let is_behind = |id| {
+            let record = self.allocs.get(&id).and_then(Alloc::record);
+            let ours = record.map_or(0, |record| record.status.revision);
+            !self.had_ledger || heard.get(&id).is_none_or(|theirs| ours < *theirs)
+        };
+        self.storage.obey(assignment, is_behind, &mut self.journal);
+    }
+
+    /// Who a plugin that is due to stop is still running for. A plugin stops after its last user.
+    pub(super) fn lingers_for(&self, id: AllocId) -> Option<String> {
+        let alloc = self.allocs.get(&id)?;
+        let is_hurried = alloc.put_off_stop.map(|stop| stop.skip_shutdown_delay);
+        if !self.cleaning_up && (is_hurried != Some(false) || !alloc.has_started()) {
+            return None;
+        }
+        providers(id, alloc).iter().find_map(|Provider { endpoint, .. }| match self.cleaning_up {
+            true => self.storage.user_of(endpoint),
+            // A successor of the same slot could never start while this one ran.
+            false if self.storage.has_successor(endpoint) => None,
+            false => self.storage.user_of(endpoint).or_else(|| alloc.needed_by.clone()),
+        })
+    }
+
+    /// `is_cleaning_up` is whether the cleanup has reached this allocation.
+    pub(super) fn tell_storage(&mut self, id: AllocId, is_cleaning_up: bool, now: Now) {
+        let alloc = self.allocs.get(&id);
+        let providers = alloc.map(|alloc| providers(id, alloc)).unwrap_or_default();
+        self.storage.set_providers(id, providers, now.uptime);
+        let need = match alloc {
+            None if self.contact == Contact::Made => Need::Nothing,
+            None if is_cleaning_up => Need::Release,
+            None => Need::Keep,
+            Some(alloc) if alloc.is_collectable() && alloc.is_reported() => Need::Nothing,
+            Some(alloc) if alloc.is_collectable() => Need::Release,
+            Some(alloc) if is_cleaning_up && alloc.holds_nothing() => Need::Release,
+            Some(alloc) if alloc.tasks.values().any(waits_for_volume) => Need::Mount,
+            Some(_) => Need::Keep,
+        };
+        let presence = |label: &_| alloc.map_or(Presence::Gone, |alloc| presence(alloc, label));
+        self.storage.set_user(id, |label| User { need, presence: presence(label) });
+    }
+
+    pub(super) fn restart_overdue_plugins(&mut self, now: Now) {
+        for (id, task, trouble) in self.storage.take_overdue_plugins(now.uptime) {
+            self.amend(id, |record, _| {
+                let open = record.open.get_mut(&task).filter(|open| open.stopping.is_none());
+                let Some((open, status)) = open.zip(record.status.tasks.get_mut(&task)) else {
+                    return;
+                };
+                let reason = format!("No answer within its health_timeout: {trouble}");
+                status.record(now.wall, EventKind::PluginUnhealthy { reason });
+                open.stopping = Some(Stopping { cause: StopCause::Restart, delayed_until: None });
+            });
+        }
+    }
+}
+
+impl Alloc {
+    fn has_started(&self) -> bool {
+        let known = self.known.as_ref();
+        known.is_some_and(|it| {
+            Siblings { tasks: it.work.tasks(), record: &it.record }.any_has_started()
+        }) || !self.holds_nothing()
+    }
+}
+
+fn waits_for_volume(watch: &Watch) -> bool {
+    matches!(watch.wait, Some(Wait::Volume { .. }))
+}
+
+fn presence(alloc: &Alloc, label: &VolumeLabel) -> Presence {
+    let may_mount = |task: &TaskName| {
+        let spec = alloc.known.as_ref().and_then(|known| known.work.task(task));
+        spec.is_none_or(|spec| spec.volume_mounts.iter().any(|mount| mount.volume == *label))
+    };
+    let users = || alloc.tasks.iter().filter(|(task, _)| may_mount(task)).map(|(_, watch)| watch);
+    if users().flat_map(|watch| watch.attempts.values()).any(|it| it.running().is_some()) {
+        Presence::Running
+    } else if users().all(Watch::holds_nothing) {
+        Presence::Gone
+    } else {
+        Presence::Possible
+    }
+}
+
+/// With no record, a keeper's note says what its task is.
+fn providers(id: AllocId, alloc: &Alloc) -> Vec<Provider> {
+    let is_staying = alloc.wanted == Wanted::Assigned
+        && alloc.put_off_stop.is_none()
+        && alloc.record().is_some_and(|record| record.stop.is_none());
+    let provider = |(task, watch): (&TaskName, &Watch)| {
+        let running = watch.attempts.iter().rev().find_map(|(n, it)| Some((*n, it.running()?)));
+        let spec = alloc.known.as_ref().and_then(|known| known.work.task(task)?.plugin.as_ref());
+        let (plugin, role) = match spec {
+            Some(spec) => (spec.id.clone(), spec.role),
+            None => running?.1.note.as_ref()?.plugin.clone()?,
+        };
+        Some(Provider {
+            endpoint: Endpoint { plugin, role, task: Some((id, task.clone())) },
+            attempt: running.map(|(number, _)| number),
+            placed_at: alloc.record().map(|record| record.create_index).unwrap_or_default(),
+            health_timeout: spec.map(|spec| spec.health_timeout),
+            is_staying,
+        })
+    };
+    alloc.tasks.iter().filter(|_| !alloc.has_ended()).filter_map(provider).collect()
+}

@@ -1,0 +1,118 @@
+//! What the rest of the planner, and operators, can ask about the node's storage.
+
+use model::controller::{Code, Fault};
+use model::{AllocId, ClaimId, Grant, PluginId, PluginRole, VolumeHandle, VolumeKey, VolumeLabel};
+
+use super::claim::Claim;
+use super::{Endpoint, Level, Plugin, Storage, VolumeWait, first_of};
+use crate::{Reconciler, StepKind};
+
+/// A volume that the node has, or may have, or has a claim on.
+#[derive(Debug, Clone, PartialEq)]
+pub struct VolumeView {
+    pub handle: VolumeHandle,
+    pub stage: Level,
+    /// What a first look at it, or its unstaging, waits for.
+    pub wait: Option<VolumeWait>,
+    pub claims: Vec<ClaimView>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct ClaimView {
+    pub id: ClaimId,
+    pub volume: VolumeKey,
+    pub level: Level,
+    /// Its allocation has ended, so it is being released.
+    pub is_over: bool,
+    /// `None` if all is as it should be.
+    pub wait: Option<VolumeWait>,
+}
+
+impl Storage {
+    pub(super) fn claims_of(&self, alloc: AllocId) -> impl Iterator<Item = (&ClaimId, &Claim)> {
+        let claims = self.claims.range(ClaimId { alloc, label: "".into() }..);
+        let claims = claims.take_while(move |(id, _)| id.alloc == alloc);
+        claims.filter_map(|(id, handle)| Some((id, self.volumes.get(handle)?.claims.get(id)?)))
+    }
+
+    pub fn claimants(&self) -> impl Iterator<Item = AllocId> {
+        self.claims.keys().map(|id| id.alloc)
+    }
+
+    pub fn has_claims(&self, alloc: AllocId) -> bool {
+        self.claims_of(alloc).next().is_some()
+    }
+
+    /// What keeps a task of the allocation from starting: a lasting reason, if there is one.
+    pub fn wait_for(
+        &self,
+        alloc: AllocId,
+        grant: &Grant,
+        is_assigned: bool,
+    ) -> Option<(VolumeLabel, VolumeWait)> {
+        let waits = grant.claims().filter_map(|(label, _)| {
+            let id = ClaimId { alloc, label: label.clone() };
+            let claim = self.claims.get(&id).and_then(|it| self.volumes.get(it)?.claims.get(&id));
+            let wait = match claim {
+                _ if is_assigned && claim.is_none_or(|it| it.permit.is_none()) => {
+                    VolumeWait::Revoked
+                }
+                None => VolumeWait::Server,
+                Some(claim) if claim.is_ready() => return None,
+                Some(claim) => claim.wait.clone().unwrap_or(VolumeWait::Step(StepKind::Publish)),
+            };
+            Some((id.label, wait))
+        });
+        waits.min_by_key(|(_, wait)| (*wait != VolumeWait::Revoked, !wait.is_lasting()))
+    }
+
+    /// What on this node still needs the plugin at `endpoint`, in words for people.
+    pub fn user_of(&self, endpoint: &Endpoint) -> Option<String> {
+        let own = endpoint.task.as_ref().map(|(alloc, _)| *alloc);
+        let volumes = self.volumes.range(first_of(&endpoint.plugin)..);
+        let mut volumes = volumes.take_while(|(handle, _)| handle.plugin == endpoint.plugin);
+        let user = volumes.find_map(|(handle, volume)| {
+            let mut claims = volume.claims.iter().filter(|(_, claim)| !claim.is_released);
+            match claims.clone().find(|(id, _)| Some(id.alloc) != own) {
+                Some((id, claim)) => Some(format!(
+                    "allocation {} has a claim on volume {:?}",
+                    id.alloc.short(),
+                    claim.tag.volume.id
+                )),
+                None if claims.next().is_some() || volume.holds_nothing() => None,
+                None => Some(format!("{handle} is still staged")),
+            }
+        });
+        user.filter(|_| endpoint.role.serves_node())
+    }
+
+    pub fn has_successor(&self, endpoint: &Endpoint) -> bool {
+        self.plugins.has_successor(endpoint)
+    }
+
+    pub fn holds_nothing(&self) -> bool {
+        self.volumes.values().all(|volume| volume.holds_nothing())
+    }
+}
+
+impl Reconciler {
+    pub fn volumes(&self) -> impl Iterator<Item = VolumeView> {
+        self.storage.volumes.iter().map(|(handle, volume)| {
+            let claims = volume.claims.iter().map(|(id, claim)| ClaimView {
+                id: id.clone(),
+                volume: claim.tag.volume.clone(),
+                level: claim.level,
+                is_over: claim.is_over(),
+                wait: claim.wait.clone(),
+            });
+            let (handle, wait) = (handle.clone(), volume.wait.clone());
+            VolumeView { handle, stage: volume.stage, wait, claims: claims.collect() }
+        })
+    }
+
+    /// The healthy instance that is this node's controller for the plugin.
+    pub fn controller(&self, plugin: &PluginId) -> Result<Plugin, Fault> {
+        let serving = self.storage.plugins.serving(plugin, PluginRole::serves_controller);
+        serving.map_err(|wait| Fault::new(Code::NotSent, wait))
+    }
+}

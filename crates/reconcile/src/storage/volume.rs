@@ -1,0 +1,151 @@
+//! One volume on the node: staged once, published once for each claim, one call at a time.
+//!
+//! ```text
+//!  Down ──▶ Rising ──▶ Up ──▶ Falling ──▶ Down
+//!              └─────────────────▲
+//! ```
+//!
+//! The stage and each claim go round this way only. A call that failed or timed out may have
+//! happened, so it leaves the level in between, and an undoing that has begun is always finished.
+
+use std::collections::BTreeMap;
+
+use model::{AllocId, ClaimId, ClaimPhase, ClaimStatus, Uptime};
+
+use super::backoff::Backoff;
+use super::claim::{Claim, Need};
+use super::{Level, VolumeAction, VolumeSeen, VolumeWait};
+use crate::{StepKind, StepResult};
+
+#[derive(Debug, Default)]
+pub(super) struct Volume {
+    pub stage: Level,
+    pub claims: BTreeMap<ClaimId, Claim>,
+    /// It has marks that have not been read.
+    pub is_unseen: bool,
+    pub under_way: Option<(StepKind, Uptime)>,
+    /// Of its looks, and of its stage.
+    pub backoff: Backoff,
+    pub growth: Backoff,
+    pub grown_to: u64,
+    /// What its stage waits for.
+    pub wait: Option<VolumeWait>,
+}
+
+impl Volume {
+    pub fn holds_nothing(&self) -> bool {
+        let is_idle = !self.is_unseen && self.under_way.is_none();
+        is_idle && self.stage == Level::Down && self.holder().is_none()
+    }
+
+    pub fn holder(&self) -> Option<AllocId> {
+        self.claims.iter().find(|(_, claim)| claim.level != Level::Down).map(|(id, _)| id.alloc)
+    }
+
+    /// Takes a claim to be mounted, though no mark says so. A look may yet say better.
+    pub fn suspect(&mut self, id: &ClaimId) {
+        if let Some(claim) = self.claims.get_mut(id) {
+            claim.level = Level::Falling;
+        }
+        if self.stage == Level::Down {
+            self.stage = Level::Falling;
+        }
+    }
+
+    pub fn hurry(&mut self) {
+        self.backoff.hurry();
+        self.growth.hurry();
+        self.claims.values_mut().for_each(|claim| claim.backoff.hurry());
+    }
+
+    pub fn began(&mut self, action: &VolumeAction, now: Uptime) {
+        self.under_way = Some((action.kind(), now));
+        match action {
+            VolumeAction::Stage(..) => self.stage = Level::Rising,
+            VolumeAction::Unstage(_) => self.stage = Level::Falling,
+            VolumeAction::Publish { claim, .. } => self.set_level(claim, Level::Rising),
+            VolumeAction::Unpublish { claim, .. } => self.set_level(claim, Level::Falling),
+            VolumeAction::Look | VolumeAction::Grow { .. } => {}
+        }
+    }
+
+    fn set_level(&mut self, id: &ClaimId, level: Level) {
+        if let Some(claim) = self.claims.get_mut(id) {
+            (claim.level, claim.is_checked) = (level, level == Level::Up);
+        }
+    }
+
+    pub fn finished(&mut self, action: &VolumeAction, result: StepResult, now: Uptime) {
+        self.under_way = None;
+        let backoff = match action {
+            VolumeAction::Publish { claim, .. } | VolumeAction::Unpublish { claim, .. } => {
+                self.claims.get_mut(claim).map(|claim| &mut claim.backoff)
+            }
+            VolumeAction::Grow { .. } => Some(&mut self.growth),
+            _ => Some(&mut self.backoff),
+        };
+        if !backoff.is_some_and(|backoff| backoff.finished(action.kind(), &result, now)) {
+            return;
+        }
+        match (action, result) {
+            (VolumeAction::Look, StepResult::VolumeSeen(seen)) => self.take_in(seen),
+            (VolumeAction::Look, _) => {}
+            (VolumeAction::Stage(..), _) => self.stage = Level::Up,
+            (VolumeAction::Publish { claim, .. }, _) => self.set_level(claim, Level::Up),
+            (VolumeAction::Grow { terms, .. }, _) => self.grown_to = terms.grow_to,
+            (VolumeAction::Unpublish { claim, .. }, _) => {
+                self.set_level(claim, Level::Down);
+                // Whatever harmed a mount may have harmed the stage too, so none is used again.
+                if self.holder().is_none() {
+                    self.stage = Level::Falling;
+                }
+            }
+            (VolumeAction::Unstage(_), _) => {
+                (self.stage, self.grown_to, self.growth) = (Level::Down, 0, Backoff::default());
+            }
+        }
+    }
+
+    /// A mark outranks a suspicion. The lack of one clears nothing.
+    fn take_in(&mut self, mut seen: VolumeSeen) {
+        let is_first = std::mem::take(&mut self.is_unseen);
+        let settle = |known: Level, marked: Level| match (known, marked) {
+            (Level::Down, Level::Down) => Level::Down,
+            (_, Level::Down) => Level::Falling,
+            // An undoing may have failed before it could be marked, or since.
+            (Level::Falling, _) if !is_first => Level::Falling,
+            _ => marked,
+        };
+        for (id, claim) in &mut self.claims {
+            let marked = seen.claims.remove(id).map_or(Level::Down, |(level, _)| level);
+            claim.level = settle(claim.level, marked);
+            claim.is_checked = claim.level == Level::Up;
+        }
+        for (id, (level, tag)) in seen.claims {
+            self.claims.insert(id, Claim { level, ..Claim::new(tag) });
+        }
+        self.stage = settle(self.stage, seen.stage);
+        if self.stage == Level::Down && self.holder().is_some() {
+            self.stage = Level::Falling;
+        }
+    }
+
+    /// What the server should know of a claim. `None` while that is not known here.
+    pub fn status(&self, claim: &Claim) -> Option<ClaimStatus> {
+        let phase = match claim.user.need {
+            _ if claim.permit.is_none() || (self.is_unseen && self.backoff.is_clear()) => {
+                return None;
+            }
+            Need::Nothing if claim.is_released => ClaimPhase::Released,
+            Need::Nothing | Need::Release => ClaimPhase::Releasing,
+            _ if claim.level == Level::Up => ClaimPhase::Mounted,
+            _ => ClaimPhase::Pending,
+        };
+        // The server knows why it withholds a permit.
+        let is_news =
+            |wait: &&VolumeWait| wait.is_lasting() && !matches!(wait, VolumeWait::Permit(_));
+        let trouble = claim.wait.as_ref().or(self.wait.as_ref()).filter(is_news);
+        let trouble = trouble.map(ToString::to_string);
+        Some(ClaimStatus { phase, trouble, grown_to: self.grown_to })
+    }
+}
