@@ -1,8 +1,8 @@
 //! What an operator can ask for, and the answers.
 
 use model::{
-    AllocId, EvalId, Index, JobKey, JobKind, JobSpec, Meta, NamespaceName, NodeId, PoolName,
-    Submission,
+    AllocId, Backing, EvalId, Index, JobKey, JobKind, JobSpec, Meta, NamespaceName, NodeId,
+    OperationId, PluginId, PoolName, Properties, Secrets, Submission, VolumeKey, VolumeSpec,
 };
 
 #[derive(Debug, Clone, PartialEq)]
@@ -45,6 +45,47 @@ pub enum Command {
     },
     /// Collects all that can be collected, however recent.
     CollectGarbage,
+
+    /// For a volume that exists, this updates it, and a raised size expands it. A new host volume
+    /// has an empty id, and is given one.
+    CreateVolume(Box<VolumeSpec>),
+    /// As [`Self::CreateVolume`], for one that its plugin already has. A host volume names its node
+    /// in its kind, and its path as `external_id`.
+    RegisterVolume {
+        spec: Box<VolumeSpec>,
+        backing: Backing,
+    },
+    /// Forgets a volume, and keeps its data. `force` first drops what it has on down nodes.
+    DeregisterVolume {
+        volume: VolumeKey,
+        force: bool,
+    },
+    /// Any `secrets` are laid over the volume's own. A registered host volume is only forgotten.
+    DeleteVolume {
+        volume: VolumeKey,
+        secrets: Secrets,
+    },
+    /// On a ready node, this retries a pending detach now. On a down one, it fences this volume.
+    DetachVolume {
+        volume: VolumeKey,
+        node: NodeId,
+    },
+    /// An empty name is made up. Any `secrets` are laid over the volume's own.
+    CreateSnapshot {
+        volume: VolumeKey,
+        name: String,
+        parameters: Properties,
+        secrets: Secrets,
+    },
+    DeleteSnapshot {
+        plugin: PluginId,
+        snapshot: String,
+        secrets: Secrets,
+    },
+    /// Declares a down node powered off: its work is replaced, and its volumes are freed.
+    FenceNode {
+        node: NodeId,
+    },
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -81,6 +122,10 @@ pub struct Reply {
     pub eval: Option<EvalId>,
     /// The index of the job's current version or, after a purge, of the purge.
     pub job_index: Option<Index>,
+    /// Of a command on a volume.
+    pub volume: Option<VolumeKey>,
+    /// The command has taken effect once this has finished. With none, it already has.
+    pub operation: Option<OperationId>,
     pub warnings: Vec<String>,
 }
 
@@ -97,11 +142,17 @@ pub enum Rejection {
     NamespaceNotFound { name: NamespaceName },
     #[error("node pool {name:?} not found")]
     PoolNotFound { name: PoolName },
+    #[error("volume not found: {:?} in namespace {:?}", volume.id, volume.namespace)]
+    VolumeNotFound { volume: VolumeKey },
 
     #[error("job {:?} is in nonexistent namespace {:?}", job.id, job.namespace)]
     UnknownNamespace { job: JobKey },
     #[error("job {:?} is in nonexistent node pool {pool:?}", job.id)]
     UnknownPool { job: JobKey, pool: PoolName },
+    #[error("no node has plugin {plugin:?}: run its job or configure its socket first")]
+    UnknownPlugin { plugin: PluginId },
+    #[error("plugin {plugin:?} does not support {what}")]
+    Unsupported { plugin: PluginId, what: &'static str },
     #[error("cannot change a job's type from {:?} to {:?}: purge it first", from.name(), to.name())]
     KindChanged { from: JobKind, to: JobKind },
     #[error("{place}: {reason}")]
@@ -118,6 +169,9 @@ pub enum Rejection {
     InUse { what: String, user: String },
     #[error("node {node} is not down: stop its agent first")]
     NodeNotDown { node: NodeId },
+    /// It cannot be done as things stand.
+    #[error("{what} {reason}")]
+    Conflict { what: String, reason: String },
 }
 
 fn describe_mismatch(expected: Index, actual: Option<Index>) -> String {
@@ -142,16 +196,20 @@ impl Rejection {
             | Self::AllocationNotFound { .. }
             | Self::NodeNotFound { .. }
             | Self::NamespaceNotFound { .. }
+            | Self::VolumeNotFound { .. }
             | Self::PoolNotFound { .. } => RejectionKind::NotFound,
             Self::UnknownNamespace { .. }
             | Self::UnknownPool { .. }
+            | Self::UnknownPlugin { .. }
+            | Self::Unsupported { .. }
             | Self::KindChanged { .. }
             | Self::Invalid { .. }
             | Self::TooLarge { .. }
             | Self::BuiltIn { .. } => RejectionKind::Invalid,
-            Self::IndexMismatch { .. } | Self::InUse { .. } | Self::NodeNotDown { .. } => {
-                RejectionKind::Conflict
-            }
+            Self::IndexMismatch { .. }
+            | Self::Conflict { .. }
+            | Self::InUse { .. }
+            | Self::NodeNotDown { .. } => RejectionKind::Conflict,
         }
     }
 }

@@ -18,7 +18,7 @@ mod stored;
 pub use command::*;
 pub use config::*;
 pub use plan::*;
-pub use state::{GroupSummary, JobStatus, JobView, Kind, State};
+pub use state::{GroupSummary, InstanceView, JobStatus, JobView, Kind, PluginView, State};
 pub use stored::{Batch, LoadError, MAX_BATCH_BYTES, MAX_BATCH_KEYS};
 
 pub use self::core::{Core, Output};

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use model::{
-    AllocId, Allocation, ClusterId, Epoch, EvalId, Evaluation, Index, Job, JobKey, Namespace,
-    NamespaceName, Node, NodeId, NodePool, PoolName, Stamps, Submission,
+    AllocId, Allocation, Attachment, Claim, ClaimId, ClusterId, Epoch, EvalId, Evaluation, Index,
+    Job, JobKey, Namespace, NamespaceName, Node, NodeId, NodePool, Operation, OperationId,
+    PoolName, Slot, Stamps, Submission, Volume, VolumeKey,
 };
 use serde::{Deserialize, Serialize};
 
@@ -16,7 +17,7 @@ pub const MAX_BATCH_KEYS: usize = 120;
 /// Of keys and values together.
 pub const MAX_BATCH_BYTES: usize = 1 << 20;
 
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 const HEADER_KEY: &str = "cluster";
 
 /// Changes that are committed together. The store holds a valid state after any batch.
@@ -61,6 +62,20 @@ pub(crate) struct Standing {
     pub stamps: Stamps,
 }
 
+/// An operator's word that a down node is powered off. It holds until the node registers again.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Fence {
+    pub node: NodeId,
+}
+
+/// The host volume that a sticky instance gets for a name. It goes only with the volume.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Pin {
+    pub slot: Slot,
+    pub name: String,
+    pub volume: VolumeKey,
+}
+
 #[derive(Debug, Clone, Serialize)]
 #[serde(untagged)]
 pub(crate) enum Record {
@@ -72,6 +87,12 @@ pub(crate) enum Record {
     Standing(Standing),
     Evaluation(Arc<Evaluation>),
     Allocation(Arc<Allocation>),
+    Fence(Fence),
+    Volume(Arc<Volume>),
+    Attachment(Arc<Attachment>),
+    Claim(Arc<Claim>),
+    Pin(Pin),
+    Operation(Arc<Operation>),
 }
 
 /// Ordered so that a record comes after those that it needs.
@@ -85,6 +106,12 @@ pub(crate) enum Key {
     Standing(JobKey),
     Evaluation(EvalId),
     Allocation(AllocId),
+    Fence(NodeId),
+    Volume(VolumeKey),
+    Attachment(VolumeKey, NodeId),
+    Claim(ClaimId),
+    Pin(Slot, String),
+    Operation(OperationId),
 }
 
 impl Key {
@@ -98,6 +125,17 @@ impl Key {
             Self::Standing(job) => format!("job/{}/{}", job.namespace, job.id),
             Self::Evaluation(id) => format!("evaluation/{id}"),
             Self::Allocation(id) => format!("allocation/{id}"),
+            Self::Fence(node) => format!("fence/{node}"),
+            Self::Volume(key) => format!("volume/{}/{}", key.namespace, key.id),
+            Self::Attachment(key, node) => {
+                format!("attachment/{node}/{}/{}", key.namespace, key.id)
+            }
+            Self::Claim(id) => format!("claim/{id}"),
+            // Names may hold slashes, so their lengths tell them apart.
+            Self::Pin(Slot { job: JobKey { namespace, id }, group, index }, name) => {
+                format!("pin/{namespace}/{}/{id}/{}/{group}/{index}/{name}", id.len(), group.len())
+            }
+            Self::Operation(id) => format!("operation/{id}"),
         }
     }
 }
@@ -113,6 +151,12 @@ impl Record {
             Self::Standing(standing) => Key::Standing(standing.key.clone()),
             Self::Evaluation(eval) => Key::Evaluation(eval.id),
             Self::Allocation(alloc) => Key::Allocation(alloc.id),
+            Self::Fence(fence) => Key::Fence(fence.node),
+            Self::Volume(volume) => Key::Volume(volume.spec.key.clone()),
+            Self::Attachment(it) => Key::Attachment(it.volume.clone(), it.node),
+            Self::Claim(claim) => Key::Claim(claim.id.clone()),
+            Self::Pin(pin) => Key::Pin(pin.slot.clone(), pin.name.clone()),
+            Self::Operation(operation) => Key::Operation(operation.id),
         }
     }
 
@@ -137,6 +181,12 @@ impl Record {
             ("job", _) => Self::Standing(decode(key, value)?),
             ("evaluation", _) => Self::Evaluation(decode(key, value)?),
             ("allocation", _) => Self::Allocation(decode(key, value)?),
+            ("fence", _) => Self::Fence(decode(key, value)?),
+            ("volume", _) => Self::Volume(decode(key, value)?),
+            ("attachment", _) => Self::Attachment(decode(key, value)?),
+            ("claim", _) => Self::Claim(decode(key, value)?),
+            ("pin", _) => Self::Pin(decode(key, value)?),
+            ("operation", _) => Self::Operation(decode(key, value)?),
             _ => return Err(misplaced()),
         };
         if record.key().text() == key { Ok(record) } else { Err(misplaced()) }
@@ -145,6 +195,8 @@ impl Record {
     /// A record that this one needs, and that `state` lacks.
     fn missing_from(&self, state: &State) -> Option<Key> {
         let version = |index| state.version(index).is_none().then_some(Key::Version(index));
+        let node = |id| state.node(id).is_none().then_some(Key::Node(id));
+        let volume = |key| state.volume(key).is_none().then(|| Key::Volume(VolumeKey::clone(key)));
         match self {
             Self::Submission(index, _) => version(*index),
             Self::Standing(standing) => version(standing.current?),
@@ -152,6 +204,12 @@ impl Record {
                 let homeless = alloc.holds_resources() && state.node(alloc.node).is_none();
                 homeless.then_some(Key::Node(alloc.node))
             }),
+            Self::Fence(fence) => node(fence.node),
+            Self::Attachment(it) => volume(&it.volume).or_else(|| node(it.node)),
+            Self::Claim(claim) => (state.attachment(&claim.volume, claim.node).is_none())
+                .then(|| Key::Attachment(claim.volume.clone(), claim.node)),
+            Self::Pin(pin) => volume(&pin.volume),
+            Self::Operation(it) if !it.status.has_ended() => volume(it.volume.as_ref()?),
             _ => None,
         }
     }

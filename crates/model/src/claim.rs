@@ -28,6 +28,7 @@ pub struct Claim {
     pub volume: VolumeKey,
     pub node: NodeId,
     pub slot: Slot,
+    /// With the job's mount options only. The volume's own are filled in when a plugin is called.
     pub usage: Usage,
     /// The node may mount it. Once set, it is never taken back.
     pub is_granted: bool,
@@ -75,6 +76,8 @@ pub struct Attachment {
     pub external_node_id: String,
     pub usage: Usage,
     pub stage: AttachmentStage,
+    /// A controller may have attached it, whatever its plugin says of itself by now.
+    pub needs_detach: bool,
     pub stamps: Stamps,
 }
 

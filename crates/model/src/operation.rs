@@ -14,7 +14,8 @@ pub struct Operation {
     /// A volume's operations run one at a time, in the order in which they were made.
     pub volume: Option<VolumeKey>,
     pub kind: OperationKind,
-    /// The node whose controller is asked. It is on record before the call is made.
+    /// The node whose controller is asked. It is on record before the call is made, and a pending
+    /// operation has one only while that call may have happened.
     pub controller: Option<NodeId>,
     pub status: OperationStatus,
     pub stamps: Stamps,
@@ -34,6 +35,14 @@ pub enum OperationKind {
 }
 
 impl OperationKind {
+    /// The node that is attached or detached.
+    pub const fn node(&self) -> Option<NodeId> {
+        match self {
+            Self::Attach { node } | Self::Detach { node } => Some(*node),
+            _ => None,
+        }
+    }
+
     pub const fn name(&self) -> &'static str {
         match self {
             Self::Create => "create",

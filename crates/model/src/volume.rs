@@ -21,8 +21,9 @@ pub struct Volume {
     pub spec: VolumeSpec,
     /// `None` until its plugin has made it.
     pub backing: Option<Backing>,
-    /// The node whose controller made it, or on which a host volume was registered.
+    /// The node whose controller made it, or on which a host volume is.
     pub home: Option<NodeId>,
+    pub origin: Origin,
     /// It takes no new claim.
     pub is_being_deleted: bool,
     /// It has grown, and its plugin wants each node that mounts it to grow the file system too.
@@ -35,6 +36,25 @@ impl Volume {
         let id = self.backing.as_ref()?.external_id.clone();
         Some(VolumeHandle { plugin: self.spec.plugin.clone(), id })
     }
+
+    /// Whether it takes new claims.
+    pub fn is_ready(&self) -> bool {
+        self.backing.is_some() && self.origin != Origin::Unvalidated && !self.is_being_deleted
+    }
+
+    /// The node of a host volume.
+    pub fn host(&self) -> Option<NodeId> {
+        self.home.filter(|_| self.spec.kind != VolumeKind::Csi)
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Origin {
+    Created,
+    /// It was registered, and its controller has yet to confirm it.
+    Unvalidated,
+    Registered,
 }
 
 /// What was asked for.

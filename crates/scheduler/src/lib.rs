@@ -8,6 +8,7 @@ mod change;
 mod condition;
 mod counts;
 mod decide;
+mod depot;
 mod fit;
 mod fleet;
 mod reschedule;
@@ -15,6 +16,9 @@ mod roster;
 mod rules;
 mod score;
 mod search;
+mod sets;
+mod sharing;
+mod stock;
 
 use std::sync::Arc;
 
@@ -23,12 +27,16 @@ use model::{GroupName, Index, Job, NodeInfo};
 pub use condition::{InvalidCondition, check_condition, describe};
 pub use counts::{Counts, Sign};
 pub use decide::Decision;
+pub use depot::Depot;
 pub use fleet::{Amounts, Fleet, Host};
 pub use reschedule::{MAX_RESCHEDULE_ATTEMPTS, inherited_history};
 pub use roster::{Position, Roster, Seat};
 use rules::Rules;
 pub use rules::has_distinct_property;
 pub use search::{Among, Choice};
+pub use sets::Sets;
+pub use sharing::Use;
+pub use stock::Stock;
 
 /// All that the scheduler knows, about the cluster and one job.
 #[derive(Clone, Copy)]

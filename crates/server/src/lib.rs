@@ -21,8 +21,8 @@ use std::sync::{Arc, mpsc};
 use std::thread;
 
 pub use control::{
-    Command, Config as CoreConfig, GcConfig, GroupPlan, GroupSummary, JobStatus, JobView, Kind,
-    Plan, Registration, Rejection, RejectionKind, Reply, State,
+    Command, Config as CoreConfig, GcConfig, GroupPlan, GroupSummary, InstanceView, JobStatus,
+    JobView, Kind, Plan, PluginView, Registration, Rejection, RejectionKind, Reply, State,
 };
 use store::Store;
 use tokio::sync::watch;

@@ -101,6 +101,9 @@ impl Core {
                 self.collect_now();
                 Ok(Reply::default())
             }
+            _ => {
+                Err(Rejection::Invalid { place: "volumes".into(), reason: "not served yet".into() })
+            }
         }?;
         self.journal.seal();
         Ok(Reply { index: self.state().index(), ..reply })

@@ -1,8 +1,12 @@
 //! A snapshot of the cluster, and the reads that it answers.
 
 mod job;
+mod plugins;
 mod scheduling;
+mod volumes;
+mod waits;
 mod write;
+mod write_storage;
 
 use std::ops::RangeBounds;
 use std::sync::Arc;
@@ -16,6 +20,9 @@ use scheduler::{Fleet, Roster};
 
 pub use self::job::{GroupSummary, JobStatus, JobView};
 use self::job::{JobEntry, Version};
+pub(crate) use self::plugins::UNPROBED;
+pub use self::plugins::{InstanceView, PluginView};
+use self::volumes::Storage;
 
 /// Cloning takes constant time, and a clone never changes.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -35,6 +42,7 @@ pub struct State {
     allocations: OrdMap<AllocId, Arc<Allocation>>,
     /// An allocation that has ended may outlast its node.
     allocations_by_node: OrdMap<NodeId, OrdSet<AllocId>>,
+    storage: Storage,
     changed: Changed,
 }
 
@@ -48,12 +56,16 @@ pub enum Kind {
     Nodes,
     Namespaces,
     NodePools,
+    /// Volumes with their claims, attachments and operations, their holders and their plugins.
+    Volumes,
+    Plugins,
+    Operations,
 }
 
 /// When things last changed. This is not stored: a load assumes that everything just did.
 #[derive(Debug, Clone, Default)]
 struct Changed {
-    kinds: [Index; 6],
+    kinds: [Index; 9],
     jobs: OrdMap<JobKey, Index>,
     node_allocations: OrdMap<NodeId, Index>,
 }

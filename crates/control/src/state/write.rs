@@ -6,7 +6,7 @@ use model::{Allocation, EvalStatus, Evaluation, Job, JobKey};
 use scheduler::{Counts, Sign};
 
 use super::{JobEntry, Kind, State, Version};
-use crate::stored::{Key, Record, Standing};
+use crate::stored::{Fence, Key, Pin, Record, Standing};
 
 impl State {
     pub(crate) fn put(&mut self, record: Record) {
@@ -17,7 +17,7 @@ impl State {
             Record::Pool(pool) => {
                 self.touch(Kind::NodePools).pools.insert(pool.name.clone(), pool);
             }
-            Record::Node(node) => self.touch(Kind::Nodes).fleet.put_node(node),
+            Record::Node(node) => self.set_node(node.info.id, Some(node)),
             Record::Version(job) => self.put_version(job),
             Record::Submission(index, submission) => {
                 if let Some(version) = self.versions.get_mut(&index) {
@@ -32,6 +32,20 @@ impl State {
                 self.count_evaluation(&eval, Sign::Plus);
             }
             Record::Allocation(alloc) => self.put_allocation(&alloc),
+            Record::Fence(Fence { node }) => {
+                drop(self.touch(Kind::Nodes).storage.fenced.insert(node))
+            }
+            Record::Volume(volume) => self.set_volume(&volume.spec.key.clone(), Some(volume)),
+            Record::Attachment(new) => {
+                self.swap_attachment(self.attachment(&new.volume, new.node).cloned(), Some(new));
+            }
+            Record::Claim(new) => self.swap_claim(self.claim(&new.id).cloned(), Some(new)),
+            Record::Pin(Pin { slot, name, volume }) => {
+                self.storage.depot.set_pin(slot, name, Some(volume))
+            }
+            Record::Operation(new) => {
+                self.swap_operation(self.operation(new.id).cloned(), Some(new))
+            }
         }
     }
 
@@ -39,7 +53,7 @@ impl State {
         match key {
             Key::Namespace(name) => drop(self.touch(Kind::Namespaces).namespaces.remove(name)),
             Key::Pool(name) => drop(self.touch(Kind::NodePools).pools.remove(name)),
-            Key::Node(id) => self.touch(Kind::Nodes).fleet.remove_node(*id),
+            Key::Node(id) => self.set_node(*id, None),
             Key::Version(index) => {
                 if let Some(version) = self.versions.remove(index) {
                     self.edit_job(&version.job.spec.key, |entry| entry.versions.remove(index));
@@ -61,6 +75,14 @@ impl State {
                     self.delete_allocation(&old);
                 }
             }
+            Key::Fence(node) => drop(self.touch(Kind::Nodes).storage.fenced.remove(node)),
+            Key::Volume(key) => self.set_volume(key, None),
+            Key::Attachment(volume, node) => {
+                self.swap_attachment(self.attachment(volume, *node).cloned(), None)
+            }
+            Key::Claim(id) => self.swap_claim(self.claim(id).cloned(), None),
+            Key::Pin(slot, name) => self.storage.depot.set_pin(slot.clone(), name.clone(), None),
+            Key::Operation(id) => self.swap_operation(self.operation(*id).cloned(), None),
         }
     }
 
@@ -68,7 +90,7 @@ impl State {
         self.changed.kinds.fill(self.index);
     }
 
-    fn touch(&mut self, kind: Kind) -> &mut Self {
+    pub(super) fn touch(&mut self, kind: Kind) -> &mut Self {
         self.changed.kinds[kind as usize] = self.index;
         self
     }
@@ -153,5 +175,8 @@ impl State {
         self.edit_job(&alloc.slot.job, |entry| entry.roster.count(alloc, kind, sign));
         self.changed.node_allocations.insert(alloc.node, self.index);
         self.touch(Kind::Allocations);
+        if alloc.grant.claims().next().is_some() {
+            self.touch(Kind::Volumes);
+        }
     }
 }

@@ -1,0 +1,153 @@
+//! Reads of volumes, claims, attachments and operations.
+
+use std::ops::RangeBounds;
+use std::sync::Arc;
+
+use imbl::{OrdMap, OrdSet};
+use model::{
+    AllocId, Attachment, Claim, ClaimId, Index, NodeId, Operation, OperationId, PluginId, Volume,
+    VolumeHandle, VolumeKey,
+};
+use scheduler::{Depot, Sets, Stock};
+
+use super::State;
+use super::plugins::PluginEntry;
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(super) struct Storage {
+    pub depot: Depot,
+    /// A host volume's handle is a path, and so means something only with its node.
+    pub handles: OrdMap<(VolumeHandle, Option<NodeId>), VolumeKey>,
+    /// The names under which plugins were asked to create volumes.
+    pub names: OrdMap<(PluginId, String), VolumeKey>,
+    pub volumes_by_plugin: Sets<PluginId, VolumeKey>,
+    pub plugins: OrdMap<PluginId, PluginEntry>,
+    pub operations: OrdMap<OperationId, Arc<Operation>>,
+    pub history: Sets<VolumeKey, (Index, OperationId)>,
+    pub pending: Sets<VolumeKey, Turn>,
+    pub pending_by_plugin: Sets<PluginId, OperationId>,
+    pub fenced: OrdSet<NodeId>,
+}
+
+/// A pending operation's place in line. One that has begun stays ahead of those of its own batch.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Turn {
+    pub is_unbegun: bool,
+    pub made: Index,
+    pub id: OperationId,
+}
+
+impl State {
+    pub fn volume(&self, key: &VolumeKey) -> Option<&Arc<Volume>> {
+        self.stock(key).map(|stock| &stock.volume)
+    }
+
+    /// Of both kinds, by namespace and then by id.
+    pub fn volumes(
+        &self,
+        keys: impl RangeBounds<VolumeKey>,
+    ) -> impl DoubleEndedIterator<Item = &Arc<Volume>> {
+        self.depot().stocks(keys).map(|stock| &stock.volume)
+    }
+
+    /// The volumes of one namespace whose ids start with `prefix`.
+    pub fn volumes_in(&self, namespace: &str, prefix: &str) -> impl Iterator<Item = &Arc<Volume>> {
+        let first = VolumeKey { namespace: namespace.into(), id: prefix.into() };
+        self.volumes(first.clone()..).take_while(move |volume| {
+            let key = &volume.spec.key;
+            key.namespace == first.namespace && key.id.starts_with(first.id.as_str())
+        })
+    }
+
+    /// The volumes, of both kinds, that have an attachment on the node.
+    pub fn node_volumes(&self, node: NodeId) -> impl Iterator<Item = &Arc<Volume>> {
+        self.depot().attached_to(node).map(|stock| &stock.volume)
+    }
+
+    /// The dynamic host volumes that live on the node, by name.
+    pub fn node_host_volumes(&self, node: NodeId) -> impl Iterator<Item = &Arc<Volume>> {
+        self.depot().host_volumes(node).map(|stock| &stock.volume)
+    }
+
+    pub fn plugin_volumes(&self, plugin: &PluginId) -> impl Iterator<Item = &Arc<Volume>> {
+        self.storage.volumes_by_plugin.get(plugin).filter_map(|key| self.volume(key))
+    }
+
+    pub fn claim(&self, id: &ClaimId) -> Option<&Arc<Claim>> {
+        self.depot().claim(id)
+    }
+
+    /// The granted ones first, and then oldest first.
+    pub fn volume_claims(&self, key: &VolumeKey) -> impl Iterator<Item = &Arc<Claim>> {
+        self.stock(key).into_iter().flat_map(Stock::claims)
+    }
+
+    /// They may outlast the allocation.
+    pub fn allocation_claims(&self, alloc: AllocId) -> impl Iterator<Item = &Arc<Claim>> {
+        self.depot().claims_of(alloc)
+    }
+
+    pub fn node_claims(&self, node: NodeId) -> impl Iterator<Item = &Arc<Claim>> {
+        self.depot().attached_to(node).flat_map(move |stock| stock.claims_on(node))
+    }
+
+    pub fn attachment(&self, key: &VolumeKey, node: NodeId) -> Option<&Arc<Attachment>> {
+        self.stock(key)?.attachment(node)
+    }
+
+    pub fn volume_attachments(&self, key: &VolumeKey) -> impl Iterator<Item = &Arc<Attachment>> {
+        self.stock(key).into_iter().flat_map(Stock::attachments)
+    }
+
+    pub fn node_attachments(&self, node: NodeId) -> impl Iterator<Item = &Arc<Attachment>> {
+        self.depot().attached_to(node).filter_map(move |stock| stock.attachment(node))
+    }
+
+    /// One that has ended is kept for at least a minute, even through `system gc`.
+    pub fn operation(&self, id: OperationId) -> Option<&Arc<Operation>> {
+        self.storage.operations.get(&id)
+    }
+
+    pub fn operations(
+        &self,
+        ids: impl RangeBounds<OperationId>,
+    ) -> impl DoubleEndedIterator<Item = &Arc<Operation>> {
+        self.storage.operations.range(ids).map(|(_, operation)| operation)
+    }
+
+    /// Oldest first, ended ones too. They may outlast the volume.
+    pub fn volume_operations(&self, key: &VolumeKey) -> impl Iterator<Item = &Arc<Operation>> {
+        self.storage.history.get(key).filter_map(|(_, id)| self.operation(*id))
+    }
+
+    /// In the order in which they were made.
+    pub fn pending_operations(&self, key: &VolumeKey) -> impl Iterator<Item = &Arc<Operation>> {
+        self.storage.pending.get(key).filter_map(|turn| self.operation(turn.id))
+    }
+
+    /// Whether an operator has declared the node powered off, and it has not been back since.
+    pub fn is_fenced(&self, node: NodeId) -> bool {
+        self.storage.fenced.contains(&node)
+    }
+
+    pub(crate) fn depot(&self) -> &Depot {
+        &self.storage.depot
+    }
+
+    pub(crate) fn stock(&self, key: &VolumeKey) -> Option<&Stock> {
+        self.depot().stock(key)
+    }
+
+    /// `host` is the node of a host volume.
+    pub(crate) fn owner_of(&self, handle: VolumeHandle, host: Option<NodeId>) -> Option<&Stock> {
+        self.stock(self.storage.handles.get(&(handle, host))?)
+    }
+
+    pub(crate) fn created_as(&self, plugin: &PluginId, name: &str) -> Option<&Stock> {
+        self.stock(self.storage.names.get(&(plugin.clone(), name.to_owned()))?)
+    }
+
+    pub(crate) fn pending_at(&self, plugin: &PluginId) -> impl Iterator<Item = &Arc<Operation>> {
+        self.storage.pending_by_plugin.get(plugin).filter_map(|id| self.operation(*id))
+    }
+}

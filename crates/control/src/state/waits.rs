@@ -1,0 +1,164 @@
+//! What a claim or an attachment waits for, in words for people.
+
+use std::sync::Arc;
+
+use model::{
+    AllocId, Attachment, AttachmentStage, Claim, ClaimPhase, Feature, NodeId, NodeStatus,
+    Operation, OperationKind, OperationStatus,
+};
+use scheduler::{Stock, Use};
+
+use super::State;
+
+/// What keeps a claim from the volume, wherever its own attachment stands.
+pub(crate) enum Obstacle<'a> {
+    Claim(&'a Claim),
+    Stray(NodeId, AllocId),
+}
+
+impl State {
+    /// What the claim's grant, mount or release waits for. `None` if it is simply in use.
+    pub fn claim_wait(&self, claim: &Claim) -> Option<String> {
+        let is_wanted = self.allocation(claim.id.alloc).is_some_and(|alloc| alloc.is_wanted());
+        if !claim.is_granted && is_wanted && self.is_ready(claim.node) {
+            let moment = || format!("the volume to be attached to {}", self.name_node(claim.node));
+            return Some(self.withheld_for(claim).unwrap_or_else(|| waiting(&moment())));
+        }
+        self.holder_wait(claim).as_deref().map(waiting)
+    }
+
+    /// What the attachment's attach or detach waits for. `None` if neither is under way.
+    pub fn attachment_wait(&self, attachment: &Attachment) -> Option<String> {
+        let stock = self.stock(&attachment.volume)?;
+        match attachment.stage {
+            AttachmentStage::Attached { .. } => None,
+            AttachmentStage::Queued => self.claim_wait(stock.claims_on(attachment.node).next()?),
+            _ => Some(waiting(&self.controller_wait(attachment).0)),
+        }
+    }
+
+    /// Why a claim is not granted, if that is more than a moment's wait.
+    pub(crate) fn withheld_for(&self, claim: &Claim) -> Option<String> {
+        let stock = self.stock(&claim.volume)?;
+        let what = match self.obstacle(stock, claim) {
+            Some(Obstacle::Claim(holder)) => {
+                let release = format!("{} to release the volume", self.name_holder(holder));
+                let cause = self.holder_wait(holder).map(|wait| format!(", and so for {wait}"));
+                release + &cause.unwrap_or_default()
+            }
+            Some(Obstacle::Stray(node, stray)) => {
+                format!("{} to release the volume", self.name_stray(node, stray))
+            }
+            None => self.attach_trouble(stock, claim)?,
+        };
+        Some(waiting(&what))
+    }
+
+    pub(crate) fn obstacle<'a>(&self, stock: &'a Stock, claim: &Claim) -> Option<Obstacle<'a>> {
+        stock.claim_ahead_of(claim).map(|holder| Obstacle::Claim(holder)).or_else(|| {
+            let wanted = Use::of(&claim.usage, claim.node);
+            let (node, stray) = self.depot().conflicting_stray(&stock.volume, wanted)?;
+            Some(Obstacle::Stray(node, stray))
+        })
+    }
+
+    /// Whether the volume has to be attached to the node by a controller. `None` until facts say.
+    pub(crate) fn needs_attach(&self, stock: &Stock, node: NodeId) -> Option<bool> {
+        if stock.volume.host().is_some() {
+            return Some(false);
+        }
+        self.plugin(&stock.volume.spec.plugin).and_then(|plugin| {
+            // A detach will need the plugin's id for the node.
+            plugin.node_on(node)?.instance.facts.as_ref()?;
+            plugin.controller_can(Feature::Attach)
+        })
+    }
+
+    pub(crate) fn is_ready(&self, node: NodeId) -> bool {
+        self.node(node).is_some_and(|node| node.status == NodeStatus::Ready)
+    }
+
+    pub(crate) fn name_node(&self, id: NodeId) -> String {
+        let name = self.node(id).map(|node| format!(" ({})", node.info.name));
+        format!("node {}{}", id.short(), name.unwrap_or_default())
+    }
+
+    pub(crate) fn name_holder(&self, claim: &Claim) -> String {
+        let (alloc, job) = (claim.id.alloc.short(), &claim.slot.job.id);
+        format!("allocation {alloc} of job {job:?} on {}", self.name_node(claim.node))
+    }
+
+    pub(crate) fn name_stray(&self, node: NodeId, stray: AllocId) -> String {
+        format!("unknown allocation {} on {}", stray.short(), self.name_node(node))
+    }
+
+    /// What has to happen on a claim's node.
+    fn holder_wait(&self, claim: &Claim) -> Option<String> {
+        let node = self.name_node(claim.node);
+        if !self.is_ready(claim.node) {
+            let fence = format!("tentpeg node fence {}", claim.node.short());
+            return Some(format!("{node}, which is down, to return or be fenced (`{fence}`)"));
+        }
+        let alloc = self.allocation(claim.id.alloc).filter(|alloc| alloc.holds_resources());
+        let what = match alloc {
+            Some(alloc) if alloc.silent => format!("{node} to report after its silence"),
+            Some(alloc) if alloc.stop.is_some() => "its processes to end".into(),
+            Some(_) if claim.status.phase != ClaimPhase::Mounted => {
+                format!("{node} to mount the volume")
+            }
+            Some(_) => claim.status.trouble.as_ref().map(|_| node)?,
+            None => format!("{node} to unmount the volume"),
+        };
+        Some(with_trouble(what, claim.status.trouble.as_deref()))
+    }
+
+    fn attach_trouble(&self, stock: &Stock, claim: &Claim) -> Option<String> {
+        let attachment = stock.attachment_ahead_of(claim).or(stock.attachment(claim.node))?;
+        if attachment.stage == AttachmentStage::Queued {
+            let plugin = &stock.volume.spec.plugin;
+            let is_unknown = self.needs_attach(stock, claim.node).is_none();
+            return is_unknown
+                .then(|| format!("plugin {plugin:?} and its controller to be running"));
+        }
+        let (what, is_troubled) = self.controller_wait(attachment);
+        is_troubled.then_some(what)
+    }
+
+    /// Also says whether anything has gone wrong, with this or with an operation ahead of it.
+    fn controller_wait(&self, attachment: &Attachment) -> (String, bool) {
+        let node = self.name_node(attachment.node);
+        let what = match attachment.stage {
+            AttachmentStage::Attaching => format!("the controller to attach the volume to {node}"),
+            _ => format!("the controller to detach the volume from {node}"),
+        };
+        let trouble = self.next_operation(&attachment.volume).and_then(|next| match &next.status {
+            OperationStatus::Pending { trouble: Some(trouble) } if is_for(next, attachment) => {
+                Some(trouble.clone())
+            }
+            OperationStatus::Pending { trouble: Some(trouble) } => {
+                Some(format!("an earlier {} is held up: {trouble}", next.kind.name()))
+            }
+            _ => None,
+        });
+        (with_trouble(what, trouble.as_deref()), trouble.is_some())
+    }
+
+    /// The operation whose turn it is. A delete goes last, behind the detaches that it waits for.
+    pub(crate) fn next_operation(&self, key: &model::VolumeKey) -> Option<&Arc<Operation>> {
+        let yields = |it: &Operation| it.kind == OperationKind::Delete && it.controller.is_none();
+        let mut others = self.pending_operations(key).filter(|operation| !yields(operation));
+        others.next().or_else(|| self.pending_operations(key).next())
+    }
+}
+
+fn is_for(operation: &Operation, attachment: &Attachment) -> bool {
+    operation.kind.node() == Some(attachment.node)
+}
+
+fn waiting(what: &str) -> String {
+    format!("waiting for {what}")
+}
+
+fn with_trouble(what: String, trouble: Option<&str>) -> String {
+    trouble.map_or(what.clone(), |trouble| format!("{what}: {trouble}"))
+}

@@ -1,0 +1,112 @@
+//! Keeps the indexes of volumes, plugins and operations in step with their records.
+
+use std::sync::Arc;
+
+use model::{Attachment, Claim, Node, NodeId, Operation, Origin, Volume, VolumeKey};
+use scheduler::Sign;
+
+use super::volumes::Turn;
+use super::{Kind, State};
+
+impl State {
+    pub(super) fn set_node(&mut self, id: NodeId, node: Option<Arc<Node>>) {
+        let old = self.node(id).cloned();
+        if old.as_deref().and_then(plugin_health) != node.as_deref().and_then(plugin_health) {
+            self.touch(Kind::Plugins).touch(Kind::Volumes);
+        }
+        // What a claim waits for depends on its node's status, and on strays.
+        if self.depot().attached_to(id).next().is_some() {
+            self.touch(Kind::Volumes);
+        }
+        old.inspect(|old| self.count_node(old, Sign::Minus));
+        match node {
+            Some(node) => {
+                self.count_node(&node, Sign::Plus);
+                self.touch(Kind::Nodes).fleet.put_node(node);
+            }
+            None => self.touch(Kind::Nodes).fleet.remove_node(id),
+        }
+    }
+
+    pub(super) fn set_volume(&mut self, key: &VolumeKey, volume: Option<Arc<Volume>>) {
+        self.volume(key).cloned().inspect(|old| self.count_volume(old, Sign::Minus));
+        match volume {
+            Some(volume) => {
+                self.count_volume(&volume, Sign::Plus);
+                self.storage.depot.put_volume(volume);
+            }
+            None => self.storage.depot.remove_volume(key),
+        }
+    }
+
+    pub(super) fn swap_claim(&mut self, old: Option<Arc<Claim>>, new: Option<Arc<Claim>>) {
+        for (claim, sign) in swap(old, new) {
+            self.touch(Kind::Volumes).storage.depot.count_claim(&claim, sign);
+        }
+    }
+
+    pub(super) fn swap_attachment(
+        &mut self,
+        old: Option<Arc<Attachment>>,
+        new: Option<Arc<Attachment>>,
+    ) {
+        for (attachment, sign) in swap(old, new) {
+            self.touch(Kind::Volumes).storage.depot.count_attachment(&attachment, sign);
+        }
+    }
+
+    pub(super) fn swap_operation(
+        &mut self,
+        old: Option<Arc<Operation>>,
+        new: Option<Arc<Operation>>,
+    ) {
+        for (operation, sign) in swap(old, new) {
+            let storage = &mut self.touch(Kind::Operations).touch(Kind::Volumes).storage;
+            let (id, made) = (operation.id, operation.stamps.create_index);
+            let is_pending = !operation.status.has_ended();
+            if is_pending {
+                storage.pending_by_plugin.count(operation.plugin.clone(), id, sign);
+            }
+            if let Some(volume) = &operation.volume {
+                storage.history.count(volume.clone(), (made, id), sign);
+                if is_pending {
+                    let is_unbegun = operation.controller.is_none();
+                    storage.pending.count(volume.clone(), Turn { is_unbegun, made, id }, sign);
+                }
+            }
+            sign.assign(&mut storage.operations, id, operation);
+        }
+    }
+
+    fn count_node(&mut self, node: &Node, sign: Sign) {
+        self.storage.depot.count_strays(node, sign);
+        for (id, plugin) in &node.plugins {
+            let entry = self.storage.plugins.entry(id.clone()).or_default();
+            entry.count(node.info.id, plugin, sign);
+            if entry.is_empty() {
+                self.storage.plugins.remove(id);
+            }
+        }
+    }
+
+    fn count_volume(&mut self, volume: &Volume, sign: Sign) {
+        let (spec, storage) = (&volume.spec, &mut self.touch(Kind::Volumes).storage);
+        storage.volumes_by_plugin.count(spec.plugin.clone(), spec.key.clone(), sign);
+        if let Some(handle) = volume.handle() {
+            sign.assign(&mut storage.handles, (handle, volume.host()), spec.key.clone());
+        }
+        if volume.origin == Origin::Created && volume.host().is_none() {
+            let name = (spec.plugin.clone(), spec.name.clone());
+            sign.assign(&mut storage.names, name, spec.key.clone());
+        }
+    }
+}
+
+/// All of a node that shows in its plugins.
+fn plugin_health(node: &Node) -> Option<impl PartialEq> {
+    (!node.plugins.is_empty()).then_some((node.status, &node.plugins))
+}
+
+fn swap<T>(old: Option<T>, new: Option<T>) -> impl Iterator<Item = (T, Sign)> {
+    old.map(|old| (old, Sign::Minus)).into_iter().chain(new.map(|new| (new, Sign::Plus)))
+}
