@@ -12,6 +12,9 @@ use crate::{Context, Result};
 pub(crate) struct Mount {
     id: u64,
     parent: u64,
+    /// The file system's number, as `MAJOR:MINOR`, and the directory of it that is mounted.
+    pub device: String,
+    pub root: PathBuf,
     pub point: PathBuf,
     /// The group that it shares mounts and unmounts with, if any.
     peers: Option<u64>,
@@ -71,7 +74,9 @@ fn parse_line(line: &[u8]) -> Option<Mount> {
     let mut fields = line.split(|byte| *byte == b' ');
     let id = text(fields.next()?).parse().ok()?;
     let parent = text(fields.next()?).parse().ok()?;
-    let point = unescape(fields.nth(2)?);
+    let device = text(fields.next()?).into_owned();
+    let root = unescape(fields.next()?);
+    let point = unescape(fields.next()?);
     let mount_options = text(fields.next()?);
     let tags: Vec<_> = fields.by_ref().take_while(|field| *field != b"-").map(text).collect();
     let peers = tags.iter().find_map(|tag| tag.strip_prefix("shared:")?.parse().ok());
@@ -81,6 +86,8 @@ fn parse_line(line: &[u8]) -> Option<Mount> {
     Some(Mount {
         id,
         parent,
+        device,
+        root,
         point,
         peers,
         filesystem,

@@ -1,0 +1,33 @@
+//! Finding what a process in another mount namespace means by a path.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use crate::mountinfo::MountTable;
+use crate::{Context, Result};
+
+/// Where this thread sees what `pid` sees at `path`, if it does. Only the mount tables are read, so
+/// no file system can hang it, and no symlink is followed.
+pub fn path_from_here(pid: u32, path: &Path) -> Result<Option<PathBuf>> {
+    let [theirs, ours] = [format!("/proc/{pid}"), "/proc/thread-self".into()].map(PathBuf::from);
+    let namespace = |process: &Path| {
+        fs::read_link(process.join("ns/mnt")).context("find the mount namespace of", process)
+    };
+    if namespace(&theirs)? == namespace(&ours)? {
+        return Ok(Some(path.to_owned()));
+    }
+    let theirs = MountTable::read(&theirs.join("mountinfo"))?;
+    let ours = MountTable::read(&ours.join("mountinfo"))?;
+    let above = theirs.mounts.iter().filter(|mount| path.starts_with(&mount.point));
+    let above = above.filter(|mount| theirs.is_visible(mount));
+    let above = above.filter_map(|mount| Some((mount, path.strip_prefix(&mount.point).ok()?)));
+    let Some((holder, rest)) = above.min_by_key(|(_, rest)| rest.as_os_str().len()) else {
+        return Ok(None);
+    };
+    let within_device = holder.root.join(rest);
+    // The first is the oldest, and so not a bind that was made from it.
+    let mut same =
+        ours.mounts.iter().filter(|it| it.device == holder.device && ours.is_visible(it));
+    let found = same.find_map(|it| Some(it.point.join(within_device.strip_prefix(&it.root).ok()?)));
+    Ok(found.map(|path| path.components().collect()))
+}
