@@ -43,7 +43,10 @@ impl fmt::Display for Diagnostic {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let message = printable(self.message.chars().take(MESSAGE_CHARACTERS));
         match &self.location {
-            Some(location) => write!(formatter, "{location}: {message}\n{}", excerpt(location))?,
+            Some(location) if location.is_quotable() => {
+                write!(formatter, "{location}: {message}\n{}", excerpt(location))?;
+            }
+            Some(location) => write!(formatter, "{location}: {message}")?,
             None => formatter.write_str(&message)?,
         }
         self.help.iter().try_for_each(|help| write!(formatter, "\n  {help}"))

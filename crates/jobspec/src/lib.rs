@@ -1,7 +1,7 @@
 //! Reads HCL into API types, with located errors.
 //!
-//! [`parse_job`] reads a job file, in HCL2 or JSON. [`hcl1`] reads the older syntax of agent
-//! configuration, volume specifications and ACL policies.
+//! [`parse_job`] reads a job file, in HCL2 or JSON. [`parse_volume`] reads a volume
+//! specification. [`hcl1`] reads the older syntax, which agent configuration is in too.
 
 mod diagnostic;
 pub mod hcl1;
@@ -9,8 +9,12 @@ mod hcl2;
 mod job;
 pub mod limits;
 mod scanner;
+mod size;
 mod source;
+mod volume;
 
 pub use diagnostic::{Diagnostic, Diagnostics};
 pub use job::{Format, Options, Parsed, parse_job};
+pub use size::parse_size;
 pub use source::{Location, Source};
+pub use volume::{Volume, parse_volume};

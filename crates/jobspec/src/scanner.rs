@@ -101,6 +101,7 @@ impl<'a> Scanner<'a> {
             return Err(self.expected("the word that ends the heredoc"));
         }
         if !self.eat("\n") {
+            let marker = if self.here().is_quotable() { marker } else { "WORD" };
             return Err(self.expected(&format!("a new line after `<<{marker}`")));
         }
         Ok((indented, marker))
@@ -133,6 +134,7 @@ impl<'a> Scanner<'a> {
         let found = match self.peek() {
             None => "the end of the file".to_owned(),
             Some('\n') => "the end of the line".to_owned(),
+            Some(_) if !self.here().is_quotable() => "something else".to_owned(),
             Some(character) if character.is_ascii_graphic() => format!("`{character}`"),
             Some(character) => format!("{character:?}"),
         };

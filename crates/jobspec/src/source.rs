@@ -21,11 +21,15 @@ impl Source {
 
     /// The file's text, with no byte order mark and with LF line ends.
     pub fn text(&self) -> Result<String, Diagnostic> {
+        self.text_with(Quoting::Allowed)
+    }
+
+    fn text_with(&self, quoting: Quoting) -> Result<String, Diagnostic> {
         self.check_size()?;
         let text = match self.bytes.as_slice() {
             [0xFF, 0xFE, rest @ ..] => self.utf16(rest, u16::from_le_bytes),
             [0xFE, 0xFF, rest @ ..] => self.utf16(rest, u16::from_be_bytes),
-            [0xEF, 0xBB, 0xBF, rest @ ..] | rest => self.utf8(rest),
+            [0xEF, 0xBB, 0xBF, rest @ ..] | rest => self.utf8(rest, quoting),
         }?;
         Ok(text.replace("\r\n", "\n"))
     }
@@ -39,12 +43,20 @@ impl Source {
     }
 
     pub(crate) fn decode(&self) -> Result<Arc<File>, Diagnostic> {
-        Ok(File::new(&self.name, self.text()?))
+        self.decode_with(Quoting::Allowed)
     }
 
-    fn utf8(&self, bytes: &[u8]) -> Result<String, Diagnostic> {
+    pub(crate) fn decode_with(&self, quoting: Quoting) -> Result<Arc<File>, Diagnostic> {
+        Ok(self.file(self.text_with(quoting)?, quoting))
+    }
+
+    fn file(&self, text: String, quoting: Quoting) -> Arc<File> {
+        Arc::new(File { name: self.name.clone(), text, quoting })
+    }
+
+    fn utf8(&self, bytes: &[u8], quoting: Quoting) -> Result<String, Diagnostic> {
         str::from_utf8(bytes).map(str::to_owned).map_err(|error| {
-            let file = File::new(&self.name, String::from_utf8_lossy(bytes).into_owned());
+            let file = self.file(String::from_utf8_lossy(bytes).into_owned(), quoting);
             file.at(error.valid_up_to()..error.valid_up_to())
                 .error("the file is not valid UTF-8")
                 .with_help("save it as UTF-8")
@@ -65,15 +77,24 @@ impl Source {
     }
 }
 
+/// Whether errors may show a file's text.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Quoting {
+    Allowed,
+    /// The file may hold secrets, and once it is malformed there is no telling on which lines.
+    Forbidden,
+}
+
 /// Decoded text, shared by every location in it.
 pub(crate) struct File {
     pub name: String,
     pub text: String,
+    pub quoting: Quoting,
 }
 
 impl File {
     pub fn new(name: &str, text: String) -> Arc<Self> {
-        Arc::new(Self { name: name.to_owned(), text })
+        Arc::new(Self { name: name.to_owned(), text, quoting: Quoting::Allowed })
     }
 
     pub fn at(self: &Arc<Self>, span: Range<usize>) -> Location {
@@ -114,6 +135,10 @@ impl Location {
     /// Like [`Self::error`], in the shape that `map_err` takes.
     pub(crate) fn blame(&self) -> impl Fn(String) -> Diagnostic {
         |message| self.error(message)
+    }
+
+    pub(crate) fn is_quotable(&self) -> bool {
+        self.file.quoting == Quoting::Allowed
     }
 
     pub(crate) fn text(&self) -> &str {

@@ -88,6 +88,11 @@ fn literal(scanner: &mut Scanner) -> Result<Value, Diagnostic> {
         "true" | "false" => Ok(Value::Bool(word == "true")),
         _ => (word.parse().map(Value::Integer))
             .or_else(|_| serde_json::from_str(word).map(Value::Float))
-            .map_err(|_| scanner.since(start).error(format!("`{word}` is not a JSON value"))),
+            .map_err(|_| match scanner.since(start) {
+                place if place.is_quotable() => {
+                    place.error(format!("`{word}` is not a JSON value"))
+                }
+                place => place.error("this is not a JSON value"),
+            }),
     }
 }

@@ -9,6 +9,7 @@ mod syntax;
 
 pub use body::Body;
 
+use crate::source::Quoting;
 use crate::{Diagnostics, Location, Source};
 
 /// A whole file.
@@ -79,7 +80,11 @@ pub struct Item {
 
 /// Reads a file as JSON if it starts with a brace, and as HCL1 otherwise.
 pub fn parse(source: Source) -> Result<Document, Diagnostics> {
-    let file = source.decode()?;
+    parse_with(&source, Quoting::Allowed)
+}
+
+pub(crate) fn parse_with(source: &Source, quoting: Quoting) -> Result<Document, Diagnostics> {
+    let file = source.decode_with(quoting)?;
     let root = if file.looks_like_json() { json::parse(&file) } else { syntax::parse(&file) }?;
     Ok(Document { root })
 }

@@ -83,7 +83,11 @@ fn literal(scanner: &mut Scanner) -> Result<Value, Diagnostic> {
         "true" => Ok(Value::Bool(true)),
         "false" => Ok(Value::Bool(false)),
         word => number(word).ok_or_else(|| {
-            let error = scanner.since(start).error(format!("`{word}` is not a value"));
+            let location = scanner.since(start);
+            if !location.is_quotable() {
+                return location.error("this is not a value").with_help("a string goes in quotes");
+            }
+            let error = location.error(format!("`{word}` is not a value"));
             error.with_help(format!("did you mean the string \"{word}\", in quotes?"))
         }),
     }

@@ -9,7 +9,7 @@ use crate::hcl2::{Budget, Outcome};
 const FIVE_SECONDS: i64 = 5_000_000_000;
 
 /// Operators that can be written as an attribute. Of several, the last here wins.
-const SHORTHANDS: [&str; 7] = [
+pub(crate) const SHORTHANDS: [&str; 7] = [
     "version",
     "semver",
     "regexp",

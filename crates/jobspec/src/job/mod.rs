@@ -13,6 +13,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+pub(crate) use self::finish::SHORTHANDS;
 use crate::hcl2::{Evaluator, parse};
 use crate::source::File;
 use crate::{Diagnostics, Location, Source};

@@ -6,6 +6,7 @@ mod jobs;
 mod limits;
 mod properties;
 mod variables;
+mod volumes;
 
 use jobspec::{Diagnostics, Options, Parsed, Source};
 use serde_json::Value;
