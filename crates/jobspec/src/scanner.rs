@@ -134,7 +134,9 @@ impl<'a> Scanner<'a> {
         let found = match self.peek() {
             None => "the end of the file".to_owned(),
             Some('\n') => "the end of the line".to_owned(),
-            Some(_) if !self.here().is_quotable() => "something else".to_owned(),
+            Some(character) if !self.here().is_quotable() && !character.is_control() => {
+                "something else".to_owned()
+            }
             Some(character) if character.is_ascii_graphic() => format!("`{character}`"),
             Some(character) => format!("{character:?}"),
         };

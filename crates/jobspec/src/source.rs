@@ -31,7 +31,9 @@ impl Source {
             [0xFE, 0xFF, rest @ ..] => self.utf16(rest, u16::from_be_bytes),
             [0xEF, 0xBB, 0xBF, rest @ ..] | rest => self.utf8(rest, quoting),
         }?;
-        Ok(text.replace("\r\n", "\n"))
+        // With CR alone for line ends, the first comment would run to the end of the file.
+        let line_end = if text.contains('\n') { "\r\n" } else { "\r" };
+        Ok(text.replace(line_end, "\n"))
     }
 
     pub(crate) fn check_size(&self) -> Result<(), Diagnostic> {

@@ -86,7 +86,8 @@ fn a_csi_volume_reads_alike_from_hcl_and_json_however_it_was_saved() {
     for text in [CSI, CSI_JSON] {
         let from_windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
         let utf16 = from_windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
-        for bytes in [text.into(), from_windows.into_bytes(), utf16] {
+        let with_cr = text.replacen('\n', " # A remark\n", 1).replace('\n', "\r");
+        for bytes in [text.into(), from_windows.into_bytes(), utf16, with_cr.into_bytes()] {
             assert_eq!(parse(bytes).unwrap(), expected);
         }
     }
