@@ -26,6 +26,15 @@ enum Command {
     /// Work with nodes and node pools
     #[command(subcommand)]
     Node(cli::node::Command),
+    /// Work with volumes and their snapshots
+    #[command(subcommand)]
+    Volume(cli::volume::Command),
+    /// Look at storage plugins
+    #[command(subcommand)]
+    Plugin(cli::plugin::Command),
+    /// Look at storage operations
+    #[command(subcommand)]
+    Storage(cli::storage::Command),
     /// Look at evaluations: the scheduler's decisions
     #[command(subcommand)]
     Eval(cli::eval::Command),
@@ -38,9 +47,9 @@ enum Command {
     /// Maintain the cluster
     #[command(subcommand)]
     System(cli::cluster::SystemCommand),
-    /// Show the job, allocation, evaluation, node or namespace that an ID names
+    /// Show the job, allocation, evaluation, node, volume, plugin or namespace that an ID names
     Status(cli::status::Args),
-    /// Say why an allocation, a job or a node's work waits, or has ended
+    /// Say why an allocation, a job, a volume or a node's work waits, or has ended
     Why(cli::why::Args),
     /// Print Tentpeg's version
     #[command(aliases = ["-v", "-version", "--version"])]
@@ -82,6 +91,9 @@ fn dispatch(command: Command) -> cli::Outcome {
         Command::Job(command) => command.run(),
         Command::Alloc(command) => command.run(),
         Command::Node(command) => command.run(),
+        Command::Volume(command) => command.run(),
+        Command::Plugin(command) => command.run(),
+        Command::Storage(command) => command.run(),
         Command::Eval(command) => command.run(),
         Command::Namespace(command) => command.run(),
         Command::Server(command) => command.run(),

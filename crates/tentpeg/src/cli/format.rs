@@ -45,6 +45,12 @@ pub fn table(header: &str, rows: impl IntoIterator<Item = Vec<String>>) -> Strin
     Table::new(header, rows).render()
 }
 
+/// A table, or nothing if it has no rows, so that a [`Page`] leaves its section out.
+pub fn table_if_any(header: &str, rows: impl IntoIterator<Item = Vec<String>>) -> String {
+    let mut rows = rows.into_iter().peekable();
+    if rows.peek().is_some() { table(header, rows) } else { String::new() }
+}
+
 /// Lines of `name = value`.
 #[derive(Default)]
 pub struct Fields(Vec<Vec<String>>);

@@ -1,8 +1,12 @@
-//! Finding the one job, allocation, evaluation or node that a prefix names.
+//! Finding the one job, allocation, node, volume or other thing that a prefix names.
 
 use anyhow::{Result, bail, ensure};
 use api::client::{Client, Route, routes};
-use api::{AllocationListStub, Evaluation, JobListStub, Namespace, NodeListStub, NodePool};
+use api::{
+    AllocationListStub, CsiPluginListStub, CsiVolumeListStub, Evaluation, HostVolumeStub,
+    JobListStub, Namespace, NodeListStub, NodePool, StorageOperation,
+};
+use model::NodeId;
 use serde::de::DeserializeOwned;
 
 use super::format::{self, Detail, row};
@@ -34,6 +38,14 @@ pub fn node(client: &Client, prefix: &str) -> Result<NodeListStub> {
     only("node", prefix, found, |node| &node.id, list)
 }
 
+/// A whole ID is not looked up, since a node's claims and attachments can outlast its record.
+pub fn node_id(client: &Client, prefix: &str) -> Result<String> {
+    match prefix.parse::<NodeId>() {
+        Ok(whole) => Ok(whole.to_string()),
+        Err(_) => Ok(node(client, prefix)?.id),
+    }
+}
+
 /// The id of the agent's own node, if it has one. This needs no server.
 pub fn own_node(client: &Client) -> Result<Option<String>> {
     let mut stats = client.get(&routes::agent_self())?.stats;
@@ -48,6 +60,39 @@ pub fn namespace(client: &Client, prefix: &str) -> Result<Namespace> {
 pub fn node_pool(client: &Client, prefix: &str) -> Result<NodePool> {
     let found = by_name(client, routes::node_pools(), prefix)?;
     only("node pool", prefix, found, |pool| &pool.name, tables::node_pools)
+}
+
+/// The volume, and a client in its namespace.
+pub fn csi_volume(client: &Client, prefix: &str) -> Result<(CsiVolumeListStub, Client)> {
+    let found = by_name(client, routes::csi_volumes(), prefix)?;
+    let volume = only("volume", prefix, found, |volume| &volume.id, tables::csi_volumes)?;
+    let client = client.in_namespace(&volume.namespace);
+    Ok((volume, client))
+}
+
+pub fn host_volume(client: &Client, prefix: &str) -> Result<HostVolumeStub> {
+    let list = |found: &[_]| tables::host_volumes(found, Detail::FULL);
+    only("host volume", prefix, host_volumes(client, prefix)?, |volume| &volume.id, list)
+}
+
+/// A prefix of one character is no mistake here, as it may be meant for a CSI volume.
+pub fn host_volumes(client: &Client, prefix: &str) -> Result<Vec<HostVolumeStub>> {
+    ensure!(!prefix.is_empty(), "the name or ID is empty");
+    let Some(bytes) = whole_bytes(prefix) else { return Ok(Vec::new()) };
+    let mut found = client.get(&routes::host_volumes().with("prefix", bytes))?;
+    found.retain(|volume| volume.id.starts_with(prefix));
+    Ok(found)
+}
+
+pub fn plugin(client: &Client, prefix: &str) -> Result<CsiPluginListStub> {
+    let found = by_name(client, routes::plugins(), prefix)?;
+    only("plugin", prefix, found, |plugin| &plugin.id, tables::plugins)
+}
+
+pub fn storage_operation(client: &Client, prefix: &str) -> Result<StorageOperation> {
+    let found = by_uuid(client, routes::storage_operations(), prefix)?;
+    let list = |found: &[_]| tables::storage_operations(found, Detail::FULL);
+    only("operation", prefix, found, |operation| &operation.id, list)
 }
 
 /// The one of some `(kind, id)`s that a prefix names. The first wins a tie of exact names.
@@ -67,7 +112,7 @@ pub fn one_of<'a>(
     }
 }
 
-fn by_name<T: DeserializeOwned>(
+pub fn by_name<T: DeserializeOwned>(
     client: &Client,
     list: Route<Vec<T>>,
     prefix: &str,
@@ -97,7 +142,7 @@ fn whole_bytes(prefix: &str) -> Option<&str> {
 }
 
 /// An exact match wins over longer names.
-fn only<T>(
+pub fn only<T>(
     kind: &str,
     prefix: &str,
     mut found: Vec<T>,

@@ -2,6 +2,7 @@
 
 pub mod alloc;
 pub mod cluster;
+mod confirm;
 pub mod eval;
 pub mod flags;
 pub mod format;
@@ -13,10 +14,13 @@ pub mod node;
 pub mod options;
 pub mod output;
 pub mod placement;
+pub mod plugin;
 mod specification;
 pub mod status;
+pub mod storage;
 mod tables;
 mod template;
+pub mod volume;
 pub mod why;
 
 use std::process::ExitCode;

@@ -81,10 +81,10 @@ fn note_allocations(client: &Client, evaluation: &Evaluation, detail: Detail) ->
     Ok(())
 }
 
-fn headline(text: String) -> Result<()> {
+pub fn headline(text: String) -> Result<()> {
     output::say(format!("==> {}: {text}", format::time(Timestamp::now())))
 }
 
-fn note(text: String) -> Result<()> {
+pub fn note(text: String) -> Result<()> {
     output::say(format::indent(4, &format!("{}: {text}", format::time(Timestamp::now()))))
 }

@@ -18,7 +18,7 @@ pub struct Connection {
     /// The agent, as http://HOST:PORT or unix://PATH [default: http://127.0.0.1:4646]
     #[arg(long, env = "NOMAD_ADDR", hide_env_values = true, help_heading = GENERAL)]
     address: Option<String>,
-    /// The namespace of jobs and allocations. In reads, "*" is all of them
+    /// The namespace of jobs, allocations and volumes. In reads, "*" is all of them
     #[arg(long, env = "NOMAD_NAMESPACE", hide_env_values = true, help_heading = GENERAL)]
     namespace: Option<String>,
     /// The region to ask [default: the agent's own]
@@ -89,7 +89,7 @@ impl Style {
             answer.next_token
         };
         if let Some(token) = next_token {
-            output::warn(format!("\nThere is more. For the next page, add -page-token={token}"));
+            output::announce_next_page(&token);
         }
         Ok(ExitCode::SUCCESS)
     }

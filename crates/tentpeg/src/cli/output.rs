@@ -1,10 +1,12 @@
 //! Writing to the terminal. Text passes through here, so that none of it can drive the terminal.
 
 use std::fmt::Write as _;
+use std::fs::File;
 use std::io::{self, IsTerminal, Write};
+use std::path::Path;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use serde::Serialize;
 
 use super::Outcome;
@@ -63,6 +65,22 @@ pub fn write_raw(bytes: &[u8]) -> Result<()> {
 /// As [`write_raw`], for a task's standard error.
 pub fn write_raw_error(bytes: &[u8]) -> Result<()> {
     io::stderr().write_all(bytes).context("cannot write to standard error")
+}
+
+/// Says on standard error that a list goes on.
+pub fn announce_next_page(token: &str) {
+    warn(format!("\nThere is more. For the next page, add -page-token={token}"));
+}
+
+/// Writes a file, and never replaces one.
+pub fn write_new_file(path: &Path, text: &str) -> Result<()> {
+    let name = path.display();
+    match File::create_new(path).and_then(|mut file| file.write_all(text.as_bytes())) {
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
+            bail!("{name} already exists")
+        }
+        written => written.with_context(|| format!("cannot write {name}")),
+    }
 }
 
 /// The text on one line, with each control character spelled out.

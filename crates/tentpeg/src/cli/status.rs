@@ -4,10 +4,11 @@ use api::SearchRequest;
 use api::client::routes;
 
 use super::options::Connection;
-use super::{Outcome, alloc, eval, job, lookup, namespace, node};
+use super::{Outcome, alloc, eval, job, lookup, namespace, node, plugin, volume};
 
 /// The kinds that a search finds and that have a status. The first wins a tie of exact names.
-const KINDS: [&str; 5] = ["jobs", "allocs", "evals", "nodes", "namespaces"];
+const KINDS: [&str; 8] =
+    ["jobs", "allocs", "evals", "nodes", "namespaces", "volumes", "host_volumes", "plugins"];
 
 #[derive(clap::Args)]
 #[command(
@@ -30,7 +31,7 @@ impl Args {
         let matches = client.put(&routes::search(), &request)?.matches;
         let of_kind = |kind| matches.get(kind).into_iter().flatten().map(move |id| (kind, &**id));
         let found = KINDS.into_iter().flat_map(of_kind).collect();
-        let kinds = "job, allocation, evaluation, node or namespace";
+        let kinds = "job, allocation, evaluation, node, volume, plugin or namespace";
         let (kind, id) = lookup::one_of(kinds, &prefix, found)?;
         let job::status::View { short, detail, .. } = self.view;
         match kind {
@@ -40,6 +41,10 @@ impl Args {
             "evals" => eval::show(&client, id, &self.view.style, detail),
             "nodes" => node::page::View { short, stats: false, detail, style: self.view.style }
                 .show(&client, id),
+            "volumes" | "host_volumes" => {
+                volume::status::View { short, detail, style: self.view.style }.show(&client, id)
+            }
+            "plugins" => plugin::View { short, detail, style: self.view.style }.show(&client, id),
             _ => namespace::show(&client, id, &self.view.style),
         }
     }

@@ -2,7 +2,10 @@
 
 use std::cmp::Reverse;
 
-use api::{AllocationListStub, Evaluation, JobListStub, Namespace, NodeListStub, NodePool};
+use api::{
+    AllocationListStub, CsiPluginListStub, CsiVolumeListStub, Evaluation, HostVolumeStub,
+    JobListStub, Namespace, NodeListStub, NodePool, StorageOperation,
+};
 
 use super::format::{self, Detail, Table, row};
 
@@ -128,4 +131,63 @@ pub fn namespaces(namespaces: &[Namespace]) -> String {
 
 pub fn node_pools(pools: &[NodePool]) -> String {
     format::table("Name|Description", pools.iter().map(|pool| row![pool.name, pool.description]))
+}
+
+pub fn csi_volumes(volumes: &[CsiVolumeListStub]) -> String {
+    if volumes.is_empty() {
+        return "No CSI volumes".to_owned();
+    }
+    let rows = volumes
+        .iter()
+        .map(|it| row![it.id, it.name, it.namespace, it.plugin_id, it.schedulable, it.access_mode]);
+    format::table("ID|Name|Namespace|Plugin ID|Schedulable|Access Mode", rows)
+}
+
+pub fn host_volumes(volumes: &[HostVolumeStub], detail: Detail) -> String {
+    if volumes.is_empty() {
+        return "No dynamic host volumes".to_owned();
+    }
+    let rows = volumes.iter().map(|it| {
+        let (id, node) = (detail.id(&it.id), detail.id(&it.node_id));
+        row![id, it.name, it.namespace, it.plugin_id, node, it.node_pool, it.state]
+    });
+    format::table("ID|Name|Namespace|Plugin ID|Node ID|Node Pool|State", rows)
+}
+
+pub fn plugins(plugins: &[CsiPluginListStub]) -> String {
+    if plugins.is_empty() {
+        return "No CSI plugins".to_owned();
+    }
+    let rows = plugins.iter().map(|plugin| {
+        row![
+            plugin.id,
+            plugin.provider,
+            format!("{}/{}", plugin.controllers_healthy, plugin.controllers_expected),
+            format!("{}/{}", plugin.nodes_healthy, plugin.nodes_expected),
+        ]
+    });
+    format::table("ID|Provider|Controllers Healthy/Expected|Nodes Healthy/Expected", rows)
+}
+
+/// The newest first.
+pub fn storage_operations(operations: &[StorageOperation], detail: Detail) -> String {
+    if operations.is_empty() {
+        return "No storage operations".to_owned();
+    }
+    let mut operations: Vec<_> = operations.iter().collect();
+    operations.sort_by_key(|operation| Reverse(operation.create_index));
+    let rows = operations.into_iter().map(|operation| {
+        row![
+            detail.id(&operation.id),
+            operation.kind,
+            operation.volume_id,
+            operation.namespace,
+            operation.plugin_id,
+            detail.id(&operation.node_id),
+            operation.status,
+            detail.when(operation.create_time),
+            operation.status_description,
+        ]
+    });
+    format::table("ID|Kind|Volume ID|Namespace|Plugin ID|Node ID|Status|Created|Description", rows)
 }

@@ -10,11 +10,24 @@ use api::{AllocWhy, SearchRequest, Why};
 
 use super::format::{self, Detail};
 use super::options::{Connection, Style};
-use super::{Outcome, lookup, output, placement};
+use super::{Outcome, lookup, output, placement, plugin};
 
 const JOB: &str = "job";
 const ALLOCATION: &str = "allocation";
 const NODE: &str = "node";
+const VOLUME: &str = "volume";
+const HOST_VOLUME: &str = "host volume";
+const PLUGIN: &str = "plugin";
+
+/// Each kind, and what a search calls it.
+const KINDS: [(&str, &str); 6] = [
+    (JOB, "jobs"),
+    (ALLOCATION, "allocs"),
+    (NODE, "nodes"),
+    (VOLUME, "volumes"),
+    (HOST_VOLUME, "host_volumes"),
+    (PLUGIN, "plugins"),
+];
 
 /// A server answers from memory. An agent takes far longer to give up on one that has hung.
 const SERVER_PATIENCE: Duration = Duration::from_secs(5);
@@ -24,7 +37,7 @@ const SERVER_PATIENCE: Duration = Duration::from_secs(5);
     after_help = "With no server in reach, point -address at the node's own agent.\n\nExamples:\n  tentpeg why web\n  tentpeg why 641d5492\n  tentpeg why -json 23cf7b64"
 )]
 pub struct Args {
-    /// The ID of an allocation, a job or a node, or a prefix of one
+    /// The ID of an allocation, a job, a node, a volume or a plugin, or a prefix of one
     id: String,
     #[command(flatten)]
     detail: Detail,
@@ -85,11 +98,11 @@ impl Inquiry {
         let ids = |key| self.matches.as_ref().and_then(|matches| matches.get(key));
         let of = |kind, key| ids(key).into_iter().flatten().map(move |id| (kind, &**id));
         let at_server: BTreeSet<_> =
-            of(JOB, "jobs").chain(of(ALLOCATION, "allocs")).chain(of(NODE, "nodes")).collect();
+            KINDS.into_iter().flat_map(|(kind, key)| of(kind, key)).collect();
         let found = at_server.union(&self.names_on_own_node()).copied().collect();
         let kinds = match no_server {
             true => "server in reach, and on this agent's node no job or allocation",
-            false => "job, allocation or node",
+            false => "job, allocation, node, volume or plugin",
         };
         let (kind, id) = lookup::one_of(kinds, prefix, found)?;
 
@@ -119,6 +132,15 @@ impl Inquiry {
         Ok(match kind {
             JOB => lookup::job(&self.client, id)?.1.get(&routes::why_job(id))?,
             ALLOCATION => self.client.get(&routes::why_allocation(id))?,
+            VOLUME => lookup::csi_volume(&self.client, id)?.1.get(&routes::why_csi_volume(id))?,
+            HOST_VOLUME => {
+                let namespace = lookup::host_volume(&self.client, id)?.namespace;
+                self.client.in_namespace(&namespace).get(&routes::why_host_volume(id))?
+            }
+            PLUGIN => {
+                let reasons = plugin::reasons(&self.client.get(&routes::plugin(id))?);
+                Why { kind: kind.into(), id: id.into(), reasons, ..Why::default() }
+            }
             _ => self.client.get(&routes::why_node(id))?,
         })
     }
@@ -174,6 +196,8 @@ fn page(why: &Why, detail: Detail) -> String {
     let mut head = match why.kind.as_str() {
         JOB => vec![format!("Job {:?}", why.id)],
         NODE => vec![format!("Node {}", detail.id(&why.id))],
+        VOLUME => vec![format!("Volume {:?}", why.id)],
+        PLUGIN => vec![format!("Plugin {:?}", why.id)],
         _ => Vec::new(),
     };
     let margin = if head.is_empty() { "" } else { "  " };

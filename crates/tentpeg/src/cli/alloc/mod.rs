@@ -8,6 +8,7 @@ pub mod status;
 mod tail;
 mod target;
 mod terminal;
+mod volumes;
 
 use super::Outcome;
 

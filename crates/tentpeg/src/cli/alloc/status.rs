@@ -4,7 +4,7 @@ use api::client::{Client, routes};
 use api::job::Task;
 use api::{AllocResourceUsage, Allocation, ResourceUsage, TaskState};
 
-use super::target;
+use super::{target, volumes};
 use crate::cli::format::{self, Detail, Fields, Page, bytes, mebibytes, percent, row, table};
 use crate::cli::options::{Connection, Style};
 use crate::cli::{Outcome, lookup, output};
@@ -97,6 +97,7 @@ impl View {
             if let Some(used) = used.filter(|_| self.stats) {
                 add_usage_details(&mut page, used);
             }
+            volumes::add(&mut page, client, allocation, task, self.detail);
             add_events(&mut page, state);
         }
         if self.detail.verbose && !allocation.metrics.score_meta_data.is_empty() {

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, bail};
 use api::Allocation;
 use api::client::{Client, routes};
-use api::job::Task;
+use api::job::{Task, TaskGroup};
 
 use crate::cli::format::short_id;
 use crate::cli::lookup;
@@ -58,12 +58,12 @@ pub fn find(client: &Client, prefix: &str) -> Result<(Allocation, Client)> {
 }
 
 pub fn tasks(allocation: &Allocation) -> &[Task] {
-    let group = allocation
-        .job
-        .task_groups
-        .iter()
-        .find(|group| group.name.as_ref() == Some(&allocation.task_group));
-    group.map_or(&[], |group| &group.tasks)
+    group(allocation).map_or(&[], |group| &group.tasks)
+}
+
+pub fn group(allocation: &Allocation) -> Option<&TaskGroup> {
+    let mut groups = allocation.job.task_groups.iter();
+    groups.find(|group| group.name.as_ref() == Some(&allocation.task_group))
 }
 
 /// The task that was named, or else the allocation's only one.

@@ -1,10 +1,6 @@
 //! `tentpeg job init`.
 
-use std::fs::File;
-use std::io::{ErrorKind, Write};
 use std::path::PathBuf;
-
-use anyhow::{Context, bail};
 
 use crate::cli::{Outcome, output};
 
@@ -27,14 +23,7 @@ impl Args {
         let lines = EXAMPLE.split_inclusive('\n');
         let text: String =
             lines.filter(|line| !(self.short && line.trim_start().starts_with('#'))).collect();
-        match File::create_new(&self.file)
-            .and_then(|mut file| file.write_all(text.trim_start().as_bytes()))
-        {
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => {
-                bail!("{name} already exists")
-            }
-            written => written.with_context(|| format!("cannot write {name}"))?,
-        }
+        output::write_new_file(&self.file, text.trim_start())?;
         output::done(format!("Example job file written to {name}"))
     }
 }

@@ -1,17 +1,14 @@
 //! `tentpeg job stop`.
 
-use std::io::{self, BufRead, Read};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, bail};
+use anyhow::Result;
 use api::client::routes;
 
+use crate::cli::confirm::confirm;
 use crate::cli::monitor::Monitoring;
 use crate::cli::options::Connection;
 use crate::cli::{Outcome, lookup, output};
-
-/// More than any answer to a question of yes or no.
-const MAX_ANSWER_BYTES: u64 = 80;
 
 #[derive(clap::Args)]
 #[command(
@@ -49,7 +46,7 @@ impl Args {
         let mut chosen = Vec::new();
         for prefix in &self.jobs {
             let (job, client) = lookup::job(&client, prefix)?;
-            if job.id != *prefix && !self.yes && !confirm(&job.id)? {
+            if job.id != *prefix && !self.yes && !is_confirmed(&job.id)? {
                 return output::done("Cancelling job stop");
             }
             chosen.push((job.id, client));
@@ -69,19 +66,9 @@ impl Args {
     }
 }
 
-fn confirm(id: &str) -> Result<bool> {
-    output::write_raw_error(
-        format!("Are you sure you want to stop job {id:?}? [y/N] ").as_bytes(),
-    )?;
-    let mut answer = String::new();
-    io::stdin()
-        .lock()
-        .take(MAX_ANSWER_BYTES)
-        .read_line(&mut answer)
-        .context("cannot read the answer")?;
-    if answer.is_empty() {
-        output::warn("");
-        bail!("nothing was stopped, as there was no answer; give the job's whole ID, or -yes");
-    }
-    Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
+fn is_confirmed(id: &str) -> Result<bool> {
+    confirm(
+        &format!("Are you sure you want to stop job {id:?}?"),
+        "nothing was stopped, as there was no answer; give the job's whole ID, or -yes",
+    )
 }

@@ -1,8 +1,10 @@
 //! `tentpeg node`.
 
 mod audit;
+mod fence;
 pub mod page;
 mod pool;
+mod volumes;
 
 use anyhow::{Context, Result};
 use api::NodeListStub;
@@ -20,6 +22,8 @@ pub enum Command {
     Status(StatusArgs),
     /// List all that Tentpeg holds on a host, with its owner, and find leaks
     Audit(audit::Args),
+    /// Declare that a node which is down is powered off, and free its claims on volumes
+    Fence(fence::Args),
     /// Work with node pools
     #[command(subcommand)]
     Pool(pool::Command),
@@ -30,6 +34,7 @@ impl Command {
         match self {
             Self::Status(args) => args.run(),
             Self::Audit(args) => args.run(),
+            Self::Fence(args) => args.run(),
             Self::Pool(command) => command.run(),
         }
     }

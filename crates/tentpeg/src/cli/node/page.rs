@@ -4,6 +4,7 @@ use anyhow::Result;
 use api::client::{Client, routes};
 use api::{Allocation, AllocationListStub, HostStats, Node};
 
+use super::volumes::Storage;
 use crate::cli::format::{self, Detail, Fields, Page, bytes, mebibytes, row, table};
 use crate::cli::options::Style;
 use crate::cli::{Outcome, lookup, output, tables};
@@ -31,8 +32,10 @@ impl View {
     fn page(&self, client: &Client, node: &Node) -> Result<Page> {
         let allocations = client.get(&routes::node_allocations(&node.id))?;
         let host = if self.short { None } else { host_stats(client, node) };
-        let mut page = Page::new(head(node, host.as_ref()));
+        let storage = Storage::of(client, node)?;
+        let mut page = Page::new(head(node, host.as_ref(), &storage));
         if self.detail.verbose {
+            storage.add_sections(&mut page);
             page.section("Drivers", drivers(node));
         }
         if !self.short {
@@ -73,7 +76,7 @@ fn host_stats(client: &Client, node: &Node) -> Option<HostStats> {
         .ok()
 }
 
-fn head(node: &Node, host: Option<&HostStats>) -> String {
+fn head(node: &Node, host: Option<&HostStats>, storage: &Storage) -> String {
     let detected = node.drivers.iter().filter(|(_, driver)| driver.detected);
     let drivers =
         detected.map(
@@ -81,7 +84,7 @@ fn head(node: &Node, host: Option<&HostStats>) -> String {
                 if driver.healthy { name.clone() } else { format!("{name} (unhealthy)") }
             },
         );
-    Fields::default()
+    let fields = Fields::default()
         .and("ID", &node.id)
         .and("Name", &node.name)
         .and("Node Pool", &node.node_pool)
@@ -90,9 +93,8 @@ fn head(node: &Node, host: Option<&HostStats>) -> String {
         .and("Drain", node.drain)
         .and("Eligibility", &node.scheduling_eligibility)
         .and("Status", &node.status)
-        .and_some("Uptime", host.map(|host| format::span(host.uptime)))
-        .and("Driver Status", drivers.collect::<Vec<_>>().join(","))
-        .render()
+        .and_some("Uptime", host.map(|host| format::span(host.uptime)));
+    storage.add_fields(fields).and("Driver Status", drivers.collect::<Vec<_>>().join(",")).render()
 }
 
 fn drivers(node: &Node) -> String {

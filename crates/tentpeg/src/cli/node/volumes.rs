@@ -1,0 +1,46 @@
+//! The plugins and volumes in a node's status.
+
+use anyhow::Result;
+use api::client::{Client, routes};
+use api::{CsiVolumeListStub, Node};
+
+use crate::cli::format::{Fields, Page, row, table_if_any};
+use crate::cli::tables;
+
+pub struct Storage<'a> {
+    node: &'a Node,
+    claimed: Vec<CsiVolumeListStub>,
+}
+
+impl<'a> Storage<'a> {
+    pub fn of(client: &Client, node: &'a Node) -> Result<Self> {
+        let route = routes::csi_volumes().with("node_id", &node.id);
+        let claimed = match client.in_namespace("*").get(&route) {
+            // An agent from before there were volumes.
+            Err(error) if error.is_not_found() => Vec::new(),
+            claimed => claimed?,
+        };
+        Ok(Self { node, claimed })
+    }
+
+    pub fn add_fields(&self, fields: Fields) -> Fields {
+        fields
+            .and("CSI Controllers", joined(self.node.csi_controller_plugins.keys()))
+            .and("CSI Drivers", joined(self.node.csi_node_plugins.keys()))
+            .and("Host Volumes", joined(self.node.host_volumes.keys()))
+            .and("CSI Volumes", joined(self.claimed.iter().map(|volume| &volume.id)))
+    }
+
+    pub fn add_sections(&self, page: &mut Page) {
+        let host =
+            self.node.host_volumes.iter().map(|(name, it)| row![name, it.read_only, it.path]);
+        page.section("Host Volumes", table_if_any("Name|ReadOnly|Source", host));
+        if !self.claimed.is_empty() {
+            page.section("CSI Volumes", tables::csi_volumes(&self.claimed));
+        }
+    }
+}
+
+fn joined<'a>(names: impl Iterator<Item = &'a String>) -> String {
+    names.map(String::as_str).collect::<Vec<_>>().join(",")
+}
