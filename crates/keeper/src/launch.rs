@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use linux::Credentials;
 use linux::cgroup::Cgroup;
+use linux::process::Mounts;
 use model::{AttemptId, Signal};
 use serde::{Deserialize, Serialize};
 
@@ -15,6 +16,8 @@ pub struct Launch {
     pub attempt: AttemptId,
     /// Without a slash, it is looked up in the `PATH` of `env`.
     pub program: String,
+    /// Paths to try before `program`, as the task sees them.
+    pub tried_first: Vec<PathBuf>,
     pub args: Vec<String>,
     /// The task's whole environment. It is never written to a file.
     pub env: BTreeMap<String, String>,
@@ -29,6 +32,8 @@ pub struct Launch {
     /// It must exist already. With `None` the keeper still kills every descendant, but if it dies
     /// itself, only the main process dies with it.
     pub cgroup: Option<Cgroup>,
+    /// `None` leaves it in the host's mount namespace.
+    pub mounts: Option<Mounts>,
     /// `None` discards the output.
     pub logs: Option<Logs>,
     pub kill_signal: Signal,

@@ -15,7 +15,7 @@ pub struct Outcome {
     /// When the keeper set about starting it.
     pub started_at: Timestamp,
     pub finished_at: Timestamp,
-    /// Whether a stop was asked for while the main process was alive.
+    /// Whether a stop was asked for, or a volume was lost, while the main process was alive.
     pub stop_asked: bool,
 }
 

@@ -20,6 +20,11 @@ impl Error {
     }
 }
 
+/// For a call that went through `libc`.
+pub(crate) fn last_errno() -> rustix::io::Errno {
+    rustix::io::Errno::from_io_error(&io::Error::last_os_error()).unwrap_or(rustix::io::Errno::IO)
+}
+
 /// Turns the result of a system call into one that names its action and path.
 pub trait Context<T> {
     fn context(self, action: &'static str, path: impl AsRef<Path>) -> Result<T>;

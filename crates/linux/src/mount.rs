@@ -1,17 +1,19 @@
 //! Making, finding and removing mounts. No function here follows a symlink at a mount point's place.
 
 use std::ffi::CStr;
-use std::io::{self, Write};
+use std::io::Write;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::path::Path;
 
 use rustix::fs::{Mode, OFlags, ResolveFlags, fstatvfs, open, openat2};
 use rustix::io::Errno;
 use rustix::mount::{
-    MountFlags, MountPropagationFlags, MoveMountFlags, OpenTreeFlags, UnmountFlags, mount_change,
-    mount_remount, move_mount, open_tree,
+    FsMountFlags, FsOpenFlags, MountAttrFlags, MountFlags, MountPropagationFlags, MoveMountFlags,
+    OpenTreeFlags, UnmountFlags, fsconfig_create, fsconfig_set_string, fsmount, fsopen,
+    mount_change, mount_remount, move_mount, open_tree,
 };
 
+use crate::error::last_errno;
 use crate::mountinfo::MountTable;
 use crate::{Context, Result};
 
@@ -99,7 +101,7 @@ pub fn make_shared(directory: &Path) -> Result<()> {
     change(MountPropagationFlags::SHARED)
 }
 
-/// A copy of a mount that is not attached anywhere yet. Its methods are async-signal-safe.
+/// A mount that is not attached anywhere yet. Its methods are async-signal-safe.
 pub(crate) struct Tree {
     root: OwnedFd,
     /// The kernel can make it read-only only once it is attached.
@@ -122,6 +124,15 @@ impl Tree {
         }
     }
 
+    /// An empty one, which only root can enter.
+    pub fn tmpfs() -> Result<Self, Errno> {
+        let context = fsopen(c"tmpfs", FsOpenFlags::FSOPEN_CLOEXEC)?;
+        fsconfig_set_string(&context, c"mode", c"700")?;
+        fsconfig_create(&context)?;
+        let root = fsmount(&context, FsMountFlags::FSMOUNT_CLOEXEC, MountAttrFlags::empty())?;
+        Ok(Self { root, remount: false })
+    }
+
     /// Returns the root of the new mount.
     pub fn attach(self, target: BorrowedFd<'_>) -> Result<OwnedFd, Errno> {
         let by_descriptor =
@@ -138,6 +149,12 @@ impl Tree {
     }
 }
 
+impl AsFd for Tree {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.root.as_fd()
+    }
+}
+
 fn forbid_writes(tree: BorrowedFd<'_>) -> Result<(), Errno> {
     // `struct mount_attr`: what to set, what to clear, a propagation and a user namespace.
     let attributes: [u64; 4] = [libc::MOUNT_ATTR_RDONLY, 0, 0, 0];
@@ -148,7 +165,7 @@ fn forbid_writes(tree: BorrowedFd<'_>) -> Result<(), Errno> {
         libc::syscall(libc::SYS_mount_setattr, tree, c"".as_ptr(), flags, pointer, size)
     } {
         0 => Ok(()),
-        _ => Err(Errno::from_io_error(&io::Error::last_os_error()).unwrap_or(Errno::IO)),
+        _ => Err(last_errno()),
     }
 }
 

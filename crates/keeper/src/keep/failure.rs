@@ -43,18 +43,23 @@ impl StartError {
     }
 
     fn is_nodes_fault(&self, home: &Path) -> bool {
-        use SpawnError::{Cgroup, Directory, Exec, NotFound, Nul, Setup, VariableName};
+        use SpawnError::*;
         let is_homeless = || matches!(home.try_exists(), Ok(false));
         match self {
-            Self::Spawn(Nul { .. } | VariableName { .. }) => false,
-            Self::Spawn(Cgroup(_)) => true,
+            Self::Spawn(Nul { .. } | VariableName { .. } | TooManyMounts | Misplaced { .. }) => {
+                false
+            }
+            Self::Spawn(Cgroup(_) | NotMounted { .. }) => true,
+            Self::Spawn(Source { is_claimed, cause, .. }) => {
+                *is_claimed || is_among(cause, &TROUBLES)
+            }
             Self::Prepare(linux::Error { cause, .. }) | Self::Spawn(Setup { cause, .. }) => {
                 is_among(cause, &TROUBLES) || is_among(cause, &LOSSES)
             }
             // The job names these paths, so a missing one is its own, unless its home took it along.
-            Self::Spawn(Directory { cause, .. } | Exec { cause, .. }) => {
-                is_among(cause, &TROUBLES) || (is_among(cause, &LOSSES) && is_homeless())
-            }
+            Self::Spawn(
+                Destination { cause, .. } | Directory { cause, .. } | Exec { cause, .. },
+            ) => is_among(cause, &TROUBLES) || (is_among(cause, &LOSSES) && is_homeless()),
             Self::Spawn(NotFound { .. }) => is_homeless(),
         }
     }

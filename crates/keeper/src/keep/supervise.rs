@@ -3,7 +3,7 @@
 use std::os::fd::{AsFd, OwnedFd};
 use std::time::Duration;
 
-use linux::process::Signals;
+use linux::process::{Namespace, Signals};
 use model::{Signal, Uptime};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{WaitOptions, WaitStatus, kill_process, wait};
@@ -39,6 +39,7 @@ pub(super) struct Supervisor<'a, 'b> {
 #[derive(Clone, Copy)]
 enum Source {
     Report,
+    Mounts,
     Log(usize),
     Peer(usize),
     Listener,
@@ -70,6 +71,7 @@ impl<'a, 'b> Supervisor<'a, 'b> {
             for source in self.wait(signals) {
                 match source {
                     Source::Report => self.read_report(),
+                    Source::Mounts => self.check_volumes(),
                     Source::Log(index) => self.task.logs.copy(index),
                     Source::Peer(index) => self.serve(index),
                     Source::Listener => self.accept(),
@@ -96,6 +98,7 @@ impl<'a, 'b> Supervisor<'a, 'b> {
         let input =
             |source, descriptor| (source, PollFd::from_borrowed_fd(descriptor, PollFlags::IN));
         let report = self.awaiting_report.then(|| input(Source::Report, self.task.main.as_fd()));
+        let mounts = self.task.namespace.as_ref().map(|it| (Source::Mounts, it.changes()));
         let logs = self.task.logs.pipes().map(|(index, pipe)| input(Source::Log(index), pipe));
         let peers = self.peers.watches().enumerate().map(|(index, fd)| (Source::Peer(index), fd));
         let rest = [
@@ -103,7 +106,7 @@ impl<'a, 'b> Supervisor<'a, 'b> {
             input(Source::Signals, signals.as_fd()),
         ];
         let (sources, mut watches): (Vec<_>, Vec<_>) =
-            report.into_iter().chain(logs).chain(peers).chain(rest).unzip();
+            report.into_iter().chain(mounts).chain(logs).chain(peers).chain(rest).unzip();
 
         let deadline = self.sweep.as_ref().map(Sweep::next_round).or(self.state.stop_deadline);
         let timeout = deadline.and_then(|at| Timespec::try_from(at.since(linux::uptime())).ok());
@@ -127,12 +130,42 @@ impl<'a, 'b> Supervisor<'a, 'b> {
         if let Some(error) = self.task.main.failure() {
             return self.conclude(StartError::from(error).into_ending(&self.task.launch.home));
         }
+        match self.task.main.take_namespace() {
+            Ok(namespace) => self.task.namespace = namespace,
+            // Its volumes cannot be watched, so it must not run.
+            Err(_) => self.interrupt(),
+        }
+        self.check_volumes();
         let pid = self.task.main.pid.as_raw_pid().unsigned_abs();
         let _ = self.recorder.token.append(&Entry::Running { pid });
         crash::reach(Point::RunningRecorded);
         self.state.phase = Phase::Running { pid, started_at: self.recorder.started_at };
         self.peers.tell_all(&Event::State(self.state.clone()));
         crash::reach(Point::RunningTold);
+    }
+
+    /// With a volume gone from its place, the task's next write there would go to the host's disk.
+    fn check_volumes(&mut self) {
+        if self.task.namespace.as_ref().is_some_and(Namespace::has_lost_a_bind) {
+            self.interrupt();
+        }
+    }
+
+    /// A stop with no time to shut down, which also cuts short one that has begun.
+    fn interrupt(&mut self) {
+        if self.outcome.is_some() || self.sweep.is_some() {
+            return;
+        }
+        let now = linux::uptime();
+        self.set_deadline(now);
+        self.sweep.insert(Sweep::begin(now)).continue_if_due(self.task.launch.cgroup.as_ref(), now);
+    }
+
+    fn set_deadline(&mut self, deadline: Uptime) {
+        self.state.stop_deadline = Some(deadline);
+        self.oom_kills_at_stop = self.task.oom_kills();
+        // Whatever fails from here on, the deadline still ends the task.
+        let _ = self.recorder.token.append(&Entry::Stopping { deadline });
     }
 
     fn reap(&mut self) {
@@ -228,11 +261,7 @@ impl<'a, 'b> Supervisor<'a, 'b> {
         }
         crash::reach(Point::StopReceived);
         let launch = self.task.launch;
-        let deadline = linux::uptime() + timeout;
-        self.state.stop_deadline = Some(deadline);
-        self.oom_kills_at_stop = self.task.oom_kills();
-        // Whatever fails from here on, the deadline still ends the task.
-        let _ = self.recorder.token.append(&Entry::Stopping { deadline });
+        self.set_deadline(linux::uptime() + timeout);
         crash::reach(Point::StopRecorded);
         let _ = self.signal(signal);
         crash::reach(Point::StopSignalled);

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::os::fd::{AsFd, OwnedFd};
 
 use linux::Context;
-use linux::process::{Child, Command, SpawnError, Stdio, spawn};
+use linux::process::{Child, Command, Namespace, SpawnError, Stdio, View, spawn};
 use model::Exit;
 use rustix::process::WaitStatus;
 
@@ -23,6 +23,9 @@ pub(super) struct Task<'a> {
     pub launch: &'a Launch,
     pub main: Child,
     pub logs: LogStreams,
+    /// Set once the main process has handed it over. It pins the task's volumes, so the task must be
+    /// dropped before its end is reported.
+    pub namespace: Option<Namespace>,
     open_files: u64,
 }
 
@@ -45,7 +48,7 @@ impl<'a> Task<'a> {
         crash::reach(Point::StartRecorded);
         let main = spawn(&command(launch, setup.open_files), stdio)?;
         crash::reach(Point::Spawned);
-        Ok(Self { launch, main, logs, open_files: setup.open_files })
+        Ok(Self { launch, main, logs, namespace: None, open_files: setup.open_files })
     }
 
     pub fn exec(
@@ -63,7 +66,17 @@ impl<'a> Task<'a> {
             }
         };
         hand_over(self.launch, descriptors);
-        spawn(&Command { program, args, ..command(self.launch, self.open_files) }, stdio)
+        let view = match &self.namespace {
+            Some(namespace) => View::Joined(namespace),
+            None if self.launch.mounts.is_none() || !linux::is_root() => View::Inherited,
+            // The main process was killed on its way, and is about to be reaped.
+            None => {
+                let cause = std::io::ErrorKind::NotFound.into();
+                return Err(SpawnError::Setup { action: "join the task's mounts", cause });
+            }
+        };
+        let main = command(self.launch, self.open_files);
+        spawn(&Command { program, tried_first: &[], args, view, ..main }, stdio)
     }
 
     /// A count that cannot be read leaves a plain SIGKILL, which is still true.
@@ -75,6 +88,7 @@ impl<'a> Task<'a> {
 fn command(launch: &Launch, open_files: u64) -> Command<'_> {
     Command {
         program: &launch.program,
+        tried_first: &launch.tried_first,
         args: &launch.args,
         env: &launch.env,
         cwd: &launch.cwd,
@@ -82,6 +96,7 @@ fn command(launch: &Launch, open_files: u64) -> Command<'_> {
         oom_score_adj: launch.oom_score_adj,
         open_files,
         cgroup: launch.cgroup.as_ref(),
+        view: launch.mounts.as_ref().map_or(View::Inherited, View::New),
     }
 }
 

@@ -8,3 +8,6 @@ mod node;
 mod requests;
 mod starts;
 mod tokens;
+mod volume_loss;
+mod volume_users;
+mod volumes;

@@ -79,6 +79,8 @@ impl Node {
         let directory = self.home.join("logs");
         Launch {
             program: "sh".to_owned(),
+            tried_first: Vec::new(),
+            mounts: None,
             args: vec!["-c".to_owned(), script.to_owned()],
             env: [("PATH".to_owned(), "/usr/bin:/bin".to_owned())].into(),
             cwd: self.home.clone(),

@@ -16,18 +16,18 @@ fn connect(node: &Node, launch: &Launch) -> Connection {
     connection
 }
 
-fn exec(connection: &Connection, script: &str) -> ExecPipes {
+pub fn exec(connection: &Connection, script: &str) -> ExecPipes {
     let (pipes, stdio) = ExecPipes::open().unwrap();
     connection.exec("sh", &["-c".to_owned(), script.to_owned()], stdio).unwrap();
     pipes
 }
 
-fn read_all(pipe: File) -> String {
+pub fn read_all(pipe: File) -> String {
     rustix::io::ioctl_fionbio(&pipe, false).unwrap();
     io::read_to_string(pipe).unwrap()
 }
 
-fn ended(code: i32, signal: Option<i32>) -> Option<Event> {
+pub fn ended(code: i32, signal: Option<i32>) -> Option<Event> {
     Some(Event::ExecEnded(Exit { code, signal, oom_killed: false }))
 }
 

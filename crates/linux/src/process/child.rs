@@ -4,15 +4,17 @@
 use std::convert::Infallible;
 use std::ffi::{CString, c_char};
 use std::os::fd::BorrowedFd;
-use std::{io, ptr};
+use std::ptr;
 
 use rustix::fs::{Mode, OFlags, open, openat};
 use rustix::io::{Errno, read, write};
 use rustix::process::{self, Gid, Pid, Resource, Rlimit, Signal, Uid};
 use rustix::{stdio, thread};
 
-use super::Stdio;
+use super::binds::Binds;
+use super::{Namespace, Stdio};
 use crate::cgroup::Entrance;
+use crate::error::last_errno;
 
 /// What shells exit with when they cannot run a command.
 const CANNOT_RUN: i32 = 127;
@@ -23,7 +25,7 @@ const SIGNALS: usize = 64;
 /// All that the child needs, made ready by its parent.
 pub(super) struct Plan<'a> {
     pub candidates: Vec<CString>,
-    /// Whether the candidates come from `PATH`.
+    /// Whether the candidates are guesses, as those from `PATH` are.
     pub searching: bool,
     pub argv: Vec<*const c_char>,
     pub envp: Vec<*const c_char>,
@@ -33,14 +35,28 @@ pub(super) struct Plan<'a> {
     pub open_files: u64,
     pub entrance: Option<&'a Entrance>,
     pub stdio: Stdio<'a>,
+    pub mounting: Mounting<'a>,
     pub parent: Pid,
     pub report: BorrowedFd<'a>,
+}
+
+pub(super) enum Mounting<'a> {
+    Nothing,
+    /// With the socket that the namespace is sent back through.
+    Unshare(Binds<'a>, BorrowedFd<'a>),
+    Link(Binds<'a>),
+    Join(&'a Namespace),
 }
 
 #[derive(Clone, Copy)]
 pub(super) enum Step {
     Cgroup,
     Session,
+    Namespace,
+    NotMounted,
+    Source,
+    Destination,
+    Ownership,
     Limits,
     User,
     Directory,
@@ -49,15 +65,32 @@ pub(super) enum Step {
 }
 
 impl Step {
-    const ALL: [Self; 7] = {
+    const ALL: [Self; 12] = {
         use Step::*;
-        [Cgroup, Session, Limits, User, Directory, Search, Exec]
+        [
+            Cgroup,
+            Session,
+            Namespace,
+            NotMounted,
+            Source,
+            Destination,
+            Ownership,
+            Limits,
+            User,
+            Directory,
+            Search,
+            Exec,
+        ]
     };
 
     pub const fn action(self) -> &'static str {
         match self {
             Self::Cgroup => "enter the cgroup",
             Self::Session => "set up the session and its standard streams",
+            Self::Namespace => "set up the mount namespace",
+            Self::NotMounted | Self::Source => "use",
+            Self::Destination => "mount a volume",
+            Self::Ownership => "give the task's user",
             Self::Limits => "set oom_score_adj and the limit on open files",
             Self::User => "change user",
             Self::Directory => "change directory",
@@ -69,20 +102,26 @@ impl Step {
 pub(super) struct Failure {
     pub step: Step,
     pub errno: Errno,
+    /// Which bind, for a step that is about one.
+    pub bind: u8,
 }
 
 impl Failure {
+    pub const fn new(step: Step, errno: Errno) -> Self {
+        Self { step, errno, bind: 0 }
+    }
+
     fn write(&self, report: BorrowedFd<'_>) {
         let [low, high, ..] = self.errno.raw_os_error().to_le_bytes();
-        let _ = write(report, &[self.step as u8, low, high]);
+        let _ = write(report, &[self.step as u8, low, high, self.bind]);
     }
 
     pub fn read(report: BorrowedFd<'_>) -> Option<Self> {
-        let mut bytes = [0; 3];
-        read(report, &mut bytes).ok().filter(|count| *count == 3)?;
-        let [step, low, high] = bytes;
+        let mut bytes = [0; 4];
+        read(report, &mut bytes).ok().filter(|count| *count == 4)?;
+        let [step, low, high, bind] = bytes;
         let errno = Errno::from_raw_os_error(u16::from_le_bytes([low, high]).into());
-        Some(Self { step: *Step::ALL.get(usize::from(step))?, errno })
+        Some(Self { step: *Step::ALL.get(usize::from(step))?, errno, bind })
     }
 }
 
@@ -96,10 +135,11 @@ impl Plan<'_> {
     }
 
     fn become_program(&self, in_unified: bool) -> Result<Infallible, Failure> {
-        let during = |step| move |errno| Failure { step, errno };
+        let during = |step| move |errno| Failure::new(step, errno);
         self.die_with_parent().map_err(during(Step::Session))?;
         self.enter_cgroup(in_unified).map_err(during(Step::Cgroup))?;
         self.start_session().map_err(during(Step::Session))?;
+        self.arrange_mounts()?;
         self.set_limits().map_err(during(Step::Limits))?;
         self.change_user().map_err(during(Step::User))?;
         process::chdir(self.cwd.as_c_str()).map_err(during(Step::Directory))?;
@@ -134,6 +174,16 @@ impl Plan<'_> {
         stdio::dup2_stderr(errors)
     }
 
+    fn arrange_mounts(&self) -> Result<(), Failure> {
+        let owner = self.credentials.as_ref().map(|(uid, gid, _)| (*uid, *gid));
+        match &self.mounting {
+            Mounting::Nothing => Ok(()),
+            Mounting::Unshare(binds, parent) => binds.mount(owner, *parent),
+            Mounting::Link(binds) => binds.link(),
+            Mounting::Join(it) => it.join().map_err(|errno| Failure::new(Step::Namespace, errno)),
+        }
+    }
+
     fn set_limits(&self) -> Result<(), Errno> {
         let file = open(c"/proc/self/oom_score_adj", FOR_WRITING, Mode::empty())?;
         match write(file, self.oom_score_adj.as_bytes()) {
@@ -160,16 +210,16 @@ impl Plan<'_> {
     }
 
     fn exec(&self) -> Failure {
-        let mut failure = Failure { step: Step::Search, errno: Errno::NOENT };
+        let mut failure = Failure::new(Step::Search, Errno::NOENT);
         for path in &self.candidates {
             // SAFETY: both arrays end in a null, and point at strings that the parent's frame holds.
             unsafe { libc::execve(path.as_ptr(), self.argv.as_ptr(), self.envp.as_ptr()) };
-            let errno = Errno::from_io_error(&io::Error::last_os_error()).unwrap_or(Errno::IO);
+            let errno = last_errno();
             match errno {
                 Errno::NOENT | Errno::NOTDIR if self.searching => {}
                 // As in a shell, a later directory may yet have one that we can run.
-                Errno::ACCESS => failure = Failure { step: Step::Exec, errno },
-                _ => return Failure { step: Step::Exec, errno },
+                Errno::ACCESS => failure = Failure::new(Step::Exec, errno),
+                _ => return Failure::new(Step::Exec, errno),
             }
         }
         failure

@@ -1,10 +1,16 @@
 //! Starting processes, and being a supervisor of them.
 
+mod binds;
 mod child;
+mod destination;
+mod error;
 mod spawn;
 mod supervisor;
+mod view;
 
-pub use spawn::{Child, Command, SpawnError, Stdio, spawn};
+pub use error::SpawnError;
+pub use spawn::{Child, Command, Stdio, spawn};
 pub use supervisor::{
     Forked, Forker, Signals, Title, block_all_signals, children, close_inherited_descriptors,
 };
+pub use view::{Bind, Mounts, Namespace, View};

@@ -4,13 +4,17 @@ use std::collections::BTreeMap;
 use std::ffi::{CString, c_char};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::net::UnixDatagram;
 use std::path::{Path, PathBuf};
 use std::{io, ptr};
 
+use rustix::io::Errno;
 use rustix::pipe::{PipeFlags, pipe_with};
 use rustix::process::{Gid, Pid, Uid, getpid};
 
-use super::child::{Failure, Plan, Step};
+use super::binds::Binds;
+use super::child::{Failure, Mounting, Plan, Step};
+use super::{Bind, Namespace, SpawnError, View};
 use crate::Credentials;
 use crate::cgroup::{Cgroup, Entrance};
 
@@ -23,6 +27,8 @@ const CLONE_INTO_CGROUP: u64 = 1 << 33;
 pub struct Command<'a> {
     /// Without a slash, it is looked up in the `PATH` of `env`, as the new user.
     pub program: &'a str,
+    /// Paths to try before `program`, once the process has its mounts.
+    pub tried_first: &'a [PathBuf],
     pub args: &'a [String],
     pub env: &'a BTreeMap<String, String>,
     pub cwd: &'a Path,
@@ -31,6 +37,7 @@ pub struct Command<'a> {
     /// The soft limit.
     pub open_files: u64,
     pub cgroup: Option<&'a Cgroup>,
+    pub view: View<'a>,
 }
 
 /// None of these may itself be descriptor 0, 1 or 2.
@@ -42,24 +49,6 @@ pub enum Stdio<'a> {
     Terminal(BorrowedFd<'a>),
 }
 
-#[derive(Debug, thiserror::Error)]
-pub enum SpawnError {
-    #[error("{place} holds a NUL byte, which no program can be given")]
-    Nul { place: String },
-    #[error("{name:?} cannot be the name of an environment variable")]
-    VariableName { name: String },
-    #[error("cannot enter the cgroup: {0}")]
-    Cgroup(crate::Error),
-    #[error("cannot {action}: {cause}")]
-    Setup { action: &'static str, cause: io::Error },
-    #[error("cannot change to the directory {}: {cause}", path.display())]
-    Directory { path: PathBuf, cause: io::Error },
-    #[error("cannot find {program:?} in the PATH")]
-    NotFound { program: String },
-    #[error("cannot run {program:?}: {cause}")]
-    Exec { program: String, cause: io::Error },
-}
-
 /// A process that is on its way to running its program. The descriptor becomes readable once it has
 /// got there, failed or died; until then it may be held up for ever, by a freezer or a dead mount.
 #[derive(Debug)]
@@ -68,19 +57,41 @@ pub struct Child {
     report: OwnedFd,
     program: String,
     cwd: PathBuf,
+    binds: Vec<Bind>,
+    /// Where its new namespace arrives, if it is to have one.
+    namespace: Option<UnixDatagram>,
 }
 
 impl Child {
     /// Why it gave up before running its program, if it has. It says so once, and never blocks.
     pub fn failure(&self) -> Option<SpawnError> {
-        let Failure { step, errno } = Failure::read(self.report.as_fd())?;
+        let Failure { step, errno, bind } = Failure::read(self.report.as_fd())?;
         let (program, cause) = (self.program.clone(), io::Error::from(errno));
-        Some(match step {
-            Step::Directory => SpawnError::Directory { path: self.cwd.clone(), cause },
-            Step::Search => SpawnError::NotFound { program },
-            Step::Exec => SpawnError::Exec { program, cause },
+        Some(match (step, self.binds.get(usize::from(bind)).cloned()) {
+            (Step::NotMounted, Some(bind)) => SpawnError::NotMounted { path: bind.source },
+            (Step::Source | Step::Ownership, Some(Bind { source, is_claimed, .. })) => {
+                SpawnError::Source { action: step.action(), path: source, is_claimed, cause }
+            }
+            (Step::Destination, Some(Bind { destination, .. })) if errno == Errno::LOOP => {
+                SpawnError::Misplaced { destination, why: "a symlink is in the way" }
+            }
+            (Step::Destination, Some(bind)) => {
+                SpawnError::Destination { path: bind.destination, cause }
+            }
+            (Step::Directory, _) => SpawnError::Directory { path: self.cwd.clone(), cause },
+            (Step::Search, _) => SpawnError::NotFound { program },
+            (Step::Exec, _) => SpawnError::Exec { program, cause },
             _ => SpawnError::Setup { action: step.action(), cause },
         })
+    }
+
+    /// The namespace that it made for [`View::New`], unless it was killed first. Ask once, when the
+    /// descriptor is readable.
+    pub fn take_namespace(&mut self) -> io::Result<Option<Namespace>> {
+        match self.namespace.take().map(|socket| Namespace::receive(socket.as_fd())) {
+            Some(Err(error)) if error.kind() == io::ErrorKind::WouldBlock => Ok(None),
+            received => received.transpose(),
+        }
     }
 }
 
@@ -102,9 +113,15 @@ pub fn spawn(command: &Command<'_>, stdio: Stdio<'_>) -> Result<Child, SpawnErro
     let (report, report_writer) = pipe_with(PipeFlags::CLOEXEC | PipeFlags::NONBLOCK)
         .map_err(io::Error::from)
         .map_err(setup("make a pipe"))?;
+    let mounts = match command.view {
+        View::New(mounts) => Some(mounts),
+        View::Inherited | View::Joined(_) => None,
+    };
+    let sockets = mounts.filter(|_| crate::is_root()).map(|_| UnixDatagram::pair());
+    let (namespace, sender) = sockets.transpose().map_err(setup("make a socket"))?.unzip();
     let plan = Plan {
         candidates: candidates(command)?,
-        searching: !command.program.contains('/'),
+        searching: !command.program.contains('/') || !command.tried_first.is_empty(),
         argv: pointers(&arguments),
         envp: pointers(&environment),
         cwd: c_string(command.cwd.as_os_str().as_bytes(), "the working directory")?,
@@ -113,11 +130,24 @@ pub fn spawn(command: &Command<'_>, stdio: Stdio<'_>) -> Result<Child, SpawnErro
         open_files: command.open_files,
         entrance: entrance.as_ref(),
         stdio,
+        mounting: match (command.view, &sender) {
+            (View::Inherited, _) => Mounting::Nothing,
+            (View::New(mounts), Some(to)) => Mounting::Unshare(Binds::prepare(mounts)?, to.as_fd()),
+            (View::New(mounts), None) => Mounting::Link(Binds::prepare(mounts)?),
+            (View::Joined(namespace), _) => Mounting::Join(namespace),
+        },
         parent: getpid(),
         report: report_writer.as_fd(),
     };
     let pid = start(&plan, entrance.as_ref()).map_err(setup("create a process"))?;
-    Ok(Child { pid, report, program: command.program.to_owned(), cwd: command.cwd.to_owned() })
+    Ok(Child {
+        pid,
+        report,
+        program: command.program.to_owned(),
+        cwd: command.cwd.to_owned(),
+        binds: mounts.map(|mounts| mounts.binds.clone()).unwrap_or_default(),
+        namespace,
+    })
 }
 
 /// `struct clone_args`, as of Linux 5.7.
@@ -163,12 +193,14 @@ fn start(plan: &Plan<'_>, entrance: Option<&Entrance>) -> io::Result<Pid> {
 
 /// The paths to try, in order.
 fn candidates(command: &Command<'_>) -> Result<Vec<CString>, SpawnError> {
+    let mut paths = command.tried_first.to_vec();
     if command.program.contains('/') {
-        return Ok(vec![c_string(command.program.as_bytes(), "the command")?]);
+        paths.push(command.program.into());
+    } else {
+        let search_path = command.env.get("PATH").map_or(DEFAULT_PATH, String::as_str);
+        paths.extend(search_path.split(':').map(|it| Path::new(it).join(command.program)));
     }
-    let search_path = command.env.get("PATH").map_or(DEFAULT_PATH, String::as_str);
-    let paths = search_path.split(':').map(|directory| Path::new(directory).join(command.program));
-    paths.map(|path| c_string(path.as_os_str().as_bytes(), "PATH")).collect()
+    paths.iter().map(|path| c_string(path.as_os_str().as_bytes(), "the command")).collect()
 }
 
 fn variable((name, value): (&String, &String)) -> Result<CString, SpawnError> {
@@ -180,7 +212,7 @@ fn variable((name, value): (&String, &String)) -> Result<CString, SpawnError> {
         .map_err(|_| SpawnError::Nul { place: format!("the variable {name:?}") })
 }
 
-fn c_string(bytes: &[u8], place: &str) -> Result<CString, SpawnError> {
+pub(super) fn c_string(bytes: &[u8], place: &str) -> Result<CString, SpawnError> {
     CString::new(bytes).map_err(|_| SpawnError::Nul { place: place.to_owned() })
 }
 

@@ -4,7 +4,7 @@ use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
 use linux::cgroup::{Cgroup, Cgroups, Freezer, Observed, Removal, Unavailable};
-use linux::process::{Command, Stdio, spawn};
+use linux::process::{Command, Stdio, View, spawn};
 use model::{CpuLimit, Limits, Signal};
 use testkit::{Isolation, is_alive, isolated, wait_until};
 
@@ -15,6 +15,8 @@ fn start(cgroup: &Cgroup, script: &str) -> u32 {
     let null = File::options().read(true).write(true).open("/dev/null").unwrap();
     let command = Command {
         program: "sh",
+        tried_first: &[],
+        view: View::Inherited,
         args: &["-c".to_owned(), format!("{script}\nexec sleep 1000")],
         env: &BTreeMap::new(),
         cwd: Path::new("/"),

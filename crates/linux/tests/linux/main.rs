@@ -1,8 +1,10 @@
 //! Tests on the real kernel, and on fixture directories for layouts that a host may not have.
 #![allow(clippy::unwrap_used)]
 
+mod apart;
 mod cgroups;
 mod layouts;
+mod mount;
 mod tree;
 
 use model::{AllocId, AttemptId, CpuLimit, Limits, MemoryMax};

@@ -3,7 +3,7 @@
 //! Each layer can refer to the node and to the layers before it, and overrides them:
 //!
 //! 1. the agent's own environment
-//! 2. the `NOMAD_*` variables
+//! 2. the `NOMAD_*` variables, and a storage plugin's `CSI_ENDPOINT`
 //! 3. `meta` of the job, the group and the task, as `NOMAD_META_*`
 //! 4. the task's `env`, whose values can also refer to each other
 
@@ -15,7 +15,9 @@ mod tests;
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use model::{AllocId, Driver, Grant, Job, NodeInfo, RawExec, Slot, Task, wildcard_match};
+use model::{
+    AllocId, Driver, Grant, Job, NodeInfo, RawExec, Slot, Task, VolumeMount, wildcard_match,
+};
 
 pub use template::Problem;
 use template::{Syntax, expand};
@@ -50,6 +52,8 @@ pub struct Context<'a> {
     pub region: &'a str,
     pub alloc_dir: &'a Path,
     pub parent_cgroup: Option<&'a str>,
+    /// Where the task listens, if it is a storage plugin.
+    pub plugin_socket: Option<&'a Path>,
     /// The agent's own environment.
     pub inherited: &'a Variables,
     /// Patterns for variables that are not inherited. A job may still set them.
@@ -74,6 +78,9 @@ impl<'a> Environment<'a> {
                 && !matches_any(context.denied_envvars, name)
         });
         variables.extend(runtime::variables(&context));
+        if let Some(socket) = context.plugin_socket {
+            variables.insert("CSI_ENDPOINT".to_owned(), format!("unix://{}", socket.display()));
+        }
         let mut environment = Self { context, variables };
         let meta = environment.meta()?;
         environment.variables.extend(meta);
@@ -113,6 +120,12 @@ impl<'a> Environment<'a> {
         let args = args.map(|(index, text)| resolve(text, &format!("config.args[{index}]")));
         let (args, work_dir) = (args.collect::<Result<_, _>>()?, work_dir.transpose()?);
         Ok(RawExec { command, args, work_dir, ..config.clone() })
+    }
+
+    /// A mount's `destination`, with its references resolved.
+    pub fn destination(&self, mount: &VolumeMount) -> Result<String, Error> {
+        let field = format!("the destination of volume_mount {:?}", mount.volume);
+        self.interpolate(&mount.destination, Syntax::Plain).map_err(at(&field))
     }
 
     /// All that the task's process is given.

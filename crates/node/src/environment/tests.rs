@@ -104,6 +104,7 @@ fn with_environment<T>(
         node: &crate::fingerprint::fingerprint(&config, NodeId::from_u128(1), None).unwrap(),
         region: "eu",
         alloc_dir: Path::new("/data/id"),
+        plugin_socket: None,
         parent_cgroup: Some("tentpeg"),
         inherited: &map(&[&inherited[..], &secrets].concat()),
         env_denylist: &config.env_denylist,

@@ -9,6 +9,7 @@ use linux::cgroup::Cgroups;
 use model::{AttemptId, Driver, Task, TaskName};
 use reconcile::{Note, StopTerms, Work};
 
+use super::mounts::MountError;
 use super::observe::lost;
 use super::{Host, HostError, lock};
 use crate::environment::{self, Context, Environment, Variables};
@@ -30,6 +31,8 @@ pub(crate) enum PrepareError {
     NotRoot { user: String },
     #[error(transparent)]
     Directories(#[from] task_dirs::Error),
+    #[error(transparent)]
+    Mount(#[from] MountError),
     #[error("cannot encode the keeper's note: {0}")]
     Note(#[from] serde_json::Error),
 }
@@ -53,6 +56,12 @@ struct Resolved<'a> {
     user: Option<User>,
 }
 
+/// The paths that a task's environment speaks of.
+struct Places {
+    alloc_dir: PathBuf,
+    plugin_socket: PathBuf,
+}
+
 /// The agent's own environment, less what cannot be text.
 pub(super) fn inherited_variables() -> Variables {
     let text = |(name, value): (std::ffi::OsString, std::ffi::OsString)| {
@@ -63,12 +72,15 @@ pub(super) fn inherited_variables() -> Variables {
 
 impl Host {
     pub(super) fn make_directory(&self, attempt: &AttemptId, work: &Work) -> Result<(), HostError> {
-        let alloc_dir = self.layout.alloc(attempt.alloc);
-        let user = self.resolve(attempt, work, &alloc_dir)?.user;
+        let places = self.places(attempt);
+        let Resolved { task, user, .. } = self.resolve(attempt, work, &places)?;
         let owner = user.map(|user| (user.credentials.uid, user.credentials.gid));
         self.layout.make_directories()?;
         self.run_dir.create_alloc(attempt.alloc)?;
-        let made = task_dirs::create(&alloc_dir, &[(attempt.task.clone(), owner)]);
+        if task.plugin.is_some() {
+            self.make_socket_directory(attempt, owner)?;
+        }
+        let made = task_dirs::create(&places.alloc_dir, &[(attempt.task.clone(), owner)]);
         Ok(made.map_err(PrepareError::from)?)
     }
 
@@ -101,21 +113,29 @@ impl Host {
     }
 
     fn describe(&self, attempt: &AttemptId, work: &Work) -> Result<Launch, PrepareError> {
-        let alloc_dir = self.layout.alloc(attempt.alloc);
-        let Resolved { task, environment, user } = self.resolve(attempt, work, &alloc_dir)?;
+        let places = self.places(attempt);
+        let Resolved { task, environment, user } = self.resolve(attempt, work, &places)?;
         let Driver::RawExec(config) = &task.driver;
         let config = environment.raw_exec(config)?;
-        let task_dir = alloc_dir.join(task.name.as_str());
+        let task_dir = places.alloc_dir.join(task.name.as_str());
+        let mounts = self.mounts(attempt, work, task, &environment)?;
+        let own_copies = own_copies(&config.command, &task_dir);
+        let (program, tried_first) = match mounts {
+            // The command may be in a volume, which only the task can see.
+            Some(_) => (config.command, own_copies),
+            None => (first_file(own_copies).unwrap_or(config.command), Vec::new()),
+        };
         let terms = StopTerms::of(task, self.config.max_kill_timeout);
         let logs = Logs {
-            directory: alloc_dir.join("alloc/logs"),
+            directory: places.alloc_dir.join("alloc/logs"),
             stem: task.name.to_string(),
             max_files: task.logs.max_files,
             max_file_bytes: u64::from(task.logs.max_file_mb) << 20,
         };
         Ok(Launch {
             attempt: attempt.clone(),
-            program: locate(config.command, &task_dir),
+            program,
+            tried_first,
             args: config.args,
             env: environment.into_variables(),
             cwd: config.work_dir.map_or_else(|| task_dir.clone(), PathBuf::from),
@@ -123,22 +143,30 @@ impl Host {
             credentials: user.map(|user| user.credentials),
             oom_score_adj: config.oom_score_adj.map_or(0, u16::cast_signed),
             cgroup: self.cgroup(attempt),
+            mounts,
             logs: (!task.logs.disabled).then_some(logs),
             kill_signal: terms.signal,
             kill_timeout: terms.timeout,
             note: serde_json::to_value(Note {
                 slot: work.slot.clone(),
                 grant: work.grant.clone(),
-                plugin: Default::default(),
+                plugin: task.plugin.as_ref().map(|plugin| (plugin.id.clone(), plugin.role)),
             })?,
         })
+    }
+
+    fn places(&self, attempt: &AttemptId) -> Places {
+        Places {
+            alloc_dir: self.layout.alloc(attempt.alloc),
+            plugin_socket: self.layout.plugin_socket(attempt.alloc, &attempt.task),
+        }
     }
 
     fn resolve<'a>(
         &'a self,
         attempt: &AttemptId,
         work: &'a Work,
-        alloc_dir: &'a Path,
+        places: &'a Places,
     ) -> Result<Resolved<'a>, PrepareError> {
         let task = work.task(&attempt.task).ok_or_else(|| no_such_task(attempt))?;
         if !self.config.raw_exec.enabled {
@@ -152,7 +180,8 @@ impl Host {
             grant: &work.grant,
             node: &self.info,
             region: &self.config.region,
-            alloc_dir,
+            alloc_dir: &places.alloc_dir,
+            plugin_socket: task.plugin.as_ref().map(|_| places.plugin_socket.as_path()),
             parent_cgroup: self.parent_cgroup.as_deref(),
             inherited: &self.inherited,
             env_denylist: &self.config.env_denylist,
@@ -196,11 +225,13 @@ fn no_such_task(attempt: &AttemptId) -> PrepareError {
 
 /// As in Nomad, a relative command is looked for in `local/` and in the task's directory before
 /// the `PATH` has its turn.
-fn locate(command: String, task_dir: &Path) -> String {
-    if command.starts_with('/') {
-        return command;
+fn own_copies(command: &str, task_dir: &Path) -> Vec<PathBuf> {
+    match command.starts_with('/') {
+        true => Vec::new(),
+        false => vec![task_dir.join("local").join(command), task_dir.join(command)],
     }
-    let candidates = [task_dir.join("local").join(&command), task_dir.join(&command)];
-    let found = candidates.into_iter().find(|path| path.is_file());
-    found.and_then(|path| path.into_os_string().into_string().ok()).unwrap_or(command)
+}
+
+fn first_file(paths: Vec<PathBuf>) -> Option<String> {
+    paths.into_iter().find(|path| path.is_file())?.into_os_string().into_string().ok()
 }

@@ -7,6 +7,7 @@ mod audit;
 mod dir_watch;
 mod keepers;
 mod launch;
+mod mounts;
 mod observe;
 mod roll_call;
 mod usage;
