@@ -14,6 +14,11 @@ impl PluginId {
     pub const MKDIR: &str = "mkdir";
     pub const DOCKER_PREFIX: &str = "docker.";
 
+    /// Whether clients see it as a CSI plugin, which they do all but `mkdir`.
+    pub fn is_csi(&self) -> bool {
+        self.as_str() != Self::MKDIR
+    }
+
     /// Whether the id is one that no job and no configured socket may take.
     pub fn is_reserved(&self) -> bool {
         [Self::LOCAL, Self::MKDIR].contains(&self.as_str()) || self.starts_with(Self::DOCKER_PREFIX)

@@ -48,7 +48,7 @@ pub async fn wait(
     }
 }
 
-fn patience(query: &Query) -> Result<Duration> {
+pub fn patience(query: &Query) -> Result<Duration> {
     let Some(text) = query.text("wait") else { return Ok(DEFAULT_WAIT) };
     match api::duration::parse_unsigned(text) {
         Some(Duration::ZERO) => Ok(DEFAULT_WAIT),

@@ -96,6 +96,7 @@ async fn run(handler: OnServer, server: &server::Handle, request: Request) -> Re
             let (server, index) = (server.clone(), server.state().index());
             Ok(blocking::stamp(off_thread(move || compute(&server, &request)).await?, index))
         }
+        OnServer::Storage(handler) => handler(server.clone(), request).await,
         OnServer::Write(decide, acknowledge) => {
             let decided = off_thread(move || Ok((decide(&request)?, request)));
             let (order, request) = decided.await?;
@@ -106,7 +107,7 @@ async fn run(handler: OnServer, server: &server::Handle, request: Request) -> Re
     }
 }
 
-async fn apply(server: &server::Handle, command: Command) -> Result<Reply> {
+pub async fn apply(server: &server::Handle, command: Command) -> Result<Reply> {
     let is_stop = matches!(command, Command::StopJob { .. });
     match server.command(command).await {
         Ok(reply) => Ok(reply),
@@ -131,7 +132,7 @@ async fn evaluate<T: Send + 'static>(
 }
 
 /// Keeps work whose cost the client chooses from the threads that carry heartbeats.
-async fn off_thread<T: Send + 'static>(
+pub async fn off_thread<T: Send + 'static>(
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
     let permit = WORKERS.acquire().await.map_err(Error::internal)?;

@@ -6,7 +6,7 @@
 use std::fmt::Display;
 use std::str::FromStr;
 
-use model::{Index, JobKey};
+use model::{Index, JobKey, VolumeKey};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
 use crate::error::{Error, Result};
@@ -41,6 +41,18 @@ impl Position for JobKey {
     fn from_token(token: &str) -> Option<Self> {
         let (namespace, id) = token.split_once('.')?;
         Some(Self { namespace: namespace.into(), id: query::decode(id)?.into() })
+    }
+}
+
+/// As a job's.
+impl Position for VolumeKey {
+    fn token(&self) -> String {
+        JobKey { namespace: self.namespace.clone(), id: self.id.as_str().into() }.token()
+    }
+
+    fn from_token(token: &str) -> Option<Self> {
+        let JobKey { namespace, id } = JobKey::from_token(token)?;
+        Some(Self { namespace, id: id.as_str().into() })
     }
 }
 

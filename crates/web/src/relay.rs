@@ -28,8 +28,9 @@ pub async fn forward(client: &rpc::Client, request: Request) -> Response {
 
 /// The other headers describe the hop to this agent, whose guard has judged them.
 fn credentials(headers: &HeaderMap) -> HeaderMap {
-    let wanted =
-        headers.iter().filter(|(name, _)| *name == AUTHORIZATION || *name == "x-nomad-token");
+    let wanted = headers.iter().filter(|&(name, _)| {
+        name == AUTHORIZATION || name == "x-nomad-token" || name == api::SECRETS_HEADER
+    });
     wanted.map(|(name, value)| (name.clone(), value.clone())).collect()
 }
 
@@ -84,7 +85,7 @@ async fn call_allocation(
     Ok(first_output(request.agent.cluster.call(node, call)).await?)
 }
 
-async fn first_output(mut caller: Caller) -> Result<(Output, Caller), Failure> {
+pub async fn first_output(mut caller: Caller) -> Result<(Output, Caller), Failure> {
     match caller.output.recv().await {
         None => Err(Failure::new(FailureKind::Unavailable, "the node hung up without an answer")),
         Some(Output::Failed(failure)) => Err(failure),

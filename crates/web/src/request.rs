@@ -8,7 +8,7 @@ use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use http::header::CONTENT_TYPE;
 use http::request::Parts;
-use model::{JobKey, NamespaceName};
+use model::{JobKey, NamespaceName, Secrets, VolumeKey};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -56,10 +56,24 @@ impl Request {
         }
     }
 
+    pub fn namespace(&self) -> Result<NamespaceName> {
+        self.namespaces().ok_or_else(|| Error::parameter("namespace", "must name one"))
+    }
+
     pub fn job_key(&self) -> Result<JobKey> {
-        let namespace = self.namespaces();
-        let namespace = namespace.ok_or_else(|| Error::parameter("namespace", "must name one"))?;
-        Ok(JobKey { namespace, id: self.subject.as_str().into() })
+        Ok(JobKey { namespace: self.namespace()?, id: self.subject.as_str().into() })
+    }
+
+    pub fn volume_key(&self) -> Result<VolumeKey> {
+        Ok(VolumeKey { namespace: self.namespace()?, id: self.subject.as_str().into() })
+    }
+
+    /// Those of the header that carries them for a plugin.
+    pub fn secrets(&self) -> Result<Secrets> {
+        let header = self.head.headers.get(api::SECRETS_HEADER).map(|it| it.as_bytes());
+        let text = str::from_utf8(header.unwrap_or_default())
+            .map_err(|_| Error::invalid(format!("{}: not UTF-8", api::SECRETS_HEADER)))?;
+        api::admit_secrets_header(text).map_err(Error::invalid)
     }
 
     pub fn prefix(&self) -> &str {

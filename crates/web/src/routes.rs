@@ -9,8 +9,8 @@ use self::Verb::{Delete, Get, Put};
 use crate::blocking::Changed;
 use crate::error::{Error, Result};
 use crate::handlers::{
-    Order, absent, agent, allocations, client, evaluations, files, jobs, nodes, search, submit,
-    tenancy, why,
+    Order, absent, agent, allocations, client, evaluations, external, files, jobs, nodes,
+    operations, plugins, provision, search, submit, tenancy, volumes, why,
 };
 use crate::request::Request;
 use crate::{exec, handlers, query};
@@ -42,6 +42,8 @@ pub enum OnServer {
     /// Changes nothing, and does not wait.
     Compute(Compute),
     Write(Decide, Acknowledge),
+    /// Waits for a storage plugin.
+    Storage(fn(server::Handle, Request) -> BoxFuture<'static, Result<Response>>),
 }
 
 type Show = fn(&State, &Request) -> Result<Response>;
@@ -64,6 +66,12 @@ const fn write(decide: Decide, acknowledge: Acknowledge) -> Handler {
 macro_rules! node {
     ($handler:path) => {
         Handler::Node(|request| Box::pin($handler(request)))
+    };
+}
+
+macro_rules! storage {
+    ($handler:path) => {
+        Handler::Server(OnServer::Storage(|server, request| Box::pin($handler(server, request))))
     };
 }
 
@@ -127,6 +135,7 @@ static ROUTES: &[(Verb, &str, Handler)] = &[
     (Get,    "node/*/allocations",          read(nodes::allocations_changed, allocations::of_node)),
     (Get,    "node/*/why",                  compute(why::node)),
     (Put,    "node/*/purge",                write(nodes::purge, nodes::acknowledge)),
+    (Put,    "node/*/fence",                write(nodes::fence, nodes::acknowledge)),
 
     (Get,    "namespaces",                  read(tenancy::namespaces_changed, tenancy::namespaces)),
     (Put,    "namespace",                   write(tenancy::put_namespace, handlers::done)),
@@ -134,10 +143,32 @@ static ROUTES: &[(Verb, &str, Handler)] = &[
     (Put,    "namespace/*",                 write(tenancy::put_namespace, handlers::done)),
     (Delete, "namespace/*",                 write(tenancy::delete_namespace, handlers::done)),
 
+    (Get,    "volumes",                     read(volumes::changed, volumes::list)),
+    (Get,    "volumes/external",            storage!(external::volumes)),
+    (Get,    "volumes/snapshot",            storage!(external::snapshots)),
+    (Put,    "volumes/snapshot",            storage!(provision::create_snapshots)),
+    (Delete, "volumes/snapshot",            storage!(provision::delete_snapshot)),
+    (Get,    "volumes/claims",              UNSUPPORTED),
+    (Delete, "volumes/claim/*",             UNSUPPORTED),
+    (Get,    "volume/csi/*",                read(volumes::changed, volumes::read_csi)),
+    (Put,    "volume/csi/*",                storage!(provision::register_csi)),
+    (Delete, "volume/csi/*",                storage!(provision::deregister)),
+    (Put,    "volume/csi/*/create",         storage!(provision::create_csi)),
+    (Delete, "volume/csi/*/delete",         storage!(provision::delete_csi)),
+    (Delete, "volume/csi/*/detach",         storage!(provision::detach)),
+    (Get,    "volume/csi/*/why",            compute(why::csi_volume)),
+    (Put,    "volume/host/create",          storage!(provision::create_host)),
+    (Put,    "volume/host/register",        storage!(provision::register_host)),
+    (Get,    "volume/host/*",               read(volumes::changed, volumes::read_host)),
+    (Delete, "volume/host/*",               storage!(provision::delete_host)),
+    (Delete, "volume/host/*/delete",        storage!(provision::delete_host)),
+    (Get,    "volume/host/*/why",           compute(why::host_volume)),
+    (Get,    "plugins",                     read(plugins::any_changed, plugins::list)),
+    (Get,    "plugin/csi/*",                read(plugins::changed, plugins::read)),
+    (Get,    "storage/operations",          read(operations::any_changed, operations::list)),
+
     (Get,    "deployments",                 NONE_EXIST),
     (Get,    "services",                    NONE_EXIST),
-    (Get,    "volumes",                     NONE_EXIST),
-    (Get,    "plugins",                     NONE_EXIST),
 
     (Put,    "search",                      compute(search::by_prefix)),
     (Get,    "regions",                     Handler::Agent(agent::regions)),

@@ -20,12 +20,10 @@ pub const MAX_PLACEMENT_RULES: usize = 1024;
 /// The `regexp` rules among them, each of which is compiled.
 pub const MAX_PATTERNS: usize = 64;
 
-/// Of a job's id and name, a group's name and a port's label. Every allocation repeats them.
+/// Of a job's or a volume's id, a group's name and a label. Every allocation repeats them.
 pub const MAX_NAME_BYTES: usize = 255;
 
-/// A volume's label is escaped into a file name, beside an allocation's id.
-pub const MAX_LABEL_BYTES: usize = 64;
-
+/// Each is made as the task starts.
 pub const MAX_MOUNTS_PER_TASK: usize = 64;
 
 /// The kernel's `PATH_MAX`, less the NUL.

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use model::{AttachmentMode, JobKind, PluginRole, PluginTask, Propagation, VolumeSource};
 
-use super::limits::{MAX_LABEL_BYTES, MAX_NAME_BYTES, MAX_PATH_BYTES};
+use super::limits::{MAX_NAME_BYTES, MAX_PATH_BYTES};
 use super::placement::each;
 use super::{Report, storage};
 use crate::job::{TaskCsiPluginConfig, VolumeMount, VolumeRequest};
@@ -48,7 +48,7 @@ fn volume(label: String, block: VolumeRequest, report: &mut Report) -> model::Vo
         name, r#type, source, read_only, sticky, access_mode, attachment_mode, mount_options,
         per_alloc,
     } = block;
-    report.name("name", &label, MAX_LABEL_BYTES);
+    report.name("name", &label, MAX_NAME_BYTES);
     report.require(name == label, format_args!("Name is {}, unlike its key", quoted(&name)));
     report.name("source", &source, MAX_NAME_BYTES);
     let mount_options = storage::mount_options(mount_options.unwrap_or_default(), report);

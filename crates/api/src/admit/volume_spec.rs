@@ -81,7 +81,7 @@ fn csi(
         report.name("name", &name, MAX_CSI_TEXT_BYTES);
     }
     let plugin = storage::plugin_id("plugin_id", plugin_id, report);
-    report.require(&*plugin != PluginId::MKDIR, r#"plugin_id "mkdir" needs type = "host""#);
+    report.require(plugin.is_csi(), r#"plugin_id "mkdir" needs type = "host""#);
     report.require(!requested_capabilities.is_empty(), "needs a capability block");
     let capabilities = capabilities(requested_capabilities, report, |block, report| {
         storage::csi_capability(&block.access_mode, &block.attachment_mode, report)

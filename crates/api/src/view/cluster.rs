@@ -2,14 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{by_name, time};
+use super::{by_name, plugin, time};
 use crate::job::NetworkResource;
 use crate::{
-    DriverInfo, Namespace, Node, NodeCpu, NodeDisk, NodeEvent, NodeListStub, NodeMemory, NodePool,
-    NodeReservedCpu, NodeReservedNetworks, NodeReservedResources, NodeResources,
+    CsiInfo, DriverInfo, HostVolumeInfo, Namespace, Node, NodeCpu, NodeDisk, NodeEvent,
+    NodeListStub, NodeMemory, NodePool, NodeReservedCpu, NodeReservedNetworks,
+    NodeReservedResources, NodeResources,
 };
 
-pub fn node(node: &model::Node) -> Node {
+/// `dynamic` are the dynamic host volumes that are on it.
+pub fn node<'a>(node: &model::Node, dynamic: impl Iterator<Item = &'a model::Volume>) -> Node {
     let info = &node.info;
     let event = |event: &model::NodeEvent| NodeEvent {
         message: event.message.clone(),
@@ -28,6 +30,9 @@ pub fn node(node: &model::Node) -> Node {
         node_resources: resources(info),
         reserved_resources: reserved(&info.reserved),
         drivers: drivers(node),
+        host_volumes: host_volumes(info, dynamic),
+        csi_controller_plugins: plugins(node, plugin::controller_half),
+        csi_node_plugins: plugins(node, plugin::node_half),
         scheduling_eligibility: "eligible".into(),
         status: node.status.name().into(),
         status_updated_at: time(node.status_changed_at).map_or(0, jiff::Timestamp::as_second),
@@ -92,6 +97,31 @@ fn drivers(node: &model::Node) -> BTreeMap<String, DriverInfo> {
         health_description: driver.description.clone(),
         update_time: time(node.status_changed_at),
     })
+}
+
+fn plugins(
+    node: &model::Node,
+    half: fn(&model::PluginId, &model::NodePlugin, &model::Node) -> Option<CsiInfo>,
+) -> BTreeMap<String, CsiInfo> {
+    let plugins = node.plugins.iter().filter(|(id, _)| id.is_csi());
+    plugins.filter_map(|(id, plugin)| Some((id.to_string(), half(id, plugin, node)?))).collect()
+}
+
+fn host_volumes<'a>(
+    info: &model::NodeInfo,
+    dynamic: impl Iterator<Item = &'a model::Volume>,
+) -> BTreeMap<String, HostVolumeInfo> {
+    let dynamic = dynamic.filter_map(|volume| {
+        let (path, id) = (volume.backing.as_ref()?.external_id.clone(), &volume.spec.key.id);
+        let shown = HostVolumeInfo { path, read_only: false, id: id.to_string() };
+        Some((volume.spec.name.clone(), shown))
+    });
+    let configured = by_name(&info.host_volumes, |volume| HostVolumeInfo {
+        path: volume.path.clone(),
+        read_only: volume.read_only,
+        id: String::new(),
+    });
+    dynamic.chain(configured).collect()
 }
 
 fn resources(info: &model::NodeInfo) -> NodeResources {

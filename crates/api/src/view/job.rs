@@ -242,12 +242,15 @@ fn reschedule(policy: model::ReschedulePolicy) -> ReschedulePolicy {
     }
 }
 
-fn placement(placement: &model::Placement) -> (Vec<Constraint>, Vec<Affinity>, Vec<Spread>) {
-    let constraint = |condition: &model::Condition| Constraint {
+pub(super) fn constraint(condition: &model::Condition) -> Constraint {
+    Constraint {
         l_target: condition.left.clone(),
         r_target: condition.right.clone(),
         operand: condition.operator.spelling().into(),
-    };
+    }
+}
+
+fn placement(placement: &model::Placement) -> (Vec<Constraint>, Vec<Affinity>, Vec<Spread>) {
     let affinity = |affinity: &model::Affinity| {
         let Constraint { l_target, r_target, operand } = constraint(&affinity.condition);
         Affinity { l_target, r_target, operand, weight: Some(affinity.weight.into()) }

@@ -6,8 +6,10 @@ mod evaluation;
 mod event;
 mod host;
 mod job;
+mod plugin;
 #[cfg(test)]
 mod tests;
+mod volume;
 mod volume_request;
 mod why;
 
@@ -19,7 +21,9 @@ pub use evaluation::{evaluation, failures};
 pub use event::task_event;
 pub use host::{alloc_usage, file_info, host_stats};
 pub use job::{job, job_spec, job_stub, job_summary, submission};
-pub use why::{audit, why_allocation, why_job, why_node, why_on_node};
+pub use plugin::{plugin, plugin_stub};
+pub use volume::*;
+pub use why::{audit, why_allocation, why_job, why_node, why_on_node, why_volume};
 
 use crate::Time;
 

@@ -2,11 +2,11 @@
 
 use model::call::{self, Explanation};
 use model::{
-    Allocation, Evaluation, Job, Node, NodeStatus, Phase, TaskState, TaskStatus, Timestamp,
+    Allocation, Evaluation, Job, Node, NodeStatus, Phase, TaskState, TaskStatus, Timestamp, Volume,
 };
 
-use super::{by_name, failures, id, time};
-use crate::{AllocWhy, Holding, Why};
+use super::{VolumeUse, by_name, failures, id, time};
+use crate::{AllocWhy, CsiPlugin, Holding, Why};
 
 /// `follow_up` is the evaluation that the allocation names.
 pub fn why_allocation(
@@ -94,10 +94,58 @@ pub fn why_node(node: &Node, allocations: Vec<AllocWhy>) -> Why {
     let strays = node.strays.keys().map(|alloc| {
         format!("it runs allocation {}, which the server never heard of", alloc.short())
     });
+    let plugins = node.plugins.iter().filter_map(|(id, plugin)| {
+        let trouble =
+            plugin.node.iter().chain(&plugin.controller).find_map(|it| it.trouble.as_ref());
+        Some(format!("plugin {id:?}: {}", trouble?))
+    });
     Why {
         kind: "node".into(),
         id: node.info.id.to_string(),
-        reasons: [status].into_iter().chain(drivers).chain(strays).collect(),
+        reasons: [status].into_iter().chain(drivers).chain(plugins).chain(strays).collect(),
+        allocations,
+        ..Why::default()
+    }
+}
+
+pub fn why_volume(
+    volume: &Volume,
+    plugin: &CsiPlugin,
+    used: &VolumeUse,
+    allocations: Vec<AllocWhy>,
+) -> Why {
+    let with = |what: String, cause: &str| match cause {
+        "" => what,
+        cause => format!("{what}: {cause}"),
+    };
+    let standing = match (volume.is_being_deleted, volume.is_ready(), used.claims.len()) {
+        (true, ..) => "it is being deleted",
+        (_, false, _) => "its plugin has yet to make or confirm it",
+        (.., 0) => "it is ready, and nothing claims it",
+        _ => "it is ready",
+    };
+    let mut reasons = vec![standing.to_owned()];
+    if plugin.nodes_healthy == 0 {
+        reasons.push(format!("no node has a healthy instance of plugin {:?}", plugin.id));
+    }
+    if plugin.controller_required && plugin.controllers_healthy == 0 {
+        reasons.push(format!("plugin {:?} has no healthy controller", plugin.id));
+    }
+    reasons.extend(used.claims.iter().map(|claim| {
+        let (alloc, node) = (claim.alloc_id.get(..8).unwrap_or_default(), &claim.node_name);
+        let holder = format!("allocation {alloc} ({}) on node {node:?}", claim.name);
+        with(format!("{holder} claims it to {}, {}", claim.mode, claim.phase), &claim.waiting_for)
+    }));
+    let detaching = used.attachments.iter().filter(|attachment| attachment.stage == "detaching");
+    reasons.extend(detaching.map(|attachment| attachment.waiting_for.clone()));
+    reasons.extend(used.operations.iter().map(|operation| {
+        let what = format!("operation {} ({}) is pending", operation.id, operation.kind);
+        with(what, &operation.status_description)
+    }));
+    Why {
+        kind: "volume".into(),
+        id: volume.spec.key.id.to_string(),
+        reasons,
         allocations,
         ..Why::default()
     }

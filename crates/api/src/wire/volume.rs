@@ -141,6 +141,8 @@ wire_types! {
         "NodeName" node_name: String,
         /// `queued`, `attaching`, `attached` or `detaching`.
         "Stage" stage: String,
+        /// In words. Empty once it is attached.
+        "WaitingFor" waiting_for: String,
     }
 
     /// An entry of `/v1/storage/operations`: one piece of work for a plugin's controller.

@@ -78,6 +78,11 @@ pub fn acknowledge(reply: &Reply, request: &Request) -> Result<Response> {
     request.json(&AllocStopResponse { eval_id: eval_id(reply), index: reply.index.0 })
 }
 
+pub fn stub(state: &State, id: AllocId) -> Option<AllocationListStub> {
+    let (alloc, job) = with_job(state, state.allocation(id)?)?;
+    Some(view::allocation_stub(alloc, job))
+}
+
 fn find<'a>(state: &'a State, request: &Request) -> Result<(&'a Allocation, &'a Job)> {
     let found = state.allocation(request.id()?).and_then(|alloc| with_job(state, alloc));
     found.ok_or_else(|| Error::not_found("alloc"))

@@ -5,12 +5,17 @@ pub mod agent;
 pub mod allocations;
 pub mod client;
 pub mod evaluations;
+pub mod external;
 pub mod files;
 pub mod jobs;
 pub mod nodes;
+pub mod operations;
+pub mod plugins;
+pub mod provision;
 pub mod search;
 pub mod submit;
 pub mod tenancy;
+pub mod volumes;
 pub mod why;
 
 use axum::response::Response;

@@ -31,21 +31,25 @@ pub fn matching<'a>(state: &'a State, prefix: &str) -> impl Iterator<Item = &'a 
 }
 
 pub fn list(state: &State, request: &Request) -> Result<Response> {
-    respond(request, matching(state, request.prefix()))
+    respond(state, request, matching(state, request.prefix()))
 }
 
 pub fn of_pool(state: &State, request: &Request) -> Result<Response> {
     let pool = &tenancy::find_pool(state, request)?.name;
     let is_member = |node: &&Arc<Node>| pool.as_str() == PoolName::ALL || node.info.pool == *pool;
-    respond(request, matching(state, request.prefix()).filter(is_member))
+    respond(state, request, matching(state, request.prefix()).filter(is_member))
 }
 
 pub fn read(state: &State, request: &Request) -> Result<Response> {
-    request.json(&view::node(state.node(request.id()?).ok_or_else(|| Error::not_found("node"))?))
+    request.json(&whole(state, state.node(request.id()?).ok_or_else(|| Error::not_found("node"))?))
 }
 
 pub fn purge(request: &Request) -> Result<Order> {
     Ok(Command::PurgeNode { node: request.id()? }.into())
+}
+
+pub fn fence(request: &Request) -> Result<Order> {
+    Ok(Command::FenceNode { node: request.id()? }.into())
 }
 
 pub fn acknowledge(reply: &Reply, request: &Request) -> Result<Response> {
@@ -53,8 +57,21 @@ pub fn acknowledge(reply: &Reply, request: &Request) -> Result<Response> {
     request.json(&json!({ "EvalIDs": evals, "NodeModifyIndex": reply.index, "Index": reply.index }))
 }
 
-fn respond<'a>(request: &Request, nodes: impl Iterator<Item = &'a Arc<Node>>) -> Result<Response> {
+fn whole(state: &State, node: &Node) -> api::Node {
+    view::node(node, state.node_host_volumes(node.info.id).map(Arc::as_ref))
+}
+
+fn respond<'a>(
+    state: &State,
+    request: &Request,
+    nodes: impl Iterator<Item = &'a Arc<Node>>,
+) -> Result<Response> {
     let (resources, os) = (request.query.flag("resources")?, request.query.flag("os")?);
     let items = nodes.map(|node| (node.info.id.to_string(), &**node));
-    listing::respond(request, items, view::node, |node| view::node_stub(node, resources, os))
+    listing::respond(
+        request,
+        items,
+        |node| whole(state, node),
+        |node| view::node_stub(node, resources, os),
+    )
 }

@@ -4,7 +4,8 @@ use api::{SearchRequest, SearchResponse};
 use axum::response::Response;
 use server::Handle;
 
-use super::{allocations, evaluations, jobs, nodes};
+use super::volumes::Type;
+use super::{allocations, evaluations, jobs, nodes, plugins};
 use crate::error::{Error, Result};
 use crate::request::Request;
 
@@ -12,8 +13,7 @@ use crate::request::Request;
 const MAX_MATCHES: usize = 20;
 
 /// Kinds that clients search for, and of which no object can exist.
-const ABSENT: [&str; 6] =
-    ["deployment", "plugins", "volumes", "host_volumes", "scaling_policy", "vars"];
+const ABSENT: [&str; 3] = ["deployment", "scaling_policy", "vars"];
 
 pub fn by_prefix(server: &Handle, request: &Request) -> Result<Response> {
     let SearchRequest { prefix, context } = request.decode()?;
@@ -21,11 +21,15 @@ pub fn by_prefix(server: &Handle, request: &Request) -> Result<Response> {
     let namespace = || request.namespaces();
     let namespaces = state.namespaces().map(|namespace| &namespace.name);
     let pools = state.node_pools().map(|pool| &pool.name);
+    let volumes = |of: Type| of.matching(state, namespace(), prefix).map(|it| &it.spec.key.id);
     let present = [
         ("jobs", ids(jobs::matching(state, namespace(), prefix).map(|it| &it.job.spec.key.id))),
         ("allocs", ids(allocations::matching(state, namespace(), prefix).map(|it| it.id))),
         ("evals", ids(evaluations::matching(state, namespace(), prefix).map(|it| it.id))),
         ("nodes", ids(nodes::matching(state, prefix).map(|it| it.info.id))),
+        ("volumes", ids(volumes(Type::Csi))),
+        ("host_volumes", ids(volumes(Type::Host))),
+        ("plugins", ids(plugins::matching(state, prefix).map(|it| it.id))),
         ("namespaces", ids(namespaces.filter(|name| name.starts_with(prefix)))),
         ("node_pools", ids(pools.filter(|name| name.starts_with(prefix)))),
     ];

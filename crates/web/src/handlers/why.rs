@@ -1,5 +1,6 @@
 //! Why something waits or has ended, from the server or from a node, and a node's audit.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,6 +10,8 @@ use model::Allocation;
 use model::call::{self, Output};
 use server::{Handle, State};
 
+use super::plugins;
+use super::volumes::{self, Type};
 use crate::error::{Error, Result};
 use crate::request::Request;
 use crate::{Cluster, relay};
@@ -43,11 +46,32 @@ pub fn node(server: &Handle, request: &Request) -> Result<Response> {
     request.json(&view::why_node(node, explain(&state, unended)))
 }
 
+pub fn csi_volume(server: &Handle, request: &Request) -> Result<Response> {
+    volume(&server.state(), request, Type::Csi)
+}
+
+pub fn host_volume(server: &Handle, request: &Request) -> Result<Response> {
+    volume(&server.state(), request, Type::Host)
+}
+
+fn volume(state: &State, request: &Request, r#type: Type) -> Result<Response> {
+    let key = request.volume_key()?;
+    let volume = r#type.find(state, &key)?;
+    let holders = BTreeSet::from_iter(state.volume_claims(&key).map(|claim| claim.id.alloc));
+    let holders = explain(state, holders.into_iter().filter_map(|id| state.allocation(id)));
+    let plugin = plugins::summary(state, &volume.spec.plugin);
+    request.json(&view::why_volume(volume, &plugin, &volumes::in_use(state, volume), holders))
+}
+
 fn explain<'a>(state: &State, allocs: impl Iterator<Item = &'a Arc<Allocation>>) -> Vec<AllocWhy> {
     let explain = |alloc: &Arc<Allocation>| {
         let node = state.node(alloc.node).map(Arc::as_ref);
         let follow_up = alloc.follow_up.and_then(|eval| state.evaluation(eval));
-        view::why_allocation(alloc, node, follow_up.map(Arc::as_ref))
+        let mut why = view::why_allocation(alloc, node, follow_up.map(Arc::as_ref));
+        why.reasons.extend(state.allocation_claims(alloc.id).filter_map(|claim| {
+            Some(format!("volume {:?}: {}", claim.volume.id, state.claim_wait(claim)?))
+        }));
+        why
     };
     allocs.map(explain).collect()
 }

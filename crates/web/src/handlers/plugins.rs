@@ -1,0 +1,57 @@
+//! Storage plugins, as their nodes last reported them.
+
+use std::collections::BTreeSet;
+
+use api::{CsiPlugin, view};
+use axum::response::Response;
+use model::{Index, PluginId};
+use server::{InstanceView, Kind, PluginView, State};
+
+use super::allocations;
+use crate::error::{Error, Result};
+use crate::listing;
+use crate::request::Request;
+
+pub fn any_changed(state: &State, _: &Request) -> Result<Index> {
+    Ok(state.changed(Kind::Plugins))
+}
+
+/// A plugin's answer shows its allocations too.
+pub fn changed(state: &State, request: &Request) -> Result<Index> {
+    let instances = state.plugin(&request.subject).into_iter().flat_map(instances);
+    let allocs = instances.filter_map(|it| state.allocation(it.instance.alloc?));
+    Ok(allocs.map(|alloc| alloc.stamps.modify_index).fold(state.changed(Kind::Plugins), Index::max))
+}
+
+pub fn matching<'a>(state: &'a State, prefix: &str) -> impl Iterator<Item = PluginView<'a>> {
+    state.plugins().filter(move |plugin| plugin.id.is_csi() && plugin.id.starts_with(prefix))
+}
+
+pub fn find<'a>(state: &'a State, id: &str) -> Result<PluginView<'a>> {
+    state.plugin(id).filter(|plugin| plugin.id.is_csi()).ok_or_else(|| Error::not_found("plugin"))
+}
+
+/// Without its allocations. A plugin that no node has is shown with no instances.
+pub fn summary(state: &State, id: &PluginId) -> CsiPlugin {
+    view::plugin(id, state.plugin(id).into_iter().flat_map(instances).map(|it| it.node))
+}
+
+pub fn list(state: &State, request: &Request) -> Result<Response> {
+    // As in Nomad, there are none of any other type, or of none.
+    let is_csi = request.query.text("type") == Some("csi");
+    let plugins = matching(state, request.prefix()).filter(|_| is_csi);
+    let items = plugins.map(|plugin| (plugin.id.to_string(), plugin.id));
+    let whole = |id| summary(state, id);
+    listing::respond(request, items, whole, |id| view::plugin_stub(&whole(id)))
+}
+
+pub fn read(state: &State, request: &Request) -> Result<Response> {
+    let plugin = find(state, &request.subject)?;
+    let allocs: BTreeSet<_> = instances(plugin).filter_map(|it| it.instance.alloc).collect();
+    let allocations = allocs.into_iter().filter_map(|id| allocations::stub(state, id)).collect();
+    request.json(&CsiPlugin { allocations, ..summary(state, plugin.id) })
+}
+
+fn instances(plugin: PluginView<'_>) -> impl Iterator<Item = InstanceView<'_>> {
+    plugin.controllers().chain(plugin.nodes())
+}
