@@ -90,6 +90,14 @@ fn with_environment<T>(
     env: &[(&str, &str)],
     inspect: impl FnOnce(Environment) -> Result<T, Error>,
 ) -> Result<T, Error> {
+    with_socket(None, env, inspect)
+}
+
+fn with_socket<T>(
+    plugin_socket: Option<&Path>,
+    env: &[(&str, &str)],
+    inspect: impl FnOnce(Environment) -> Result<T, Error>,
+) -> Result<T, Error> {
     let job = job(task(env));
     let mut config = crate::Config::new(std::env::temp_dir());
     config.meta = map(&[("rack", "r1")]);
@@ -104,7 +112,7 @@ fn with_environment<T>(
         node: &crate::fingerprint::fingerprint(&config, NodeId::from_u128(1), None).unwrap(),
         region: "eu",
         alloc_dir: Path::new("/data/id"),
-        plugin_socket: None,
+        plugin_socket,
         parent_cgroup: Some("tentpeg"),
         inherited: &map(&[&inherited[..], &secrets].concat()),
         env_denylist: &config.env_denylist,
@@ -230,4 +238,24 @@ fn what_no_program_could_be_given_is_refused_by_name() {
     assert_eq!(variables(&[("A=B", "")]).unwrap_err().problem, Problem::BadName);
     let error = variables(&[("KEY", "secret\0")]).unwrap_err();
     assert_eq!(error.to_string(), r#"env "KEY" cannot be used: it holds a NUL character"#);
+}
+
+#[test]
+fn a_plugin_is_told_its_endpoint_and_can_refer_to_it() {
+    let (socket, env) = (Path::new("/run/csi.sock"), [("FLAG", "-e=${CSI_ENDPOINT}")]);
+    let variables = with_socket(Some(socket), &env, |it| Ok(it.into_variables())).unwrap();
+    assert_eq!(variables["CSI_ENDPOINT"], "unix:///run/csi.sock");
+    assert_eq!(variables["FLAG"], "-e=unix:///run/csi.sock");
+}
+
+#[test]
+fn a_destination_is_interpolated() {
+    let mount = VolumeMount {
+        volume: "data".into(),
+        destination: "${NOMAD_TASK_DIR}/${DIR}".into(),
+        read_only: false,
+        propagation: Propagation::Private,
+    };
+    let destination = with_environment(&[("DIR", "pg")], |it| it.destination(&mount));
+    assert_eq!(destination.unwrap(), "/data/id/db/local/pg");
 }

@@ -9,7 +9,7 @@ use linux::cgroup::Cgroups;
 use model::{AttemptId, Driver, Task, TaskName};
 use reconcile::{Note, StopTerms, Work};
 
-use super::mounts::MountError;
+use super::mounts::{MountError, make_socket_directory};
 use super::observe::lost;
 use super::{Host, HostError, lock};
 use crate::environment::{self, Context, Environment, Variables};
@@ -78,7 +78,7 @@ impl Host {
         self.layout.make_directories()?;
         self.run_dir.create_alloc(attempt.alloc)?;
         if task.plugin.is_some() {
-            self.make_socket_directory(attempt, owner)?;
+            make_socket_directory(&self.layout, attempt, owner)?;
         }
         let made = task_dirs::create(&places.alloc_dir, &[(attempt.task.clone(), owner)]);
         Ok(made.map_err(PrepareError::from)?)

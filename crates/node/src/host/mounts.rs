@@ -1,18 +1,22 @@
 //! What a task is given for its `volume_mount` and `csi_plugin` blocks.
 
+use std::collections::BTreeMap;
 use std::fs::{self, Permissions};
 use std::os::unix::fs::{PermissionsExt, chown};
 use std::path::{Component, Path, PathBuf};
 
 use linux::Context;
 use linux::process::{Bind, Mounts};
-use model::{AttemptId, ClaimId, Task, VolumeGrant, VolumeLabel, VolumeMount};
+use model::{
+    AllocId, AttemptId, ClaimId, HostVolume, Task, VolumeGrant, VolumeLabel, VolumeMount,
+    VolumeRequest,
+};
 use reconcile::Work;
 
 use super::launch::PrepareError;
 use super::{Host, HostError};
 use crate::environment::Environment;
-use crate::layout::make_directory;
+use crate::layout::{Layout, make_directory};
 use crate::task_dirs::{Owner, SHARED};
 
 #[derive(Debug, thiserror::Error)]
@@ -35,73 +39,81 @@ impl Host {
         environment: &Environment<'_>,
     ) -> Result<Option<Mounts>, PrepareError> {
         let base = self.layout.alloc(attempt.alloc);
+        let group = work.job.spec.group(&work.slot.group);
         let bind = |mount: &VolumeMount| {
+            let volume = &mount.volume;
+            let both = group.and_then(|it| it.volume(volume)).zip(work.grant.volumes.get(volume));
+            let (request, grant) =
+                both.ok_or_else(|| MountError::NotGranted { volume: volume.clone() })?;
+            let source =
+                Source::of(request, grant, attempt.alloc, &self.layout, &self.config.host_volumes)?;
             let destination = place(&base, task.name.as_str(), &environment.destination(mount)?);
-            let outside = || MountError::Outside { volume: mount.volume.clone() };
-            Ok(self.bind(attempt, work, mount, destination.ok_or_else(outside)?)?)
+            Ok(Bind {
+                source: source.path,
+                destination: destination
+                    .ok_or_else(|| MountError::Outside { volume: volume.clone() })?,
+                read_only: mount.read_only || source.read_only,
+                propagation: mount.propagation,
+                is_claimed: source.is_claimed,
+            })
         };
         let binds =
             task.volume_mounts.iter().map(bind).collect::<Result<Vec<_>, PrepareError>>()?;
         let (mount_root, is_plugin) = (self.layout.mount_root.clone(), task.plugin.is_some());
         Ok((!binds.is_empty()).then_some(Mounts { base, binds, mount_root, is_plugin }))
     }
+}
 
-    fn bind(
-        &self,
-        attempt: &AttemptId,
-        work: &Work,
-        mount: &VolumeMount,
-        destination: PathBuf,
-    ) -> Result<Bind, MountError> {
-        let label = &mount.volume;
-        let request = work.job.spec.group(&work.slot.group).and_then(|group| group.volume(label));
-        let both = request.zip(work.grant.volumes.get(label));
-        let (request, grant) =
-            both.ok_or_else(|| MountError::NotGranted { volume: label.clone() })?;
-        let (source, is_read_only_source) = match grant {
+/// Where a volume is on the host.
+struct Source {
+    path: PathBuf,
+    read_only: bool,
+    is_claimed: bool,
+}
+
+impl Source {
+    fn of(
+        request: &VolumeRequest,
+        grant: &VolumeGrant,
+        alloc: AllocId,
+        layout: &Layout,
+        configured: &BTreeMap<String, HostVolume>,
+    ) -> Result<Self, MountError> {
+        let read_only = request.read_only || request.capability.access.is_read_only();
+        match grant {
             VolumeGrant::Claimed(_) => {
-                let claim = ClaimId { alloc: attempt.alloc, label: label.clone() };
-                (self.layout.claim_target(&claim), false)
+                let path = layout.claim_target(&ClaimId { alloc, label: request.label.clone() });
+                Ok(Self { path, read_only, is_claimed: true })
             }
             VolumeGrant::Configured(name) => {
-                let volume = self.config.host_volumes.get(name);
+                let volume = configured.get(name);
                 let volume =
                     volume.ok_or_else(|| MountError::NotConfigured { name: name.clone() })?;
-                (PathBuf::from(&volume.path), volume.read_only)
+                let read_only = read_only || volume.read_only;
+                Ok(Self { path: PathBuf::from(&volume.path), read_only, is_claimed: false })
             }
-        };
-        Ok(Bind {
-            source,
-            destination,
-            read_only: mount.read_only
-                || request.read_only
-                || request.capability.access.is_read_only()
-                || is_read_only_source,
-            propagation: mount.propagation,
-            is_claimed: matches!(grant, VolumeGrant::Claimed(_)),
-        })
+        }
     }
+}
 
-    /// Gives a plugin an empty place for its socket, which only its user and the agent can reach.
-    pub(super) fn make_socket_directory(
-        &self,
-        attempt: &AttemptId,
-        owner: Option<Owner>,
-    ) -> Result<(), HostError> {
-        let socket = self.layout.plugin_socket(attempt.alloc, &attempt.task);
-        let own = socket.parent().unwrap_or(&socket);
-        let (sockets, allocs) =
-            (self.layout.sockets(), self.layout.plugin_directories(attempt.alloc));
-        for (path, mode) in [(&*sockets, 0o711), (&allocs, 0o711), (own, 0o700)] {
-            make_directory(path, mode)?;
-            // Whatever the umask is.
-            fs::set_permissions(path, Permissions::from_mode(mode)).context("restrict", path)?;
-        }
-        if let Some((uid, gid)) = owner {
-            chown(own, Some(uid), Some(gid)).context("give away", own)?;
-        }
-        Ok(linux::remove_tree(&socket)?)
+/// Gives a plugin an empty place for its socket, which only its user and the agent can reach.
+pub(super) fn make_socket_directory(
+    layout: &Layout,
+    attempt: &AttemptId,
+    owner: Option<Owner>,
+) -> Result<(), HostError> {
+    let socket = layout.plugin_socket(attempt.alloc, &attempt.task);
+    let own = socket.parent().unwrap_or(&socket);
+    let (sockets, allocs) = (layout.sockets(), layout.plugin_directories(attempt.alloc));
+    for (path, mode) in [(&*sockets, 0o711), (&allocs, 0o711), (own, 0o700)] {
+        make_directory(path, mode)?;
+        // Whatever the umask is.
+        fs::set_permissions(path, Permissions::from_mode(mode)).context("restrict", path)?;
     }
+    if let Some((uid, gid)) = owner {
+        chown(own, Some(uid), Some(gid)).context("give away", own)?;
+    }
+    Ok(linux::remove_tree(&socket)?)
 }
 
 /// Where a destination is, relative to the allocation's directory. It is `None` unless that is
@@ -124,6 +136,8 @@ fn place(alloc_dir: &Path, task: &str, destination: &str) -> Option<PathBuf> {
 
 #[cfg(test)]
 mod tests {
+    use model::*;
+
     use super::*;
 
     #[test]
@@ -149,5 +163,64 @@ mod tests {
             let found = place(Path::new("/d/id"), "db", destination);
             assert_eq!(found.as_deref(), expected.map(Path::new), "{destination}");
         }
+    }
+
+    #[test]
+    fn a_source_is_read_only_if_anything_says_so() {
+        use AccessMode::{MultiNodeReaderOnly, SingleNodeWriter};
+        testkit::isolated(|| {
+            let (layout, alloc) =
+                (Layout::open(&testkit::scratch()).unwrap(), AllocId::from_u128(1));
+            let volume = |read_only| HostVolume { path: "/srv".into(), read_only };
+            let configured = [("rw".into(), volume(false)), ("ro".into(), volume(true))].into();
+            let source = |grant: &VolumeGrant, access, read_only| {
+                let request = VolumeRequest {
+                    label: "data".into(),
+                    source: VolumeSource::Csi { id: "v".into(), per_alloc: false },
+                    read_only,
+                    capability: Capability { access, attachment: AttachmentMode::FileSystem },
+                    mount_options: MountOptions::default(),
+                };
+                let source = Source::of(&request, grant, alloc, &layout, &configured);
+                source.map(|it| (it.path, it.read_only, it.is_claimed)).map_err(PrepareError::from)
+            };
+            let claim = VolumeGrant::Claimed(VolumeKey { namespace: "a".into(), id: "v".into() });
+            let [rw, ro, gone] = ["rw", "ro", "gone"].map(|it| VolumeGrant::Configured(it.into()));
+            let target = layout.claim_target(&ClaimId { alloc, label: "data".into() });
+            assert_eq!(source(&claim, SingleNodeWriter, false).unwrap(), (target, false, true));
+            assert_eq!(
+                source(&rw, SingleNodeWriter, false).unwrap(),
+                ("/srv".into(), false, false)
+            );
+            assert!(source(&ro, SingleNodeWriter, false).unwrap().1);
+            for grant in [&claim, &rw] {
+                assert!(source(grant, SingleNodeWriter, true).unwrap().1);
+                assert!(source(grant, MultiNodeReaderOnly, false).unwrap().1);
+            }
+            assert!(source(&gone, SingleNodeWriter, false).unwrap_err().is_of_job());
+        });
+    }
+
+    #[test]
+    fn a_plugins_user_can_listen_where_an_earlier_run_left_its_socket() {
+        testkit::isolated(|| {
+            let layout = Layout::open(&testkit::scratch()).unwrap();
+            make_directory(&layout.mount_root, 0o711).unwrap();
+            let attempt = AttemptId { alloc: AllocId::from_u128(1), task: "csi".into(), number: 1 };
+            let socket = layout.plugin_socket(attempt.alloc, &attempt.task);
+            let listens = |uid| {
+                let (uid, socket) = (rustix::process::Uid::from_raw(uid), socket.clone());
+                let listen = move || {
+                    rustix::thread::set_thread_res_uid(uid, uid, uid).unwrap();
+                    std::os::unix::net::UnixListener::bind(socket).is_ok()
+                };
+                std::thread::spawn(listen).join().unwrap()
+            };
+            rustix::process::umask(0o077.into());
+            for _run in 0..2 {
+                make_socket_directory(&layout, &attempt, Some((1001, 1001))).unwrap();
+                assert!(!listens(1002) && listens(1001));
+            }
+        });
     }
 }

@@ -39,7 +39,10 @@ struct Interest {
 impl Watcher {
     /// It must be called in a Tokio runtime.
     pub fn new(directories: Vec<PathBuf>) -> io::Result<Self> {
-        #[expect(deprecated, reason = "its successor is `unsafe` to promise what `OwnedFd` ensures")]
+        #[expect(
+            deprecated,
+            reason = "its successor is `unsafe` to promise what `OwnedFd` ensures"
+        )]
         let inotify = AsyncFd::new(inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)?)?;
         let directories = directories.iter().map(std::path::absolute).collect::<Result<_, _>>()?;
         Ok(Self { directories, inotify, watches: BTreeMap::new(), is_stale: true, told: None })
