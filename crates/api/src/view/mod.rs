@@ -11,6 +11,8 @@ mod plugin;
 mod tests;
 mod volume;
 mod volume_request;
+#[cfg(test)]
+mod volume_tests;
 mod why;
 
 use std::collections::BTreeMap;
