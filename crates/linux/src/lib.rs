@@ -7,10 +7,15 @@
 #![allow(unsafe_code)]
 
 mod apart;
+mod byte_lock;
 pub mod cgroup;
 mod clock;
 mod error;
+pub mod file_system;
 pub mod files;
+mod freeze;
+mod ioctl;
+mod loop_device;
 pub mod mount;
 mod mountinfo;
 mod open_files;
@@ -23,8 +28,11 @@ mod tree;
 mod user;
 
 pub use apart::apart;
+pub use byte_lock::ByteLock;
 pub use clock::{boot_id, now, uptime};
 pub use error::{Context, Error, Result};
+pub use freeze::{Freeze, Thawed, thaw_file_system};
+pub use loop_device::LoopDevice;
 pub use open_files::{original_open_files_limit, raise_open_files_limit};
 pub use other_namespace::path_from_here;
 pub use pidfd::PidFd;
