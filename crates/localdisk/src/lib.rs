@@ -1,5 +1,34 @@
-//! The built-in CSI plugin.
+//! The built-in CSI plugin, `local`. A volume is an image file on a loop device, so that its size is
+//! enforced. `docs/local-disk.md` has the layout of a disk, and the limits.
+//!
+//! The process holds nothing that a volume needs. What exists, and which node has it, is in the
+//! manifests. What is mounted is in the kernel. So it can be killed at any instant, and every call
+//! goes on from whatever it finds.
+//!
+//! | Lock | Held by | Keeps apart |
+//! |---|---|---|
+//! | A name's byte in the disk's lock file | A call | Calls on one volume, in any process |
+//! | The first byte of that file | A call, briefly | Reservations of space |
+//! | `flock` on an image | Its loop device, or a program | Users of the data |
 
 mod config;
+mod controller;
+mod device;
+mod disk;
+mod error;
+mod id;
+mod item;
+mod manifest;
+mod mount_flags;
+mod node;
+mod patience;
+mod pause;
+mod plugin;
+mod programs;
+mod request;
+mod serve;
+mod service;
+mod stored;
 
 pub use config::{BadDisk, Config, DiskConfig};
+pub use serve::{ServeError, serve};

@@ -2,6 +2,7 @@
 
 mod agent;
 mod cli;
+mod csi_plugin;
 mod dev;
 mod signals;
 
@@ -17,6 +18,8 @@ enum Command {
     Dev(dev::Args),
     /// Run a server, a node, or both
     Agent(Box<agent::Args>),
+    /// Run the built-in volume plugin alone. An agent starts its own
+    CsiPlugin(csi_plugin::Args),
     /// Work with jobs
     #[command(subcommand)]
     Job(cli::job::Command),
@@ -88,6 +91,7 @@ fn dispatch(command: Command) -> cli::Outcome {
     match command {
         Command::Dev(args) => dev::run(args),
         Command::Agent(args) => agent::run(*args),
+        Command::CsiPlugin(args) => csi_plugin::run(args),
         Command::Job(command) => command.run(),
         Command::Alloc(command) => command.run(),
         Command::Node(command) => command.run(),
