@@ -35,8 +35,9 @@ pub(super) fn csi(volume: &CsiVolume, short: bool, detail: Detail) -> Page {
     page.section("Capabilities", capabilities(&volume.requested_capabilities));
     page.section("Claims", claims(&volume.claims, detail));
     let attachments = volume.attachments.iter();
-    let attachments = attachments.map(|it| row![detail.id(&it.node_id), it.node_name, it.stage]);
-    page.section("Attachments", table_if_any("Node ID|Node Name|Stage", attachments));
+    let attachments =
+        attachments.map(|it| row![detail.id(&it.node_id), it.node_name, it.stage, it.waiting_for]);
+    page.section("Attachments", table_if_any("Node ID|Node Name|Stage|Waiting For", attachments));
     page.section("Pending Operations", operations(&volume.operations, detail));
     page.section("Allocations", tables::allocations(&volume.allocations, detail));
     page
