@@ -23,7 +23,7 @@ pub enum Command {
     Register(submit::RegisterArgs),
     /// List volumes, or show one with its claims
     Status(status::Args),
-    /// Detach a CSI volume from a node that no longer uses it
+    /// Retry a CSI volume's detach from a node, or take it from a node that is down
     Detach(remove::DetachArgs),
     /// Forget a CSI volume, and keep its data
     Deregister(remove::DeregisterArgs),

@@ -11,7 +11,7 @@ use crate::cli::{Outcome, lookup, output};
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "Tentpeg detaches a volume by itself once its node has released it. If the node is down for good, see \"tentpeg node fence\".\n\nExamples:\n  tentpeg volume detach data 23cf7b64"
+    after_help = "Tentpeg detaches a volume by itself once its node has released it. On a node that is ready, this retries a pending detach at once. On one that is down, it is \"tentpeg node fence\" for this one volume, with the same risk: be sure that the node is off.\n\nExamples:\n  tentpeg volume detach data 23cf7b64"
 )]
 pub struct DetachArgs {
     /// The volume's ID, or a prefix of it
@@ -36,7 +36,7 @@ impl DetachArgs {
 pub struct DeregisterArgs {
     /// The volume's whole ID
     volume: String,
-    /// Drop the claims of allocations that have ended
+    /// First drop its claims on nodes that are down. Be sure that they are off
     #[arg(long)]
     force: bool,
     #[command(flatten)]
