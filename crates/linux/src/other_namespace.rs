@@ -25,9 +25,13 @@ pub fn path_from_here(pid: u32, path: &Path) -> Result<Option<PathBuf>> {
         return Ok(None);
     };
     let within_device = holder.root.join(rest);
-    // The first is the oldest, and so not a bind that was made from it.
-    let mut same =
-        ours.mounts.iter().filter(|it| it.device == holder.device && ours.is_visible(it));
-    let found = same.find_map(|it| Some(it.point.join(within_device.strip_prefix(&it.root).ok()?)));
-    Ok(found.map(|path| path.components().collect()))
+    let same = ours.mounts.iter().filter(|it| it.device == holder.device && ours.is_visible(it));
+    let ways = same.filter_map(|mount| {
+        let below = within_device.strip_prefix(&mount.root).ok()?;
+        let found: PathBuf = mount.point.join(below).components().collect();
+        Some((found, below.as_os_str().len()))
+    });
+    // The same path is best, and then the closest mount. Of equals the first is the oldest, and so
+    // not a bind that was made from another.
+    Ok(ways.min_by_key(|(found, distance)| (found != path, *distance)).map(|(found, _)| found))
 }
