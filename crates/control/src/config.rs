@@ -17,7 +17,7 @@ pub struct Config {
 pub struct GcConfig {
     pub interval: Duration,
     pub job_threshold: Duration,
-    /// For evaluations and allocations.
+    /// For evaluations, allocations and operations.
     pub eval_threshold: Duration,
     /// For the evaluations and allocations of batch and sysbatch jobs.
     pub batch_eval_threshold: Duration,

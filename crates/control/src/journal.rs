@@ -90,6 +90,10 @@ impl Journal {
 }
 
 impl Step<'_> {
+    pub fn state(&self) -> &State {
+        self.state
+    }
+
     pub fn index(&self) -> Index {
         self.state.index
     }

@@ -6,6 +6,7 @@
 //! commit must drop it and start again from the store.
 
 mod admit;
+mod admit_volume;
 mod command;
 mod config;
 mod core;

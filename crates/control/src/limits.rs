@@ -1,12 +1,15 @@
 //! Bounds on the size of each stored object, which together keep every step within a batch.
 //!
 //! The largest ordinary step is a replacement: two allocations, each with a grant, a status and a
-//! history of reschedules, and an evaluation that has no failures yet.
+//! history of reschedules, the new one's claims, and an evaluation that has no failures yet.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use model::{AllocId, AllocStatus, Grant, GroupName, MemoryMax, PlacementFailure, Port, TaskGrant};
+use model::{
+    AllocId, AllocStatus, Grant, GroupName, MemoryMax, NodePlugin, PlacementFailure, PluginId,
+    Port, TaskGrant, VolumeGrant, VolumeKey,
+};
 use serde::Serialize;
 
 use crate::Rejection;
@@ -20,6 +23,15 @@ pub const MAX_NAME_BYTES: usize = 1024;
 pub const MAX_GRANT_BYTES: usize = 64 << 10;
 /// Of a node's description of itself, or a namespace's or pool's.
 pub const MAX_DESCRIPTION_BYTES: usize = 128 << 10;
+/// Of a volume's spec, and of each thing that its plugin says of it.
+pub const MAX_VOLUME_BYTES: usize = 64 << 10;
+/// Of an allocation's claims, with their attachments and pins.
+pub const MAX_CLAIMS_BYTES: usize = 128 << 10;
+/// Of the snapshots and expansions of one volume. All end in one step if the volume goes.
+pub const MAX_PENDING_OPERATIONS: usize = 16;
+const MAX_PLUGINS_BYTES: usize = 96 << 10;
+const MAX_MESSAGE_BYTES: usize = 1024;
+const MAX_FOLDED_VOLUMES_BYTES: usize = 32 << 10;
 const MAX_STATUS_BYTES: usize = 128 << 10;
 const MAX_FAILURES_BYTES: usize = 256 << 10;
 /// Of the strays that are listed one by one: about two thousand.
@@ -56,6 +68,15 @@ pub fn fit_failures(failures: &mut BTreeMap<GroupName, PlacementFailure>) {
     split_off_excess(failures, MAX_FAILURES_BYTES);
 }
 
+pub fn fit_plugins(plugins: &mut BTreeMap<PluginId, NodePlugin>) {
+    split_off_excess(plugins, MAX_PLUGINS_BYTES);
+}
+
+pub fn fit_message(mut message: String) -> String {
+    message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES));
+    message
+}
+
 /// Folds the strays that cannot be listed into one, so that they still count as used.
 pub fn fit_strays(strays: &mut BTreeMap<AllocId, Arc<Grant>>) {
     let excess = split_off_excess(strays, MAX_STRAYS_BYTES);
@@ -71,11 +92,17 @@ pub fn fit_strays(strays: &mut BTreeMap<AllocId, Arc<Grant>>) {
     let mut seen = BTreeSet::new();
     let ports = grants().flat_map(|grant| &grant.ports).filter(|port| seen.insert(port.number));
     let ports = ports.take(MAX_FOLDED_PORTS).map(|port| Port { label: String::new(), ..*port });
+    let claimed: BTreeSet<_> = grants().flat_map(|grant| grant.claims()).map(|it| it.1).collect();
+    let label = |(number, key): (usize, &VolumeKey)| {
+        (number.to_string().into(), VolumeGrant::Claimed(key.clone()))
+    };
+    let mut volumes = claimed.into_iter().enumerate().map(label).collect();
+    split_off_excess(&mut volumes, MAX_FOLDED_VOLUMES_BYTES);
     let folded = Grant {
         tasks: [("others".into(), task)].into(),
         disk_mb: sum(|grant| grant.disk_mb.into()),
         ports: ports.collect(),
-        volumes: Default::default(),
+        volumes,
     };
     strays.insert(id, Arc::new(folded));
 }

@@ -103,6 +103,7 @@ pub enum StopReason {
     NodeDown,
     Rescheduled,
     Operator,
+    Fenced,
 }
 
 impl Display for StopReason {
@@ -115,6 +116,7 @@ impl Display for StopReason {
             Self::NodeDown => "it was replaced while its node was down",
             Self::Rescheduled => "it failed and was rescheduled",
             Self::Operator => "an operator stopped it",
+            Self::Fenced => "an operator fenced its node, or took a volume from it",
         })
     }
 }

@@ -84,7 +84,7 @@ pub struct Attachment {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum AttachmentStage {
-    /// No controller has been asked yet.
+    /// No controller has been asked yet, as its claims wait their turn.
     Queued,
     /// It may have happened.
     Attaching,

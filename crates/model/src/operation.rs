@@ -27,14 +27,35 @@ pub enum OperationKind {
     Create,
     Validate,
     Delete,
-    Expand { size: SizeRange },
-    Attach { node: NodeId },
-    Detach { node: NodeId },
-    CreateSnapshot { name: String, parameters: Properties, secrets: Secrets },
-    DeleteSnapshot { snapshot: String, secrets: Secrets },
+    /// Forgets the volume once it is released. `force` gives up on calls that are held up.
+    Deregister {
+        force: bool,
+    },
+    Expand {
+        size: SizeRange,
+    },
+    Attach {
+        node: NodeId,
+    },
+    Detach {
+        node: NodeId,
+    },
+    CreateSnapshot {
+        name: String,
+        parameters: Properties,
+        secrets: Secrets,
+    },
+    DeleteSnapshot {
+        snapshot: String,
+        secrets: Secrets,
+    },
 }
 
 impl OperationKind {
+    pub const fn removes_volume(&self) -> bool {
+        matches!(self, Self::Delete | Self::Deregister { .. })
+    }
+
     /// The node that is attached or detached.
     pub const fn node(&self) -> Option<NodeId> {
         match self {
@@ -48,6 +69,7 @@ impl OperationKind {
             Self::Create => "create",
             Self::Validate => "validate",
             Self::Delete => "delete",
+            Self::Deregister { .. } => "deregister",
             Self::Expand { .. } => "expand",
             Self::Attach { .. } => "attach",
             Self::Detach { .. } => "detach",

@@ -5,7 +5,7 @@ use std::fmt::{self, Debug, Display};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Condition, NamespaceName, NodeId, PluginId, PoolName, Stamps, VolumeId};
+use crate::{Condition, NamespaceName, NodeId, PluginId, PoolName, Stamps, Usage, VolumeId};
 
 /// Text that a plugin defines, and that Tentpeg only passes on.
 pub type Properties = BTreeMap<String, String>;
@@ -72,6 +72,20 @@ pub struct VolumeSpec {
     pub secrets: Secrets,
     pub topology: TopologyRequest,
     pub content: Option<Content>,
+}
+
+impl VolumeSpec {
+    /// `usage`, with the volume's own mount options wherever it sets none.
+    pub fn complete(&self, usage: &Usage) -> Usage {
+        Usage { mount_options: self.mount_options.overridden_by(&usage.mount_options), ..*usage }
+    }
+}
+
+impl VolumeId {
+    /// A host volume's id is a UUID.
+    pub fn random(bits: u128) -> Self {
+        uuid::Uuid::from_u128(bits).to_string().into()
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -70,7 +70,7 @@ fn reference(operand: &str) -> Option<&str> {
 }
 
 /// A condition that is ready to be tried on many nodes.
-pub(crate) struct Matcher {
+pub struct Matcher {
     pub condition: Condition,
     /// Compiled once, unless it comes from the node.
     pattern: Option<Pattern>,

@@ -1,10 +1,12 @@
 //! Whether a group fits on a node, and which cores and ports it gets there.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::{self, Display};
 
 use fastrand::Rng;
-use model::{CpuRequest, Grant, Group, Port, PortRequest, Slot, TaskGrant};
+use model::{
+    CpuRequest, Grant, Group, Port, PortRequest, Slot, TaskGrant, VolumeGrant, VolumeLabel,
+};
 
 use crate::{Amounts, Host};
 
@@ -77,7 +79,7 @@ impl<'a> Fit<'a> {
         }
     }
 
-    pub fn grant(&self, group: &Group) -> Grant {
+    pub fn grant(&self, group: &Group, volumes: BTreeMap<VolumeLabel, VolumeGrant>) -> Grant {
         let capacity = &self.host.node.info.capacity;
         let mut free = self.cores.iter().copied();
         let tasks = group.tasks.iter().map(|task| {
@@ -93,12 +95,7 @@ impl<'a> Fit<'a> {
             number,
             to: request.to,
         });
-        Grant {
-            tasks: tasks.collect(),
-            disk_mb: group.disk_mb,
-            ports: ports.collect(),
-            volumes: Default::default(),
-        }
+        Grant { tasks: tasks.collect(), disk_mb: group.disk_mb, ports: ports.collect(), volumes }
     }
 }
 

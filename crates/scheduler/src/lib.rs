@@ -1,8 +1,8 @@
 //! Pure: turns a snapshot into placements.
 //!
 //! The unit of work is one [`Seat`] of one job. A [`Scheduler`] says what the seat needs, and finds
-//! a node if it needs one. It reads a [`Fleet`] and a [`Roster`], which its caller keeps up to date,
-//! so that neither answer costs more in a cluster with more allocations.
+//! a node if it needs one. It reads a [`Fleet`], a [`Depot`] and a [`Roster`], which its caller
+//! keeps up to date, so that neither answer costs more with more allocations or volumes.
 
 mod change;
 mod condition;
@@ -19,12 +19,14 @@ mod search;
 mod sets;
 mod sharing;
 mod stock;
+mod volumes;
 
 use std::sync::Arc;
 
-use model::{GroupName, Index, Job, NodeInfo};
+use imbl::OrdMap;
+use model::{AllocId, Allocation, GroupName, Index, Job, NodeInfo};
 
-pub use condition::{InvalidCondition, check_condition, describe};
+pub use condition::{InvalidCondition, Matcher, check_condition, describe};
 pub use counts::{Counts, Sign};
 pub use decide::Decision;
 pub use depot::Depot;
@@ -37,11 +39,15 @@ pub use search::{Among, Choice};
 pub use sets::Sets;
 pub use sharing::Use;
 pub use stock::Stock;
+pub use volumes::{Askers, askers, source_name};
 
 /// All that the scheduler knows, about the cluster and one job.
 #[derive(Clone, Copy)]
 pub struct Snapshot<'a> {
     pub fleet: &'a Fleet,
+    pub depot: &'a Depot,
+    /// Of all jobs, to look up who holds a volume.
+    pub allocations: &'a OrdMap<AllocId, Arc<Allocation>>,
     pub roster: &'a Roster,
     /// The current version. `None` if the job is stopped or purged.
     pub job: Option<&'a Job>,

@@ -1,5 +1,6 @@
 //! Finds a node for a seat: takes a small sample of those that it fits on, and picks the best.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 use std::sync::Arc;
@@ -10,6 +11,7 @@ use model::{Allocation, Grant, Job, NodeId, NodeInfo, Phase, PlacementMetrics};
 use crate::fit::Fit;
 use crate::rules::Rules;
 use crate::score::Scorer;
+use crate::volumes::Seeker;
 use crate::{Fleet, Host, Scheduler, Seat, Snapshot};
 
 /// Affinities and spreads need a real choice. Nomad stops at the same number.
@@ -56,6 +58,8 @@ impl Scheduler {
         let leaving = home.map(|host| &*host.node.info);
         let failed_on = previous.map(failed_on).unwrap_or_default();
         let slot = seat.slot(&job.spec.key);
+        let is_bound = job.spec.kind.runs_on_every_node();
+        let seeker = Seeker { snapshot, group, slot: &slot, is_bound };
 
         let mut metrics = survey(snapshot.fleet, job, rules);
         let has_preferences = !(rules.affinities.is_empty() && rules.spreads.is_empty());
@@ -66,7 +70,9 @@ impl Scheduler {
         for host in tour(snapshot.fleet, among, home, rng).filter(|host| rules.is_candidate(host)) {
             metrics.nodes_evaluated += 1;
             let apart = |()| rules.keeps_apart(snapshot, &host.node.info, leaving);
-            match rules.filter(host).and_then(apart).map(|()| Fit::find(host, group, &slot, rng)) {
+            let suits = rules.filter(host).and_then(apart).map_err(Cow::Borrowed);
+            let suits = suits.and_then(|()| seeker.find(host).map(drop).map_err(Cow::Owned));
+            match suits.map(|()| Fit::find(host, group, &slot, rng)) {
                 Err(rule) => *filtered.entry(rule).or_default() += 1,
                 Ok(Err(shortage)) => *exhausted.entry(shortage).or_default() += 1,
                 Ok(Ok(fit)) => {
@@ -87,7 +93,7 @@ impl Scheduler {
         ranked.truncate(if has_preferences { SCORES_KEPT_WITH_PREFERENCES } else { 1 });
         metrics.scores = ranked.iter().map(|(fit, score)| score.record(fit.host.id())).collect();
 
-        let grant = best.grant(group);
+        let grant = best.grant(group, seeker.find(best.host).unwrap_or_default());
         rules.last_grant.take_if(|last| **last != grant);
         let grant = rules.last_grant.get_or_insert_with(|| Arc::new(grant)).clone();
         Ok(Choice { node: best.host.node.info.clone(), grant, metrics })

@@ -5,12 +5,13 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
+use std::sync::Arc;
 
 use model::{
     Allocation, EvalId, EvalStatus, Evaluation, GroupName, JobKey, NodeId, PlacementMetrics,
-    Timestamp,
+    Timestamp, VolumeKey,
 };
-use scheduler::{Position, Seat};
+use scheduler::{Position, Seat, askers};
 
 use crate::State;
 
@@ -24,6 +25,8 @@ pub(super) struct Agenda {
     waiting: BTreeSet<JobKey>,
     /// Nodes that may have more room than when the waiting jobs last looked.
     room: BTreeSet<NodeId>,
+    /// CSI volumes that a seat may now be able to have.
+    volumes: BTreeSet<VolumeKey>,
     /// May hold follow-ups that have since been cancelled.
     timers: BTreeSet<(Timestamp, JobKey)>,
 }
@@ -51,6 +54,8 @@ pub(super) struct Backlog {
     pub unplaced: BTreeMap<GroupName, Unplaced>,
     /// Nodes that the job's unplaced seats have yet to be tried on.
     pub room: BTreeSet<NodeId>,
+    /// CSI volumes that have changed since its unplaced seats were tried.
+    pub volumes: BTreeSet<VolumeKey>,
     pub follow_ups: BTreeMap<Timestamp, FollowUp>,
 }
 
@@ -59,6 +64,12 @@ pub(super) struct Backlog {
 #[derive(Default)]
 pub(super) struct Unplaced {
     pub seats: BTreeSet<Seat>,
+    /// Whether one of `seats` has been refused everywhere, which then goes for the others too.
+    pub is_known_full: bool,
+    /// Seats that their volumes set apart, and that are not among `seats`. Each is tried for itself.
+    pub particular: BTreeSet<Seat>,
+    /// The nodes that some of those have yet to be tried on.
+    pub particular_retries: Vec<(Seat, Arc<BTreeSet<NodeId>>)>,
     /// Seats that a node may take although it would take no other: it runs their predecessor, or
     /// they are bound to it.
     pub by_home: BTreeMap<NodeId, BTreeSet<Seat>>,
@@ -85,13 +96,22 @@ impl Unplaced {
         if let Position::Node(node) = seat.position {
             self.by_home.remove(&node);
         }
+        if self.particular.remove(seat) {
+            // They may have named that seat's own volume.
+            self.metrics = None;
+            return true;
+        }
         self.seats.remove(seat)
+    }
+
+    pub fn len(&self) -> usize {
+        self.seats.len() + self.particular.len()
     }
 }
 
 impl Agenda {
     pub fn has_work(&self) -> bool {
-        !self.queue.is_empty() || !self.room.is_empty()
+        !self.queue.is_empty() || !self.room.is_empty() || !self.volumes.is_empty()
     }
 
     pub fn next_follow_up(&self) -> Option<Timestamp> {
@@ -163,6 +183,14 @@ impl Agenda {
         }
     }
 
+    /// `host` is the node of a host volume. A job whose pass is under way may yet come to wait.
+    pub fn volume_changed(&mut self, volume: &VolumeKey, host: Option<NodeId>) {
+        match host {
+            Some(node) => self.room.insert(node),
+            None => self.volumes.insert(volume.clone()),
+        };
+    }
+
     /// A wanted allocation has left `node`, which `distinct_hosts` may have closed to its job.
     pub fn left(&mut self, job: &JobKey, node: NodeId) {
         if let Some(backlog) = self.backlogs.get_mut(job) {
@@ -190,6 +218,19 @@ impl Agenda {
         if !room.is_empty() {
             for job in self.waiting.clone() {
                 self.enqueue(state, &job).room.extend(&room);
+            }
+        }
+        let volumes = mem::take(&mut self.volumes);
+        if !volumes.is_empty() {
+            for job in self.waiting.clone() {
+                let groups = state.job(&job).into_iter().flat_map(|view| &view.job.spec.groups);
+                let is_asked_for = |volume: &&VolumeKey| {
+                    volume.namespace == job.namespace
+                        && groups.clone().any(|group| askers(group, &volume.id).next().is_some())
+                };
+                for volume in volumes.iter().filter(is_asked_for) {
+                    self.enqueue(state, &job).volumes.insert(volume.clone());
+                }
             }
         }
     }

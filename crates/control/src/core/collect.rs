@@ -3,7 +3,7 @@
 use std::ops::Bound::{self, Excluded, Unbounded};
 use std::time::Duration;
 
-use model::{AllocId, EvalId, JobKey, JobKind, NodeId, NodeStatus, Timestamp, Uptime};
+use model::{AllocId, EvalId, JobKey, JobKind, NodeId, NodeStatus, OperationId, Timestamp, Uptime};
 
 use super::Core;
 use crate::JobStatus;
@@ -13,6 +13,8 @@ use crate::stored::Key;
 const VERSIONS_KEPT: usize = 6;
 /// What `system gc` does before it answers: a fraction of a second's work. Ticks do any more.
 const COMMAND_BUDGET: usize = 50_000;
+/// Whoever asked for an operation has at least this long to read how it ended.
+const OUTCOME_KEPT: Duration = Duration::from_mins(1);
 
 pub(super) struct Collector {
     /// In the past while a sweep is under way.
@@ -31,6 +33,7 @@ enum Cursor {
     Jobs(Bound<JobKey>),
     Allocations(Bound<AllocId>),
     Evaluations(Bound<EvalId>),
+    Operations(Bound<OperationId>),
     Versions(Bound<JobKey>),
     Nodes(Bound<NodeId>),
 }
@@ -98,7 +101,12 @@ impl Core {
             Cursor::Evaluations(after) => {
                 let next = state.evaluations((*after, Unbounded)).next().map(|eval| eval.id);
                 let next = next.inspect(|id| self.collect_evaluation(*id));
-                next.map_or(Cursor::Versions(Unbounded), |id| Cursor::Evaluations(Excluded(id)))
+                next.map_or(Cursor::Operations(Unbounded), |id| Cursor::Evaluations(Excluded(id)))
+            }
+            Cursor::Operations(after) => {
+                let next = state.operations((*after, Unbounded)).next().map(|it| it.id);
+                let next = next.inspect(|id| self.collect_operation(*id));
+                next.map_or(Cursor::Versions(Unbounded), |id| Cursor::Operations(Excluded(id)))
             }
             Cursor::Versions(after) => {
                 let next = job_after(after).cloned().inspect(|key| self.trim_versions(key));
@@ -157,12 +165,24 @@ impl Core {
         }
     }
 
+    fn collect_operation(&mut self, id: OperationId) {
+        let Some(operation) = self.state().operation(id) else { return };
+        let ended_at = operation.stamps.modified_at;
+        if operation.status.has_ended()
+            && self.is_old(ended_at, self.config.gc.eval_threshold)
+            && self.now.wall.since(ended_at) >= OUTCOME_KEPT
+        {
+            self.step(1).delete(&Key::Operation(id));
+        }
+    }
+
     fn collect_node(&mut self, id: NodeId) {
         let Some(node) = self.state().node(id) else { return };
         if node.status == NodeStatus::Down
             && self.is_old(node.status_changed_at, self.config.gc.node_threshold)
             && node.strays.is_empty()
             && self.state().holders(id).next().is_none()
+            && self.check_no_volumes(id).is_ok()
         {
             self.remove_node(id);
         }

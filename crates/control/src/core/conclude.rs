@@ -44,7 +44,7 @@ impl Pass<'_> {
         let Some(job) = self.job.clone() else { return failures };
         let on_every_node = job.spec.kind.runs_on_every_node();
         self.backlog.unplaced.retain(|_, unplaced| {
-            !unplaced.seats.is_empty() || (on_every_node && !unplaced.by_home.is_empty())
+            unplaced.len() > 0 || (on_every_node && !unplaced.by_home.is_empty())
         });
         for group in &job.spec.groups {
             let failure = if on_every_node {
@@ -60,7 +60,8 @@ impl Pass<'_> {
 
     fn failure_of_instances(&mut self, group: &GroupName) -> Option<PlacementFailure> {
         let unplaced = self.backlog.unplaced.get_mut(group)?;
-        let (seat, count) = (unplaced.seats.first()?.clone(), unplaced.seats.len());
+        let seat = unplaced.particular.first().or(unplaced.seats.first())?.clone();
+        let count = unplaced.len();
         let metrics = match unplaced.metrics.take() {
             Some(metrics) => metrics,
             None => self.search(&seat, Among::AllNodes).err().unwrap_or_default(),

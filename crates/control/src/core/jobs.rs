@@ -144,6 +144,7 @@ impl Core {
         let order_index = step.index();
         step.put_allocation(Allocation { stop: Some(stop), order_index, ..alloc.clone() });
         self.sessions.order_changed(alloc);
+        self.holder_changed(alloc);
         if alloc.is_wanted() {
             self.agenda.left(&alloc.slot.job, alloc.node);
         }

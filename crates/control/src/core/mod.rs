@@ -1,9 +1,10 @@
 //! The state machine's entry points.
 //!
 //! Nothing that is held only in memory needs recovering. A new core looks at every seat of every
-//! job, and so finishes whatever its predecessor left half done.
+//! job and at every volume, and so finishes whatever its predecessor left half done.
 
 mod agenda;
+mod assignment;
 mod collect;
 mod conclude;
 mod jobs;
@@ -11,7 +12,9 @@ mod nodes;
 mod pass;
 mod reports;
 mod sessions;
+mod storage;
 mod tenancy;
+mod unplaced;
 
 use fastrand::Rng;
 use model::protocol::{FromNode, NodeMessage, ToNode};
@@ -20,6 +23,7 @@ use model::{ClusterId, NodeId, Now, SessionId, Uptime};
 use self::agenda::Agenda;
 use self::collect::Collector;
 use self::sessions::Sessions;
+use self::storage::Docket;
 use crate::journal::{Journal, Step};
 use crate::{Batch, Command, Config, Rejection, Reply, State};
 
@@ -34,6 +38,7 @@ pub struct Core {
     now: Now,
     sessions: Sessions,
     agenda: Agenda,
+    docket: Docket,
     collector: Collector,
 }
 
@@ -53,6 +58,7 @@ impl Core {
         core.step(0).take_lead(cluster);
         core.make_built_ins();
         core.resume_nodes();
+        core.resume_storage();
         let state = core.state().clone();
         state.job_keys(..).for_each(|job| core.agenda.resume(&state, job));
         core.journal.seal();
@@ -71,6 +77,7 @@ impl Core {
             now,
             sessions: Sessions::default(),
             agenda: Agenda::default(),
+            docket: Docket::default(),
         }
     }
 
@@ -101,9 +108,18 @@ impl Core {
                 self.collect_now();
                 Ok(Reply::default())
             }
-            _ => {
-                Err(Rejection::Invalid { place: "volumes".into(), reason: "not served yet".into() })
+            Command::CreateVolume(spec) => self.define_volume(*spec, None),
+            Command::RegisterVolume { spec, backing } => self.define_volume(*spec, Some(backing)),
+            Command::DeregisterVolume { volume, force } => self.deregister_volume(&volume, force),
+            Command::DeleteVolume { volume, secrets } => self.delete_volume(&volume, secrets),
+            Command::DetachVolume { volume, node } => self.detach_volume(&volume, node),
+            Command::CreateSnapshot { volume, name, parameters, secrets } => {
+                self.create_snapshot(&volume, name, parameters, secrets)
             }
+            Command::DeleteSnapshot { plugin, snapshot, secrets } => {
+                self.delete_snapshot(plugin, snapshot, secrets)
+            }
+            Command::FenceNode { node } => self.fence_node(node).map(plain),
         }?;
         self.journal.seal();
         Ok(Reply { index: self.state().index(), ..reply })
@@ -131,6 +147,7 @@ impl Core {
         self.now = now;
         self.expire_nodes(TICK_BUDGET);
         self.schedule(TICK_BUDGET);
+        self.tend_storage(TICK_BUDGET);
         self.collect_due(TICK_BUDGET);
         self.journal.seal();
     }
@@ -138,10 +155,15 @@ impl Core {
     /// When to tick next. It is not in the future while work remains.
     pub fn next_wake(&self) -> Option<Uptime> {
         let Now { wall, uptime } = self.now;
-        let work = self.agenda.has_work().then_some(uptime);
+        let work = (self.agenda.has_work() || self.docket.has_work()).then_some(uptime);
         let follow_up = self.agenda.next_follow_up().map(|due| uptime + due.since(wall));
-        let deadlines =
-            [work, follow_up, self.sessions.next_deadline(), Some(self.collector.due())];
+        let deadlines = [
+            work,
+            follow_up,
+            self.docket.next_timer(),
+            self.sessions.next_deadline(),
+            Some(self.collector.due()),
+        ];
         deadlines.into_iter().flatten().min()
     }
 

@@ -45,6 +45,7 @@ impl Core {
             // If the node missed the first answer, this count tells it so.
             self.sessions.send_alive(node, self.state().epoch());
         } else {
+            self.sessions.errands(node).for_each(|errand| self.docket.sent_again(errand));
             self.sessions.open(node, session, self.journal.state(), &self.config);
         }
     }
@@ -77,14 +78,16 @@ impl Core {
             }
             budget = budget.saturating_sub(1 + self.mark_silent(id));
             self.agenda.node_changed(self.journal.state(), id);
+            self.node_status_changed(id);
         }
     }
 
     pub(super) fn purge_node(&mut self, node: NodeId) -> Result<(), Rejection> {
         match self.state().node(node).ok_or(Rejection::NodeNotFound { node })?.status {
             NodeStatus::Ready => return Err(Rejection::NodeNotDown { node }),
-            NodeStatus::Down => self.remove_node(node),
+            NodeStatus::Down => self.check_no_volumes(node)?,
         }
+        self.remove_node(node);
         Ok(())
     }
 
@@ -98,8 +101,16 @@ impl Core {
                 self.agenda.left(&alloc.slot.job, node);
             }
         }
+        self.lift_fence(node);
         self.step(1).delete(&Key::Node(node));
         self.sessions.forget(node);
+        self.node_status_changed(node);
+    }
+
+    fn lift_fence(&mut self, node: NodeId) {
+        if self.state().is_fenced(node) {
+            self.step(1).delete(&Key::Fence(node));
+        }
     }
 
     fn check_registration(
@@ -149,11 +160,13 @@ impl Core {
                 plugins: Default::default(),
             },
         };
+        self.lift_fence(id);
         self.put_node(node, NodeStatus::Ready, event);
+        self.node_status_changed(id);
         self.agenda.node_changed(self.journal.state(), id);
     }
 
-    fn put_node(&mut self, mut node: Node, status: NodeStatus, event: &str) {
+    pub(super) fn put_node(&mut self, mut node: Node, status: NodeStatus, event: &str) {
         if node.status != status {
             (node.status, node.status_changed_at) = (status, self.now.wall);
         }

@@ -12,12 +12,12 @@ use model::{
     Stop, StopReason, Timestamp, Trigger,
 };
 use scheduler::{
-    Among, Choice, Decision, Position, Scheduler, Seat, Sign, has_distinct_property,
-    inherited_history,
+    Among, Choice, Decision, Scheduler, Seat, Sign, has_distinct_property, inherited_history,
 };
 
 use super::Core;
-use super::agenda::{Backlog, FollowUp, Unplaced};
+use super::agenda::{Backlog, FollowUp};
+use super::storage::record_claims;
 
 /// Looking at this many nodes takes about as long as placing one allocation.
 const NODES_PER_UNIT_OF_WORK: u32 = 64;
@@ -30,7 +30,7 @@ pub(super) struct Pass<'a> {
     pub backlog: Backlog,
     scheduler: Scheduler,
     /// If so, what one seat or node allows says nothing about another.
-    has_distinct_property: bool,
+    pub has_distinct_property: bool,
     work_done: usize,
 }
 
@@ -69,6 +69,8 @@ impl Pass<'_> {
                 self.review(&seat);
             } else if !self.backlog.room.is_empty() {
                 self.share_out_room();
+            } else if !self.backlog.volumes.is_empty() {
+                self.share_out_volumes();
             } else if !self.retry_one() {
                 self.conclude();
                 return true;
@@ -88,19 +90,6 @@ impl Pass<'_> {
         }
         let seats = mem::take(&mut backlog.review).into_iter();
         backlog.sorted.extend(seats.map(|seat| (Reverse(snapshot.is_surplus(&seat)), seat)));
-    }
-
-    fn share_out_room(&mut self) {
-        let Backlog { room, unplaced, sorted, .. } = &mut self.backlog;
-        let mut room = mem::take(room);
-        if self.has_distinct_property && !unplaced.is_empty() {
-            room.extend(self.core.state().nodes(..).map(|node| node.info.id));
-        }
-        for unplaced in unplaced.values_mut() {
-            let at_home = room.iter().filter_map(|node| unplaced.by_home.remove(node)).flatten();
-            sorted.extend(at_home.map(|seat| (Reverse(false), seat)));
-            unplaced.retry.extend(&room);
-        }
     }
 
     fn decide(&mut self, seat: &Seat) -> Decision {
@@ -173,63 +162,6 @@ impl Pass<'_> {
         due
     }
 
-    fn find_room(&mut self, seat: &Seat, was_unplaced: bool) {
-        let Some(roster) = self.core.state().roster(&self.key) else { return };
-        let (is_bound, homes) = match seat.position {
-            Position::Node(node) => (true, BTreeSet::from([node])),
-            Position::Instance(_) => (false, roster.homes(seat)),
-        };
-        // Once a seat has been refused everywhere, the others of its group need try only at home.
-        let known_full = self.backlog.unplaced.contains_key(&seat.group)
-            && (homes.is_empty() || !self.has_distinct_property);
-        let among = if is_bound || known_full { Among::Only(&homes) } else { Among::AllNodes };
-        let Err(metrics) = self.place(seat, among, was_unplaced) else { return };
-
-        let unplaced = self.backlog.unplaced.entry(seat.group.clone()).or_default();
-        // A job for every node does not miss the nodes that its own rules exclude.
-        if !is_bound || !metrics.exhausted.is_empty() {
-            unplaced.seats.insert(seat.clone());
-        }
-        for &home in &homes {
-            unplaced.by_home.entry(home).or_default().insert(seat.clone());
-        }
-        if matches!(among, Among::AllNodes) {
-            unplaced.metrics = Some(metrics);
-        }
-    }
-
-    /// Tries one unplaced seat on the nodes that have gained room. Returns whether there was one.
-    fn retry_one(&mut self) -> bool {
-        let mut groups = self.backlog.unplaced.iter_mut();
-        let Some((group, unplaced)) = groups.find(|(_, unplaced)| !unplaced.retry.is_empty())
-        else {
-            return false;
-        };
-        let (group, nodes) = (group.clone(), mem::take(&mut unplaced.retry));
-        if self.job.as_ref().is_none_or(|job| job.spec.kind.runs_on_every_node()) {
-            return true;
-        }
-        let Some(seat) = unplaced.seats.first().cloned() else {
-            // With room untried, the group is no longer known to fit nowhere.
-            self.backlog.unplaced.remove(&group);
-            return true;
-        };
-        let result = self.place(&seat, Among::Only(&nodes), true);
-        let Some(Unplaced { seats, retry, metrics, .. }) = self.backlog.unplaced.get_mut(&group)
-        else {
-            return true;
-        };
-        match result {
-            Ok(()) => {
-                seats.remove(&seat);
-                *retry = nodes;
-            }
-            // The reasons on record are out of date, and will be looked up again.
-            Err(news) => drop(metrics.take_if(|known| has_new_cause(&news, known))),
-        }
-        true
-    }
-
     pub fn search(&mut self, seat: &Seat, among: Among) -> Result<Choice, PlacementMetrics> {
         let Core { journal, rng, .. } = self.core;
         let snapshot = journal.state().snapshot(&self.key).ok_or_else(PlacementMetrics::default)?;
@@ -240,7 +172,12 @@ impl Pass<'_> {
     }
 
     /// Fills a seat. Its last allocation is stopped in the same step, or not at all.
-    fn place(&mut self, seat: &Seat, among: Among, is_retry: bool) -> Result<(), PlacementMetrics> {
+    pub fn place(
+        &mut self,
+        seat: &Seat,
+        among: Among,
+        is_retry: bool,
+    ) -> Result<(), PlacementMetrics> {
         let reason = match self.decide(seat) {
             Decision::Place => None,
             Decision::Replace(reason) => Some(reason),
@@ -255,7 +192,7 @@ impl Pass<'_> {
         let snapshot = self.core.state().snapshot(&self.key);
         let previous = snapshot.and_then(|snapshot| snapshot.predecessor(seat)).cloned();
 
-        let mut step = self.core.step(2);
+        let mut step = self.core.step(2 + 3 * grant.volumes.len());
         let order_index = step.index();
         let mut reschedules = Vec::new();
         if let Some(previous) = &previous {
@@ -288,12 +225,20 @@ impl Pass<'_> {
             stamps: step.created(),
         };
         let alloc = step.put_allocation(alloc);
+        if let Some(group) = job.spec.group(&seat.group) {
+            record_claims(&mut step, &alloc, group, job.spec.kind);
+        }
 
         self.backlog.has_placed = true;
         self.core.sessions.order_changed(&alloc);
+        for claim in self.core.journal.state().allocation_claims(id) {
+            self.core.sessions.claim_changed(claim);
+            self.core.docket.look_at(&claim.volume);
+        }
         self.count(&seat.group, node.id, Sign::Plus);
         if let Some(previous) = previous.filter(|_| reason.is_some()) {
             self.core.sessions.order_changed(&previous);
+            self.core.holder_changed(&previous);
             self.count_out(&previous);
         }
         Ok(())

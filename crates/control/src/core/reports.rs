@@ -8,6 +8,7 @@ use model::{AllocId, AllocStatus, Allocation, Grant, Node, NodeId, Phase, Sessio
 use scheduler::{Decision, Scheduler};
 
 use super::Core;
+use super::sessions::Topic;
 use crate::limits;
 use crate::stored::Record;
 
@@ -18,7 +19,7 @@ impl Core {
         }
         // Strays come first, so that no batch shows more room than there is.
         if let Some(strays) = report.strays
-            && self.sessions.accept_strays(node, report.number)
+            && self.sessions.is_newest(node, Topic::Strays, report.number)
         {
             self.record_strays(node, strays);
         }
@@ -29,6 +30,7 @@ impl Core {
                 self.record_status(&alloc, status);
             }
         }
+        self.record_storage(node, report.number, report.storage);
         self.sessions.send(node, session, ServerMessage::Confirmed { report: report.number });
     }
 
@@ -44,6 +46,9 @@ impl Core {
         // The second key is for an evaluation. Without one in the same batch, a job whose only
         // allocation is about to be replaced would look dead for a moment.
         self.step(2).put_allocation(Allocation { status, silent: false, ..old.clone() });
+        if phase.has_ended() || old.silent {
+            self.holder_changed(old);
+        }
         if !phase.has_ended() {
             return;
         }
@@ -68,9 +73,15 @@ impl Core {
         let is_counted = |alloc: &Arc<Allocation>| alloc.node == id && alloc.holds_resources();
         strays.retain(|stray, _| !state.allocation(*stray).is_some_and(is_counted));
         limits::fit_strays(&mut strays);
-        let Some(node) = state.node(id).filter(|node| node.strays != strays).cloned() else {
+        self.put_strays(id, strays);
+    }
+
+    pub(super) fn put_strays(&mut self, id: NodeId, strays: BTreeMap<AllocId, Arc<Grant>>) {
+        let Some(node) = self.state().node(id).filter(|node| node.strays != strays).cloned() else {
             return;
         };
+        self.strays_changed(&node.strays);
+        self.strays_changed(&strays);
         let mut step = self.step(1);
         let stamps = step.modified(node.stamps);
         step.put(Record::Node(Arc::new(Node { strays, stamps, ..Node::clone(&node) })));

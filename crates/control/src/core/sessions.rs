@@ -3,10 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::mem;
 
-use model::protocol::{Assigned, Assignment, ServerMessage, ToNode};
-use model::{AllocId, Allocation, ClusterId, Epoch, NodeId, SessionId, Uptime};
+use model::protocol::{Assignment, Errand, Permit, ServerMessage, ToNode};
+use model::{
+    AllocId, Allocation, Claim, ClaimId, ClusterId, Epoch, ErrandId, Index, NodeId, SessionId,
+    Uptime,
+};
 
-use crate::{Config, State};
+use super::assignment::{assigned, claim_order};
+use crate::{Config, Kind, State};
 
 /// A registration that arrives after this many newer ones is taken for a new one. The node then
 /// hears that its real session has ended, and registers again.
@@ -19,6 +23,10 @@ pub(super) struct Sessions {
     deadlines: BTreeSet<(Uptime, NodeId)>,
     /// What each node with a session has yet to be sent.
     unsent: BTreeMap<NodeId, Unsent>,
+    /// The plugins' allocations that are stopping, each with what it was last told it is needed by.
+    stopping_plugins: BTreeMap<AllocId, Option<String>>,
+    /// The commit at which that was last looked at.
+    plugins_checked: Index,
     outbox: Vec<(NodeId, ToNode)>,
 }
 
@@ -28,19 +36,33 @@ struct Peer {
     /// A late copy of a registration must not restart a sequence that the node has seen part of.
     ended: VecDeque<SessionId>,
     deadline: Option<Uptime>,
+    /// Those that it has not answered.
+    errands: BTreeMap<ErrandId, Errand>,
 }
 
 struct Session {
     id: SessionId,
     assignments: u64,
-    /// The number of the newest report that listed strays.
-    strays_report: Option<u64>,
+    /// The number of the newest report on each topic.
+    newest: BTreeMap<Topic, u64>,
+    /// The reason that each withheld claim was last sent with.
+    withheld: BTreeMap<ClaimId, Option<String>>,
+}
+
+/// Something of which only a node's last word counts.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Topic {
+    Strays,
+    Plugins,
+    Claim(ClaimId),
 }
 
 #[derive(Default)]
 struct Unsent {
     changed: BTreeSet<AllocId>,
     forgotten: Vec<AllocId>,
+    claims: BTreeSet<ClaimId>,
+    errands: Vec<ErrandId>,
 }
 
 impl Sessions {
@@ -55,10 +77,18 @@ impl Sessions {
     /// Ends the node's session, and answers the new one with a whole assignment.
     pub fn open(&mut self, node: NodeId, id: SessionId, state: &State, config: &Config) {
         self.end(node);
-        let session = Session { id, assignments: 0, strays_report: None };
+        let session =
+            Session { id, assignments: 0, newest: BTreeMap::new(), withheld: BTreeMap::new() };
         self.peers.entry(node).or_default().session = Some(session);
         let changed = state.node_allocations(node).map(|alloc| alloc.id).collect();
-        self.assign(node, Unsent { changed, forgotten: Vec::new() }, state, config);
+        let claims = state.node_claims(node).map(|claim| claim.id.clone()).collect();
+        let errands = self.errands(node).collect();
+        self.assign(
+            node,
+            Unsent { changed, forgotten: Vec::new(), claims, errands },
+            state,
+            config,
+        );
     }
 
     pub fn end(&mut self, node: NodeId) {
@@ -99,11 +129,42 @@ impl Sessions {
         self.deadlines.pop_first().map(|(_, node)| node)
     }
 
-    /// Whether this report's list of strays is the newest yet. If so, older ones no longer are.
-    pub fn accept_strays(&mut self, node: NodeId, report: u64) -> bool {
-        let session = self.peers.get_mut(&node).and_then(|peer| peer.session.as_mut());
-        let session = session.filter(|session| session.strays_report < Some(report));
-        session.map(|session| session.strays_report = Some(report)).is_some()
+    /// Whether this report is the newest yet on a topic. If so, older ones no longer are.
+    pub fn is_newest(&mut self, node: NodeId, topic: Topic, report: u64) -> bool {
+        let session = self.session_mut(node);
+        let session = session.filter(|session| session.newest.get(&topic) < Some(&report));
+        session.map(|session| session.newest.insert(topic, report)).is_some()
+    }
+
+    /// A claim that is withheld for the same reason as before is not sent again.
+    pub fn claim_changed(&mut self, claim: &Claim) {
+        if self.session(claim.node).is_some() {
+            self.unsent.entry(claim.node).or_default().claims.insert(claim.id.clone());
+        }
+    }
+
+    pub fn claim_dropped(&mut self, claim: &Claim) {
+        if let Some(session) = self.session_mut(claim.node) {
+            session.withheld.remove(&claim.id);
+            session.newest.remove(&Topic::Claim(claim.id.clone()));
+        }
+    }
+
+    /// It goes into each new session of the node too, until it is withdrawn.
+    pub fn send_errand(&mut self, node: NodeId, errand: Errand) {
+        if self.session(node).is_some() {
+            self.unsent.entry(node).or_default().errands.push(errand.id);
+        }
+        self.peers.entry(node).or_default().errands.insert(errand.id, errand);
+    }
+
+    /// Returns whether the node had it.
+    pub fn withdraw_errand(&mut self, node: NodeId, errand: ErrandId) -> bool {
+        self.peers.get_mut(&node).and_then(|peer| peer.errands.remove(&errand)).is_some()
+    }
+
+    pub fn errands(&self, node: NodeId) -> impl Iterator<Item = ErrandId> {
+        self.peers.get(&node).into_iter().flat_map(|peer| peer.errands.keys().copied())
     }
 
     pub fn order_changed(&mut self, alloc: &Allocation) {
@@ -130,6 +191,7 @@ impl Sessions {
 
     /// All that changed for a node since the last call goes into one assignment.
     pub fn take_messages(&mut self, state: &State, config: &Config) -> Vec<(NodeId, ToNode)> {
+        self.check_stopping_plugins(state);
         for (node, unsent) in mem::take(&mut self.unsent) {
             self.assign(node, unsent, state, config);
         }
@@ -140,11 +202,53 @@ impl Sessions {
         self.peers.get(&node)?.session.as_ref()
     }
 
+    fn session_mut(&mut self, node: NodeId) -> Option<&mut Session> {
+        self.peers.get_mut(&node)?.session.as_mut()
+    }
+
+    fn check_stopping_plugins(&mut self, state: &State) {
+        let changed = state.changed(Kind::Volumes).max(state.changed(Kind::Allocations));
+        if mem::replace(&mut self.plugins_checked, changed) == changed {
+            return;
+        }
+        for (id, told) in mem::take(&mut self.stopping_plugins) {
+            let Some(alloc) = state.allocation(id).filter(|alloc| alloc.holds_resources()) else {
+                continue;
+            };
+            if state.needed_by(alloc) != told {
+                self.order_changed(alloc);
+            }
+            self.stopping_plugins.insert(id, told);
+        }
+    }
+
     fn assign(&mut self, node: NodeId, unsent: Unsent, state: &State, config: &Config) {
-        let Some(Peer { session: Some(session), .. }) = self.peers.get_mut(&node) else { return };
+        let Some(Peer { session: Some(session), errands, .. }) = self.peers.get_mut(&node) else {
+            return;
+        };
         let allocs = || unsent.changed.iter().filter_map(|id| state.allocation(*id));
         let unended = allocs().filter(|alloc| alloc.holds_resources());
         let versions: BTreeSet<_> = unended.map(|alloc| alloc.job_index).collect();
+        let claims = unsent.claims.iter().filter_map(|id| claim_order(state, state.claim(id)?));
+        let claims = claims.filter(|order| match &order.permit {
+            Permit::Withheld(why) => {
+                session.withheld.insert(order.id.clone(), why.clone()).as_ref() != Some(why)
+            }
+            Permit::Granted(_) => {
+                session.withheld.remove(&order.id);
+                true
+            }
+        });
+        let claims: Vec<_> = claims.collect();
+        let errands: Vec<_> =
+            unsent.errands.iter().filter_map(|id| errands.get(id).cloned()).collect();
+        let has_news = !(unsent.changed.is_empty()
+            && unsent.forgotten.is_empty()
+            && claims.is_empty()
+            && errands.is_empty());
+        if !has_news && session.assignments > 0 {
+            return;
+        }
         let assignment = Assignment {
             cluster: state.cluster().unwrap_or(ClusterId::MIN),
             epoch: state.epoch(),
@@ -152,26 +256,18 @@ impl Sessions {
             sequence: session.assignments,
             heartbeat_interval: config.heartbeat_interval,
             jobs: versions.into_iter().filter_map(|index| state.version(index).cloned()).collect(),
-            allocs: allocs().map(|alloc| assigned(alloc)).collect(),
+            allocs: allocs().map(|alloc| assigned(state, alloc)).collect(),
             forgotten: unsent.forgotten,
-            claims: Default::default(),
-            errands: Default::default(),
+            claims,
+            errands,
         };
+        for (alloc, sent) in allocs().zip(&assignment.allocs) {
+            if state.stopping_plugins(alloc).next().is_some() {
+                self.stopping_plugins.insert(alloc.id, sent.needed_by.clone());
+            }
+        }
         session.assignments += 1;
         let id = session.id;
         self.send(node, id, ServerMessage::Assignment(assignment));
-    }
-}
-
-fn assigned(alloc: &Allocation) -> Assigned {
-    Assigned {
-        id: alloc.id,
-        slot: alloc.slot.clone(),
-        create_index: alloc.stamps.create_index,
-        job_index: alloc.job_index,
-        grant: alloc.grant.clone(),
-        stop: alloc.stop,
-        status: alloc.status.clone(),
-        needed_by: Default::default(),
     }
 }

@@ -48,7 +48,9 @@ impl Core {
         if state.namespace(&name).is_none() {
             return Err(Rejection::NamespaceNotFound { name });
         }
-        if let Some(user) = first_live(state.jobs_in(&name, "")) {
+        let volume = state.volumes_in(&name, "").next();
+        let volume = volume.map(|volume| format!("volume {:?}", volume.spec.key.id));
+        if let Some(user) = first_live(state.jobs_in(&name, "")).or(volume) {
             return Err(Rejection::InUse { what, user });
         }
         state.jobs_in(&name, "").for_each(|view| self.remove_job(&view.job.spec.key));

@@ -1,6 +1,7 @@
 //! A snapshot of the cluster, and the reads that it answers.
 
 mod job;
+mod needed;
 mod plugins;
 mod scheduling;
 mod volumes;

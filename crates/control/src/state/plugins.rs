@@ -1,7 +1,10 @@
 //! Each storage plugin, put together from what the nodes say of it.
 
 use imbl::OrdSet;
-use model::{Feature, Node, NodeId, NodePlugin, NodeStatus, PluginFacts, PluginId, PluginInstance};
+use model::{
+    Feature, Node, NodeId, NodePlugin, NodeStatus, PluginFacts, PluginId, PluginInstance,
+    PluginRole, Volume,
+};
 use scheduler::{Counts, Sign};
 
 use super::State;
@@ -57,6 +60,21 @@ pub struct InstanceView<'a> {
 impl<'a> InstanceView<'a> {
     pub fn is_healthy(self) -> bool {
         self.trouble().is_none()
+    }
+
+    pub(crate) fn is_monolith(self) -> bool {
+        self.instance.role == PluginRole::Monolith
+    }
+
+    /// Whether, for all that is known, this controller can act on the volume or make it. A monolith
+    /// may know only its own node's disks, and would answer a delete of any other as done.
+    pub(crate) fn reaches(self, volume: &Volume) -> bool {
+        let Some(facts) = self.instance.facts.as_ref().filter(|_| self.is_monolith()) else {
+            return true;
+        };
+        let places =
+            volume.backing.as_ref().map_or(&volume.spec.topology.required, |it| &it.topologies);
+        places.is_empty() || places.iter().any(|place| place.contains(&facts.topology))
     }
 
     /// Why it is not healthy.

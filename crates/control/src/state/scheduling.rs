@@ -21,6 +21,8 @@ impl State {
         let live = self.job(key).filter(|view| !view.job.stopped);
         Some(Snapshot {
             fleet: &self.fleet,
+            depot: self.depot(),
+            allocations: &self.allocations,
             roster: self.roster(key)?,
             job: live.map(|view| &**view.job),
             run_index: live.map(|view| view.run_index).unwrap_or_default(),

@@ -25,6 +25,8 @@ pub(super) struct Storage {
     pub operations: OrdMap<OperationId, Arc<Operation>>,
     pub history: Sets<VolumeKey, (Index, OperationId)>,
     pub pending: Sets<VolumeKey, Turn>,
+    /// Pending attaches and detaches.
+    pub moves: OrdMap<(VolumeKey, NodeId), OperationId>,
     pub pending_by_plugin: Sets<PluginId, OperationId>,
     pub fenced: OrdSet<NodeId>,
 }
@@ -145,6 +147,18 @@ impl State {
 
     pub(crate) fn created_as(&self, plugin: &PluginId, name: &str) -> Option<&Stock> {
         self.stock(self.storage.names.get(&(plugin.clone(), name.to_owned()))?)
+    }
+
+    /// The operation whose turn it is. A removal goes last, behind the detaches that it waits for.
+    pub(crate) fn next_operation(&self, key: &VolumeKey) -> Option<&Arc<Operation>> {
+        let yields = |it: &Operation| it.kind.removes_volume() && it.controller.is_none();
+        let mut others = self.pending_operations(key).filter(|operation| !yields(operation));
+        others.next().or_else(|| self.pending_operations(key).next())
+    }
+
+    /// The attach or detach that is pending for an attachment.
+    pub(crate) fn operation_on(&self, attachment: &Attachment) -> Option<&Arc<Operation>> {
+        self.operation(*self.storage.moves.get(&(attachment.volume.clone(), attachment.node))?)
     }
 
     pub(crate) fn pending_at(&self, plugin: &PluginId) -> impl Iterator<Item = &Arc<Operation>> {

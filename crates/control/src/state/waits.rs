@@ -1,10 +1,8 @@
 //! What a claim or an attachment waits for, in words for people.
 
-use std::sync::Arc;
-
 use model::{
     AllocId, Attachment, AttachmentStage, Claim, ClaimPhase, Feature, NodeId, NodeStatus,
-    Operation, OperationKind, OperationStatus,
+    Operation, OperationStatus, PluginFacts,
 };
 use scheduler::{Stock, Use};
 
@@ -67,11 +65,24 @@ impl State {
         if stock.volume.host().is_some() {
             return Some(false);
         }
-        self.plugin(&stock.volume.spec.plugin).and_then(|plugin| {
-            // A detach will need the plugin's id for the node.
-            plugin.node_on(node)?.instance.facts.as_ref()?;
-            plugin.controller_can(Feature::Attach)
-        })
+        let plugin = &stock.volume.spec.plugin;
+        let has_id = !self.node_facts(plugin, node)?.node_id.is_empty();
+        // A detach that names no node would detach them all.
+        self.plugin(plugin)?.controller_can(Feature::Attach).filter(|attaches| has_id || !attaches)
+    }
+
+    pub(crate) fn node_facts(&self, plugin: &str, node: NodeId) -> Option<&PluginFacts> {
+        self.plugin(plugin)?.node_on(node)?.instance.facts.as_deref()
+    }
+
+    /// Whether the claim's allocation may still have processes.
+    pub(crate) fn is_held(&self, claim: &Claim) -> bool {
+        self.allocation(claim.id.alloc).is_some_and(|alloc| alloc.holds_resources())
+    }
+
+    /// Whether the node is fenced or purged, so that nothing is awaited from it.
+    pub(crate) fn is_written_off(&self, node: NodeId) -> bool {
+        self.is_fenced(node) || self.node(node).is_none()
     }
 
     pub(crate) fn is_ready(&self, node: NodeId) -> bool {
@@ -131,28 +142,23 @@ impl State {
             AttachmentStage::Attaching => format!("the controller to attach the volume to {node}"),
             _ => format!("the controller to detach the volume from {node}"),
         };
-        let trouble = self.next_operation(&attachment.volume).and_then(|next| match &next.status {
-            OperationStatus::Pending { trouble: Some(trouble) } if is_for(next, attachment) => {
-                Some(trouble.clone())
-            }
-            OperationStatus::Pending { trouble: Some(trouble) } => {
-                Some(format!("an earlier {} is held up: {trouble}", next.kind.name()))
-            }
-            _ => None,
-        });
+        let trouble =
+            self.next_operation(&attachment.volume).and_then(|next| {
+                let ahead = trouble_of(next)?;
+                let own = self.operation_on(attachment).and_then(|own| trouble_of(own)).cloned();
+                Some(own.unwrap_or_else(|| {
+                    format!("an earlier {} is held up: {ahead}", next.kind.name())
+                }))
+            });
         (with_trouble(what, trouble.as_deref()), trouble.is_some())
-    }
-
-    /// The operation whose turn it is. A delete goes last, behind the detaches that it waits for.
-    pub(crate) fn next_operation(&self, key: &model::VolumeKey) -> Option<&Arc<Operation>> {
-        let yields = |it: &Operation| it.kind == OperationKind::Delete && it.controller.is_none();
-        let mut others = self.pending_operations(key).filter(|operation| !yields(operation));
-        others.next().or_else(|| self.pending_operations(key).next())
     }
 }
 
-fn is_for(operation: &Operation, attachment: &Attachment) -> bool {
-    operation.kind.node() == Some(attachment.node)
+fn trouble_of(operation: &Operation) -> Option<&String> {
+    match &operation.status {
+        OperationStatus::Pending { trouble } => trouble.as_ref(),
+        _ => None,
+    }
 }
 
 fn waiting(what: &str) -> String {

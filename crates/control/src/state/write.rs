@@ -33,7 +33,7 @@ impl State {
             }
             Record::Allocation(alloc) => self.put_allocation(&alloc),
             Record::Fence(Fence { node }) => {
-                drop(self.touch(Kind::Nodes).storage.fenced.insert(node))
+                self.touch(Kind::Nodes).storage.fenced.insert(node);
             }
             Record::Volume(volume) => self.set_volume(&volume.spec.key.clone(), Some(volume)),
             Record::Attachment(new) => {
@@ -75,7 +75,9 @@ impl State {
                     self.delete_allocation(&old);
                 }
             }
-            Key::Fence(node) => drop(self.touch(Kind::Nodes).storage.fenced.remove(node)),
+            Key::Fence(node) => {
+                self.touch(Kind::Nodes).storage.fenced.remove(node);
+            }
             Key::Volume(key) => self.set_volume(key, None),
             Key::Attachment(volume, node) => {
                 self.swap_attachment(self.attachment(volume, *node).cloned(), None)

@@ -72,6 +72,9 @@ impl State {
                 if is_pending {
                     let is_unbegun = operation.controller.is_none();
                     storage.pending.count(volume.clone(), Turn { is_unbegun, made, id }, sign);
+                    if let Some(node) = operation.kind.node() {
+                        sign.assign(&mut storage.moves, (volume.clone(), node), id);
+                    }
                 }
             }
             sign.assign(&mut storage.operations, id, operation);

@@ -1,0 +1,45 @@
+//! What an assignment says of each allocation and claim.
+
+use std::sync::Arc;
+
+use model::protocol::{Assigned, ClaimOrder, MountTerms, Permit};
+use model::{Allocation, AttachmentStage, Claim};
+
+use crate::State;
+
+pub(super) fn assigned(state: &State, alloc: &Allocation) -> Assigned {
+    Assigned {
+        id: alloc.id,
+        slot: alloc.slot.clone(),
+        create_index: alloc.stamps.create_index,
+        job_index: alloc.job_index,
+        grant: alloc.grant.clone(),
+        stop: alloc.stop,
+        status: alloc.status.clone(),
+        needed_by: state.needed_by(alloc),
+    }
+}
+
+pub(super) fn claim_order(state: &State, claim: &Claim) -> Option<ClaimOrder> {
+    let volume = state.volume(&claim.volume)?;
+    let backing = volume.backing.as_ref()?;
+    let permit = match &state.attachment(&claim.volume, claim.node)?.stage {
+        AttachmentStage::Attached { publish_context } if claim.is_granted => {
+            Permit::Granted(Arc::new(MountTerms {
+                usage: volume.spec.complete(&claim.usage),
+                context: backing.context.clone(),
+                publish_context: publish_context.clone(),
+                secrets: volume.spec.secrets.clone(),
+                grow_to: if volume.grows_on_nodes { backing.bytes } else { 0 },
+            }))
+        }
+        _ => Permit::Withheld(state.withheld_for(claim)),
+    };
+    Some(ClaimOrder {
+        id: claim.id.clone(),
+        volume: claim.volume.clone(),
+        handle: volume.handle()?,
+        is_exclusive: volume.host().is_none() && claim.usage.capability.access.is_exclusive(),
+        permit,
+    })
+}

@@ -1,0 +1,230 @@
+//! What comes of an errand's answer: the operation ends, or is tried again.
+
+use std::time::Duration;
+
+use model::controller::{Answer, Code, Fault, Retry};
+use model::{
+    Attachment, AttachmentStage, ErrandId, NodeId, Operation, OperationKind, OperationStatus,
+    Origin, Snapshot, Volume, VolumeHandle, VolumeKey,
+};
+
+use super::controllers::is_unswept;
+use super::{Lane, title};
+use crate::core::Core;
+use crate::limits::{self, MAX_VOLUME_BYTES};
+use crate::{State, admit_volume};
+
+const FIRST_PAUSE: Duration = Duration::from_millis(250);
+const FIRST_PAUSE_UNTIL_CLEARED: Duration = Duration::from_secs(1);
+const MAX_PAUSE: Duration = Duration::from_secs(30);
+
+impl Core {
+    pub(super) fn take_answer(
+        &mut self,
+        node: NodeId,
+        errand: ErrandId,
+        result: Result<Answer, Fault>,
+    ) {
+        if !self.sessions.withdraw_errand(node, errand) {
+            return;
+        }
+        let id = self.docket.purpose_of(errand);
+        let Some(operation) = id.and_then(|id| self.state().operation(id)).cloned() else { return };
+        self.docket.take_errand(operation.id);
+        self.docket.add(Lane::of(&operation));
+        let deletes =
+            matches!(operation.kind, OperationKind::Delete | OperationKind::DeleteSnapshot { .. });
+        match result.and_then(|answer| check_answer(self.state(), &operation, answer)) {
+            Ok(answer) => self.took_effect(&operation, node, answer),
+            Err(Fault { code: Code::NotFound, .. }) if deletes => {
+                self.took_effect(&operation, node, Answer::Done);
+            }
+            Err(Fault { code, message }) => {
+                self.take_fault(
+                    &operation,
+                    node,
+                    Fault { code, message: limits::fit_message(message) },
+                );
+            }
+        }
+    }
+
+    fn took_effect(&mut self, operation: &Operation, node: NodeId, answer: Answer) {
+        let state = self.journal.state();
+        if matches!(operation.kind, OperationKind::DeleteSnapshot { .. })
+            && let Some(plugin) = state.plugin(&operation.plugin)
+            && let Some(view) = plugin.controller_on(node).filter(|view| view.is_monolith())
+        {
+            let tries = self.docket.tries(operation.id);
+            tries.swept.extend(view.instance.facts.as_ref().map(|facts| facts.topology.clone()));
+            tries.last_fault = None;
+            if plugin.controllers().any(|other| is_unswept(state, other, tries)) {
+                return self.note(operation, None, None);
+            }
+        }
+        self.succeed(operation, answer);
+    }
+
+    fn take_fault(&mut self, operation: &Operation, node: NodeId, fault: Fault) {
+        let (state, code) = (self.journal.state(), fault.code);
+        let is_definite = code != Code::NotSent && !code.leaves_doubt();
+        let tries = self.docket.tries(operation.id);
+        tries.last_fault = Some(fault.clone());
+        let did_nothing = tries.is_fresh && !code.leaves_doubt();
+        let never_attached = did_nothing && tries.was_detached && code != Code::AlreadyExists;
+        let trouble = Some(fault.to_string());
+        if is_worth_asking_others(state, operation, node, code) {
+            tries.refusers.insert(node);
+            return self.note(operation, None, trouble);
+        }
+        let is_final = match operation.kind {
+            // A claim still wants the one, and the other is a debt.
+            OperationKind::Attach { .. } | OperationKind::Detach { .. } => false,
+            OperationKind::Delete => code.retry() == Retry::Never,
+            _ => is_definite,
+        };
+        if is_final {
+            return self.fail(operation, fault);
+        }
+        let pause = pause(code, tries.failures);
+        tries.failures += 1;
+        // Volumes that failed together are not all tried again together.
+        tries.not_before = self.now.uptime + pause * self.rng.u32(75..=100) / 100;
+        let due = tries.not_before;
+        self.docket.set_timer(due, Lane::of(operation));
+        self.note(operation, Some(node).filter(|_| !is_definite && !did_nothing), trouble);
+        if let Some(attachment) = self.attachment_of(operation).filter(|_| never_attached) {
+            let attachment = Attachment { needs_detach: false, ..Attachment::clone(&attachment) };
+            self.step(1).put_attachment(attachment);
+        }
+    }
+
+    pub(super) fn succeed(&mut self, operation: &Operation, answer: Answer) {
+        let finished = |snapshot: Option<Snapshot>| OperationStatus::Finished { snapshot };
+        if operation.kind.removes_volume() {
+            return self.remove_volume(operation, finished(None));
+        }
+        let volume = operation.volume.as_ref().and_then(|key| self.state().volume(key));
+        let mut volume = volume.map(|volume| Volume::clone(volume));
+        let attachment = self.attachment_of(operation);
+        let mut step = self.open_step(2);
+        let snapshot = if let Answer::Snapshot(it) = &answer { Some(it.clone()) } else { None };
+        step.end_operation(operation, finished(snapshot));
+        match (attachment, answer) {
+            (Some(attachment), Answer::Attached { publish_context }) => {
+                let stage = AttachmentStage::Attached { publish_context };
+                step.put_attachment(Attachment { stage, ..Attachment::clone(&attachment) });
+            }
+            (Some(attachment), _) => step.detached(&attachment),
+            (None, answer) => {
+                let changed = volume.take_if(|volume| apply(volume, operation, answer));
+                let Some(volume) = changed else { return };
+                let key = volume.spec.key.clone();
+                step.put_volume(volume);
+                self.terms_changed(&key);
+            }
+        }
+    }
+
+    pub(super) fn fail(&mut self, operation: &Operation, fault: Fault) {
+        let failed = OperationStatus::Failed(fault);
+        if matches!(operation.kind, OperationKind::Create | OperationKind::Validate) {
+            return self.remove_volume(operation, failed);
+        }
+        let mut step = self.open_step(2);
+        step.end_operation(operation, failed);
+        if let Some(key) = operation.volume.as_ref().filter(|_| operation.kind.removes_volume())
+            && !step.state().pending_operations(key).any(|other| other.kind.removes_volume())
+            && let Some(volume) = step.state().volume(key).cloned()
+        {
+            step.put_volume(Volume { is_being_deleted: false, ..Volume::clone(&volume) });
+            self.volume_changed(key);
+        }
+    }
+
+    /// The volume's record has changed, and so perhaps what its claims' nodes must know.
+    pub(super) fn terms_changed(&mut self, key: &VolumeKey) {
+        self.journal
+            .state()
+            .volume_claims(key)
+            .for_each(|claim| self.sessions.claim_changed(claim));
+        self.volume_changed(key);
+    }
+}
+
+/// Returns whether the answer changes the volume.
+fn apply(volume: &mut Volume, operation: &Operation, answer: Answer) -> bool {
+    match (&operation.kind, answer, &mut volume.backing) {
+        (OperationKind::Create, Answer::Volume(made), backing) => {
+            *backing = Some(made);
+            volume.home = operation.controller;
+        }
+        (OperationKind::Validate, ..) => volume.origin = Origin::Registered,
+        (
+            OperationKind::Expand { size },
+            Answer::Expanded { bytes, grows_on_nodes },
+            Some(backing),
+        ) => {
+            backing.bytes = backing.bytes.max(bytes).max(size.min);
+            volume.spec.size = *size;
+            volume.grows_on_nodes |= grows_on_nodes;
+        }
+        _ => return false,
+    }
+    true
+}
+
+/// An answer that cannot be recorded leaves the call in doubt.
+fn check_answer(state: &State, operation: &Operation, answer: Answer) -> Result<Answer, Fault> {
+    let unusable =
+        |why: String| Fault::new(Code::Internal, format!("the plugin's answer is unusable: {why}"));
+    match (&operation.kind, &answer) {
+        (OperationKind::Create, Answer::Volume(backing)) => {
+            admit_volume::check_backing(backing).map_err(|why| unusable(why.to_string()))?;
+            let handle =
+                VolumeHandle { plugin: operation.plugin.clone(), id: backing.external_id.clone() };
+            let host = operation.volume.as_ref().and_then(|key| state.volume(key)?.host());
+            // Two records of one disk would each let a writer in.
+            if let Some(owner) = state.owner_of(handle.clone(), host) {
+                let why = format!("{handle} is already {}", title(&owner.volume.spec.key));
+                return Err(Fault::new(Code::AlreadyExists, why));
+            }
+        }
+        (OperationKind::Expand { .. }, Answer::Expanded { .. })
+        | (OperationKind::Attach { .. }, Answer::Attached { .. })
+        | (OperationKind::CreateSnapshot { .. }, Answer::Snapshot(_)) => {
+            let check = limits::check("it", limits::size(&answer), MAX_VOLUME_BYTES);
+            check.map_err(|why| unusable(why.to_string()))?;
+        }
+        (
+            OperationKind::Validate
+            | OperationKind::Delete
+            | OperationKind::Detach { .. }
+            | OperationKind::DeleteSnapshot { .. },
+            Answer::Done,
+        ) => {}
+        (kind, _) => return Err(unusable(format!("it is not one to {}", kind.name()))),
+    }
+    Ok(answer)
+}
+
+/// Another monolith may have the room that this one lacks, or the snapshot or volume to start from.
+fn is_worth_asking_others(state: &State, operation: &Operation, node: NodeId, code: Code) -> bool {
+    let Some(volume) = operation.volume.as_ref().and_then(|key| state.volume(key)) else {
+        return false;
+    };
+    let view = state.plugin(&operation.plugin).and_then(|plugin| plugin.controller_on(node));
+    operation.kind == OperationKind::Create
+        && volume.host().is_none()
+        && view.is_some_and(|view| view.is_monolith())
+        && (code == Code::Exhausted || (code == Code::NotFound && volume.spec.content.is_some()))
+}
+
+fn pause(code: Code, earlier_failures: u32) -> Duration {
+    let first = match code.retry() {
+        Retry::WithBackoff => FIRST_PAUSE,
+        Retry::OnceCleared => FIRST_PAUSE_UNTIL_CLEARED,
+        Retry::Never => MAX_PAUSE,
+    };
+    first.saturating_mul(2u32.saturating_pow(earlier_failures)).min(MAX_PAUSE)
+}

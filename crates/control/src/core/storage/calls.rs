@@ -1,0 +1,60 @@
+//! The call that carries out an operation.
+
+use model::controller::{Call, Shape};
+use model::{Operation, OperationKind, Secrets};
+
+use crate::State;
+
+/// `None` for one that needs no call.
+pub(super) fn call_for(state: &State, operation: &Operation) -> Option<Call> {
+    if let OperationKind::DeleteSnapshot { snapshot, secrets } = operation.kind.clone() {
+        return Some(Call::DeleteSnapshot { snapshot, secrets });
+    }
+    let stock = state.stock(operation.volume.as_ref()?)?;
+    let spec = &stock.volume.spec;
+    let secrets = spec.secrets.clone();
+    let shape = || Shape {
+        capabilities: spec.capabilities.clone(),
+        mount_options: spec.mount_options.clone(),
+        parameters: spec.parameters.clone(),
+    };
+    let Some(backing) = &stock.volume.backing else {
+        let name = if stock.volume.host().is_some() { &spec.key.id } else { spec.name.as_str() };
+        return (operation.kind == OperationKind::Create).then(|| Call::Create {
+            name: name.to_owned(),
+            size: spec.size,
+            shape: shape(),
+            topology: spec.topology.clone(),
+            content: spec.content.clone(),
+            secrets,
+        });
+    };
+    let (volume, context) = (backing.external_id.clone(), backing.context.clone());
+    Some(match operation.kind.clone() {
+        OperationKind::Validate => Call::Validate { volume, context, shape: shape(), secrets },
+        OperationKind::Delete => Call::Delete { volume, secrets },
+        OperationKind::Expand { size } => {
+            let usage = stock.active_attachments().next().map(|it| spec.complete(&it.usage));
+            Call::Expand { volume, size, usage, secrets }
+        }
+        OperationKind::Attach { node } => {
+            let attachment = stock.attachment(node)?;
+            let (node, usage) =
+                (attachment.external_node_id.clone(), spec.complete(&attachment.usage));
+            Call::Attach { volume, node, usage, context, secrets }
+        }
+        OperationKind::Detach { node } => {
+            Call::Detach { volume, node: stock.attachment(node)?.external_node_id.clone(), secrets }
+        }
+        OperationKind::CreateSnapshot { name, parameters, secrets: own } => {
+            Call::CreateSnapshot { volume, name, parameters, secrets: overlaid(&secrets, own) }
+        }
+        OperationKind::Create
+        | OperationKind::Deregister { .. }
+        | OperationKind::DeleteSnapshot { .. } => return None,
+    })
+}
+
+pub(super) fn overlaid(base: &Secrets, top: Secrets) -> Secrets {
+    Secrets(base.0.clone().into_iter().chain(top.0).collect())
+}

@@ -1,0 +1,121 @@
+//! An operator's word that a down node will not touch its volumes again.
+
+use std::sync::Arc;
+
+use model::{
+    Allocation, Node, NodeId, NodeStatus, OperationKind, Stop, StopReason, VolumeGrant, VolumeKey,
+};
+
+use super::{Lane, title};
+use crate::core::Core;
+use crate::stored::{Fence, Record};
+use crate::{Rejection, Reply};
+
+impl Core {
+    /// The fence is committed first, so that a new leader finishes the rest.
+    pub(in crate::core) fn fence_node(&mut self, id: NodeId) -> Result<(), Rejection> {
+        let node = self.state().node(id).cloned().ok_or(Rejection::NodeNotFound { node: id })?;
+        if node.status == NodeStatus::Ready {
+            return Err(Rejection::NodeNotDown { node: id });
+        }
+        if !self.state().is_fenced(id) {
+            self.step(1).put(Record::Fence(Fence { node: id }));
+            self.put_node(Node::clone(&node), NodeStatus::Down, "Node fenced");
+        }
+        self.evict(id, None);
+        self.node_status_changed(id);
+        Ok(())
+    }
+
+    pub(in crate::core) fn detach_volume(
+        &mut self,
+        key: &VolumeKey,
+        node: NodeId,
+    ) -> Result<Reply, Rejection> {
+        self.find_volume(key)?;
+        self.state().node(node).ok_or(Rejection::NodeNotFound { node })?;
+        if !self.state().is_ready(node) {
+            self.evict(node, Some(key));
+        } else if let Some(user) = self.user_of(key, |home| home == node) {
+            return Err(Rejection::InUse { what: title(key), user });
+        }
+        self.journal.state().pending_operations(key).for_each(|it| self.docket.hurry(it));
+        self.tend(&Lane::Volume(key.clone()));
+        let attachment = self.state().attachment(key, node);
+        let operation = attachment.and_then(|attachment| self.state().operation_on(attachment));
+        let operation = operation.filter(|it| matches!(it.kind, OperationKind::Detach { .. }));
+        let wait = attachment.filter(|_| operation.is_none()).map(|_| {
+            let state = self.state();
+            let claim = state.volume_claims(key).find(|claim| claim.node == node);
+            let wait = claim.and_then(|claim| state.claim_wait(claim));
+            format!(
+                "the detach has yet to begin: {}",
+                wait.as_deref().unwrap_or("an attach is under way")
+            )
+        });
+        let (operation, warnings) = (operation.map(|it| it.id), wait.into_iter().collect());
+        Ok(Reply { volume: Some(key.clone()), operation, warnings, ..Reply::default() })
+    }
+
+    /// Why a node cannot be forgotten: that would free its claims, or lose a detach that is owed.
+    pub(in crate::core) fn check_no_volumes(&self, node: NodeId) -> Result<(), Rejection> {
+        let state = self.state();
+        let strays = state.node(node).into_iter().flat_map(|node| node.strays.values());
+        let mut of_strays =
+            strays.flat_map(|grant| grant.claims()).filter_map(|(_, key)| state.volume(key));
+        let Some(volume) = state.node_volumes(node).next().or_else(|| of_strays.next()) else {
+            return Ok(());
+        };
+        let volume = title(&volume.spec.key);
+        let reason = if state.is_fenced(node) {
+            format!("has yet to be detached from {volume}: wait, or deregister that with -force")
+        } else {
+            let fence = format!("tentpeg node fence {}", node.short());
+            format!("still has {volume}: once the node is powered off, run `{fence}`")
+        };
+        Err(Rejection::Conflict { what: state.name_node(node), reason })
+    }
+
+    /// Takes one volume, or all, from a down node. A holder is told to stop before its claim goes.
+    pub(super) fn evict(&mut self, node: NodeId, only: Option<&VolumeKey>) {
+        let state = self.state().clone();
+        let (holders, claims): (Vec<_>, Vec<_>) = match only {
+            None => (state.holders(node).collect(), state.node_claims(node).collect()),
+            Some(key) => {
+                let claims = || state.stock(key).into_iter().flat_map(|it| it.claims_on(node));
+                (
+                    claims().filter_map(|it| state.allocation(it.id.alloc)).collect(),
+                    claims().collect(),
+                )
+            }
+        };
+        holders.into_iter().for_each(|alloc| self.stop_at_once(alloc));
+        claims.into_iter().for_each(|claim| self.drop_claim(claim));
+        self.evict_strays(node, only);
+        let operation = only.and_then(|key| state.next_operation(key));
+        if let Some(operation) = operation.filter(|operation| operation.controller == Some(node)) {
+            self.docket.tries(operation.id).lapses_at = Some(self.now.uptime);
+        }
+    }
+
+    /// If the node does come back, its tasks must not linger on volumes that have moved.
+    fn stop_at_once(&mut self, alloc: &Allocation) {
+        if alloc.holds_resources() && alloc.stop.is_none_or(|stop| !stop.skip_shutdown_delay) {
+            let reason = alloc.stop.map_or(StopReason::Fenced, |stop| stop.reason);
+            self.order_stop(alloc, Stop { reason, skip_shutdown_delay: true });
+            self.agenda.review_allocation(self.journal.state(), alloc, Some(alloc.node));
+        }
+    }
+
+    fn evict_strays(&mut self, id: NodeId, only: Option<&VolumeKey>) {
+        let Some(old) = self.state().node(id).cloned() else { return };
+        let mut strays = old.strays.clone();
+        for grant in strays.values_mut() {
+            Arc::make_mut(grant).volumes.retain(|_, volume| match volume {
+                VolumeGrant::Claimed(key) => only.is_some_and(|only| only != key),
+                VolumeGrant::Configured(_) => true,
+            });
+        }
+        self.put_strays(id, strays);
+    }
+}

@@ -1,0 +1,217 @@
+//! Runs pending operations: commits the choice of a controller, and sends it an errand.
+
+use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
+
+use model::controller::CALL_DEADLINE;
+use model::protocol::Errand;
+use model::{
+    Attachment, AttachmentStage, ErrandId, NodeId, Operation, OperationId, OperationKind,
+    OperationStatus, PluginId, Secrets, VolumeKey,
+};
+
+use super::controllers::{self, Verdict};
+use super::{Docket, Lane, calls};
+use crate::core::Core;
+use crate::core::agenda::Agenda;
+use crate::core::sessions::Sessions;
+use crate::journal::Step;
+use crate::limits;
+use crate::stored::{Key, Record};
+
+/// A step that can begin and end operations, and keeps the core's memory in step as it does.
+pub(super) struct OpenStep<'a> {
+    step: Step<'a>,
+    docket: &'a mut Docket,
+    sessions: &'a mut Sessions,
+    agenda: &'a mut Agenda,
+    rng: &'a mut fastrand::Rng,
+}
+
+impl<'a> Deref for OpenStep<'a> {
+    type Target = Step<'a>;
+
+    fn deref(&self) -> &Step<'a> {
+        &self.step
+    }
+}
+
+impl<'a> DerefMut for OpenStep<'a> {
+    fn deref_mut(&mut self) -> &mut Step<'a> {
+        &mut self.step
+    }
+}
+
+impl OpenStep<'_> {
+    /// `None` if there is no such volume.
+    pub fn add_operation(&mut self, key: &VolumeKey, kind: OperationKind) -> Option<OperationId> {
+        let plugin = self.state().volume(key)?.spec.plugin.clone();
+        Some(self.add_operation_at(plugin, Some(key.clone()), kind))
+    }
+
+    pub fn add_operation_at(
+        &mut self,
+        plugin: PluginId,
+        volume: Option<VolumeKey>,
+        kind: OperationKind,
+    ) -> OperationId {
+        let (id, stamps) = (OperationId::from_u128(self.rng.u128(..)), self.created());
+        let status = OperationStatus::Pending { trouble: None };
+        let operation = Operation { id, plugin, volume, kind, controller: None, status, stamps };
+        self.docket.add(Lane::of(&operation));
+        self.put_operation(operation);
+        id
+    }
+
+    pub fn put_operation(&mut self, operation: Operation) {
+        let stamps = self.modified(operation.stamps);
+        self.put(Record::Operation(Arc::new(Operation { stamps, ..operation })));
+    }
+
+    pub fn end_operation(&mut self, operation: &Operation, status: OperationStatus) {
+        let mut ended = Operation { status, ..operation.clone() };
+        if let OperationKind::CreateSnapshot { secrets, .. }
+        | OperationKind::DeleteSnapshot { secrets, .. } = &mut ended.kind
+        {
+            *secrets = Secrets::default();
+        }
+        self.put_operation(ended);
+        if let Some((errand, node)) = self.docket.take_errand(operation.id) {
+            self.sessions.withdraw_errand(node, errand);
+        }
+        self.docket.forget(operation.id);
+        self.docket.add(Lane::of(operation));
+    }
+
+    /// The volume is off the node. Any claims that have come there meanwhile start from the bottom.
+    pub fn detached(&mut self, attachment: &Attachment) {
+        let Attachment { volume, node, .. } = attachment;
+        if self.state().stock(volume).is_some_and(|stock| stock.claims_on(*node).next().is_some()) {
+            let (stage, needs_detach) = (AttachmentStage::Queued, false);
+            self.put_attachment(Attachment { stage, needs_detach, ..attachment.clone() });
+        } else {
+            self.delete(&Key::Attachment(volume.clone(), *node));
+            self.agenda.room_on(*node);
+        }
+    }
+}
+
+impl Core {
+    pub(super) fn open_step(&mut self, keys: usize) -> OpenStep<'_> {
+        let Self { journal, docket, sessions, agenda, rng, now, .. } = self;
+        OpenStep { step: journal.step(keys, now.wall), docket, sessions, agenda, rng }
+    }
+
+    pub(super) fn run_operations(&mut self, key: &VolumeKey) {
+        self.give_up_operations(key);
+        let Some(first) = self.state().next_operation(key).cloned() else { return };
+        if self.run(&first) {
+            return;
+        }
+        let others = self.state().pending_operations(key);
+        let others = others.filter(|other| other.id != first.id && !other.kind.removes_volume());
+        let others: Vec<_> = others.cloned().collect();
+        let _ = others.iter().any(|other| self.run(other));
+    }
+
+    /// Returns whether it keeps its turn. An attach or a detach that is held up, with nothing in
+    /// doubt, does not: what is wrong with one node must not keep a shared volume from the others.
+    pub(super) fn run(&mut self, operation: &Operation) -> bool {
+        let keeps_turn = operation.controller.is_some() || operation.kind.node().is_none();
+        let tries = self.docket.tries(operation.id);
+        if tries.errand.is_some() {
+            return true;
+        }
+        if self.now.uptime < tries.not_before {
+            return keeps_turn;
+        }
+        match controllers::judge(
+            self.journal.state(),
+            operation,
+            tries,
+            self.now.uptime,
+            &mut self.rng,
+        ) {
+            Verdict::Ask(node) => self.ask(operation, node),
+            Verdict::Settled(Ok(answer)) => self.succeed(operation, answer),
+            Verdict::Settled(Err(fault)) => self.fail(operation, fault),
+            Verdict::Wait(trouble) => {
+                self.note(operation, operation.controller, Some(trouble));
+                return keeps_turn;
+            }
+        }
+        true
+    }
+
+    /// Takes back an errand from a node that is down, once its call cannot still be under way.
+    pub(super) fn recall_errand(&mut self, operation: &Operation) {
+        let Some(node) = operation.controller else { return };
+        let (state, now) = (self.journal.state(), self.now.uptime);
+        let tries = self.docket.tries(operation.id);
+        if state.is_ready(node) {
+            if tries.lapses_at.take().is_some() && tries.errand.is_some() {
+                let trouble = tries.last_fault.as_ref().map(ToString::to_string);
+                self.note(operation, Some(node), trouble);
+            }
+            return;
+        }
+        let lapses_at = tries.lapses_at.get_or_insert(now + CALL_DEADLINE);
+        if state.is_written_off(node) {
+            *lapses_at = now;
+        }
+        if now < *lapses_at {
+            let (due, has_errand) = (*lapses_at, tries.errand.is_some());
+            self.docket.set_timer(due, Lane::of(operation));
+            if has_errand {
+                let trouble = format!("its controller's {} is down", state.name_node(node));
+                self.note(operation, Some(node), Some(trouble));
+            }
+        } else if let Some((errand, node)) = self.docket.take_errand(operation.id) {
+            self.sessions.withdraw_errand(node, errand);
+        }
+    }
+
+    /// Writes only if that changes something.
+    pub(super) fn note(
+        &mut self,
+        operation: &Operation,
+        controller: Option<NodeId>,
+        trouble: Option<String>,
+    ) {
+        let status = OperationStatus::Pending { trouble: trouble.map(limits::fit_message) };
+        if (controller, &status) != (operation.controller, &operation.status) {
+            self.open_step(1).put_operation(Operation { controller, status, ..operation.clone() });
+            // Claims that wait for it are told why.
+            self.docket.add(Lane::of(operation));
+        }
+    }
+
+    fn ask(&mut self, operation: &Operation, node: NodeId) {
+        let tries = self.docket.tries(operation.id);
+        (tries.is_fresh, tries.lapses_at) = (operation.controller.is_none(), None);
+        let trouble = tries.last_fault.as_ref().map(ToString::to_string);
+        if let Some(attachment) = self.attachment_of(operation) {
+            self.docket.tries(operation.id).was_detached = !attachment.needs_detach;
+            if !attachment.needs_detach {
+                let attachment =
+                    Attachment { needs_detach: true, ..Attachment::clone(&attachment) };
+                self.step(1).put_attachment(attachment);
+            }
+        }
+        self.note(operation, Some(node), trouble);
+        self.send_errand(operation, node);
+    }
+
+    /// Like every message, it leaves only once all that came before it is committed.
+    pub(super) fn send_errand(&mut self, operation: &Operation, node: NodeId) {
+        let Some(call) = calls::call_for(self.state(), operation) else { return };
+        let id = ErrandId::from_u128(self.new_id());
+        self.docket.await_errand(operation.id, id, node);
+        let errand = Errand { id, plugin: operation.plugin.clone(), call: Arc::new(call) };
+        self.sessions.send_errand(node, errand);
+    }
+
+    pub(super) fn attachment_of(&self, operation: &Operation) -> Option<Arc<Attachment>> {
+        self.state().attachment(operation.volume.as_ref()?, operation.kind.node()?).cloned()
+    }
+}
