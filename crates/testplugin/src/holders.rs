@@ -19,10 +19,12 @@ pub(crate) fn forbid_holders(
 ) -> Verdict<()> {
     let is_shared = volume.published.iter().any(|mount| mount.place != place);
     let namespace_of = |process: &Path| fs::read_link(process.join("ns/mnt")).ok();
-    let ours = namespace_of(Path::new("/proc/self"));
+    let common = ["/proc/self", "/proc/1"].map(|process| namespace_of(Path::new(process)));
     for process in testkit::processes() {
         let directory = Path::new("/proc").join(process.pid.to_string());
-        if namespace_of(&directory) == ours || !has_mounted(&directory, volume, own_mounts) {
+        if common.contains(&namespace_of(&directory))
+            || !has_mounted(&directory, volume, own_mounts)
+        {
             continue;
         }
         let alloc = alloc_of(&directory);
