@@ -8,6 +8,7 @@ readonly TOOLS=$PWD/target/tools
 # Each is PROGRAM:PACKAGE.
 readonly SYSTEM_PACKAGES=(cc:build-essential python3:python3 ip:iproute2 unshare:util-linux)
 readonly DOCKER_PLUGIN_PACKAGES=(rclone:rclone fusermount3:fuse3)
+readonly DISK_PACKAGES=(mkfs.ext4:e2fsprogs mkfs.xfs:xfsprogs)
 readonly GUEST_PACKAGES=(
     qemu-system-x86_64:qemu-system-x86 busybox:busybox-static cpio:cpio mkfs.ext4:e2fsprogs
 )
@@ -18,6 +19,7 @@ install_test_tools() {
     install_system_packages "${SYSTEM_PACKAGES[@]}"
     ((EUID == 0)) || return 0 # Only tests that need root use the rest.
     install_nomad || without "nomad $NOMAD_VERSION"
+    install_system_packages "${DISK_PACKAGES[@]}"
     install_system_packages "${GUEST_PACKAGES[@]}"
     install_system_packages "${DOCKER_PLUGIN_PACKAGES[@]}"
     install_guest_kernel || without "$KERNEL_PACKAGE"

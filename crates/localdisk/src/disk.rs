@@ -56,12 +56,18 @@ impl Disk {
     }
 
     pub fn open(&self) -> Result<OpenDisk<'_>> {
+        let had_marker = self.last_id().is_some();
         let id = match self.read_marker()? {
             Some(id) => id,
+            None if had_marker => return Err(self.away()),
             None => self.mark()?,
         };
         *self.last_id.lock().unwrap_or_else(PoisonError::into_inner) = Some(id);
-        Ok(OpenDisk { config: &self.config, id })
+        let disk = OpenDisk { config: &self.config, id };
+        // Without this directory every volume would seem deleted. Opening it also has an NFS client
+        // check what it remembers of the names in it.
+        fs::File::open(disk.items_directory()).context("open", disk.items_directory())?;
+        Ok(disk)
     }
 
     /// Looks at the disk without sharing its fate: `None` if it is away, or does not answer soon.
@@ -85,6 +91,10 @@ impl Disk {
         seen.ok()?.ok()
     }
 
+    fn away(&self) -> Error {
+        Error::DiskAway { disk: self.config.name.clone(), missing: self.config.path.join(MARKER) }
+    }
+
     fn read_marker(&self) -> Result<Option<DiskId>> {
         let path = self.config.path.join(MARKER);
         let Some(Marker { id }) = stored::read(&path)? else { return Ok(None) };
@@ -94,10 +104,9 @@ impl Disk {
 
     /// Gives a new disk its marker. A directory that has been a disk is never taken for a new one.
     fn mark(&self) -> Result<DiskId> {
-        let DiskConfig { name, path, is_shared, .. } = &self.config;
-        let away = |missing| Err(Error::DiskAway { disk: name.clone(), missing });
-        if self.last_id().is_some() || (*is_shared && !path.is_dir()) {
-            return away(if path.is_dir() { path.join(MARKER) } else { path.clone() });
+        let path = &self.config.path;
+        if self.config.is_shared && !path.is_dir() {
+            return Err(self.away());
         }
         fs::create_dir_all(path).context("create", path)?;
         let _accounts = ByteLock::take(&path.join(LOCKS), ACCOUNTS_OFFSET)?;
@@ -106,7 +115,7 @@ impl Disk {
         }
         let items = path.join(ITEMS);
         if !linux::files::names_in(&items)?.is_empty() {
-            return away(path.join(MARKER));
+            return Err(self.away());
         }
         DirBuilder::new().recursive(true).mode(0o700).create(&items).context("create", &items)?;
         let (id, marker) = (DiskId::random(), path.join(MARKER));

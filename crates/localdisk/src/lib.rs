@@ -11,6 +11,7 @@
 //! | The first byte of that file | A call, briefly | Reservations of space |
 //! | `flock` on an image | Its loop device, or a program | Users of the data |
 
+mod authority;
 mod config;
 mod controller;
 mod device;

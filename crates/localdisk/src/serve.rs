@@ -10,14 +10,15 @@ use std::thread;
 use linux::Context;
 use linux::files::{if_present, remove_file};
 use tokio::net::{UnixListener, UnixSocket};
+use tokio_stream::StreamExt;
 use tokio_stream::wrappers::UnixListenerStream;
 use volume::csi::wire::controller_server::ControllerServer;
 use volume::csi::wire::identity_server::IdentityServer;
 use volume::csi::wire::node_server::NodeServer;
 
-use crate::Config;
 use crate::plugin::Plugin;
 use crate::service::Service;
+use crate::{Config, authority};
 
 const BACKLOG: u32 = 1024;
 
@@ -59,7 +60,9 @@ pub fn serve(mut config: Config) -> Result<(), ServeError> {
             .add_service(IdentityServer::new(service.clone()))
             .add_service(ControllerServer::new(service.clone()))
             .add_service(NodeServer::new(service))
-            .serve_with_incoming(UnixListenerStream::new(listener))
+            .serve_with_incoming(
+                UnixListenerStream::new(listener).map(|it| it.map(authority::mend)),
+            )
             .await?;
         Ok(())
     })

@@ -1,6 +1,7 @@
 //! How large a mounted volume is, and making it larger.
 
-use std::path::Path;
+use std::fs::File;
+use std::path::{Path, PathBuf};
 
 use linux::{Context, file_system};
 use rustix::fs::SeekFrom;
@@ -82,7 +83,7 @@ impl Plugin {
     }
 }
 
-fn locate(id: &str, path: &str) -> Result<(Id, std::path::PathBuf)> {
+fn locate(id: &str, path: &str) -> Result<(Id, PathBuf)> {
     const FIELD: &str = "a volume path";
     required(FIELD, path)?;
     let id = Id::requested(Kind::Volume, id)?;
@@ -110,7 +111,7 @@ pub(super) fn grow_mounted(
         result => result?,
     }
     // The manifest must not get ahead of the journal.
-    let directory = std::fs::File::open(root).context("open", root)?;
+    let directory = File::open(root).context("open", root)?;
     rustix::fs::syncfs(directory).context("sync", root)?;
     manifest.grown_to = manifest.bytes;
     item.save(manifest)

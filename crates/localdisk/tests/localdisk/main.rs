@@ -2,7 +2,12 @@
 
 #![allow(clippy::unwrap_used, reason = "a helper that fails is a test that fails")]
 
+mod accounts;
 mod calls;
+mod copies;
+mod damage;
 mod lifecycle;
+mod process;
 mod rig;
 mod sanity;
+mod shared;
