@@ -25,3 +25,5 @@ mod python_nomad;
 mod scheduling;
 mod task_environment;
 mod why_and_audit;
+
+testplugin::entry_point!();
