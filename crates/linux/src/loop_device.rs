@@ -10,10 +10,10 @@ use rustix::io::Errno;
 
 use crate::files::names_in;
 use crate::ioctl::{address_of, ioctl};
+use crate::loop_numbers::{CONTROL, FreeLoops, LoopNumber};
 use crate::mountinfo::MountTable;
 use crate::{Context, Result};
 
-const CONTROL: &str = "/dev/loop-control";
 const SYSFS: &str = "/sys/block";
 /// Each lost race for a free device means that someone else has got one.
 const ATTACH_TRIES: usize = 1000;
@@ -25,7 +25,6 @@ const LOOP_GET_STATUS64: u32 = 0x4C05;
 const LOOP_SET_CAPACITY: u32 = 0x4C07;
 const LOOP_SET_DIRECT_IO: u32 = 0x4C08;
 const LOOP_CONFIGURE: u32 = 0x4C0A;
-const LOOP_CTL_GET_FREE: u32 = 0x4C82;
 
 const AUTOCLEAR: u32 = 4;
 const DIRECT_IO: u32 = 16;
@@ -70,7 +69,7 @@ impl Status {
 #[derive(Debug)]
 pub struct LoopDevice {
     file: File,
-    name: String,
+    number: LoopNumber,
 }
 
 impl LoopDevice {
@@ -80,12 +79,10 @@ impl LoopDevice {
     pub fn attach(image: &File, label: &str) -> Result<Self> {
         let mut status = Status { flags: AUTOCLEAR, ..Status::EMPTY };
         status.label[..63].iter_mut().zip(label.bytes()).for_each(|(place, byte)| *place = byte);
-        let control = File::open(CONTROL).context("open", CONTROL)?;
+        let mut free = FreeLoops::new()?;
         for _ in 0..ATTACH_TRIES {
-            // SAFETY: the request takes no argument.
-            let number = unsafe { ioctl(&control, LOOP_CTL_GET_FREE, 0) };
-            let name = format!("loop{}", number.context("get a loop device from", CONTROL)?);
-            let path = Path::new("/dev").join(&name);
+            let number = free.offer()?;
+            let path = Path::new("/dev").join(number.name());
             let opened = File::options().read(true).write(true).open(&path).context("open", &path);
             let configured = opened.and_then(|writable| {
                 configure(&writable, image, status).context("attach", &path)?;
@@ -94,7 +91,8 @@ impl LoopDevice {
             });
             match configured {
                 Err(error) if error.is(Errno::BUSY) || error.is(Errno::NXIO) => {}
-                configured => return Ok(Self { file: configured?, name }),
+                Err(error) if error.is(Errno::NOENT) && number.is_own() => {} // Just removed.
+                configured => return Ok(Self { file: configured?, number }),
             }
         }
         Err(Errno::BUSY).context("get a loop device from", CONTROL)
@@ -104,23 +102,24 @@ impl LoopDevice {
     /// No other device is opened, and no file system is asked anything.
     pub fn backed_by(file_name: &str) -> Result<Vec<Self>> {
         let mut found = Vec::new();
-        for name in names_in(Path::new(SYSFS))?.into_iter().filter(|it| it.starts_with("loop")) {
+        for name in names_in(Path::new(SYSFS))? {
+            let Some(number) = LoopNumber::of(&name) else { continue };
             if !is_backed_by(&name, file_name)? {
                 continue;
             }
             let path = Path::new("/dev").join(&name);
             match File::open(&path).context("open", &path) {
                 Err(error) if error.is(Errno::NXIO) => {}
-                // Until it was open, it could have been given to another file.
-                Ok(_) if !is_backed_by(&name, file_name)? => {}
-                file => found.push(Self { file: file?, name }),
+                // Until it was open, it could have been removed, or given to another file.
+                _ if !is_backed_by(&name, file_name)? => {}
+                file => found.push(Self { file: file?, number }),
             }
         }
         Ok(found)
     }
 
     pub fn path(&self) -> PathBuf {
-        Path::new("/dev").join(&self.name)
+        Path::new("/dev").join(self.number.name())
     }
 
     pub fn label(&self) -> Result<String> {
@@ -140,7 +139,7 @@ impl LoopDevice {
         let [host, own] =
             [node.dev(), node.rdev()].map(|it| format!("{}:{}", major(it), minor(it)));
         let ours = table.mounts.iter().filter(|mount| {
-            let binds_node = mount.device == host && mount.root.ends_with(&self.name);
+            let binds_node = mount.device == host && mount.root.ends_with(self.number.name());
             (mount.device == own || binds_node)
                 && mount.point != self.path()
                 && table.is_visible(mount)
@@ -150,10 +149,7 @@ impl LoopDevice {
 
     /// How many sectors it has written. Only a change in the number means anything.
     pub fn sectors_written(&self) -> Result<u64> {
-        let path = self.attribute("stat");
-        let counters = fs::read_to_string(&path).context("read", &path)?;
-        let sectors = counters.split_whitespace().nth(6).and_then(|field| field.parse().ok());
-        sectors.ok_or(Errno::INVAL).context("parse", &path)
+        self.counter("stat", 6)
     }
 
     /// Keeps it attached with no user, until [`Self::detach`].
@@ -163,11 +159,11 @@ impl LoopDevice {
     }
 
     /// Has it detach as soon as it has no user. Success is no proof that it has.
-    pub fn detach(self) -> Result<()> {
+    pub fn detach(self) -> Result<LoopNumber> {
         // SAFETY: the request takes no argument.
         match unsafe { ioctl(&self.file, LOOP_CLR_FD, 0) } {
-            Err(Errno::NXIO) => Ok(()),
-            result => result.map(drop).context("detach", self.path()),
+            Ok(_) | Err(Errno::NXIO) => Ok(self.number),
+            Err(errno) => Err(errno).context("detach", self.path()),
         }
     }
 
@@ -183,21 +179,29 @@ impl LoopDevice {
         self.set_status(Status { offset: 1 << 62, ..self.status()? })
     }
 
-    /// A discard punches a hole in the file. The setting outlasts the attachment.
-    pub fn allow_discard(&self, is_allowed: bool) -> Result<()> {
-        let (limit, most) = ("queue/discard_max_bytes", "queue/discard_max_hw_bytes");
-        let (limit, most) = (self.attribute(limit), self.attribute(most));
-        let wanted =
-            if is_allowed { fs::read(&most).context("read", &most)? } else { b"0\n".into() };
+    /// A discard punches a hole in the file. A device of the host's is refused, since the ban may
+    /// never be lifted.
+    pub fn forbid_discard(&self) -> Result<()> {
+        const LIMIT: &str = "queue/discard_max_bytes";
         // A write stalls the device for some milliseconds.
-        if fs::read(&limit).context("read", &limit)? == wanted {
+        if self.counter(LIMIT, 0)? == 0 {
             return Ok(());
+        } else if !self.number.is_own() {
+            return Err(Errno::PERM).context("change the host's device", self.path());
         }
-        fs::write(&limit, wanted).context("write", &limit)
+        let path = self.attribute(LIMIT);
+        fs::write(&path, "0").context("write", &path)
+    }
+
+    fn counter(&self, attribute: &str, column: usize) -> Result<u64> {
+        let path = self.attribute(attribute);
+        let text = fs::read_to_string(&path).context("read", &path)?;
+        let number = text.split_whitespace().nth(column).and_then(|field| field.parse().ok());
+        number.ok_or(Errno::INVAL).context("parse", &path)
     }
 
     fn attribute(&self, name: &str) -> PathBuf {
-        Path::new(SYSFS).join(&self.name).join(name)
+        Path::new(SYSFS).join(self.number.name()).join(name)
     }
 
     fn status(&self) -> Result<Status> {

@@ -5,7 +5,7 @@ use std::fmt::{self, Display};
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use linux::{LoopDevice, file_system, thaw_file_system};
+use linux::{LoopDevice, LoopNumber, file_system, thaw_file_system};
 use rustix::io::Errno;
 
 use crate::error::{Error, Result};
@@ -71,16 +71,13 @@ impl Plugin {
 
     /// Detaches this node's devices, and returns once they are gone.
     pub fn release(&self, id: Id, devices: Vec<Device>) -> Result<()> {
-        for Device { handle, .. } in devices {
-            // The next user of the device would inherit the ban.
-            let _ = handle.allow_discard(true);
-            handle.detach()?;
+        let detached = devices.into_iter().map(|device| device.handle.detach());
+        let numbers = detached.collect::<Result<Vec<_>, _>>()?;
+        if !patiently(|| Ok(self.devices(id)?.is_empty()))? {
+            return Err(Error::Held(id));
         }
-        if patiently(|| Ok(self.devices(id)?.is_empty()))? {
-            return Ok(());
-        }
-        self.devices(id)?.iter().for_each(Device::forbid_discard);
-        Err(Error::Held(id))
+        numbers.into_iter().for_each(LoopNumber::remove_if_unused);
+        Ok(())
     }
 }
 
@@ -94,9 +91,9 @@ impl Device {
         Ok(Self { handle, label })
     }
 
-    /// Where `/sys` cannot be written, the accounts still cover whatever `fstrim` gives away.
+    /// Where that cannot be done, as in a container, the accounts still cover whatever `fstrim` gives away.
     pub fn forbid_discard(&self) {
-        if let Err(error) = self.handle.allow_discard(false) {
+        if let Err(error) = self.handle.forbid_discard() {
             tracing::warn!("discards stay possible: {error}");
         }
     }

@@ -49,8 +49,8 @@ fn a_size_is_enforced_and_its_space_cannot_be_trimmed_away() {
         let taken = || fs::metadata(file_of(&volume.id, "img")).unwrap().blocks() as i64 * 512;
         assert!(taken() >= 16 * MIB);
         let target = plugin.up(&volume);
-        Command::new(fstrim).arg(&target).output().unwrap();
-        assert!(taken() >= 16 * MIB);
+        let is_trimmed = Command::new(fstrim).arg(&target).output().unwrap().status.success();
+        assert!(!is_trimmed && taken() >= 16 * MIB);
 
         let before = plugin.stats(&volume).unwrap();
         let error = fs::write(target.join("big"), vec![1; 16 << 20]).unwrap_err();

@@ -33,7 +33,6 @@ impl Drop for Sweeper {
             for device in LoopDevice::backed_by(name).into_iter().flatten() {
                 let places = device.mount_points().into_iter().flatten();
                 places.filter(|it| it.is_dir()).for_each(|it| drop(linux::thaw_file_system(&it)));
-                let _ = device.allow_discard(true);
                 let _ = device.detach();
             }
         }

@@ -4,6 +4,9 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::thread;
 
+use linux::LoopDevice;
+use rustix::mount::MountFlags;
+use testkit::scratch;
 use tonic::Code;
 use volume::csi::wire::{Mode, NodeGetInfoRequest};
 
@@ -27,7 +30,7 @@ fn a_volume_moves_between_the_nodes_that_have_its_disk() {
         }
         let volume = two.create("v", "", 16 * MIB);
         fs::write(one.up(&volume).join("row"), "moved").unwrap();
-        let devices = linux::LoopDevice::backed_by(&format!("{}.img", volume.id)).unwrap();
+        let devices = LoopDevice::backed_by(&format!("{}.img", volume.id)).unwrap();
         assert!(devices.into_iter().next().unwrap().uses_direct_io().unwrap());
 
         refused(two.attach_to(&volume, "n2"), Code::FailedPrecondition, "node \"n1\"");
@@ -58,28 +61,40 @@ fn two_plugins_never_promise_the_same_space() {
     });
 }
 
+/// Writes a file as the volume's next node would, where the file server has dropped the first's lock.
+fn write_past_the_lock(id: &str, kind: &str, name: &str) {
+    let image = File::options().read(true).write(true).open(file_of(id, "img")).unwrap();
+    let (device, root) = (LoopDevice::attach(&image, "").unwrap(), scratch().join(kind));
+    let options = if kind == "xfs" { c"nouuid" } else { c"" };
+    fs::create_dir(&root).unwrap();
+    rustix::mount::mount(device.path(), &root, kind, MountFlags::empty(), options).unwrap();
+    write_synced(&root.join(name), "synced");
+    linux::mount::unmount(&root).unwrap();
+}
+
 #[test]
-fn a_fenced_mount_writes_nothing_as_it_is_taken_down() {
+fn a_fenced_mount_writes_nothing_over_its_successor_as_it_is_taken_down() {
     on_kernel(|| {
         let (one, two) = two_nodes();
-        for kind in ["ext4", "xfs"] {
+        for (kind, flags) in [("ext4", "commit=3600"), ("xfs", "")] {
             let volume = one.create(kind, kind, 300 * MIB);
-            let target = one.up(&volume);
-            write_synced(&target.join("row"), "synced");
+            let target = one.up(&volume.by(capability(kind, Mode::SingleNodeWriter, &[flags])));
+            write_synced(&target.join("old"), "synced");
             two.detach_from(&volume, "n1").unwrap();
             two.attach_to(&volume, "n2").unwrap();
             refused(two.stage(&volume), Code::FailedPrecondition, "still held");
 
             // What ext4 has committed and left in the device's cache is written in any case.
-            let devices = linux::LoopDevice::backed_by(&format!("{}.img", volume.id)).unwrap();
+            let devices = LoopDevice::backed_by(&format!("{}.img", volume.id)).unwrap();
             devices.into_iter().for_each(|device| rustix::fs::fsync(device).unwrap());
+            fs::write(target.join("stale"), "not written yet").unwrap();
+            write_past_the_lock(&volume.id, kind, "new");
             let image = || fs::read(file_of(&volume.id, "img")).unwrap();
             let before = image();
-            fs::write(target.join("stale"), "not written yet").unwrap();
             one.unpublish(&volume, "main").unwrap();
             one.unstage(&volume).unwrap();
             assert!(image() == before, "{kind} wrote to the image");
-            assert_eq!(read(two.up(&volume).join("row")), "synced");
+            assert_eq!(names_in(&two.up(&volume)), ["new", "old"]);
         }
     });
 }

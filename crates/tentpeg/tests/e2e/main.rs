@@ -7,6 +7,7 @@ mod agent_config;
 mod basics;
 mod cli;
 mod crash_matrix;
+mod csi_plugin_command;
 mod dev;
 mod disks_and_mounts;
 mod exits;
