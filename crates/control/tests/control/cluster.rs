@@ -22,6 +22,11 @@ pub struct Cluster {
     pub batches: Vec<Batch>,
     /// The nodes that send heartbeats as time passes.
     pub sessions: BTreeMap<NodeId, SessionId>,
+    /// The unanswered errands of those nodes.
+    pub errands: BTreeMap<ErrandId, (NodeId, Errand)>,
+    /// What nodes were last told of each claim and allocation, by this server.
+    pub orders: BTreeMap<ClaimId, ClaimOrder>,
+    pub assigned: BTreeMap<AllocId, Assigned>,
     messages: Vec<(NodeId, ToNode)>,
     counter: u64,
 }
@@ -49,6 +54,9 @@ impl Cluster {
             store: Store::new(),
             batches: Vec::new(),
             sessions: BTreeMap::new(),
+            errands: BTreeMap::new(),
+            orders: BTreeMap::new(),
+            assigned: BTreeMap::new(),
             messages: Vec::new(),
             counter: 0,
         };
@@ -62,8 +70,20 @@ impl Cluster {
         let Output { batches, messages, state } = self.core.take_output();
         batches.iter().for_each(|batch| commit(&mut self.store, batch));
         self.batches.extend(batches);
+        messages.iter().for_each(|(node, sent)| self.hear(*node, &sent.message));
         self.messages.extend(messages);
         self.state = state;
+    }
+
+    fn hear(&mut self, node: NodeId, message: &ServerMessage) {
+        let ServerMessage::Assignment(assignment) = message else { return };
+        let Assignment { sequence, errands, claims, allocs, .. } = assignment.clone();
+        self.errands.retain(|_, (at, _)| *at != node || sequence > 0);
+        if self.sessions.contains_key(&node) {
+            self.errands.extend(errands.into_iter().map(|errand| (errand.id, (node, errand))));
+        }
+        self.orders.extend(claims.into_iter().map(|order| (order.id.clone(), order)));
+        self.assigned.extend(allocs.into_iter().map(|alloc| (alloc.id, alloc)));
     }
 
     /// Ticks until nothing is due.
@@ -83,6 +103,8 @@ impl Cluster {
         let state = State::load(&self.store).unwrap();
         self.core = Core::new(state, Config::default(), self.counter, self.now);
         self.sessions.clear();
+        self.errands.clear();
+        self.orders.clear();
         self.flush();
     }
 
@@ -146,6 +168,7 @@ impl Cluster {
     /// The node falls silent for long enough to be marked down.
     pub fn lose(&mut self, node: NodeId) {
         self.sessions.remove(&node);
+        self.errands.retain(|_, (at, _)| *at != node);
         self.wait(seconds(20));
     }
 
@@ -158,6 +181,12 @@ impl Cluster {
         self.counter += 1;
         let statuses = statuses.into_iter().map(|(id, status)| (id, Arc::new(status))).collect();
         let report = Report { number: self.counter, statuses, strays, storage: Default::default() };
+        self.send(node, self.sessions[&node], NodeMessage::Report(report));
+    }
+
+    pub fn report_storage(&mut self, node: NodeId, storage: StorageNews) {
+        self.counter += 1;
+        let report = Report { number: self.counter, statuses: [].into(), strays: None, storage };
         self.send(node, self.sessions[&node], NodeMessage::Report(report));
     }
 

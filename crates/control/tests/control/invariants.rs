@@ -1,4 +1,4 @@
-//! What must hold after every batch, worked out from the allocations alone.
+//! What must hold after every batch, worked out from the records alone.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -22,6 +22,57 @@ pub fn check(state: &State) {
         assert!(evals.filter(|eval| eval.status == EvalStatus::Blocked).count() <= 1);
     }
     state.nodes(..).for_each(|node| check_room(state, &node.info));
+    state.volumes(..).for_each(|volume| check_volume(state, volume));
+    for alloc in state.allocations(..).filter(|alloc| alloc.is_wanted()) {
+        let claims = state.allocation_claims(alloc.id);
+        assert!(claims.map(|it| (&it.id.label, &it.volume)).eq(alloc.grant.claims()));
+    }
+}
+
+fn check_volume(state: &State, volume: &Volume) {
+    let key = &volume.spec.key;
+    let granted: Vec<_> = state.volume_claims(key).filter(|claim| claim.is_granted).collect();
+    for (at, claim) in granted.iter().enumerate() {
+        let stage = &state.attachment(key, claim.node).unwrap().stage;
+        assert!(matches!(stage, AttachmentStage::Attached { .. }), "{claim:?}");
+        for other in &granted[..at] {
+            assert!(can_share(volume, claim, other), "{claim:?} and {other:?}");
+        }
+    }
+    for claim in state.volume_claims(key) {
+        let is_live = state.allocation(claim.id.alloc).is_some_and(|alloc| alloc.is_wanted());
+        assert!(is_live || state.claim_wait(claim).is_some());
+    }
+    for attachment in state.volume_attachments(key) {
+        let pending = state.pending_operations(key).map(|operation| &operation.kind);
+        let pending: Vec<_> =
+            pending.filter(|it| it.node() == Some(attachment.node)).map(|it| it.name()).collect();
+        match attachment.stage {
+            AttachmentStage::Attaching => assert_eq!(pending, ["attach"]),
+            AttachmentStage::Detaching => assert_eq!(pending, ["detach"]),
+            _ => assert!(pending.is_empty()),
+        }
+    }
+    assert!(state.pending_operations(key).filter(|it| it.controller.is_some()).count() <= 1);
+    let has =
+        |kind: fn(&OperationKind) -> bool| state.pending_operations(key).any(|it| kind(&it.kind));
+    assert_eq!(volume.backing.is_none(), has(|kind| *kind == OperationKind::Create));
+    assert_eq!(volume.is_being_deleted, has(OperationKind::removes_volume));
+}
+
+fn can_share(volume: &Volume, one: &Claim, other: &Claim) -> bool {
+    use AccessMode::*;
+    let both_write = !one.usage.read_only && !other.usage.read_only;
+    match (one.usage.capability.access, other.usage.capability.access) {
+        (left, right) if volume.host().is_some() => {
+            !both_write || ![left, right].contains(&SingleNodeSingleWriter)
+        }
+        (SingleNodeMultiWriter, SingleNodeMultiWriter) => one.node == other.node,
+        (MultiNodeSingleWriter, MultiNodeSingleWriter) => !both_write,
+        (MultiNodeReaderOnly, MultiNodeReaderOnly)
+        | (MultiNodeMultiWriter, MultiNodeMultiWriter) => true,
+        _ => false,
+    }
 }
 
 /// The allocations of one slot take turns, so the node must have room for the largest of each.

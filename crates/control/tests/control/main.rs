@@ -2,13 +2,18 @@
 
 #![allow(clippy::unwrap_used, reason = "clippy does not count a test's helpers as tests")]
 
+mod claims;
 mod cluster;
 mod collection;
 mod fixtures;
 mod invariants;
 mod jobs;
 mod nodes;
+mod operations;
 mod placement;
+mod plugins;
 mod random;
+mod random_volumes;
 mod rescheduling;
 mod storage;
+mod volumes;

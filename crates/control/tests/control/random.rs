@@ -44,7 +44,7 @@ proptest! {
     }
 }
 
-fn crash_between_batches(cluster: &mut Cluster, mut store: Store, rng: &mut Rng) {
+pub fn crash_between_batches(cluster: &mut Cluster, mut store: Store, rng: &mut Rng) {
     assert!(State::load(&cluster.store).unwrap() == cluster.state, "a load differs");
     let batches = mem::take(&mut cluster.batches);
     for batch in &batches[..rng.usize(..=batches.len())] {
@@ -56,7 +56,7 @@ fn crash_between_batches(cluster: &mut Cluster, mut store: Store, rng: &mut Rng)
 }
 
 /// A new core looks at every seat afresh, so it finds whatever an event failed to bring up.
-fn check_nothing_is_left_undone(cluster: &Cluster) {
+pub fn check_nothing_is_left_undone(cluster: &Cluster) {
     let mut core = Core::new(cluster.state.clone(), Config::default(), 0, cluster.now);
     while core.next_wake().is_some_and(|wake| wake <= cluster.now.uptime) {
         core.tick(cluster.now);
@@ -64,6 +64,13 @@ fn check_nothing_is_left_undone(cluster: &Cluster) {
     let again = core.take_output().state;
     for alloc in again.allocations(..) {
         assert_eq!(cluster.state.allocation(alloc.id), Some(alloc));
+    }
+    for node in again.nodes(..).map(|node| node.info.id) {
+        assert!(again.node_claims(node).eq(cluster.state.node_claims(node)));
+        let stages = |state: &State| -> Vec<_> {
+            state.node_attachments(node).map(|it| (it.volume.clone(), it.stage.clone())).collect()
+        };
+        assert_eq!(stages(&again), stages(&cluster.state));
     }
     for view in again.jobs(..) {
         let first = cluster.state.job(&view.job.spec.key).unwrap();

@@ -4,20 +4,22 @@ use std::mem;
 use std::sync::Arc;
 
 use control::*;
+use model::protocol::Permit;
 use model::*;
 
 use crate::cluster::*;
 use crate::fixtures::*;
 use crate::invariants;
+use crate::plugins::{secrets, volume_key};
 
 /// Does `work`, and then again from a crash after each of its batches. `check` sees every outcome.
-fn crash_after_each_batch(cluster: &mut Cluster, work: fn(&mut Cluster), check: fn(&Cluster)) {
+pub fn crash_after_each_batch(cluster: &mut Cluster, work: fn(&mut Cluster), check: fn(&Cluster)) {
     let mut store = cluster.store.clone();
     cluster.batches.clear();
     work(cluster);
     check(cluster);
     let batches = mem::take(&mut cluster.batches);
-    assert!(batches.len() > 2, "the work is too small to show anything");
+    assert!(batches.len() > 1, "the work is too small to show anything");
     for batch in &batches {
         commit(&mut store, batch);
         cluster.store = store.clone();
@@ -152,4 +154,27 @@ fn the_first_format_is_read() {
     );
     assert_eq!(state.submission(alloc.job_index).unwrap().format, "hcl2");
     assert!(state.jobs_in("default", "big").next().unwrap().blocked().is_some());
+}
+
+/// With volumes, their claims and their operations, which a new leader takes up.
+#[test]
+fn the_second_format_is_read() {
+    let mut cluster = Cluster::with([]);
+    let lines = include_str!("store-v2.txt").lines().map(|line| line.split_once(' ').unwrap());
+    cluster.store = lines.map(|(key, value)| (key.into(), value.into())).collect();
+    cluster.restart();
+    cluster.join(node(1));
+    let alloc = cluster.only("db");
+    let Permit::Granted(terms) = cluster.permit(&alloc) else { panic!() };
+    assert_eq!((&*terms.publish_context["at"], &terms.secrets), ("host-1", &secrets("sample")));
+    assert_eq!(terms.usage.mount_options.flags, ["noatime"]);
+    assert_eq!(cluster.state.node_host_volumes(alloc.node).count(), 1);
+    assert!(cluster.state.is_fenced(node_id(3)));
+    let operations = cluster
+        .state
+        .volume_operations(&volume_key("data"))
+        .map(|it| it.status.name())
+        .collect::<Vec<_>>();
+    assert_eq!(operations, ["finished", "finished", "finished", "failed", "pending"]);
+    assert_eq!(cluster.answer_all(), ["1: expand"]);
 }

@@ -79,7 +79,7 @@ impl Core {
             let is_stuck = is_forced
                 && matches!(operation.status, OperationStatus::Pending { trouble: Some(_) })
                 && errand.is_none_or(|(_, node)| !state.is_ready(node));
-            let is_unbegun = operation.controller.is_none_or(|node| state.is_written_off(node));
+            let is_unbegun = operation.controller.is_none();
             let dropped = OperationStatus::Dropped("the volume is being removed".into());
             let gives_up = match operation.kind {
                 OperationKind::Create if is_unbegun || is_stuck => {
