@@ -231,10 +231,7 @@ impl Pass<'_> {
 
         self.backlog.has_placed = true;
         self.core.sessions.order_changed(&alloc);
-        for claim in self.core.journal.state().allocation_claims(id) {
-            self.core.sessions.claim_changed(claim);
-            self.core.docket.look_at(&claim.volume);
-        }
+        self.core.claims_made(&alloc);
         self.count(&seat.group, node.id, Sign::Plus);
         if let Some(previous) = previous.filter(|_| reason.is_some()) {
             self.core.sessions.order_changed(&previous);

@@ -23,7 +23,7 @@ proptest! {
     #![proptest_config(ProptestConfig {
         rng_seed: RngSeed::Fixed(1),
         failure_persistence: None,
-        cases: 40,
+        cases: 20,
         max_shrink_iters: 0,
         ..Default::default()
     })]

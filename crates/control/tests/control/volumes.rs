@@ -29,7 +29,8 @@ fn a_create_is_idempotent_and_a_bad_change_is_refused_by_field() {
     assert_eq!(cluster.command(create(volume("data"))).operation, None);
     assert_eq!(cluster.state.index(), before);
 
-    let edits: [(&str, fn(&mut VolumeSpec)); 9] = [
+    type Change = fn(&mut VolumeSpec);
+    let edits: [(&str, Change); 9] = [
         ("name: cannot be updated", |it| it.name = "other".into()),
         ("plugin_id: cannot", |it| it.plugin = "other".into()),
         ("parameters: cannot", |it| it.parameters = [("a".into(), "b".into())].into()),

@@ -88,6 +88,15 @@ impl Core {
         self.agenda.volume_changed(key, host);
     }
 
+    /// New claims let no waiting seat in, but they can change why it waits.
+    pub(super) fn claims_made(&mut self, alloc: &Allocation) {
+        for claim in self.journal.state().allocation_claims(alloc.id) {
+            self.sessions.claim_changed(claim);
+            self.agenda.room_on(alloc.node);
+        }
+        self.holder_changed(alloc);
+    }
+
     /// The allocation has been told to stop, has ended, or has been heard of again.
     pub(super) fn holder_changed(&mut self, alloc: &Allocation) {
         alloc.grant.claims().for_each(|(_, volume)| self.volume_changed(volume));
