@@ -3,7 +3,7 @@
 use std::ffi::CStr;
 use std::io::Write;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rustix::fs::{Mode, OFlags, ResolveFlags, fstatvfs, open, openat2};
 use rustix::io::Errno;
@@ -46,6 +46,16 @@ pub(crate) fn is_mounted_on(
         Err(Errno::XDEV) => Ok(true),
         Err(errno) => Err(errno),
     }
+}
+
+/// The mount points at and under `path`, which has no symlink in it, each after those above it. It
+/// reads the whole mount table, and enters no mount.
+pub fn mounts_under(path: &Path) -> Result<Vec<PathBuf>> {
+    let table = MountTable::read(Path::new("/proc/thread-self/mountinfo"))?;
+    let points = table.mounts.into_iter().map(|mount| mount.point);
+    let mut under: Vec<_> = points.filter(|point| point.starts_with(path)).collect();
+    under.sort();
+    Ok(under)
 }
 
 /// Shows `source`, and the mounts under it, at `target`, which must exist and be a directory if and

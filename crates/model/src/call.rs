@@ -9,7 +9,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::controller::{Answer, Call};
-use crate::{AllocId, Exit, NodeId, PluginId, Signal, Slot, TaskName, Timestamp};
+use crate::{AllocId, Exit, NodeId, PluginId, Signal, Slot, TaskName, Timestamp, VolumeLabel};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -218,6 +218,9 @@ pub struct AllocExplanation {
     pub standing: String,
     /// What each task waits for, or how it ended.
     pub tasks: BTreeMap<TaskName, String>,
+    /// How each claim stands, and what it waits for.
+    #[serde(default)]
+    pub volumes: BTreeMap<VolumeLabel, String>,
 }
 
 /// One thing that Tentpeg has on a host.
@@ -244,6 +247,12 @@ pub enum HoldingKind {
     Keeper,
     Process,
     ExitRecord,
+    /// The built-in plugin's process.
+    Plugin,
+    Mount,
+    /// A volume's mark that has no mount beside it, or cannot be read.
+    Mark,
+    LoopDevice,
 }
 
 impl HoldingKind {
@@ -255,6 +264,10 @@ impl HoldingKind {
             Self::Keeper => "keeper",
             Self::Process => "process",
             Self::ExitRecord => "exit record",
+            Self::Plugin => "plugin",
+            Self::Mount => "mount",
+            Self::Mark => "mark",
+            Self::LoopDevice => "loop device",
         }
     }
 }

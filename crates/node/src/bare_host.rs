@@ -10,6 +10,7 @@ use crate::fingerprint::fingerprint;
 use crate::host::Host;
 use crate::layout::Layout;
 use crate::lifetime::open_cgroups;
+use crate::storage::{Disks, Storage};
 use crate::{Config, StartError};
 
 pub struct BareHost {
@@ -24,7 +25,8 @@ impl BareHost {
         let (cgroups, _) = open_cgroups(&layout)?;
         let info = Arc::new(fingerprint(&config, Uuid::new_v4().into(), None)?);
         let (hints, _hints) = unbounded_channel();
-        Ok(Self { host: Host::new(config, info, layout, cgroups, hints), _hints })
+        let storage = Storage::new(&config, &layout, Disks::new(), info.id, linux::boot_id()?);
+        Ok(Self { host: Host::new(config, info, layout, cgroups, storage, hints), _hints })
     }
 
     pub fn perform(&self, step: &Step) -> StepResult {

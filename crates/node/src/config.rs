@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use model::controller::CALL_DEADLINE;
@@ -38,9 +38,10 @@ pub struct Config {
     pub spawner_program: PathBuf,
     /// Directories of the host that jobs ask for by name.
     pub host_volumes: BTreeMap<String, HostVolume>,
-    /// Where the `mkdir` plugin makes its volumes.
-    pub host_volumes_dir: PathBuf,
-    /// Where the `local` plugin keeps its volumes. With none, that plugin is not run.
+    /// Where the `mkdir` plugin makes its volumes. In the sibling of `data_dir`, if `None`.
+    pub host_volumes_dir: Option<PathBuf>,
+    /// Where the `local` plugin keeps its volumes. The sibling of `data_dir` is the default disk,
+    /// unless one of these is.
     pub disks: BTreeMap<String, Disk>,
     /// CSI plugins that something other than a job runs.
     pub csi_plugins: BTreeMap<PluginId, PluginSocket>,
@@ -61,14 +62,6 @@ pub struct Disk {
 
 impl Disk {
     pub const DEFAULT: &str = "default";
-
-    /// The sibling of `data_dir`, which a wipe of that cannot reach.
-    pub fn beside(data_dir: &Path) -> Self {
-        // Without any trailing slash, or the suffix would name something inside it.
-        let mut path = data_dir.components().as_path().as_os_str().to_owned();
-        path.push("-volumes");
-        Self { path: path.into(), capacity: None, is_shared: false }
-    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -105,8 +98,6 @@ impl Config {
                 .into_iter()
                 .chain(["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"])
                 .chain(["GOOGLE_APPLICATION_CREDENTIALS"]);
-        let disk = Disk::beside(&data_dir);
-        let docker = ["/run/docker/plugins", "/etc/docker/plugins", "/usr/lib/docker/plugins"];
         Self {
             data_dir,
             name: None,
@@ -135,10 +126,10 @@ impl Config {
             // This stays the running program when an upgrade replaces its file.
             spawner_program: "/proc/self/exe".into(),
             host_volumes: BTreeMap::new(),
-            host_volumes_dir: disk.path.join("host_volumes"),
-            disks: [(Disk::DEFAULT.to_owned(), disk)].into(),
+            host_volumes_dir: None,
+            disks: BTreeMap::new(),
             csi_plugins: BTreeMap::new(),
-            docker_plugin_dirs: docker.map(PathBuf::from).into(),
+            docker_plugin_dirs: volume::docker::DIRECTORIES.map(PathBuf::from).into(),
             plugin_call_timeout: CALL_DEADLINE,
         }
     }

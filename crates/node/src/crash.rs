@@ -59,6 +59,21 @@ impl Effect {
         reach(Point::Before(self));
         UnderWay(self)
     }
+
+    /// Reaches both points on threads that may block.
+    pub(crate) async fn around<T>(self, work: impl Future<Output = T>) -> T {
+        let reach_aside = async |point| {
+            if let Err(error) = tokio::task::spawn_blocking(move || reach(point)).await
+                && let Ok(panic) = error.try_into_panic()
+            {
+                std::panic::resume_unwind(panic);
+            }
+        };
+        reach_aside(Point::Before(self)).await;
+        let result = work.await;
+        reach_aside(Point::After(self)).await;
+        result
+    }
 }
 
 pub(crate) struct UnderWay(Effect);

@@ -1,57 +1,68 @@
 //! Runs steps and ledger writes off the loop, and sends back what came of each.
 
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
 
-use reconcile::{Change, Event, Step, StepResult, Write};
-use tokio::sync::Semaphore;
+use model::controller::Fault;
+use reconcile::{Change, Event, Step, StepKind, StepResult, Write};
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
-use tokio::task::spawn_blocking;
 
-use crate::host::Host;
+use crate::host::{Host, lock};
 use crate::identity::{Copies, Identity};
 use crate::ledger::LedgerFile;
 
-/// Steps are mostly kernel work, so more at once would only add threads.
-const LANES: usize = 8;
-/// A step that takes longer may be hung. It keeps its thread, and gives up its lane to the others.
-const LANE_TIME: Duration = Duration::from_millis(100);
+/// A subject can go without its step ever succeeding, so past this many all are forgotten.
+const MAX_FAILURES_KEPT: usize = 10_000;
 
 pub(crate) struct Executor {
     host: Arc<Host>,
-    lanes: Arc<Semaphore>,
+    failures: Arc<Failures>,
     events: UnboundedSender<Event>,
 }
 
 impl Executor {
     pub fn new(host: Arc<Host>, events: UnboundedSender<Event>) -> Self {
-        Self { host, lanes: Arc::new(Semaphore::new(LANES)), events }
+        Self { host, failures: Arc::default(), events }
     }
 
     pub fn submit(&self, step: Step) {
-        let (host, lanes, events) = (self.host.clone(), self.lanes.clone(), self.events.clone());
-        let asked_at = Instant::now();
+        let (failures, events) = (self.failures.clone(), self.events.clone());
+        let work = tokio::spawn(perform(self.host.clone(), step.clone(), Instant::now()));
         tokio::spawn(async move {
-            let lane = lanes.acquire().await;
-            let performed = step.clone();
-            let mut work = spawn_blocking(move || perform(&host, &performed, asked_at));
-            let in_time = tokio::time::timeout(LANE_TIME, &mut work).await;
-            drop(lane);
-            let result = match in_time {
-                Ok(result) => result,
-                Err(_) => work.await,
-            };
-            let result = result.unwrap_or_else(|panic| StepResult::Failed(panic.to_string()));
-            log(&step, &result);
+            let result = work.await.unwrap_or_else(|panic| StepResult::Failed(panic.to_string()));
+            failures.log(&step, &result);
             let _ = events.send(Event::Finished(step, result));
         });
     }
 }
 
-fn perform(host: &Host, step: &Step, asked_at: Instant) -> StepResult {
+pub(crate) async fn perform(host: Arc<Host>, step: Step, asked_at: Instant) -> StepResult {
+    let (kind, storage) = (step.kind(), &host.storage);
+    match step {
+        Step::Probe(endpoint) => awaited(kind, storage.probe(&endpoint)).await,
+        Step::Volume(handle, action) => awaited(kind, storage.act(&handle, &action)).await,
+        Step::Errand(_, plugin, call) => {
+            let answer = awaited(kind, storage.call(&plugin, call)).await;
+            answer.map_or_else(Into::into, StepResult::Answered)
+        }
+        step => {
+            let own = host.clone();
+            let performed = storage.lanes().run(move || {
+                #[cfg(feature = "crash-points")]
+                let _points = crate::crash::Effect::Step(kind).begin();
+                own.perform(&step, asked_at)
+            });
+            performed.await.unwrap_or_else(|panic| StepResult::Failed(panic.to_string()))
+        }
+    }
+}
+
+#[cfg_attr(not(feature = "crash-points"), expect(unused_variables, reason = "it names the points"))]
+async fn awaited<T>(kind: StepKind, work: impl Future<Output = T>) -> T {
     #[cfg(feature = "crash-points")]
-    let _points = crate::crash::Effect::Step(step.kind()).begin();
-    host.perform(step, asked_at)
+    let work = crate::crash::Effect::Step(kind).around(work);
+    work.await
 }
 
 fn commit(ledger: &mut LedgerFile, write: Write) -> Result<(), String> {
@@ -60,23 +71,48 @@ fn commit(ledger: &mut LedgerFile, write: Write) -> Result<(), String> {
     ledger.write(write).map_err(|error| error.to_string())
 }
 
-fn log(step: &Step, result: &StepResult) {
-    let name = step.kind().name();
-    let subject = match step {
-        Step::Attempt(attempt, _) => Some(attempt as &dyn std::fmt::Display),
-        Step::RemoveDirectory(alloc) => Some(alloc as _),
-        Step::Probe(endpoint) => Some(endpoint as _),
-        Step::Volume(handle, _) => Some(handle as _),
-        Step::Errand(_, plugin, _) => Some(&plugin.endpoint as _),
-        Step::Inventory | Step::ReserveCores(_) => None,
-    };
-    let of = subject.map(tracing::field::display);
-    match result {
-        StepResult::Failed(error) | StepResult::Unfit(error) => {
-            tracing::warn!(step = name, of, error, "a step failed")
+/// The last failure of each step that has not succeeded since, so that a retry logs only news.
+#[derive(Default)]
+struct Failures(Mutex<BTreeMap<(StepKind, Option<String>), String>>);
+
+impl Failures {
+    fn log(&self, step: &Step, result: &StepResult) {
+        let (kind, of) = (step.kind(), subject(step));
+        let error = match result {
+            StepResult::Failed(error) | StepResult::Unfit(error) => error,
+            StepResult::Faulted(Fault { message, .. }) => message,
+            _ => {
+                tracing::debug!(step = kind.name(), of, "a step is done");
+                return drop(lock(&self.0).remove(&(kind, of)));
+            }
+        };
+        let mut failures = lock(&self.0);
+        if failures.len() >= MAX_FAILURES_KEPT {
+            failures.clear();
         }
-        _ => tracing::debug!(step = name, of, "a step is done"),
+        let is_news = failures.insert((kind, of.clone()), error.clone()).as_ref() != Some(error);
+        drop(failures);
+        match kind {
+            _ if !is_news => tracing::debug!(step = kind.name(), of, error, "a step failed again"),
+            // Every plugin fails its probes until it has started.
+            StepKind::Probe => tracing::info!(of, error, "a plugin is not ready"),
+            _ => tracing::warn!(step = kind.name(), of, error, "a step failed"),
+        }
     }
+}
+
+fn subject(step: &Step) -> Option<String> {
+    Some(match step {
+        Step::Attempt(attempt, _) => attempt.to_string(),
+        Step::RemoveDirectory(alloc) => alloc.to_string(),
+        Step::Probe(endpoint) => endpoint.to_string(),
+        Step::Volume(handle, _) => handle.to_string(),
+        Step::Errand(_, plugin, call) => match call.volume() {
+            Some(id) => format!("volume {id:?} of {}", plugin.endpoint),
+            None => plugin.endpoint.to_string(),
+        },
+        Step::Inventory | Step::ReserveCores(_) => return None,
+    })
 }
 
 /// Starts the ledger's own thread, so that no step can hold up a write. It ends with its sender.

@@ -9,18 +9,31 @@ use linux::Context;
 use linux::cgroup::Cgroups;
 use linux::files::if_present;
 use model::{ClusterId, NodeId};
+use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
+use tokio::sync::watch;
+use tokio::task::spawn_blocking;
 use uuid::Uuid;
 
 use crate::layout::{Layout, make_directory};
+use crate::storage::Disks;
 
 const FORMAT: u32 = 1;
+const ON_DISK: &str = "node-id";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Identity {
     format: u32,
     pub node: NodeId,
     pub cluster: Option<ClusterId>,
+}
+
+/// The copy on a disk. Any agent can be pointed at a disk, so it says which one wrote it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+struct DiskCopy {
+    #[serde(flatten)]
+    identity: Identity,
+    instance: String,
 }
 
 /// The places that hold a copy.
@@ -30,16 +43,27 @@ pub(crate) struct Copies {
     /// The most trusted first.
     files: [PathBuf; 3],
     cgroups: Option<Cgroups>,
+    instance: String,
+    /// One on each disk that is this node's alone. Only these outlast both a wipe and a reboot.
+    disks: Vec<PathBuf>,
+    for_disks: watch::Sender<Option<Identity>>,
 }
 
 impl Copies {
-    pub fn new(layout: &Layout, cgroups: Option<Cgroups>) -> Self {
+    /// Call it within a runtime.
+    pub fn new(layout: &Layout, cgroups: Option<Cgroups>, disks: &Disks) -> Self {
         let files = [
             layout.client().join("identity"),
             layout.run_dir.join("identity"),
             layout.allocs().join(".identity"),
         ];
-        Self { client_dir: layout.client(), files, cgroups }
+        let own = disks.values().filter(|disk| !disk.is_shared);
+        let disks: Vec<_> = own.map(|disk| disk.path.join(ON_DISK)).collect();
+        let (instance, for_disks) = (layout.instance.clone(), watch::Sender::new(None));
+        for path in &disks {
+            tokio::spawn(keep_on_disk(path.clone(), instance.clone(), for_disks.subscribe()));
+        }
+        Self { client_dir: layout.client(), files, cgroups, instance, disks, for_disks }
     }
 
     /// The identity that the host shows, if any. A copy that cannot be read may be the only one,
@@ -62,7 +86,24 @@ impl Copies {
                 Err(error) => failure = Some(error),
             }
         }
-        failure.filter(|_| found.is_none()).map_or(Ok(found), Err)
+        match (found, failure) {
+            (Some(_), _) => Ok(found),
+            (None, None) => self.find_on_disks(),
+            (None, Some(failure)) => self.find_on_disks()?.map(Some).ok_or(failure),
+        }
+    }
+
+    /// The last resort, since a disk may be slow or hung.
+    fn find_on_disks(&self) -> linux::Result<Option<Identity>> {
+        let mut failure = None;
+        for path in self.disks.iter().cloned() {
+            match linux::apart(move || read_from_disk(&path)) {
+                Ok(Some(copy)) if copy.instance == self.instance => return Ok(Some(copy.identity)),
+                Ok(_) => {}
+                Err(error) => failure = Some(error),
+            }
+        }
+        failure.map_or(Ok(None), Err)
     }
 
     pub fn create(&self) -> linux::Result<Identity> {
@@ -70,8 +111,10 @@ impl Copies {
         self.write(identity).map(|()| identity)
     }
 
-    /// Brings every copy up to date, as far as it can. Only the first is synced.
+    /// Brings every copy up to date, as far as it can. The first is synced. So are those on disks,
+    /// which it does not wait for.
     pub fn write(&self, identity: Identity) -> linux::Result<()> {
+        self.for_disks.send_replace(Some(identity));
         let text = serde_json::to_string(&identity).context("encode", &self.files[0])?;
         if let Some(Err(error)) = self.cgroups.as_ref().map(|cgroups| cgroups.set_label(&text)) {
             tracing::warn!(%error, "cannot leave the node's id on its cgroup");
@@ -83,6 +126,43 @@ impl Copies {
             }
         }
         result
+    }
+}
+
+async fn keep_on_disk(
+    path: PathBuf,
+    instance: String,
+    mut identities: watch::Receiver<Option<Identity>>,
+) {
+    while identities.changed().await.is_ok() {
+        let Some(identity) = *identities.borrow_and_update() else { continue };
+        let (path, copy) = (path.clone(), DiskCopy { identity, instance: instance.clone() });
+        let written = spawn_blocking(|| linux::apart(move || write_to_disk(&path, &copy))).await;
+        if let Ok(Err(error)) = written {
+            tracing::warn!(%error, "cannot leave the node's id on a disk");
+        }
+    }
+}
+
+/// A disk that this agent cannot enter was never its own, and a damaged copy is no copy.
+fn read_from_disk(path: &Path) -> linux::Result<Option<DiskCopy>> {
+    match read(path) {
+        Err(error) if error.is(Errno::NOTDIR) || error.is(Errno::ACCESS) => Ok(None),
+        bytes => Ok(bytes?.and_then(|bytes| serde_json::from_slice(&bytes).ok())),
+    }
+}
+
+fn write_to_disk(path: &Path, copy: &DiskCopy) -> linux::Result<()> {
+    match read_from_disk(path)? {
+        Some(found) if found == *copy => Ok(()),
+        Some(DiskCopy { identity: Identity { node, .. }, .. }) if node != copy.identity.node => {
+            Err(std::io::Error::other(format!("it names node {node}"))).context("replace", path)
+        }
+        _ => {
+            let text = serde_json::to_string(copy).context("encode", path)?;
+            path.parent().map_or(Ok(()), |disk| make_directory(disk, 0o700))?;
+            replace(path, &text, true).context("write", path)
+        }
     }
 }
 

@@ -8,6 +8,9 @@ use linux::Context;
 use model::{AllocId, ClaimId, TaskName, VolumeHandle};
 use uuid::Uuid;
 
+pub(crate) const STAGING: &str = "staging";
+pub(crate) const TARGET: &str = "target";
+
 /// A longer label is hashed, to keep a target's path within the 128 bytes that CSI guarantees.
 const MAX_PLAIN_LABEL: usize = 24;
 
@@ -29,7 +32,7 @@ impl Layout {
         let instance = digest(data_dir.as_os_str().as_encoded_bytes(), 16);
         let session_dir = std::env::var_os("XDG_RUNTIME_DIR").map(PathBuf::from);
         let runtime_root = match linux::is_root() {
-            true => Some(PathBuf::from("/run")),
+            true => Some(Path::new("/run").canonicalize().unwrap_or_else(|_| "/run".into())),
             // After `su` the variable still names another user's directory.
             false => session_dir.filter(|path| is_writable(path)),
         };
@@ -70,6 +73,13 @@ impl Layout {
         self.allocs().join(id.to_string())
     }
 
+    /// Where volumes' data is by default. No wipe of `data_dir` can reach it.
+    pub fn data_sibling(&self) -> PathBuf {
+        let mut path = self.data_dir.clone().into_os_string();
+        path.push("-volumes");
+        path.into()
+    }
+
     pub fn volumes(&self) -> PathBuf {
         self.mount_root.join("volumes")
     }
@@ -81,16 +91,20 @@ impl Layout {
     }
 
     pub fn staging(&self, handle: &VolumeHandle) -> PathBuf {
-        self.volume(handle).join("staging")
+        self.volume(handle).join(STAGING)
     }
 
     pub fn claims(&self) -> PathBuf {
         self.mount_root.join("claims")
     }
 
+    pub fn claim(&self, claim: &ClaimId) -> PathBuf {
+        self.claims().join(claim_name(claim))
+    }
+
     /// Where a claim's volume is published: a directory, a block device, or without root a symlink.
     pub fn claim_target(&self, claim: &ClaimId) -> PathBuf {
-        self.claims().join(claim_name(claim)).join("target")
+        self.claim(claim).join(TARGET)
     }
 
     pub fn sockets(&self) -> PathBuf {
@@ -106,6 +120,11 @@ impl Layout {
     /// allocation's.
     pub fn plugin_socket(&self, alloc: AllocId, task: &TaskName) -> PathBuf {
         self.plugin_directories(alloc).join(digest(task.as_bytes(), 8)).join("csi.sock")
+    }
+
+    /// Holds what plugins have left in directories that had to go.
+    pub fn strays(&self) -> PathBuf {
+        self.mount_root.join("strays")
     }
 
     /// Where the built-in plugin listens.

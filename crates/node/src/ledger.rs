@@ -10,8 +10,10 @@ use model::{ClaimId, Index};
 use reconcile::{Change, Ledger, Write};
 use store::{Batch, Store};
 
-/// Of the keys and values. The store has a version of its own, for the file.
-const FORMAT: u32 = 1;
+/// Of the keys and values. The store has a version of its own, for the file. Format 1 has no debts,
+/// and a release that reads only that would take one for damage.
+const FORMAT: u32 = 2;
+const DEBT_PREFIX: &str = "debt/";
 const FORMAT_KEY: &str = "format";
 
 #[derive(Debug, thiserror::Error)]
@@ -127,10 +129,14 @@ impl LedgerFile {
         }
         self.is_damaged = false;
         // The planner began without what is in there, and would never delete it.
-        let (unseen, _) = self.load()?;
+        let (unseen, stored) = self.load()?;
         let allocs = unseen.allocs.into_keys().map(Change::DeleteAlloc);
         for change in allocs.chain(unseen.jobs.into_keys().map(Change::DeleteJob)) {
             self.owed.push(encode(&change)?);
+        }
+        // After a reboot a debt is all that is left of a mount, so it stays for the next agent.
+        for (key, debt) in stored.into_iter().filter(|(key, _)| key.starts_with(DEBT_PREFIX)) {
+            self.contents.entry(key).or_insert(debt);
         }
         self.owed.extend(self.contents.clone().into_iter().map(|(key, value)| (key, Some(value))));
         Ok(())
@@ -158,7 +164,7 @@ fn read(path: &Path) -> Result<(Store, Ledger, Contents), LedgerError> {
 
 fn encode(change: &Change) -> serde_json::Result<(String, Option<Vec<u8>>)> {
     let job_key = |index: Index| format!("job/{index}");
-    let debt_key = |id: &ClaimId| format!("debt/{}/{}", id.alloc, id.label);
+    let debt_key = |id: &ClaimId| format!("{DEBT_PREFIX}{}/{}", id.alloc, id.label);
     Ok(match change {
         Change::Position(position) => ("position".to_owned(), Some(serde_json::to_vec(position)?)),
         Change::PutJob(job) => (job_key(job.index), Some(serde_json::to_vec(job)?)),
@@ -190,15 +196,18 @@ mod tests {
 
     use super::*;
 
-    /// As the first release stored it: one key and its value on each line.
+    /// A sample has one key and its value on each line.
+    fn store_sample(path: &Path, sample: &str) {
+        let pairs = sample.lines().map(|line| line.split_once(' ').unwrap());
+        let batch = pairs.map(|(key, value)| (key.to_owned(), Some(value.into()))).collect();
+        Store::open(path).unwrap().commit(&[batch]).unwrap();
+    }
+
     #[test]
     fn the_first_format_is_read() {
         let directory = tempfile::tempdir().unwrap();
         let path = directory.path().join("ledger.db");
-        let lines = include_str!("../tests/ledger-v1.txt").lines();
-        let pairs = lines.map(|line| line.split_once(' ').unwrap());
-        let batch = pairs.map(|(key, value)| (key.to_owned(), Some(value.into()))).collect();
-        Store::open(&path).unwrap().commit(&[batch]).unwrap();
+        store_sample(&path, include_str!("../tests/ledger-v1.txt"));
 
         let (_, ledger) = LedgerFile::open(path).unwrap();
         let record = ledger.allocs.values().next().unwrap();
@@ -206,6 +215,35 @@ mod tests {
         assert!(record.stop.is_some() && record.open["t"].stopping.is_some());
         assert_eq!(ledger.jobs[&record.job_index].spec.name, "db");
         assert_eq!(ledger.position.unwrap().index, Index(14));
+    }
+
+    #[test]
+    fn the_second_format_is_read() {
+        let directory = tempfile::tempdir().unwrap();
+        let path = directory.path().join("ledger.db");
+        store_sample(&path, include_str!("../tests/ledger-v2.txt"));
+
+        let (_, ledger) = LedgerFile::open(path).unwrap();
+        let (claim, debt) = ledger.debts.first_key_value().unwrap();
+        assert_eq!((&*claim.label, &*debt.handle.plugin), ("data/1", "local"));
+        assert!(debt.tag.is_exclusive && ledger.allocs.contains_key(&claim.alloc));
+    }
+
+    #[test]
+    fn a_ledger_that_opens_late_keeps_its_debts_even_if_it_is_then_written_anew() {
+        let directory = tempfile::tempdir().unwrap();
+        let path = directory.path().join("ledger.db");
+        let (mut file, _) = LedgerFile::open(path.clone()).unwrap();
+        file.store = None;
+        store_sample(&path, include_str!("../tests/ledger-v2.txt"));
+
+        for is_damaged in [false, true] {
+            file.is_damaged = is_damaged;
+            file.write(Vec::new()).unwrap();
+            file.store = None;
+            let (_, ledger, _) = read(&path).unwrap();
+            assert_eq!((ledger.allocs.len(), ledger.debts.len()), (0, 1));
+        }
     }
 
     #[test]
@@ -224,7 +262,7 @@ mod tests {
         file.apply(vec![("0".to_owned(), None)]).unwrap();
         drop(file);
         assert!(path.with_extension("db.damaged-1").exists());
-        let format = (FORMAT_KEY.to_owned(), b"1".to_vec());
+        let format = (FORMAT_KEY.to_owned(), b"2".to_vec());
         let expected: Vec<_> = (1..5).map(pair).chain([format]).collect();
         assert!(Store::open(&path).unwrap().load().unwrap() == expected);
     }

@@ -4,6 +4,7 @@
 //! |---|---|---|
 //! | one task | the loop, in `planner` | takes events and the server's link; hands out steps and writes |
 //! | worker threads | each step, in `host` | answers with an event |
+//! | a task for each step of a volume or plugin | the call, in `storage` | answers with an event |
 //! | one thread | the ledger's writes | answers with an event |
 //! | a task for each keeper, and one for all directories | waiting for an end | sends a hint to look again |
 //! | a task for each call | logs, files, exec and the like, in `calls` | asks the planner, then the host |
@@ -21,12 +22,14 @@ mod executor;
 mod fingerprint;
 mod host;
 mod identity;
+mod lanes;
 mod layout;
 mod ledger;
 mod lifetime;
 mod planner;
 mod polled;
 mod procfs;
+mod storage;
 mod task_dirs;
 
 #[cfg(feature = "bare-host")]

@@ -13,6 +13,7 @@ use tokio::sync::mpsc::unbounded_channel;
 use tokio::task::{JoinSet, spawn_blocking};
 use uuid::Uuid;
 
+use crate::calls::volumes;
 use crate::executor::{Executor, start_ledger_writer};
 use crate::fingerprint::{self, CgroupFacts, fingerprint};
 use crate::host::{Host, HostError};
@@ -20,6 +21,7 @@ use crate::identity::{Copies, Identity};
 use crate::layout::Layout;
 use crate::ledger::{LedgerError, LedgerFile};
 use crate::planner::{Loop, Planner, now};
+use crate::storage::{Storage, usable_disks};
 use crate::{Config, Handle};
 
 /// How long a release may go without progress, beyond the longest kill timeout, before what is left
@@ -30,6 +32,9 @@ const PROGRESS_CHECK: Duration = Duration::from_millis(500);
 /// A keeper that has said its farewell takes a moment more to leave its cgroup.
 const VACATE_PAUSE: Duration = Duration::from_millis(10);
 const VACATE_TRIES: usize = 200;
+
+const VOLUMES_WITHOUT_ROOT: &str = "volumes are plain directories, linked into tasks: their sizes \
+    and `read_only` are not enforced, and there are no block devices";
 
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
@@ -72,7 +77,10 @@ impl Node {
     /// Call it within a runtime. It looks at no task, so nothing that a task does can hold it up.
     pub fn start(config: Config, link: Link) -> Result<Self, StartError> {
         let layout = Layout::open(&config.data_dir)?;
-        let (cgroups, limitations) = open_cgroups(&layout)?;
+        let (cgroups, mut limitations) = open_cgroups(&layout)?;
+        if !linux::is_root() {
+            limitations.push(VOLUMES_WITHOUT_ROOT.to_owned());
+        }
         // The lock on `data_dir` is lost with that directory. This one is not.
         match cgroups.iter().try_for_each(Cgroups::claim) {
             Err(error) if error.is(Errno::WOULDBLOCK) => {
@@ -80,7 +88,8 @@ impl Node {
             }
             result => result?,
         }
-        let copies = Copies::new(&layout, cgroups.clone());
+        let disks = usable_disks(&config, &layout);
+        let copies = Copies::new(&layout, cgroups.clone(), &disks);
         let identity = identify(&copies, &layout)?;
         let (ledger_file, ledger) = LedgerFile::open(layout.ledger())?;
 
@@ -89,9 +98,10 @@ impl Node {
             cpuset: !cgroups.unenforced().contains(&Controller::Cpuset),
         });
         let info = Arc::new(fingerprint(&config, identity.node, facts)?);
+        let boot = linux::boot_id()?;
         let settings = Settings {
             info: info.clone(),
-            boot: linux::boot_id()?,
+            boot,
             first_session: Uuid::new_v4().into(),
             traced_cluster: identity.cluster,
             has_cgroup_kill: cgroups.as_ref().map_or(Ok(false), |it| it.keepers().has_kill())?,
@@ -99,12 +109,15 @@ impl Node {
             gc_max_allocs: config.gc_max_allocs,
             restart_offline_after: config.restart_offline_after,
         };
-        let planner = Arc::new(Planner::new(Reconciler::new(settings, ledger, now())));
+        let mut core = Reconciler::new(settings, ledger, now());
 
         let (sender, events) = unbounded_channel();
         let ledger = start_ledger_writer(ledger_file, copies, identity, sender.clone());
         let ledger = ledger.map_err(StartError::Thread)?;
-        let host = Arc::new(Host::new(config, info, layout, cgroups, sender.clone()));
+        let storage = Storage::new(&config, &layout, disks, identity.node, boot);
+        core.handle(storage.start(sender.clone()), now());
+        let planner = Arc::new(Planner::new(core));
+        let host = Arc::new(Host::new(config, info, layout, cgroups, storage, sender.clone()));
         let handle = Handle::new(host.clone(), planner.clone(), limitations);
         // So that the first task need not wait for it. A launch tries again, and reports a failure.
         let early = host.clone();
@@ -131,7 +144,8 @@ impl Node {
         self.planning.shutdown().await;
     }
 
-    /// Stops every task on its own terms, and removes all that the node has outside `data_dir`.
+    /// Stops every task on its own terms, releases every volume, and removes all that the node has
+    /// outside `data_dir` and its disks.
     pub async fn release_all(mut self) -> Result<(), Leftovers> {
         let (host, planner) = (self.handle.host().clone(), self.handle.planner().clone());
         planner.change(Reconciler::clean_up);
@@ -146,22 +160,27 @@ impl Node {
                     return Err(Leftovers(vec!["the node stopped on an internal error".into()]));
                 }
             }
-            let leftovers = planner.read(Reconciler::leftovers);
+            let leftovers = planner.read(leftovers);
             if held.replace(leftovers.len()) != Some(leftovers.len()) {
                 since = Instant::now();
             } else if since.elapsed() >= patience {
-                let describe = |(attempt, wait): (Option<_>, _)| match attempt {
-                    Some::<model::AttemptId>(attempt) => format!("{attempt}: {wait}"),
-                    None => format!("the node: {wait}"),
-                };
-                return Err(Leftovers(leftovers.into_iter().map(describe).collect()));
+                return Err(Leftovers(leftovers));
             }
         }
         self.shutdown().await;
+        host.storage.stop().await;
         let vacated =
             spawn_blocking(move || vacate(&host).map_err(|error| error.to_string())).await;
         vacated.unwrap_or_else(|panic| Err(panic.to_string())).map_err(|why| Leftovers(vec![why]))
     }
+}
+
+fn leftovers(core: &Reconciler) -> Vec<String> {
+    let attempts = core.leftovers().into_iter().map(|(attempt, wait)| match attempt {
+        Some(attempt) => format!("{attempt}: {wait}"),
+        None => format!("the node: {wait}"),
+    });
+    attempts.chain(core.volumes().flat_map(|volume| volumes::leftovers(&volume))).collect()
 }
 
 fn vacate(host: &Host) -> Result<(), HostError> {

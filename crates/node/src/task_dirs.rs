@@ -44,6 +44,12 @@ pub enum Error {
     Create { path: PathBuf, source: io::Error },
 }
 
+impl From<linux::Error> for Error {
+    fn from(error: linux::Error) -> Self {
+        Self::Create { path: error.path, source: error.cause }
+    }
+}
+
 /// Makes whatever is missing. A directory that exists keeps the mode that its task gave it, as
 /// databases insist on theirs. A symlink in a directory's place is replaced, never followed.
 pub fn create(alloc_dir: &Path, tasks: &[(TaskName, Option<Owner>)]) -> Result<(), Error> {
@@ -51,6 +57,11 @@ pub fn create(alloc_dir: &Path, tasks: &[(TaskName, Option<Owner>)]) -> Result<(
     if let Some((task, _)) = tasks.iter().find(|(task, _)| unusable(task)) {
         return Err(Error::TaskName { task: task.clone() });
     }
+    let (alloc_dir, tasks) = (alloc_dir.to_owned(), tasks.to_vec());
+    linux::apart(move || create_all(&alloc_dir, &tasks))
+}
+
+fn create_all(alloc_dir: &Path, tasks: &[(TaskName, Option<Owner>)]) -> Result<(), Error> {
     let root = Directory::root(alloc_dir)?;
     let shared = root.child(SHARED, COMMON, None)?;
     for (name, mode) in [("data", 0o777), (LOGS, COMMON), ("tmp", COMMON)] {

@@ -28,6 +28,8 @@ pub struct Args {
 pub fn run(args: Args) -> Outcome {
     // Reporting a failed write would panic once the agent has gone.
     let _ = tracing_subscriber::fmt().with_writer(io::stderr).log_internal_errors(false).try_init();
+    // Whatever was leaked to the agent must not be kept open by a plugin that cannot die.
+    linux::process::close_inherited_descriptors()?;
     if args.exit_with_stdin {
         let watch = || {
             let _ = io::copy(&mut io::stdin(), &mut io::sink());

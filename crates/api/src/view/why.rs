@@ -40,6 +40,7 @@ pub fn why_allocation(
         reasons,
         standing: String::new(),
         tasks: by_name(&alloc.status.tasks, last_report),
+        volumes: Default::default(),
     }
 }
 
@@ -160,6 +161,7 @@ pub fn why_on_node(explanation: &Explanation, no_server: bool) -> Why {
         node_id: explanation.node.to_string(),
         standing: it.standing.clone(),
         tasks: by_name(&it.tasks, String::clone),
+        volumes: by_name(&it.volumes, String::clone),
         ..AllocWhy::default()
     });
     Why {

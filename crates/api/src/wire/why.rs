@@ -33,6 +33,8 @@ wire_types! {
         "Standing" standing: String,
         /// What each task waits for, or how it ended.
         "Tasks" tasks: BTreeMap<String, String>,
+        /// How each of its claims stands on its node.
+        "Volumes" volumes: BTreeMap<String, String>,
     }
 
     /// An entry of `/v1/client/audit`.

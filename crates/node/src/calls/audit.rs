@@ -1,11 +1,12 @@
 //! Sets what the host shows against what the planner accounts for.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use model::call::{Failure, Holding, HoldingKind};
-use reconcile::{Reconciler, Refusal};
+use reconcile::{Level, Reconciler, Refusal};
 
+use super::volumes::{claim_standing, stage_standing};
 use super::{Handle, LOOK_PATIENCE, internal, refused};
 use crate::host::{Owner, Sighting};
 
@@ -29,16 +30,38 @@ impl Handle {
 
     async fn holdings(&self) -> Result<BTreeSet<Holding>, Failure> {
         let sightings = self.blocking(|node| node.host().survey()).await?.map_err(internal)?;
-        Ok(self.planner().read(|core| sightings.into_iter().map(|it| account(core, it)).collect()))
+        Ok(self.planner().read(|core| {
+            let volumes = volume_standings(core);
+            sightings.into_iter().map(|it| account(core, &volumes, it)).collect()
+        }))
     }
 }
 
-fn account(core: &Reconciler, Sighting { owner, kind, name }: Sighting) -> Holding {
+/// Of each stage and claim that the planner knows may be on the host.
+fn volume_standings(core: &Reconciler) -> BTreeMap<Owner, String> {
+    let mut standings = BTreeMap::new();
+    for volume in core.volumes() {
+        // Until its marks have been read, its levels say nothing.
+        let counts = |level| level != Level::Down || volume.wait.is_some();
+        for claim in volume.claims.iter().filter(|claim| counts(claim.level)) {
+            standings.insert(Owner::Claim(claim.id.clone()), claim_standing(claim));
+        }
+        if counts(volume.stage) {
+            standings.insert(Owner::Volume(volume.handle.clone()), stage_standing(&volume));
+        }
+    }
+    standings
+}
+
+fn account(core: &Reconciler, volumes: &BTreeMap<Owner, String>, sighting: Sighting) -> Holding {
+    let Sighting { owner, kind, name } = sighting;
     let of = |alloc| core.standing(alloc).ok().map(|standing| standing.to_string());
     let (alloc, attempt, standing) = match owner {
         Owner::Nobody => (None, None, None),
         Owner::Agent => (None, None, Some("the agent's own".to_owned())),
         Owner::Alloc(alloc) => (Some(alloc), None, of(alloc)),
+        Owner::Volume(_) => (None, None, volumes.get(&owner).cloned()),
+        Owner::Claim(ref claim) => (Some(claim.alloc), None, volumes.get(&owner).cloned()),
         Owner::Attempt(attempt) => {
             let is_counted = kind == HoldingKind::ExitRecord || core.holds(&attempt);
             let standing = of(attempt.alloc).filter(|_| is_counted);

@@ -8,10 +8,11 @@
 use std::ffi::{OsStr, OsString};
 use std::fs::{File, Metadata};
 use std::io;
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 
+use linux::files::path_of;
 use model::call::{Failure, FailureKind};
 use rustix::fs::{Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
@@ -78,7 +79,7 @@ pub(super) struct Located {
 impl Located {
     /// A path that leads to this very file, whatever has become of its name.
     pub fn pinned_path(&self) -> PathBuf {
-        pinned_path(&self.handle)
+        path_of(&self.handle)
     }
 
     pub fn open(&self) -> Result<File, Refusal> {
@@ -97,9 +98,9 @@ pub(super) fn locate(alloc_dir: &Path, path: &Path) -> Result<Located, Refusal> 
         return Err(Errno::NAMETOOLONG.into());
     }
     let root = File::from(rustix::fs::open(alloc_dir, LOCATE | OFlags::DIRECTORY, Mode::empty())?);
-    let real_root = pinned_path(&root).read_link()?;
+    let real_root = path_of(&root).read_link()?;
     let handle = walk(root, [alloc_dir, &real_root], path)?;
-    let location = pinned_path(&handle).read_link()?;
+    let location = path_of(&handle).read_link()?;
     let real_path = location.strip_prefix(&real_root).map_err(|_| Refusal::Escapes)?.to_owned();
     check_public(&real_path)?;
     Ok(Located { metadata: handle.metadata()?, handle, real_path })
@@ -162,10 +163,6 @@ fn check_public(path: &Path) -> Result<(), Refusal> {
         }
         _ => Ok(()),
     }
-}
-
-fn pinned_path(file: &File) -> PathBuf {
-    format!("/proc/self/fd/{}", file.as_raw_fd()).into()
 }
 
 #[cfg(test)]

@@ -11,7 +11,7 @@ use tokio::sync::{mpsc, watch};
 
 use super::confinement::{Located, Refusal, locate};
 use super::stream::{self, Cursor, Source, Step};
-use super::threads::blocking;
+use super::threads::{apart, blocking};
 
 /// A listing is one message. This keeps it to some tens of megabytes.
 const MAX_ENTRIES: usize = 100_000;
@@ -72,9 +72,8 @@ async fn answer(
     inspect: fn(&Located, &str) -> Result<Output, Failure>,
 ) -> Result<(), Failure> {
     let (owned, path) = (alloc_dir.to_owned(), path.to_owned());
-    let work = blocking(alloc_dir, move || {
-        inspect(&locate(&owned, path.as_ref()).map_err(|error| error.at(&path))?, &path)
-    });
+    let look = move || inspect(&locate(&owned, path.as_ref()).map_err(|it| it.at(&path))?, &path);
+    let work = blocking(alloc_dir, || apart(look));
     tokio::select! {
         message = work => drop(output.send(message?).await),
         () = output.closed() => {}

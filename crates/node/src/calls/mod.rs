@@ -11,6 +11,7 @@ mod stream;
 #[cfg(test)]
 mod testing;
 mod threads;
+pub(crate) mod volumes;
 mod why;
 
 use std::collections::BTreeMap;
@@ -120,8 +121,8 @@ impl Handle {
                 let usage = self.0.sampler.sample().await?;
                 Ok(Some(Output::HostUsage(Box::new(usage))))
             }
-            Request::Controller { plugin, .. } => {
-                Err(Failure::new(FailureKind::NotFound, format!("plugin {plugin:?} not found")))
+            Request::Controller { plugin, call } => {
+                self.query(&plugin, *call).await.map(|answer| Some(Output::Controller(answer)))
             }
             Request::Why => Ok(Some(Output::Explanation(self.why()))),
             Request::Audit => self.audit().await.map(|holdings| Some(Output::Holdings(holdings))),

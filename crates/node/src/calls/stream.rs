@@ -13,7 +13,7 @@ use tokio::net::unix::pipe;
 use tokio::sync::{mpsc, watch};
 
 use super::confinement::locate;
-use super::threads::blocking;
+use super::threads::{apart, blocking};
 
 /// With the channel's capacity, this bounds the memory that a slow caller can hold.
 const CHUNK_BYTES: u64 = 64 << 10;
@@ -39,13 +39,17 @@ pub(super) trait Source: Send + 'static {
 /// Sends all that `source` gives, until it ends, the caller hangs up, or it is idle after `finished`.
 pub(super) async fn serve<S: Source>(
     alloc_dir: &Path,
-    open: impl FnOnce(PathBuf) -> Result<S, Failure> + Send + 'static,
+    open: impl FnOnce(PathBuf) -> Result<S, Failure> + Clone + Send + 'static,
     finished: watch::Receiver<bool>,
     output: &mpsc::Sender<Output>,
 ) -> Result<(), Failure> {
     let serving = async {
         let owned = alloc_dir.to_owned();
-        let source = blocking(alloc_dir, move || open(owned)).await?;
+        let open = move || open(owned);
+        // An open file cannot come back from apart. A trial there meets a mount that is hung already.
+        let trial = open.clone();
+        let source =
+            blocking(alloc_dir, || apart(|| trial().map(drop)).and_then(|()| open())).await?;
         if output.send(Output::Opened).await.is_err() {
             return Ok(());
         }

@@ -30,6 +30,13 @@ pub(super) async fn blocking<T: Send + 'static>(
     SHARE.run(directory, work).await?
 }
 
+/// Runs `work` where, if it hangs, it cannot keep a killed agent's locks and ports.
+pub(super) fn apart<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, Failure> + Clone + Send + 'static,
+) -> Result<T, Failure> {
+    linux::apart(move || Ok::<_, linux::Error>(work())).map_err(internal)?
+}
+
 struct Share {
     in_all: Arc<Semaphore>,
     directories: Mutex<BTreeMap<PathBuf, Weak<Semaphore>>>,

@@ -4,18 +4,40 @@ use std::collections::BTreeMap;
 
 use model::call::{AllocExplanation, Explanation};
 use model::{AllocId, EventKind, TaskState, TaskStatus};
-use reconcile::{Reconciler, Wait};
+use reconcile::{Level, Reconciler, VolumeView, Wait};
 
 use super::Handle;
+use super::volumes::{claim_standing, stage_standing};
 
 impl Handle {
     /// It does not wait for the host to be looked at, since a look that hangs is an answer.
     pub(super) fn why(&self) -> Explanation {
-        self.planner().read(|core| Explanation {
-            node: self.id(),
-            troubles: core.troubles(),
-            allocs: core.alloc_ids().filter_map(|id| Some((id, explain(core, id)?))).collect(),
+        self.planner().read(|core| {
+            let mut explanation = Explanation {
+                node: self.id(),
+                troubles: core.troubles(),
+                allocs: core.alloc_ids().filter_map(|id| Some((id, explain(core, id)?))).collect(),
+            };
+            core.volumes().for_each(|volume| self.explain_volume(&volume, &mut explanation));
+            explanation
         })
+    }
+
+    /// What concerns no allocation that the node still has is the node's own trouble.
+    fn explain_volume(&self, volume: &VolumeView, explanation: &mut Explanation) {
+        for claim in &volume.claims {
+            let mut text = claim_standing(claim);
+            if claim.level == Level::Up && claim.wait.is_none() && !claim.is_over {
+                text += &format!(" at {}", self.host().layout.claim_target(&claim.id).display());
+            }
+            match explanation.allocs.get_mut(&claim.id.alloc) {
+                Some(alloc) => drop(alloc.volumes.insert(claim.id.label.clone(), text)),
+                None => explanation.troubles.push(format!("{}: {text}", claim.id)),
+            }
+        }
+        if volume.claims.is_empty() {
+            explanation.troubles.push(stage_standing(volume));
+        }
     }
 }
 
@@ -27,7 +49,8 @@ fn explain(core: &Reconciler, alloc: AllocId) -> Option<AllocExplanation> {
         tasks.insert(task.clone(), explain_task(status, waits.remove(task)));
     }
     tasks.extend(waits.into_iter().map(|(task, wait)| (task, wait.to_string())));
-    Some(AllocExplanation { slot: core.slot(alloc).cloned(), standing, tasks })
+    let (slot, volumes) = (core.slot(alloc).cloned(), BTreeMap::new());
+    Some(AllocExplanation { slot, standing, tasks, volumes })
 }
 
 fn explain_task(status: &TaskStatus, wait: Option<Wait>) -> String {

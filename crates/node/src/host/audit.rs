@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use model::call::HoldingKind;
-use model::{AllocId, AttemptId};
+use model::{AllocId, AttemptId, ClaimId, VolumeHandle};
 
 use super::Host;
 
@@ -20,12 +20,14 @@ pub(crate) enum Owner {
     Agent,
     Alloc(AllocId),
     Attempt(AttemptId),
+    Volume(VolumeHandle),
+    Claim(ClaimId),
     Nobody,
 }
 
 impl Host {
     pub fn survey(&self) -> linux::Result<BTreeSet<Sighting>> {
-        let mut seen = BTreeSet::new();
+        let mut seen = BTreeSet::from_iter(self.storage.survey()?);
         let mut add = |owner, kind, name| seen.insert(Sighting { owner, kind, name });
         for alloc in self.alloc_directories()? {
             let path = self.layout.alloc(alloc).display().to_string();

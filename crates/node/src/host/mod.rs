@@ -29,6 +29,7 @@ use self::roll_call::RollCall;
 use crate::Config;
 use crate::environment::Variables;
 use crate::layout::Layout;
+use crate::storage::{self, Storage};
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum HostError {
@@ -40,6 +41,8 @@ pub(crate) enum HostError {
     Prepare(#[from] launch::PrepareError),
     #[error(transparent)]
     Launch(#[from] keeper::LaunchError),
+    #[error(transparent)]
+    Storage(#[from] storage::Error),
     #[error("cannot reach the keeper of {attempt}: {cause}")]
     Keeper { attempt: AttemptId, cause: std::io::Error },
     #[error("{what} is still in use")]
@@ -50,6 +53,7 @@ pub(crate) struct Host {
     pub config: Config,
     pub info: Arc<NodeInfo>,
     pub layout: Layout,
+    pub storage: Storage,
     /// `None` without root.
     cgroups: Option<Cgroups>,
     parent_cgroup: Option<String>,
@@ -70,6 +74,7 @@ impl Host {
         info: Arc<NodeInfo>,
         layout: Layout,
         cgroups: Option<Cgroups>,
+        storage: Storage,
         hints: UnboundedSender<Event>,
     ) -> Self {
         let directories = DirWatch::start(hints.clone()).inspect_err(|error| {
@@ -88,6 +93,7 @@ impl Host {
             config,
             info,
             layout,
+            storage,
             cgroups,
         }
     }
@@ -103,7 +109,7 @@ impl Host {
             Step::RemoveDirectory(alloc) => done(self.remove_directory(*alloc)),
             Step::Attempt(attempt, action) => self.act(attempt, action, asked_at),
             Step::Probe(_) | Step::Volume(..) | Step::Errand(..) => {
-                Ok(StepResult::Failed("this node has no storage plugins".into()))
+                Ok(StepResult::Failed("a plugin's step is awaited, and takes no thread".into()))
             }
         };
         result.unwrap_or_else(|error| match error {
@@ -134,7 +140,12 @@ impl Host {
             Action::KillCgroup => on_cgroup(|cgroup| cgroup.kill().map(drop)),
             Action::Freeze => on_cgroup(Cgroup::freeze),
             Action::KillEach => on_cgroup(|cgroup| cgroup.signal_all(Signal::Kill)),
-            Action::Thaw => on_cgroup(Cgroup::thaw),
+            Action::Thaw => {
+                if let Err(error) = self.storage.thaw(attempt.alloc) {
+                    tracing::debug!(%attempt, %error, "cannot thaw a volume");
+                }
+                on_cgroup(Cgroup::thaw)
+            }
             Action::RemoveCgroup => match self.cgroup(attempt) {
                 Some(cgroup) => done(removed(cgroup.remove()?, "the cgroup")),
                 None => Ok(StepResult::Done),
@@ -151,11 +162,12 @@ impl Host {
     fn inventory(&self) -> Result<Found, HostError> {
         let mut directories = self.alloc_directories()?;
         directories.extend(self.run_dir.allocs()?);
+        directories.extend(self.storage.plugin_allocs()?);
         // In the order in which an attempt leaves its traces, so that none slips between them.
         let mut attempts = self.cgroups.as_ref().map_or(Ok(BTreeSet::new()), Cgroups::attempts)?;
         attempts.extend(self.run_dir.attempts()?);
         attempts.extend(self.exits.attempts()?);
-        Ok(Found { directories, attempts, volumes: Default::default() })
+        Ok(Found { directories, attempts, volumes: self.storage.volumes()? })
     }
 
     fn alloc_directories(&self) -> linux::Result<BTreeSet<AllocId>> {
@@ -177,7 +189,9 @@ impl Host {
         for attempt in self.exits.attempts()?.iter().filter(|attempt| attempt.alloc == alloc) {
             self.exits.remove(attempt)?;
         }
-        Ok(linux::remove_tree(&self.layout.alloc(alloc))?)
+        self.storage.remove_plugin_directories(alloc)?;
+        let directory = self.layout.alloc(alloc);
+        Ok(linux::apart(move || linux::remove_tree(&directory))?)
     }
 
     /// Removes what the agent itself has on the host, outside `data_dir`. No task may be left.
@@ -186,6 +200,7 @@ impl Host {
         for alloc in self.run_dir.allocs()? {
             removed(self.run_dir.remove_alloc(alloc)?, "a run directory")?;
         }
+        self.storage.vacate()?;
         if let Some(cgroups) = &self.cgroups {
             removed(cgroups.remove()?, "the agent's cgroup")?;
         }

@@ -3,6 +3,7 @@
 //! host's processes.
 
 use std::io;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -39,13 +40,15 @@ impl Host {
 
     fn has_lost_home(&self, attempt: &AttemptId) -> bool {
         let alloc = self.layout.alloc(attempt.alloc);
+        // A listing never enters the task's directory, where a dead mount would hang the look.
+        let list = |path: PathBuf| linux::apart(move || linux::files::names_in(&path));
+        // A watch cannot be added apart. If the allocation's own directory hangs, it does so here.
+        drop(list(alloc.clone()));
         if let Some(Err(error)) = self.directories.as_ref().map(|it| it.add(attempt.alloc, &alloc))
         {
             tracing::debug!(%attempt, %error, "cannot watch the task's directory");
         }
-        // A listing never enters the task's directory, where a dead mount would hang the look.
-        let names = linux::files::names_in(&alloc);
-        names.is_ok_and(|names| names.iter().all(|name| name != attempt.task.as_str()))
+        list(alloc).is_ok_and(|names| names.iter().all(|name| name != attempt.task.as_str()))
     }
 
     fn observe_keeper(

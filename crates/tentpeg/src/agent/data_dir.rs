@@ -19,7 +19,8 @@ pub(super) struct DataDir {
 }
 
 impl DataDir {
-    /// Locks `path`, which is made if it is missing, or else a new temporary directory.
+    /// Locks `path`, which is made if it is missing, or else one in a new temporary directory. That
+    /// holds its sibling too, where volumes are.
     pub(super) fn claim(path: Option<&Path>) -> Result<Self> {
         if let Some(path) = path {
             create(path).with_context(|| format!("cannot make data_dir {}", path.display()))?;
@@ -30,7 +31,8 @@ impl DataDir {
             .permissions(Permissions::from_mode(MODE))
             .tempdir()
             .context("cannot make a temporary data_dir")?;
-        let path = temporary.path().to_owned();
+        let path = temporary.path().join("data");
+        DirBuilder::new().mode(MODE).create(&path).context("cannot make a temporary data_dir")?;
         Self::lock(&path, Some(temporary))
     }
 
@@ -60,10 +62,11 @@ impl DataDir {
         }
     }
 
-    /// Removes the directory if it is a temporary one. Nothing may be left running in it.
+    /// Removes the directory, with its volumes, if it is a temporary one. Nothing may be left
+    /// running in it, and no volume in use.
     pub(super) fn discard(self) -> Result<()> {
-        if self.temporary.is_some() {
-            linux::remove_tree(&self.path)?;
+        if let Some(temporary) = &self.temporary {
+            linux::remove_tree(temporary.path())?;
         }
         Ok(())
     }
@@ -111,7 +114,7 @@ mod tests {
             } else {
                 drop(directory)
             }
-            assert_eq!(fs::remove_dir(path).is_err(), discard);
+            assert_eq!(fs::remove_dir_all(path.parent().unwrap()).is_err(), discard);
         }
     }
 }

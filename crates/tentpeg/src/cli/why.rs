@@ -177,6 +177,7 @@ impl Inquiry {
             if let Some(account) = own_words.remove(allocation.id.as_str()) {
                 allocation.standing = account.standing.clone();
                 allocation.tasks.extend(account.tasks.clone());
+                allocation.volumes.clone_from(&account.volumes);
             }
         }
         let unlisted = own_words.into_values().filter(|it| match why.kind.as_str() {
@@ -227,5 +228,6 @@ fn paragraph(allocation: &AllocWhy, detail: Detail) -> String {
     lines.extend(reasons.iter().map(|reason| format!("  Server: {reason}")));
     lines.extend((!standing.is_empty()).then(|| format!("  Node: {standing}")));
     lines.extend(tasks.iter().map(|(task, reason)| format!("  Task {task:?}: {reason}")));
+    lines.extend(allocation.volumes.iter().map(|(label, it)| format!("  Volume {label:?}: {it}")));
     lines.iter().map(|line| output::harmless(line)).collect::<Vec<_>>().join("\n")
 }

@@ -28,7 +28,9 @@ fn why_gives_each_cause_that_keeps_a_job_unplaced() {
 
         let error = agent.cli(&["why", "nothing"]).exits_with(1).stderr;
         assert!(
-            error.contains("No job, allocation or node with prefix or ID \"nothing\""),
+            error.contains(
+                "No job, allocation, node, volume or plugin with prefix or ID \"nothing\""
+            ),
             "{error}"
         );
     });

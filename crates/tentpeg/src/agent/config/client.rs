@@ -8,6 +8,7 @@ use jobspec::{Diagnostic, Diagnostics};
 
 use super::reading::{NO_MEANING, NOT_YET, Unhonoured, merge, parsed, set};
 use super::settings::UNPROTECTED;
+use super::storage::StorageSettings;
 use super::value;
 
 const RAW_EXEC: &str = "raw_exec";
@@ -40,9 +41,7 @@ const UNBUILT: &[&str] = &[
     "gc_inode_usage_threshold",
     "gc_volumes_on_node_gc",
     "host_network",
-    "host_volume",
     "host_volume_plugin_dir",
-    "host_volumes_dir",
     "preferred_address_family",
     "template",
     "users",
@@ -55,6 +54,7 @@ pub(super) struct ClientSettings {
     /// Without what `drivers` says.
     pub node: node::Config,
     drivers: DriverOptions,
+    pub storage: StorageSettings,
     pub unhonoured: Unhonoured,
 }
 
@@ -76,6 +76,7 @@ impl ClientSettings {
             servers: Vec::new(),
             node,
             drivers: DriverOptions::default(),
+            storage: StorageSettings::default(),
             unhonoured: Unhonoured::default(),
         }
     }
@@ -114,6 +115,7 @@ impl ClientSettings {
         // Zero is a choice here: restart at once.
         set(&mut node.restart_offline_after, body.duration("restart_offline_after")?);
         self.read_capacity(&mut body)?;
+        self.storage.read(&mut body, &mut self.node)?;
         if let Some(options) = body.block("options")? {
             self.read_options(options)?;
         }

@@ -5,6 +5,7 @@ mod files;
 mod reading;
 mod server;
 mod settings;
+mod storage;
 mod template;
 #[cfg(test)]
 mod tests;
@@ -103,6 +104,9 @@ impl Config {
         let in_force = || in_force.into_iter().flatten();
         let data_dir = settings.data_dir.as_deref();
         Diagnostics::check(in_force().flat_map(|block| block.refusals(data_dir)))?;
+        if client.enabled {
+            client.storage.check(&client.node, data_dir)?;
+        }
 
         let name = settings.name.clone().unwrap_or_else(host_name);
         let node = client.enabled.then(|| client.node_config()).transpose()?;

@@ -79,6 +79,57 @@ fn settings_reach_the_server_and_the_node() {
 }
 
 #[test]
+fn storage_settings_reach_the_node_and_a_later_block_replaces_its_namesake() {
+    let earlier = r#"client {
+          host_volume "certs" { path = "/old", read_only = true }
+          disk "fast" { path = "/mnt/fast", capacity = "2GiB" }
+          disk "nfs" { path = "/data-nfs", shared = true }
+          csi_plugin "ceph" { endpoint = "unix:///run/ceph.sock", type = "node" }
+          host_volumes_dir    = "/srv/volumes"
+          plugin_call_timeout = "5s"
+        }"#;
+    let later = r#"client {
+          host_volume "certs" { path = "/etc/ssl" }
+          docker_plugin_dirs = []
+        }"#;
+    let node = node(&[earlier, later]);
+    let certs = model::HostVolume { path: "/etc/ssl".into(), read_only: false };
+    assert_eq!(node.host_volumes["certs"], certs);
+    assert_eq!((node.disks["fast"].capacity, node.disks["nfs"].is_shared), (Some(2 << 30), true));
+    let ceph = node::PluginSocket { path: "/run/ceph.sock".into(), role: model::PluginRole::Node };
+    assert_eq!(node.csi_plugins["ceph"], ceph);
+    assert_eq!(node.host_volumes_dir, Some("/srv/volumes".into()));
+    assert_eq!(node.plugin_call_timeout, Duration::from_secs(5));
+    assert!(node.docker_plugin_dirs.is_empty());
+}
+
+#[test]
+fn a_mistake_in_storage_names_its_place() {
+    let long = format!(r#"csi_plugin "a" {{ endpoint = "/{}" }}"#, "x".repeat(107));
+    for (text, expected) in [
+        (r#"host_volume "a" {}"#, "client.host_volume.a.path: this is required"),
+        (r#"host_volume "a" { path = "/a", readonly = true }"#, "did you mean \"read_only\"?"),
+        (r#"disk "a" { path = "a" }"#, "1.hcl:1:28: client.disk.a.path: \"a\" is not an absolute"),
+        (
+            r#"disk "a" { path = "/data/a" }"#,
+            "1.hcl:1:28: client.disk.a.path: it is inside data_dir",
+        ),
+        (r#"disk "a" { path = "/x/../data" }"#, "inside data_dir"),
+        (r#"disk "a" { path = "/a", capacity = "lots" }"#, "client.disk.a.capacity"),
+        (r#"disk "a=b" { path = "/a" }"#, "letters, digits"),
+        (r#"disk "a" { path = "/a" }, disk "b" { path = "/a/" }"#, "disk \"a\" has that path"),
+        (r#"csi_plugin "local" { endpoint = "/a" }"#, "is reserved"),
+        (r#"csi_plugin "a" { endpoint = "tcp://a:1" }"#, "is not unix:///PATH"),
+        (r#"csi_plugin "a" { endpoint = "/a", type = "both" }"#, "is not node, controller or"),
+        (&long, "107 bytes"),
+        (r#"docker_plugin_dirs = ["a"]"#, "client.docker_plugin_dirs: \"a\" is not an absolute"),
+    ] {
+        let error = load(&[BOTH, &format!("client {{ {text} }}")], &[]).unwrap_err();
+        assert!(error.contains(expected), "{text}: {error}");
+    }
+}
+
+#[test]
 fn files_merge_in_the_order_of_their_names_and_flags_come_last() {
     let later = r#"{"region": "two", "name": "",
         "client": {"enabled": false, "servers": ["b"], "meta": {"x": "2", "y": "2"}}}"#;

@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::str::FromStr;
 
-use model::PoolName;
+use model::{PluginRole, PoolName};
 use tracing::level_filters::LevelFilter;
 
 use super::template::expand;
@@ -15,6 +15,8 @@ type Parsed<T> = Result<T, String>;
 
 /// Nomad's limit.
 const LONGEST_POOL_NAME: usize = 128;
+/// What `sockaddr_un` has room for.
+const LONGEST_SOCKET_PATH: usize = 107;
 
 pub fn log_level(text: &str) -> Parsed<LevelFilter> {
     let level = text.parse().ok().filter(|_| text.starts_with(char::is_alphabetic));
@@ -24,6 +26,35 @@ pub fn log_level(text: &str) -> Parsed<LevelFilter> {
 pub fn absolute_path(text: &str) -> Parsed<PathBuf> {
     let path = Some(PathBuf::from(text)).filter(|path| path.is_absolute());
     path.ok_or_else(|| format!("{text:?} is not an absolute path"))
+}
+
+/// `unix:///PATH`, or the path alone.
+pub fn socket(text: &str) -> Parsed<PathBuf> {
+    let path = text.strip_prefix("unix://").unwrap_or(text);
+    if path.len() > LONGEST_SOCKET_PATH {
+        return Err(format!("a socket's path can have at most {LONGEST_SOCKET_PATH} bytes"));
+    }
+    absolute_path(path).map_err(|_| format!("{text:?} is not unix:///PATH"))
+}
+
+pub fn plugin_role(text: &str) -> Parsed<PluginRole> {
+    let role = PluginRole::ALL.into_iter().find(|role| role.name() == text);
+    role.ok_or_else(|| format!("{text:?} is not node, controller or monolith"))
+}
+
+pub fn disk_name(text: &str) -> Parsed<()> {
+    let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"-_".contains(&byte);
+    match !text.is_empty() && text.bytes().all(is_allowed) {
+        true => Ok(()),
+        false => Err(format!("a disk's name has only letters, digits, \"-\" and \"_\": {text:?}")),
+    }
+}
+
+pub fn bytes(text: &str) -> Parsed<u64> {
+    match jobspec::parse_size(text) {
+        Ok(0) => Err("it must be more than zero".to_owned()),
+        parsed => parsed.map_err(|mistake| format!("{text:?} {mistake}")),
+    }
 }
 
 pub fn datacenter(text: &str) -> Parsed<String> {

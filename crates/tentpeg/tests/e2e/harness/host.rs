@@ -11,6 +11,7 @@ use rustix::mount::{MountFlags, UnmountFlags};
 use rustix::process::{Pid, Signal};
 use testkit::{is_alive, wait_for, wait_until};
 
+use super::volume::MOUNT_ROOTS;
 use super::{Agent, write_file};
 
 #[track_caller]
@@ -75,7 +76,8 @@ pub fn run_dir() -> PathBuf {
     fs::read_dir("/run/tentpeg").unwrap().next().unwrap().unwrap().path()
 }
 
-/// Leaves of a node what a reboot would: no process, cgroup or run directory, and a new boot id.
+/// Leaves of a node what a reboot would: no process, cgroup, mount or run directory, and a new boot
+/// id.
 #[track_caller]
 pub fn reboot(node: &mut Agent, allocs: &[&str]) {
     if is_alive(node.process.pid()) {
@@ -92,6 +94,9 @@ pub fn reboot(node: &mut Agent, allocs: &[&str]) {
     }
     for run_dir in fs::read_dir("/run/tentpeg").unwrap().map(|entry| entry.unwrap().path()) {
         if allocs.iter().any(|alloc| run_dir.join("attempts").join(alloc).exists()) {
+            let mount_root = Path::new(MOUNT_ROOTS).join(run_dir.file_name().unwrap());
+            rustix::mount::unmount(&mount_root, UnmountFlags::DETACH).unwrap();
+            linux::remove_tree(&mount_root).unwrap();
             fs::remove_dir_all(run_dir).unwrap();
         }
     }

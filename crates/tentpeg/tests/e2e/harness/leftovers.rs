@@ -5,29 +5,34 @@ use std::path::Path;
 
 use testkit::{Process, wait_for_ok};
 
+use super::volume;
+
 /// Waits until no task has a process, a keeper or a cgroup. Agents may still be running.
 #[track_caller]
 pub fn wait_until_no_task_is_left() {
     wait_for_ok("no task is left", || {
         let mut processes = testkit::processes();
-        processes.retain(|process| !is_agent_or_spawner(process));
+        processes
+            .retain(|process| !is_agent_or_spawner(process) && !volume::is_local_plugin(process));
         let mut cgroups = testkit::cgroups();
         cgroups.retain(|cgroup| in_an_agents_tree(cgroup) && !is_an_agents_own(cgroup));
         none(processes).and(none(cgroups))
     });
 }
 
-/// Waits until there is no process at all, and no cgroup, mount or run directory of an agent.
+/// Waits until there is no process at all, and no cgroup, mount, loop device or run directory of an
+/// agent.
 #[track_caller]
 pub fn wait_until_nothing_is_left() {
     wait_for_ok("nothing is left", || {
         let mut cgroups = testkit::cgroups();
         cgroups.retain(|cgroup| in_an_agents_tree(cgroup));
         let mut mounts = testkit::mounts();
-        let places = [testkit::scratch(), "/run/tentpeg".into(), "/run/tentpeg-mounts".into()];
+        let places = [testkit::scratch(), "/run/tentpeg".into(), volume::MOUNT_ROOTS.into()];
         mounts.retain(|mount| places.iter().any(|place| mount.path.starts_with(place)));
-        let run_dirs = Path::new("/run/tentpeg").read_dir().into_iter().flatten().collect();
-        none(testkit::processes()).and(none(cgroups)).and(none(mounts)).and(none(run_dirs))
+        let run_dirs = places[1..].iter().flat_map(|it| it.read_dir()).flatten().collect();
+        let files = none(mounts).and(none(run_dirs)).and(none(volume::loop_files()));
+        none(testkit::processes()).and(none(cgroups)).and(files)
     });
 }
 

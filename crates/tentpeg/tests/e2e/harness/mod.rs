@@ -15,6 +15,7 @@ mod leftovers;
 mod probe;
 mod program;
 pub mod script;
+pub mod volume;
 
 pub use agent::Agent;
 pub use asking::{AWAITS_ASSIGNMENT, QUICK_HEARTBEATS};
@@ -23,3 +24,4 @@ pub use job::{Job, Task};
 pub use leftovers::{wait_until_no_task_is_left, wait_until_nothing_is_left};
 pub use probe::{Journal, Probe, SECOND};
 pub use program::{Program, Running, write_file};
+pub use volume::Volume;

@@ -1,0 +1,77 @@
+//! The directory that every volume is mounted under. As root it is a shared mount of its own, so
+//! that a task's namespace can drop all of it at once.
+
+use std::fs;
+use std::path::Path;
+use std::sync::Mutex;
+
+use linux::files::{if_present, names_in, remove_file};
+use linux::{Context, mount};
+
+use super::{Error, marks};
+use crate::host::lock;
+use crate::layout::{Layout, STAGING, make_directory};
+
+/// A plugin that runs as any user passes through, to its socket.
+const PASSABLE: u32 = 0o711;
+
+pub(super) struct Root {
+    layout: Layout,
+    /// By this agent. An earlier one may have died between the bind and the sharing.
+    is_shared: Mutex<bool>,
+}
+
+impl Root {
+    pub fn new(layout: Layout) -> Self {
+        Self { layout, is_shared: Mutex::new(false) }
+    }
+
+    /// An operator may undo it at any time, so this is also done before each stage.
+    pub fn prepare(&self) -> linux::Result<()> {
+        let (root, mut is_shared) = (&self.layout.mount_root, lock(&self.is_shared));
+        make_directory(&self.layout.sockets(), PASSABLE)?;
+        if linux::is_root() && !(*is_shared && mount::is_mount_point(root)?) {
+            mount::make_shared(root)?;
+            *is_shared = true;
+        }
+        Ok(())
+    }
+
+    /// Fails, and names what is there, unless it holds only empty directories.
+    pub fn remove(&self) -> Result<(), Error> {
+        let layout = &self.layout;
+        remove_file(&layout.local_socket())?;
+        for volume in names_in(&layout.volumes())?.iter().map(|name| layout.volumes().join(name)) {
+            marks::drop_draft(&volume)?;
+            remove_empty(&volume.join(STAGING))?;
+            remove_empty(&volume)?;
+        }
+        for directory in [layout.volumes(), layout.claims(), layout.sockets(), layout.strays()] {
+            remove_empty(&directory)?;
+        }
+        refuse_entries(&layout.mount_root)?;
+        if linux::is_root() && mount::is_mount_point(&layout.mount_root)? {
+            mount::unmount(&layout.mount_root)?;
+        }
+        remove_empty(&layout.mount_root)?;
+        if let Some(shared) = layout.mount_root.parent().filter(|it| it.ends_with("tentpeg-mounts"))
+        {
+            // It stays for as long as another agent uses it.
+            let _ = fs::remove_dir(shared);
+        }
+        Ok(())
+    }
+}
+
+fn remove_empty(directory: &Path) -> Result<(), Error> {
+    if mount::is_mount_point(directory)? {
+        return Err(Error::StillMounted { path: directory.to_owned() });
+    }
+    refuse_entries(directory)?;
+    Ok(if_present(fs::remove_dir(directory).context("remove", directory)).map(drop)?)
+}
+
+fn refuse_entries(directory: &Path) -> Result<(), Error> {
+    let entry = names_in(directory)?.pop();
+    entry.map_or(Ok(()), |name| Err(Error::Left { path: directory.join(name) }))
+}

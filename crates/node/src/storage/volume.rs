@@ -1,0 +1,207 @@
+//! The steps of one volume. Each marks where it is going, calls the plugin, checks the host against
+//! what the plugin said, and only then marks where it has got to.
+
+use std::path::{Path, PathBuf};
+
+use model::protocol::MountTerms;
+use model::{ClaimId, Feature, VolumeHandle};
+use reconcile::{Level, Plugin, StepResult, Tag, VolumeAction, VolumeSeen};
+
+use super::driver::{Driver, Publication};
+use super::marks::{Mark, Marks, Subject};
+use super::{Error, PRIVATE, Storage, places};
+use crate::layout::make_directory;
+
+pub(super) struct Volume<'a> {
+    pub storage: &'a Storage,
+    pub handle: &'a VolumeHandle,
+}
+
+/// One mark, and the place that it is about. Its methods block.
+struct Site {
+    marks: Marks,
+    handle: VolumeHandle,
+    of: Subject,
+    place: PathBuf,
+}
+
+impl Volume<'_> {
+    pub async fn act(&self, action: &VolumeAction) -> Result<StepResult, Error> {
+        match action {
+            VolumeAction::Look => return self.look().await.map(StepResult::VolumeSeen),
+            VolumeAction::Stage(plugin, terms) => self.stage(plugin, terms).await?,
+            VolumeAction::Publish { plugin, claim, tag, terms, is_repeat } => {
+                self.publish(plugin, self.publication(claim, tag, *is_repeat), terms).await?
+            }
+            VolumeAction::Grow { plugin, claim, terms } => self.grow(plugin, claim, terms).await?,
+            VolumeAction::Unpublish { plugin, claim, tag, is_repeat, is_shared } => {
+                self.unpublish(plugin, self.publication(claim, tag, *is_repeat), *is_shared).await?
+            }
+            VolumeAction::Unstage(plugin) => self.unstage(plugin).await?,
+        }
+        Ok(StepResult::Done)
+    }
+
+    async fn look(&self) -> Result<VolumeSeen, Error> {
+        let read = |site: Site| {
+            let marks = site.marks.of_volume(&site.handle)?.into_iter();
+            let with_levels = marks.map(|mark| Ok((level_of(&site.marks, &mark)?, mark)));
+            Ok((with_levels.collect::<linux::Result<Vec<_>>>()?, places::is_mounted(&site.place)?))
+        };
+        let (marks, is_staged) = self.at(&Subject::Stage, read).await?;
+        // A mount that has lost its mark is still there to be taken down.
+        let stage = if is_staged { Level::Falling } else { Level::Down };
+        let mut seen = VolumeSeen { stage, ..VolumeSeen::default() };
+        let Storage { liveness, lanes, .. } = self.storage;
+        for (mut level, mark) in marks {
+            let place = self.storage.marks.place(self.handle, &mark.of);
+            if level == Level::Up && mark.was_mounted && liveness.is_dead(lanes, place).await? {
+                level = Level::Falling;
+            }
+            match mark.of {
+                Subject::Stage => seen.stage = level,
+                Subject::Claim { id, tag } => drop(seen.claims.insert(id, (level, tag))),
+            }
+        }
+        Ok(seen)
+    }
+
+    async fn stage(&self, plugin: &Plugin, terms: &MountTerms) -> Result<(), Error> {
+        let driver = self.storage.driver(&plugin.endpoint)?;
+        let (root, has_stage) = (self.storage.root.clone(), plugin.facts.has(Feature::Stage));
+        let begin = move |site: Site| {
+            root.prepare()?;
+            site.mark(Level::Rising, false)?;
+            if has_stage && !places::is_mounted(&site.place)? {
+                make_directory(&site.place, PRIVATE)?;
+            }
+            Ok(())
+        };
+        self.at(&Subject::Stage, begin).await?;
+        if let Driver::Csi(client) = driver {
+            client.stage(&self.handle.id, &self.staging(), terms, &plugin.facts).await?;
+        }
+        let finish = |site: Site| site.mark(Level::Up, places::is_mounted(&site.place)?).map(drop);
+        self.at(&Subject::Stage, finish).await
+    }
+
+    async fn publish(
+        &self,
+        plugin: &Plugin,
+        publication: Publication<'_>,
+        terms: &MountTerms,
+    ) -> Result<(), Error> {
+        let driver = self.storage.driver(&plugin.endpoint)?;
+        let begin = |site: Site| {
+            site.mark(Level::Rising, false)?;
+            make_directory(site.parent(), PRIVATE)?;
+            Ok(site.marks.link(&site.handle, &site.of)?)
+        };
+        self.at(&publication.subject, begin).await?;
+        driver.publish(self.storage, &publication, terms, &plugin.facts).await?;
+        let prove = |site: Site| match places::is_mounted(&site.place)? {
+            true => site.mark(Level::Up, true).map(drop),
+            false => Err(Error::NotMounted { path: site.place }),
+        };
+        self.at(&publication.subject, prove).await
+    }
+
+    async fn grow(
+        &self,
+        plugin: &Plugin,
+        claim: &ClaimId,
+        terms: &MountTerms,
+    ) -> Result<(), Error> {
+        if let Driver::Csi(client) = self.storage.driver(&plugin.endpoint)? {
+            let target = self.storage.layout.claim_target(claim);
+            client.grow(&self.handle.id, &self.staging(), &target, terms, &plugin.facts).await?;
+        }
+        Ok(())
+    }
+
+    async fn unpublish(
+        &self,
+        plugin: &Plugin,
+        publication: Publication<'_>,
+        is_shared: bool,
+    ) -> Result<(), Error> {
+        let (driver, claim) = (self.storage.driver(&plugin.endpoint)?, publication.claim.clone());
+        let mark = self.at(&publication.subject, |site| site.mark(Level::Falling, false)).await?;
+        driver.unpublish(self.storage, &publication, mark.mountpoint.as_deref(), is_shared).await?;
+        let prove = move |site: Site| {
+            site.remove(&site.place)?;
+            site.marks.unlink(&claim)?;
+            site.remove(site.parent())?;
+            Ok(site.marks.clear(&site.handle, &site.of)?)
+        };
+        self.at(&publication.subject, prove).await
+    }
+
+    async fn unstage(&self, plugin: &Plugin) -> Result<(), Error> {
+        let driver = self.storage.driver(&plugin.endpoint)?;
+        let begin = |site: Site| {
+            let marks = site.marks.of_volume(&site.handle)?;
+            match marks.iter().find(|mark| mark.of != Subject::Stage) {
+                Some(claim) => Err(Error::Left { path: site.marks.path(&site.handle, &claim.of) }),
+                None => site.mark(Level::Falling, false),
+            }
+        };
+        self.at(&Subject::Stage, begin).await?;
+        if let Driver::Csi(client) = driver {
+            client.unstage(&self.handle.id, &self.staging(), &plugin.facts).await?;
+        }
+        let prove = |site: Site| {
+            site.remove(&site.place)?;
+            site.marks.clear(&site.handle, &site.of)?;
+            // Some plugins keep a file of their own beside the staging directory.
+            site.remove(site.parent())
+        };
+        self.at(&Subject::Stage, prove).await
+    }
+
+    fn staging(&self) -> PathBuf {
+        self.storage.layout.staging(self.handle)
+    }
+
+    fn publication<'a>(
+        &'a self,
+        claim: &'a ClaimId,
+        tag: &Tag,
+        is_repeat: bool,
+    ) -> Publication<'a> {
+        let (staging, target) = (self.staging(), self.storage.layout.claim_target(claim));
+        let subject = Subject::Claim { id: claim.clone(), tag: tag.clone() };
+        Publication { handle: self.handle, claim, subject, staging, target, is_repeat }
+    }
+
+    async fn at<T: Send + 'static>(
+        &self,
+        of: &Subject,
+        work: impl FnOnce(Site) -> Result<T, Error> + Send + 'static,
+    ) -> Result<T, Error> {
+        let (marks, handle) = (self.storage.marks.clone(), self.handle.clone());
+        let site = Site { place: marks.place(&handle, of), marks, handle, of: of.clone() };
+        self.storage.blocking(move || work(site)).await
+    }
+}
+
+impl Site {
+    fn mark(&self, level: Level, was_mounted: bool) -> Result<Mark, Error> {
+        let change = |mark: &mut Mark| (mark.level, mark.was_mounted) = (level, was_mounted);
+        Ok(self.marks.update(&self.handle, &self.of, change)?)
+    }
+
+    fn parent(&self) -> &Path {
+        self.place.parent().unwrap_or(&self.place)
+    }
+
+    fn remove(&self, path: &Path) -> Result<(), Error> {
+        places::remove(path, &self.marks.layout.strays())
+    }
+}
+
+/// What a mark says, as far as it can be checked without entering its mount.
+fn level_of(marks: &Marks, mark: &Mark) -> linux::Result<Level> {
+    let is_lost = mark.was_mounted && !places::is_mounted(&marks.place(&mark.handle, &mark.of))?;
+    Ok(if is_lost || mark.boot != marks.boot { Level::Falling } else { mark.level })
+}
