@@ -34,7 +34,7 @@ faults! {
     LostLedger 0,
     LostDataDir 0,
     /// Under a living agent too.
-LostRunDir 1,
+    LostRunDir 1,
     RemovedDirectory 1,
     /// The agent is started once only to stop everything.
     Cleanup 0,
@@ -57,6 +57,22 @@ LostRunDir 1,
     FalseAssignment 0,
     ClockDrift 0,
     ClockJump 1,
+
+    // Only runs with volumes have those from here on.
+    /// The machine stays off until it is marked down, and an operator fences it.
+    LongOutage 1,
+    PluginAbsent 1,
+    /// It is absent as the agent starts.
+    PluginLate 0,
+    PluginKilled 1,
+    PluginHung 1,
+    /// A plugin answers with an error, and does nothing.
+    RefusedCall 0,
+    /// A plugin does as it is asked, and answers with an error.
+    LostAnswer 0,
+    /// The call has its effect late, perhaps after its caller has given up.
+    SlowCall 0,
+    VanishedMount 1,
 }
 
 #[derive(Debug, Default)]
@@ -68,6 +84,16 @@ impl Mix {
         Self(
             Fault::ALL.iter().map(|(fault, _)| *fault).filter(|_| rng.u32(..10) < in_ten).collect(),
         )
+    }
+
+    /// Leaves out those that would have nothing to strike.
+    pub fn without_storage(mut self) -> Self {
+        self.0.retain(|fault| *fault < Fault::LongOutage);
+        self
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 
     pub fn has(&self, fault: Fault) -> bool {

@@ -5,6 +5,7 @@
 //! come to rest as the jobs ask; then every job is stopped, and nothing may be left. Throughout, the
 //! `checker` judges what truly happens on the hosts. It calls no logic of the planners.
 
+mod backend;
 mod checker;
 mod clock;
 mod faults;

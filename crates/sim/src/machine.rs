@@ -28,6 +28,7 @@ pub(crate) struct Machine {
     /// Tells one run of the agent from the next.
     pub runs: u64,
     pub partitioned_until: Time,
+    pub off_until: Time,
     /// Messages that it has been sent, and when, to be replayed.
     pub overheard: Vec<(ToNode, Time)>,
 }
@@ -45,9 +46,10 @@ pub(crate) struct Agent {
 }
 
 impl Machine {
-    pub fn new(drifts: bool, rng: &mut Rng) -> Self {
+    pub fn new(number: usize, drifts: bool, rng: &mut Rng) -> Self {
+        let info = workload::node(NodeId::from_u128(rng.u128(..)));
         Self {
-            info: Arc::new(workload::node(NodeId::from_u128(rng.u128(..)))),
+            info: Arc::new(NodeInfo { datacenter: format!("dc{number}"), ..info }),
             host: Host::new(rng.bool(), unruly, rng.u64(..)),
             clock: Clock::new(drifts, rng),
             boot: BootId::from_u128(rng.u128(..)),
@@ -58,6 +60,7 @@ impl Machine {
             agent: None,
             runs: 0,
             partitioned_until: Time::ZERO,
+            off_until: Time::ZERO,
             overheard: Vec::new(),
         }
     }
@@ -107,9 +110,11 @@ fn is_finite(work: &Work, task: &TaskName) -> bool {
 /// Tasks while faults are on: they fail, ignore signals and leave things behind.
 fn unruly(work: &Work, task: &TaskName, rng: &mut Rng) -> Behaviour {
     let lifetime = if one_in(rng, 3) { between(rng, 0, 5) } else { between(rng, 5, 15_000) };
+    // Volumes get nowhere if their plugins seldom stay up.
+    let is_plugin = work.task(task).is_some_and(|task| task.plugin.is_some());
     let exits = match is_finite(work, task) {
         true => Some((lifetime, if one_in(rng, 4) { rng.i32(1..100) } else { 0 })),
-        false => one_in(rng, 3).then(|| (lifetime, rng.i32(0..4))),
+        false => one_in(rng, if is_plugin { 8 } else { 3 }).then(|| (lifetime, rng.i32(0..4))),
     };
     Behaviour {
         cannot_start: one_in(rng, 40),

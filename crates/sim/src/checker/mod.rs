@@ -3,9 +3,11 @@
 //! It never looks inside a planner. Where a guarantee has a limit, the checker says so by name: it
 //! is told of each [`Loss`], and excuses only what that loss explains.
 
+mod calls;
 mod rest;
 mod starts;
 mod statuses;
+mod volumes;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::{self, Display};
@@ -14,11 +16,13 @@ use std::time::Duration;
 
 use control::State;
 use model::protocol::Assignment;
-use model::{AllocId, Allocation, AttemptId, Index, Role, TaskName};
+use model::{AllocId, Allocation, AttemptId, Index, Role, TaskName, VolumeHandle};
 use reconcile::{Action, Ending, Outcome, Step, Work};
 
+pub(crate) use self::rest::Scene;
+use crate::backend::MountId;
 use crate::clock::Time;
-use crate::host::{Happening, Host};
+use crate::host::Happening;
 use crate::machine::Machine;
 
 /// After this much silence a node is marked down.
@@ -32,6 +36,8 @@ pub enum Guarantee {
     KillsFinish,
     NoStaleStart,
     UnknownIsNotGone,
+    OneWriter,
+    DataStays,
     Durable,
     NoSharedFate,
     /// Once faults end, the cluster comes to do what its jobs ask.
@@ -80,6 +86,7 @@ pub(crate) enum Loss {
     Time,
 }
 
+#[derive(Default)]
 pub(crate) struct Checker {
     nodes: Vec<NodeFacts>,
     lives: BTreeMap<AttemptId, Life>,
@@ -91,6 +98,16 @@ pub(crate) struct Checker {
 
     stored: BTreeMap<AllocId, Arc<Allocation>>,
     acknowledged: Index,
+
+    /// The volumes that operators have ordered deleted, and deregistered, by name.
+    doomed: BTreeSet<String>,
+    given_up: BTreeSet<String>,
+    /// Volumes that a node had made on its own disk, and not yet told of, when it was fenced.
+    written_off: BTreeSet<VolumeHandle>,
+    /// Docker's mount IDs on nodes that were fenced.
+    fenced_ids: BTreeSet<MountId>,
+    /// Plugins' tasks that have been called about a volume.
+    served: BTreeSet<AttemptId>,
 }
 
 #[derive(Default)]
@@ -106,6 +123,10 @@ struct NodeFacts {
     deadlines: BTreeMap<AttemptId, Time>,
     /// The attempts that it has set about making, and what it has lost since.
     intended: BTreeMap<AttemptId, BTreeSet<Loss>>,
+    /// All that it has ever lost.
+    losses: BTreeSet<Loss>,
+    /// Since the agent started: the volumes of which a step is unanswered.
+    busy: BTreeSet<VolumeHandle>,
 }
 
 /// The truth about one attempt that started.
@@ -135,16 +156,7 @@ impl Life {
 
 impl Checker {
     pub fn new(machines: &[Machine]) -> Self {
-        Self {
-            nodes: machines.iter().map(|_| NodeFacts::default()).collect(),
-            lives: BTreeMap::new(),
-            cleaned_up: BTreeSet::new(),
-            restarted: BTreeSet::new(),
-            bereaved: BTreeSet::new(),
-
-            stored: BTreeMap::new(),
-            acknowledged: Index::default(),
-        }
+        Self { nodes: machines.iter().map(|_| NodeFacts::default()).collect(), ..Self::default() }
     }
 
     pub fn agent_started(
@@ -159,6 +171,7 @@ impl Checker {
         facts.is_cleaning_up = is_cleaning_up;
         facts.listed.clear();
         facts.deadlines.clear();
+        facts.busy.clear();
         facts.kept =
             machine.host.kept().map(|attempt| (attempt.alloc, attempt.task.clone())).collect();
         if is_cleaning_up {
@@ -177,6 +190,7 @@ impl Checker {
     }
 
     pub fn lost(&mut self, node: usize, loss: Loss) {
+        self.nodes[node].losses.insert(loss);
         if matches!(loss, Loss::Power | Loss::Exits) {
             // An attempt of unknown outcome counts as one that failed.
             self.bereaved.extend(self.nodes[node].intended.keys().map(|attempt| attempt.alloc));
@@ -245,6 +259,7 @@ impl Checker {
         machine: &Machine,
         time: Time,
     ) -> Verdict {
+        self.check_volume_step(node, step, machine)?;
         let Step::Attempt(attempt, action) = step else { return Ok(()) };
         let facts = &mut self.nodes[node];
         match action {
@@ -275,18 +290,23 @@ impl Checker {
         &mut self,
         node: usize,
         happening: &Happening,
-        host: &Host,
+        machines: &[Machine],
         stored: &State,
         time: Time,
     ) -> Verdict {
+        let host = &machines[node].host;
         match happening {
             Happening::Started(attempt, work) => {
-                self.started(node, attempt, work, host, stored, time)?
+                self.started(node, attempt, work, host, stored, time)?;
+                volumes::check_binds(node, attempt, work, machines, stored)?;
             }
             Happening::FailedToStart(attempt) | Happening::NotSaved(attempt) => {
                 self.bereaved.insert(attempt.alloc);
             }
-            Happening::Disturbed(attempt) => self.disturbed(attempt, stored)?,
+            Happening::Disturbed(attempt) => {
+                self.check_plugin_stop(attempt, host, stored)?;
+                self.disturbed(attempt, stored)?;
+            }
             Happening::MainEnded(attempt, code) => self.ended(attempt, *code, time),
             Happening::Saved(attempt, ending) => {
                 self.lives.entry(attempt.clone()).and_modify(|it| it.saved = Some(ending.clone()));
@@ -299,6 +319,7 @@ impl Checker {
                     OrderedRelease,
                     "a directory went before the cgroup of {held:?}"
                 );
+                volumes::check_released(*alloc, host)?;
             }
             Happening::Hint(_) => {}
         }
@@ -318,6 +339,7 @@ impl Checker {
     }
 
     fn disturbed(&mut self, attempt: &AttemptId, stored: &State) -> Verdict {
+        let is_mute_plugin = self.is_mute_plugin(attempt);
         let Some(life) = self.lives.get_mut(attempt) else { return Ok(()) };
         life.was_disturbed = true;
 
@@ -325,6 +347,7 @@ impl Checker {
             || self.cleaned_up.contains(&attempt.alloc)
             || self.restarted.contains(attempt)
             || life.may_be_stopped
+            || is_mute_plugin
             || (life.work.tasks().len() > 1 && self.bereaved.contains(&attempt.alloc));
         ensure!(
             has_reason,

@@ -71,9 +71,26 @@ impl Checker {
             if let Some(life) = self.lives.get(&attempt).filter(|_| !was_closed) {
                 check_ending(&attempt, status, life)?;
             }
+            if let Some(earlier) = earlier.filter(|_| was_closed) {
+                self.check_waiting_is_free(&attempt, earlier, status)?;
+            }
             let keeps_count = earlier.is_none_or(|earlier| earlier.restarts <= status.restarts);
             ensure!(keeps_count, Undisturbed, "the restart count of {attempt:?} fell");
         }
+        Ok(())
+    }
+
+    /// With no new attempt, a task neither fails nor spends a restart, whatever it waits for.
+    fn check_waiting_is_free(
+        &self,
+        attempt: &AttemptId,
+        earlier: &TaskStatus,
+        status: &TaskStatus,
+    ) -> Verdict {
+        let is_free = (earlier.failed || !status.failed) && status.restarts <= earlier.restarts;
+        let is_excused =
+            self.cleaned_up.contains(&attempt.alloc) || self.restarted.contains(attempt);
+        ensure!(is_free || is_excused, UnknownIsNotGone, "waiting after {attempt:?} had a cost");
         Ok(())
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use model::{AllocId, AttemptId};
 use reconcile::{Outcome, Work};
 
-use super::{Happening, Host, Timer, Token};
+use super::{Happening, Host, Mounts, Timer, Token};
 
 impl Host {
     pub fn lose_agent(&mut self) {
@@ -27,6 +27,14 @@ impl Host {
             self.kill_main(attempt);
             self.close_line(attempt, None);
             self.come_to_rest(attempt);
+        }
+    }
+
+    pub fn kill_plugins(&mut self) {
+        let plugins = self.processes.iter().filter(|(_, processes)| processes.plugin.is_some());
+        for attempt in plugins.map(|(attempt, _)| attempt.clone()).collect::<Vec<_>>() {
+            self.kill_main(&attempt);
+            self.come_to_rest(&attempt);
         }
     }
 
@@ -80,6 +88,7 @@ impl Host {
         self.keepers.clear();
         self.processes.clear();
         self.timers.clear();
+        self.mounts = Mounts::default();
         let rng = &mut self.rng;
         self.directories.retain(|_, _| rng.u32(..4) > 0);
         self.exits.extend(self.removed_exits.drain(..).filter(|_| rng.u32(..4) == 0));

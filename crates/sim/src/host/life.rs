@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use model::{AttemptId, Exit, Timestamp};
+use model::{AttemptId, Exit, Signal, Timestamp};
 use reconcile::{Ending, Note, Outcome, StopTerms, Work};
 
 use super::{Freezer, Happening, Host, Keeper, Offspring, Processes, Timer, Token};
@@ -57,7 +57,7 @@ impl Host {
             note: Arc::new(Note {
                 slot: work.slot.clone(),
                 grant: work.grant.clone(),
-                plugin: Default::default(),
+                plugin: task.plugin.as_ref().map(|plugin| (plugin.id.clone(), plugin.role)),
             }),
             terms: StopTerms::of(task, Duration::MAX),
             started_at: self.wall,
@@ -94,6 +94,10 @@ impl Host {
         if !has_home {
             return self.end_keeper(attempt, Outcome::LaunchFailed("no home".to_owned()));
         }
+        let bind = |claim| self.mounts.mounted_at(&claim).cloned().map(|mount| (claim, mount));
+        let Some(binds) = Self::claims_of(attempt, &work).map(bind).collect() else {
+            return self.end_keeper(attempt, Outcome::LaunchFailed("not mounted".to_owned()));
+        };
         if behaviour.cannot_start {
             self.happenings.push(Happening::FailedToStart(attempt.clone()));
             return self.end_keeper(attempt, Outcome::StartFailed("cannot start".to_owned()));
@@ -105,6 +109,8 @@ impl Host {
             due_exit: None,
             is_offspring_killed: false,
             is_stuck: false,
+            binds,
+            plugin: work.task(&attempt.task).and_then(|task| Some(task.plugin.as_ref()?.role)),
         };
         self.happenings.push(Happening::Started(attempt.clone(), work));
         self.processes.insert(attempt.clone(), processes);
@@ -164,7 +170,10 @@ impl Host {
         if let Some(terms) = keeper.asked.take().filter(|_| !keeper.is_stopping) {
             keeper.is_stopping = true;
             self.after(terms.timeout, attempt, Timer::StopDeadline);
-            self.send_kill_signal(attempt);
+            match terms.signal {
+                Signal::Kill => self.kill_main(attempt),
+                _ => self.send_kill_signal(attempt),
+            }
             self.thaw(attempt);
         }
     }

@@ -5,6 +5,7 @@
 
 mod faults;
 mod life;
+mod mounts;
 mod steps;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -12,9 +13,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fastrand::Rng;
-use model::{AllocId, AttemptId, Exit, TaskName, Timestamp};
-use reconcile::{Ending, Note, StopTerms, Work};
+use model::{AllocId, AttemptId, ClaimId, Exit, PluginRole, TaskName, Timestamp};
+use reconcile::{Ending, Endpoint, Note, StopTerms, Work};
 
+pub(crate) use self::mounts::{Mount, Mounts};
 pub use crate::clock::Time;
 
 /// What a task does once it is started.
@@ -62,6 +64,7 @@ pub struct Host {
     /// Decides what each task that starts will do.
     pub script: fn(&Work, &TaskName, &mut Rng) -> Behaviour,
     pub is_disk_full: bool,
+    pub(crate) mounts: Mounts,
     rng: Rng,
     time: Time,
     wall: Timestamp,
@@ -121,6 +124,9 @@ struct Processes {
     is_offspring_killed: bool,
     /// In uninterruptible I/O.
     is_stuck: bool,
+    /// What they have in their own mount namespace, whatever has become of the targets.
+    binds: Vec<(ClaimId, Mount)>,
+    plugin: Option<PluginRole>,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -153,6 +159,7 @@ impl Host {
             has_cgroup_kill,
             script,
             is_disk_full: false,
+            mounts: Mounts::default(),
             rng: Rng::with_seed(seed),
             time: Time::ZERO,
             wall: Timestamp::default(),
@@ -215,6 +222,30 @@ impl Host {
         self.directories.keys().copied()
     }
 
+    /// Each volume that any process has, with its attempt and its claim.
+    pub(crate) fn binds(&self) -> impl Iterator<Item = (&AttemptId, &ClaimId, &Mount)> {
+        self.processes.iter().flat_map(|(attempt, processes)| {
+            processes.binds.iter().map(move |(claim, mount)| (attempt, claim, mount))
+        })
+    }
+
+    /// The claims whose targets the attempt's task mounts.
+    pub(crate) fn claims_of(attempt: &AttemptId, work: &Work) -> impl Iterator<Item = ClaimId> {
+        let mounts = work.task(&attempt.task).into_iter().flat_map(|task| &task.volume_mounts);
+        mounts.map(|mount| ClaimId { alloc: attempt.alloc, label: mount.volume.clone() })
+    }
+
+    /// The attempt that listens at an endpoint, if that is a task's.
+    pub(crate) fn plugin_process(&self, endpoint: &Endpoint) -> Option<&AttemptId> {
+        let (alloc, task) = endpoint.task.as_ref()?;
+        self.running().find(|attempt| attempt.alloc == *alloc && attempt.task == *task)
+    }
+
+    pub(crate) fn has_node_plugin(&self) -> bool {
+        let mut living = self.processes.values().filter(|processes| processes.has_main);
+        living.any(|processes| processes.plugin.is_some_and(PluginRole::serves_node))
+    }
+
     /// A description of anything at all that is on the host.
     pub fn any_leftover(&self) -> Option<String> {
         let kinds = [
@@ -227,6 +258,9 @@ impl Host {
         let of_attempt =
             kinds.iter().find_map(|(kind, it)| Some(format!("{kind} of {:?}", (*it)?)));
         let directory = self.directories.keys().chain(&self.run_dirs).next();
-        of_attempt.or_else(|| directory.map(|alloc| format!("a directory of {alloc:?}")))
+        let volume = self.mounts.all().map(|it| &it.handle).chain(self.mounts.marks.keys()).next();
+        of_attempt
+            .or_else(|| directory.map(|alloc| format!("a directory of {alloc:?}")))
+            .or_else(|| volume.map(|handle| format!("a mount or a mark of {handle}")))
     }
 }

@@ -2,7 +2,7 @@
 
 use model::{AllocId, AttemptId};
 use reconcile::{
-    Action, CgroupSeen, Found, KeeperSeen, Running, Seen, Step, StepResult, StopTerms,
+    Action, CgroupSeen, Found, KeeperSeen, Running, Seen, Step, StepResult, StopTerms, VolumeAction,
 };
 
 use super::{Freezer, Happening, Host, Timer, Token};
@@ -15,9 +15,12 @@ impl Host {
             Step::Attempt(attempt, Action::Observe) => {
                 return StepResult::Seen(self.observe(attempt));
             }
+            Step::Volume(handle, VolumeAction::Look) => {
+                return StepResult::VolumeSeen(self.mounts.look(handle));
+            }
             Step::ReserveCores(_) => Ok(()),
             Step::Probe(_) | Step::Volume(..) | Step::Errand(..) => {
-                Err("this host has no storage plugins".into())
+                Err("a host by itself has no plugin to call".into())
             }
             Step::RemoveDirectory(alloc) => self.remove_directory(*alloc),
             Step::Attempt(attempt, action) => {
@@ -34,7 +37,7 @@ impl Host {
         Found {
             directories: self.directories.keys().chain(&self.run_dirs).copied().collect(),
             attempts: attempts.cloned().collect(),
-            volumes: Default::default(),
+            volumes: self.mounts.marks.keys().cloned().collect(),
         }
     }
 

@@ -3,14 +3,20 @@
 use reconcile::{Action, Event, Ledger, Notice, Step, StepResult};
 
 use super::{AgentDue, Due, LONGEST_FAULT_MS, Verdict, World};
+use crate::backend::Request;
 use crate::checker::Loss;
 use crate::clock::{between, one_in};
 use crate::faults::Fault;
-use crate::host::Happening;
+use crate::host::{Happening, Host};
+use crate::trace::Brief;
 
 impl World {
     pub(super) fn start_agent(&mut self, node: usize) -> Verdict {
         if self.machines[node].agent.is_some() {
+            return Ok(());
+        }
+        if self.time < self.machines[node].off_until {
+            self.after(self.machines[node].off_until - self.time, Due::StartAgent { node });
             return Ok(());
         }
         if self.machines[node].runs > 0 {
@@ -20,8 +26,13 @@ impl World {
         self.trace.say(self.time, Some(node), format_args!("the agent starts"));
         self.checker.agent_started(node, is_cleaning_up, &self.machines[node], self.time);
         self.machines[node].start_agent(is_cleaning_up, self.time, &mut self.rng);
-        if !is_cleaning_up {
-            self.after_ms(0, 20, self.for_agent(node, AgentDue::Connect));
+        if self.strikes(Fault::PluginLate, node, 3) {
+            self.harm_a_plugin(node, Fault::PluginLate)?;
+        }
+        self.list_plugins(node);
+        match is_cleaning_up {
+            true => self.after_ms(5000, 10_000, self.for_agent(node, AgentDue::ReviewCleanup)),
+            false => self.after_ms(0, 20, self.for_agent(node, AgentDue::Connect)),
         }
         Ok(())
     }
@@ -115,10 +126,12 @@ impl World {
         self.trace.count(step.kind().name());
         self.tickets += 1;
         let ticket = self.tickets;
+        // An errand waits for nothing on the host. Only its plugin can hold it up.
+        let hangs = !matches!(step, Step::Errand(..)) && self.strikes(Fault::HungStep, node, 60);
         if let Some(agent) = &mut self.machines[node].agent {
             agent.steps.insert(ticket, step);
         }
-        let longest = if self.strikes(Fault::HungStep, node, 60) { LONGEST_FAULT_MS } else { 2 };
+        let longest = if hangs { LONGEST_FAULT_MS } else { 2 };
         self.after_ms(0, longest, self.for_agent(node, AgentDue::Perform { ticket }));
         Ok(())
     }
@@ -133,48 +146,75 @@ impl World {
         }
         let agent = self.machines[node].agent.as_mut();
         let Some(step) = agent.and_then(|agent| agent.steps.remove(&ticket)) else { return Ok(()) };
-        let result = self.try_once(node, &step);
-        let kind = step.kind().name();
-        match &step {
-            Step::Attempt(attempt, _) => self.trace.say(
-                self.time,
-                Some(node),
-                format_args!("{kind} {attempt:?}: {}", Brief(&result)),
-            ),
-            _ => self.trace.say(self.time, Some(node), format_args!("{step:?}: {result:?}")),
+        if let Some(request) = Request::of(node, &step) {
+            return self.call_plugin(request);
         }
+        let result = match &step {
+            Step::Attempt(attempt, Action::Launch(work))
+                if self.strikes(Fault::LateLaunch, node, 10) =>
+            {
+                let delay = between(&mut self.rng, 0, 30);
+                self.machines[node].host.queue_launch(attempt, work, delay);
+                Err("the keeper did not answer".to_owned())
+            }
+            _ => self.try_once(node, |host| host.perform(&step)),
+        };
+        self.finish(node, step, result.unwrap_or_else(StepResult::Failed))
+    }
+
+    /// It may report a failure, whether or not it had its effect.
+    pub(super) fn try_once<T>(
+        &mut self,
+        node: usize,
+        effect: impl FnOnce(&mut Host) -> T,
+    ) -> Result<T, String> {
+        if !self.strikes(Fault::FailedStep, node, 30) {
+            return Ok(effect(&mut self.machines[node].host));
+        }
+        if self.rng.bool() {
+            effect(&mut self.machines[node].host);
+        }
+        Err("injected".to_owned())
+    }
+
+    pub(super) fn finish(&mut self, node: usize, step: Step, result: StepResult) -> Verdict {
+        self.tell_of_step(node, "", &step, &result);
         self.witness(node)?;
         // The steps of a kill are few, and what matters most is a crash between them.
         let is_killing = matches!(step, Step::Attempt(_, Action::Freeze | Action::KillEach));
         if self.strikes(Fault::CrashAtStep, node, if is_killing { 4 } else { 60 }) {
             self.kill_agent(node);
         } else {
+            let step = Box::new(step);
             self.after_ms(0, 2, self.for_agent(node, AgentDue::Answer { step, result }));
         }
         Ok(())
     }
 
-    fn try_once(&mut self, node: usize, step: &Step) -> StepResult {
-        if let Step::Attempt(attempt, Action::Launch(work)) = step
-            && self.strikes(Fault::LateLaunch, node, 10)
-        {
-            let delay = between(&mut self.rng, 0, 30);
-            self.machines[node].host.queue_launch(attempt, work, delay);
-
-            return StepResult::Failed("the keeper did not answer".to_owned());
-        }
-        if !self.strikes(Fault::FailedStep, node, 30) {
-            return self.machines[node].host.perform(step);
-        }
-
-        if self.rng.bool() {
-            self.machines[node].host.perform(step);
-        }
-        StepResult::Failed("injected".to_owned())
+    pub(super) fn tell_of_step(
+        &mut self,
+        node: usize,
+        aside: &str,
+        step: &Step,
+        result: &StepResult,
+    ) {
+        let story = format_args!("{aside}{}: {}", Brief(step), Brief(result));
+        self.trace.say(self.time, Some(node), story);
     }
 
     pub(super) fn answer(&mut self, node: usize, step: Step, result: StepResult) {
+        self.checker.answered(node, &step);
         self.tell(node, Event::Finished(step, result));
+    }
+
+    /// A cleanup starts nothing, so an operator gives up on one that waits for a dead plugin.
+    pub(super) fn review_cleanup(&mut self, node: usize) {
+        if self.lacks_a_plugin(node) {
+            self.trace.say(self.time, Some(node), format_args!("the cleanup is given up"));
+            self.kill_agent(node);
+        } else if self.machines[node].agent.is_some() {
+            self.after_ms(5000, 10_000, self.for_agent(node, AgentDue::ReviewCleanup));
+        }
     }
 
     pub(super) fn write_ledger(&mut self, node: usize) {
@@ -201,30 +241,17 @@ impl World {
                 Happening::Hint(alloc) => self.tell(node, Event::Changed(*alloc)),
                 Happening::Started(attempt, work) => {
                     self.trace.count("tasks started");
+                    if Host::claims_of(attempt, work).next().is_some() {
+                        self.trace.count("tasks started on volumes");
+                    }
                     let story = format_args!("** {attempt:?} starts, as {}", work.slot);
                     self.trace.say(self.time, Some(node), story);
                 }
                 other => self.trace.say(self.time, Some(node), format_args!("** {other:?}")),
             }
-            let host = &self.machines[node].host;
-            self.checker.witness(node, &happening, host, &self.server.durable, self.time)?;
+            let stored = &self.server.durable;
+            self.checker.witness(node, &happening, &self.machines, stored, self.time)?;
         }
         Ok(())
-    }
-}
-
-/// A result without the bulk of a keeper's record.
-struct Brief<'a>(&'a StepResult);
-
-impl std::fmt::Display for Brief<'_> {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        use reconcile::KeeperSeen::{Ended, Running};
-        let StepResult::Seen(seen) = self.0 else { return write!(f, "{:?}", self.0) };
-        match &seen.keeper {
-            Running(running) => f.write_str(if running.stopping { "Stopping" } else { "Running" }),
-            Ended(ending) => write!(f, "{:?}, interrupted: {}", ending.outcome, ending.interrupted),
-            other => write!(f, "{other:?}"),
-        }?;
-        write!(f, ", {:?}{}", seen.cgroup, if seen.directory_lost { ", no directory" } else { "" })
     }
 }

@@ -1,12 +1,13 @@
 //! Plays the server's shell, and its operator.
 
 use control::Command;
-use model::Index;
 use model::call::RestartScope;
+use model::{Index, JobKey};
 
 use super::{Due, LONGEST_FAULT_MS, Verdict, World};
 use crate::checker::Guarantee;
 use crate::clock::one_in;
+use crate::trace::storage_story;
 use crate::workload;
 
 impl World {
@@ -45,10 +46,29 @@ impl World {
                 let story = format_args!("run {} ({:?}, {})", spec.key.id, spec.kind, group.count);
                 self.trace.say(self.time, None, story);
             }
+            Command::CreateVolume(spec) | Command::RegisterVolume { spec, .. } => {
+                let (id, modes) = (&spec.key.id, spec.capabilities.iter().map(|it| it.access));
+                let (plugin, bytes, modes) = (&spec.plugin, spec.size.min, Vec::from_iter(modes));
+                let story = format_args!("provide {id} ({plugin}, {bytes}, {modes:?})");
+                self.trace.say(self.time, None, story);
+            }
             other => self.trace.say(self.time, None, format_args!("{other:?}")),
         }
-        let reply = core.command(command, self.server.clock.read(self.time));
+        let reply = core.command(command.clone(), self.server.clock.read(self.time));
+        match &reply {
+            Ok(_) => self.checker.ordered(&command),
+            Err(rejection) => self.trace.say(self.time, None, format_args!("   {rejection}")),
+        }
         self.queue_commit(reply.ok().map(|reply| reply.index));
+    }
+
+    pub(super) fn run_job(&mut self, chosen: usize) {
+        self.command(Command::RegisterJob(Box::new(self.jobs[chosen].clone().into())));
+    }
+
+    pub(super) fn purge(&mut self, job: JobKey) {
+        let (skip_shutdown_delay, eval_priority) = (false, None);
+        self.command(Command::StopJob { job, purge: true, skip_shutdown_delay, eval_priority });
     }
 
     /// `answer` is the index that an operator is told of once this is committed.
@@ -90,8 +110,11 @@ impl World {
                 let story = format_args!("{id:?} {slot}: {status:?}, stop {stop:?}; {tasks}");
                 self.trace.say(self.time, None, story);
             }
+            let storage = storage_story(&self.server.durable);
+            self.trace.say_changes(self.time, storage);
         }
-        self.checker.check_store(&self.server.durable, &self.machines)
+        self.checker.check_store(&self.server.durable, &self.machines)?;
+        self.checker.check_storage(&self.backend, &self.machines, &self.server.durable)
     }
 
     pub(super) fn operate(&mut self) {
@@ -119,7 +142,7 @@ impl World {
                 if draw > 5 {
                     workload::edit(&mut self.jobs[chosen], &mut self.rng);
                 }
-                self.command(Command::RegisterJob(Box::new(self.jobs[chosen].clone().into())));
+                self.run_job(chosen);
             }
         }
     }

@@ -1,5 +1,7 @@
 //! Faults that strike at a moment of their own.
 
+use std::time::Duration;
+
 use model::BootId;
 
 use super::{Due, LONGEST_FAULT_MS, Verdict, World};
@@ -24,6 +26,17 @@ impl World {
         match fault {
             Fault::AgentCrash => self.kill_agent(node),
             Fault::PowerCut => self.cut_power(node),
+            // Fenced, such a node would come back and run what has been replaced.
+            Fault::LongOutage if machine.restart_offline_after.is_some() => {}
+            Fault::LongOutage => {
+                machine.off_until = self.time + Duration::from_secs(20) + span;
+                self.cut_power(node);
+                self.after_ms(15_000, 25_000, Due::Fence { node });
+            }
+            Fault::PluginAbsent | Fault::PluginKilled | Fault::PluginHung => {
+                self.harm_a_plugin(node, fault)?;
+            }
+            Fault::VanishedMount => self.unmount_from_outside(node),
             Fault::FullDisk if machine.restart_offline_after.is_some() => {}
             Fault::FullDisk => {
                 machine.host.is_disk_full = true;
@@ -56,7 +69,7 @@ impl World {
         self.witness(node)
     }
 
-    fn harm_a_task(&mut self, node: usize, fault: Fault, span: std::time::Duration) {
+    fn harm_a_task(&mut self, node: usize, fault: Fault, span: Duration) {
         let host = &mut self.machines[node].host;
         let Some(attempt) = self.rng.choice(host.kept().cloned().collect::<Vec<_>>()) else {
             return;
@@ -80,6 +93,7 @@ impl World {
 
     fn cut_power(&mut self, node: usize) {
         self.kill_agent(node);
+        self.lose_plugins_with_power(node);
         let machine = &mut self.machines[node];
         self.checker.lost(node, Loss::Power);
         machine.host.cut_power();

@@ -2,20 +2,23 @@
 
 mod agents;
 mod control_plane;
+mod custodian;
 mod mischief;
 mod network;
+mod plugins;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use control::Command;
 use fastrand::Rng;
-use model::JobSpec;
 use model::protocol::{FromNode, ToNode};
+use model::{JobSpec, VolumeSpec};
 use reconcile::{Step, StepResult};
 
-use crate::checker::{Checker, Guarantee, Violation};
-use crate::clock::{Clock, Time, between};
+use self::plugins::Plugins;
+use crate::backend::{Backend, Vendor};
+use crate::checker::{Checker, Guarantee, Scene, Violation};
+use crate::clock::{Clock, Time, between, one_in};
 use crate::faults::{Fault, Mix};
 use crate::machine::{Machine, dutiful};
 use crate::server::Server;
@@ -35,6 +38,20 @@ type Verdict = Result<(), Violation>;
 enum Due {
     Mischief,
     Operator,
+    Custodian,
+    Provision,
+    Fence {
+        node: usize,
+    },
+    ListPlugins {
+        node: usize,
+    },
+    Call {
+        ticket: u64,
+    },
+    CallDeadline {
+        ticket: u64,
+    },
     StartAgent {
         node: usize,
     },
@@ -65,8 +82,9 @@ enum Due {
 enum AgentDue {
     Connect,
     Perform { ticket: u64 },
-    Answer { step: Step, result: StepResult },
+    Answer { step: Box<Step>, result: StepResult },
     Write,
+    ReviewCleanup,
 }
 
 pub(crate) struct World {
@@ -80,6 +98,9 @@ pub(crate) struct World {
     server: Server,
     machines: Vec<Machine>,
     jobs: Vec<JobSpec>,
+    volumes: Vec<VolumeSpec>,
+    backend: Backend,
+    plugins: Plugins,
     checker: Checker,
     trace: Trace,
 }
@@ -87,13 +108,20 @@ pub(crate) struct World {
 impl World {
     pub fn new(seed: u64, is_traced: bool) -> Self {
         let mut rng = Rng::with_seed(seed);
-        let faults = Mix::random(&mut rng);
+        let names = ["a", "b", "c"].into_iter().take(rng.usize(1..=3));
+        let mut jobs: Vec<_> = names.map(|name| workload::random_job(name, &mut rng)).collect();
+        let (faults, volumes) = match one_in(&mut rng, 3) {
+            true => (Mix::random(&mut rng), workload::add_volumes(&mut jobs, &mut rng)),
+            false => (Mix::random(&mut rng).without_storage(), Vec::new()),
+        };
         let drifts = faults.has(Fault::ClockDrift);
         let machines: Vec<_> =
-            (0..rng.usize(1..=2)).map(|_| Machine::new(drifts, &mut rng)).collect();
-        let names = ["a", "b", "c"].into_iter().take(rng.usize(1..=3));
+            (0..rng.usize(1..=2)).map(|number| Machine::new(number, drifts, &mut rng)).collect();
         Self {
-            jobs: names.map(|name| workload::random_job(name, &mut rng)).collect(),
+            jobs,
+            volumes,
+            backend: Backend::default(),
+            plugins: Plugins::default(),
             server: Server::new(Clock::new(drifts, &mut rng)),
             checker: Checker::new(&machines),
             trace: Trace::new(is_traced),
@@ -115,37 +143,63 @@ impl World {
         self.trace.say(self.time, None, format_args!("{:?}", self.faults));
         self.start_server();
         (0..self.machines.len()).for_each(|node| self.after_ms(0, 50, Due::StartAgent { node }));
-        for spec in self.jobs.clone() {
-            self.command(Command::RegisterJob(Box::new(spec.into())));
+        (0..self.jobs.len()).for_each(|chosen| self.run_job(chosen));
+        if !self.volumes.is_empty() {
+            self.trace.count("runs with volumes");
+            self.after_ms(0, 500, Due::Provision);
+            self.after_ms(0, 8000, Due::Custodian);
         }
         self.after_ms(0, 3000, Due::Mischief);
         self.after_ms(0, 8000, Due::Operator);
         self.run_until(FAULTS_LAST)?;
 
         self.trace.say(self.time, None, format_args!("== the faults end"));
-        self.faults = Mix::default();
-        self.queue.retain(|_, due| !matches!(due, Due::Mischief | Due::Operator));
+        let hang_lasts = std::mem::take(&mut self.faults).has(Fault::PluginHung) && self.rng.bool();
+        self.queue.retain(|_, due| !matches!(due, Due::Mischief | Due::Operator | Due::Custodian));
         self.thaw_what_was_frozen_from_outside()?;
+        let hung = self.rng.choice(self.vendors()).filter(|_| hang_lasts);
+        hung.into_iter().for_each(|vendor| self.hang_everywhere(vendor));
         self.machines.iter_mut().for_each(|machine| machine.host.script = dutiful);
         self.run_until(self.time + Duration::from_millis(LONGEST_FAULT_MS))?;
+        self.set_storage_right();
+        hung.map_or(Ok(()), |vendor| self.outlast_hang(vendor))?;
         self.come_to(Checker::check_converged)?;
 
         self.trace.say(self.time, None, format_args!("== every job is purged"));
-        for job in self.jobs.clone().into_iter().map(|spec| spec.key) {
-            let (skip_shutdown_delay, eval_priority) = (false, None);
-            self.command(Command::StopJob { job, purge: true, skip_shutdown_delay, eval_priority });
-        }
+        self.queue.retain(|_, due| !matches!(due, Due::Provision));
+        let mut jobs = self.jobs.clone();
+        self.rng.shuffle(&mut jobs);
+        jobs.into_iter().for_each(|spec| self.purge(spec.key));
         self.come_to(Checker::check_forgotten_by_server)?;
         self.collect_on_nodes();
         self.come_to(Checker::check_nothing_left)
     }
 
+    fn hang_everywhere(&mut self, vendor: Vendor) {
+        self.trace.say(self.time, None, format_args!("== but {vendor:?} hangs on every node"));
+        let nodes = 0..self.machines.len();
+        self.plugins.hung_until.extend(nodes.map(|node| ((node, vendor), Time::MAX)));
+    }
+
+    /// The hang ends only once every job that does without the plugin runs as asked.
+    fn outlast_hang(&mut self, vendor: Vendor) -> Verdict {
+        let is_spared = |spec: &&JobSpec| {
+            !workload::is_plugin(spec) && !workload::uses(spec, vendor, &self.volumes)
+        };
+        let spared: Vec<_> = self.jobs.iter().filter(is_spared).map(|it| it.key.clone()).collect();
+        self.come_to(|checker, scene| checker.check_spared(&spared, scene))?;
+        self.trace.say(self.time, None, format_args!("== the hang ends"));
+        self.plugins.hung_until.clear();
+        Ok(())
+    }
+
     /// Runs on until `check` passes, which it must.
-    fn come_to(&mut self, check: fn(&Checker, &Server, &[Machine]) -> Verdict) -> Verdict {
+    fn come_to(&mut self, check: impl Fn(&Checker, &Scene) -> Verdict) -> Verdict {
         let deadline = self.time + PATIENCE;
         loop {
             self.run_until(self.time + Duration::from_secs(5))?;
-            let verdict = check(&self.checker, &self.server, &self.machines);
+            let (state, machines, backend) = (&self.server.durable, &self.machines, &self.backend);
+            let verdict = check(&self.checker, &Scene { state, machines, backend });
             if verdict.is_ok() || self.time >= deadline {
                 return verdict;
             }
@@ -194,6 +248,12 @@ impl World {
         match due {
             Due::Mischief => self.make_mischief()?,
             Due::Operator => self.operate(),
+            Due::Custodian => self.operate_on_volumes(),
+            Due::Provision => self.provision(),
+            Due::Fence { node } => self.fence(node),
+            Due::ListPlugins { node } => self.list_plugins(node),
+            Due::Call { ticket } => self.resume_call(ticket)?,
+            Due::CallDeadline { ticket } => self.time_out(ticket)?,
             Due::StartAgent { node } => self.start_agent(node)?,
             Due::StartServer => self.start_server(),
             Due::Commit { run } if run == self.server.runs => self.commit()?,
@@ -204,8 +264,9 @@ impl World {
             Due::Agent { node, run, due } if run == self.machines[node].runs => match due {
                 AgentDue::Connect => self.connect(node),
                 AgentDue::Perform { ticket } => self.perform(node, ticket)?,
-                AgentDue::Answer { step, result } => self.answer(node, step, result),
+                AgentDue::Answer { step, result } => self.answer(node, *step, result),
                 AgentDue::Write => self.write_ledger(node),
+                AgentDue::ReviewCleanup => self.review_cleanup(node),
             },
             Due::Agent { .. } => {}
         }
@@ -227,8 +288,8 @@ impl World {
     }
 
     /// Whether a fault that is on strikes this time.
-    fn strikes(&mut self, fault: Fault, node: usize, one_in: u32) -> bool {
-        let strikes = self.faults.has(fault) && crate::clock::one_in(&mut self.rng, one_in);
+    fn strikes(&mut self, fault: Fault, node: usize, chances: u32) -> bool {
+        let strikes = self.faults.has(fault) && one_in(&mut self.rng, chances);
         if strikes {
             self.announce(fault, Some(node));
         }

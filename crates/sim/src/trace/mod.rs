@@ -1,8 +1,11 @@
 //! The story of a run, for people, and a count of what it exercised.
 
-use std::collections::BTreeMap;
+mod brief;
+
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::{self, Arguments, Display};
 
+pub(crate) use self::brief::{Brief, storage_story};
 use crate::clock::Time;
 
 #[derive(Debug, Clone, Default)]
@@ -28,11 +31,12 @@ pub(crate) struct Trace {
     /// `None` unless asked for: a seed that fails is simply run again.
     lines: Option<Vec<String>>,
     tally: Tally,
+    facts: BTreeSet<String>,
 }
 
 impl Trace {
     pub fn new(is_kept: bool) -> Self {
-        Self { lines: is_kept.then(Vec::new), tally: Tally::default() }
+        Self { lines: is_kept.then(Vec::new), tally: Tally::default(), facts: BTreeSet::new() }
     }
 
     pub fn is_kept(&self) -> bool {
@@ -45,6 +49,14 @@ impl Trace {
             let who = node.map_or("server".to_owned(), |node| format!("node {node}"));
             lines.push(format!("{:>9.4} {who}  {text}", time.as_secs_f64()));
         }
+    }
+
+    /// Tells which of the server's facts have come and gone since it was last called.
+    pub fn say_changes(&mut self, time: Time, facts: BTreeSet<String>) {
+        let before = std::mem::take(&mut self.facts);
+        before.difference(&facts).for_each(|it| self.say(time, None, format_args!("- {it}")));
+        facts.difference(&before).for_each(|it| self.say(time, None, format_args!("+ {it}")));
+        self.facts = facts;
     }
 
     pub fn count(&mut self, what: &'static str) {

@@ -1,5 +1,7 @@
 //! The nodes and jobs of a run.
 
+mod storage;
+
 use std::net::Ipv4Addr;
 use std::time::Duration;
 
@@ -10,6 +12,7 @@ use model::{
     ResourceRequest, RestartMode, RestartPolicy, Role, Task,
 };
 
+pub(crate) use self::storage::{RIVAL, add_volumes, is_plugin, uses};
 use crate::clock::{between, one_in};
 
 /// Any one node has room for all the jobs of a run, so that each must end up placed.
@@ -137,12 +140,17 @@ pub(crate) fn random_job(id: &str, rng: &mut Rng) -> JobSpec {
 
 /// An edit that needs new allocations, one that does not, or a new count.
 pub(crate) fn edit(spec: &mut JobSpec, rng: &mut Rng) {
-    let group = &mut spec.groups[0];
+    let counts = if is_plugin(spec) { 1..=2 } else { 0..=storage::most_instances(spec).min(3) };
     match rng.u32(..3) {
-        0 => drop(group.tasks[0].env.insert("RELEASE".to_owned(), rng.u32(..).to_string())),
-        1 if !spec.kind.runs_on_every_node() => group.count = rng.u32(..=3),
-        _ => group.tasks[0].kill_timeout = between(rng, 100, 5000),
+        0 => release(spec, rng),
+        1 if !spec.kind.runs_on_every_node() => spec.groups[0].count = rng.u32(counts),
+        _ => spec.groups[0].tasks[0].kill_timeout = between(rng, 100, 5000),
     }
+}
+
+/// An edit that needs new allocations.
+pub(crate) fn release(spec: &mut JobSpec, rng: &mut Rng) {
+    spec.groups[0].tasks[0].env.insert("RELEASE".to_owned(), rng.u32(..).to_string());
 }
 
 /// Whether a task that exits with 0 has done its work, as Nomad's manual has it.

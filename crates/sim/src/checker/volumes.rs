@@ -1,0 +1,215 @@
+//! What must hold of volumes at every moment: who knows of each thing, and who may write.
+
+use control::{Command, State};
+use model::{AccessMode, AllocId, AttachmentStage, AttemptId, ClaimId, Usage, VolumeHandle};
+use reconcile::{Action, Step, VolumeAction, Work};
+
+use super::calls::check_unused;
+use super::{Checker, Loss, Verdict, ensure};
+use crate::backend::{Backend, MountId, Request};
+use crate::host::Host;
+use crate::machine::Machine;
+
+impl Checker {
+    /// Notes an order that the server has accepted.
+    pub fn ordered(&mut self, command: &Command) {
+        match command {
+            Command::DeleteVolume { volume, .. } => self.doomed.insert(volume.id.to_string()),
+            Command::DeregisterVolume { volume, .. } => self.given_up.insert(volume.id.to_string()),
+            _ => false,
+        };
+    }
+
+    pub fn fenced(&mut self, node: usize, backend: &Backend, stored: &State) {
+        let unlisted = backend.disks.iter().filter(|(handle, disk)| {
+            disk.home == Some(node)
+                && stored.volumes(..).all(|it| it.handle().as_ref() != Some(handle))
+        });
+        self.written_off.extend(unlisted.map(|(handle, _)| handle.clone()));
+        self.fenced_ids.extend(backend.mount_ids.keys().filter(|id| id.node == node).cloned());
+    }
+
+    /// A fence took the ID's claim, and its node has lost a ledger, so nothing can name it.
+    pub(super) fn is_forsaken(&self, id: &MountId) -> bool {
+        self.fenced_ids.contains(id) && self.nodes[id.node].losses.contains(&Loss::Ledger)
+    }
+
+    pub(super) fn check_volume_step(
+        &mut self,
+        node: usize,
+        step: &Step,
+        machine: &Machine,
+    ) -> Verdict {
+        if let Some(handle) = subject(node, step) {
+            let is_alone = self.nodes[node].busy.insert(handle.clone());
+            ensure!(is_alone, OrderedRelease, "two calls on {handle} are in flight");
+        }
+        match step {
+            Step::Volume(_, VolumeAction::Publish { claim, .. }) => {
+                let is_owed = machine.ledger.debts.contains_key(claim);
+                ensure!(is_owed, Accounted, "{claim:?} is published before its debt is durable");
+            }
+            Step::Volume(_, VolumeAction::Unpublish { claim, .. }) => {
+                check_unused(claim, &machine.host)?;
+            }
+            // A mount that vanishes after it was looked at makes the launch fail, as it should.
+            Step::Attempt(attempt, Action::Launch(work)) => {
+                let targets = &machine.host.mounts.targets;
+                let missing = Host::claims_of(attempt, work).find(|it| !targets.contains_key(it));
+                ensure!(missing.is_none(), UnknownIsNotGone, "{attempt:?} lacks {missing:?}");
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    pub fn answered(&mut self, node: usize, step: &Step) {
+        if let Some(handle) = subject(node, step) {
+            self.nodes[node].busy.remove(&handle);
+        }
+    }
+
+    /// Everything in the backend and under the mount roots has someone who will release it.
+    pub fn check_storage(
+        &self,
+        backend: &Backend,
+        machines: &[Machine],
+        stored: &State,
+    ) -> Verdict {
+        let key_of = |handle: &VolumeHandle| {
+            let volume = stored.volumes(..).find(|it| it.handle().as_ref() == Some(handle));
+            volume.map(|volume| &volume.spec.key)
+        };
+        let attachment =
+            |handle, node: usize| stored.attachment(key_of(handle)?, machines[node].info.id);
+        for (handle, disk) in &backend.disks {
+            let is_coming =
+                stored.volumes(..).any(|it| it.spec.name == disk.name && it.backing.is_none());
+            let is_listed = key_of(handle).is_some()
+                || is_coming
+                || self.given_up.contains(&disk.name)
+                || self.written_off.contains(handle);
+            ensure!(is_listed, Accounted, "the server does not list {handle}");
+            for &node in disk.attachments.keys() {
+                let is_known =
+                    attachment(handle, node).is_some_and(|it| it.stage != AttachmentStage::Queued);
+                ensure!(is_known, Accounted, "{handle} is attached to node {node}, off the record");
+            }
+        }
+        for machine in machines {
+            let mounts = &machine.host.mounts;
+            for handle in mounts.stages.keys() {
+                ensure!(mounts.marks.contains_key(handle), Accounted, "{handle} has no mark");
+                let mut claims = stored.node_claims(machine.info.id);
+                let is_claimed =
+                    claims.any(|it| it.is_granted && Some(&it.volume) == key_of(handle));
+                ensure!(is_claimed, OrderedRelease, "{handle} is staged with no claim");
+            }
+            for (claim, mount) in &mounts.targets {
+                ensure!(mounts.is_marked(&mount.handle, claim), Accounted, "{claim:?} has no mark");
+                let is_claimed = stored.claim(claim).is_some_and(|claim| claim.is_granted);
+                ensure!(
+                    is_claimed,
+                    OrderedRelease,
+                    "{claim:?} is mounted, and the server has no such claim"
+                );
+            }
+        }
+        for id in backend.mount_ids.keys().filter(|id| !self.is_forsaken(id)) {
+            let is_known = stored.claim(&id.claim).is_some()
+                || (self.fenced_ids.contains(id)
+                    && machines[id.node].ledger.debts.contains_key(&id.claim));
+            ensure!(is_known, Accounted, "nobody will unmount {id:?}");
+        }
+        Ok(())
+    }
+
+    /// A plugin that serves its node outlasts that node's mounts, or hands them on.
+    pub(super) fn check_plugin_stop(
+        &self,
+        attempt: &AttemptId,
+        host: &Host,
+        stored: &State,
+    ) -> Verdict {
+        let Some(life) = self.lives.get(attempt).filter(|life| !life.was_disturbed) else {
+            return Ok(());
+        };
+        let plugin = life.work.task(&attempt.task).and_then(|task| task.plugin.as_ref());
+        let Some(plugin) = plugin.filter(|plugin| plugin.role.serves_node()) else { return Ok(()) };
+        let Some(alloc) = stored.allocation(attempt.alloc) else { return Ok(()) };
+        let has_successor = self.stored.values().any(|other| {
+            (other.node, &other.slot) == (alloc.node, &alloc.slot)
+                && other.stamps.create_index > alloc.stamps.create_index
+        });
+        let is_excused = has_successor
+            || alloc.stop.is_some_and(|stop| stop.skip_shutdown_delay)
+            || self.restarted.contains(attempt)
+            || life.may_be_stopped
+            || self.is_mute_plugin(attempt);
+        let user = host.mounts.all().find(|mount| mount.handle.plugin == plugin.id);
+        ensure!(
+            is_excused || user.is_none(),
+            OrderedRelease,
+            "plugin {attempt:?} is stopped under {user:?}"
+        );
+        Ok(())
+    }
+
+    /// A plugin that has never been of use is restarted after its `health_timeout`.
+    pub(super) fn is_mute_plugin(&self, attempt: &AttemptId) -> bool {
+        let task = self.lives.get(attempt).and_then(|life| life.work.task(&attempt.task));
+        task.is_some_and(|task| task.plugin.is_some()) && !self.served.contains(attempt)
+    }
+}
+
+/// The volume that a step must have to itself.
+fn subject(node: usize, step: &Step) -> Option<VolumeHandle> {
+    match step {
+        Step::Volume(handle, _) => Some(handle.clone()),
+        Step::Errand(..) => Request::of(node, step)?.volume(),
+        _ => None,
+    }
+}
+
+/// A task has just started: it has the very volumes that it was granted, and no rival for them.
+pub(super) fn check_binds(
+    node: usize,
+    attempt: &AttemptId,
+    work: &Work,
+    machines: &[Machine],
+    stored: &State,
+) -> Verdict {
+    let ours = machines[node].host.binds().filter(|(user, ..)| *user == attempt);
+    for (_, ClaimId { label, .. }, mount) in ours {
+        let granted = work.grant.claims().find(|(other, _)| *other == label);
+        let granted = granted.and_then(|(_, key)| stored.volume(key)?.handle());
+        let handle = &mount.handle;
+        ensure!(granted.as_ref() == Some(handle), DataStays, "{attempt:?} was given {handle}");
+        for (other_node, machine) in machines.iter().enumerate() {
+            let rival = machine.host.binds().find(|(user, _, other)| {
+                user.alloc != attempt.alloc
+                    && other.handle == *handle
+                    && clash(&mount.usage, &other.usage, node == other_node)
+            });
+            ensure!(rival.is_none(), OneWriter, "{attempt:?} writes to {handle} beside {rival:?}");
+        }
+    }
+    Ok(())
+}
+
+fn clash(ours: &Usage, theirs: &Usage, share_a_node: bool) -> bool {
+    let allows_two = |usage: &Usage| match usage.capability.access {
+        AccessMode::MultiNodeMultiWriter => true,
+        AccessMode::SingleNodeMultiWriter => share_a_node,
+        _ => false,
+    };
+    let both_write = !ours.read_only && !theirs.read_only;
+    both_write && !(allows_two(ours) && allows_two(theirs))
+}
+
+pub(super) fn check_released(alloc: AllocId, host: &Host) -> Verdict {
+    let marked = host.mounts.marks.values().flat_map(|marks| marks.claims.keys());
+    let held = marked.chain(host.mounts.targets.keys()).find(|claim| claim.alloc == alloc);
+    ensure!(held.is_none(), OrderedRelease, "a directory went before the release of {held:?}");
+    Ok(())
+}
