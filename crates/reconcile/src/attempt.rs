@@ -24,6 +24,8 @@ pub(crate) struct Attempt {
     under_way: Option<StepKind>,
     pause: Option<(Uptime, Wait)>,
     next_pause: Duration,
+    /// Another agent began it.
+    pub was_found: bool,
     pub launch: Launch,
     /// Why this agent could not launch it.
     pub launch_error: Option<LaunchError>,
@@ -73,7 +75,8 @@ impl Attempt {
     pub fn intended() -> Self {
         let nothing =
             Seen { keeper: KeeperSeen::NoTrace, cgroup: CgroupSeen::Absent, directory_lost: false };
-        Self { seen: Some(nothing), stale: false, launch: Launch::Intended, ..Self::found() }
+        let (seen, launch) = (Some(nothing), Launch::Intended);
+        Self { seen, stale: false, was_found: false, launch, ..Self::found() }
     }
 
     /// An attempt that another agent began.
@@ -84,6 +87,7 @@ impl Attempt {
             under_way: None,
             pause: None,
             next_pause: FIRST_PAUSE,
+            was_found: true,
             launch: Launch::MayBeQueued,
             launch_error: None,
             asked_to_stop_at: None,

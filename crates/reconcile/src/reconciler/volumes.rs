@@ -35,9 +35,13 @@ impl Reconciler {
         providers(id, alloc).iter().find_map(|Provider { endpoint, .. }| match self.cleaning_up {
             true => self.storage.user_of(endpoint),
             // A successor of the same slot could never start while this one ran.
-            false if self.storage.has_successor(endpoint) => None,
+            false if self.has_successor(endpoint) => None,
             false => self.storage.user_of(endpoint).or_else(|| alloc.needed_by.clone()),
         })
+    }
+
+    fn has_successor(&self, leaving: &Endpoint) -> bool {
+        self.storage.peers(leaving).filter_map(|id| self.allocs.get(&id)).any(Alloc::is_staying)
     }
 
     /// `is_cleaning_up` is whether the cleanup has reached this allocation.
@@ -75,6 +79,12 @@ impl Reconciler {
 }
 
 impl Alloc {
+    fn is_staying(&self) -> bool {
+        self.wanted == Wanted::Assigned
+            && self.put_off_stop.is_none()
+            && self.record().is_some_and(|record| record.stop.is_none())
+    }
+
     fn has_started(&self) -> bool {
         let known = self.known.as_ref();
         known.is_some_and(|it| {
@@ -104,11 +114,9 @@ fn presence(alloc: &Alloc, label: &VolumeLabel) -> Presence {
 
 /// With no record, a keeper's note says what its task is.
 fn providers(id: AllocId, alloc: &Alloc) -> Vec<Provider> {
-    let is_staying = alloc.wanted == Wanted::Assigned
-        && alloc.put_off_stop.is_none()
-        && alloc.record().is_some_and(|record| record.stop.is_none());
     let provider = |(task, watch): (&TaskName, &Watch)| {
         let running = watch.attempts.iter().rev().find_map(|(n, it)| Some((*n, it.running()?)));
+        let is_adopted = running.is_some_and(|(number, _)| watch.attempts[&number].was_found);
         let spec = alloc.known.as_ref().and_then(|known| known.work.task(task)?.plugin.as_ref());
         let (plugin, role) = match spec {
             Some(spec) => (spec.id.clone(), spec.role),
@@ -118,8 +126,7 @@ fn providers(id: AllocId, alloc: &Alloc) -> Vec<Provider> {
             endpoint: Endpoint { plugin, role, task: Some((id, task.clone())) },
             attempt: running.map(|(number, _)| number),
             placed_at: alloc.record().map(|record| record.create_index).unwrap_or_default(),
-            health_timeout: spec.map(|spec| spec.health_timeout),
-            is_staying,
+            health_timeout: spec.filter(|_| !is_adopted).map(|spec| spec.health_timeout),
         })
     };
     alloc.tasks.iter().filter(|_| !alloc.has_ended()).filter_map(provider).collect()

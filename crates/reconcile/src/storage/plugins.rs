@@ -25,10 +25,8 @@ pub(crate) struct Provider {
     pub attempt: Option<u32>,
     /// Of several healthy instances, the newest serves.
     pub placed_at: Index,
-    /// `None` if the job is not known.
+    /// `None` if the attempt may have answered an earlier agent.
     pub health_timeout: Option<Duration>,
-    /// The server wants it to run.
-    pub is_staying: bool,
 }
 
 #[derive(Debug, Default)]
@@ -201,14 +199,13 @@ impl Plugins {
         }
     }
 
-    /// Whether an allocation that the server wants to run will do what `leaving` does.
-    pub fn has_successor(&self, leaving: &Endpoint) -> bool {
-        let mut providers = self.instances.values().filter_map(|it| it.provider.as_ref());
-        providers.any(|Provider { endpoint, is_staying, .. }| {
-            *is_staying
-                && endpoint.plugin == leaving.plugin
-                && endpoint.role.serves_node() == leaving.role.serves_node()
-        })
+    /// The allocations that can do what `endpoint` does, its own among them.
+    pub fn peers(&self, endpoint: &Endpoint) -> impl Iterator<Item = AllocId> {
+        let is_peer = |other: &&Endpoint| {
+            other.plugin == endpoint.plugin
+                && other.role.serves_node() == endpoint.role.serves_node()
+        };
+        self.instances.keys().filter(is_peer).filter_map(|peer| Some(peer.task.as_ref()?.0))
     }
 
     pub fn describe(&self) -> BTreeMap<PluginId, NodePlugin> {

@@ -86,8 +86,8 @@ impl Storage {
         user.filter(|_| endpoint.role.serves_node())
     }
 
-    pub fn has_successor(&self, endpoint: &Endpoint) -> bool {
-        self.plugins.has_successor(endpoint)
+    pub fn peers(&self, endpoint: &Endpoint) -> impl Iterator<Item = AllocId> {
+        self.plugins.peers(endpoint)
     }
 
     pub fn holds_nothing(&self) -> bool {
