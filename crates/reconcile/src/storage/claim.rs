@@ -19,7 +19,9 @@ pub(super) struct Claim {
     pub is_checked: bool,
     /// The ledger has its debt, or has been asked to.
     pub is_owed: bool,
-    pub backoff: Backoff,
+    /// Apart, so that taking it down between two tries does not cut the pause short.
+    pub publishing: Backoff,
+    pub unpublishing: Backoff,
     pub wait: Option<VolumeWait>,
     /// It leaves nothing on the node that the server does not know of through another claim.
     pub is_released: bool,
@@ -66,7 +68,8 @@ impl Claim {
             user: User::default(),
             is_checked: false,
             is_owed: false,
-            backoff: Backoff::default(),
+            publishing: Backoff::default(),
+            unpublishing: Backoff::default(),
             wait: Some(VolumeWait::Server),
             is_released: false,
             told: None,

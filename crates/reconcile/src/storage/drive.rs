@@ -61,6 +61,7 @@ impl Volume {
         for claim in self.claims.values_mut() {
             claim.is_checked &= claim.user.need == Need::Mount;
         }
+        self.is_checked &= self.claims.values().any(|claim| claim.user.need == Need::Mount);
         let mut plan = Plan::default();
         let census = self.census();
         let wait = self.drive_stage(&census, around, &mut plan);
@@ -134,7 +135,13 @@ impl Volume {
                 is_repeat: claim.level != Level::Up,
                 is_shared: census.holders > 1,
             };
-            return Some(self.call(StepKind::Unpublish, &claim.backoff, around, plan, unpublish));
+            return Some(self.call(
+                StepKind::Unpublish,
+                &claim.unpublishing,
+                around,
+                plan,
+                unpublish,
+            ));
         }
         match (claim.user.need, claim.level) {
             (Need::Mount, Level::Up) if !claim.is_checked => Some(self.look(around, plan)),
@@ -171,6 +178,11 @@ impl Volume {
         }
         match self.stage {
             Level::Falling if census.holders == 0 => None,
+            // From a stage that is gone, a plugin could publish the empty directory beneath it.
+            Level::Up if !self.is_checked => {
+                let look = self.look(around, plan);
+                claim.publishing.wait(StepKind::Publish).or(Some(look))
+            }
             Level::Up => {
                 let publish = |plugin| VolumeAction::Publish {
                     plugin,
@@ -179,7 +191,7 @@ impl Volume {
                     terms,
                     is_repeat: claim.level != Level::Down,
                 };
-                Some(self.call(StepKind::Publish, &claim.backoff, around, plan, publish))
+                Some(self.call(StepKind::Publish, &claim.publishing, around, plan, publish))
             }
             _ => {
                 let stage = |plugin| VolumeAction::Stage(plugin, terms);

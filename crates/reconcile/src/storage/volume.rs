@@ -20,6 +20,8 @@ use crate::{StepKind, StepResult};
 #[derive(Debug, Default)]
 pub(super) struct Volume {
     pub stage: Level,
+    /// The stage has been made or seen since a task came to wait for it, and no publish has failed.
+    pub is_checked: bool,
     pub claims: BTreeMap<ClaimId, Claim>,
     /// It has marks that have not been read.
     pub is_unseen: bool,
@@ -55,7 +57,10 @@ impl Volume {
     pub fn hurry(&mut self) {
         self.backoff.hurry();
         self.growth.hurry();
-        self.claims.values_mut().for_each(|claim| claim.backoff.hurry());
+        for claim in self.claims.values_mut() {
+            claim.publishing.hurry();
+            claim.unpublishing.hurry();
+        }
     }
 
     pub fn began(&mut self, action: &VolumeAction, now: Uptime) {
@@ -78,8 +83,12 @@ impl Volume {
     pub fn finished(&mut self, action: &VolumeAction, result: StepResult, now: Uptime) {
         self.under_way = None;
         let backoff = match action {
-            VolumeAction::Publish { claim, .. } | VolumeAction::Unpublish { claim, .. } => {
-                self.claims.get_mut(claim).map(|claim| &mut claim.backoff)
+            VolumeAction::Publish { claim, .. } => {
+                self.is_checked &= result == StepResult::Done;
+                self.claims.get_mut(claim).map(|claim| &mut claim.publishing)
+            }
+            VolumeAction::Unpublish { claim, .. } => {
+                self.claims.get_mut(claim).map(|claim| &mut claim.unpublishing)
             }
             VolumeAction::Grow { .. } => Some(&mut self.growth),
             _ => Some(&mut self.backoff),
@@ -90,7 +99,7 @@ impl Volume {
         match (action, result) {
             (VolumeAction::Look, StepResult::VolumeSeen(seen)) => self.take_in(seen),
             (VolumeAction::Look, _) => {}
-            (VolumeAction::Stage(..), _) => self.stage = Level::Up,
+            (VolumeAction::Stage(..), _) => (self.stage, self.is_checked) = (Level::Up, true),
             (VolumeAction::Publish { claim, .. }, _) => self.set_level(claim, Level::Up),
             (VolumeAction::Grow { terms, .. }, _) => self.grown_to = terms.grow_to,
             (VolumeAction::Unpublish { claim, .. }, _) => {
@@ -127,6 +136,12 @@ impl Volume {
         self.stage = settle(self.stage, seen.stage);
         if self.stage == Level::Down && self.holder().is_some() {
             self.stage = Level::Falling;
+        }
+        self.is_checked = true;
+        // A publish that is merely in doubt must not keep a broken stage from being taken down.
+        if self.stage == Level::Falling {
+            let rising = self.claims.values_mut().filter(|claim| claim.level == Level::Rising);
+            rising.for_each(|claim| claim.level = Level::Falling);
         }
     }
 
