@@ -67,8 +67,10 @@ impl Core {
 
     fn take_fault(&mut self, operation: &Operation, node: NodeId, fault: Fault) {
         let (state, code) = (self.journal.state(), fault.code);
-        let is_definite = code != Code::NotSent && !code.leaves_doubt();
         let tries = self.docket.tries(operation.id);
+        let is_definite = code != Code::NotSent
+            && !code.leaves_doubt()
+            && (tries.is_fresh || settles_earlier_calls(&operation.kind, code));
         tries.last_fault = Some(fault.clone());
         let did_nothing = tries.is_fresh && !code.leaves_doubt();
         let never_attached = did_nothing && tries.was_detached && code != Code::AlreadyExists;
@@ -80,7 +82,7 @@ impl Core {
         let is_final = match operation.kind {
             // A claim still wants the one, and the other is a debt.
             OperationKind::Attach { .. } | OperationKind::Detach { .. } => false,
-            OperationKind::Delete => code.retry() == Retry::Never,
+            OperationKind::Delete => is_definite && code.retry() == Retry::Never,
             _ => is_definite,
         };
         if is_final {
@@ -206,6 +208,16 @@ fn check_answer(state: &State, operation: &Operation, answer: Answer) -> Result<
         (kind, _) => return Err(unusable(format!("it is not one to {}", kind.name()))),
     }
     Ok(answer)
+}
+
+/// Whether a refusal shows that no earlier call had its effect. One that is given before the plugin
+/// has looked for the volume does not, and failing on it would lose a volume or bring one back.
+fn settles_earlier_calls(kind: &OperationKind, code: Code) -> bool {
+    match kind {
+        OperationKind::Create => !matches!(code, Code::Denied | Code::Unimplemented),
+        OperationKind::Delete => code.retry() != Retry::Never,
+        _ => true,
+    }
 }
 
 /// Another monolith may have the room that this one lacks, or the snapshot or volume to start from.

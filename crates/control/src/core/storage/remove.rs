@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use model::{
-    Feature, NodeId, Operation, OperationKind, OperationStatus, Secrets, Volume, VolumeKey,
+    Feature, NodeId, Operation, OperationKind, OperationStatus, Secrets, Topology, Volume,
+    VolumeKey,
 };
 
 use super::calls::overlaid;
@@ -11,7 +12,7 @@ use super::{Lane, conflict, title};
 use crate::core::Core;
 use crate::limits::MAX_PENDING_OPERATIONS;
 use crate::stored::Key;
-use crate::{Rejection, Reply, admit_volume};
+use crate::{Rejection, Reply, State, admit_volume};
 
 impl Core {
     pub(in crate::core) fn delete_volume(
@@ -82,7 +83,9 @@ impl Core {
             let is_unbegun = operation.controller.is_none();
             let dropped = OperationStatus::Dropped("the volume is being removed".into());
             let gives_up = match operation.kind {
-                OperationKind::Create if is_unbegun || is_stuck => {
+                OperationKind::Create
+                    if is_stuck || (is_unbegun && !is_findable(state, operation)) =>
+                {
                     return self.remove_volume(operation, dropped);
                 }
                 OperationKind::Deregister { .. } | OperationKind::Attach { .. } => false,
@@ -166,4 +169,12 @@ impl Core {
         self.tend(&Lane::Volume(key.clone()));
         Reply { volume: Some(key), operation, ..Reply::default() }
     }
+}
+
+/// Whether a create may have made a volume that outlasts its controller's node.
+fn is_findable(state: &State, create: &Operation) -> bool {
+    let Some(node) = create.controller else { return false };
+    let controller = state.plugin(&create.plugin).and_then(|plugin| plugin.controller_on(node));
+    let facts = controller.and_then(|view| view.instance.facts.as_ref());
+    facts.is_some_and(|facts| !facts.topology.0.contains_key(Topology::NODE_KEY))
 }
