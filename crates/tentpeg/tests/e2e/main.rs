@@ -25,6 +25,7 @@ mod power_cuts;
 mod python_nomad;
 mod scheduling;
 mod task_environment;
+mod volume_cli;
 mod volumes;
 mod why_and_audit;
 
