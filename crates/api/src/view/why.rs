@@ -126,7 +126,7 @@ pub fn why_volume(
         _ => "it is ready",
     };
     let mut reasons = vec![standing.to_owned()];
-    if plugin.nodes_healthy == 0 {
+    if volume.host().is_none() && plugin.nodes_healthy == 0 {
         reasons.push(format!("no node has a healthy instance of plugin {:?}", plugin.id));
     }
     if plugin.controller_required && plugin.controllers_healthy == 0 {
