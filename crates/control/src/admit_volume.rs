@@ -43,7 +43,7 @@ pub(crate) fn check_secrets(secrets: &Secrets) -> Result<(), Rejection> {
     check_map("secrets", &secrets.0)
 }
 
-fn check_mount_options(options: &MountOptions) -> Result<(), Rejection> {
+pub(crate) fn check_mount_options(options: &MountOptions) -> Result<(), Rejection> {
     let fs_type = options.fs_type.as_ref().map_or(0, String::len);
     limits::check("fs_type", fs_type, MAX_CSI_STRING_BYTES)?;
     limits::check("mount_flags", options.flags.iter().map(String::len).sum(), MAX_CSI_MAP_BYTES)

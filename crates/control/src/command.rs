@@ -1,8 +1,9 @@
 //! What an operator can ask for, and the answers.
 
 use model::{
-    AllocId, Backing, EvalId, Index, JobKey, JobKind, JobSpec, Meta, NamespaceName, NodeId,
-    OperationId, PluginId, PoolName, Properties, Secrets, Submission, VolumeKey, VolumeSpec,
+    AllocId, Backing, Capability, EvalId, Index, JobKey, JobKind, JobSpec, Meta, NamespaceName,
+    NodeId, OperationId, PluginId, PoolName, Profile, ProfileName, Properties, ProviderKey,
+    Secrets, Submission, VolumeKey, VolumeSpec,
 };
 
 #[derive(Debug, Clone, PartialEq)]
@@ -86,6 +87,45 @@ pub enum Command {
     FenceNode {
         node: NodeId,
     },
+
+    /// Replaces the whole set of storage profiles. If that changes nothing, nothing is written.
+    ApplyProfiles(Vec<Profile>),
+    /// Adds to what is set aside for a namespace. Its volumes of that pool count toward it.
+    Reserve {
+        reservation: ReservationKey,
+        bytes: u64,
+    },
+    /// `None` gives up all of it. This works whatever has become of the profile, plugin or node.
+    Unreserve {
+        reservation: ReservationKey,
+        bytes: Option<u64>,
+    },
+    ImportVolume(Box<Import>),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct ReservationKey {
+    pub provider: ProviderKey,
+    pub profile: ProfileName,
+    pub namespace: NamespaceName,
+}
+
+/// Makes a CSI volume of one of a provider's pre-existing volumes.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Import {
+    pub provider: ProviderKey,
+    /// The plugin's id for it.
+    pub external_id: String,
+    pub volume: VolumeKey,
+    pub terms: ImportTerms,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum ImportTerms {
+    /// The plugin is asked whether the volume suits the profile. It can then be destroyed.
+    Profile(ProfileName),
+    /// It is used with this capability. Deleting it only lets it go.
+    AsItIs(Capability),
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -124,7 +164,8 @@ pub struct Reply {
     pub job_index: Option<Index>,
     /// Of a command on a volume.
     pub volume: Option<VolumeKey>,
-    /// The command has taken effect once this has finished. With none, it already has.
+    /// The command has taken effect once this has finished, or
+    /// [its successor](crate::State::operation_or_successor). With none, it already has.
     pub operation: Option<OperationId>,
     pub warnings: Vec<String>,
 }
@@ -144,6 +185,9 @@ pub enum Rejection {
     PoolNotFound { name: PoolName },
     #[error("volume not found: {:?} in namespace {:?}", volume.id, volume.namespace)]
     VolumeNotFound { volume: VolumeKey },
+    /// A storage profile, a pool, a reservation or a pre-existing volume.
+    #[error("{what} not found")]
+    StorageNotFound { what: String },
 
     #[error("job {:?} is in nonexistent namespace {:?}", job.id, job.namespace)]
     UnknownNamespace { job: JobKey },
@@ -155,6 +199,10 @@ pub enum Rejection {
     Unsupported { plugin: PluginId, what: &'static str },
     #[error("cannot change a job's type from {:?} to {:?}: purge it first", from.name(), to.name())]
     KindChanged { from: JobKind, to: JobKind },
+    #[error(
+        "storage profile {name:?}: its {field} cannot change, even after it was removed: use a new name"
+    )]
+    ProfileChanged { name: ProfileName, field: &'static str },
     #[error("{place}: {reason}")]
     Invalid { place: String, reason: String },
     #[error("{what} is too large: it takes {bytes} bytes to store, and the limit is {limit}")]
@@ -197,12 +245,14 @@ impl Rejection {
             | Self::NodeNotFound { .. }
             | Self::NamespaceNotFound { .. }
             | Self::VolumeNotFound { .. }
+            | Self::StorageNotFound { .. }
             | Self::PoolNotFound { .. } => RejectionKind::NotFound,
             Self::UnknownNamespace { .. }
             | Self::UnknownPool { .. }
             | Self::UnknownPlugin { .. }
             | Self::Unsupported { .. }
             | Self::KindChanged { .. }
+            | Self::ProfileChanged { .. }
             | Self::Invalid { .. }
             | Self::TooLarge { .. }
             | Self::BuiltIn { .. } => RejectionKind::Invalid,

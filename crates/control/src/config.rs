@@ -10,6 +10,16 @@ pub struct Config {
     /// The most instances that one job may ask for, over all of its groups.
     pub job_max_count: u32,
     pub gc: GcConfig,
+    pub pools: PoolConfig,
+}
+
+/// The rounds in which storage pools are measured.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct PoolConfig {
+    /// From the end of a provider's round to its next, give or take a tenth. Zero for no such rounds.
+    pub round_interval: Duration,
+    /// How long a round waits for an operation in flight, and then for the plugin's answers.
+    pub overdue_after: Duration,
 }
 
 /// How long what has ended is kept.
@@ -32,7 +42,14 @@ impl Default for Config {
             // Nomad's default.
             job_max_count: 50_000,
             gc: GcConfig::default(),
+            pools: PoolConfig::default(),
         }
+    }
+}
+
+impl Default for PoolConfig {
+    fn default() -> Self {
+        Self { round_interval: Duration::from_secs(60), overdue_after: Duration::from_secs(30) }
     }
 }
 

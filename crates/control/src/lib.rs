@@ -6,6 +6,7 @@
 //! commit must drop it and start again from the store.
 
 mod admit;
+mod admit_profile;
 mod admit_volume;
 mod command;
 mod config;
@@ -19,7 +20,10 @@ mod stored;
 pub use command::*;
 pub use config::*;
 pub use plan::*;
-pub use state::{GroupSummary, InstanceView, JobStatus, JobView, Kind, PluginView, State};
+pub use state::{
+    GroupSummary, InstanceView, JobStatus, JobView, Kind, PluginView, PoolView, ProviderView,
+    ReservationView, State,
+};
 pub use stored::{Batch, LoadError, MAX_BATCH_BYTES, MAX_BATCH_KEYS};
 
 pub use self::core::{Core, Output};

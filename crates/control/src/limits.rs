@@ -29,6 +29,10 @@ pub const MAX_VOLUME_BYTES: usize = 64 << 10;
 pub const MAX_CLAIMS_BYTES: usize = 128 << 10;
 /// Of the snapshots and expansions of one volume. All end in one step if the volume goes.
 pub const MAX_PENDING_OPERATIONS: usize = 16;
+/// Of the set of storage profiles, which is one record so that it changes all at once.
+pub const MAX_PROFILES_BYTES: usize = 256 << 10;
+/// The meaning of each is kept for ever.
+pub const MAX_KNOWN_PROFILES: usize = 4096;
 const MAX_PLUGINS_BYTES: usize = 96 << 10;
 const MAX_MESSAGE_BYTES: usize = 1024;
 const MAX_FOLDED_VOLUMES_BYTES: usize = 32 << 10;

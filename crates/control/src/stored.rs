@@ -6,7 +6,8 @@ use std::sync::Arc;
 use model::{
     AllocId, Allocation, Attachment, Claim, ClaimId, ClusterId, Epoch, EvalId, Evaluation, Index,
     Job, JobKey, Namespace, NamespaceName, Node, NodeId, NodePool, Operation, OperationId,
-    PoolName, Slot, Stamps, Submission, Volume, VolumeKey,
+    PoolName, Profile, ProfileName, Profiles, Provider, ProviderKey, Slot, Stamps, Submission,
+    Volume, VolumeKey,
 };
 use serde::{Deserialize, Serialize};
 
@@ -93,6 +94,11 @@ pub(crate) enum Record {
     Claim(Arc<Claim>),
     Pin(Pin),
     Operation(Arc<Operation>),
+    /// The set that an operator has applied.
+    Profiles(Arc<Profiles>),
+    /// A profile as it was when it left the set, or when the built-in one was first used.
+    Meaning(Arc<Profile>),
+    Provider(Arc<Provider>),
 }
 
 /// Ordered so that a record comes after those that it needs.
@@ -112,6 +118,9 @@ pub(crate) enum Key {
     Claim(ClaimId),
     Pin(Slot, String),
     Operation(OperationId),
+    Profiles,
+    Meaning(ProfileName),
+    Provider(ProviderKey),
 }
 
 impl Key {
@@ -136,6 +145,9 @@ impl Key {
                 format!("pin/{namespace}/{}/{id}/{}/{group}/{index}/{name}", id.len(), group.len())
             }
             Self::Operation(id) => format!("operation/{id}"),
+            Self::Profiles => "profiles/applied".into(),
+            Self::Meaning(name) => format!("meaning/{name}"),
+            Self::Provider(key) => format!("provider/{}/{}", key.node, key.plugin),
         }
     }
 }
@@ -157,6 +169,9 @@ impl Record {
             Self::Claim(claim) => Key::Claim(claim.id.clone()),
             Self::Pin(pin) => Key::Pin(pin.slot.clone(), pin.name.clone()),
             Self::Operation(operation) => Key::Operation(operation.id),
+            Self::Profiles(_) => Key::Profiles,
+            Self::Meaning(profile) => Key::Meaning(profile.name.clone()),
+            Self::Provider(provider) => Key::Provider(provider.key.clone()),
         }
     }
 
@@ -187,6 +202,9 @@ impl Record {
             ("claim", _) => Self::Claim(decode(key, value)?),
             ("pin", _) => Self::Pin(decode(key, value)?),
             ("operation", _) => Self::Operation(decode(key, value)?),
+            ("profiles", _) => Self::Profiles(decode(key, value)?),
+            ("meaning", _) => Self::Meaning(decode(key, value)?),
+            ("provider", _) => Self::Provider(decode(key, value)?),
             _ => return Err(misplaced()),
         };
         if record.key().text() == key { Ok(record) } else { Err(misplaced()) }
@@ -205,6 +223,7 @@ impl Record {
                 homeless.then_some(Key::Node(alloc.node))
             }),
             Self::Fence(fence) => node(fence.node),
+            Self::Provider(provider) => node(provider.key.node),
             Self::Attachment(it) => volume(&it.volume).or_else(|| node(it.node)),
             Self::Claim(claim) => (state.attachment(&claim.volume, claim.node).is_none())
                 .then(|| Key::Attachment(claim.volume.clone(), claim.node)),

@@ -76,6 +76,11 @@ uuid_type!(EvalId, "an evaluation id");
 uuid_type!(NodeId, "a node id");
 uuid_type!(OperationId, "an operation id");
 uuid_type!(
+    /// Renewed whenever what was planned against a provider's pools may no longer hold.
+    PoolVersion,
+    "a pool version"
+);
+uuid_type!(
     /// Names one try at one call to a controller.
     ErrandId,
     "an errand id"

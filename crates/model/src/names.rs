@@ -68,6 +68,7 @@ name_type!(
 );
 name_type!(GroupName);
 name_type!(PluginId);
+name_type!(ProfileName);
 name_type!(
     /// Unique within a namespace.
     VolumeId

@@ -4,7 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::controller::Fault;
 use crate::{
-    NodeId, OperationId, PluginId, Properties, Secrets, SizeRange, Snapshot, Stamps, VolumeKey,
+    Charge, NamespaceName, NodeId, OperationId, PluginId, Properties, ProviderKey, Secrets,
+    SizeRange, Snapshot, Stamps, VolumeKey,
 };
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -18,7 +19,20 @@ pub struct Operation {
     /// operation has one only while that call may have happened.
     pub controller: Option<NodeId>,
     pub status: OperationStatus,
+    /// Set on one that changes a provider's free space, once it is known which provider's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub charge: Option<Charge>,
+    /// It was dropped, and the server has planned this one in its place.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub successor: Option<OperationId>,
     pub stamps: Stamps,
+}
+
+impl Operation {
+    /// The one that it is charged to.
+    pub fn provider(&self) -> Option<ProviderKey> {
+        Some(ProviderKey { node: self.charge.as_ref()?.node, plugin: self.plugin.clone() })
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -49,6 +63,15 @@ pub enum OperationKind {
         snapshot: String,
         secrets: Secrets,
     },
+    /// Adds to the namespace's reservation of the pool that the charge names.
+    Reserve {
+        namespace: NamespaceName,
+        bytes: u64,
+    },
+    Unreserve {
+        namespace: NamespaceName,
+        bytes: u64,
+    },
 }
 
 impl OperationKind {
@@ -75,6 +98,8 @@ impl OperationKind {
             Self::Detach { .. } => "detach",
             Self::CreateSnapshot { .. } => "create-snapshot",
             Self::DeleteSnapshot { .. } => "delete-snapshot",
+            Self::Reserve { .. } => "reserve",
+            Self::Unreserve { .. } => "unreserve",
         }
     }
 }

@@ -5,7 +5,10 @@ use std::fmt::{self, Debug, Display};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Condition, NamespaceName, NodeId, PluginId, PoolName, Stamps, Usage, VolumeId};
+use crate::{
+    Condition, NamespaceName, NodeId, Owner, PluginId, PoolName, PoolTie, ProfileName, ProviderKey,
+    Stamps, Usage, VolumeId,
+};
 
 /// Text that a plugin defines, and that Tentpeg only passes on.
 pub type Properties = BTreeMap<String, String>;
@@ -28,6 +31,8 @@ pub struct Volume {
     pub is_being_deleted: bool,
     /// It has grown, and its plugin wants each node that mounts it to grow the file system too.
     pub grows_on_nodes: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pool: Option<PoolTie>,
     pub stamps: Stamps,
 }
 
@@ -45,6 +50,31 @@ impl Volume {
     /// The node of a host volume.
     pub fn host(&self) -> Option<NodeId> {
         self.home.filter(|_| self.spec.kind != VolumeKind::Csi)
+    }
+
+    /// What it was asked to have or, if that is more, what its plugin gave it.
+    pub fn bytes(&self) -> u64 {
+        self.spec.size.min.max(self.backing.as_ref().map_or(0, |backing| backing.bytes))
+    }
+
+    pub fn profile(&self) -> Option<&ProfileName> {
+        self.pool.as_ref()?.profile.as_ref()
+    }
+
+    pub fn owner(&self) -> Option<&Owner> {
+        self.pool.as_ref()?.owner.as_ref()
+    }
+
+    /// Where it was made from a pool, or imported.
+    pub fn provider(&self) -> Option<ProviderKey> {
+        let node = self.home.filter(|_| self.pool.is_some())?;
+        Some(ProviderKey { node, plugin: self.spec.plugin.clone() })
+    }
+
+    /// A provider's volume is taken to be on that node alone, unless its plugin says where it is.
+    pub fn confined_to(&self) -> Option<NodeId> {
+        let is_placeless = self.backing.as_ref().is_none_or(|it| it.topologies.is_empty());
+        self.home.filter(|_| self.pool.is_some() && is_placeless)
     }
 }
 

@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Capability, MountOptions, PluginId, PluginRole, VolumeId, VolumeKey, VolumeLabel};
+use crate::{
+    Capability, MountOptions, PluginId, PluginRole, ProfileName, VolumeId, VolumeKey, VolumeLabel,
+};
 
 /// A group's `volume` block.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -20,6 +22,18 @@ pub struct VolumeRequest {
 impl VolumeRequest {
     /// An allocation commits with its claims, in one batch.
     pub const MAX_PER_GROUP: usize = 32;
+    /// The most that CSI can express.
+    pub const MAX_SIZE_MB: u64 = i64::MAX as u64 >> 20;
+
+    /// The profile and the bytes that a request of a pool asks for.
+    pub fn of_pool(&self) -> Option<(&ProfileName, u64)> {
+        match &self.source {
+            VolumeSource::Pool { profile, size_mb } => {
+                Some((profile, size_mb.saturating_mul(1 << 20)))
+            }
+            _ => None,
+        }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -29,6 +43,9 @@ pub enum VolumeSource {
     Csi { id: VolumeId, per_alloc: bool },
     /// Whichever volume has this name on a node. With `sticky`, an instance keeps its first.
     Host { name: String, per_alloc: bool, sticky: bool },
+    /// Each instance's own, made on its first placement. The profile says how it is mounted, so the
+    /// request's `capability` is single-node-writer on a file system, with no `mount_options`.
+    Pool { profile: ProfileName, size_mb: u64 },
 }
 
 /// What the scheduler found for a [`VolumeRequest`].

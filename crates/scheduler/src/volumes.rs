@@ -27,7 +27,7 @@ pub fn askers(group: &Group, volume: &VolumeId) -> impl Iterator<Item = Askers> 
             let index = volume.strip_prefix(id.as_str())?.strip_prefix('[')?.strip_suffix(']')?;
             index.parse().ok().map(Askers::Instance)
         }
-        VolumeSource::Host { .. } => None,
+        VolumeSource::Host { .. } | VolumeSource::Pool { .. } => None,
     })
 }
 
@@ -36,6 +36,7 @@ pub fn source_name(source: &VolumeSource, index: u32) -> String {
     let (name, per_alloc) = match source {
         VolumeSource::Csi { id, per_alloc } => (id.as_str(), per_alloc),
         VolumeSource::Host { name, per_alloc, .. } => (name.as_str(), per_alloc),
+        VolumeSource::Pool { profile, .. } => (profile.as_str(), &false),
     };
     if *per_alloc { format!("{name}[{index}]") } else { name.to_owned() }
 }
@@ -48,6 +49,7 @@ impl Snapshot<'_> {
         let is_its_own = |request: &VolumeRequest| match request.source {
             VolumeSource::Csi { per_alloc, .. } => per_alloc,
             VolumeSource::Host { per_alloc, sticky, .. } => per_alloc || sticky,
+            VolumeSource::Pool { .. } => false,
         };
         // Its predecessor's claims bar only the others.
         let inherits = || !requests.is_empty() && !self.roster.homes(seat).is_empty();
@@ -73,6 +75,7 @@ impl<'a> Seeker<'a> {
             let name = source_name(&request.source, self.slot.index);
             let stock = match request.source {
                 VolumeSource::Csi { .. } => Some(self.csi_volume(&name, host, &taken)?),
+                VolumeSource::Pool { .. } => return Err(format!("no pool of profile {name}")),
                 VolumeSource::Host { sticky, .. } => {
                     self.host_volume(request, &name, sticky, host)?
                 }

@@ -21,8 +21,9 @@ use std::sync::{Arc, mpsc};
 use std::thread;
 
 pub use control::{
-    Command, Config as CoreConfig, GcConfig, GroupPlan, GroupSummary, InstanceView, JobStatus,
-    JobView, Kind, Plan, PluginView, Registration, Rejection, RejectionKind, Reply, State,
+    Command, Config as CoreConfig, GcConfig, GroupPlan, GroupSummary, Import, ImportTerms,
+    InstanceView, JobStatus, JobView, Kind, Plan, PluginView, PoolConfig, PoolView, ProviderView,
+    Registration, Rejection, RejectionKind, Reply, ReservationKey, ReservationView, State,
 };
 use store::Store;
 use tokio::sync::watch;

@@ -8,6 +8,7 @@ use crate::job::{MountOptions, TaskCsiPluginConfig, VolumeMount, VolumeRequest};
 pub(super) fn volume(request: &model::VolumeRequest) -> (String, VolumeRequest) {
     let (r#type, source, per_alloc, sticky) = match &request.source {
         VolumeSource::Csi { id, per_alloc } => ("csi", id.to_string(), *per_alloc, false),
+        VolumeSource::Pool { profile, .. } => ("pool", profile.to_string(), false, false),
         VolumeSource::Host { name, per_alloc, sticky } => {
             ("host", name.clone(), *per_alloc, *sticky)
         }

@@ -22,6 +22,7 @@ fn volume() -> Volume {
         origin: Origin::Registered,
         is_being_deleted: false,
         grows_on_nodes: false,
+        pool: None,
         stamps: Stamps::default(),
     }
 }
@@ -77,6 +78,8 @@ fn an_operation_shows_none_of_its_secrets() {
         volume: None,
         kind: OperationKind::DeleteSnapshot { snapshot: "s".into(), secrets },
         controller: None,
+        charge: None,
+        successor: None,
         status: OperationStatus::Pending { trouble: Some("no controller".into()) },
         stamps: Stamps::default(),
     };

@@ -120,6 +120,10 @@ impl Core {
                 self.delete_snapshot(plugin, snapshot, secrets)
             }
             Command::FenceNode { node } => self.fence_node(node).map(plain),
+            Command::ApplyProfiles(profiles) => self.apply_profiles(profiles).map(plain),
+            Command::Reserve { reservation, bytes } => self.reserve(reservation, bytes),
+            Command::Unreserve { reservation, bytes } => self.unreserve(reservation, bytes),
+            Command::ImportVolume(import) => self.import_volume(*import),
         }?;
         self.journal.seal();
         Ok(Reply { index: self.state().index(), ..reply })

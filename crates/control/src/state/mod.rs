@@ -3,6 +3,7 @@
 mod job;
 mod needed;
 mod plugins;
+mod pools;
 mod scheduling;
 mod volumes;
 mod waits;
@@ -23,6 +24,7 @@ pub use self::job::{GroupSummary, JobStatus, JobView};
 use self::job::{JobEntry, Version};
 pub(crate) use self::plugins::UNPROBED;
 pub use self::plugins::{InstanceView, PluginView};
+pub use self::pools::{PoolView, ProviderView, ReservationView};
 use self::volumes::Storage;
 
 /// Cloning takes constant time, and a clone never changes.
@@ -61,12 +63,15 @@ pub enum Kind {
     Volumes,
     Plugins,
     Operations,
+    Profiles,
+    /// Providers, with their pools, troubles, reservations and pre-existing volumes.
+    StoragePools,
 }
 
 /// When things last changed. This is not stored: a load assumes that everything just did.
 #[derive(Debug, Clone, Default)]
 struct Changed {
-    kinds: [Index; 9],
+    kinds: [Index; 11],
     jobs: OrdMap<JobKey, Index>,
     node_allocations: OrdMap<NodeId, Index>,
 }

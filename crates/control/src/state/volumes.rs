@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use imbl::{OrdMap, OrdSet};
 use model::{
-    AllocId, Attachment, Claim, ClaimId, Index, NodeId, Operation, OperationId, PluginId, Volume,
-    VolumeHandle, VolumeKey,
+    AllocId, Attachment, Claim, ClaimId, Index, JobKey, NodeId, Operation, OperationId, PluginId,
+    Profile, ProfileName, Volume, VolumeHandle, VolumeKey,
 };
-use scheduler::{Depot, Sets, Stock};
+use scheduler::{Depot, Pools, Sets, Stock};
 
 use super::State;
 use super::plugins::PluginEntry;
@@ -29,6 +29,11 @@ pub(super) struct Storage {
     pub moves: OrdMap<(VolumeKey, NodeId), OperationId>,
     pub pending_by_plugin: Sets<PluginId, OperationId>,
     pub fenced: OrdSet<NodeId>,
+    pub pools: Pools,
+    pub has_applied_profiles: bool,
+    pub meanings: OrdMap<ProfileName, Arc<Profile>>,
+    /// Pool volumes, by the jobs of their owners.
+    pub owned: Sets<JobKey, VolumeKey>,
 }
 
 /// A pending operation's place in line. One that has begun stays ahead of those of its own batch.

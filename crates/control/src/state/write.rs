@@ -46,6 +46,14 @@ impl State {
             Record::Operation(new) => {
                 self.swap_operation(self.operation(new.id).cloned(), Some(new))
             }
+            Record::Profiles(set) => {
+                let storage = &mut self.touch(Kind::Profiles).touch(Kind::StoragePools).storage;
+                (storage.pools.profiles, storage.has_applied_profiles) = (set, true);
+            }
+            Record::Meaning(profile) => {
+                drop(self.storage.meanings.insert(profile.name.clone(), profile))
+            }
+            Record::Provider(provider) => self.set_provider(&provider.key.clone(), Some(provider)),
         }
     }
 
@@ -85,6 +93,8 @@ impl State {
             Key::Claim(id) => self.swap_claim(self.claim(id).cloned(), None),
             Key::Pin(slot, name) => self.storage.depot.set_pin(slot.clone(), name.clone(), None),
             Key::Operation(id) => self.swap_operation(self.operation(*id).cloned(), None),
+            Key::Provider(key) => self.set_provider(key, None),
+            Key::Profiles | Key::Meaning(_) => debug_assert!(false, "profiles are kept for ever"),
         }
     }
 

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use model::{Attachment, Claim, Node, NodeId, Operation, Origin, Volume, VolumeKey};
+use model::{
+    Attachment, Claim, Node, NodeId, Operation, Origin, Provider, ProviderKey, Volume, VolumeKey,
+};
 use scheduler::Sign;
 
 use super::volumes::Turn;
@@ -12,7 +14,7 @@ impl State {
     pub(super) fn set_node(&mut self, id: NodeId, node: Option<Arc<Node>>) {
         let old = self.node(id).cloned();
         if old.as_deref().and_then(plugin_health) != node.as_deref().and_then(plugin_health) {
-            self.touch(Kind::Plugins).touch(Kind::Volumes);
+            self.touch(Kind::Plugins).touch(Kind::Volumes).touch(Kind::StoragePools);
         }
         // What a claim waits for depends on its node's status, and on strays.
         if self.depot().attached_to(id).next().is_some() {
@@ -39,6 +41,10 @@ impl State {
         }
     }
 
+    pub(super) fn set_provider(&mut self, key: &ProviderKey, provider: Option<Arc<Provider>>) {
+        self.touch(Kind::StoragePools).storage.pools.set_provider(key, provider);
+    }
+
     pub(super) fn swap_claim(&mut self, old: Option<Arc<Claim>>, new: Option<Arc<Claim>>) {
         for (claim, sign) in swap(old, new) {
             self.touch(Kind::Volumes).storage.depot.count_claim(&claim, sign);
@@ -61,6 +67,9 @@ impl State {
         new: Option<Arc<Operation>>,
     ) {
         for (operation, sign) in swap(old, new) {
+            if operation.charge.is_some() && !operation.status.has_ended() {
+                self.touch(Kind::StoragePools).storage.pools.count_operation(&operation, sign);
+            }
             let storage = &mut self.touch(Kind::Operations).touch(Kind::Volumes).storage;
             let (id, made) = (operation.id, operation.stamps.create_index);
             let is_pending = !operation.status.has_ended();
@@ -93,12 +102,17 @@ impl State {
     }
 
     fn count_volume(&mut self, volume: &Volume, sign: Sign) {
-        let (spec, storage) = (&volume.spec, &mut self.touch(Kind::Volumes).storage);
+        let spec = &volume.spec;
+        let storage = &mut self.touch(Kind::Volumes).touch(Kind::StoragePools).storage;
+        storage.pools.count_volume(volume, sign);
+        if let Some(owner) = volume.owner() {
+            storage.owned.count(owner.slot.job.clone(), spec.key.clone(), sign);
+        }
         storage.volumes_by_plugin.count(spec.plugin.clone(), spec.key.clone(), sign);
         if let Some(handle) = volume.handle() {
             sign.assign(&mut storage.handles, (handle, volume.host()), spec.key.clone());
         }
-        if volume.origin == Origin::Created && volume.host().is_none() {
+        if volume.origin == Origin::Created && volume.host().is_none() && volume.pool.is_none() {
             let name = (spec.plugin.clone(), spec.name.clone());
             sign.assign(&mut storage.names, name, spec.key.clone());
         }

@@ -66,10 +66,11 @@ impl<'a> Commands<'a> {
         let Some(id) = reply.operation else {
             return Ok(Done { reply, operation: None, state: self.server.state() });
         };
-        let has_ended = |state: &State| state.operation(id).is_none_or(|it| it.status.has_ended());
+        let has_ended =
+            |state: &State| state.operation_or_successor(id).is_none_or(|it| it.status.has_ended());
         let state = until(self.server, self.deadline, has_ended).await?;
         let forgotten = || Error::internal(format!("operation {id} has ended, and is forgotten"));
-        let operation = state.operation(id).cloned().ok_or_else(forgotten)?;
+        let operation = state.operation_or_successor(id).cloned().ok_or_else(forgotten)?;
         outcome(&operation)?;
         Ok(Done { reply, operation: Some(operation), state })
     }

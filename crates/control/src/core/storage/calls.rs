@@ -51,6 +51,8 @@ pub(super) fn call_for(state: &State, operation: &Operation) -> Option<Call> {
         }
         OperationKind::Create
         | OperationKind::Deregister { .. }
+        | OperationKind::Reserve { .. }
+        | OperationKind::Unreserve { .. }
         | OperationKind::DeleteSnapshot { .. } => return None,
     })
 }

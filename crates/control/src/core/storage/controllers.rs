@@ -50,7 +50,7 @@ pub(super) fn feature_for(kind: &OperationKind) -> Option<Feature> {
     use OperationKind::*;
     match kind {
         Create | Delete => Some(Feature::CreateDelete),
-        Validate | Deregister { .. } => None,
+        Validate | Deregister { .. } | Reserve { .. } | Unreserve { .. } => None,
         Expand { .. } => Some(Feature::Expand),
         Attach { .. } | Detach { .. } => Some(Feature::Attach),
         CreateSnapshot { .. } | DeleteSnapshot { .. } => Some(Feature::Snapshot),

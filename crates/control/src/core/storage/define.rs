@@ -92,6 +92,7 @@ impl Core {
             origin,
             is_being_deleted,
             grows_on_nodes,
+            pool: None,
             stamps,
         });
         let operation = kind.and_then(|kind| step.add_operation(&key, kind));

@@ -14,6 +14,7 @@ mod fence;
 mod hosts;
 mod news;
 mod operations;
+mod pools;
 mod remove;
 mod snapshots;
 

@@ -57,7 +57,17 @@ impl OpenStep<'_> {
     ) -> OperationId {
         let (id, stamps) = (OperationId::from_u128(self.rng.u128(..)), self.created());
         let status = OperationStatus::Pending { trouble: None };
-        let operation = Operation { id, plugin, volume, kind, controller: None, status, stamps };
+        let operation = Operation {
+            id,
+            plugin,
+            volume,
+            kind,
+            controller: None,
+            status,
+            charge: None,
+            successor: None,
+            stamps,
+        };
         self.docket.add(Lane::of(&operation));
         self.put_operation(operation);
         id
