@@ -14,7 +14,7 @@ use crate::machine::Machine;
 impl Checker {
     /// Judges a call as its plugin takes it, and again as it has its effect.
     pub fn check_call(
-        &mut self,
+        &self,
         request: &Request,
         backend: &Backend,
         machines: &[Machine],
@@ -22,7 +22,6 @@ impl Checker {
     ) -> Verdict {
         let Some(handle) = request.volume() else { return Ok(()) };
         let (node, machine) = (request.node, &machines[request.node]);
-        self.served.extend(machine.host.plugin_process(&request.endpoint).cloned());
         match &request.step {
             Step::Volume(_, action) => {
                 check_node_call(node, &handle, action, backend, &machine.host)?;

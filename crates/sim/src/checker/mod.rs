@@ -106,8 +106,6 @@ pub(crate) struct Checker {
     written_off: BTreeSet<VolumeHandle>,
     /// Docker's mount IDs on nodes that were fenced.
     fenced_ids: BTreeSet<MountId>,
-    /// Plugins' tasks that have been called about a volume.
-    served: BTreeSet<AttemptId>,
 }
 
 #[derive(Default)]
@@ -125,7 +123,7 @@ struct NodeFacts {
     intended: BTreeMap<AttemptId, BTreeSet<Loss>>,
     /// All that it has ever lost.
     losses: BTreeSet<Loss>,
-    /// Since the agent started: the volumes of which a step is unanswered.
+    /// Since the agent started: the volumes about which a call is unanswered.
     busy: BTreeSet<VolumeHandle>,
 }
 
@@ -133,11 +131,14 @@ struct NodeFacts {
 struct Life {
     node: usize,
     work: Arc<Work>,
+    started_at: Time,
     ended_at: Option<Time>,
     saved: Option<Ending>,
     was_disturbed: bool,
     /// Its keeper was killed, or its directory removed.
     may_be_stopped: bool,
+    /// It is a plugin that was of no use within its `health_timeout`, so far as is known yet.
+    is_mute: bool,
 
     /// What its node has lost since it set about making it.
     losses: BTreeSet<Loss>,
@@ -339,7 +340,6 @@ impl Checker {
     }
 
     fn disturbed(&mut self, attempt: &AttemptId, stored: &State) -> Verdict {
-        let is_mute_plugin = self.is_mute_plugin(attempt);
         let Some(life) = self.lives.get_mut(attempt) else { return Ok(()) };
         life.was_disturbed = true;
 
@@ -347,7 +347,7 @@ impl Checker {
             || self.cleaned_up.contains(&attempt.alloc)
             || self.restarted.contains(attempt)
             || life.may_be_stopped
-            || is_mute_plugin
+            || life.is_mute
             || (life.work.tasks().len() > 1 && self.bereaved.contains(&attempt.alloc));
         ensure!(
             has_reason,

@@ -56,10 +56,10 @@ impl Checker {
             let key = &volume.spec.key;
             let disk = volume.handle().and_then(|handle| backend.disks.get(&handle));
             ensure!(disk.is_some(), Convergence, "volume {} does not exist", key.id);
+            let bytes = volume.backing.as_ref().map_or(0, |backing| backing.bytes);
             for claim in state.volume_claims(key) {
                 ensure!(is_used(&claim.id), Accounted, "{claim:?} is left");
-                let is_grown =
-                    disk.is_some_and(|disk| disk.file_system_bytes >= volume.spec.size.min);
+                let is_grown = disk.is_some_and(|disk| disk.file_system_bytes >= bytes);
                 ensure!(is_grown || claim.usage.read_only, Convergence, "{} has not grown", key.id);
             }
             for attachment in state.volume_attachments(key) {

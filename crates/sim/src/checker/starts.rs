@@ -79,10 +79,12 @@ impl Checker {
         let life = Life {
             node,
             work: work.clone(),
+            started_at: time,
             ended_at: None,
             saved: None,
             was_disturbed: false,
             may_be_stopped: false,
+            is_mute: work.task(&attempt.task).is_some_and(|task| task.plugin.is_some()),
 
             losses: self.nodes[node].intended.get(attempt).cloned().unwrap_or_default(),
         };

@@ -7,6 +7,7 @@ use reconcile::{Action, Step, VolumeAction, Work};
 use super::calls::check_unused;
 use super::{Checker, Loss, Verdict, ensure};
 use crate::backend::{Backend, MountId, Request};
+use crate::clock::Time;
 use crate::host::Host;
 use crate::machine::Machine;
 
@@ -145,7 +146,7 @@ impl Checker {
             || alloc.stop.is_some_and(|stop| stop.skip_shutdown_delay)
             || self.restarted.contains(attempt)
             || life.may_be_stopped
-            || self.is_mute_plugin(attempt);
+            || life.is_mute;
         let user = host.mounts.all().find(|mount| mount.handle.plugin == plugin.id);
         ensure!(
             is_excused || user.is_none(),
@@ -155,20 +156,18 @@ impl Checker {
         Ok(())
     }
 
-    /// A plugin that has never been of use is restarted after its `health_timeout`.
-    pub(super) fn is_mute_plugin(&self, attempt: &AttemptId) -> bool {
-        let task = self.lives.get(attempt).and_then(|life| life.work.task(&attempt.task));
-        task.is_some_and(|task| task.plugin.is_some()) && !self.served.contains(attempt)
+    /// A call about a volume shows that the plugin has answered a probe.
+    pub fn plugin_called(&mut self, attempt: &AttemptId, time: Time) {
+        let Some(life) = self.lives.get_mut(attempt) else { return };
+        let plugin = life.work.task(&attempt.task).and_then(|task| task.plugin.as_ref());
+        let age = (time - life.started_at).mul_f64(1.1);
+        life.is_mute &= plugin.is_some_and(|plugin| age >= plugin.health_timeout);
     }
 }
 
-/// The volume that a step must have to itself.
+/// The volume about which a step calls a plugin.
 fn subject(node: usize, step: &Step) -> Option<VolumeHandle> {
-    match step {
-        Step::Volume(handle, _) => Some(handle.clone()),
-        Step::Errand(..) => Request::of(node, step)?.volume(),
-        _ => None,
-    }
+    Request::of(node, step)?.volume()
 }
 
 /// A task has just started: it has the very volumes that it was granted, and no rival for them.
