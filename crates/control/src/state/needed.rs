@@ -16,7 +16,8 @@ impl State {
     /// What the stop of a plugin's allocation waits for, in words for people.
     pub fn needed_by(&self, alloc: &Allocation) -> Option<String> {
         self.stopping_plugins(alloc).find_map(|task| {
-            self.user_on_node(alloc, &task.id).or_else(|| self.debt_of_controller(alloc, &task.id))
+            let user = task.role.serves_node().then(|| self.user_on_node(alloc, &task.id));
+            user.flatten().or_else(|| self.debt_of_controller(alloc, &task.id))
         })
     }
 
@@ -37,7 +38,7 @@ impl State {
         let plugin = self.plugin(plugin)?;
         let own =
             plugin.controller_on(alloc.node).filter(|it| it.instance.alloc == Some(alloc.id))?;
-        let facts = own.instance.facts.as_ref()?;
+        let may_attach = own.instance.facts.as_ref().is_none_or(|it| it.has(Feature::Attach));
         let is_last = |volume: Option<&Volume>| {
             let serves = |view: InstanceView| volume.is_none_or(|volume| view.reaches(volume));
             let stays =
@@ -58,9 +59,8 @@ impl State {
                 of.unwrap_or_default()
             ));
         }
-        let nodes =
-            self.depot().nodes_attached_by(plugin.id).filter(|_| facts.has(Feature::Attach));
-        let mut nodes = nodes.filter(|node| *node != alloc.node && !has_monolith(plugin, *node));
+        let nodes = self.depot().nodes_attached_by(plugin.id).filter(|_| may_attach);
+        let mut nodes = nodes.filter(|node| !has_monolith(plugin, *node));
         nodes.find_map(|node| {
             let mut stocks = self.depot().attached_by(plugin.id, node);
             let id = &stocks.find(|stock| is_last(Some(&stock.volume)))?.volume.spec.key.id;

@@ -174,7 +174,9 @@ impl Core {
 /// Whether a create may have made a volume that outlasts its controller's node.
 fn is_findable(state: &State, create: &Operation) -> bool {
     let Some(node) = create.controller else { return false };
+    let volume = create.volume.as_ref().and_then(|key| state.volume(key));
     let controller = state.plugin(&create.plugin).and_then(|plugin| plugin.controller_on(node));
     let facts = controller.and_then(|view| view.instance.facts.as_ref());
-    facts.is_some_and(|facts| !facts.topology.0.contains_key(Topology::NODE_KEY))
+    volume.is_some_and(|volume| volume.host().is_none())
+        && facts.is_none_or(|facts| !facts.topology.0.contains_key(Topology::NODE_KEY))
 }
