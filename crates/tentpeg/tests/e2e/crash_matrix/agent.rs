@@ -12,7 +12,9 @@ use rustix::process::Signal;
 use serde_json::json;
 use testkit::{Isolation, isolated};
 
-use super::stage::{Stage, filter, is_chosen};
+use super::backend::Kind;
+use super::life::{a_mounted_volume_is_adopted, a_volume_lives_and_dies};
+use super::stage::{Stage, at_length, filter, is_chosen};
 use super::witness::{UNKNOWN, Witness, exit_codes};
 use crate::harness::host;
 
@@ -21,20 +23,54 @@ struct Story {
     play: fn(&mut Stage, &Witness, order: &str),
     /// The story fails unless an agent died both before and after each of these.
     covers: &'static [StepKind],
+    /// Where it makes its volume, if it has one.
+    backend: Option<Kind>,
+}
+
+impl Story {
+    /// A story of a task leaves probes, which come on their own clock, to those of volumes. Those
+    /// leave to it all steps but the ones that they cover.
+    fn dies_at(&self, point: Point) -> bool {
+        match point {
+            Point::Before(Effect::Step(step)) | Point::After(Effect::Step(step)) => {
+                self.covers.contains(&step) || (self.backend.is_none() && step != Probe)
+            }
+            _ => true,
+        }
+    }
 }
 
 const BATCH: Story = Story {
     play: a_batch_task_fails_and_then_succeeds,
     covers: &[Inventory, ReserveCores, MakeDirectory, MakeCgroup, Launch, Observe],
+    backend: None,
 };
 const SERVICE: Story = Story {
     play: a_service_exits_restarts_and_is_stopped,
     covers: &[Launch, AskToStop, RemoveCgroup, Forget, RemoveDirectory],
+    backend: None,
 };
-const RESTART: Story = Story { play: a_service_is_told_to_restart, covers: &[AskToStop, Launch] };
-const DOUBT: Story = Story { play: an_agent_dies_about_to_launch, covers: &[Settle] };
-const ORPHAN: Story = Story { play: a_keeper_dies_and_leaves_a_daemon, covers: &[KillCgroup] };
+const RESTART: Story =
+    Story { play: a_service_is_told_to_restart, covers: &[AskToStop, Launch], backend: None };
+const DOUBT: Story =
+    Story { play: an_agent_dies_about_to_launch, covers: &[Settle], backend: None };
+const ORPHAN: Story =
+    Story { play: a_keeper_dies_and_leaves_a_daemon, covers: &[KillCgroup], backend: None };
 const ORPHAN_ON_V1: Story = Story { covers: &[Freeze, KillEach, Thaw], ..ORPHAN };
+const CSI: Story = Story {
+    play: a_volume_lives_and_dies,
+    covers: &[Errand, StepKind::Stage, Publish, Launch, Grow, Unpublish, Unstage],
+    backend: Some(Kind::Csi),
+};
+const DOCKER: Story =
+    Story { covers: &[Errand, Publish, Unpublish], backend: Some(Kind::Docker), ..CSI };
+const LOCAL: Story = Story {
+    covers: &[Errand, StepKind::Stage, Publish, Grow, Unpublish, Unstage],
+    backend: Some(Kind::Local),
+    ..CSI
+};
+const ADOPTION: Story =
+    Story { play: a_mounted_volume_is_adopted, covers: &[Inventory, Probe, LookAtVolume], ..CSI };
 
 /// At these the agent also gets SIGTERM, and so shuts down in the middle of a kill.
 const STEPS_OF_A_KILL: [StepKind; 6] =
@@ -42,7 +78,8 @@ const STEPS_OF_A_KILL: [StepKind; 6] =
 
 #[test]
 fn every_step_is_covered_by_a_story() {
-    let stories = [BATCH, SERVICE, RESTART, DOUBT, ORPHAN, ORPHAN_ON_V1];
+    let stories =
+        [BATCH, SERVICE, RESTART, DOUBT, ORPHAN, ORPHAN_ON_V1, CSI, DOCKER, LOCAL, ADOPTION];
     let is_covered = |step: &&StepKind| stories.iter().any(|story| story.covers.contains(step));
     let missed: Vec<_> = StepKind::ALL.iter().filter(|step| !is_covered(step)).collect();
     assert!(missed.is_empty(), "no story reaches {missed:?}");
@@ -76,6 +113,26 @@ fn the_kill_of_a_dead_keepers_task_finishes() {
 #[test]
 fn the_kill_of_a_dead_keepers_task_finishes_on_v1_alone() {
     Isolation::default().cgroup_v1_only().run(|| die_at_every_point(&ORPHAN_ON_V1));
+}
+
+#[test]
+fn a_csi_volume_lives_its_life_with_no_violation() {
+    at_length(|| die_at_every_point(&CSI));
+}
+
+#[test]
+fn every_mount_of_a_docker_volume_gets_its_unmount() {
+    at_length(|| die_at_every_point(&DOCKER));
+}
+
+#[test]
+fn a_local_volume_keeps_its_data_and_leaves_no_loop_device() {
+    at_length(|| die_at_every_point(&LOCAL));
+}
+
+#[test]
+fn a_mounted_volume_is_adopted_despite_a_second_crash() {
+    at_length(|| die_at_every_point(&ADOPTION));
 }
 
 fn a_batch_task_fails_and_then_succeeds(stage: &mut Stage, witness: &Witness, order: &str) {
@@ -138,7 +195,9 @@ fn a_keeper_dies_and_leaves_a_daemon(stage: &mut Stage, witness: &Witness, order
 }
 
 fn die_at_every_point(story: &Story) {
-    let mut stage = Stage::new();
+    let Some(mut stage) = story.backend.map_or_else(|| Some(Stage::new()), Stage::with) else {
+        return;
+    };
     let mut play = |order: &str| {
         let witness = Witness::new();
         (story.play)(&mut stage, &witness, order);
@@ -148,7 +207,7 @@ fn die_at_every_point(story: &Story) {
     };
     let rehearsal = points_in(&play("agent:rehearsal"), REACHED);
     let (mut occurrences, mut deaths) = (BTreeMap::new(), BTreeSet::new());
-    for point in rehearsal {
+    for point in rehearsal.into_iter().filter(|point| story.dies_at(*point)) {
         let occurrence = *occurrences.entry(point).and_modify(|count| *count += 1).or_insert(1);
         for how in ways_to_die(point) {
             let order = format!("agent:{point}:{occurrence}:{how}");

@@ -9,7 +9,11 @@ use testkit::{isolated, wait_for, wait_until};
 
 use super::stage::Stage;
 use super::witness::{Witness, exit_codes};
-use crate::harness::host;
+use crate::harness::{host, volume};
+
+fn processes_but_local() -> impl Iterator<Item = testkit::Process> {
+    testkit::processes().into_iter().filter(|process| !volume::is_local_plugin(process))
+}
 
 /// Returns the stopped spawner, whose agent is dead.
 fn queue_a_launch(stage: &mut Stage, witness: &Witness) -> u32 {
@@ -17,8 +21,11 @@ fn queue_a_launch(stage: &mut Stage, witness: &Witness) -> u32 {
     let first = Witness::new();
     stage.server.submit(&first.batch(0, "true"));
     stage.wait_until_complete(&first);
-    let mut processes = testkit::processes().into_iter();
-    let spawner = processes.find(|process| process.parent == stage.node.process.pid()).unwrap();
+    let is_spawner = |process: &testkit::Process| {
+        process.argv.first().is_some_and(|name| name.trim() == "tentpeg-spawner")
+    };
+    let agent = stage.node.process.pid();
+    let spawner = processes_but_local().find(|it| it.parent == agent && is_spawner(it)).unwrap();
 
     host::signal(spawner.pid, Signal::STOP);
     stage.server.submit(&witness.service(0));
@@ -36,7 +43,7 @@ fn release(spawner: u32, keepers_left: usize) {
     host::signal(spawner, Signal::CONT);
     wait_until("the old spawner exits", || !testkit::is_alive(spawner));
     // Besides keepers, there are the server, the agent and its spawner, and two processes to a run.
-    wait_until("a late keeper gives up", || testkit::processes().len() == 3 + 3 * keepers_left);
+    wait_until("a late keeper gives up", || processes_but_local().count() == 3 + 3 * keepers_left);
 }
 
 fn stop_and_find_one_run(stage: &mut Stage, witness: &Witness) {

@@ -1,8 +1,12 @@
-//! The agent, and then the keeper, is killed at every point of a task's life on the real kernel.
+//! The agent, and then the keeper, is killed at every point of a task's life, and of a volume's, on
+//! the real kernel.
 
 mod agent;
+mod backend;
 mod keeper;
 mod late_spawn;
+mod life;
+mod mid_call;
 mod stage;
 mod witness;
 

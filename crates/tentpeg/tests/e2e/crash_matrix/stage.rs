@@ -2,18 +2,21 @@
 //! it found it, which is what makes it sound to share them.
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use node::crash::{STRUCK, VARIABLE};
 use rustix::process::Signal;
 use serde_json::Value;
-use testkit::{Mount, wait_for_ok};
+use testkit::{Isolation, Mount, wait_for_ok};
 
+use super::backend::{Backend, Kind};
 use super::witness::{Run, Witness};
 use crate::harness::*;
 
 pub struct Stage {
     pub server: Agent,
     pub node: Agent,
+    pub backend: Backend,
     /// Whether the node's agent has been ordered to die, and has yet to.
     doomed: bool,
     /// What the latest agent that had such an order logged.
@@ -21,20 +24,36 @@ pub struct Stage {
     baseline: Holdings,
 }
 
-/// What the host holds, besides processes.
+/// What the host holds, besides processes, and what the server and the backend know of volumes.
 #[derive(Debug, Default, PartialEq)]
 struct Holdings {
     cgroups: Vec<PathBuf>,
     mounts: Vec<Mount>,
+    /// Marks among them.
     files: Vec<PathBuf>,
+    loop_files: Vec<PathBuf>,
+    backend: Vec<PathBuf>,
+    volumes: Value,
 }
 
 impl Stage {
     pub fn new() -> Self {
+        Self::on(Backend::start(Kind::Local))
+    }
+
+    /// For a story that makes volumes. If it cannot, the test is reported as skipped.
+    pub fn with(kind: Kind) -> Option<Self> {
+        if kind == Kind::Local {
+            testkit::program("mkfs.xfs")?;
+        }
+        Some(Self::on(Backend::start(kind)))
+    }
+
+    fn on(backend: Backend) -> Self {
         let server = Agent::server().start();
-        let node = Agent::client_of(&server).start();
+        let node = Agent::client_of(&server).config(&backend.node_config()).start();
         let (doomed_log, baseline) = Default::default();
-        let mut stage = Self { server, node, doomed: false, doomed_log, baseline };
+        let mut stage = Self { server, node, backend, doomed: false, doomed_log, baseline };
         stage.baseline = stage.holdings();
         stage
     }
@@ -70,6 +89,7 @@ impl Stage {
                 assert!(self.node.process.output().contains(STRUCK), "the agent died unasked");
                 self.replace_agent("");
             }
+            self.backend.assert_no_violations();
             probe(self)
         })
     }
@@ -110,7 +130,7 @@ impl Stage {
     /// Has the node collect what has ended, until the host is as it was at first.
     #[track_caller]
     pub fn wait_for_baseline(&mut self) {
-        self.wait("cgroups, mounts and files are as at first", |stage| {
+        self.wait("the host and the backend are as at first", |stage| {
             stage.node.try_get("client/gc")?;
             let (now, then) = (stage.holdings(), &stage.baseline);
             if now == *then { Ok(()) } else { Err(format!("{now:#?}\nat first: {then:#?}")) }
@@ -139,13 +159,27 @@ impl Stage {
         let data_dir = &self.node.data_dir;
         let places =
             [data_dir.join("alloc"), data_dir.join("exits"), self.run_dir().join("attempts")];
-        let files = places.iter().flat_map(|place| entries(place)).collect();
-        Holdings { cgroups: testkit::cgroups(), mounts: testkit::mounts(), files }
+        let of_volumes = entries(volume::MOUNT_ROOTS.as_ref())
+            .into_iter()
+            .flat_map(|root| ["volumes", "claims", "strays"].map(|name| root.join(name)));
+        Holdings {
+            cgroups: testkit::cgroups(),
+            mounts: testkit::mounts(),
+            files: places.into_iter().chain(of_volumes).flat_map(|it| entries(&it)).collect(),
+            loop_files: volume::loop_files(),
+            backend: self.backend.contents(&self.node),
+            volumes: self.server.get("volumes?type=csi"),
+        }
     }
 }
 
-fn entries(directory: &Path) -> Vec<PathBuf> {
+pub fn entries(directory: &Path) -> Vec<PathBuf> {
     directory.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect()
+}
+
+/// Isolates a test that plays dozens of volumes' lives, which on a busy machine takes minutes.
+pub fn at_length(test: impl FnOnce()) {
+    Isolation::default().deadline(Duration::from_secs(1200)).run(test);
 }
 
 /// Whether to play a case. `TENTPEG_TEST_CASE` narrows a matrix to those whose names contain it.

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
-use crate::harness::{Job, Task};
+use crate::harness::{Job, Task, Volume};
 
 pub struct Witness {
     /// The job's id, and an argument of the task's daemon.
@@ -39,17 +39,29 @@ impl Witness {
 
     /// Starts a daemon and waits. SIGUSR1 ends it with 7, and its kill signal with 3.
     pub fn service(&self, restarts: u32) -> Job {
-        self.daemon_starter(restarts, "exit 3", 30_000)
+        self.daemon_starter(restarts, ":", "exit 3", 30_000)
     }
 
-    /// The same, but it ignores its kill signal.
+    /// The same, but each run first adds a line to the file `rows` of a volume.
+    pub fn writer(&self, restarts: u32, volume: &Volume) -> Job {
+        let write = r#"echo row >>"$OLDPWD/data/rows""#;
+        self.daemon_starter(restarts, write, "exit 3", 30_000).mounting(volume, "data")
+    }
+
+    /// A service that ignores its kill signal.
     pub fn stubborn_service(&self, restarts: u32) -> Job {
-        self.daemon_starter(restarts, "", 20)
+        self.daemon_starter(restarts, ":", "", 20)
     }
 
-    fn daemon_starter(&self, restarts: u32, on_term: &str, kill_timeout_ms: u64) -> Job {
+    fn daemon_starter(
+        &self,
+        restarts: u32,
+        first: &str,
+        on_term: &str,
+        kill_timeout_ms: u64,
+    ) -> Job {
         let traps = format!("trap '{on_term}' TERM; trap 'exit 7' USR1");
-        let task = self.task(&format!("{traps}; setsid sleep 86400 {} & wait", self.id));
+        let task = self.task(&format!("{first}; {traps}; setsid sleep 86400 {} & wait", self.id));
         let terms = json!({ "KillSignal": "SIGTERM", "KillTimeout": kill_timeout_ms * 1_000_000 });
         allowing(restarts, Job::service(&self.id, task.with(terms)))
     }

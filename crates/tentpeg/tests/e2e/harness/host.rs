@@ -19,6 +19,17 @@ pub fn signal(pid: u32, signal: Signal) {
     rustix::process::kill_process(Pid::from_raw(pid.cast_signed()).unwrap(), signal).unwrap();
 }
 
+/// Returns once every thread of the process has stopped.
+#[track_caller]
+pub fn stop(pid: u32) {
+    signal(pid, Signal::STOP);
+    wait_until(&format!("process {pid} has stopped"), || {
+        let threads = fs::read_dir(format!("/proc/{pid}/task")).unwrap().flatten();
+        let mut statuses = threads.flat_map(|it| fs::read_to_string(it.path().join("status")));
+        statuses.all(|status| status.contains("(stopped)"))
+    });
+}
+
 /// It may be dead already, as a task's main process dies with its keeper.
 #[track_caller]
 pub fn kill(pid: u32) {

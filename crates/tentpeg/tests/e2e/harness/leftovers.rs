@@ -12,8 +12,7 @@ use super::volume;
 pub fn wait_until_no_task_is_left() {
     wait_for_ok("no task is left", || {
         let mut processes = testkit::processes();
-        processes
-            .retain(|process| !is_agent_or_spawner(process) && !volume::is_local_plugin(process));
+        processes.retain(|process| !is_agent_or_spawner(process) && !is_standing_plugin(process));
         let mut cgroups = testkit::cgroups();
         cgroups.retain(|cgroup| in_an_agents_tree(cgroup) && !is_an_agents_own(cgroup));
         none(processes).and(none(cgroups))
@@ -39,6 +38,12 @@ pub fn wait_until_nothing_is_left() {
 fn is_agent_or_spawner(process: &Process) -> bool {
     let word = |index: usize| process.argv.get(index).map_or("", |word| word.trim());
     word(0) == "tentpeg-spawner" || matches!(word(1), "agent" | "dev")
+}
+
+/// One that an agent or the test has started, and so no task.
+fn is_standing_plugin(process: &Process) -> bool {
+    let is_strict = process.argv.iter().any(|word| word == "testplugin");
+    volume::is_local_plugin(process) || (is_strict && process.parent == std::process::id())
 }
 
 fn in_an_agents_tree(cgroup: &Path) -> bool {

@@ -148,7 +148,7 @@ impl Agent {
     }
 }
 
-pub(super) fn is_local_plugin(process: &testkit::Process) -> bool {
+pub fn is_local_plugin(process: &testkit::Process) -> bool {
     process.argv.last().is_some_and(|last| last == "-exit-with-stdin")
 }
 
