@@ -6,6 +6,7 @@ use reconcile::{Event, Step, StepResult};
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 use uuid::Uuid;
 
+use crate::executor::perform;
 use crate::fingerprint::fingerprint;
 use crate::host::Host;
 use crate::layout::Layout;
@@ -14,7 +15,7 @@ use crate::storage::{Disks, Storage};
 use crate::{Config, StartError};
 
 pub struct BareHost {
-    host: Host,
+    host: Arc<Host>,
     _hints: UnboundedReceiver<Event>,
 }
 
@@ -26,10 +27,12 @@ impl BareHost {
         let info = Arc::new(fingerprint(&config, Uuid::new_v4().into(), None)?);
         let (hints, _hints) = unbounded_channel();
         let storage = Storage::new(&config, &layout, Disks::new(), info.id, linux::boot_id()?);
-        Ok(Self { host: Host::new(config, info, layout, cgroups, storage, hints), _hints })
+        let host = Arc::new(Host::new(config, info, layout, cgroups, storage, hints));
+        Ok(Self { host, _hints })
     }
 
     pub fn perform(&self, step: &Step) -> StepResult {
-        self.host.perform(step, std::time::Instant::now())
+        let work = perform(self.host.clone(), step.clone(), std::time::Instant::now());
+        tokio::runtime::Handle::current().block_on(work)
     }
 }

@@ -5,7 +5,6 @@ use model::{BootId, ClaimId, VolumeHandle};
 use reconcile::VolumeAction;
 
 use super::{Backend, MountId, Served, Vendor};
-use crate::host::Mount;
 use crate::machine::Machine;
 
 impl Backend {
@@ -19,28 +18,14 @@ impl Backend {
         if Vendor::of(&handle.plugin) == Vendor::Docker {
             return self.serve_docker(node, handle, action, machine);
         }
-        let mounts = &mut machine.host.mounts;
-        match action {
-            VolumeAction::Look => {}
-            VolumeAction::Stage(_, terms) => {
-                mounts.stages.insert(handle.clone(), Mount::new(handle, &terms.usage));
-                // As real ones do, it fits the file system to the disk before it mounts it.
-                self.disks.entry(handle.clone()).and_modify(|it| it.file_system_bytes = it.bytes);
+        machine.host.mounts.serve(handle, action)?;
+        match (action, self.disks.get_mut(handle)) {
+            // As real ones do, it fits the file system to the disk before it mounts it.
+            (VolumeAction::Stage(..), Some(disk)) => disk.file_system_bytes = disk.bytes,
+            (VolumeAction::Grow { terms, .. }, Some(disk)) => {
+                disk.file_system_bytes = disk.file_system_bytes.max(terms.grow_to);
             }
-            VolumeAction::Publish { claim, terms, .. } if mounts.mounted_at(claim).is_none() => {
-                if mounts.stages.get(handle).is_none_or(|stage| stage.has_vanished) {
-                    return Err(Fault::new(Code::FailedPrecondition, "it is not staged"));
-                }
-                mounts.targets.insert(claim.clone(), Mount::new(handle, &terms.usage));
-            }
-            VolumeAction::Publish { .. } => {}
-            VolumeAction::Grow { terms, .. } => {
-                self.disks.entry(handle.clone()).and_modify(|disk| {
-                    disk.file_system_bytes = disk.file_system_bytes.max(terms.grow_to);
-                });
-            }
-            VolumeAction::Unpublish { claim, .. } => drop(mounts.targets.remove(claim)),
-            VolumeAction::Unstage(_) => drop(mounts.stages.remove(handle)),
+            _ => {}
         }
         Ok(())
     }

@@ -16,7 +16,7 @@ use fastrand::Rng;
 use model::{AllocId, AttemptId, ClaimId, Exit, PluginRole, TaskName, Timestamp};
 use reconcile::{Ending, Endpoint, Note, StopTerms, Work};
 
-pub(crate) use self::mounts::{Mount, Mounts};
+pub use self::mounts::{Mount, Mounts};
 pub use crate::clock::Time;
 
 /// What a task does once it is started.
@@ -64,7 +64,7 @@ pub struct Host {
     /// Decides what each task that starts will do.
     pub script: fn(&Work, &TaskName, &mut Rng) -> Behaviour,
     pub is_disk_full: bool,
-    pub(crate) mounts: Mounts,
+    pub mounts: Mounts,
     rng: Rng,
     time: Time,
     wall: Timestamp,

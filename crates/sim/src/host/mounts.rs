@@ -2,19 +2,20 @@
 
 use std::collections::BTreeMap;
 
+use model::controller::{Code, Fault};
 use model::{ClaimId, PluginId, Usage, VolumeHandle};
 use reconcile::{Level, VolumeAction, VolumeSeen};
 
 /// It outlasts the agent, `data_dir` and the run directory, and goes with a reboot.
 #[derive(Debug, Default)]
-pub(crate) struct Mounts {
+pub struct Mounts {
     pub marks: BTreeMap<VolumeHandle, VolumeSeen>,
     pub stages: BTreeMap<VolumeHandle, Mount>,
     pub targets: BTreeMap<ClaimId, Mount>,
 }
 
 #[derive(Debug, Clone)]
-pub(crate) struct Mount {
+pub struct Mount {
     pub handle: VolumeHandle,
     pub usage: Usage,
     /// A stranger has unmounted it, which its plugin does not know.
@@ -84,6 +85,25 @@ impl Mounts {
                 marks if marks.claims.is_empty() => marks.stage = Level::Falling,
                 _ => return Err("a claim's mark is still there".to_owned()),
             },
+        }
+        Ok(())
+    }
+
+    /// What a CSI plugin does on the host.
+    pub fn serve(&mut self, handle: &VolumeHandle, action: &VolumeAction) -> Result<(), Fault> {
+        match action {
+            VolumeAction::Stage(_, terms) => {
+                self.stages.insert(handle.clone(), Mount::new(handle, &terms.usage));
+            }
+            VolumeAction::Publish { claim, terms, .. } if self.mounted_at(claim).is_none() => {
+                if self.stages.get(handle).is_none_or(|stage| stage.has_vanished) {
+                    return Err(Fault::new(Code::FailedPrecondition, "it is not staged"));
+                }
+                self.targets.insert(claim.clone(), Mount::new(handle, &terms.usage));
+            }
+            VolumeAction::Look | VolumeAction::Publish { .. } | VolumeAction::Grow { .. } => {}
+            VolumeAction::Unpublish { claim, .. } => drop(self.targets.remove(claim)),
+            VolumeAction::Unstage(_) => drop(self.stages.remove(handle)),
         }
         Ok(())
     }

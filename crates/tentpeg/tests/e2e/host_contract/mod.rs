@@ -1,21 +1,28 @@
 //! One set of stories, told to the simulator's model host and to the real kernel, so that the model
 //! stays true.
 
-use std::path::PathBuf;
+mod volumes;
+
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use model::controller::Code;
 use model::{
-    AllocId, AttemptId, Driver, Grant, Index, Job, JobKind, MemoryMax, RawExec, Role, Slot,
-    TaskGrant, Timestamp,
+    AllocId, AttemptId, ClaimId, Driver, Grant, Index, Job, JobKind, MemoryMax, PluginRole,
+    RawExec, Role, Slot, TaskGrant, Timestamp, VolumeHandle,
 };
-use reconcile::{Action, KeeperSeen, Outcome, Step, StepResult, Work};
+use reconcile::{Action, KeeperSeen, Outcome, Step, StepResult, VolumeAction, Work};
 use rustix::process::{Pid, Signal, kill_process};
 use sim::host::{Behaviour, Offspring};
 use sim::workload;
+use testplugin::{Fault, Method};
+
+use crate::harness::volume;
 
 /// In the arguments of the daemon that the task `parent` leaves.
 const DAEMON: &str = "86399";
+const SOCKET: &str = "/run/strict/csi.sock";
 
 #[derive(Clone, Copy)]
 enum Mishap {
@@ -23,6 +30,12 @@ enum Mishap {
     KeeperIsKilled,
     RunDirectoryIsWiped,
     TaskDirectoryIsRemoved,
+    TargetIsUnmounted,
+    /// The next call, which must be of this method.
+    CallFails {
+        method: Method,
+        has_effect: bool,
+    },
 }
 
 trait Host {
@@ -33,12 +46,24 @@ trait Host {
 struct Model {
     host: sim::host::Host,
     time: Duration,
+    /// Set if the next call fails: whether it has its effect first.
+    failure: Option<bool>,
 }
 
 impl Model {
     fn new() -> Self {
         let host = sim::host::Host::new(true, |_, task, _| behaviour(task), 1);
-        Self { host, time: Duration::ZERO }
+        Self { host, time: Duration::ZERO, failure: None }
+    }
+
+    /// As the simulator's world plays a call.
+    fn call(&mut self, handle: &VolumeHandle, action: &VolumeAction) -> Result<(), String> {
+        let (mounts, failure) = (&mut self.host.mounts, self.failure.take());
+        mounts.before_call(handle, action)?;
+        if failure != Some(false) {
+            mounts.serve(handle, action).map_err(|fault| fault.message)?;
+        }
+        failure.map_or_else(|| mounts.after_call(handle, action), |_| Err("injected".to_owned()))
     }
 }
 
@@ -66,7 +91,12 @@ impl Host for Model {
     fn perform(&mut self, step: &Step) -> StepResult {
         self.time += Duration::from_millis(50);
         self.host.advance(self.time, Timestamp::default());
-        self.host.perform(step)
+        match step {
+            Step::Volume(handle, action) if action.plugin().is_some() => {
+                self.call(handle, action).map_or_else(StepResult::Failed, |()| StepResult::Done)
+            }
+            _ => self.host.perform(step),
+        }
     }
 
     fn suffer(&mut self, mishap: Mishap, attempt: &AttemptId) {
@@ -75,6 +105,11 @@ impl Host for Model {
             Mishap::KeeperIsKilled => self.host.kill_keeper(attempt),
             Mishap::RunDirectoryIsWiped => self.host.wipe_run_directory(),
             Mishap::TaskDirectoryIsRemoved => self.host.remove_task_directories(attempt.alloc),
+            Mishap::TargetIsUnmounted => {
+                let target = self.host.mounts.targets.get_mut(&volumes::claim(attempt));
+                target.unwrap().has_vanished = true;
+            }
+            Mishap::CallFails { has_effect, .. } => self.failure = Some(has_effect),
         }
     }
 }
@@ -82,27 +117,40 @@ impl Host for Model {
 struct Kernel {
     host: node::BareHost,
     data_dir: PathBuf,
+    plugin: testplugin::Plugin,
+    _instance: testplugin::Running,
 }
 
 impl Kernel {
     fn new() -> Self {
         let data_dir = testkit::scratch().join("data");
         std::fs::create_dir_all(&data_dir).unwrap();
-        let mut config = node::Config::new(data_dir.clone());
+        let plugin = testplugin::Plugin::csi(volumes::PLUGIN).without(model::Feature::Attach);
+        plugin.add_volume(volumes::NAME);
+        let _instance = plugin.start(PluginRole::Monolith, "node", SOCKET.as_ref());
+        Self { host: Self::start_agent(&data_dir), data_dir, plugin, _instance }
+    }
+
+    fn start_agent(data_dir: &Path) -> node::BareHost {
+        let mut config = node::Config::new(data_dir.to_owned());
+        let socket = node::PluginSocket { path: SOCKET.into(), role: PluginRole::Monolith };
+        config.csi_plugins.insert(volumes::PLUGIN.into(), socket);
         config.raw_exec.enabled = true;
         config.spawner_program = env!("CARGO_BIN_EXE_tentpeg").into();
-        Self { host: node::BareHost::open(config).unwrap(), data_dir }
+        node::BareHost::open(config).unwrap()
     }
 }
 
 impl Host for Kernel {
     fn perform(&mut self, step: &Step) -> StepResult {
-        self.host.perform(step)
+        let result = self.host.perform(step);
+        self.plugin.assert_no_violations();
+        result
     }
 
     fn suffer(&mut self, mishap: Mishap, attempt: &AttemptId) {
         match mishap {
-            Mishap::AgentRestarts => *self = Self::new(),
+            Mishap::AgentRestarts => self.host = Self::start_agent(&self.data_dir),
             Mishap::KeeperIsKilled => {
                 testkit::wait_until("the daemon", || !testkit::pids_with(DAEMON).is_empty());
                 let mut pids = testkit::processes().into_iter().map(|process| process.pid);
@@ -114,6 +162,13 @@ impl Host for Kernel {
             Mishap::RunDirectoryIsWiped => std::fs::remove_dir_all("/run/tentpeg").unwrap(),
             Mishap::TaskDirectoryIsRemoved => {
                 std::fs::remove_dir_all(self.data_dir.join("alloc")).unwrap();
+            }
+            Mishap::TargetIsUnmounted => {
+                linux::mount::unmount(&volume::target_of(&attempt.alloc.to_string())).unwrap();
+            }
+            Mishap::CallFails { method, has_effect } => {
+                let fail = if has_effect { Fault::fail_after } else { Fault::fail };
+                self.plugin.inject(fail(method, Code::Internal).once());
             }
         }
     }
@@ -186,13 +241,16 @@ impl Story<'_> {
 fn work(name: &str) -> Arc<Work> {
     let mut task = workload::task(name, Role::Main);
     task.driver = Driver::RawExec(program(name));
-    let spec = workload::job("contract", JobKind::Service, 1, vec![task]);
+    let mut spec = workload::job("contract", JobKind::Service, 1, vec![task]);
     let slot = Slot { job: spec.key.clone(), group: spec.groups[0].name.clone(), index: 0 };
-    let (index, submitted_at) = (Index(1), Timestamp::default());
-    let job = Job { spec, version: 0, stopped: false, index, create_index: index, submitted_at };
     let memory_max = MemoryMax::AsReserved;
     let limits = TaskGrant { cpu_mhz: 100, cores: [].into(), memory_mb: 64, memory_max };
-    let grant = Grant { tasks: [(name.into(), limits)].into(), ..Grant::default() };
+    let mut grant = Grant { tasks: [(name.into(), limits)].into(), ..Grant::default() };
+    if name == volumes::MOUNTER {
+        volumes::give_volume(&mut spec, &mut grant);
+    }
+    let (index, submitted_at) = (Index(1), Timestamp::default());
+    let job = Job { spec, version: 0, stopped: false, index, create_index: index, submitted_at };
     Arc::new(Work { slot, job: Arc::new(job), grant: Arc::new(grant) })
 }
 
