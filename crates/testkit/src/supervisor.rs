@@ -33,7 +33,12 @@ fn run_test(call: usize, deadline: Duration, scratch: &Path, cgroups: &CgroupTre
     command.env(SCRATCH_VARIABLE, scratch).env("TMPDIR", scratch).stdin(Stdio::null());
     // Namespaces belong to a thread. This one keeps the host's view, to clean up in.
     let launcher = std::thread::spawn(move || {
-        unshare(UnshareFlags::NEWNS | UnshareFlags::NEWNET | UnshareFlags::NEWPID)?;
+        unshare(
+            UnshareFlags::NEWNS
+                | UnshareFlags::NEWNET
+                | UnshareFlags::NEWPID
+                | UnshareFlags::NEWIPC,
+        )?;
         let mut init = command.spawn().context("start init")?;
         let verdict = await_verdict(&mut init, deadline);
         anyhow::Ok((init, verdict))

@@ -12,6 +12,7 @@ pub mod host;
 mod http;
 mod job;
 mod leftovers;
+pub mod postgres;
 mod probe;
 mod program;
 pub mod script;
