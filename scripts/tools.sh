@@ -12,7 +12,7 @@ readonly DISK_PACKAGES=(mkfs.ext4:e2fsprogs mkfs.xfs:xfsprogs)
 readonly GUEST_PACKAGES=(
     qemu-system-x86_64:qemu-system-x86 busybox:busybox-static cpio:cpio mkfs.ext4:e2fsprogs
 )
-# Debian's kernel for virtual machines, which has NVMe and ext4 built in.
+# Debian's kernel for virtual machines, which has NVMe and ext4 built in, and loop as a module.
 readonly KERNEL_PACKAGE=linux-image-cloud-amd64
 
 install_test_tools() {
@@ -23,6 +23,7 @@ install_test_tools() {
     install_system_packages "${GUEST_PACKAGES[@]}"
     install_system_packages "${DOCKER_PLUGIN_PACKAGES[@]}"
     install_guest_kernel || without "$KERNEL_PACKAGE"
+    install_postgres || without postgresql
     if [[ -z ${TENTPEG_TEST_PYTHON_NOMAD:-} ]]; then
         if install_python_tools; then
             export TENTPEG_TEST_PYTHON_NOMAD=$TOOLS/python/bin/python
@@ -76,11 +77,23 @@ is_our_nomad() {
         [[ ${version%%$'\n'*} == "Nomad v$NOMAD_VERSION" ]]
 }
 
+# With no cluster of its own, the package has no server to start.
+install_postgres() {
+    [[ -z ${TENTPEG_TEST_POSTGRES_BIN:-} ]] || return 0
+    compgen -G '/usr/lib/postgresql/*/bin/postgres' >/dev/null && return
+    local setting=/etc/postgresql-common/createcluster.d/tentpeg-tests.conf status=0
+    command -v apt-get >/dev/null && mkdir -p "${setting%/*}" || return
+    echo 'create_main_cluster = false' >"$setting" && apt_install postgresql || status=$?
+    rm -f "$setting"
+    return "$status"
+}
+
 # The package is only unpacked: installing it would change how this machine boots.
 install_guest_kernel() {
     [[ -z ${TENTPEG_TEST_KERNEL:-} ]] || return 0
     local kernel=$TOOLS/kernel/vmlinuz
-    if [[ ! -f $kernel ]]; then
+    # A module fits only its own kernel, so the two are always taken together.
+    if [[ ! -f $kernel || ! -f ${kernel%/*}/loop.ko ]]; then
         apt-get --quiet update && unpack_kernel "$kernel" || return
     fi
     export TENTPEG_TEST_KERNEL=$kernel
@@ -91,8 +104,10 @@ unpack_kernel() (
     package=$(apt-cache depends "$KERNEL_PACKAGE" | awk '$1 == "Depends:" { print $2; exit }') &&
         rm -rf "$work" && mkdir -p "$work" && cd "$work" &&
         apt-get --quiet --option APT::Sandbox::User=root download "$package" &&
-        dpkg-deb --fsys-tarfile ./*.deb | tar --extract --wildcards './boot/vmlinuz-*' &&
-        mv boot/vmlinuz-* "$1" && rm -rf "$work"
+        dpkg-deb --fsys-tarfile ./*.deb | tar --extract --wildcards \
+            --transform 's,.*/,,' './boot/vmlinuz-*' '*/drivers/block/loop.ko*' &&
+        { [[ -f loop.ko ]] || unxz loop.ko.xz; } &&
+        mv vmlinuz-* "$1" && mv loop.ko "${1%/*}" && rm -rf "$work"
 )
 
 install_python_tools() {

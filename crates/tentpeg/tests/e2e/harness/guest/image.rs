@@ -59,6 +59,22 @@ impl Machine {
         fs::write(self.place(path), text).unwrap();
     }
 
+    /// Copies a directory, with its owners and modes.
+    pub fn add_tree(&self, tree: &Path, path: &str) {
+        let place = self.place(path);
+        Program::new("cp").run(&["-a", tree.to_str().unwrap(), place.to_str().unwrap()]).succeeds();
+    }
+
+    /// Adds what the `local` plugin needs for its images. Without it, the test is reported as skipped.
+    pub fn add_loop_devices(&self) -> Option<()> {
+        if fs::copy(self.kernel.with_file_name("loop.ko"), self.place("loop.ko")).is_err() {
+            testkit::skip(&format!("needs loop.ko beside the kernel in {KERNEL_VARIABLE}"));
+            return None;
+        }
+        self.add_program(&program("mkfs.ext4")?, "bin/mkfs.ext4");
+        Some(())
+    }
+
     /// Adds it with its libraries, and without its symbols, which an emulator is slow to load.
     pub fn add_program(&self, program: &Path, path: &str) {
         let (program, place) = (program.to_str().unwrap(), self.place(path));

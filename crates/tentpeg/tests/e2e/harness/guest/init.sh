@@ -18,6 +18,7 @@ mount -t tmpfs tmpfs /tmp
 mount -t tmpfs -o mode=755 tmpfs /run
 ip link set lo up
 hostname guest
+[ ! -e /loop.ko ] || insmod /loop.ko
 
 # With no background writeback, only what was synced survives a power cut.
 echo 0 >/proc/sys/vm/dirty_writeback_centisecs

@@ -1,5 +1,7 @@
 //! The real binary in a virtual machine: real power cuts, real reboots, and cgroup v2 alone.
 
+mod volumes;
+
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -46,9 +48,9 @@ fn start_agent(guest: &Guest, name: &str, port: u16, flags: &str) -> String {
     guest.run(&format!("tentpeg agent {place} {flags} >/dev/ttyS0 2>&1 & printf $!"))
 }
 
-fn start_node(guest: &Guest, name: &str, port: u16, servers: &[u16]) {
+fn start_node(guest: &Guest, name: &str, port: u16, servers: &[u16]) -> String {
     let servers: Vec<_> = servers.iter().map(|port| format!("127.0.0.1:{}", port + 1)).collect();
-    start_agent(guest, name, port, &format!("-client -servers={}", servers.join(",")));
+    start_agent(guest, name, port, &format!("-client -servers={}", servers.join(",")))
 }
 
 fn quoted(value: &Value) -> String {
