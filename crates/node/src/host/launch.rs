@@ -233,5 +233,9 @@ fn own_copies(command: &str, task_dir: &Path) -> Vec<PathBuf> {
 }
 
 fn first_file(paths: Vec<PathBuf>) -> Option<String> {
-    paths.into_iter().find(|path| path.is_file())?.into_os_string().into_string().ok()
+    if paths.is_empty() {
+        return None;
+    }
+    let find = move || Ok::<_, linux::Error>(paths.into_iter().find(|path| path.is_file()));
+    linux::apart(find).ok()??.into_os_string().into_string().ok()
 }

@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use linux::files::remove_file;
 use model::NodeId;
 use tokio::io::{AsyncBufReadExt, BufReader};
+use tokio::net::UnixStream;
 use tokio::process::{Child, ChildStderr, Command};
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
@@ -178,8 +179,16 @@ impl Shared {
 
     /// Returns once the plugin cannot be reached.
     async fn follow_socket(&self, roster: &Roster) -> &'static str {
-        if timeout(START_PATIENCE, roster.until(|| self.socket.exists())).await.is_err() {
-            return "has made no socket";
+        let listening = async {
+            roster.until(|| self.socket.exists()).await;
+            // A socket appears a moment before it takes connections.
+            let is_refusal = |error: io::Error| error.kind() == io::ErrorKind::ConnectionRefused;
+            while UnixStream::connect(&self.socket).await.is_err_and(is_refusal) {
+                sleep(FIRST_PAUSE).await;
+            }
+        };
+        if timeout(START_PATIENCE, listening).await.is_err() {
+            return "is not listening";
         }
         self.state.send_modify(|state| state.is_starting = false);
         roster.announce();

@@ -1,7 +1,7 @@
 //! Volumes of the plugins that every node has, from their creation until nothing of them is left.
 
 use std::fs;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{MetadataExt, chown};
 use std::process::Command;
 
 use rustix::process::Signal;
@@ -54,6 +54,42 @@ fn a_local_volume_outlasts_its_agent_and_its_job_and_leaves_nothing() {
 }
 
 #[test]
+fn a_secret_reaches_no_log_and_no_mark_and_a_query_reaches_the_controller() {
+    isolated(|| {
+        let agent = Agent::both().config(r#"log_level = "trace""#).start();
+        let data = Volume::local("data").with(r#"secrets { password = "hunter2" }"#);
+        agent.create_volume(&data);
+        agent.launch(&Job::writer("db", &data));
+        let listed = agent.get("volumes/external?plugin_id=local")["Volumes"][0].take();
+        assert_eq!(listed["ExternalID"], agent.get("volume/csi/data")["ExternalID"]);
+
+        let ledger = agent.data_dir.join("client").display().to_string();
+        let search = |text| Program::new("grep").run(&["-rq", text, volume::MOUNT_ROOTS, &ledger]);
+        search("is_exclusive").succeeds();
+        assert_eq!(search("hunter2").status.code(), Some(1));
+        let log = agent.process.output();
+        assert!(log.contains("publish") && !log.contains("hunter2"));
+    });
+}
+
+#[test]
+fn an_agent_that_dies_once_it_has_published_starts_the_task_on_that_mount() {
+    isolated(|| {
+        let order = "agent:after-publish:1:kill";
+        let mut agent = Agent::both().env(node::crash::VARIABLE, order).start();
+        let data = Volume::local("data");
+        agent.create_volume(&data);
+        agent.submit(&Job::writer("db", &data));
+        let _killed = agent.process.wait();
+        let mounts = volume::mounts();
+
+        agent.restart();
+        Journal("db".into()).wait_for_start(1);
+        assert_eq!((mounts.len(), mounts), (2, volume::mounts()));
+    });
+}
+
+#[test]
 fn a_configured_host_volume_is_mounted_with_no_claim() {
     isolated(|| {
         let directory = write_file("shelf/rows", "old\n").with_file_name("");
@@ -71,7 +107,8 @@ fn a_dynamic_host_volume_is_a_directory_that_only_its_deletion_removes() {
         let agent = Agent::both().start();
         let data = Volume::host("data").with(r#"parameters { mode = "0750", uid = 7 }"#);
         agent.create_volume(&data);
-        let directory = agent.default_disk().join("host_volumes/data");
+        let id = agent.get("volumes?type=host")[0]["ID"].as_str().unwrap().to_owned();
+        let directory = agent.default_disk().join("host_volumes").join(&id);
         let made = directory.metadata().unwrap();
         assert_eq!((made.mode() & 0o777, made.uid()), (0o750, 7));
 
@@ -82,7 +119,6 @@ fn a_dynamic_host_volume_is_a_directory_that_only_its_deletion_removes() {
         agent.cli(&["system", "gc"]).succeeds();
         assert_eq!(fs::read_to_string(directory.join("rows")).unwrap(), "db\n");
 
-        let id = agent.get("volumes?type=host")[0]["ID"].as_str().unwrap().to_owned();
         let delete = || agent.cli(&["volume", "delete", "-type=host", &id]).status.success();
         wait_until("the server has heard of the release", delete);
         wait_until("the directory is deleted", || !directory.exists());
@@ -190,7 +226,7 @@ fn a_kill_thaws_the_volume_that_its_task_is_caught_on() {
         let agent = Agent::both().start();
         let data = Volume::local("data");
         agent.create_volume(&data);
-        let task = Task::probe_that("db", "echo >> $volume/rows", "volume=$OLDPWD/data");
+        let task = Task::probe_that("db", r"echo >> \$volume/rows", "volume=$OLDPWD/data");
         let job = Job::service("db", task.killed_by("SIGTERM", 1)).mounting(&data, "data");
         let db = agent.launch(&job);
         let _frozen = volume::Frozen::at(&volume::target_of(&db.alloc));
@@ -265,5 +301,31 @@ fn dev_releases_its_volumes_at_ctrl_c_and_removes_its_disk() {
         assert!(!outcome.stderr.contains("local plugin"), "{}", outcome.stderr);
         wait_until_nothing_is_left();
         assert!(image.ancestors().take_while(|it| *it != scratch()).all(|it| !it.exists()));
+    });
+}
+
+#[test]
+fn without_root_a_volume_is_a_linked_directory_and_dev_says_so() {
+    isolated(|| {
+        let Some(setpriv) = testkit::program("setpriv") else { return };
+        // The build directory may be closed to other users.
+        fs::copy(env!("CARGO_BIN_EXE_tentpeg"), scratch().join("tentpeg")).unwrap();
+        chown(scratch(), Some(65534), None).unwrap();
+        let line = ["--reuid=65534", "--regid=65534", "--clear-groups", "./tentpeg", "dev"];
+        let mut dev = Program::new(setpriv).start(&line);
+        dev.wait_for_output("volumes are plain directories");
+        let tentpeg = Program::tentpeg();
+        for (name, data) in [("one", Volume::local("one")), ("two", Volume::host("two"))] {
+            tentpeg.run(&["volume", "create", &data.file()]).succeeds();
+            let job = serde_json::json!({ "Job": Job::writer(name, &data).0 }).to_string();
+            tentpeg.clone().stdin(&job).run(&["job", "run", "-json", "-detach", "-"]).succeeds();
+            Journal(name.into()).wait_for_start(1);
+        }
+        let rows = || Program::new("find").run(&["-path", "*-volumes/*/rows"]).succeeds();
+        assert_eq!(rows().lines().count(), 2);
+        tentpeg.run(&["node", "audit"]).succeeds();
+
+        dev.signal(Signal::INT).wait().succeeds();
+        assert_eq!(rows(), "");
     });
 }
