@@ -325,7 +325,12 @@ impl<'a> Goals<'a> {
         may_forget: bool,
     ) -> Goal<'a> {
         let spec = self.known.and_then(|known| known.work.task(task));
-        let terms = match attempt.seen().is_some_and(|seen| seen.directory_lost) {
+        let note = attempt.running().and_then(|running| running.note.as_ref());
+        let has_volumes = match spec {
+            Some(spec) => !spec.volume_mounts.is_empty(),
+            None => note.is_some_and(|note| !note.grant.volumes.is_empty()),
+        };
+        let terms = match has_volumes && attempt.seen().is_some_and(|seen| seen.directory_lost) {
             // Its volumes went with its directory, so its next write could go to the root disk.
             true => Some(StopTerms { signal: Signal::Kill, timeout: Duration::ZERO }),
             false => spec.map(|spec| StopTerms::of(spec, self.around.settings.max_kill_timeout)),
