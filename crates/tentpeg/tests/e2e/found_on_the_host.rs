@@ -236,7 +236,8 @@ fn a_cgroup_tree_that_is_removed_under_a_running_agent_is_made_again() {
         tree.retain(|path| path.to_string_lossy().contains("/tentpeg."));
         tree.sort();
         let mut processes = testkit::processes().into_iter();
-        host::kill(processes.find(|process| process.parent == node.process.pid()).unwrap().pid);
+        let (agent, plugin) = (node.process.pid(), node.local_plugin());
+        host::kill(processes.find(|it| it.parent == agent && it.pid != plugin).unwrap().pid);
         for cgroup in tree.iter().rev() {
             testkit::wait_until("the cgroup is removed", || fs::remove_dir(cgroup).is_ok());
         }

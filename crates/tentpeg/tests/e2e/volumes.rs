@@ -229,12 +229,13 @@ fn a_kill_thaws_the_volume_that_its_task_is_caught_on() {
         let task = Task::probe_that("db", r"echo >> \$volume/rows", "volume=$OLDPWD/data");
         let job = Job::service("db", task.killed_by("SIGTERM", 1)).mounting(&data, "data");
         let db = agent.launch(&job);
-        let _frozen = volume::Frozen::at(&volume::target_of(&db.alloc));
+        let frozen = volume::Frozen::at(&volume::target_of(&db.alloc));
         host::signal(db.pid, Signal::USR1);
         volume::wait_until_caught(db.pid);
 
         agent.stop_job("db");
         host::wait_until_dead(db.pid);
+        drop(frozen);
         agent.wait_for_claims("data", 0);
     });
 }
