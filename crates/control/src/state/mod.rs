@@ -74,6 +74,7 @@ struct Changed {
     kinds: [Index; 11],
     jobs: OrdMap<JobKey, Index>,
     node_allocations: OrdMap<NodeId, Index>,
+    host_volumes: Index,
 }
 
 /// States with the same contents are equal, however they came by them.
@@ -106,6 +107,11 @@ impl State {
     /// Neither the job nor its versions, allocations or evaluations have changed since.
     pub fn job_changed(&self, key: &JobKey) -> Index {
         self.changed.jobs.get(key).copied().unwrap_or(self.changed(Kind::Jobs))
+    }
+
+    /// No dynamic host volume has come, gone or changed since.
+    pub fn host_volumes_changed(&self) -> Index {
+        self.changed.host_volumes
     }
 
     /// None of the node's allocations has changed since.

@@ -100,6 +100,7 @@ impl State {
 
     pub(crate) fn assume_all_changed(&mut self) {
         self.changed.kinds.fill(self.index);
+        self.changed.host_volumes = self.index;
     }
 
     pub(super) fn touch(&mut self, kind: Kind) -> &mut Self {

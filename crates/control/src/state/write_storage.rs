@@ -102,6 +102,9 @@ impl State {
     }
 
     fn count_volume(&mut self, volume: &Volume, sign: Sign) {
+        if volume.host().is_some() {
+            self.changed.host_volumes = self.index;
+        }
         let spec = &volume.spec;
         let storage = &mut self.touch(Kind::Volumes).touch(Kind::StoragePools).storage;
         storage.pools.count_volume(volume, sign);

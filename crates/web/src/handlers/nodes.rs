@@ -14,12 +14,13 @@ use crate::listing;
 use crate::request::Request;
 
 pub fn any_changed(state: &State, _: &Request) -> Result<Index> {
-    Ok(state.changed(Kind::Nodes))
+    Ok(state.changed(Kind::Nodes).max(state.host_volumes_changed()))
 }
 
 pub fn changed(state: &State, request: &Request) -> Result<Index> {
     let node = state.node(request.id()?);
-    Ok(node.map_or(state.changed(Kind::Nodes), |node| node.stamps.modify_index))
+    let own = node.map_or(state.changed(Kind::Nodes), |node| node.stamps.modify_index);
+    Ok(own.max(state.host_volumes_changed()))
 }
 
 pub fn allocations_changed(state: &State, request: &Request) -> Result<Index> {
