@@ -97,7 +97,7 @@ fn fill_task(task: &mut Task) {
 
 fn fill_volume(label: &str, volume: &mut VolumeRequest) {
     fill(&mut volume.name, label);
-    if volume.r#type != "csi" {
+    if !matches!(volume.r#type.as_str(), "csi" | "pool") {
         let access = if volume.read_only {
             AccessMode::SingleNodeReaderOnly
         } else {

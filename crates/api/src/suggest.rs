@@ -4,7 +4,7 @@
 const LONGEST_WORD: usize = 64;
 
 /// In quotes, escaped, and cut short if it is long.
-pub(crate) fn quoted(text: &str) -> String {
+pub fn quoted(text: &str) -> String {
     match text.char_indices().nth(LONGEST_WORD) {
         Some((end, _)) => format!("{:?}...", &text[..end]),
         None => format!("{text:?}"),
@@ -12,7 +12,7 @@ pub(crate) fn quoted(text: &str) -> String {
 }
 
 /// `; did you mean "WORD"?` for the nearest of `known`, or nothing if none is near.
-pub(crate) fn did_you_mean<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+pub fn did_you_mean<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     nearest(word, known).map_or_else(String::new, |other| format!("; did you mean {other:?}?"))
 }
 

@@ -1,13 +1,15 @@
 //! Reads HCL into API types, with located errors.
 //!
 //! [`parse_job`] reads a job file, in HCL2 or JSON. [`parse_volume`] reads a volume
-//! specification. [`hcl1`] reads the older syntax, which agent configuration is in too.
+//! specification, and [`parse_profiles`] a set of storage profiles. [`hcl1`] reads the older syntax,
+//! which agent configuration is in too.
 
 mod diagnostic;
 pub mod hcl1;
 mod hcl2;
 mod job;
 pub mod limits;
+mod profiles;
 mod scanner;
 mod size;
 mod source;
@@ -15,6 +17,7 @@ mod volume;
 
 pub use diagnostic::{Diagnostic, Diagnostics};
 pub use job::{Format, Options, Parsed, parse_job};
+pub use profiles::{ParsedProfiles, parse_profiles};
 pub use size::parse_size;
 pub use source::{Location, Source};
 pub use volume::{Volume, parse_volume};

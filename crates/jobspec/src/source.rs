@@ -139,6 +139,10 @@ impl Location {
         |message| self.error(message)
     }
 
+    pub(crate) fn is_in_json(&self) -> bool {
+        self.file.looks_like_json()
+    }
+
     pub(crate) fn is_quotable(&self) -> bool {
         self.file.quoting == Quoting::Allowed
     }

@@ -99,7 +99,7 @@ fn finish(body: Body) -> Result<()> {
     body.finish()
 }
 
-fn capability(mut body: Body) -> Result<VolumeCapability> {
+pub(crate) fn capability(mut body: Body) -> Result<VolumeCapability> {
     let access_mode = choice(&mut body, "access_mode", &AccessMode::ALL.map(AccessMode::name))?;
     let attachment_mode =
         choice(&mut body, "attachment_mode", &AttachmentMode::ALL.map(AttachmentMode::name))?;
@@ -107,7 +107,7 @@ fn capability(mut body: Body) -> Result<VolumeCapability> {
     Ok(VolumeCapability { access_mode, attachment_mode })
 }
 
-fn mount_options(mut body: Body) -> Result<MountOptions> {
+pub(crate) fn mount_options(mut body: Body) -> Result<MountOptions> {
     let fs_type = text(&mut body, "fs_type")?;
     let mount_flags = body.list("mount_flags")?.unwrap_or_default();
     body.finish()?;

@@ -29,6 +29,15 @@ pub struct Operation {
 }
 
 impl Operation {
+    /// That of its volume, or of its reservation.
+    pub fn namespace(&self) -> Option<&NamespaceName> {
+        match &self.kind {
+            OperationKind::Reserve { namespace, .. }
+            | OperationKind::Unreserve { namespace, .. } => Some(namespace),
+            _ => self.volume.as_ref().map(|key| &key.namespace),
+        }
+    }
+
     /// The one that it is charged to.
     pub fn provider(&self) -> Option<ProviderKey> {
         Some(ProviderKey { node: self.charge.as_ref()?.node, plugin: self.plugin.clone() })

@@ -10,6 +10,7 @@ use tokio::sync::{oneshot, watch};
 
 use crate::core_loop::{Event, Inbox};
 use crate::nodes::Nodes;
+use crate::profiles::SharedStatus;
 use crate::{CommandError, clock};
 
 /// It is also an [`rpc::Handler`]: `rpc::serve(listener, handle, router)` serves the nodes.
@@ -19,6 +20,7 @@ pub struct Handle {
     pub(crate) published: watch::Receiver<State>,
     pub(crate) nodes: Nodes,
     pub(crate) config: Arc<Config>,
+    pub(crate) profile_watch: SharedStatus,
 }
 
 impl Handle {

@@ -15,6 +15,7 @@ mod core_loop;
 mod error;
 mod handle;
 mod nodes;
+mod profiles;
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
@@ -33,6 +34,7 @@ use crate::core_loop::{CoreLoop, Inbox};
 pub use crate::error::{CommandError, OpenError};
 pub use crate::handle::Handle;
 use crate::nodes::Nodes;
+pub use crate::profiles::{ParseProfiles, ProfileUri, ProfileWatch, WatchStatus};
 
 /// Rounds of the core that may wait for a sync: plenty to share one, and little to lose if it fails.
 const RUN_AHEAD: usize = 64;
@@ -67,7 +69,8 @@ impl Server {
         let (work, queue) = mpsc::sync_channel(RUN_AHEAD);
         spawn("server-commit", move || committer.run(&queue))?;
         spawn("server-core", move || core_loop.run(&events, &work))?;
-        Ok(Self { handle: Handle { inbox, published, nodes, config: Arc::new(config.core) } })
+        let (config, profile_watch) = (Arc::new(config.core), Arc::default());
+        Ok(Self { handle: Handle { inbox, published, nodes, config, profile_watch } })
     }
 
     pub fn handle(&self) -> Handle {

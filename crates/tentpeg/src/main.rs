@@ -35,7 +35,7 @@ enum Command {
     /// Look at storage plugins
     #[command(subcommand)]
     Plugin(cli::plugin::Command),
-    /// Look at storage operations
+    /// Manage storage profiles and pools, and look at operations
     #[command(subcommand)]
     Storage(cli::storage::Command),
     /// Look at evaluations: the scheduler's decisions

@@ -23,6 +23,7 @@ use std::sync::Arc;
 
 use axum::Router;
 
+pub use crate::handlers::profiles::read_profiles;
 pub use crate::listen::serve;
 
 /// All that the API of one agent stands on.

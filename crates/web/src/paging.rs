@@ -6,7 +6,7 @@
 use std::fmt::Display;
 use std::str::FromStr;
 
-use model::{Index, JobKey, VolumeKey};
+use model::{Index, JobKey, ProviderKey, VolumeKey};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
 use crate::error::{Error, Result};
@@ -14,6 +14,7 @@ use crate::query::{self, Query};
 
 /// Besides all that is not ASCII.
 const ESCAPED: &AsciiSet = &CONTROLS.add(b' ').add(b'%');
+const ESCAPED_IN_PART: &AsciiSet = &ESCAPED.add(b':');
 
 /// Where an entry stands in its list.
 pub trait Position: Ord + Sized {
@@ -53,6 +54,22 @@ impl Position for VolumeKey {
     fn from_token(token: &str) -> Option<Self> {
         let JobKey { namespace, id } = JobKey::from_token(token)?;
         Some(Self { namespace, id: id.as_str().into() })
+    }
+}
+
+/// Something of a provider's, by name.
+impl Position for (ProviderKey, String) {
+    fn token(&self) -> String {
+        let [plugin, name] =
+            [self.0.plugin.as_str(), &self.1].map(|it| utf8_percent_encode(it, ESCAPED_IN_PART));
+        format!("{}:{plugin}:{name}", self.0.node)
+    }
+
+    fn from_token(token: &str) -> Option<Self> {
+        let (node, rest) = token.split_once(':')?;
+        let (plugin, name) = rest.split_once(':')?;
+        let key = ProviderKey { node: node.parse().ok()?, plugin: query::decode(plugin)?.into() };
+        Some((key, query::decode(name)?))
     }
 }
 

@@ -10,7 +10,7 @@ use crate::blocking::Changed;
 use crate::error::{Error, Result};
 use crate::handlers::{
     Order, absent, agent, allocations, client, evaluations, external, files, jobs, nodes,
-    operations, plugins, provision, search, submit, tenancy, volumes, why,
+    operations, plugins, pools, profiles, provision, search, submit, tenancy, volumes, why,
 };
 use crate::request::Request;
 use crate::{exec, handlers, query};
@@ -166,6 +166,14 @@ static ROUTES: &[(Verb, &str, Handler)] = &[
     (Get,    "plugins",                     read(plugins::any_changed, plugins::list)),
     (Get,    "plugin/csi/*",                read(plugins::changed, plugins::read)),
     (Get,    "storage/operations",          read(operations::any_changed, operations::list)),
+    (Get,    "storage/profiles",            read(profiles::changed, profiles::read)),
+    (Put,    "storage/profiles",            write(profiles::apply, profiles::acknowledge)),
+    (Get,    "storage/providers",           read(pools::changed, pools::providers)),
+    (Get,    "storage/pools",               read(pools::changed, pools::list)),
+    (Put,    "storage/pools/reserve",       storage!(pools::reserve)),
+    (Put,    "storage/pools/unreserve",     storage!(pools::unreserve)),
+    (Get,    "storage/pools/volumes",       read(pools::changed, pools::preexisting)),
+    (Put,    "storage/pools/import",        storage!(pools::import)),
 
     (Get,    "deployments",                 NONE_EXIST),
     (Get,    "services",                    NONE_EXIST),

@@ -10,6 +10,7 @@ pub mod limits;
 mod network;
 mod placement;
 mod policy;
+mod pool;
 mod raw_exec;
 mod report;
 mod storage;
@@ -26,6 +27,9 @@ use model::JobSpec;
 
 use crate::{Job, canonicalize};
 pub use host_volume::admit_host_volume;
+pub use pool::{
+    AdmittedImport, AdmittedReservation, admit_import, admit_reservation, check_profile,
+};
 use report::Report;
 pub use volume_spec::{
     AdmittedSnapshot, AdmittedVolume, Intent, admit_csi_volume, admit_secrets_header,

@@ -3,11 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use model::{AttachmentMode, JobKind, PluginRole, PluginTask, Propagation, VolumeSource};
+use model::{
+    AccessMode, AttachmentMode, Capability, JobKind, PluginRole, PluginTask, Propagation,
+    VolumeSource,
+};
 
 use super::limits::{MAX_NAME_BYTES, MAX_PATH_BYTES};
 use super::placement::each;
-use super::{Report, storage};
+use super::{Report, pool, storage};
 use crate::job::{TaskCsiPluginConfig, VolumeMount, VolumeRequest};
 use crate::suggest::{did_you_mean, quoted};
 
@@ -25,6 +28,13 @@ pub(super) fn volumes(
             report.require(
                 !block.per_alloc || !kind.runs_on_every_node(),
                 format_args!("per_alloc cannot be set in a {} job", kind.name()),
+            );
+            report.require(
+                block.r#type != "pool" || !kind.runs_on_every_node(),
+                format_args!(
+                    "type cannot be pool in a {} job, whose instances have no index",
+                    kind.name()
+                ),
             );
             let volume = volume(label, block, report);
             let access = volume.capability.access;
@@ -46,11 +56,16 @@ fn volume(label: String, block: VolumeRequest, report: &mut Report) -> model::Vo
     #[rustfmt::skip]
     let VolumeRequest {
         name, r#type, source, read_only, sticky, access_mode, attachment_mode, mount_options,
-        per_alloc,
+        per_alloc, size_mb,
     } = block;
     report.name("name", &label, MAX_NAME_BYTES);
     report.require(name == label, format_args!("Name is {}, unlike its key", quoted(&name)));
-    report.name("source", &source, MAX_NAME_BYTES);
+    if r#type == "pool" {
+        pool::profile_name("source", &source, report);
+    } else {
+        report.name("source", &source, MAX_NAME_BYTES);
+        report.require(size_mb.is_none(), r#"size is for type = "pool""#);
+    }
     let mount_options = storage::mount_options(mount_options.unwrap_or_default(), report);
     let has_options = mount_options != model::MountOptions::default();
 
@@ -62,8 +77,29 @@ fn volume(label: String, block: VolumeRequest, report: &mut Report) -> model::Vo
             "a block-device cannot have mount_options",
         );
         (VolumeSource::Csi { id: source.into(), per_alloc }, capability)
+    } else if r#type == "pool" {
+        let (has_access, has_attachment) = (!access_mode.is_empty(), !attachment_mode.is_empty());
+        let of_profile = [
+            ("access_mode", has_access),
+            ("attachment_mode", has_attachment),
+            ("mount_options", has_options),
+        ];
+        for (field, is_set) in of_profile {
+            report.require(!is_set, format_args!("{field} belongs to the storage profile"));
+        }
+        for (field, is_set) in [("per_alloc", per_alloc), ("sticky", sticky)] {
+            report.require(
+                !is_set,
+                format_args!(
+                    "{field} is not for a pool, where each instance always has its own volume"
+                ),
+            );
+        }
+        let (access, attachment) = (AccessMode::SingleNodeWriter, AttachmentMode::FileSystem);
+        let size_mb = pool_size(size_mb, report);
+        (VolumeSource::Pool { profile: source.into(), size_mb }, Capability { access, attachment })
     } else {
-        report.choice("type", &r#type, &[("host", ()), ("csi", ())]);
+        report.choice("type", &r#type, &[("host", ()), ("csi", ()), ("pool", ())]);
         let capability = storage::host_capability(&access_mode, &attachment_mode, report);
         report.require(!(sticky && per_alloc), "per_alloc and sticky cannot both be set");
         report.require(!has_options, "mount_options is for csi volumes");
@@ -78,6 +114,15 @@ fn volume(label: String, block: VolumeRequest, report: &mut Report) -> model::Vo
         format_args!("{} needs read_only = true", capability.access.name()),
     );
     model::VolumeRequest { label: label.into(), source, read_only, capability, mount_options }
+}
+
+fn pool_size(size_mb: Option<i64>, report: &mut Report) -> u64 {
+    let whole = size_mb.and_then(|size| u64::try_from(size).ok()).unwrap_or(0);
+    report
+        .require(size_mb.is_some(), r#"size is missing: write size = "10GiB", or in JSON SizeMB"#);
+    report.require(size_mb.is_none() || whole > 0, "size must be above zero");
+    report.require(whole <= model::VolumeRequest::MAX_SIZE_MB, "size must be less than 8 EiB");
+    whole
 }
 
 pub(super) fn mounts(

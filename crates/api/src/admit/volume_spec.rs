@@ -71,8 +71,8 @@ fn csi(
         access_mode: _, attachment_mode: _, read_allocs: _, write_allocs: _, allocations: _,
         schedulable: _, provider: _, provider_version: _, controller_required: _,
         controllers_healthy: _, controllers_expected: _, nodes_healthy: _, nodes_expected: _,
-        resource_exhausted: _, state: _, claims: _, attachments: _, operations: _, create_index: _,
-        modify_index: _, create_time: _, modify_time: _,
+        resource_exhausted: _, state: _, claims: _, attachments: _, operations: _, profile: _,
+        owner: _, create_index: _, modify_index: _, create_time: _, modify_time: _,
     } = volume;
 
     storage::path_segment("id", &id, MAX_NAME_BYTES, report);

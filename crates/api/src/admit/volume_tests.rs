@@ -51,6 +51,44 @@ fn a_jobs_volumes_get_nomads_defaults() {
     assert_eq!(plugin.health_timeout.as_secs(), 30);
 }
 
+fn pool_block(more: Value) -> Value {
+    json!({"Volumes": {"v": with(json!({"Type": "pool", "Source": "fast", "SizeMB": 64}), &more)}})
+}
+
+#[test]
+fn a_pool_volume_reads_back_and_its_growth_shows_in_a_diff() {
+    let spec = |size: u64| admitted(&in_group(pool_block(json!({"SizeMB": size})))).unwrap().spec;
+    let (small, large) = (spec(64), spec(128));
+    assert_eq!(small.groups[0].volumes[0].of_pool(), Some((&"fast".into(), 64 << 20)));
+    assert_eq!(admitted(&json!(view::job_spec(&small))).unwrap().spec, small);
+    let changes = diff::jobs(Some(&small), Some(&large), false);
+    let field = &changes.task_groups[0].objects[0].fields[0];
+    assert_eq!([&field.name, &field.old, &field.new], ["SizeMB", "64", "128"]);
+}
+
+#[test]
+fn bad_pool_blocks_are_named() {
+    let place = r#"group "g": volume "v": "#;
+    refused(
+        |more| in_group(pool_block(more)),
+        place,
+        json!([
+            [{"SizeMB": null}, "size is missing"], [{"SizeMB": 0}, "above zero"],
+            [{"SizeMB": -1}, "above zero"], [{"SizeMB": i64::MAX}, "8 EiB"],
+            [{"Type": "host"}, "size is for"], [{"Source": "a b"}, "source can hold only"],
+            [{"AccessMode": "single-node-writer"}, "access_mode belongs"],
+            [{"AttachmentMode": "file-system"}, "attachment_mode belongs"],
+            [{"MountOptions": {"FSType": "xfs"}}, "mount_options belongs"],
+            [{"PerAlloc": true}, "per_alloc is not"], [{"Sticky": true}, "sticky is not"],
+        ]),
+    );
+    refused(
+        |kind| job(kind, pool_block(json!({})), json!({})),
+        place,
+        json!([[{"Type": "system"}, "in a system job"]]),
+    );
+}
+
 #[test]
 fn bad_volume_blocks_are_named() {
     let place = r#"group "g": volume "v": "#;

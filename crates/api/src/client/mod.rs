@@ -142,6 +142,15 @@ impl Client {
         Ok(self.call(Method::PUT, route, |request| request.json(body))?.value)
     }
 
+    /// Sends a file as it is.
+    pub fn put_bytes<T: DeserializeOwned>(
+        &self,
+        route: &Route<T>,
+        body: Vec<u8>,
+    ) -> Result<T, Error> {
+        Ok(self.call(Method::PUT, route, |request| request.body(body))?.value)
+    }
+
     pub fn delete<T: DeserializeOwned>(&self, route: &Route<T>) -> Result<T, Error> {
         Ok(self.call(Method::DELETE, route, |request| request)?.value)
     }

@@ -69,6 +69,14 @@ routes! {
     delete_host_volume(id) -> IgnoredAny = ["volume", "host", id];
     plugin(id) -> CsiPlugin = ["plugin", "csi", id];
     storage_operations() -> Vec<StorageOperation> = ["storage", "operations"];
+    storage_profiles() -> ProfileSet = ["storage", "profiles"];
+    apply_storage_profiles() -> ProfilesApplied = ["storage", "profiles"];
+    storage_providers() -> Vec<StorageProvider> = ["storage", "providers"];
+    storage_pools() -> Vec<StoragePool> = ["storage", "pools"];
+    reserve() -> IgnoredAny = ["storage", "pools", "reserve"];
+    unreserve() -> IgnoredAny = ["storage", "pools", "unreserve"];
+    preexisting_volumes() -> Vec<PreexistingVolume> = ["storage", "pools", "volumes"];
+    import_volume() -> CsiVolume = ["storage", "pools", "import"];
 
     why_job(id) -> Why = ["job", id, "why"];
     why_allocation(id) -> Why = ["allocation", id, "why"];

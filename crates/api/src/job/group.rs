@@ -52,6 +52,9 @@ wire_types! {
         "AttachmentMode" attachment_mode: String,
         "MountOptions" mount_options: Option<MountOptions>,
         "PerAlloc" per_alloc: bool,
+        /// Tentpeg's own, for the type `pool`. In mebibytes.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        "SizeMB" size_mb: Option<i64>,
     }
 
     /// The `mount_options` block of a volume.

@@ -7,6 +7,7 @@ mod event;
 mod host;
 mod job;
 mod plugin;
+mod profile;
 #[cfg(test)]
 mod tests;
 mod volume;
@@ -24,6 +25,7 @@ pub use event::task_event;
 pub use host::{alloc_usage, file_info, host_stats};
 pub use job::{job, job_spec, job_stub, job_summary, submission};
 pub use plugin::{plugin, plugin_stub};
+pub use profile::profile_set;
 pub use volume::*;
 pub use why::{audit, why_allocation, why_job, why_node, why_on_node, why_volume};
 

@@ -3,7 +3,7 @@
 use model::controller::Listed;
 use model::{
     Attachment, AttachmentStage, Claim, ClaimPhase, Content, Node, NodeStatus, Operation,
-    OperationStatus, Origin, Secrets, Snapshot, Topology, Volume, VolumeKind,
+    OperationKind, OperationStatus, Origin, Secrets, Snapshot, Topology, Volume, VolumeKind,
 };
 
 use super::id;
@@ -12,7 +12,7 @@ use crate::job::MountOptions;
 use crate::{
     AllocationListStub, CsiExternalVolume, CsiPlugin, CsiSnapshot, CsiTopology, CsiTopologyRequest,
     CsiVolume, CsiVolumeListStub, HostVolume, HostVolumeStub, REDACTED, StorageOperation,
-    VolumeAttachment, VolumeCapability, VolumeClaim,
+    VolumeAttachment, VolumeCapability, VolumeClaim, VolumeOwner,
 };
 
 const READ: &str = "read";
@@ -57,7 +57,7 @@ pub fn csi_volume(volume: &Volume, plugin: &CsiPlugin, used: VolumeUse) -> CsiVo
         attachment_mode: id(claims.first().map(|claim| &claim.attachment_mode)),
         mount_options: Some(MountOptions {
             fs_type: id(spec.mount_options.fs_type.as_ref()),
-            mount_flags: spec.mount_options.flags.iter().take(1).map(|_| REDACTED.into()).collect(),
+            mount_flags: redacted(&spec.mount_options),
         }),
         secrets: Secrets::default(),
         parameters: spec.parameters.clone(),
@@ -84,6 +84,13 @@ pub fn csi_volume(volume: &Volume, plugin: &CsiPlugin, used: VolumeUse) -> CsiVo
         claims,
         attachments,
         operations,
+        profile: id(volume.profile()),
+        owner: volume.owner().map(|owner| VolumeOwner {
+            job_id: owner.slot.job.id.to_string(),
+            task_group: owner.slot.group.to_string(),
+            index: owner.slot.index,
+            label: owner.label.to_string(),
+        }),
         create_index: volume.stamps.create_index.0,
         modify_index: volume.stamps.modify_index.0,
         create_time: volume.stamps.created_at.0,
@@ -111,6 +118,7 @@ pub fn csi_volume_stub(volume: CsiVolume) -> CsiVolumeListStub {
         nodes_healthy: volume.nodes_healthy,
         nodes_expected: volume.nodes_expected,
         resource_exhausted: volume.resource_exhausted,
+        profile: volume.profile,
         capacity: volume.capacity,
         state: volume.state,
         create_index: volume.create_index,
@@ -222,12 +230,22 @@ pub fn operation<'a>(
     operation: &Operation,
     find: impl FnOnce(model::NodeId) -> Option<&'a Node>,
 ) -> StorageOperation {
-    let node = operation.kind.node().or(operation.controller);
+    let charge = operation.charge.as_ref();
+    let node = operation.kind.node().or(operation.controller).or(charge.map(|it| it.node));
+    let reserved = match operation.kind {
+        OperationKind::Reserve { bytes, .. } | OperationKind::Unreserve { bytes, .. } => {
+            Some(bytes)
+        }
+        _ => None,
+    };
     StorageOperation {
         id: operation.id.to_string(),
         kind: operation.kind.name().into(),
-        namespace: id(operation.volume.as_ref().map(|key| &key.namespace)),
+        namespace: id(operation.namespace()),
         volume_id: id(operation.volume.as_ref().map(|key| &key.id)),
+        profile: id(charge.and_then(|it| it.profile.as_ref())),
+        bytes: reserved.or(charge.map(|it| it.bytes)).unwrap_or(0),
+        successor_id: id(operation.successor),
         plugin_id: operation.plugin.to_string(),
         node_id: id(node),
         node_name: name(node.and_then(find)),
@@ -266,7 +284,11 @@ pub fn snapshot(snapshot: &Snapshot, plugin: &str) -> CsiSnapshot {
     }
 }
 
-pub(super) fn topology(topology: &Topology) -> CsiTopology {
+pub(super) fn redacted(options: &model::MountOptions) -> Vec<String> {
+    options.flags.iter().take(1).map(|_| REDACTED.into()).collect()
+}
+
+pub fn topology(topology: &Topology) -> CsiTopology {
     CsiTopology { segments: topology.0.clone() }
 }
 

@@ -15,16 +15,20 @@ pub(super) fn volume(request: &model::VolumeRequest) -> (String, VolumeRequest) 
     };
     let model::MountOptions { fs_type, flags } = request.mount_options.clone();
     let options = MountOptions { fs_type: fs_type.unwrap_or_default(), mount_flags: flags };
+    let size_mb = request.of_pool().map(|(_, bytes)| (bytes >> 20).cast_signed());
+    // A pool volume's modes are its profile's.
+    let mode = |name: &str| if size_mb.is_some() { String::new() } else { name.to_owned() };
     let block = VolumeRequest {
         name: request.label.to_string(),
         r#type: r#type.into(),
         source,
         read_only: request.read_only,
         sticky,
-        access_mode: request.capability.access.name().into(),
-        attachment_mode: request.capability.attachment.name().into(),
+        access_mode: mode(request.capability.access.name()),
+        attachment_mode: mode(request.capability.attachment.name()),
         mount_options: Some(options).filter(|options| *options != MountOptions::default()),
         per_alloc,
+        size_mb,
     };
     (block.name.clone(), block)
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use model::Secrets;
 
 use crate::job::MountOptions;
-use crate::{AllocationListStub, Time};
+use crate::{AllocationListStub, Time, VolumeOwner};
 
 wire_types! {
     /// `/v1/volume/csi/:id`, read or written.
@@ -46,12 +46,15 @@ wire_types! {
         "NodesHealthy" nodes_healthy: usize,
         "NodesExpected" nodes_expected: usize,
         "ResourceExhausted" resource_exhausted: Time,
-        /// This and the next three are Tentpeg's own. `pending`, `ready` or `deleting`.
+        /// This and the next five are Tentpeg's own. `pending`, `ready` or `deleting`.
         "State" state: String,
         "Claims" claims: Vec<VolumeClaim>,
         "Attachments" attachments: Vec<VolumeAttachment>,
         /// Those that are pending.
         "Operations" operations: Vec<StorageOperation>,
+        /// Of one that was made from a pool, or imported under a profile.
+        "Profile" profile: String,
+        "Owner" owner: Option<VolumeOwner>,
         "CreateIndex" create_index: u64,
         "ModifyIndex" modify_index: u64,
         "CreateTime" create_time: i64,
@@ -78,7 +81,8 @@ wire_types! {
         "NodesHealthy" nodes_healthy: usize,
         "NodesExpected" nodes_expected: usize,
         "ResourceExhausted" resource_exhausted: Time,
-        /// This and the next are Tentpeg's own.
+        /// This and the next two are Tentpeg's own.
+        "Profile" profile: String,
         "Capacity" capacity: u64,
         "State" state: String,
         "CreateIndex" create_index: u64,
@@ -150,9 +154,15 @@ wire_types! {
         "ID" id: String,
         /// Such as `create`, `attach` or `create-snapshot`.
         "Kind" kind: String,
-        /// This and the next are empty if it concerns no volume.
+        /// That of its volume or its reservation, if it has either.
         "Namespace" namespace: String,
         "VolumeID" volume_id: String,
+        /// The pool that it changes, if any.
+        "Profile" profile: String,
+        /// What it takes from the pools, reserves or unreserves.
+        "Bytes" bytes: u64,
+        /// The operation that the server planned in place of a dropped one.
+        "SuccessorID" successor_id: String,
         "PluginID" plugin_id: String,
         /// The node that is attached or detached, or else the one whose controller is asked.
         "NodeID" node_id: String,

@@ -11,7 +11,7 @@ use super::shape;
 use crate::hcl2::ast::{self, Attribute, Block, Expression};
 use crate::hcl2::{Budget, Evaluator, Outcome, Value};
 use crate::limits::{MAX_DIAGNOSTICS, MAX_JOB_BYTES, MAX_NESTING};
-use crate::{Diagnostic, Diagnostics, Location};
+use crate::{Diagnostic, Diagnostics, Location, parse_size};
 
 /// About the memory of one block, as JSON and then as an API type.
 const BLOCK_BYTES: usize = 1024;
@@ -291,6 +291,15 @@ fn convert(kind: Kind, value: &Value) -> Outcome<Json> {
             let nanoseconds = value.to_text().ok().and_then(|text| duration::parse(&text));
             nanoseconds.map(Json::from).ok_or_else(|| format!("expected {}", duration::EXPECTED))
         }
+        (Kind::Size, _) => {
+            let text = value.to_text()?;
+            let bytes = parse_size(&text)?;
+            // It could be meant as bytes, as in a volume's file, or as megabytes, as in a job's.
+            if !text.contains(char::is_alphabetic) {
+                return Err(r#"needs a unit, as in "10GiB""#.to_owned());
+            }
+            Ok(bytes.div_ceil(1 << 20).into())
+        }
         (Kind::Texts | Kind::Integers, _) => {
             value.elements()?.iter().map(|item| convert(member(kind), item)).collect()
         }
@@ -315,6 +324,7 @@ mod tests {
         let fields = schema.fields.iter().filter(|field| !(is_scaling && field.0 == "type"));
         let write = |&(name, _, kind): &Field| match kind {
             Kind::Text | Kind::Integer | Kind::Natural | Kind::Duration => format!("{name} = 1\n"),
+            Kind::Size => format!("{name} = \"1GiB\"\n"),
             Kind::Bool => format!("{name} = true\n"),
             Kind::Texts | Kind::Integers => format!("{name} = [1]\n"),
             Kind::TextMap | Kind::Opaque => format!("{name} {{ key = 1 }}\n"),

@@ -4,6 +4,7 @@ mod evaluation;
 mod hcl1;
 mod jobs;
 mod limits;
+mod profiles;
 mod properties;
 mod variables;
 mod volumes;

@@ -22,9 +22,6 @@ pub struct Args {
     /// Run a node, which runs tasks
     #[arg(long)]
     pub(super) client: bool,
-    /// Where to keep state
-    #[arg(long, value_name = "PATH")]
-    pub(super) data_dir: Option<PathBuf>,
     /// The address to listen on [default: 127.0.0.1]
     #[arg(long, value_name = "IP", value_parser = value::ip_address)]
     pub(super) bind: Option<IpAddr>,
@@ -78,6 +75,9 @@ pub struct DevOptions {
     /// An agent configuration file, or a directory of .hcl and .json files; may be repeated
     #[arg(long, value_name = "PATH")]
     pub(super) config: Vec<PathBuf>,
+    /// Where to keep state. The default disk's volumes go beside it, in PATH-volumes
+    #[arg(long, value_name = "PATH")]
+    pub(super) data_dir: Option<PathBuf>,
     /// What the agent logs: trace, debug, info, warn, error or off
     #[arg(long, value_name = "LEVEL", value_parser = value::log_level)]
     pub(super) log_level: Option<LevelFilter>,

@@ -1,5 +1,7 @@
 //! A throwaway cluster inside this process.
 
+use std::path::{Path, PathBuf};
+
 use anyhow::Result;
 use tokio::runtime::Runtime;
 use tracing::level_filters::LevelFilter;
@@ -12,6 +14,7 @@ use super::{Agent, Args, Config, DevOptions, logging};
 pub struct DevCluster {
     address: String,
     limitations: Vec<String>,
+    kept_in: Option<PathBuf>,
     running: Option<(Agent, Runtime)>,
 }
 
@@ -22,12 +25,14 @@ impl DevCluster {
         let config = Config::load(Args { options, dev: true, ..Args::default() })?;
         logging::start(&config);
 
+        let kept_in = config.data_dir.clone();
         let runtime = super::runtime()?;
         let agent = runtime.block_on(async { Agent::start(config) })?;
         let ready = runtime.block_on(agent.node_ready());
         let cluster = Self {
             address: format!("http://{}", agent.http_address()),
             limitations: agent.limitations(),
+            kept_in,
             running: Some((agent, runtime)),
         };
         ready.map(|()| cluster)
@@ -43,6 +48,11 @@ impl DevCluster {
         self.limitations.clone()
     }
 
+    /// The `data_dir` that was asked for, which outlasts the cluster.
+    pub fn kept_in(&self) -> Option<&Path> {
+        self.kept_in.as_deref()
+    }
+
     /// Runs `wait` on another thread, and gives its result unless the cluster halts first.
     pub fn run_until(&mut self, wait: impl FnOnce() -> Result<()> + Send + 'static) -> Result<()> {
         let Some((agent, runtime)) = &mut self.running else { return Ok(()) };
@@ -54,7 +64,7 @@ impl DevCluster {
         })
     }
 
-    /// Stops every task, releases all that they held, and removes the cluster's directory.
+    /// Stops every task, releases all that they held, and removes a temporary directory.
     pub fn stop(mut self) -> Result<()> {
         self.stop_once()
     }

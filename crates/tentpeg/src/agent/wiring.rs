@@ -25,6 +25,8 @@ pub(super) struct Agent {
     server: Option<Server>,
     node: Option<Node>,
     listening: JoinSet<()>,
+    /// The watch of storage profiles, which ends by itself if it is to read them only once.
+    watching: JoinSet<()>,
     data_dir: DataDir,
 }
 
@@ -38,7 +40,7 @@ impl Agent {
             ControlPlane::Local { rpc, core } => {
                 let rpc = listen::open(&rpc)?;
                 let directory = data_dir.path().join("server");
-                (Some((Server::open(server::Config { directory, core })?, rpc)), Vec::new())
+                (Some((Server::open(server::Config { directory, core: *core })?, rpc)), Vec::new())
             }
             ControlPlane::Remote { servers } => (None, servers),
         };
@@ -79,7 +81,13 @@ impl Agent {
             data_dir = %data_dir.path().display(),
             "agent started"
         );
+        // Before the API is served, so that no set can be applied behind the watch's back.
+        let mut watching = JoinSet::new();
+        if let Some((server, profiles)) = server.as_ref().zip(config.profiles) {
+            watching.spawn(server.handle().watch_profiles(profiles, web::read_profiles));
+        }
         Ok(Self {
+            watching,
             is_dev: config.dev,
             http_address: http.local,
             listening: serve(api, http, server.as_ref().zip(rpc)),
@@ -126,6 +134,7 @@ impl Agent {
             () = server_halted => "server",
             () = node_halted => "node",
             _ = self.listening.join_next() => "listener",
+            Some(Err(_)) = self.watching.join_next() => "watch of storage profiles",
         };
         anyhow!("the agent's {part} stopped on an internal error")
     }
@@ -146,6 +155,7 @@ impl Agent {
             None => tracing::info!("stopping"),
         }
         self.listening.shutdown().await;
+        self.watching.shutdown().await;
         if let Some(server) = self.server {
             let _ = timeout(STORE_CLOSE_WAIT, server.shutdown()).await;
         }

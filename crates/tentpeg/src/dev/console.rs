@@ -78,12 +78,12 @@ impl Console {
     }
 
     /// Prints the last line.
-    pub fn close(&self, text: &'static str) {
+    pub fn close(&self, text: String) {
         let (printed, wait) = mpsc::channel();
         self.spawn(move |console| {
             // The lock is kept for good, so that no straggler prints after this.
             std::mem::forget(io::stdout().lock());
-            Ok(printed.send(console.farewell(text).is_ok())?)
+            Ok(printed.send(console.farewell(&text).is_ok())?)
         });
         let _ = wait.recv_timeout(LAST_LINE_PATIENCE);
     }

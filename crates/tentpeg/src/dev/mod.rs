@@ -4,7 +4,7 @@ mod console;
 mod progress;
 mod task_output;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::mpsc;
 
@@ -22,9 +22,12 @@ const HELP: &str = "\
 Runs until Ctrl-C, which stops every task and removes all that the cluster made. Each line of a
 task's output follows the task's name and \"|\" for standard output, or \"!\" for standard error.
 
+With -data-dir, the cluster's jobs and volumes are kept for the next run on that directory.
+
 Examples:
   tentpeg dev examples/hello.nomad.hcl
   tentpeg dev -var greeting=Howdy examples/hello.nomad.hcl
+  tentpeg dev -data-dir demo/state examples/counter.nomad.hcl
   tentpeg dev    # then, in another terminal: tentpeg job run web.nomad.hcl";
 
 #[derive(clap::Args)]
@@ -51,8 +54,11 @@ pub fn run(args: Args) -> Outcome {
     let mut cluster = DevCluster::start(args.cluster)?;
     let settings = Settings::new(cluster.address().parse()?);
     let limitations = cluster.limitations();
+    let kept_in = cluster.kept_in();
+    let (welcome, farewell) =
+        (welcome(&settings, &limitations, kept_in, jobs.is_empty()), farewell(kept_in));
     console.spawn(move |console| {
-        console.notice(&welcome(&settings, &limitations, jobs.is_empty()))?;
+        console.notice(&welcome)?;
         jobs.iter().try_for_each(|job| submit(job, &settings, console))?;
         let client = Client::new(settings)?.in_namespace("*");
         let second_client = client.clone();
@@ -64,7 +70,7 @@ pub fn run(args: Args) -> Outcome {
     let reason = cluster.run_until(move || ends.recv()?);
     console.spawn(|console| console.farewell("Stopping every task and the cluster..."));
     cluster.stop().context("the cluster did not stop cleanly")?;
-    console.close("Stopped. Nothing is left behind.");
+    console.close(farewell);
     match reason {
         Err(error) if !error.is::<output::Closed>() => Err(error),
         _ => Ok(ExitCode::SUCCESS),
@@ -94,9 +100,19 @@ fn load(paths: &[PathBuf], variables: &Variables) -> Result<Vec<JobFile>> {
     Ok(jobs)
 }
 
-fn welcome(settings: &Settings, limitations: &[String], is_empty: bool) -> String {
+fn welcome(
+    settings: &Settings,
+    limitations: &[String],
+    kept_in: Option<&Path>,
+    is_empty: bool,
+) -> String {
     let address = settings.address.to_string();
-    let mut text = format!("A throwaway cluster is running. Its API is at {address}");
+    let mut text = match kept_in {
+        None => format!("A throwaway cluster is running. Its API is at {address}"),
+        Some(path) => {
+            format!("A cluster is running in {}. Its API is at {address}", path.display())
+        }
+    };
     if !limitations.is_empty() {
         text += "\nSome isolation is off here:";
         text.extend(limitations.iter().map(|limitation| format!("\n  - {limitation}")));
@@ -108,6 +124,15 @@ fn welcome(settings: &Settings, limitations: &[String], is_empty: bool) -> Strin
     };
     let next = if is_empty { format!("run{flag} JOB_FILE") } else { format!("status{flag}") };
     text + &format!("\nIn another terminal, try: tentpeg job {next}\nPress Ctrl-C to stop it.")
+}
+
+fn farewell(kept_in: Option<&Path>) -> String {
+    match kept_in {
+        None => "Stopped. Nothing is left behind.".to_owned(),
+        Some(path) => {
+            format!("Stopped. Jobs and volumes are kept in and beside {}.", path.display())
+        }
+    }
 }
 
 fn submit(job: &JobFile, settings: &Settings, console: &Console) -> Result<()> {

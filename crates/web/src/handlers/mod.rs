@@ -11,6 +11,8 @@ pub mod jobs;
 pub mod nodes;
 pub mod operations;
 pub mod plugins;
+pub mod pools;
+pub mod profiles;
 pub mod provision;
 pub mod search;
 pub mod submit;

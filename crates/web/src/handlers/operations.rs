@@ -22,13 +22,13 @@ pub fn any_changed(state: &State, _: &Request) -> Result<Index> {
     Ok(state.changed(Kind::Operations))
 }
 
-/// One that concerns no volume is in every namespace.
+/// One that concerns no volume or reservation is in every namespace.
 pub fn list(state: &State, request: &Request) -> Result<Response> {
     let (namespace, status) = (request.namespaces(), request.query.text("status"));
     let ids = listing::ids_with::<OperationId>(request.prefix());
     let operations = ids.into_iter().flat_map(|ids| state.operations(ids)).filter(|operation| {
-        let namespaces = namespace.as_ref().zip(operation.volume.as_ref());
-        namespaces.is_none_or(|(asked, volume)| *asked == volume.namespace)
+        let namespaces = namespace.as_ref().zip(operation.namespace());
+        namespaces.is_none_or(|(asked, own)| asked == own)
             && status.is_none_or(|status| status == operation.status.name())
     });
     let items = operations.map(|it| ((it.stamps.create_index, it.id), it.as_ref()));

@@ -207,11 +207,11 @@ fn check_batch(field: &str, count: usize) -> Result<()> {
 }
 
 /// Answers with an empty body.
-async fn run(server: &Handle, request: &Request, command: Command) -> Result<Response> {
+pub async fn run(server: &Handle, request: &Request, command: Command) -> Result<Response> {
     let done = Commands::new(server, request)?.run(command).await?;
     Ok(blocking::stamp(Response::default(), done.state.index()))
 }
 
-fn answer(server: &Handle, request: &Request, body: &impl Serialize) -> Result<Response> {
+pub fn answer(server: &Handle, request: &Request, body: &impl Serialize) -> Result<Response> {
     Ok(blocking::stamp(request.json(body)?, server.state().index()))
 }

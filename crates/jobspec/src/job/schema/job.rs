@@ -109,6 +109,7 @@ static EPHEMERAL_DISK: Schema = Schema::of(&[
 static VOLUME: Schema = Schema::of(&[
     ("type", "Type", Text),
     ("source", "Source", Text),
+    ("size", "SizeMB", Size),
     ("read_only", "ReadOnly", Bool),
     ("sticky", "Sticky", Bool),
     ("per_alloc", "PerAlloc", Bool),

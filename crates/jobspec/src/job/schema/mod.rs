@@ -27,6 +27,8 @@ pub enum Kind {
     Bool,
     /// A string such as `"30s"`, or a number of nanoseconds.
     Duration,
+    /// A string such as `"10GiB"`, as whole mebibytes, rounded up.
+    Size,
     Texts,
     Integers,
     /// Strings under free keys, written as a block or as an attribute.

@@ -2,6 +2,7 @@
 
 mod client;
 mod files;
+mod profiles;
 mod reading;
 mod server;
 mod settings;
@@ -39,6 +40,7 @@ pub(super) struct Config {
     pub log_json: bool,
     pub http: Service,
     pub control_plane: ControlPlane,
+    pub profiles: Option<::server::ProfileWatch>,
     /// Its `data_dir` and `http_address` are not known until the agent starts.
     pub node: Option<node::Config>,
     /// A line for the log about each setting that has no effect.
@@ -47,7 +49,7 @@ pub(super) struct Config {
 
 #[derive(Debug)]
 pub(super) enum ControlPlane {
-    Local { rpc: Service, core: ::server::CoreConfig },
+    Local { rpc: Service, core: Box<::server::CoreConfig> },
     Remote { servers: Vec<String> },
 }
 
@@ -114,6 +116,7 @@ impl Config {
             ignored: in_force().flat_map(Unhonoured::ignored).collect(),
             http: service(&settings, "HTTP", &settings.http, DEFAULT_HTTP_PORT)?,
             control_plane: control_plane(&settings)?,
+            profiles: server.profiles.clone(),
             node: node.map(|node| node::Config {
                 name: Some(name.clone()),
                 region: settings.region.clone(),
@@ -134,7 +137,7 @@ impl Config {
 fn control_plane(settings: &Settings) -> Result<ControlPlane> {
     if settings.server.enabled {
         let rpc = service(settings, "RPC", &settings.rpc, rpc::DEFAULT_PORT)?;
-        return Ok(ControlPlane::Local { rpc, core: settings.server.core.clone() });
+        return Ok(ControlPlane::Local { rpc, core: settings.server.core.clone().into() });
     }
     let servers = settings.client.servers.clone();
     let needs_none = settings.recover == Recover::Cleanup;

@@ -28,6 +28,14 @@ pub(super) fn parsed<T, E: Display>(
     text.map(|text| parse(&text).map_err(|error| body.error(key, error))).transpose()
 }
 
+/// Names the place, but does not quote it.
+pub(super) fn unquoted(mut error: Diagnostic) -> Diagnostic {
+    if let Some(place) = error.location.take() {
+        error.message = format!("{place}: {}", error.message);
+    }
+    error
+}
+
 /// The settings of Nomad's that were found, and that Tentpeg does not act on.
 #[derive(Debug, Default)]
 pub(super) struct Unhonoured {
@@ -86,12 +94,9 @@ impl Unhonoured {
         Ok(())
     }
 
-    /// Names the place but does not quote it: these lines often hold credentials.
-    pub fn refuse_with(&mut self, mut refusal: Diagnostic) {
-        if let Some(place) = refusal.location.take() {
-            refusal.message = format!("{place}: {}", refusal.message);
-        }
-        self.refused.push(refusal);
+    /// These lines often hold credentials.
+    pub fn refuse_with(&mut self, refusal: Diagnostic) {
+        self.refused.push(unquoted(refusal));
     }
 
     pub fn ignored(&self) -> impl Iterator<Item = String> {

@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use jobspec::Diagnostics;
 use jobspec::hcl1::Body;
-use server::CoreConfig;
+use server::{CoreConfig, ProfileWatch};
 
-use super::reading::{NO_MEANING, NOT_YET, Unhonoured, merge, parsed};
+use super::reading::{NO_MEANING, NOT_YET, Unhonoured, merge, parsed, set};
 use super::settings::UNPROTECTED;
-use super::value;
+use super::{profiles, value};
 
 /// They tune Nomad's Raft, gossip, workers and licence.
 const MEANINGLESS: &[&str] = &[
@@ -61,12 +61,13 @@ const JOINS: &[&str] = &["retry_join", "start_join"];
 const ONE_SERVER: &str = "Tentpeg runs one server, so it has none to join";
 
 /// A timer that is set much shorter than this does nothing but keep a processor busy.
-const SHORTEST_PERIOD: Duration = Duration::from_millis(10);
+pub(super) const SHORTEST_PERIOD: Duration = Duration::from_millis(10);
 
 #[derive(Debug, Default)]
 pub(super) struct ServerSettings {
     pub enabled: bool,
     pub core: CoreConfig,
+    pub profiles: Option<ProfileWatch>,
     pub unhonoured: Unhonoured,
 }
 
@@ -87,6 +88,7 @@ impl ServerSettings {
         for (key, setting) in [
             ("min_heartbeat_ttl", &mut core.heartbeat_interval),
             ("job_gc_interval", &mut core.gc.interval),
+            ("storage_overdue_after", &mut core.pools.overdue_after),
         ] {
             merge(setting, body.duration(key)?);
             if *setting < SHORTEST_PERIOD {
@@ -94,6 +96,17 @@ impl ServerSettings {
                     .error(key, format!("must be at least {SHORTEST_PERIOD:?}"))
                     .into());
             }
+        }
+        // Zero counts here, and turns the periodic rounds off.
+        let key = "storage_round_interval";
+        set(&mut core.pools.round_interval, body.duration(key)?);
+        if (Duration::from_nanos(1)..SHORTEST_PERIOD).contains(&core.pools.round_interval) {
+            return Err(body
+                .error(key, format!("must be 0, or at least {SHORTEST_PERIOD:?}"))
+                .into());
+        }
+        if let Some(block) = body.block("storage_profiles")? {
+            self.profiles = Some(profiles::read(block)?);
         }
         self.read_unhonoured(&mut body)?;
         body.finish()

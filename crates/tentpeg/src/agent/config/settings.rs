@@ -168,7 +168,7 @@ impl Settings {
     }
 
     pub fn apply(&mut self, args: Args) -> Result<()> {
-        let data_dir = args.data_dir.map(std::path::absolute).transpose();
+        let data_dir = args.options.data_dir.map(std::path::absolute).transpose();
         set(&mut self.data_dir, data_dir.context("cannot use -data-dir")?);
         merge(&mut self.name, args.node);
         merge(&mut self.region, args.region);

@@ -273,3 +273,41 @@ fn dev_mode_needs_no_settings_and_keeps_a_port_that_was_asked_for() {
     assert!(config.node.unwrap().raw_exec.enabled);
     assert!(!load(&["ports { http = 4646 }"], &["--dev"]).unwrap().http.may_move);
 }
+
+#[test]
+fn a_watch_of_profiles_is_read_and_its_credentials_are_never_shown() {
+    let watch = |keys: &str| {
+        let text = format!("server {{ storage_profiles {{ {keys} }} }}");
+        load(&[SERVER, &text], &[]).map(|config| config.profiles.unwrap())
+    };
+    let secret = r#"uri = "https://me:hunter2@localhost:8/p.json?key=hunter2""#;
+    let polled = watch(&format!(r#"{secret}, poll_interval = "1m", ca_file = "/ca""#)).unwrap();
+    assert_eq!(polled.poll_interval, Some(Duration::from_secs(60)));
+    assert_eq!(format!("{:?}", polled.uri), "https://localhost:8/p.json");
+    assert_eq!(watch(r#"uri = "file:///a%20b""#), watch(r#"uri = "/a b""#));
+    for (keys, problem) in [
+        ("", "uri: this is required"),
+        (r#"uri = "p.json""#, "must be an absolute path"),
+        (r#"uri = "ftp://me:hunter2@localhost/""#, "must be an absolute path"),
+        (r#"uri = "file://other/p.json""#, "of this host"),
+        (r#"uri = "/p", ca_file = "/ca""#, "for an https:// uri"),
+        (&format!(r#"{secret}, poll_interval = "1ms""#), "at least 10ms"),
+        (&format!(r#"{secret}, pol_interval = "1s""#), r#"did you mean "poll_interval""#),
+    ] {
+        let error = watch(keys).unwrap_err();
+        assert!(error.starts_with("1.hcl:1:") && error.contains(problem), "{error}");
+        assert!(!error.contains("hunter2"), "{error}");
+    }
+}
+
+#[test]
+fn the_periodic_rounds_of_pools_can_be_turned_off() {
+    let text = r#"server { storage_round_interval = "0s", storage_overdue_after = "2s" }"#;
+    let config = load(&[SERVER, text], &[]).unwrap();
+    let ControlPlane::Local { core, .. } = config.control_plane else { panic!("no server") };
+    assert_eq!(
+        [core.pools.round_interval, core.pools.overdue_after],
+        [0, 2].map(Duration::from_secs)
+    );
+    assert!(load(&[SERVER, &text.replace("0s", "1ms")], &[]).unwrap_err().contains("at least"));
+}

@@ -3,6 +3,7 @@
 use api::client::{Client, routes};
 use api::job::{Task, VolumeRequest};
 use api::{Allocation, CsiVolume};
+use model::{JobKey, VolumeId};
 
 use super::target;
 use crate::cli::format::{Detail, Page, row, table_if_any};
@@ -15,8 +16,8 @@ pub fn add(page: &mut Page, client: &Client, allocation: &Allocation, task: &Tas
         let label = mount.volume.as_deref().unwrap_or_default();
         let Some(request) = group.volumes.get(label) else { continue };
         let read_only = request.read_only || mount.read_only == Some(true);
-        let id = source(request, &allocation.name);
-        if request.r#type != "csi" {
+        let id = source(request, allocation);
+        if request.r#type == "host" {
             host.push(row![id, read_only]);
         } else if detail.verbose {
             // It may have been deleted since the allocation ended.
@@ -35,7 +36,15 @@ pub fn add(page: &mut Page, client: &Client, allocation: &Allocation, task: &Tas
 }
 
 /// An allocation's name ends in its index, as `[0]`, which `per_alloc` adds to the source.
-fn source(request: &VolumeRequest, allocation_name: &str) -> String {
-    let index = allocation_name.rfind('[').filter(|_| request.per_alloc);
-    format!("{}{}", request.source, index.map_or("", |start| &allocation_name[start..]))
+fn source(request: &VolumeRequest, allocation: &Allocation) -> String {
+    let index = allocation.name.rfind('[').map_or("", |start| &allocation.name[start..]);
+    if request.r#type == "pool" {
+        let job = JobKey {
+            namespace: allocation.namespace.as_str().into(),
+            id: allocation.job_id.as_str().into(),
+        };
+        return VolumeId::stem(&job, &allocation.task_group, &request.name)
+            + index.trim_matches(['[', ']']);
+    }
+    format!("{}{}", request.source, if request.per_alloc { index } else { "" })
 }

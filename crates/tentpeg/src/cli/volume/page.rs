@@ -1,7 +1,10 @@
 //! One volume in full.
 
 use api::job::MountOptions;
-use api::{CsiTopology, CsiVolume, HostVolume, StorageOperation, VolumeCapability, VolumeClaim};
+use api::{
+    CsiTopology, CsiVolume, HostVolume, StorageOperation, VolumeCapability, VolumeClaim,
+    VolumeOwner,
+};
 
 use crate::cli::format::{Detail, Fields, Page, bytes, row, table, table_if_any};
 use crate::cli::tables;
@@ -16,6 +19,8 @@ pub(super) fn csi(volume: &CsiVolume, short: bool, detail: Detail) -> Page {
         .and("Provider", &volume.provider)
         .and("Version", &volume.provider_version)
         .and("Capacity", bytes(volume.capacity))
+        .and_some("Profile", Some(&volume.profile).filter(|name| !name.is_empty()))
+        .and_some("Owner", volume.owner.as_ref().map(owner))
         .and("State", &volume.state)
         .and("Schedulable", volume.schedulable)
         .and("Controllers Healthy", volume.controllers_healthy)
@@ -63,6 +68,10 @@ pub(super) fn host(volume: &HostVolume, short: bool, detail: Detail) -> Page {
     page.section("Pending Operations", operations(&volume.operations, detail));
     page.section("Allocations", tables::allocations(&volume.allocations, detail));
     page
+}
+
+fn owner(VolumeOwner { job_id, task_group, index, label }: &VolumeOwner) -> String {
+    format!("{job_id}.{task_group}[{index}], as {label:?}")
 }
 
 pub fn mount_options(options: Option<&MountOptions>) -> String {

@@ -1,21 +1,15 @@
-//! `tentpeg storage`.
+//! `tentpeg storage operation`.
 
 use api::StorageOperation;
 use api::client::routes;
 
-use super::format::{Detail, Fields};
-use super::options::{Connection, Paging, Style};
-use super::{Outcome, lookup, output, tables};
+use super::View;
+use crate::cli::format::{Detail, Fields, bytes};
+use crate::cli::options::{Connection, Paging};
+use crate::cli::{Outcome, lookup, output, tables};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Look at the work that plugins' controllers are asked to do
-    #[command(subcommand)]
-    Operation(OperationCommand),
-}
-
-#[derive(clap::Subcommand)]
-pub enum OperationCommand {
     /// List pending and recent operations, the newest first
     #[command(
         after_help = "Examples:\n  tentpeg storage operation list\n  tentpeg storage operation list -filter 'Status == \"pending\"'"
@@ -39,24 +33,8 @@ pub enum OperationCommand {
     },
 }
 
-#[derive(clap::Args)]
-pub struct View {
-    #[command(flatten)]
-    detail: Detail,
-    #[command(flatten)]
-    style: Style,
-}
-
 impl Command {
     pub fn run(self) -> Outcome {
-        match self {
-            Self::Operation(command) => command.run(),
-        }
-    }
-}
-
-impl OperationCommand {
-    fn run(self) -> Outcome {
         match self {
             Self::List { view, paging, connection } => {
                 let route = paging.apply(routes::storage_operations());
@@ -83,10 +61,13 @@ fn page(operation: &StorageOperation, detail: Detail) -> String {
         .and("Namespace", &operation.namespace)
         .and("Volume ID", &operation.volume_id)
         .and("Plugin ID", &operation.plugin_id)
+        .and_some("Profile", Some(&operation.profile).filter(|name| !name.is_empty()))
+        .and_some("Size", (operation.bytes > 0).then(|| bytes(operation.bytes)))
         .and("Node ID", detail.id(&operation.node_id))
         .and("Node Name", &operation.node_name)
         .and("Status", &operation.status)
         .and("Status Description", &operation.status_description)
+        .and_some("Planned Again As", Some(&operation.successor_id).filter(|id| !id.is_empty()))
         .and("Created", detail.when(operation.create_time))
         .and("Modified", detail.when(operation.modify_time))
         .render()
