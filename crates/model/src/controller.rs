@@ -118,13 +118,27 @@ pub struct Page {
 #[serde(rename_all = "snake_case")]
 pub enum Answer {
     Done,
+    /// To a create, or to a validation if the plugin can say where the volume is.
     Volume(Backing),
-    Expanded { bytes: u64, grows_on_nodes: bool },
-    Attached { publish_context: Properties },
+    Expanded {
+        bytes: u64,
+        grows_on_nodes: bool,
+    },
+    Attached {
+        publish_context: Properties,
+    },
     Snapshot(Snapshot),
-    Volumes { entries: Vec<Listed>, next_token: String },
-    Snapshots { entries: Vec<Snapshot>, next_token: String },
-    Capacity { bytes: u64 },
+    Volumes {
+        entries: Vec<Listed>,
+        next_token: String,
+    },
+    Snapshots {
+        entries: Vec<Snapshot>,
+        next_token: String,
+    },
+    Capacity {
+        bytes: u64,
+    },
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

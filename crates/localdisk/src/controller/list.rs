@@ -115,7 +115,11 @@ impl Plugin {
         request: &ValidateVolumeCapabilitiesRequest,
     ) -> Result<ValidateVolumeCapabilitiesResponse> {
         request.volume_capabilities.first().ok_or(Error::Missing("a capability"))?;
-        let item = self.item(Id::requested(Kind::Volume, &request.volume_id)?)?;
+        let item = match self.item(Id::requested(Kind::Volume, &request.volume_id)?) {
+            // Unlike a deletion, this takes nothing for gone, and another node may have it.
+            Err(Error::UnknownDisk(id)) => return Err(Error::NotFound(id.to_string())),
+            item => item?,
+        };
         let layout = item.ready()?.layout;
         let check = || {
             let (asked, actual) =

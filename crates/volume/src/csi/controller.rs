@@ -1,6 +1,6 @@
 //! The calls to a plugin's controller.
 
-use model::controller::{Answer, Call, Code, Fault, Page};
+use model::controller::{Answer, Call, Code, Fault, Page, Retry};
 use model::{Feature, PluginFacts, Properties};
 
 use super::exchange::{ask, done_if_gone};
@@ -9,6 +9,10 @@ use super::wire::controller_client::ControllerClient;
 use super::{Client, answer, wire};
 use crate::limits;
 use crate::redact::Confidences;
+
+/// How far a plugin's list is searched for one volume.
+const SEARCHED_PAGES: usize = 400;
+const SEARCHED_PAGE_SIZE: u32 = 256;
 
 impl Client {
     /// A call that needs a capability which `facts` lack is not made. Where CSI has the caller skip
@@ -51,7 +55,7 @@ impl Client {
                 let verdict =
                     send!(validate_volume_capabilities, "ValidateVolumeCapabilities", asked)?;
                 if verdict.confirmed.is_some_and(|it| answer::confirms(&it, &capabilities)) {
-                    return Ok(Answer::Done);
+                    return self.locate(volume, facts).await;
                 }
                 let reason = Confidences::of_call(call).redact(&verdict.message);
                 let reason = if reason.is_empty() { "it gives no reason" } else { &reason };
@@ -170,6 +174,29 @@ impl Client {
                 Ok(Answer::Capacity { bytes: limits::count("available_capacity", free)? })
             }
         }
+    }
+
+    /// A monolith's volumes may be tied to its node, and in CSI only the list says where one is.
+    async fn locate(&self, volume: &str, facts: &PluginFacts) -> Result<Answer, Fault> {
+        let is_placed = facts.has(Feature::Topology) && !facts.topology.0.is_empty();
+        if !is_placed || !facts.has(Feature::ListVolumes) {
+            return Ok(Answer::Done);
+        }
+        let mut token = String::new();
+        for _ in 0..SEARCHED_PAGES {
+            let list = Call::ListVolumes { page: Page { size: SEARCHED_PAGE_SIZE, token } };
+            let (entries, next_token) = match Box::pin(self.call(&list, facts)).await {
+                Ok(Answer::Volumes { entries, next_token }) => (entries, next_token),
+                Err(fault) if fault.code.retry() != Retry::Never => return Err(fault),
+                _ => break,
+            };
+            match entries.into_iter().find(|entry| entry.backing.external_id == volume) {
+                Some(entry) => return Ok(Answer::Volume(entry.backing)),
+                None if next_token.is_empty() => break,
+                None => token = next_token,
+            }
+        }
+        Ok(Answer::Done)
     }
 }
 

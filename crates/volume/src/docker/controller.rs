@@ -105,7 +105,8 @@ impl Client {
             }
             Call::Validate { volume, shape, .. } => {
                 check(shape)?;
-                exchange.look_up(volume).await?.map(|_| Answer::Done).ok_or_else(|| unknown(volume))
+                exchange.look_up(volume).await?.ok_or_else(|| unknown(volume))?;
+                Ok(Answer::Volume(backing(volume.clone(), facts)))
             }
             Call::Delete { volume, .. } => {
                 match exchange.post("VolumeDriver.Remove", json!({ "Name": volume })).await? {

@@ -161,7 +161,15 @@ fn apply(volume: &mut Volume, operation: &Operation, answer: Answer) -> bool {
             *backing = Some(made);
             volume.home = operation.controller;
         }
-        (OperationKind::Validate, ..) => volume.origin = Origin::Registered,
+        (OperationKind::Validate, answer, Some(backing)) => {
+            volume.origin = Origin::Registered;
+            if let Answer::Volume(found) = answer {
+                backing.bytes = backing.bytes.max(found.bytes);
+                if !found.topologies.is_empty() {
+                    backing.topologies = found.topologies;
+                }
+            }
+        }
         (
             OperationKind::Expand { size },
             Answer::Expanded { bytes, grows_on_nodes },
@@ -192,6 +200,9 @@ fn check_answer(state: &State, operation: &Operation, answer: Answer) -> Result<
                 return Err(Fault::new(Code::AlreadyExists, why));
             }
         }
+        (OperationKind::Validate, Answer::Volume(backing)) => {
+            admit_volume::check_backing(backing).map_err(|why| unusable(why.to_string()))?;
+        }
         (OperationKind::Expand { .. }, Answer::Expanded { .. })
         | (OperationKind::Attach { .. }, Answer::Attached { .. })
         | (OperationKind::CreateSnapshot { .. }, Answer::Snapshot(_)) => {
@@ -220,16 +231,20 @@ fn settles_earlier_calls(kind: &OperationKind, code: Code) -> bool {
     }
 }
 
-/// Another monolith may have the room that this one lacks, or the snapshot or volume to start from.
+/// Another monolith may have the room that this one lacks, or the volume or snapshot that is meant.
 fn is_worth_asking_others(state: &State, operation: &Operation, node: NodeId, code: Code) -> bool {
     let Some(volume) = operation.volume.as_ref().and_then(|key| state.volume(key)) else {
         return false;
     };
     let view = state.plugin(&operation.plugin).and_then(|plugin| plugin.controller_on(node));
-    operation.kind == OperationKind::Create
-        && volume.host().is_none()
-        && view.is_some_and(|view| view.is_monolith())
-        && (code == Code::Exhausted || (code == Code::NotFound && volume.spec.content.is_some()))
+    let may_be_elsewhere = match (&operation.kind, code) {
+        (OperationKind::Create, Code::Exhausted) | (OperationKind::Validate, Code::NotFound) => {
+            true
+        }
+        (OperationKind::Create, Code::NotFound) => volume.spec.content.is_some(),
+        _ => false,
+    };
+    may_be_elsewhere && volume.host().is_none() && view.is_some_and(|view| view.is_monolith())
 }
 
 fn pause(code: Code, earlier_failures: u32) -> Duration {

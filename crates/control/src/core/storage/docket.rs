@@ -45,7 +45,7 @@ pub(super) struct Tries {
     pub not_before: Uptime,
     /// While the controller's node is down: when no call can still be under way there.
     pub lapses_at: Option<Uptime>,
-    /// The monoliths that would not create the volume.
+    /// The monoliths that would not create the volume, or do not have it.
     pub refusers: BTreeSet<NodeId>,
     /// The places from which a snapshot has been deleted.
     pub swept: BTreeSet<Topology>,
