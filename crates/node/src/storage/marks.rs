@@ -72,7 +72,8 @@ impl Marks {
         })
     }
 
-    /// Makes the mark if there is none, and returns it. One that is unreadable is left as it is.
+    /// Makes the mark if there is none, and returns it. One that is unreadable is left as it is,
+    /// unless it is damaged.
     pub fn update(
         &self,
         handle: &VolumeHandle,
@@ -80,15 +81,17 @@ impl Marks {
         change: impl FnOnce(&mut Mark),
     ) -> linux::Result<Mark> {
         let (directory, path) = (self.layout.volume(handle), self.path(handle, of));
-        let mut mark = read(&path)?.filter(|mark| mark.boot == self.boot).unwrap_or_else(|| Mark {
-            format: FORMAT,
-            boot: self.boot,
-            handle: handle.clone(),
-            of: of.clone(),
-            level: Level::Rising,
-            was_mounted: false,
-            mountpoint: None,
-        });
+        let mut mark = unless_damaged(read(&path))?
+            .filter(|mark| mark.boot == self.boot)
+            .unwrap_or_else(|| Mark {
+                format: FORMAT,
+                boot: self.boot,
+                handle: handle.clone(),
+                of: of.clone(),
+                level: Level::Rising,
+                was_mounted: false,
+                mountpoint: None,
+            });
         change(&mut mark);
         let (draft, text) = (directory.join(DRAFT), serde_json::to_vec(&mark));
         make_directory(&directory, PRIVATE)?;
@@ -120,9 +123,17 @@ impl Marks {
         }
     }
 
-    /// Fails if any is unreadable.
+    /// Fails if any is unreadable, unless it is damaged.
     pub fn of_volume(&self, handle: &VolumeHandle) -> linux::Result<Vec<Mark>> {
-        read_all(&self.layout.volume(handle)).into_iter().collect()
+        let marks = read_all(&self.layout.volume(handle)).into_iter();
+        marks.filter_map(|mark| unless_damaged(mark.map(Some)).transpose()).collect()
+    }
+
+    /// The mark of any one claim on the volume, whatever is in it.
+    pub fn any_claim(&self, handle: &VolumeHandle) -> linux::Result<Option<PathBuf>> {
+        let directory = self.layout.volume(handle);
+        let name = names_in(&directory)?.into_iter().find(|name| name.starts_with(CLAIM_PREFIX));
+        Ok(name.map(|name| directory.join(name)))
     }
 
     /// Those that can be read.
@@ -164,6 +175,18 @@ fn read_all(directory: &Path) -> Vec<linux::Result<Mark>> {
 fn read(path: &Path) -> linux::Result<Option<Mark>> {
     let bytes = if_present(fs::read(path).context("read", path))?;
     bytes.map(|bytes| decode(&bytes).context("read", path)).transpose()
+}
+
+/// A damaged mark will never say more than a lost one, and waiting for it would strand its claim.
+fn unless_damaged(mark: linux::Result<Option<Mark>>) -> linux::Result<Option<Mark>> {
+    use io::ErrorKind::{InvalidData, UnexpectedEof};
+    match mark {
+        Err(error) if matches!(error.cause.kind(), InvalidData | UnexpectedEof) => {
+            tracing::warn!(%error, "a volume's mark is damaged, and is taken for lost");
+            Ok(None)
+        }
+        mark => mark,
+    }
 }
 
 fn decode(bytes: &[u8]) -> io::Result<Mark> {

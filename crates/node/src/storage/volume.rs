@@ -139,12 +139,9 @@ impl Volume<'_> {
 
     async fn unstage(&self, plugin: &Plugin) -> Result<(), Error> {
         let driver = self.storage.driver(&plugin.endpoint)?;
-        let begin = |site: Site| {
-            let marks = site.marks.of_volume(&site.handle)?;
-            match marks.iter().find(|mark| mark.of != Subject::Stage) {
-                Some(claim) => Err(Error::Left { path: site.marks.path(&site.handle, &claim.of) }),
-                None => site.mark(Level::Falling, false),
-            }
+        let begin = |site: Site| match site.marks.any_claim(&site.handle)? {
+            Some(path) => Err(Error::Left { path }),
+            None => site.mark(Level::Falling, false),
         };
         self.at(&Subject::Stage, begin).await?;
         if let Driver::Csi(client) = driver {
