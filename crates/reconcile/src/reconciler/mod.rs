@@ -223,7 +223,9 @@ impl Reconciler {
                 }
             }
             Some(Heard::Notice(notice)) => {
-                self.objection = Some(notice.clone());
+                if self.objection.replace(notice.clone()).is_none() {
+                    self.plan_everything();
+                }
                 self.notices.push(notice);
                 if self.holds_nothing() {
                     self.session.forget_traced_cluster(now.uptime);

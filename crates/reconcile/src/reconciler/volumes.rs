@@ -49,18 +49,24 @@ impl Reconciler {
         let alloc = self.allocs.get(&id);
         let providers = alloc.map(|alloc| providers(id, alloc)).unwrap_or_default();
         self.storage.set_providers(id, providers, now.uptime);
+        let is_giving_up = is_cleaning_up || self.is_disowned();
         let need = match alloc {
             None if self.contact == Contact::Made => Need::Nothing,
-            None if is_cleaning_up => Need::Release,
+            None if is_giving_up => Need::Release,
             None => Need::Keep,
             Some(alloc) if alloc.is_collectable() && alloc.is_reported() => Need::Nothing,
             Some(alloc) if alloc.is_collectable() => Need::Release,
-            Some(alloc) if is_cleaning_up && alloc.holds_nothing() => Need::Release,
+            Some(alloc) if is_giving_up && alloc.holds_nothing() => Need::Release,
             Some(alloc) if alloc.tasks.values().any(waits_for_volume) => Need::Mount,
             Some(_) => Need::Keep,
         };
         let presence = |label: &_| alloc.map_or(Presence::Gone, |alloc| presence(alloc, label));
         self.storage.set_user(id, |label| User { need, presence: presence(label) });
+    }
+
+    /// With no ledger, and a server that will not have the node, nobody will ever order a release.
+    fn is_disowned(&self) -> bool {
+        !self.had_ledger && self.contact != Contact::Made && self.objection.is_some()
     }
 
     pub(super) fn restart_overdue_plugins(&mut self, now: Now) {
