@@ -122,7 +122,7 @@ impl Storage {
         let permit = Some(order.permit.clone());
         if !self.claims.contains_key(id) {
             let tag = Tag { volume: order.volume.clone(), is_exclusive: order.is_exclusive };
-            let claim = Claim { permit: permit.clone(), ..Claim::new(tag.clone()) };
+            let claim = Claim { permit: permit.clone(), wait: None, ..Claim::new(tag.clone()) };
             // With no ledger and, after a reboot, no mark, only the grant says what may be mounted.
             let is_owed = is_doubtful && claim.terms().is_some();
             let volume = self.enter(id, handle, Claim { is_owed, ..claim });
