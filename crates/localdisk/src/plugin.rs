@@ -68,6 +68,11 @@ impl Plugin {
         if disk.id == id.disk { Ok(Item { disk, id }) } else { Err(Error::UnknownDisk(id)) }
     }
 
+    /// Whether every disk of this node is there, and none is the one that `id` is on.
+    pub fn surely_lacks(&self, id: Id) -> bool {
+        self.disks.iter().all(|disk| disk.glance(|it| Ok(it.id)).is_some_and(|own| own != id.disk))
+    }
+
     pub fn turn(&self, key: Key, subject: impl ToString) -> Result<Turn<'_>> {
         if self.busy.lock().unwrap_or_else(PoisonError::into_inner).insert(key) {
             Ok(Turn { plugin: self, key })

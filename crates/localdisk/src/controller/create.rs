@@ -96,7 +96,14 @@ impl Plugin {
     pub fn delete(&self, kind: Kind, id: &str) -> Result<()> {
         let item = match Id::requested(kind, id) {
             Err(Error::NotFound(_)) => return Ok(()),
-            id => self.hold(id?)?,
+            id => self.hold(id?),
+        };
+        let item = match item {
+            // Nothing says which node has a snapshot, so each is asked to delete it.
+            Err(Error::UnknownDisk(id)) if kind == Kind::Snapshot && self.surely_lacks(id) => {
+                return Ok(());
+            }
+            item => item?,
         };
         let Some(manifest) = item.manifest()? else { return Ok(()) };
         if let Some(node) = manifest.attachments.keys().next() {
