@@ -52,8 +52,9 @@ impl Handle {
                 _ => None,
             });
             tokio::time::timeout(LOOK_PATIENCE, removed).await.map_err(|_| {
-                let message =
-                    format!("allocation {alloc} will go once the server confirms its end");
+                let message = format!(
+                    "allocation {alloc} will go once its end is confirmed and its volumes released"
+                );
                 Failure::new(FailureKind::Unavailable, message)
             })??;
         }
