@@ -100,6 +100,8 @@ fn check_restart(attempt: &AttemptId, task: &Task, before: &Life, time: Time) ->
     // In delay mode the wait may be for the interval's end instead, which can be near.
     let must_wait =
         task.restart.mode == model::RestartMode::Fail && !before.losses.contains(&Loss::Time);
+    // A stranger's SIGKILL passes for the agent's own, if that was about to be sent.
+    let must_wait = must_wait && !(code == 137 && (before.may_be_stopped || before.is_mute));
     let waited = (time - ended_at).mul_f64(1.1);
     ensure!(
         !must_wait || waited >= task.restart.delay,

@@ -142,11 +142,15 @@ impl Checker {
             (other.node, &other.slot) == (alloc.node, &alloc.slot)
                 && other.stamps.create_index > alloc.stamps.create_index
         });
+        // With neither record nor note nor server, nothing says that the task is a plugin.
+        let is_unknowable = self.cleaned_up.contains(&attempt.alloc)
+            && life.losses.is_superset(&[Loss::Ledger, Loss::RunDir].into());
         let is_excused = has_successor
             || alloc.stop.is_some_and(|stop| stop.skip_shutdown_delay)
             || self.restarted.contains(attempt)
             || life.may_be_stopped
-            || life.is_mute;
+            || life.is_mute
+            || is_unknowable;
         let user = host.mounts.all().find(|mount| mount.handle.plugin == plugin.id);
         ensure!(
             is_excused || user.is_none(),

@@ -93,7 +93,7 @@ impl World {
 
     fn cut_power(&mut self, node: usize) {
         self.kill_agent(node);
-        self.lose_plugins_with_power(node);
+        self.lose_calls_with_power(node);
         let machine = &mut self.machines[node];
         self.checker.lost(node, Loss::Power);
         machine.host.cut_power();

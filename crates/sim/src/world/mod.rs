@@ -1,6 +1,7 @@
 //! The run itself: one queue of what happens next, and the three acts.
 
 mod agents;
+mod calls;
 mod control_plane;
 mod custodian;
 mod mischief;
@@ -15,8 +16,9 @@ use model::protocol::{FromNode, ToNode};
 use model::{JobSpec, VolumeSpec};
 use reconcile::{Step, StepResult};
 
+use self::calls::Call;
 use self::plugins::Plugins;
-use crate::backend::{Backend, Vendor};
+use crate::backend::Backend;
 use crate::checker::{Checker, Guarantee, Scene, Violation};
 use crate::clock::{Clock, Time, between, one_in};
 use crate::faults::{Fault, Mix};
@@ -101,6 +103,8 @@ pub(crate) struct World {
     volumes: Vec<VolumeSpec>,
     backend: Backend,
     plugins: Plugins,
+    /// By ticket.
+    calls: BTreeMap<u64, Call>,
     checker: Checker,
     trace: Trace,
 }
@@ -110,7 +114,7 @@ impl World {
         let mut rng = Rng::with_seed(seed);
         let names = ["a", "b", "c"].into_iter().take(rng.usize(1..=3));
         let mut jobs: Vec<_> = names.map(|name| workload::random_job(name, &mut rng)).collect();
-        let (faults, volumes) = match one_in(&mut rng, 3) {
+        let (faults, volumes) = match one_in(&mut rng, 4) {
             true => (Mix::random(&mut rng), workload::add_volumes(&mut jobs, &mut rng)),
             false => (Mix::random(&mut rng).without_storage(), Vec::new()),
         };
@@ -122,6 +126,7 @@ impl World {
             volumes,
             backend: Backend::default(),
             plugins: Plugins::default(),
+            calls: BTreeMap::new(),
             server: Server::new(Clock::new(drifts, &mut rng)),
             checker: Checker::new(&machines),
             trace: Trace::new(is_traced),
@@ -145,7 +150,6 @@ impl World {
         (0..self.machines.len()).for_each(|node| self.after_ms(0, 50, Due::StartAgent { node }));
         (0..self.jobs.len()).for_each(|chosen| self.run_job(chosen));
         if !self.volumes.is_empty() {
-            self.trace.count("runs with volumes");
             self.after_ms(0, 500, Due::Provision);
             self.after_ms(0, 8000, Due::Custodian);
         }
@@ -173,24 +177,6 @@ impl World {
         self.come_to(Checker::check_forgotten_by_server)?;
         self.collect_on_nodes();
         self.come_to(Checker::check_nothing_left)
-    }
-
-    fn hang_everywhere(&mut self, vendor: Vendor) {
-        self.trace.say(self.time, None, format_args!("== but {vendor:?} hangs on every node"));
-        let nodes = 0..self.machines.len();
-        self.plugins.hung_until.extend(nodes.map(|node| ((node, vendor), Time::MAX)));
-    }
-
-    /// The hang ends only once every job that does without the plugin runs as asked.
-    fn outlast_hang(&mut self, vendor: Vendor) -> Verdict {
-        let is_spared = |spec: &&JobSpec| {
-            !workload::is_plugin(spec) && !workload::uses(spec, vendor, &self.volumes)
-        };
-        let spared: Vec<_> = self.jobs.iter().filter(is_spared).map(|it| it.key.clone()).collect();
-        self.come_to(|checker, scene| checker.check_spared(&spared, scene))?;
-        self.trace.say(self.time, None, format_args!("== the hang ends"));
-        self.plugins.hung_until.clear();
-        Ok(())
     }
 
     /// Runs on until `check` passes, which it must.
