@@ -25,6 +25,7 @@ mod postgres;
 mod power_cuts;
 mod python_nomad;
 mod scheduling;
+mod storage;
 mod task_environment;
 mod volume_cli;
 mod volumes;

@@ -1,0 +1,17 @@
+//! Stories of volumes and their plugins. Most are told against the strict plugins, which refuse and
+//! record any call that is out of order.
+
+mod cast;
+mod data_stays;
+mod docker;
+mod hostpath;
+mod late_plugins;
+mod local_disk;
+mod one_writer;
+mod orphans;
+mod plugin_jobs;
+mod registration;
+mod releases;
+mod requests;
+mod secrets;
+mod stalls;
