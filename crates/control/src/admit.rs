@@ -4,7 +4,7 @@ use model::{Group, Index, JobSpec, Placement, RescheduleLimit};
 use scheduler::{MAX_RESCHEDULE_ATTEMPTS, check_condition, describe};
 
 use crate::limits::{self, MAX_GRANT_BYTES, MAX_JOB_BYTES, MAX_NAME_BYTES};
-use crate::{Config, Rejection, State, admit_volume};
+use crate::{Config, Rejection, State, admit_profile, admit_volume};
 
 /// The most that a task or a port adds to a grant, besides its name.
 const GRANT_ENTRY_BYTES: usize = 110;
@@ -41,6 +41,7 @@ pub(crate) fn check_job(state: &State, config: &Config, spec: &JobSpec) -> Resul
     }
     check_placement(&place, &spec.placement)?;
     spec.groups.iter().try_for_each(|group| admit_volume::check_requests(job, group))?;
+    admit_profile::check_requests(state, spec)?;
     spec.groups.iter().try_for_each(check_group)
 }
 

@@ -1,8 +1,10 @@
-//! The checks that a set of storage profiles must pass before any of it is stored.
+//! The checks that a set of storage profiles must pass, and a job that asks for volumes of them.
 
 use std::sync::Arc;
 
-use model::{AttachmentMode, MountOptions, Profile, Profiles};
+use model::{
+    AttachmentMode, JobSpec, MountOptions, OperationKind, Profile, Profiles, Volume, VolumeRequest,
+};
 
 use crate::admit_volume::{
     MAX_CSI_STRING_BYTES, check_map, check_mount_options, check_text, invalid,
@@ -52,4 +54,56 @@ fn check_profile(profile: &Profile) -> Result<(), Rejection> {
     }
     check_mount_options(&profile.mount_options)?;
     check_map("create_parameters", &profile.parameters)
+}
+
+/// A profile that does not exist is no error: the job waits for it.
+pub(crate) fn check_requests(state: &State, spec: &JobSpec) -> Result<(), Rejection> {
+    let place = |group: &str, label: &str| format!("group {group:?}, volume {label:?}");
+    for group in &spec.groups {
+        for request in &group.volumes {
+            let Some((profile, bytes)) = request.of_pool() else { continue };
+            let refuse = |why: String| invalid(&place(&group.name, &request.label), why);
+            if spec.kind.runs_on_every_node() {
+                let kind = spec.kind.name();
+                return Err(refuse(format!(
+                    "a pool volume belongs to an instance index, and a {kind} job has none: \
+                     use a service job with distinct_hosts, or a host volume"
+                )));
+            }
+            let name = admit::check_name("storage profile", profile, "-_.");
+            name.map_err(|why| refuse(why.to_string()))?;
+            if !(1..=VolumeRequest::MAX_SIZE_MB).contains(&(bytes >> 20)) {
+                let most = VolumeRequest::MAX_SIZE_MB;
+                return Err(refuse(format!("its size must be from 1 to {most} MiB")));
+            }
+        }
+    }
+    for volume in state.job_volumes(&spec.key).filter(|volume| !volume.is_being_deleted) {
+        let Some(owner) = volume.owner() else { continue };
+        let request = spec.group(&owner.slot.group).and_then(|group| group.volume(&owner.label));
+        if let Some(why) = request.and_then(|request| objection(state, volume, request)) {
+            return Err(invalid(&place(&owner.slot.group, &owner.label), why));
+        }
+    }
+    Ok(())
+}
+
+/// Why an instance's volume cannot become what is now asked for.
+fn objection(state: &State, volume: &Volume, request: &VolumeRequest) -> Option<String> {
+    let ((profile, bytes), key) = (request.of_pool()?, &volume.spec.key);
+    if let Some(actual) = volume.profile().filter(|actual| *actual != profile) {
+        return Some(format!(
+            "volume {:?} is of profile {actual:?}, and cannot change to {profile:?}",
+            key.id
+        ));
+    }
+    // A growth that waits for room can be called off.
+    let under_way = state.pending_operations(key).filter_map(|operation| match operation.kind {
+        OperationKind::Expand { size } if operation.charge.is_some() => Some(size.min),
+        _ => None,
+    });
+    let asked = under_way.fold(volume.spec.size.min, u64::max);
+    let (from, to) = (asked >> 20, bytes >> 20);
+    (bytes < asked)
+        .then(|| format!("volume {:?} cannot shrink from {from} MiB to {to} MiB", key.id))
 }

@@ -33,6 +33,12 @@ pub const MAX_PENDING_OPERATIONS: usize = 16;
 pub const MAX_PROFILES_BYTES: usize = 256 << 10;
 /// The meaning of each is kept for ever.
 pub const MAX_KNOWN_PROFILES: usize = 4096;
+/// Of a provider's pre-existing volumes: about a thousand.
+pub const MAX_LISTING_BYTES: usize = 192 << 10;
+/// Of one provider.
+pub const MAX_RESERVATIONS: usize = 128;
+/// A provider's record can have two for each profile.
+const MAX_POOL_MESSAGE_BYTES: usize = 256;
 const MAX_PLUGINS_BYTES: usize = 96 << 10;
 const MAX_MESSAGE_BYTES: usize = 1024;
 const MAX_FOLDED_VOLUMES_BYTES: usize = 32 << 10;
@@ -78,6 +84,11 @@ pub fn fit_plugins(plugins: &mut BTreeMap<PluginId, NodePlugin>) {
 
 pub fn fit_message(mut message: String) -> String {
     message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES));
+    message
+}
+
+pub fn fit_pool_message(mut message: String) -> String {
+    message.truncate(message.floor_char_boundary(MAX_POOL_MESSAGE_BYTES));
     message
 }
 

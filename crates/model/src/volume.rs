@@ -71,6 +71,12 @@ impl Volume {
         Some(ProviderKey { node, plugin: self.spec.plugin.clone() })
     }
 
+    /// Whether a delete only forgets it, as Tentpeg has no right to its data.
+    pub fn is_borrowed(&self) -> bool {
+        let is_adopted_path = self.host().is_some() && self.origin != Origin::Created;
+        is_adopted_path || self.pool.as_ref().is_some_and(|tie| tie.profile.is_none())
+    }
+
     /// A provider's volume is taken to be on that node alone, unless its plugin says where it is.
     pub fn confined_to(&self) -> Option<NodeId> {
         let is_placeless = self.backing.as_ref().is_none_or(|it| it.topologies.is_empty());

@@ -5,7 +5,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Capability, MountOptions, PluginId, PluginRole, ProfileName, VolumeId, VolumeKey, VolumeLabel,
+    Capability, MountOptions, PluginId, PluginRole, ProfileName, Volume, VolumeId, VolumeKey,
+    VolumeLabel,
 };
 
 /// A group's `volume` block.
@@ -24,6 +25,12 @@ impl VolumeRequest {
     pub const MAX_PER_GROUP: usize = 32;
     /// The most that CSI can express.
     pub const MAX_SIZE_MB: u64 = i64::MAX as u64 >> 20;
+
+    /// How it uses the volume that it was given.
+    pub fn capability_of(&self, volume: &Volume) -> Capability {
+        let of_profile = volume.spec.capabilities.first().filter(|_| self.of_pool().is_some());
+        of_profile.copied().unwrap_or(self.capability)
+    }
 
     /// The profile and the bytes that a request of a pool asks for.
     pub fn of_pool(&self) -> Option<(&ProfileName, u64)> {

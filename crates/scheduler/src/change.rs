@@ -3,7 +3,7 @@
 //! Each struct is taken apart in full, so that a new field does not compile until it is sorted into
 //! seen or unseen.
 
-use model::{Group, JobSpec, Task};
+use model::{Group, JobSpec, Task, VolumeRequest, VolumeSource};
 
 pub(crate) fn tasks_changed(old: &JobSpec, new: &JobSpec, group: &str) -> bool {
     let JobSpec {
@@ -38,8 +38,17 @@ fn same_group((old, new): (&Group, &Group)) -> bool {
         shutdown_delay: _,
     } = old;
     (meta, disk_mb, ports, tasks.len()) == (&new.meta, &new.disk_mb, &new.ports, new.tasks.len())
-        && *volumes == new.volumes
+        && volumes.iter().map(without_size).eq(new.volumes.iter().map(without_size))
         && tasks.iter().all(|old| new.task(&old.name).is_some_and(|new| same_task(old, new)))
+}
+
+/// A pool volume grows under its running tasks.
+fn without_size(request: &VolumeRequest) -> VolumeRequest {
+    let mut request = request.clone();
+    if let VolumeSource::Pool { size_mb, .. } = &mut request.source {
+        *size_mb = 0;
+    }
+    request
 }
 
 fn same_task(old: &Task, new: &Task) -> bool {

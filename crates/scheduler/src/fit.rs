@@ -10,8 +10,8 @@ use model::{
 
 use crate::{Amounts, Host};
 
-/// What a node has too little of. The texts are Nomad's.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+/// What a node has too little of. The texts are Nomad's, but for a pool's.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Shortage<'a> {
     Cores,
     Cpu,
@@ -19,6 +19,7 @@ pub(crate) enum Shortage<'a> {
     Disk,
     Port { label: &'a str, number: u16 },
     DynamicPorts,
+    Pool(String),
 }
 
 impl Display for Shortage<'_> {
@@ -32,6 +33,7 @@ impl Display for Shortage<'_> {
                 write!(f, "network: reserved port collision {label}={number}")
             }
             Self::DynamicPorts => f.write_str("network: dynamic port selection failed"),
+            Self::Pool(text) => f.write_str(text),
         }
     }
 }

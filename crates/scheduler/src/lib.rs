@@ -1,14 +1,15 @@
 //! Pure: turns a snapshot into placements.
 //!
 //! The unit of work is one [`Seat`] of one job. A [`Scheduler`] says what the seat needs, and finds
-//! a node if it needs one. It reads a [`Fleet`], a [`Depot`] and a [`Roster`], which its caller
-//! keeps up to date, so that neither answer costs more with more allocations or volumes.
+//! a node if it needs one. It reads a [`Fleet`], a [`Depot`], [`Pools`] and a [`Roster`], which its
+//! caller keeps up to date, so that neither answer costs more with more allocations or volumes.
 
 mod change;
 mod condition;
 mod counts;
 mod decide;
 mod depot;
+mod draw;
 mod fit;
 mod fleet;
 mod pools;
@@ -48,6 +49,7 @@ pub use volumes::{Askers, askers, source_name};
 pub struct Snapshot<'a> {
     pub fleet: &'a Fleet,
     pub depot: &'a Depot,
+    pub pools: &'a Pools,
     /// Of all jobs, to look up who holds a volume.
     pub allocations: &'a OrdMap<AllocId, Arc<Allocation>>,
     pub roster: &'a Roster,

@@ -66,8 +66,13 @@ impl Pools {
     }
 
     /// Whether the pool cannot cover what is in flight, one of which is for `namespace`.
-    pub fn is_overdrawn(&self, provider: &Provider, profile: &str, namespace: &str) -> bool {
-        let withheld = self.withheld(provider, profile, Some(namespace));
+    pub fn is_overdrawn(
+        &self,
+        provider: &Provider,
+        profile: &str,
+        namespace: Option<&str>,
+    ) -> bool {
+        let withheld = self.withheld(provider, profile, namespace);
         let needed = self.charged.get(&provider.key).saturating_add(withheld);
         self.pool(provider, profile).is_none_or(|pool| pool.free_bytes < needed)
     }

@@ -6,12 +6,14 @@ use std::fmt::Display;
 use std::sync::Arc;
 
 use fastrand::Rng;
-use model::{Allocation, Grant, Job, NodeId, NodeInfo, Phase, PlacementMetrics};
+use model::{
+    Allocation, Grant, Job, NodeId, NodeInfo, Phase, PlacementMetrics, PluginId, VolumeLabel,
+};
 
-use crate::fit::Fit;
+use crate::fit::{Fit, Shortage};
 use crate::rules::Rules;
 use crate::score::Scorer;
-use crate::volumes::Seeker;
+use crate::volumes::{Found, Lack, Seeker};
 use crate::{Fleet, Host, Scheduler, Seat, Snapshot};
 
 /// Affinities and spreads need a real choice. Nomad stops at the same number.
@@ -34,6 +36,8 @@ pub enum Among<'a> {
 pub struct Choice {
     pub node: Arc<NodeInfo>,
     pub grant: Arc<Grant>,
+    /// The pool volumes that have to be made there, each with its plugin.
+    pub draws: BTreeMap<VolumeLabel, PluginId>,
     pub metrics: PlacementMetrics,
 }
 
@@ -71,8 +75,12 @@ impl Scheduler {
             metrics.nodes_evaluated += 1;
             let apart = |()| rules.keeps_apart(snapshot, &host.node.info, leaving);
             let suits = rules.filter(host).and_then(apart).map_err(Cow::Borrowed);
-            let suits = suits.and_then(|()| seeker.find(host).map(drop).map_err(Cow::Owned));
-            match suits.map(|()| Fit::find(host, group, &slot, rng)) {
+            let fit = suits.and_then(|()| match seeker.find(host) {
+                Ok(_) => Ok(Fit::find(host, group, &slot, rng)),
+                Err(Lack::Room(pool)) => Ok(Err(Shortage::Pool(pool))),
+                Err(Lack::Unsuitable(cause)) => Err(Cow::Owned(cause)),
+            });
+            match fit {
                 Err(rule) => *filtered.entry(rule).or_default() += 1,
                 Ok(Err(shortage)) => *exhausted.entry(shortage).or_default() += 1,
                 Ok(Ok(fit)) => {
@@ -93,10 +101,11 @@ impl Scheduler {
         ranked.truncate(if has_preferences { SCORES_KEPT_WITH_PREFERENCES } else { 1 });
         metrics.scores = ranked.iter().map(|(fit, score)| score.record(fit.host.id())).collect();
 
-        let grant = best.grant(group, seeker.find(best.host).unwrap_or_default());
+        let Found { grants, draws } = seeker.find(best.host).unwrap_or_default();
+        let grant = best.grant(group, grants);
         rules.last_grant.take_if(|last| **last != grant);
         let grant = rules.last_grant.get_or_insert_with(|| Arc::new(grant)).clone();
-        Ok(Choice { node: best.host.node.info.clone(), grant, metrics })
+        Ok(Choice { node: best.host.node.info.clone(), grant, draws, metrics })
     }
 }
 

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use model::{
-    AllocId, Claim, Group, PluginId, Slot, Volume, VolumeGrant, VolumeId, VolumeKey, VolumeLabel,
-    VolumeRequest, VolumeSource,
+    AllocId, Claim, Group, JobKey, Owner, PluginFacts, PluginId, PluginInstance, Slot, Volume,
+    VolumeGrant, VolumeId, VolumeKey, VolumeLabel, VolumeRequest, VolumeSource,
 };
 
 use crate::{Host, Position, Seat, Snapshot, Stock, Use};
@@ -17,21 +17,27 @@ const NO_HOST_VOLUME: &str = "missing compatible host volumes";
 pub enum Askers {
     All,
     Instance(u32),
+    /// It is this instance's pool volume, or would be.
+    Owner(u32),
 }
 
 /// Who in the group asks for the CSI volume with this id.
-pub fn askers(group: &Group, volume: &VolumeId) -> impl Iterator<Item = Askers> {
+pub fn askers(job: &JobKey, group: &Group, volume: &VolumeId) -> impl Iterator<Item = Askers> {
     group.volumes.iter().filter_map(move |request| match &request.source {
         VolumeSource::Csi { id, per_alloc: false } => (id == volume).then_some(Askers::All),
         VolumeSource::Csi { id, per_alloc: true } => {
             let index = volume.strip_prefix(id.as_str())?.strip_prefix('[')?.strip_suffix(']')?;
             index.parse().ok().map(Askers::Instance)
         }
-        VolumeSource::Host { .. } | VolumeSource::Pool { .. } => None,
+        VolumeSource::Pool { .. } => {
+            let index = volume.strip_prefix(&VolumeId::stem(job, &group.name, &request.label))?;
+            index.parse().ok().map(Askers::Owner)
+        }
+        VolumeSource::Host { .. } => None,
     })
 }
 
-/// The id or name that an instance asks for.
+/// The id, name or profile that an instance asks for.
 pub fn source_name(source: &VolumeSource, index: u32) -> String {
     let (name, per_alloc) = match source {
         VolumeSource::Csi { id, per_alloc } => (id.as_str(), per_alloc),
@@ -49,7 +55,10 @@ impl Snapshot<'_> {
         let is_its_own = |request: &VolumeRequest| match request.source {
             VolumeSource::Csi { per_alloc, .. } => per_alloc,
             VolumeSource::Host { per_alloc, sticky, .. } => per_alloc || sticky,
-            VolumeSource::Pool { .. } => false,
+            VolumeSource::Pool { .. } => self.job.is_some_and(|job| {
+                let owner = Owner { slot: seat.slot(&job.spec.key), label: request.label.clone() };
+                self.depot.stock(&owner.volume_key()).is_some()
+            }),
         };
         // Its predecessor's claims bar only the others.
         let inherits = || !requests.is_empty() && !self.roster.homes(seat).is_empty();
@@ -58,7 +67,26 @@ impl Snapshot<'_> {
     }
 }
 
-/// One seat's search for its volumes. An error is a cause for the placement's metrics.
+#[derive(Default)]
+pub(crate) struct Found {
+    pub grants: BTreeMap<VolumeLabel, VolumeGrant>,
+    /// The pool volumes that have yet to be made, each with its plugin.
+    pub draws: BTreeMap<VolumeLabel, PluginId>,
+}
+
+/// A cause for the placement's metrics.
+pub(crate) enum Lack {
+    Unsuitable(String),
+    Room(String),
+}
+
+impl From<String> for Lack {
+    fn from(cause: String) -> Self {
+        Self::Unsuitable(cause)
+    }
+}
+
+/// One seat's search for its volumes.
 pub(crate) struct Seeker<'a> {
     pub snapshot: &'a Snapshot<'a>,
     pub group: &'a Group,
@@ -68,14 +96,23 @@ pub(crate) struct Seeker<'a> {
 }
 
 impl<'a> Seeker<'a> {
-    pub fn find(&self, host: &Host) -> Result<BTreeMap<VolumeLabel, VolumeGrant>, String> {
-        let mut grants = BTreeMap::new();
+    pub fn find(&self, host: &Host) -> Result<Found, Lack> {
+        let (mut grants, mut missing) = (BTreeMap::new(), Vec::new());
         let mut taken: Vec<(&Volume, Use)> = Vec::new();
         for request in &self.group.volumes {
             let name = source_name(&request.source, self.slot.index);
             let stock = match request.source {
                 VolumeSource::Csi { .. } => Some(self.csi_volume(&name, host, &taken)?),
-                VolumeSource::Pool { .. } => return Err(format!("no pool of profile {name}")),
+                VolumeSource::Pool { .. } => {
+                    let owner = Owner { slot: self.slot.clone(), label: request.label.clone() };
+                    let key = owner.volume_key();
+                    if !self.has_pool_volume(&key, &name)? {
+                        missing.push(request);
+                        grants.insert(request.label.clone(), VolumeGrant::Claimed(key));
+                        continue;
+                    }
+                    Some(self.csi_volume(&key.id, host, &taken)?)
+                }
                 VolumeSource::Host { sticky, .. } => {
                     self.host_volume(request, &name, sticky, host)?
                 }
@@ -90,12 +127,43 @@ impl<'a> Seeker<'a> {
                 other.spec.key == spec.key && wanted.conflicts_with(*used, &spec.kind)
             };
             if taken.iter().any(clashes) {
-                return Err(format!("the group asks twice for {}", title(&stock.volume)));
+                return Err(format!("the group asks twice for {}", title(&stock.volume)).into());
             }
             taken.push((&stock.volume, wanted));
             grants.insert(request.label.clone(), VolumeGrant::Claimed(spec.key.clone()));
         }
-        Ok(grants)
+        let others = || taken.iter().map(|(volume, _)| *volume);
+        let draws = self.draw(&missing, host, |it| self.attachments_with(it, host, others()))?;
+        Ok(Found { grants, draws })
+    }
+
+    /// One that was imported under its id and its profile counts, too.
+    fn has_pool_volume(&self, key: &VolumeKey, profile: &str) -> Result<bool, String> {
+        let (depot, id) = (self.snapshot.depot, &key.id);
+        match depot.stock(key).map(|stock| stock.volume.profile()) {
+            Some(Some(actual)) if actual.as_str() == profile => Ok(true),
+            Some(_) => Err(format!("volume {id} exists, and is not of profile {profile:?}")),
+            None => depot.strays(key).next().map_or(Ok(false), |(node, _)| {
+                Err(format!("volume {id} is in use by a stray on node {}", node.short()))
+            }),
+        }
+    }
+
+    /// The instance's facts, if it can take on a volume.
+    pub(crate) fn serving<'h>(
+        &self,
+        plugin: &PluginId,
+        instance: Option<&'h PluginInstance>,
+    ) -> Result<&'h PluginFacts, String> {
+        let instance = instance.ok_or_else(|| format!("CSI plugin {plugin} is missing"))?;
+        let facts = instance.facts_if_healthy();
+        let facts = facts.ok_or_else(|| format!("CSI plugin {plugin} is unhealthy"))?;
+        // It stops after its last user, which would never come if it kept getting new ones.
+        let runner = instance.alloc.and_then(|id| self.snapshot.allocations.get(&id));
+        if runner.is_some_and(|alloc| alloc.stop.is_some()) {
+            return Err(format!("CSI plugin {plugin} is stopping"));
+        }
+        Ok(facts)
     }
 
     fn csi_volume(
@@ -107,16 +175,12 @@ impl<'a> Seeker<'a> {
         let key = VolumeKey { namespace: self.slot.job.namespace.clone(), id: id.into() };
         let stock = self.snapshot.depot.stock(&key).filter(|stock| stock.volume.host().is_none());
         let stock = stock.ok_or_else(|| format!("missing CSI Volume {id}"))?;
+        if let Some(home) = stock.volume.confined_to().filter(|home| *home != host.id()) {
+            return Err(format!("CSI volume {id} is on node {}", home.short()));
+        }
         let plugin = &stock.volume.spec.plugin;
         let instance = host.node.plugins.get(plugin).and_then(|plugin| plugin.node.as_ref());
-        let instance = instance.ok_or_else(|| format!("CSI plugin {plugin} is missing"))?;
-        let facts = instance.facts_if_healthy();
-        let facts = facts.ok_or_else(|| format!("CSI plugin {plugin} is unhealthy"))?;
-        // It stops after its last user, which would never come if it kept getting new ones.
-        let runner = instance.alloc.and_then(|id| self.snapshot.allocations.get(&id));
-        if runner.is_some_and(|alloc| alloc.stop.is_some()) {
-            return Err(format!("CSI plugin {plugin} is stopping"));
-        }
+        let facts = self.serving(plugin, instance)?;
         if stock.volume.backing.as_ref().is_some_and(|it| !it.is_reachable_from(&facts.topology)) {
             return Err(format!("CSI volume {id} is outside the node's topology"));
         }
@@ -206,11 +270,12 @@ impl<'a> Seeker<'a> {
         request: &VolumeRequest,
         host: &Host,
     ) -> Result<Use, String> {
-        let (volume, capability) = (&*stock.volume, request.capability);
+        let (volume, is_own) = (&*stock.volume, request.of_pool().is_some());
+        let capability = request.capability_of(volume);
         let refuse = |why: &str| Err(format!("{} {why}", title(volume)));
         if volume.is_being_deleted {
             return refuse("is being removed");
-        } else if !volume.is_ready() {
+        } else if !(volume.is_ready() || (is_own && volume.backing.is_none())) {
             return refuse("is not ready yet");
         } else if !volume.spec.capabilities.contains(&capability) {
             let (access, attachment) = (capability.access.name(), capability.attachment.name());

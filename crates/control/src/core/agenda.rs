@@ -226,7 +226,9 @@ impl Agenda {
                 let groups = state.job(&job).into_iter().flat_map(|view| &view.job.spec.groups);
                 let is_asked_for = |volume: &&VolumeKey| {
                     volume.namespace == job.namespace
-                        && groups.clone().any(|group| askers(group, &volume.id).next().is_some())
+                        && groups
+                            .clone()
+                            .any(|group| askers(&job, group, &volume.id).next().is_some())
                 };
                 for volume in volumes.iter().filter(is_asked_for) {
                     self.enqueue(state, &job).volumes.insert(volume.clone());

@@ -183,6 +183,7 @@ impl Core {
             && node.strays.is_empty()
             && self.state().holders(id).next().is_none()
             && self.check_no_volumes(id).is_ok()
+            && self.state().node_providers(id).all(|it| it.record.reservations.is_empty())
         {
             self.remove_node(id);
         }

@@ -193,6 +193,7 @@ impl Core {
 
     fn evaluate_all(&mut self, key: &JobKey, trigger: Trigger, priority: Option<u32>) -> EvalId {
         self.agenda.review_job(self.journal.state(), key);
+        self.review_sizes(key);
         self.request_evaluation(key, trigger, priority)
     }
 

@@ -121,8 +121,8 @@ impl Core {
             }
             Command::FenceNode { node } => self.fence_node(node).map(plain),
             Command::ApplyProfiles(profiles) => self.apply_profiles(profiles).map(plain),
-            Command::Reserve { reservation, bytes } => self.reserve(reservation, bytes),
-            Command::Unreserve { reservation, bytes } => self.unreserve(reservation, bytes),
+            Command::Reserve { reservation, bytes } => self.reserve(&reservation, bytes),
+            Command::Unreserve { reservation, bytes } => self.unreserve(&reservation, bytes),
             Command::ImportVolume(import) => self.import_volume(*import),
         }?;
         self.journal.seal();
@@ -152,6 +152,7 @@ impl Core {
         self.expire_nodes(TICK_BUDGET);
         self.schedule(TICK_BUDGET);
         self.tend_storage(TICK_BUDGET);
+        self.tend_providers(TICK_BUDGET);
         self.collect_due(TICK_BUDGET);
         self.journal.seal();
     }

@@ -45,6 +45,7 @@ impl Core {
             // If the node missed the first answer, this count tells it so.
             self.sessions.send_alive(node, self.state().epoch());
         } else {
+            self.review_providers(node);
             self.sessions.errands(node).for_each(|errand| self.docket.sent_again(errand));
             self.sessions.open(node, session, self.journal.state(), &self.config);
         }
@@ -102,6 +103,7 @@ impl Core {
             }
         }
         self.lift_fence(node);
+        self.remove_providers(node);
         self.step(1).delete(&Key::Node(node));
         self.sessions.forget(node);
         self.node_status_changed(node);

@@ -184,7 +184,7 @@ impl Pass<'_> {
             Decision::Reschedule(_) => Some(StopReason::Rescheduled),
             Decision::Keep | Decision::Stop(_) | Decision::Update => return Ok(()),
         };
-        let Choice { node, grant, metrics } = self.search(seat, among)?;
+        let Choice { node, grant, draws, metrics } = self.search(seat, among)?;
         let Some(job) = self.job.clone() else { return Ok(()) };
         let blocked = self.blocked().filter(|_| is_retry && self.backlog.evals.is_empty());
         let eval = blocked.map_or_else(|| self.ensure_evaluation(), |blocked| blocked.id);
@@ -192,6 +192,10 @@ impl Pass<'_> {
         let snapshot = self.core.state().snapshot(&self.key);
         let previous = snapshot.and_then(|snapshot| snapshot.predecessor(seat)).cloned();
 
+        let slot = seat.slot(&job.spec.key);
+        if let Some(group) = job.spec.group(&seat.group) {
+            self.core.provide_volumes(&slot, group, node.id, &draws);
+        }
         let mut step = self.core.step(2 + 3 * grant.volumes.len());
         let order_index = step.index();
         let mut reschedules = Vec::new();
@@ -207,7 +211,7 @@ impl Pass<'_> {
         }
         let alloc = Allocation {
             id,
-            slot: seat.slot(&job.spec.key),
+            slot,
             job_index: job.index,
             node: node.id,
             node_name: node.name.as_str().into(),

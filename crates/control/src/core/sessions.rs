@@ -70,6 +70,10 @@ impl Sessions {
         self.session(node).is_some_and(|session| session.id == id)
     }
 
+    pub fn is_open(&self, node: NodeId) -> bool {
+        self.session(node).is_some()
+    }
+
     pub fn has_ended(&self, node: NodeId, id: SessionId) -> bool {
         self.peers.get(&node).is_some_and(|peer| peer.ended.contains(&id))
     }
@@ -222,10 +226,12 @@ impl Sessions {
         }
     }
 
-    fn assign(&mut self, node: NodeId, unsent: Unsent, state: &State, config: &Config) {
+    fn assign(&mut self, node: NodeId, mut unsent: Unsent, state: &State, config: &Config) {
         let Some(Peer { session: Some(session), errands, .. }) = self.peers.get_mut(&node) else {
             return;
         };
+        unsent.changed.retain(|alloc| state.held_back_by(*alloc).is_none());
+        unsent.claims.retain(|claim| state.held_back_by(claim.alloc).is_none());
         let allocs = || unsent.changed.iter().filter_map(|id| state.allocation(*id));
         let unended = allocs().filter(|alloc| alloc.holds_resources());
         let versions: BTreeSet<_> = unended.map(|alloc| alloc.job_index).collect();

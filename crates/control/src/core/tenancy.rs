@@ -50,7 +50,10 @@ impl Core {
         }
         let volume = state.volumes_in(&name, "").next();
         let volume = volume.map(|volume| format!("volume {:?}", volume.spec.key.id));
-        if let Some(user) = first_live(state.jobs_in(&name, "")).or(volume) {
+        let reservation = || {
+            Some(format!("a reservation at {}", state.name_provider(state.reserved_for(&name)?)))
+        };
+        if let Some(user) = first_live(state.jobs_in(&name, "")).or(volume).or_else(reservation) {
             return Err(Rejection::InUse { what, user });
         }
         state.jobs_in(&name, "").for_each(|view| self.remove_job(&view.job.spec.key));

@@ -99,12 +99,20 @@ impl Pass<'_> {
         let volumes = mem::take(volumes);
         for group in self.job.iter().flat_map(|job| &job.spec.groups) {
             let Some(unplaced) = unplaced.get_mut(&group.name) else { continue };
+            let seat_at =
+                |index| Seat { group: group.name.clone(), position: Position::Instance(index) };
             let mut concerns_all = false;
-            for asker in volumes.iter().flat_map(|volume| askers(group, &volume.id)) {
+            for asker in volumes.iter().flat_map(|volume| askers(&self.key, group, &volume.id)) {
                 match asker {
+                    // Whether its volume exists decides whether it is particular.
+                    Askers::Owner(index) => {
+                        let seat = seat_at(index);
+                        if unplaced.particular.contains(&seat) || unplaced.seats.contains(&seat) {
+                            sorted.insert((Reverse(false), seat));
+                        }
+                    }
                     Askers::Instance(index) if !unplaced.particular.is_empty() => {
-                        let seat =
-                            Seat { group: group.name.clone(), position: Position::Instance(index) };
+                        let seat = seat_at(index);
                         sorted.extend(
                             unplaced.particular.contains(&seat).then_some((Reverse(false), seat)),
                         );

@@ -2,6 +2,7 @@
 
 mod job;
 mod needed;
+mod plans;
 mod plugins;
 mod pools;
 mod scheduling;

@@ -49,7 +49,9 @@ impl State {
             let is_bound = own.is_monolith() && operation.controller == Some(alloc.node);
             let volume = operation.volume.as_ref().and_then(|key| self.volume(key));
             let is_covered = operation.kind.node().is_some_and(|node| has_monolith(plugin, node));
-            is_bound || (!is_covered && is_last(volume.map(|volume| &**volume)))
+            // One that waits for room could keep the plugin for ever.
+            let can_wait = self.is_growth(operation) && operation.charge.is_none();
+            is_bound || (!is_covered && !can_wait && is_last(volume.map(|volume| &**volume)))
         };
         if let Some(operation) = self.pending_at(plugin.id).find(|it| falls_to_it(it)) {
             let of = operation.volume.as_ref().map(|key| format!(" of volume {:?}", key.id));

@@ -74,7 +74,8 @@ impl<'a> InstanceView<'a> {
         };
         let places =
             volume.backing.as_ref().map_or(&volume.spec.topology.required, |it| &it.topologies);
-        places.is_empty() || places.iter().any(|place| place.contains(&facts.topology))
+        volume.confined_to().is_none_or(|home| home == self.node.info.id)
+            && (places.is_empty() || places.iter().any(|place| place.contains(&facts.topology)))
     }
 
     /// Why it is not healthy.

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use model::{
-    Backing, JobKey, NamespaceName, NodeId, Operation, OperationId, PluginFacts, Profile,
-    ProfileName, Provider, ProviderKey, Volume, VolumeHandle,
+    Backing, JobKey, NamespaceName, NodeId, Operation, OperationId, Profile, ProfileName, Provider,
+    ProviderKey, Volume,
 };
 use scheduler::Pools;
 
@@ -150,25 +150,5 @@ impl State {
     pub(crate) fn meaning_of(&self, name: &str) -> Option<&Arc<Profile>> {
         let applied = self.profile(name).filter(|_| self.has_applied_profiles());
         self.storage.meanings.get(name).or(applied)
-    }
-
-    /// The facts of its controller and of its node's instance, or why it cannot work.
-    pub(crate) fn provider_facts(
-        &self,
-        key: &ProviderKey,
-    ) -> Result<(&PluginFacts, &PluginFacts), String> {
-        let title = || format!("plugin {:?} on {}", key.plugin, self.name_node(key.node));
-        let plugin = self.plugin(&key.plugin);
-        let views = plugin.and_then(|it| it.controller_on(key.node).zip(it.node_on(key.node)));
-        let (controller, node) = views.ok_or_else(|| format!("{} is not running", title()))?;
-        let trouble = controller.trouble().or(node.trouble());
-        let facts = controller.instance.facts.as_deref().zip(node.instance.facts.as_deref());
-        let unhealthy = || format!("{} is unhealthy: {}", title(), trouble.unwrap_or_default());
-        facts.filter(|_| trouble.is_none()).ok_or_else(unhealthy)
-    }
-
-    pub(crate) fn has_record_of(&self, provider: &ProviderKey, external_id: &str) -> bool {
-        let handle = VolumeHandle { plugin: provider.plugin.clone(), id: external_id.into() };
-        self.owner_of(handle, None).is_some()
     }
 }

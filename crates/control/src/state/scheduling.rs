@@ -22,6 +22,7 @@ impl State {
         Some(Snapshot {
             fleet: &self.fleet,
             depot: self.depot(),
+            pools: self.pools(),
             allocations: &self.allocations,
             roster: self.roster(key)?,
             job: live.map(|view| &**view.job),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use imbl::{OrdMap, OrdSet};
 use model::{
     AllocId, Attachment, Claim, ClaimId, Index, JobKey, NodeId, Operation, OperationId, PluginId,
-    Profile, ProfileName, Volume, VolumeHandle, VolumeKey,
+    Profile, ProfileName, ProviderKey, Volume, VolumeHandle, VolumeKey,
 };
 use scheduler::{Depot, Pools, Sets, Stock};
 
@@ -30,6 +30,8 @@ pub(super) struct Storage {
     pub pending_by_plugin: Sets<PluginId, OperationId>,
     pub fenced: OrdSet<NodeId>,
     pub pools: Pools,
+    /// Pending operations, by the providers that they are charged to.
+    pub charges: Sets<ProviderKey, OperationId>,
     pub has_applied_profiles: bool,
     pub meanings: OrdMap<ProfileName, Arc<Profile>>,
     /// Pool volumes, by the jobs of their owners.

@@ -18,6 +18,12 @@ impl State {
     /// What the claim's grant, mount or release waits for. `None` if it is simply in use.
     pub fn claim_wait(&self, claim: &Claim) -> Option<String> {
         let is_wanted = self.allocation(claim.id.alloc).is_some_and(|alloc| alloc.is_wanted());
+        if let Some(volume) = self.held_back_by(claim.id.alloc).filter(|_| is_wanted) {
+            let key = &volume.spec.key;
+            let trouble = self.next_operation(key).and_then(|create| trouble_of(create));
+            let what = format!("volume {:?} to be created", key.id);
+            return Some(waiting(&with_trouble(what, trouble.map(String::as_str))));
+        }
         if !claim.is_granted && is_wanted && self.is_ready(claim.node) {
             let moment = || format!("the volume to be attached to {}", self.name_node(claim.node));
             return Some(self.withheld_for(claim).unwrap_or_else(|| waiting(&moment())));

@@ -67,8 +67,9 @@ impl State {
         new: Option<Arc<Operation>>,
     ) {
         for (operation, sign) in swap(old, new) {
-            if operation.charge.is_some() && !operation.status.has_ended() {
+            if let Some(provider) = operation.provider().filter(|_| !operation.status.has_ended()) {
                 self.touch(Kind::StoragePools).storage.pools.count_operation(&operation, sign);
+                self.storage.charges.count(provider, operation.id, sign);
             }
             let storage = &mut self.touch(Kind::Operations).touch(Kind::Volumes).storage;
             let (id, made) = (operation.id, operation.stamps.create_index);

@@ -157,7 +157,7 @@ fn random_job(name: &str, rng: &mut Rng) -> JobSpec {
     }
 }
 
-fn report(cluster: &mut Cluster, node: NodeId, rng: &mut Rng) {
+pub fn report(cluster: &mut Cluster, node: NodeId, rng: &mut Rng) {
     let claims = cluster.state.node_claims(node).map(|claim| claim.id.alloc);
     let allocs = cluster.state.node_allocations(node).filter(|it| it.holds_resources());
     let Some(id) = rng.choice(claims.chain(allocs.map(|it| it.id)).collect::<Vec<_>>()) else {
@@ -215,7 +215,7 @@ fn heal(cluster: &mut Cluster, backend: &mut Backend) {
 }
 
 /// What each node has been sent in pieces is what a new session would tell it whole.
-fn check_nodes_are_told(cluster: &Cluster) {
+pub fn check_nodes_are_told(cluster: &Cluster) {
     let mut core = Core::new(cluster.state.clone(), Config::default(), 0, cluster.now);
     for &node in cluster.sessions.keys() {
         let info = cluster.state.node(node).unwrap().info.clone();

@@ -28,6 +28,9 @@ impl Core {
         if !self.sessions.withdraw_errand(node, errand) {
             return;
         }
+        if self.is_of_round(errand) {
+            return self.take_round_answer(errand, result);
+        }
         let id = self.docket.purpose_of(errand);
         let Some(operation) = id.and_then(|id| self.state().operation(id)).cloned() else { return };
         self.docket.take_errand(operation.id);
@@ -66,11 +69,14 @@ impl Core {
     }
 
     fn take_fault(&mut self, operation: &Operation, node: NodeId, fault: Fault) {
-        let (state, code) = (self.journal.state(), fault.code);
-        let tries = self.docket.tries(operation.id);
+        let (code, is_fresh) = (fault.code, self.docket.tries(operation.id).is_fresh);
         let is_definite = code != Code::NotSent
             && !code.leaves_doubt()
-            && (tries.is_fresh || settles_earlier_calls(&operation.kind, code));
+            && (is_fresh || settles_earlier_calls(&operation.kind, code));
+        if is_definite {
+            self.take_setback(operation, &fault);
+        }
+        let (state, tries) = (self.journal.state(), self.docket.tries(operation.id));
         tries.last_fault = Some(fault.clone());
         let did_nothing = tries.is_fresh && !code.leaves_doubt();
         let never_attached = did_nothing && tries.was_detached && code != Code::AlreadyExists;
@@ -83,7 +89,7 @@ impl Core {
             // A claim still wants the one, and the other is a debt.
             OperationKind::Attach { .. } | OperationKind::Detach { .. } => false,
             OperationKind::Delete => is_definite && code.retry() == Retry::Never,
-            _ => is_definite,
+            _ => is_definite && !state.is_growth(operation),
         };
         if is_final {
             return self.fail(operation, fault);
@@ -106,6 +112,7 @@ impl Core {
         if operation.kind.removes_volume() {
             return self.remove_volume(operation, finished(None));
         }
+        self.debit(operation, &answer);
         let volume = operation.volume.as_ref().and_then(|key| self.state().volume(key));
         let mut volume = volume.map(|volume| Volume::clone(volume));
         let attachment = self.attachment_of(operation);
@@ -124,6 +131,9 @@ impl Core {
                 let key = volume.spec.key.clone();
                 step.put_volume(volume);
                 self.terms_changed(&key);
+                if operation.kind == OperationKind::Create {
+                    self.send_held_back(&key);
+                }
             }
         }
     }
@@ -159,7 +169,7 @@ fn apply(volume: &mut Volume, operation: &Operation, answer: Answer) -> bool {
     match (&operation.kind, answer, &mut volume.backing) {
         (OperationKind::Create, Answer::Volume(made), backing) => {
             *backing = Some(made);
-            volume.home = operation.controller;
+            volume.home = volume.provider().map(|provider| provider.node).or(operation.controller);
         }
         (OperationKind::Validate, answer, Some(backing)) => {
             volume.origin = Origin::Registered;
@@ -244,7 +254,10 @@ fn is_worth_asking_others(state: &State, operation: &Operation, node: NodeId, co
         (OperationKind::Create, Code::NotFound) => volume.spec.content.is_some(),
         _ => false,
     };
-    may_be_elsewhere && volume.host().is_none() && view.is_some_and(|view| view.is_monolith())
+    may_be_elsewhere
+        && volume.host().is_none()
+        && volume.pool.is_none()
+        && view.is_some_and(|view| view.is_monolith())
 }
 
 fn pause(code: Code, earlier_failures: u32) -> Duration {

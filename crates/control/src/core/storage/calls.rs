@@ -19,9 +19,14 @@ pub(super) fn call_for(state: &State, operation: &Operation) -> Option<Call> {
         parameters: spec.parameters.clone(),
     };
     let Some(backing) = &stock.volume.backing else {
-        let name = if stock.volume.host().is_some() { &spec.key.id } else { spec.name.as_str() };
+        // A pool volume's id can come round again, and must not find what an earlier one left.
+        let name = match (&stock.volume.pool, stock.volume.host()) {
+            (Some(_), _) => operation.id.to_string(),
+            (None, Some(_)) => spec.key.id.to_string(),
+            (None, None) => spec.name.clone(),
+        };
         return (operation.kind == OperationKind::Create).then(|| Call::Create {
-            name: name.to_owned(),
+            name,
             size: spec.size,
             shape: shape(),
             topology: spec.topology.clone(),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use model::{
     Allocation, Attachment, AttachmentStage, Claim, ClaimId, ClaimStatus, Group, JobKind,
-    MountOptions, NodeId, OperationKind, OperationStatus, Properties, Usage, VolumeKey,
+    MountOptions, NodeId, Operation, OperationKind, OperationStatus, Properties, Usage, VolumeKey,
     VolumeSource,
 };
 use scheduler::{Stock, source_name};
@@ -23,7 +23,11 @@ pub(in crate::core) fn record_claims(
 ) {
     for (label, volume) in alloc.grant.claims() {
         let Some(request) = group.volume(label) else { continue };
-        let (capability, mount_options) = (request.capability, request.mount_options.clone());
+        let Some(capability) = step.state().volume(volume).map(|it| request.capability_of(it))
+        else {
+            continue;
+        };
+        let mount_options = request.mount_options.clone();
         let read_only = request.read_only || capability.access.is_read_only();
         let usage = Usage { capability, read_only, mount_options };
         let (node, stamps) = (alloc.node, step.created());
@@ -75,7 +79,8 @@ impl Core {
         }
         unsettled(self).iter().for_each(|attachment| self.wind_down(attachment));
         let attachments = unsettled(self);
-        if !awaits_offline_expansion(self.state(), key) {
+        let is_made = self.state().volume(key).is_some_and(|volume| volume.backing.is_some());
+        if is_made && !awaits_offline_expansion(self.state(), key) {
             attachments.iter().for_each(|attachment| self.bring_up(attachment));
         }
         let claims = waiting(self);
@@ -166,6 +171,7 @@ impl Core {
                 && suits(stock, attachment, claim)
         });
         if is_attached
+            && state.held_back_by(claim.id.alloc).is_none()
             && state.obstacle(stock, claim).is_none()
             && stock.attachment_ahead_of(claim).is_none()
         {
@@ -187,6 +193,9 @@ fn suits(stock: &Stock, attachment: &Attachment, claim: &Claim) -> bool {
 
 fn awaits_offline_expansion(state: &State, key: &VolumeKey) -> bool {
     let plugin = state.volume(key).and_then(|volume| state.plugin(&volume.spec.plugin));
+    let lacks_room = |it: &Operation| state.is_growth(it) && it.charge.is_none();
+    let expands =
+        |it: &Operation| matches!(it.kind, OperationKind::Expand { .. }) && !lacks_room(it);
     plugin.is_some_and(|plugin| plugin.expands_only_offline())
-        && state.pending_operations(key).any(|it| matches!(it.kind, OperationKind::Expand { .. }))
+        && state.pending_operations(key).any(|it| expands(it))
 }

@@ -3,8 +3,7 @@
 use fastrand::Rng;
 use model::controller::{Answer, Code, Fault};
 use model::{
-    Content, Feature, NodeId, Operation, OperationKind, Origin, Properties, Topology, Uptime,
-    VolumeHandle,
+    Content, Feature, NodeId, Operation, OperationKind, Properties, Topology, Uptime, VolumeHandle,
 };
 use scheduler::Stock;
 
@@ -78,8 +77,8 @@ fn judge_removal(state: &State, operation: &Operation, stock: &Stock) -> Option<
     if let Some(holder) = claim.or_else(stray).or_else(node) {
         return Some(Verdict::Wait(format!("waiting for {holder} to release the volume")));
     }
-    let is_borrowed = volume.host().is_some() && volume.origin != Origin::Created;
-    let only_forgets = operation.kind != OperationKind::Delete || is_borrowed;
+
+    let only_forgets = operation.kind != OperationKind::Delete || volume.is_borrowed();
     only_forgets.then_some(Verdict::Settled(Ok(Answer::Done)))
 }
 

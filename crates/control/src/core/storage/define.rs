@@ -110,6 +110,20 @@ impl Core {
         if old.is_being_deleted {
             return Err(conflict(key, "is being removed"));
         }
+        if let Some(owner) = old.owner() {
+            return Err(conflict(
+                key,
+                format!("belongs to {}: change that job instead", owner.slot),
+            ));
+        } else if old.profile().is_some()
+            && (&spec.capabilities, &spec.mount_options)
+                != (&old.spec.capabilities, &old.spec.mount_options)
+        {
+            return Err(invalid(
+                "capability or mount_options",
+                "must stay those of the volume's profile",
+            ));
+        }
         let mut volume = old.clone();
         if let Some(given) = given {
             let backing = volume.backing.as_mut().filter(|it| it.external_id == given.external_id);

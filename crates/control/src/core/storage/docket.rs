@@ -5,6 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use model::controller::Fault;
 use model::{ErrandId, NodeId, Operation, OperationId, PluginId, Topology, Uptime, VolumeKey};
 
+use super::pools::Watches;
+
 /// What runs one operation at a time.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Lane {
@@ -29,6 +31,7 @@ pub(in crate::core) struct Docket {
     tries: BTreeMap<OperationId, Tries>,
     /// What each unanswered errand is for.
     errands: BTreeMap<ErrandId, OperationId>,
+    pub(super) watches: Watches,
 }
 
 /// What this leader knows of a pending operation. The defaults assume the worst.
@@ -43,6 +46,8 @@ pub(super) struct Tries {
     pub last_fault: Option<Fault>,
     pub failures: u32,
     pub not_before: Uptime,
+    /// When this leader first made the call that may have happened.
+    pub begun_at: Option<Uptime>,
     /// While the controller's node is down: when no call can still be under way there.
     pub lapses_at: Option<Uptime>,
     /// The monoliths that would not create the volume, or do not have it.
@@ -53,11 +58,11 @@ pub(super) struct Tries {
 
 impl Docket {
     pub fn has_work(&self) -> bool {
-        !self.due.is_empty()
+        !self.due.is_empty() || self.watches.has_work()
     }
 
     pub fn next_timer(&self) -> Option<Uptime> {
-        self.timers.first().map(|(due, _)| *due)
+        self.timers.first().map(|(due, _)| *due).into_iter().chain(self.watches.next_timer()).min()
     }
 
     pub fn look_at(&mut self, volume: &VolumeKey) {
@@ -83,12 +88,16 @@ impl Docket {
         self.due.insert(lane);
     }
 
+    pub(super) fn is_due(&self, lane: &Lane) -> bool {
+        self.due.contains(lane)
+    }
+
     pub(super) fn set_timer(&mut self, due: Uptime, lane: Lane) {
         self.timers.insert((due, lane));
     }
 
     pub(super) fn wake(&mut self, now: Uptime) {
-        while self.next_timer().is_some_and(|due| due <= now) {
+        while self.timers.first().is_some_and(|(due, _)| *due <= now) {
             self.due.extend(self.timers.pop_first().map(|(_, lane)| lane));
         }
     }

@@ -43,8 +43,12 @@ impl Core {
                 self.send_errand(operation, node);
             }
         }
-        let nodes = state.nodes(..).map(|node| node.info.id);
-        nodes.filter(|node| state.is_fenced(*node)).for_each(|node| self.evict(node, None));
+        for node in state.nodes(..).map(|node| node.info.id) {
+            if state.is_fenced(node) {
+                self.evict(node, None);
+            }
+            self.review_providers(node);
+        }
     }
 
     pub(super) fn tend_storage(&mut self, mut budget: usize) {
@@ -63,6 +67,7 @@ impl Core {
                 if let Some(operation) = self.state().next_operation(key).cloned() {
                     self.recall_errand(&operation);
                 }
+                self.tend_pool_volume(key);
                 let work = self.tend_claims(key);
                 self.run_operations(key);
                 let state = self.state();
@@ -106,6 +111,7 @@ impl Core {
     /// The node has gone down, come back, been fenced or been removed.
     pub(super) fn node_status_changed(&mut self, node: NodeId) {
         self.docket.look_at_all();
+        self.review_providers(node);
         let state = self.state().clone();
         state.node_volumes(node).for_each(|volume| self.volume_changed(&volume.spec.key));
     }
@@ -120,6 +126,7 @@ fn is_unfinished(state: &State, stock: &Stock) -> bool {
     stock.waiting_claims().next().is_some()
         || stock.unsettled_attachments().next().is_some()
         || state.pending_operations(&stock.volume.spec.key).next().is_some()
+        || state.size_to_grow_to(&stock.volume).is_some()
 }
 
 fn title(key: &VolumeKey) -> String {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use model::protocol::StorageNews;
 use model::{
     AllocId, Claim, ClaimPhase, ClaimStatus, Grant, Node, NodeId, NodePlugin, PluginId,
-    PluginInstance,
+    PluginInstance, ProviderKey,
 };
 
 use crate::core::Core;
@@ -70,6 +70,9 @@ impl Core {
         let stamps = step.modified(node.stamps);
         step.put(Record::Node(Arc::new(Node { plugins, stamps, ..Node::clone(&node) })));
         self.agenda.room_on(id);
+        for plugin in &changed {
+            self.review_provider(&ProviderKey { node: id, plugin: plugin.clone() });
+        }
         let state = self.journal.state();
         for plugin in &changed {
             self.docket.look_at_plugin(plugin);

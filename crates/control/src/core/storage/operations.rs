@@ -7,11 +7,11 @@ use model::controller::CALL_DEADLINE;
 use model::protocol::Errand;
 use model::{
     Attachment, AttachmentStage, ErrandId, NodeId, Operation, OperationId, OperationKind,
-    OperationStatus, PluginId, Secrets, VolumeKey,
+    OperationStatus, PluginId, ProviderKey, Secrets, Uptime, VolumeKey,
 };
 
 use super::controllers::{self, Verdict};
-use super::{Docket, Lane, calls};
+use super::{Docket, Lane, calls, pools};
 use crate::core::Core;
 use crate::core::agenda::Agenda;
 use crate::core::sessions::Sessions;
@@ -26,6 +26,7 @@ pub(super) struct OpenStep<'a> {
     sessions: &'a mut Sessions,
     agenda: &'a mut Agenda,
     rng: &'a mut fastrand::Rng,
+    now: Uptime,
 }
 
 impl<'a> Deref for OpenStep<'a> {
@@ -55,25 +56,38 @@ impl OpenStep<'_> {
         volume: Option<VolumeKey>,
         kind: OperationKind,
     ) -> OperationId {
+        let operation = self.draft_operation(plugin, volume, kind);
+        self.begin_operation(operation)
+    }
+
+    pub fn draft_operation(
+        &mut self,
+        plugin: PluginId,
+        volume: Option<VolumeKey>,
+        kind: OperationKind,
+    ) -> Operation {
         let (id, stamps) = (OperationId::from_u128(self.rng.u128(..)), self.created());
         let status = OperationStatus::Pending { trouble: None };
-        let operation = Operation {
-            id,
-            plugin,
-            volume,
-            kind,
-            controller: None,
-            status,
-            charge: None,
-            successor: None,
-            stamps,
-        };
+        let (controller, charge, successor) = (None, None, None);
+        Operation { id, plugin, volume, kind, controller, status, charge, successor, stamps }
+    }
+
+    pub fn begin_operation(&mut self, operation: Operation) -> OperationId {
+        let id = operation.id;
         self.docket.add(Lane::of(&operation));
         self.put_operation(operation);
         id
     }
 
     pub fn put_operation(&mut self, operation: Operation) {
+        if let Some(provider) = self.state().operation(operation.id).and_then(|old| old.provider())
+        {
+            self.docket.watches.look_at(&provider);
+            if operation.status.has_ended() || operation.charge.is_none() {
+                self.docket.watches.room_changed(&provider);
+                self.agenda.room_on(provider.node);
+            }
+        }
         let stamps = self.modified(operation.stamps);
         self.put(Record::Operation(Arc::new(Operation { stamps, ..operation })));
     }
@@ -84,6 +98,10 @@ impl OpenStep<'_> {
         | OperationKind::DeleteSnapshot { secrets, .. } = &mut ended.kind
         {
             *secrets = Secrets::default();
+        }
+        if let Some(node) = changed_capacity_of(&ended) {
+            let provider = ProviderKey { node, plugin: ended.plugin.clone() };
+            self.docket.watches.capacity_changed(&provider, self.now);
         }
         self.put_operation(ended);
         if let Some((errand, node)) = self.docket.take_errand(operation.id) {
@@ -109,7 +127,14 @@ impl OpenStep<'_> {
 impl Core {
     pub(super) fn open_step(&mut self, keys: usize) -> OpenStep<'_> {
         let Self { journal, docket, sessions, agenda, rng, now, .. } = self;
-        OpenStep { step: journal.step(keys, now.wall), docket, sessions, agenda, rng }
+        OpenStep {
+            step: journal.step(keys, now.wall),
+            docket,
+            sessions,
+            agenda,
+            rng,
+            now: now.uptime,
+        }
     }
 
     pub(super) fn run_operations(&mut self, key: &VolumeKey) {
@@ -126,8 +151,10 @@ impl Core {
 
     /// Returns whether it keeps its turn. An attach or a detach that is held up, with nothing in
     /// doubt, does not: what is wrong with one node must not keep a shared volume from the others.
+    /// Nor does a growth that waits, as the volume has to be usable meanwhile.
     pub(super) fn run(&mut self, operation: &Operation) -> bool {
-        let keeps_turn = operation.controller.is_some() || operation.kind.node().is_none();
+        let steps_aside = operation.kind.node().is_some() || self.state().is_growth(operation);
+        let keeps_turn = operation.controller.is_some() || !steps_aside;
         let tries = self.docket.tries(operation.id);
         if tries.errand.is_some() {
             return true;
@@ -135,19 +162,28 @@ impl Core {
         if self.now.uptime < tries.not_before {
             return keeps_turn;
         }
-        match controllers::judge(
-            self.journal.state(),
-            operation,
-            tries,
-            self.now.uptime,
-            &mut self.rng,
-        ) {
+        if operation.controller.is_some() || !self.state().is_planned(operation) {
+            return self.carry_out(operation) || keeps_turn;
+        }
+        match self.check_plan(operation) {
+            Some(planned) => {
+                self.settle_reservation(&planned) || self.carry_out(&planned) || keeps_turn
+            }
+            None => keeps_turn,
+        }
+    }
+
+    /// Returns whether it got anywhere.
+    fn carry_out(&mut self, operation: &Operation) -> bool {
+        let (state, tries) = (self.journal.state(), self.docket.tries(operation.id));
+        match controllers::judge(state, operation, tries, self.now.uptime, &mut self.rng) {
+            Verdict::Ask(node) if self.awaits_round(operation, node) => return false,
             Verdict::Ask(node) => self.ask(operation, node),
             Verdict::Settled(Ok(answer)) => self.succeed(operation, answer),
             Verdict::Settled(Err(fault)) => self.fail(operation, fault),
             Verdict::Wait(trouble) => {
                 self.note(operation, operation.controller, Some(trouble));
-                return keeps_turn;
+                return false;
             }
         }
         true
@@ -190,7 +226,9 @@ impl Core {
     ) {
         let status = OperationStatus::Pending { trouble: trouble.map(limits::fit_message) };
         if (controller, &status) != (operation.controller, &operation.status) {
-            self.open_step(1).put_operation(Operation { controller, status, ..operation.clone() });
+            let charge = pools::charge_at(self.state(), operation, controller);
+            let noted = Operation { controller, status, charge, ..operation.clone() };
+            self.open_step(1).put_operation(noted);
             // Claims that wait for it are told why.
             self.docket.add(Lane::of(operation));
         }
@@ -199,6 +237,7 @@ impl Core {
     fn ask(&mut self, operation: &Operation, node: NodeId) {
         let tries = self.docket.tries(operation.id);
         (tries.is_fresh, tries.lapses_at) = (operation.controller.is_none(), None);
+        tries.begun_at = tries.begun_at.filter(|_| !tries.is_fresh);
         let trouble = tries.last_fault.as_ref().map(ToString::to_string);
         if let Some(attachment) = self.attachment_of(operation) {
             self.docket.tries(operation.id).was_detached = !attachment.needs_detach;
@@ -217,11 +256,26 @@ impl Core {
         let Some(call) = calls::call_for(self.state(), operation) else { return };
         let id = ErrandId::from_u128(self.new_id());
         self.docket.await_errand(operation.id, id, node);
+        self.docket.tries(operation.id).begun_at.get_or_insert(self.now.uptime);
         let errand = Errand { id, plugin: operation.plugin.clone(), call: Arc::new(call) };
         self.sessions.send_errand(node, errand);
     }
 
     pub(super) fn attachment_of(&self, operation: &Operation) -> Option<Arc<Attachment>> {
         self.state().attachment(operation.volume.as_ref()?, operation.kind.node()?).cloned()
+    }
+}
+
+/// The node on which an operation that has ended may have used space, or freed it.
+fn changed_capacity_of(operation: &Operation) -> Option<NodeId> {
+    use OperationKind::*;
+    let charged = operation.charge.as_ref().map(|charge| charge.node);
+    let is_finished = matches!(operation.status, OperationStatus::Finished { .. });
+    match operation.kind {
+        Create | Delete | Expand { .. } => {
+            charged.filter(|_| is_finished || operation.controller.is_some())
+        }
+        CreateSnapshot { .. } | DeleteSnapshot { .. } => operation.controller,
+        _ => None,
     }
 }

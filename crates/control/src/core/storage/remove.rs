@@ -24,7 +24,7 @@ impl Core {
         volume.spec.secrets = overlaid(&volume.spec.secrets, secrets);
         admit_volume::check_secrets(&volume.spec.secrets)?;
         self.check_unused(key, false)?;
-        if volume.host().is_none() && volume.backing.is_some() {
+        if volume.host().is_none() && volume.backing.is_some() && !volume.is_borrowed() {
             self.check_feature(&volume.spec.plugin, Feature::CreateDelete, "deleting volumes")?;
         }
         if self.removals(key).iter().any(|other| other.kind != OperationKind::Delete) {
@@ -101,11 +101,15 @@ impl Core {
         }
     }
 
-    /// Ends `cause`, and with it the volume, which has no claim or attachment.
+    /// Ends `cause`, and with it the volume, which has no claim or attachment if it was made.
     pub(super) fn remove_volume(&mut self, cause: &Operation, status: OperationStatus) {
         let state = self.state().clone();
         let Some(volume) = cause.volume.as_ref().and_then(|key| state.volume(key)) else { return };
         let key = &volume.spec.key;
+        if volume.backing.is_none() {
+            self.vacate(key);
+        }
+        self.account_for_removal(volume, cause);
         for (slot, name) in state.depot().pins(key) {
             self.step(1).delete(&Key::Pin(slot.clone(), name.clone()));
             self.agenda.review_job(&state, &slot.job);
@@ -172,7 +176,7 @@ impl Core {
 }
 
 /// Whether a create may have made a volume that outlasts its controller's node.
-fn is_findable(state: &State, create: &Operation) -> bool {
+pub(super) fn is_findable(state: &State, create: &Operation) -> bool {
     let Some(node) = create.controller else { return false };
     let volume = create.volume.as_ref().and_then(|key| state.volume(key));
     let controller = state.plugin(&create.plugin).and_then(|plugin| plugin.controller_on(node));
