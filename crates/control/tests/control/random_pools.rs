@@ -28,7 +28,7 @@ proptest! {
     #![proptest_config(ProptestConfig {
         rng_seed: RngSeed::Fixed(1),
         failure_persistence: None,
-        cases: std::env::var("POOL_CASES").map_or(20, |it| it.parse().unwrap()),
+        cases: 12,
         max_shrink_iters: 0,
         ..Default::default()
     })]

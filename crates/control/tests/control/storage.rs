@@ -11,6 +11,7 @@ use crate::cluster::*;
 use crate::fixtures::*;
 use crate::invariants;
 use crate::plugins::{secrets, volume_key};
+use crate::site::{MIB, profile, provider_key};
 
 /// Does `work`, and then again from a crash after each of its batches. `check` sees every outcome.
 pub fn crash_after_each_batch(cluster: &mut Cluster, work: fn(&mut Cluster), check: fn(&Cluster)) {
@@ -177,4 +178,20 @@ fn the_second_format_is_read() {
         .collect::<Vec<_>>();
     assert_eq!(operations, ["finished", "finished", "finished", "failed", "pending"]);
     assert_eq!(cluster.answer_all(), ["1: expand"]);
+}
+
+#[test]
+fn the_second_format_has_pools() {
+    let lines = include_str!("store-v2.txt").lines();
+    let state = State::load(lines.map(|line| line.split_once(' ').unwrap())).unwrap();
+    assert_eq!(**state.profile("fast").unwrap(), profile("fast"));
+    assert_eq!(**state.vanished_profiles().next().unwrap(), profile("slow"));
+    let pool = state.storage_pools().next().unwrap();
+    assert_eq!((pool.free_bytes, pool.reserved_bytes), (78 * MIB, 10 * MIB));
+    let provider = state.provider(&provider_key(4)).unwrap();
+    assert_eq!(provider.preexisting().next().unwrap().external_id, "stranger");
+    let volume = state.job_volumes(&key("pooled")).next().unwrap();
+    let dropped = state.volume_operations(&volume.spec.key).find(|it| it.successor.is_some());
+    let growth = state.operation_or_successor(dropped.unwrap().id).unwrap();
+    assert_eq!(growth.charge.as_ref().unwrap().bytes, 10 * MIB);
 }
