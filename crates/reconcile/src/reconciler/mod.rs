@@ -238,7 +238,7 @@ impl Reconciler {
         if assignment.sequence == 0 {
             self.start_session(assignment);
         }
-        self.obey_storage(assignment);
+        self.storage.obey(assignment, &mut self.journal);
         let jobs: BTreeMap<_, _> = assignment.jobs.iter().map(|job| (job.index, job)).collect();
         for order in assignment.allocs.iter().filter(|order| !self.removed.contains(&order.id)) {
             let alloc = self.allocs.entry(order.id).or_default();

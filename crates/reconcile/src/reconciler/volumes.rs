@@ -1,8 +1,5 @@
 //! Where allocations and storage meet: what each needs of its claims, and the plugins that it runs.
 
-use std::collections::BTreeMap;
-
-use model::protocol::Assignment;
 use model::{AllocId, EventKind, Now, TaskName, VolumeLabel};
 
 use super::{Contact, Reconciler};
@@ -13,18 +10,6 @@ use crate::task::Watch;
 use crate::{Endpoint, StopCause, Stopping, Wait};
 
 impl Reconciler {
-    /// Comes before the allocations' own orders, which bring their records up to date.
-    pub(super) fn obey_storage(&mut self, assignment: &Assignment) {
-        let heard: BTreeMap<_, _> =
-            assignment.allocs.iter().map(|order| (order.id, order.status.revision)).collect();
-        let is_behind = |id| {
-            let record = self.allocs.get(&id).and_then(Alloc::record);
-            let ours = record.map_or(0, |record| record.status.revision);
-            !self.had_ledger || heard.get(&id).is_none_or(|theirs| ours < *theirs)
-        };
-        self.storage.obey(assignment, is_behind, &mut self.journal);
-    }
-
     /// Who a plugin that is due to stop is still running for. A plugin stops after its last user.
     pub(super) fn lingers_for(&self, id: AllocId) -> Option<String> {
         let alloc = self.allocs.get(&id)?;

@@ -95,13 +95,7 @@ impl Storage {
         self.plugins.set_providers(alloc, providers, now);
     }
 
-    /// `is_behind` says whether the ledger may have lost what an earlier agent did for an allocation.
-    pub fn obey(
-        &mut self,
-        assignment: &Assignment,
-        is_behind: impl Fn(AllocId) -> bool,
-        journal: &mut Journal,
-    ) {
+    pub fn obey(&mut self, assignment: &Assignment, journal: &mut Journal) {
         let is_whole = assignment.sequence == 0;
         if is_whole {
             self.news.start_over();
@@ -112,19 +106,20 @@ impl Storage {
         }
         let is_first = !std::mem::replace(&mut self.has_heard, true);
         for order in &assignment.claims {
-            self.take_order(order, is_first && is_behind(order.id.alloc), journal);
+            self.take_order(order, is_first, journal);
         }
         self.errands.receive(&assignment.errands, is_whole);
     }
 
-    fn take_order(&mut self, order: &ClaimOrder, is_doubtful: bool, journal: &mut Journal) {
+    fn take_order(&mut self, order: &ClaimOrder, is_first: bool, journal: &mut Journal) {
         let ClaimOrder { id, handle, .. } = order;
         let permit = Some(order.permit.clone());
         if !self.claims.contains_key(id) {
             let tag = Tag { volume: order.volume.clone(), is_exclusive: order.is_exclusive };
             let claim = Claim { permit: permit.clone(), wait: None, ..Claim::new(tag.clone()) };
-            // With no ledger and, after a reboot, no mark, only the grant says what may be mounted.
-            let is_owed = is_doubtful && claim.terms().is_some();
+            // An earlier agent may have mounted it. A reboot takes the marks, and a ledger can be
+            // behind with nothing to show for it, so the grant alone must be enough.
+            let is_owed = is_first && claim.terms().is_some();
             let volume = self.enter(id, handle, Claim { is_owed, ..claim });
             if is_owed {
                 volume.suspect(id);
