@@ -261,6 +261,10 @@ impl Checker {
         time: Time,
     ) -> Verdict {
         self.check_volume_step(node, step, machine)?;
+        if let Some(called) = step.plugin().and_then(|it| machine.host.plugin_process(&it.endpoint))
+        {
+            self.plugin_called(called, time);
+        }
         let Step::Attempt(attempt, action) = step else { return Ok(()) };
         let facts = &mut self.nodes[node];
         match action {

@@ -22,17 +22,19 @@ impl Checker {
         time: Time,
     ) -> Verdict {
         let facts = &self.nodes[node];
-        ensure!(!facts.is_cleaning_up, NoStaleStart, "a cleanup launched {attempt:?}");
+        // A plugin that is due to stop runs on for its users, and is restarted for them.
+        let is_plugin = work.task(&attempt.task).is_some_and(|task| task.plugin.is_some());
+        ensure!(!facts.is_cleaning_up || is_plugin, NoStaleStart, "a cleanup launched {attempt:?}");
         let open =
             machine.ledger.allocs.get(&attempt.alloc).and_then(|it| it.open.get(&attempt.task));
         let is_intended = open.is_some_and(|open| open.number == attempt.number);
         ensure!(is_intended, Accounted, "{attempt:?} was launched before its intent was durable");
 
-        // A plugin that is told to stop runs on for its users, and is restarted for them.
-        let outlasts_stop = |task: &Task| task.role == Role::Poststop || task.plugin.is_some();
-        let outlasts_stop = work.task(&attempt.task).is_some_and(outlasts_stop);
-        let is_assigned =
-            facts.listed.get(&attempt.alloc).is_some_and(|to_run| *to_run || outlasts_stop);
+        let is_poststop = work.task(&attempt.task).is_some_and(|task| task.role == Role::Poststop);
+        let is_assigned = facts
+            .listed
+            .get(&attempt.alloc)
+            .is_some_and(|to_run| *to_run || is_poststop || is_plugin);
         let was_found_running = facts.kept.contains(&(attempt.alloc, attempt.task.clone()));
         let waited = (time - facts.agent_started_at).mul_f64(1.1);
         let may_go_alone = machine.restart_offline_after.is_some_and(|after| waited >= after);

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use control::State;
 use model::{Allocation, AttemptId, EventKind, TaskState, TaskStatus};
 
-use super::{Checker, Life, Verdict, ensure};
+use super::{Checker, Life, Loss, Verdict, ensure};
 use crate::machine::Machine;
 
 impl Checker {
@@ -87,7 +87,12 @@ impl Checker {
         earlier: &TaskStatus,
         status: &TaskStatus,
     ) -> Verdict {
-        let is_free = (earlier.failed || !status.failed) && status.restarts <= earlier.restarts;
+        // A ledger that is behind may count an attempt's end as a restart a second time.
+        let may_recount =
+            self.lives.get(attempt).is_some_and(|it| it.losses.contains(&Loss::Ledger))
+                || earlier.state == TaskState::Dead;
+        let is_free = (earlier.failed || !status.failed)
+            && (status.restarts <= earlier.restarts || may_recount);
         let is_excused =
             self.cleaned_up.contains(&attempt.alloc) || self.restarted.contains(attempt);
         ensure!(is_free || is_excused, UnknownIsNotGone, "waiting after {attempt:?} had a cost");

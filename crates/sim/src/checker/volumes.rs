@@ -160,8 +160,8 @@ impl Checker {
         Ok(())
     }
 
-    /// A call about a volume shows that the plugin has answered a probe.
-    pub fn plugin_called(&mut self, attempt: &AttemptId, time: Time) {
+    /// A planner that asks for a call has had an answer to its probe.
+    pub(super) fn plugin_called(&mut self, attempt: &AttemptId, time: Time) {
         let Some(life) = self.lives.get_mut(attempt) else { return };
         let plugin = life.work.task(&attempt.task).and_then(|task| task.plugin.as_ref());
         let age = (time - life.started_at).mul_f64(1.1);

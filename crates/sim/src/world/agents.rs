@@ -207,7 +207,7 @@ impl World {
         self.tell(node, Event::Finished(step, result));
     }
 
-    /// A cleanup starts nothing, so an operator gives up on one that waits for a dead plugin.
+    /// An operator gives up on a cleanup that waits for a plugin which is hung, or not running.
     pub(super) fn review_cleanup(&mut self, node: usize) {
         if self.lacks_a_plugin(node) {
             self.trace.say(self.time, Some(node), format_args!("the cleanup is given up"));

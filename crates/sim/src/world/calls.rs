@@ -91,9 +91,6 @@ impl World {
         }
         self.after_ms(0, if is_slow { LONGEST_FAULT_MS / 2 } else { 5 }, Due::Call { ticket });
         let process = self.machines[node].host.plugin_process(&request.endpoint).cloned();
-        if let Some(process) = process.as_ref().filter(|_| request.lock().is_some()) {
-            self.checker.plugin_called(process, self.time);
-        }
         let caller = Some(self.machines[node].runs);
         self.calls.insert(ticket, Call { request, caller, process });
     }
