@@ -21,6 +21,7 @@ mod lifecycle;
 mod limits;
 mod no_stale_start;
 mod nomad_cli;
+mod pools;
 mod postgres;
 mod power_cuts;
 mod python_nomad;

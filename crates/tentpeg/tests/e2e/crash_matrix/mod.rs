@@ -7,6 +7,7 @@ mod keeper;
 mod late_spawn;
 mod life;
 mod mid_call;
+mod pools;
 mod stage;
 mod witness;
 
