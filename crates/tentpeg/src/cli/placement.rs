@@ -26,18 +26,24 @@ fn causes(metric: &AllocMetric) -> Vec<String> {
         causes.push(format!("No nodes are available in datacenter {datacenter:?}"));
     }
     for (constraint, count) in &metric.constraint_filtered {
-        causes.push(format!(
-            "Constraint {constraint:?}: {} excluded by filter",
-            counted(count, "node")
-        ));
+        let (constraint, nodes) = (quoted(constraint), counted(count, "node"));
+        causes.push(format!("Constraint {constraint}: {nodes} excluded by filter"));
     }
     if metric.nodes_exhausted > 0 {
         causes.push(format!("Resources exhausted on {}", counted(metric.nodes_exhausted, "node")));
     }
     for (dimension, count) in &metric.dimension_exhausted {
-        causes.push(format!("Dimension {dimension:?} exhausted on {}", counted(count, "node")));
+        let (dimension, nodes) = (quoted(dimension), counted(count, "node"));
+        causes.push(format!("Dimension {dimension} exhausted on {nodes}"));
     }
     causes
+}
+
+/// A cause may quote names itself, and those read badly if they are escaped.
+fn quoted(cause: &str) -> String {
+    let parts = cause.split('"').map(|part| format!("{part:?}"));
+    let parts: Vec<_> = parts.map(|part| part[1..part.len() - 1].to_owned()).collect();
+    format!("\"{}\"", parts.join("\""))
 }
 
 #[cfg(test)]
