@@ -12,6 +12,7 @@ use model::{
     Claim, ClaimPhase, NodeStatus, OperationKind, OperationStatus, Secrets, Volume, VolumeKey,
 };
 use serde::Serialize;
+use serde_json::json;
 use server::{Command, Handle, State};
 use tokio::time::Instant;
 
@@ -139,7 +140,9 @@ pub async fn delete_host(server: Handle, request: Request) -> Result<Response> {
     } else {
         Command::DeleteVolume { volume, secrets: Secrets::default() }
     };
-    run(&server, &request, command).await
+    let index = Commands::new(&server, &request)?.run(command).await?.state.index();
+    // Nomad's client decodes this answer, unlike that of a CSI volume's delete.
+    answer(&server, &request, &json!({ "Index": index }))
 }
 
 pub async fn detach(server: Handle, request: Request) -> Result<Response> {
