@@ -119,7 +119,7 @@ fn volume(label: String, block: VolumeRequest, report: &mut Report) -> model::Vo
 fn pool_size(size_mb: Option<i64>, report: &mut Report) -> u64 {
     let whole = size_mb.and_then(|size| u64::try_from(size).ok()).unwrap_or(0);
     report
-        .require(size_mb.is_some(), r#"size is missing: write size = "10GiB", or in JSON SizeMB"#);
+        .require(size_mb.is_some(), r#"size is missing; write size = "10GiB", or in JSON SizeMB"#);
     report.require(size_mb.is_none() || whole > 0, "size must be above zero");
     report.require(whole <= model::VolumeRequest::MAX_SIZE_MB, "size must be less than 8 EiB");
     whole

@@ -41,7 +41,7 @@ job "web" {
 }
 "#;
 
-struct Nomad(Program);
+pub struct Nomad(pub Program);
 
 impl Nomad {
     #[track_caller]
@@ -52,7 +52,7 @@ impl Nomad {
 
     /// Runs of white space count as one space, so that a table's widths do not matter.
     #[track_caller]
-    fn exits_saying(&self, code: i32, line: &str, phrases: &[&str]) {
+    pub fn exits_saying(&self, code: i32, line: &str, phrases: &[&str]) {
         let output = self.exits(code, line);
         let squeezed = Vec::from_iter(output.split_whitespace()).join(" ");
         for phrase in phrases {
@@ -62,7 +62,7 @@ impl Nomad {
     }
 
     #[track_caller]
-    fn says(&self, line: &str, phrases: &[&str]) {
+    pub fn says(&self, line: &str, phrases: &[&str]) {
         self.exits_saying(0, line, phrases);
     }
 }
