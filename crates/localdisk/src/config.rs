@@ -15,7 +15,7 @@ pub struct Config {
 }
 
 impl Config {
-    pub const DEFAULT_FREEZE_LIMIT: Duration = Duration::from_secs(120);
+    pub const DEFAULT_FREEZE_LIMIT: Duration = Duration::from_secs(60);
 }
 
 /// A directory that holds volumes. As text it is `NAME=DIR[,capacity=BYTES][,shared]`.

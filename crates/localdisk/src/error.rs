@@ -118,8 +118,9 @@ impl Error {
                 Code::FailedPrecondition
             }
             Published { .. } | Held(_) | ReadOnly(_) | GrowsLater(_) => Code::FailedPrecondition,
-            CannotCopy { .. } | CannotAttach { .. } => Code::FailedPrecondition,
-            Spoiled { .. } | Program { .. } | Io(_) | RemoveTree(_) => Code::Internal,
+            // A repeat of a spoiled copy would freeze the volume again, most likely to the same end.
+            CannotCopy { .. } | CannotAttach { .. } | Spoiled { .. } => Code::FailedPrecondition,
+            Program { .. } | Io(_) | RemoveTree(_) => Code::Internal,
         }
     }
 }

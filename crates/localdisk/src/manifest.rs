@@ -17,6 +17,9 @@ pub struct Manifest {
     pub bytes: u64,
     /// The size that the file system was made for, or last grown to.
     pub grown_to: u64,
+    /// A growth of the unmounted file system has begun, and no check has passed since.
+    #[serde(default)]
+    pub may_be_half_grown: bool,
     /// The id of what it is a copy of.
     pub source: Option<String>,
     pub created_at: Timestamp,
@@ -76,6 +79,7 @@ impl Manifest {
             layout,
             bytes,
             grown_to: bytes,
+            may_be_half_grown: false,
             source: None,
             created_at: linux::now(),
             is_ready: false,

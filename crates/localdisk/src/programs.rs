@@ -46,9 +46,13 @@ pub fn format(layout: Layout, path: &Path, image: &File) -> Result<()> {
     }
 }
 
-/// Grows an ext4 file system that is not mounted to the size of its device.
+/// Repairs what is safe to in an ext4 file system that is not mounted, and fails if more is wrong.
+pub fn check_ext4(device: &LoopDevice) -> Result<()> {
+    E2FSCK.run(&["-f", "-p"], &device.path(), device.as_fd())
+}
+
+/// Grows an ext4 file system that has just been checked to the size of its device.
 pub fn grow_ext4(device: &LoopDevice) -> Result<()> {
-    E2FSCK.run(&["-f", "-p"], &device.path(), device.as_fd())?;
     RESIZE2FS.run::<&str>(&[], &device.path(), device.as_fd())
 }
 

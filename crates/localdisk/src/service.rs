@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 use std::thread;
+use std::time::Duration;
 
+use tonic::metadata::MetadataMap;
 use tonic::{Code, Request, Response, Status};
 use volume::csi::wire::controller_server::Controller;
 use volume::csi::wire::identity_server::Identity;
@@ -33,9 +35,10 @@ impl Service {
     async fn run<T: Send + 'static>(
         &self,
         call: &'static str,
+        timeout: Option<Duration>,
         work: impl FnOnce(&Plugin, &Cancellation) -> Result<T> + Send + 'static,
     ) -> Answer<T> {
-        let (plugin, cancellation) = (Arc::clone(&self.0), Arc::new(Cancellation::default()));
+        let (plugin, cancellation) = (Arc::clone(&self.0), Arc::new(Cancellation::due_in(timeout)));
         let _caller = CancelOnDrop(Arc::clone(&cancellation));
         let (sender, answer) = tokio::sync::oneshot::channel();
         let working = thread::Builder::new().spawn(move || {
@@ -51,6 +54,22 @@ impl Service {
     }
 }
 
+/// gRPC writes it as a number and a letter for the unit.
+fn timeout_of(metadata: &MetadataMap) -> Option<Duration> {
+    let text = metadata.get("grpc-timeout")?.to_str().ok()?;
+    let (count, unit) = text.split_at_checked(text.len().checked_sub(1)?)?;
+    let unit = match unit {
+        "H" => Duration::from_secs(3600),
+        "M" => Duration::from_secs(60),
+        "S" => Duration::from_secs(1),
+        "m" => Duration::from_millis(1),
+        "u" => Duration::from_micros(1),
+        "n" => Duration::from_nanos(1),
+        _ => return None,
+    };
+    unit.checked_mul(count.parse().ok()?)
+}
+
 /// Implements a service from lines of `method(Request) -> Response = |plugin, request, cancellation|`.
 macro_rules! serve {
     ($service:ident { $(
@@ -59,7 +78,7 @@ macro_rules! serve {
         #[tonic::async_trait]
         impl $service for Service {$(
             async fn $method(&self, request: Request<$request>) -> Answer<$response> {
-                self.run(stringify!($method), move |$plugin, $cancellation| {
+                self.run(stringify!($method), timeout_of(request.metadata()), move |$plugin, $cancellation| {
                     let $it = request.get_ref();
                     $work
                 })

@@ -5,7 +5,8 @@ use std::fmt::{self, Display};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AllocId, Capability, MountOptions, NodeId, Properties, Slot, Stamps, VolumeKey, VolumeLabel,
+    AccessMode, AllocId, Capability, MountOptions, NodeId, Properties, Slot, Stamps, VolumeKey,
+    VolumeLabel,
 };
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -43,6 +44,40 @@ pub struct Usage {
     pub capability: Capability,
     pub read_only: bool,
     pub mount_options: MountOptions,
+}
+
+/// Which other claims on its volume a claim can be mounted beside.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Sharing {
+    Reader,
+    Writer,
+    /// Beside readers only.
+    SoleWriter,
+    Exclusive,
+}
+
+impl Sharing {
+    pub const ALL: [Self; 4] = [Self::Reader, Self::Writer, Self::SoleWriter, Self::Exclusive];
+
+    /// A host volume is a directory, which can be bound any number of times in any mode.
+    pub fn of(usage: &Usage, is_host_volume: bool) -> Self {
+        use AccessMode::{MultiNodeSingleWriter, SingleNodeSingleWriter};
+        match usage.capability.access {
+            access if access.is_exclusive() && !is_host_volume => Self::Exclusive,
+            access if access.is_read_only() || usage.read_only => Self::Reader,
+            SingleNodeSingleWriter | MultiNodeSingleWriter => Self::SoleWriter,
+            _ => Self::Writer,
+        }
+    }
+
+    pub fn excludes(self, other: Self) -> bool {
+        match (self, other) {
+            (Self::Exclusive, _) | (_, Self::Exclusive) => true,
+            (Self::Reader, _) | (_, Self::Reader) | (Self::Writer, Self::Writer) => false,
+            (Self::SoleWriter, _) | (_, Self::SoleWriter) => true,
+        }
+    }
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]

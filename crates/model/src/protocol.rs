@@ -13,8 +13,8 @@ use serde::{Deserialize, Serialize};
 use crate::controller::{Answer, Call, Fault};
 use crate::{
     AllocId, AllocStatus, ClaimId, ClaimStatus, ClusterId, Epoch, ErrandId, Grant, Index, Job,
-    NodeId, NodeInfo, NodePlugin, PluginId, Properties, Secrets, SessionId, Slot, Stop, Usage,
-    VolumeHandle, VolumeKey,
+    NodeId, NodeInfo, NodePlugin, PluginId, Properties, Secrets, SessionId, Sharing, Slot, Stop,
+    Usage, VolumeHandle, VolumeKey,
 };
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -131,8 +131,7 @@ pub struct ClaimOrder {
     pub id: ClaimId,
     pub volume: VolumeKey,
     pub handle: VolumeHandle,
-    /// No other claim may have the volume at the same time.
-    pub is_exclusive: bool,
+    pub sharing: Sharing,
     pub permit: Permit,
 }
 

@@ -226,7 +226,10 @@ mod tests {
         let (_, ledger) = LedgerFile::open(path).unwrap();
         let (claim, debt) = ledger.debts.first_key_value().unwrap();
         assert_eq!((&*claim.label, &*debt.handle.plugin), ("data/1", "local"));
-        assert!(debt.tag.is_exclusive && ledger.allocs.contains_key(&claim.alloc));
+        assert!(
+            debt.tag.sharing == model::Sharing::Exclusive
+                && ledger.allocs.contains_key(&claim.alloc)
+        );
     }
 
     #[test]

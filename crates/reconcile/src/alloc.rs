@@ -78,8 +78,8 @@ pub(crate) struct Circumstances<'a> {
     pub predecessor: Option<AllocId>,
     pub may_start_offline: bool,
     pub cleaning_up: bool,
-    /// A claim of the allocation that is not ready for a task to start on.
-    pub volume_wait: Option<&'a (VolumeLabel, VolumeWait)>,
+    /// The allocation's claims that are not ready for a task to start on, the most telling first.
+    pub volume_waits: &'a [(VolumeLabel, VolumeWait)],
     pub has_claims: bool,
 }
 
@@ -330,6 +330,7 @@ impl<'a> Goals<'a> {
             Some(spec) => !spec.volume_mounts.is_empty(),
             None => note.is_some_and(|note| !note.grant.volumes.is_empty()),
         };
+        attempt.is_on_claim = has_volumes && self.around.has_claims;
         let terms = match has_volumes && attempt.seen().is_some_and(|seen| seen.directory_lost) {
             // Its volumes went with its directory, so its next write could go to the root disk.
             true => Some(StopTerms { signal: Signal::Kill, timeout: Duration::ZERO }),

@@ -35,6 +35,8 @@ pub(crate) struct Attempt {
     /// Those of that first try. A later update of the job does not move the deadline.
     stop_terms: Option<StopTerms>,
     pub kill: Kill,
+    /// It may have a claimed volume mounted, which a snapshot may have frozen.
+    pub is_on_claim: bool,
 }
 
 /// How far the launch has come.
@@ -94,6 +96,7 @@ impl Attempt {
             was_asked_to_stop: false,
             stop_terms: None,
             kill: Kill::default(),
+            is_on_claim: false,
         }
     }
 

@@ -1,6 +1,6 @@
 //! How the tasks of one group wait for each other, to start and to stop.
 
-use model::{EventKind, Phase, Role, Task, TaskName, TaskState, TaskStatus};
+use model::{EventKind, Phase, Role, Task, TaskName, TaskState, TaskStatus, VolumeLabel};
 
 use crate::Record;
 
@@ -47,6 +47,11 @@ impl<'a> Siblings<'a> {
 
     pub fn any_has_started(&self) -> bool {
         self.all().any(|(_, status)| status.started_at.is_some())
+    }
+
+    /// A group gets under way with all of its volumes. After that, only its users wait for one.
+    pub fn needs_volume(&self, task: &Task, label: &VolumeLabel) -> bool {
+        !self.any_has_started() || task.volume_mounts.iter().any(|mount| mount.volume == *label)
     }
 
     /// Whether a failure of `task` would take other tasks' work with it.

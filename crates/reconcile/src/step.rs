@@ -65,7 +65,7 @@ pub enum StepResult {
     Faulted(Fault),
     /// It may have happened, wholly or in part.
     Failed(String),
-    /// The job asks for what this node cannot do, so trying again would not help.
+    /// The job asks for what this node cannot do, or a mount is dead, so trying again would not help.
     Unfit(String),
 }
 

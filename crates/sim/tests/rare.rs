@@ -8,8 +8,8 @@ use model::protocol::{
 };
 use model::{
     AccessMode, AllocId, AllocStatus, AttachmentMode, BootId, Capability, ClaimId, ClusterId,
-    Epoch, Index, JobKey, NodeId, Now, Phase, PluginRole, SessionId, Slot, Timestamp, Uptime,
-    Usage, VolumeHandle, VolumeKey,
+    Epoch, Index, JobKey, NodeId, Now, Phase, PluginRole, SessionId, Sharing, Slot, Timestamp,
+    Uptime, Usage, VolumeHandle, VolumeKey,
 };
 use reconcile::{
     Endpoint, Event, Found, Ledger, Position, Reconciler, Settings, Step, StepKind, StepResult,
@@ -84,7 +84,7 @@ fn ended_with_a_claim() -> Assignment {
             id: ClaimId { alloc, label: "data".into() },
             volume: VolumeKey { namespace: Default::default(), id: "data".into() },
             handle: VolumeHandle { plugin: PLUGIN.into(), id: "data".to_owned() },
-            is_exclusive: true,
+            sharing: Sharing::Exclusive,
             permit: Permit::Granted(Arc::new(terms)),
         }],
         errands: Vec::new(),

@@ -38,6 +38,11 @@ impl Confidences {
         Self::new(Some(&terms.secrets), Some(&terms.usage.mount_options))
     }
 
+    /// An undoing call is told nothing, but its plugin may quote what it was told before.
+    pub fn of_earlier(terms: Option<&MountTerms>) -> Self {
+        terms.map(Self::of_terms).unwrap_or_default()
+    }
+
     fn new(secrets: Option<&Secrets>, options: Option<&MountOptions>) -> Self {
         let mut plain: Vec<&str> = Vec::new();
         for secret in secrets.iter().flat_map(|secrets| secrets.0.values()) {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use model::protocol::{Assigned, ClaimOrder, MountTerms, Permit};
-use model::{Allocation, AttachmentStage, Claim};
+use model::{Allocation, AttachmentStage, Claim, Sharing};
 
 use crate::State;
 
@@ -39,7 +39,7 @@ pub(super) fn claim_order(state: &State, claim: &Claim) -> Option<ClaimOrder> {
         id: claim.id.clone(),
         volume: claim.volume.clone(),
         handle: volume.handle()?,
-        is_exclusive: volume.host().is_none() && claim.usage.capability.access.is_exclusive(),
+        sharing: Sharing::of(&claim.usage, volume.host().is_some()),
         permit,
     })
 }

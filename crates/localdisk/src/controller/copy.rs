@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::io::{self, Read, Seek};
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use linux::files::{if_present, remove_file};
 use linux::{Context, Freeze, Thawed};
@@ -24,8 +24,11 @@ const CHUNK_BYTES: u64 = 16 << 20;
 
 /// Tells a call that its caller has gone. Only a freeze ends for that: other work runs on, so that a
 /// copy that outlasts its caller's deadline is there when the call is repeated.
-#[derive(Default)]
-pub struct Cancellation(Mutex<Cancelled>);
+pub struct Cancellation {
+    /// When the caller will go, if it has said.
+    due_at: Option<Instant>,
+    state: Mutex<Cancelled>,
+}
 
 #[derive(Default)]
 struct Cancelled {
@@ -34,6 +37,16 @@ struct Cancelled {
 }
 
 impl Cancellation {
+    pub fn due_in(timeout: Option<Duration>) -> Self {
+        let due_at = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
+        Self { due_at, state: Mutex::default() }
+    }
+
+    /// A freeze has to fail while its caller still listens, since a call that times out is repeated.
+    fn shorten(&self, limit: Duration) -> Duration {
+        self.due_at.map_or(limit, |at| limit.min(at.saturating_duration_since(Instant::now()) / 2))
+    }
+
     pub fn cancel(&self) {
         let mut state = self.state();
         state.has_happened = true;
@@ -51,7 +64,7 @@ impl Cancellation {
     }
 
     fn state(&self) -> MutexGuard<'_, Cancelled> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -109,12 +122,14 @@ impl Plugin {
             let root = device.root()?.ok_or(Error::Held(source.id))?;
             // What is written now need not be written while the writers wait.
             let _ = File::open(&root).map(rustix::fs::syncfs);
-            Ok(Freeze::begin(&root, self.freeze_limit)?)
+            let limit = cancellation.shorten(self.freeze_limit);
+            Ok((Freeze::begin(&root, limit)?, limit))
         };
-        let freeze = begin().inspect_err(|_: &Error| drop(remove_file(&source.freeze_note())))?;
+        let (freeze, limit) =
+            begin().inspect_err(|_: &Error| drop(remove_file(&source.freeze_note())))?;
         cancellation.watch(&freeze);
         let (began, written) = (Instant::now(), device.handle.sectors_written()?);
-        let is_late = || began.elapsed() >= self.freeze_limit;
+        let is_late = || began.elapsed() >= limit;
         let copied = copy(&|| !cancellation.has_happened() && !is_late());
         // This also catches a thaw that a second freeze has covered up.
         let is_unchanged = device.handle.sectors_written()? == written;
@@ -123,7 +138,7 @@ impl Plugin {
         let reason = if cancellation.has_happened() {
             "the call was cancelled".to_owned()
         } else if thawed == Thawed::AtDeadline || is_late() {
-            format!("a file system is kept frozen for at most {:?}", self.freeze_limit)
+            format!("a file system is kept frozen for at most {limit:.0?}")
         } else if thawed == Thawed::ByAnother || !is_unchanged {
             "the file system was thawed meanwhile".to_owned()
         } else {

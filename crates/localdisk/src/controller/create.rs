@@ -199,6 +199,7 @@ fn check_is_same(
 fn copy_of(original: &Manifest, id: Id, name: &str, bytes: u64) -> Manifest {
     Manifest {
         grown_to: original.grown_to,
+        may_be_half_grown: original.may_be_half_grown,
         source: Some(original.id.clone()),
         ..Manifest::new(id, name, original.layout, bytes)
     }

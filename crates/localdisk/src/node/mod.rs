@@ -3,6 +3,7 @@
 mod publish;
 mod size;
 mod stage;
+mod unmount;
 
 use crate::device::Device;
 use crate::error::{Error, Result};

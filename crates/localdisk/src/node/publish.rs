@@ -12,7 +12,8 @@ use rustix::mount::{MountFlags, mount_remount};
 use volume::csi::wire::{Mode, NodePublishVolumeRequest, NodeUnpublishVolumeRequest};
 
 use super::silence_if_stale;
-use crate::device::{Device, Label, device_at, unmount};
+use super::unmount::{Peers, unmount_tree};
+use crate::device::{Device, Label, device_at};
 use crate::error::{Error, Result};
 use crate::id::{Id, Kind};
 use crate::item::{Item, Use};
@@ -69,7 +70,7 @@ impl Plugin {
         let target = &place("a target path", &request.target_path)?;
         self.going_down(&request.volume_id, |id, devices, _| {
             while device_at(&devices, target)?.is_some() {
-                unmount(id, target)?;
+                unmount_tree(id, target, Peers::KeepTheirs)?;
             }
             if is_mount_point(target)? {
                 return Ok(()); // It is not this volume, and not this call's to remove.

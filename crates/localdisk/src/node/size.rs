@@ -19,6 +19,7 @@ use crate::id::{Id, Kind};
 use crate::item::{Item, Use};
 use crate::manifest::{Layout, Manifest};
 use crate::plugin::Plugin;
+use crate::programs;
 use crate::request::{SizeRange, place, required, signed};
 
 impl Plugin {
@@ -114,5 +115,31 @@ pub(super) fn grow_mounted(
     let directory = File::open(root).context("open", root)?;
     rustix::fs::syncfs(directory).context("sync", root)?;
     manifest.grown_to = manifest.bytes;
+    item.save(manifest)
+}
+
+/// Grows an ext4 file system that is about to be mounted. It fails only if a growth, this one or an
+/// earlier, may have left it unsound: a volume of its former size is better than none.
+pub(super) fn grow_unmounted(
+    item: &Item<'_>,
+    manifest: &mut Manifest,
+    device: &Device,
+) -> Result<()> {
+    let grown = programs::check_ext4(&device.handle).and_then(|()| {
+        manifest.may_be_half_grown = true;
+        item.save(manifest)?;
+        programs::grow_ext4(&device.handle)
+    });
+    match grown {
+        Ok(()) => manifest.grown_to = manifest.bytes,
+        Err(error) => {
+            tracing::warn!("{} keeps its former size: {error}", item.id);
+            if !manifest.may_be_half_grown {
+                return Ok(());
+            }
+            programs::check_ext4(&device.handle)?;
+        }
+    }
+    manifest.may_be_half_grown = false;
     item.save(manifest)
 }

@@ -11,16 +11,17 @@ use rustix::mount::MountFlags;
 use volume::csi::wire::{NodeStageVolumeRequest, NodeUnstageVolumeRequest};
 
 use super::silence_if_stale;
-use super::size::grow_mounted;
-use crate::device::{Device, Label, unmount};
+use super::size::{grow_mounted, grow_unmounted};
+use super::unmount::{Peers, unmount_tree};
+use crate::device::{Device, Label};
 use crate::error::{Error, Result};
 use crate::id::{Id, Kind, digest};
 use crate::item::{Item, Use};
 use crate::manifest::{Layout, Manifest};
 use crate::mount_flags::MountOptions;
+use crate::pause;
 use crate::plugin::Plugin;
 use crate::request::{Access, place};
-use crate::{pause, programs};
 
 impl Plugin {
     pub fn stage(&self, request: &NodeStageVolumeRequest) -> Result<()> {
@@ -92,7 +93,7 @@ impl Plugin {
             } else if device.is_at(staging)? {
                 // Unmounted while frozen, it would hold its device with no way to thaw it.
                 device.thaw()?;
-                unmount(id, staging)?;
+                unmount_tree(id, staging, Peers::LoseTheirs)?;
             }
         }
         self.release(id, devices)
@@ -145,9 +146,7 @@ fn attach(item: &Item<'_>, manifest: &mut Manifest, label: Label) -> Result<Devi
     pause::at("attached");
     let is_short = manifest.grown_to < manifest.bytes && !label.is_block;
     if is_short && manifest.layout == Layout::Ext4 && !may_grow_ext4() {
-        programs::grow_ext4(&device.handle)?;
-        manifest.grown_to = manifest.bytes;
-        item.save(manifest)?;
+        grow_unmounted(item, manifest, &device)?;
     }
     if let Err(error) = item.fill_holes(&image) {
         tracing::warn!("{} is not fully allocated: {error}", item.id);

@@ -12,6 +12,7 @@ use rustix::io::Errno;
 use rustix::mount::MountFlags;
 use testkit::{scratch, wait_for_ok, wait_until};
 use tonic::Code;
+use volume::csi::wire::controller_client::ControllerClient;
 use volume::csi::wire::{CapacityRange, CreateVolumeRequest, ListSnapshotsRequest};
 
 use crate::calls::{Answer, copying, refused};
@@ -130,7 +131,7 @@ fn a_copy_during_which_another_thawed_is_discarded() {
             linux::thaw_file_system(target).unwrap();
             linux::thaw_file_system(target).unwrap();
         });
-        refused(answer, Code::Internal, "thawed meanwhile");
+        refused(answer, Code::FailedPrecondition, "thawed meanwhile");
 
         let mut second = None;
         let answer = disturbed(&plugin, "frozen again", |target| {
@@ -138,7 +139,7 @@ fn a_copy_during_which_another_thawed_is_discarded() {
             fs::write(target.join("row"), "late").unwrap();
             second = Some(Freeze::begin(target, Duration::from_secs(600)).unwrap());
         });
-        refused(answer, Code::Internal, "thawed meanwhile");
+        refused(answer, Code::FailedPrecondition, "thawed meanwhile");
         assert_eq!(snapshots(&plugin), [false; 0]);
     });
 }
@@ -147,7 +148,31 @@ fn a_copy_during_which_another_thawed_is_discarded() {
 fn a_freeze_ends_at_its_deadline() {
     on_kernel(|| {
         let plugin = Setup { freeze_milliseconds: 50, ..Setup::new() }.start();
-        refused(disturbed(&plugin, "v", wait_for_thaw), Code::Internal, "at most 50ms");
+        refused(disturbed(&plugin, "v", wait_for_thaw), Code::FailedPrecondition, "at most 50ms");
+    });
+}
+
+#[test]
+fn a_freeze_fails_before_its_caller_gives_up() {
+    on_kernel(|| {
+        let plugin = Setup::new().start();
+        let volume = plugin.create("v", "", 16 * MIB);
+        let (target, pause) = (plugin.up(&volume), Pause::at("copying"));
+        let snapshot = async {
+            let address = format!("unix://{}", plugin.socket.display());
+            let channel = tonic::transport::Endpoint::from_shared(address).unwrap().connect_lazy();
+            let mut request = tonic::Request::new(volume.snapshotting("s"));
+            request.set_timeout(Duration::from_secs(12));
+            ControllerClient::new(channel).create_snapshot(request).await.map(drop)
+        };
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        thread::scope(|scope| {
+            scope.spawn(move || {
+                pause.wait();
+                wait_for_thaw(&target);
+            });
+            refused(runtime.block_on(snapshot), Code::FailedPrecondition, "frozen for at most");
+        });
     });
 }
 

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{ErrorKind, Read, Write};
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt};
 use std::path::Path;
 use std::process::Command;
 
@@ -190,5 +190,66 @@ fn xfs_grows_while_mounted_and_ext4_at_the_latest_at_its_next_mount() {
             assert_eq!(names_in(&target), ["row"]);
             assert_eq!(read(target.join("row")), "kept");
         }
+    });
+}
+
+#[test]
+fn ext4_that_cannot_be_grown_is_mounted_as_it_was_unless_it_may_be_half_grown() {
+    on_kernel(|| {
+        if linux::file_system::may_grow_ext4() {
+            return testkit::skip("ext4 grows while mounted here");
+        }
+        let plugin = Setup::new().start();
+        let volume = plugin.create("v", "", 16 * MIB);
+        plugin.expand(&volume, 64 * MIB).unwrap();
+        drop(plugin);
+        let programs = testkit::scratch();
+        let plugin = Setup { search_path: Some(programs.clone()), ..Setup::new() }.start();
+        let install = |name: &str, script: &str| {
+            fs::write(programs.join(name), format!("#!/bin/sh\n{script}\n")).unwrap();
+            fs::set_permissions(programs.join(name), fs::Permissions::from_mode(0o755)).unwrap();
+        };
+        install("resize2fs", "exit 1");
+        for check in ["exit 4", "exit 0"] {
+            install("e2fsck", check);
+            assert!(size_of(&plugin.up(&volume)) < 16 * MIB);
+            plugin.down(&volume);
+        }
+
+        install("resize2fs", &format!("echo 'exit 4' >> {}/e2fsck; exit 1", programs.display()));
+        install("e2fsck", "");
+        plugin.attach_to(&volume, "n1").unwrap();
+        for _ in 0..2 {
+            testkit::wait_for_ok("it is refused for its damage", || match plugin.stage(&volume) {
+                Err(status) if status.message().contains("e2fsck") => Ok(()),
+                other => Err(format!("{other:?}")),
+            });
+        }
+        drop(plugin);
+        let plugin = Setup::new().start();
+        testkit::wait_for_ok("it is staged", || plugin.stage(&volume));
+        assert!(size_of(&plugin.up(&volume)) > 32 * MIB);
+    });
+}
+
+#[test]
+fn a_mount_left_inside_a_target_holds_up_no_release_and_stays_for_the_other_targets() {
+    on_kernel(|| {
+        let plugin = Setup::new().start();
+        linux::mount::make_shared(&plugin.home).unwrap();
+        let mut volume = plugin.create("v", "", 16 * MIB);
+        volume.capability = capability("", Mode::SingleNodeMultiWriter, &[]);
+        let inner = plugin.up(&volume).join("inner");
+        let other = plugin.publish(&volume, "other", false).unwrap();
+        fs::create_dir(&inner).unwrap();
+        rustix::mount::mount("test", &inner, "tmpfs", rustix::mount::MountFlags::empty(), c"")
+            .unwrap();
+        fs::write(inner.join("row"), "kept").unwrap();
+
+        plugin.unpublish(&volume, "main").unwrap();
+        assert_eq!(read(other.join("inner/row")), "kept");
+        plugin.unpublish(&volume, "other").unwrap();
+        plugin.unstage(&volume).unwrap();
+        assert!(loop_images().is_empty());
     });
 }

@@ -141,10 +141,11 @@ impl Host {
             Action::Freeze => on_cgroup(Cgroup::freeze),
             Action::KillEach => on_cgroup(|cgroup| cgroup.signal_all(Signal::Kill)),
             Action::Thaw => {
+                let thawed = on_cgroup(Cgroup::thaw);
                 if let Err(error) = self.storage.thaw(attempt.alloc) {
                     tracing::debug!(%attempt, %error, "cannot thaw a volume");
                 }
-                on_cgroup(Cgroup::thaw)
+                thawed
             }
             Action::RemoveCgroup => match self.cgroup(attempt) {
                 Some(cgroup) => done(removed(cgroup.remove()?, "the cgroup")),

@@ -107,16 +107,17 @@ impl Driver {
         storage: &Storage,
         publication: &Publication<'_>,
         mountpoint: Option<&Path>,
+        terms: Option<&MountTerms>,
         is_shared: bool,
     ) -> Result<(), Error> {
         let (name, target) = (&publication.handle.id, publication.target.clone());
         if let Self::Csi(client) = self {
-            return Ok(client.unpublish(name, &target).await?);
+            return Ok(client.unpublish(name, &target, terms).await?);
         }
         storage.blocking(move || places::unbind(&target)).await?;
         if let Self::Docker(client, _) = self {
             let (id, is_repeat) = (publication.docker_id(), publication.is_repeat);
-            client.unmount(name, &id, mountpoint, is_repeat, is_shared).await?;
+            client.unmount(name, &id, mountpoint, terms, is_repeat, is_shared).await?;
         }
         Ok(())
     }

@@ -16,11 +16,18 @@ const PATIENCE: Duration = Duration::from_secs(2);
 #[derive(Default)]
 pub(super) struct Liveness(Arc<Mutex<BTreeSet<PathBuf>>>);
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Pulse {
+    Alive,
+    Dead,
+    /// It does not answer, so it is not known to be dead.
+    Hung,
+}
+
 impl Liveness {
-    /// One that does not answer is not known to be dead.
-    pub async fn is_dead(&self, lanes: &Lanes, place: PathBuf) -> Result<bool, Error> {
+    pub async fn ask(&self, lanes: &Lanes, place: PathBuf) -> Result<Pulse, Error> {
         if !lock(&self.0).insert(place.clone()) {
-            return Ok(false);
+            return Ok(Pulse::Hung);
         }
         let (asked, (tell, answer)) = (self.0.clone(), tokio::sync::oneshot::channel());
         let ask = move || {
@@ -31,8 +38,8 @@ impl Liveness {
         // Time spent waiting for a lane says nothing about the mount.
         lanes.start(ask).await;
         match tokio::time::timeout(PATIENCE, answer).await {
-            Ok(Ok(is_dead)) => Ok(is_dead?),
-            _ => Ok(false),
+            Ok(Ok(is_dead)) => Ok(if is_dead? { Pulse::Dead } else { Pulse::Alive }),
+            _ => Ok(Pulse::Hung),
         }
     }
 }

@@ -14,6 +14,7 @@ mod roster;
 mod survey;
 #[cfg(test)]
 mod tests;
+mod thaw;
 mod volume;
 mod watch;
 
@@ -36,6 +37,7 @@ use self::marks::Marks;
 use self::mkdir::Mkdir;
 use self::root::Root;
 use self::roster::Roster;
+use self::thaw::Thawing;
 use crate::Config;
 use crate::lanes::Lanes;
 use crate::layout::Layout;
@@ -51,6 +53,8 @@ pub(crate) enum Error {
     System(#[from] linux::Error),
     #[error("the plugin answered that it had mounted {}, but nothing is there", path.display())]
     NotMounted { path: PathBuf },
+    #[error("the mount at {} is dead, and can be made again only once no task uses it", path.display())]
+    Dead { path: PathBuf },
     #[error("{} is still mounted", path.display())]
     StillMounted { path: PathBuf },
     #[error("{} is still there", path.display())]
@@ -63,6 +67,7 @@ impl From<Error> for StepResult {
     fn from(error: Error) -> Self {
         match error {
             Error::Fault(fault) => Self::Faulted(fault),
+            Error::Dead { .. } => Self::Unfit(error.to_string()),
             error => Self::Failed(error.to_string()),
         }
     }
@@ -75,6 +80,7 @@ pub(crate) struct Storage {
     marks: Marks,
     lanes: Lanes,
     liveness: Liveness,
+    thawing: Thawing,
     roster: Arc<Roster>,
     /// `None` if the node has no disk.
     local: Option<Local>,
@@ -97,6 +103,7 @@ impl Storage {
             marks: Marks { layout: layout.clone(), boot },
             lanes: Lanes::new(),
             liveness: Liveness::default(),
+            thawing: Thawing::default(),
             roster: Arc::new(Roster::new(config, local.is_some())),
             local,
             mkdir: Mkdir { directory, node },
@@ -154,20 +161,6 @@ impl Storage {
             places::remove_with_files(&directory.join(task), &strays)?;
         }
         places::remove(&directory, &strays)
-    }
-
-    /// Thaws the allocation's `local` volumes, since a process that waits on a frozen one cannot be
-    /// killed. Any other plugin's freeze is not Tentpeg's to end.
-    pub fn thaw(&self, alloc: AllocId) -> linux::Result<()> {
-        let marks = self.marks.of_alloc(alloc)?.into_iter();
-        let ours = marks.filter(|mark| mark.handle.plugin.as_str() == PluginId::LOCAL);
-        let thaw = |target: PathBuf| {
-            linux::apart(move || match linux::mount::is_mount_point(&target)? && target.is_dir() {
-                true => linux::thaw_file_system(&target),
-                false => Ok(()),
-            })
-        };
-        ours.map(|mark| thaw(self.marks.place(&mark.handle, &mark.of))).fold(Ok(()), Result::and)
     }
 
     /// Ends the `local` plugin, and waits until it has gone.

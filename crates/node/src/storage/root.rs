@@ -1,7 +1,8 @@
 //! The directory that every volume is mounted under. As root it is a shared mount of its own, so
 //! that a task's namespace can drop all of it at once.
 
-use std::fs;
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::sync::Mutex;
 
@@ -30,6 +31,7 @@ impl Root {
     pub fn prepare(&self) -> linux::Result<()> {
         let (root, mut is_shared) = (&self.layout.mount_root, lock(&self.is_shared));
         make_directory(&self.layout.sockets(), PASSABLE)?;
+        self.parent_of_all().into_iter().chain([&**root]).try_for_each(make_passable)?;
         if linux::is_root() && !(*is_shared && mount::is_mount_point(root)?) {
             mount::make_shared(root)?;
             *is_shared = true;
@@ -54,13 +56,27 @@ impl Root {
             mount::unmount(&layout.mount_root)?;
         }
         remove_empty(&layout.mount_root)?;
-        if let Some(shared) = layout.mount_root.parent().filter(|it| it.ends_with("tentpeg-mounts"))
-        {
+        if let Some(shared) = self.parent_of_all() {
             // It stays for as long as another agent uses it.
             let _ = fs::remove_dir(shared);
         }
         Ok(())
     }
+
+    /// The directory that holds every agent's root, unless this one is in `data_dir`.
+    fn parent_of_all(&self) -> Option<&Path> {
+        self.layout.mount_root.parent().filter(|it| it.ends_with("tentpeg-mounts"))
+    }
+}
+
+/// Whatever the umask was when it was made.
+fn make_passable(directory: &Path) -> linux::Result<()> {
+    let mode = fs::metadata(directory).context("look at", directory)?.permissions().mode();
+    if mode & PASSABLE == PASSABLE {
+        return Ok(());
+    }
+    fs::set_permissions(directory, Permissions::from_mode(mode | PASSABLE))
+        .context("open up", directory)
 }
 
 fn remove_empty(directory: &Path) -> Result<(), Error> {

@@ -76,6 +76,14 @@ impl Node {
         let handle = VolumeHandle { plugin: "mkdir".into(), id: source.display().to_string() };
         let claim = ClaimId { alloc: Uuid::new_v4().into(), label: "../a label".into() };
         let used = Used { target: self.storage.layout.claim_target(&claim), handle, claim };
+        let [stage, publish] = self.way_up(&used);
+        for action in [stage, publish.clone(), publish] {
+            assert_eq!(self.act(&used, action), StepResult::Done);
+        }
+        used
+    }
+
+    fn way_up(&self, used: &Used) -> [VolumeAction; 2] {
         let access = AccessMode::SingleNodeWriter;
         let capability = Capability { access, attachment: AttachmentMode::FileSystem };
         let terms = Arc::new(MountTerms {
@@ -88,21 +96,21 @@ impl Node {
         let stage = VolumeAction::Stage(self.plugin(), terms.clone());
         let (plugin, claim) = (self.plugin(), used.claim.clone());
         let publish = VolumeAction::Publish { plugin, claim, tag: tag(), terms, is_repeat: true };
-        for action in [stage, publish.clone(), publish] {
-            assert_eq!(self.act(&used, action), StepResult::Done);
-        }
-        used
+        [stage, publish]
     }
 
     fn unpublish(&self, used: &Used) -> StepResult {
         let (plugin, claim, tag) = (self.plugin(), used.claim.clone(), tag());
         let (is_repeat, is_shared) = (false, false);
-        self.act(used, VolumeAction::Unpublish { plugin, claim, tag, is_repeat, is_shared })
+        self.act(
+            used,
+            VolumeAction::Unpublish { plugin, claim, tag, terms: None, is_repeat, is_shared },
+        )
     }
 
     fn release(&self, used: &Used) {
         assert_eq!(self.unpublish(used), StepResult::Done);
-        assert_eq!(self.act(used, VolumeAction::Unstage(self.plugin())), StepResult::Done);
+        assert_eq!(self.act(used, VolumeAction::Unstage(self.plugin(), None)), StepResult::Done);
         assert_eq!(
             self.act(used, VolumeAction::Look),
             StepResult::VolumeSeen(VolumeSeen::default())
@@ -123,7 +131,10 @@ impl Node {
 }
 
 fn tag() -> Tag {
-    Tag { volume: VolumeKey { namespace: "default".into(), id: "db".into() }, is_exclusive: true }
+    Tag {
+        volume: VolumeKey { namespace: "default".into(), id: "db".into() },
+        sharing: model::Sharing::Exclusive,
+    }
 }
 
 fn mount(file_system: &str, place: &Path, options: &str) {
@@ -154,7 +165,7 @@ fn a_volume_goes_up_and_down_and_leaves_its_own_mounts_and_nothing_else() {
         let user = File::open(&used.target).unwrap();
         assert!(matches!(node.unpublish(&used), StepResult::Failed(why) if why.contains("busy")));
         assert!(is_mount_point(&used.target).unwrap() && node.level(&used) == Level::Falling);
-        let early = node.act(&used, VolumeAction::Unstage(node.plugin()));
+        let early = node.act(&used, VolumeAction::Unstage(node.plugin(), None));
         assert!(matches!(early, StepResult::Failed(_)), "{early:?}");
 
         drop(user);
@@ -187,6 +198,37 @@ fn a_mount_that_is_gone_dead_or_of_another_boot_is_falling_and_a_hung_one_is_not
 }
 
 #[test]
+fn a_dead_mount_is_not_marked_up_again() {
+    isolated(|| {
+        if !Path::new("/dev/fuse").exists() {
+            return testkit::skip("needs /dev/fuse");
+        }
+        let node = Node::new();
+        let used = node.mount(&node.create("db", &[]).unwrap());
+        for place in [&node.storage.layout.staging(&used.handle), &used.target] {
+            drop(mount_fuse(place));
+        }
+        for action in node.way_up(&used) {
+            let is_refused = || matches!(node.act(&used, action.clone()), StepResult::Unfit(_));
+            testkit::wait_until("it is seen to be dead", is_refused);
+        }
+        assert_eq!(node.level(&used), Level::Falling);
+    });
+}
+
+#[test]
+fn any_user_can_pass_through_the_root_whatever_the_umask() {
+    isolated(|| {
+        rustix::process::umask(0o077.into());
+        let storage = Node::new().storage;
+        storage.root.prepare().unwrap();
+        for directory in storage.layout.mount_root.ancestors().take(2) {
+            assert_eq!(directory.metadata().unwrap().mode() & 0o777, 0o711, "{directory:?}");
+        }
+    });
+}
+
+#[test]
 fn a_file_system_that_is_shut_down_is_falling() {
     isolated(|| {
         for maker in ["mkfs.ext4", "mkfs.xfs"] {
@@ -215,7 +257,7 @@ fn a_bad_mark_fails_only_its_own_volume_and_a_mount_with_no_mark_is_a_leak() {
         let node = Node::new();
         let [bad, good] = ["bad", "good"].map(|name| node.mount(&node.create(name, &[]).unwrap()));
         let mark = bad.target.with_file_name("mark").read_link().unwrap();
-        fs::write(&mark, "{").unwrap();
+        fs::write(&mark, r#"{"format":2}"#).unwrap();
 
         for result in [node.act(&bad, VolumeAction::Look), node.unpublish(&bad)] {
             assert!(
@@ -242,7 +284,7 @@ fn an_unstage_waits_out_any_mount_in_the_staging_directory_and_keeps_any_file() 
         for place in [staging.clone(), staging.join("deep")] {
             mount("tmpfs", &place, "");
             let refusal = StepResult::Failed(format!("{} is still mounted", place.display()));
-            assert_eq!(node.act(&used, VolumeAction::Unstage(node.plugin())), refusal);
+            assert_eq!(node.act(&used, VolumeAction::Unstage(node.plugin(), None)), refusal);
             unmount(&place).unwrap();
         }
         fs::write(staging.join("deep/rows"), "every row").unwrap();

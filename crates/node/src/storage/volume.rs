@@ -8,6 +8,7 @@ use model::{ClaimId, Feature, VolumeHandle};
 use reconcile::{Level, Plugin, StepResult, Tag, VolumeAction, VolumeSeen};
 
 use super::driver::{Driver, Publication};
+use super::liveness::Pulse;
 use super::marks::{Mark, Marks, Subject};
 use super::{Error, PRIVATE, Storage, places};
 use crate::layout::make_directory;
@@ -34,10 +35,11 @@ impl Volume<'_> {
                 self.publish(plugin, self.publication(claim, tag, *is_repeat), terms).await?
             }
             VolumeAction::Grow { plugin, claim, terms } => self.grow(plugin, claim, terms).await?,
-            VolumeAction::Unpublish { plugin, claim, tag, is_repeat, is_shared } => {
-                self.unpublish(plugin, self.publication(claim, tag, *is_repeat), *is_shared).await?
+            VolumeAction::Unpublish { plugin, claim, tag, terms, is_repeat, is_shared } => {
+                let publication = self.publication(claim, tag, *is_repeat);
+                self.unpublish(plugin, publication, terms.as_deref(), *is_shared).await?
             }
-            VolumeAction::Unstage(plugin) => self.unstage(plugin).await?,
+            VolumeAction::Unstage(plugin, terms) => self.unstage(plugin, terms.as_deref()).await?,
         }
         Ok(StepResult::Done)
     }
@@ -52,11 +54,14 @@ impl Volume<'_> {
         // A mount that has lost its mark is still there to be taken down.
         let stage = if is_staged { Level::Falling } else { Level::Down };
         let mut seen = VolumeSeen { stage, ..VolumeSeen::default() };
-        let Storage { liveness, lanes, .. } = self.storage;
+        let mut pulse = Pulse::Alive;
         for (mut level, mark) in marks {
-            let place = self.storage.marks.place(self.handle, &mark.of);
-            if level == Level::Up && mark.was_mounted && liveness.is_dead(lanes, place).await? {
-                level = Level::Falling;
+            // Where one mount hangs the rest would too, each at the cost of a wait and a thread.
+            if level == Level::Up && mark.was_mounted && pulse != Pulse::Hung {
+                pulse = self.pulse(&mark.of).await?;
+                if pulse == Pulse::Dead {
+                    level = Level::Falling;
+                }
             }
             match mark.of {
                 Subject::Stage => seen.stage = level,
@@ -81,8 +86,7 @@ impl Volume<'_> {
         if let Driver::Csi(client) = driver {
             client.stage(&self.handle.id, &self.staging(), terms, &plugin.facts).await?;
         }
-        let finish = |site: Site| site.mark(Level::Up, places::is_mounted(&site.place)?).map(drop);
-        self.at(&Subject::Stage, finish).await
+        self.prove_up(&Subject::Stage).await
     }
 
     async fn publish(
@@ -99,11 +103,29 @@ impl Volume<'_> {
         };
         self.at(&publication.subject, begin).await?;
         driver.publish(self.storage, &publication, terms, &plugin.facts).await?;
-        let prove = |site: Site| match places::is_mounted(&site.place)? {
-            true => site.mark(Level::Up, true).map(drop),
-            false => Err(Error::NotMounted { path: site.place }),
+        self.prove_up(&publication.subject).await
+    }
+
+    /// A plugin that finds a mount in place reports success, even if that mount has died.
+    async fn prove_up(&self, of: &Subject) -> Result<(), Error> {
+        let is_mounted = self.at(of, |site| Ok(places::is_mounted(&site.place)?)).await?;
+        let is_dead = is_mounted && self.pulse(of).await? == Pulse::Dead;
+        let prove = move |site: Site| {
+            if is_dead {
+                site.mark(Level::Falling, true)?;
+                Err(Error::Dead { path: site.place })
+            } else if is_mounted || site.of == Subject::Stage {
+                site.mark(Level::Up, is_mounted).map(drop)
+            } else {
+                Err(Error::NotMounted { path: site.place })
+            }
         };
-        self.at(&publication.subject, prove).await
+        self.at(of, prove).await
+    }
+
+    async fn pulse(&self, of: &Subject) -> Result<Pulse, Error> {
+        let Storage { liveness, lanes, marks, .. } = self.storage;
+        liveness.ask(lanes, marks.place(self.handle, of)).await
     }
 
     async fn grow(
@@ -123,11 +145,13 @@ impl Volume<'_> {
         &self,
         plugin: &Plugin,
         publication: Publication<'_>,
+        terms: Option<&MountTerms>,
         is_shared: bool,
     ) -> Result<(), Error> {
         let (driver, claim) = (self.storage.driver(&plugin.endpoint)?, publication.claim.clone());
         let mark = self.at(&publication.subject, |site| site.mark(Level::Falling, false)).await?;
-        driver.unpublish(self.storage, &publication, mark.mountpoint.as_deref(), is_shared).await?;
+        let mountpoint = mark.mountpoint.as_deref();
+        driver.unpublish(self.storage, &publication, mountpoint, terms, is_shared).await?;
         let prove = move |site: Site| {
             site.remove(&site.place)?;
             site.marks.unlink(&claim)?;
@@ -137,7 +161,7 @@ impl Volume<'_> {
         self.at(&publication.subject, prove).await
     }
 
-    async fn unstage(&self, plugin: &Plugin) -> Result<(), Error> {
+    async fn unstage(&self, plugin: &Plugin, terms: Option<&MountTerms>) -> Result<(), Error> {
         let driver = self.storage.driver(&plugin.endpoint)?;
         let begin = |site: Site| match site.marks.any_claim(&site.handle)? {
             Some(path) => Err(Error::Left { path }),
@@ -145,7 +169,7 @@ impl Volume<'_> {
         };
         self.at(&Subject::Stage, begin).await?;
         if let Driver::Csi(client) = driver {
-            client.unstage(&self.handle.id, &self.staging(), &plugin.facts).await?;
+            client.unstage(&self.handle.id, &self.staging(), terms, &plugin.facts).await?;
         }
         let prove = |site: Site| {
             site.remove(&site.place)?;

@@ -419,7 +419,7 @@ impl Reconciler {
             None => {}
         }
         let is_assigned = alloc.wanted == Wanted::Assigned;
-        let volume_wait = alloc.grant().and_then(|it| self.storage.wait_for(id, it, is_assigned));
+        let volume_waits = alloc.grant().map(|it| self.storage.waits_of(id, it, is_assigned));
         let (mut plan, durability) = (Plan::default(), self.journal.durability(id));
         let around = Circumstances {
             settings: &self.settings,
@@ -428,7 +428,7 @@ impl Reconciler {
             predecessor,
             may_start_offline: self.contact == Contact::GivenUp,
             cleaning_up,
-            volume_wait: volume_wait.as_ref(),
+            volume_waits: volume_waits.as_deref().unwrap_or_default(),
             has_claims: self.storage.has_claims(id),
         };
         if alloc.decide(id, &around, &mut plan) {

@@ -3,7 +3,7 @@
 use model::{AllocId, EventKind, Now, TaskName, VolumeLabel};
 
 use super::{Contact, Reconciler};
-use crate::alloc::{Alloc, Wanted};
+use crate::alloc::{Alloc, Known, Wanted};
 use crate::lifecycle::Siblings;
 use crate::storage::{Need, Presence, Provider, User};
 use crate::task::Watch;
@@ -42,11 +42,14 @@ impl Reconciler {
             Some(alloc) if alloc.is_collectable() && alloc.is_reported() => Need::Nothing,
             Some(alloc) if alloc.is_collectable() => Need::Release,
             Some(alloc) if is_giving_up && alloc.holds_nothing() => Need::Release,
-            Some(alloc) if alloc.tasks.values().any(waits_for_volume) => Need::Mount,
             Some(_) => Need::Keep,
         };
+        let need = |label: &_| match alloc {
+            Some(alloc) if need == Need::Keep && is_awaited(alloc, label) => Need::Mount,
+            _ => need,
+        };
         let presence = |label: &_| alloc.map_or(Presence::Gone, |alloc| presence(alloc, label));
-        self.storage.set_user(id, |label| User { need, presence: presence(label) });
+        self.storage.set_user(id, |label| User { need: need(label), presence: presence(label) });
     }
 
     /// With no ledger, and a server that will not have the node, nobody will ever order a release.
@@ -84,8 +87,11 @@ impl Alloc {
     }
 }
 
-fn waits_for_volume(watch: &Watch) -> bool {
-    matches!(watch.wait, Some(Wait::Volume { .. }))
+fn is_awaited(alloc: &Alloc, label: &VolumeLabel) -> bool {
+    let Some(Known { work, record }) = &alloc.known else { return false };
+    let siblings = Siblings { tasks: work.tasks(), record };
+    let waiting = alloc.tasks.iter().filter(|(_, it)| matches!(it.wait, Some(Wait::Volume { .. })));
+    waiting.filter_map(|(name, _)| work.task(name)).any(|task| siblings.needs_volume(task, label))
 }
 
 fn presence(alloc: &Alloc, label: &VolumeLabel) -> Presence {

@@ -43,8 +43,9 @@ fn stop(view: &View, terms: Option<StopTerms>) -> Progress {
         if !view.attempt.was_asked_to_stop {
             return Progress::Do(Action::AskToStop(terms));
         }
-        // A frozen task could not act on its kill signal.
-        if cgroup::needs_thaw(view) && !view.attempt.kill.has_thawed() {
+        // A frozen task could not act on its kill signal, nor one on a frozen volume save its work.
+        let may_be_frozen = cgroup::needs_thaw(view) || view.attempt.is_on_claim;
+        if may_be_frozen && !view.attempt.kill.has_thawed() {
             return Progress::Do(Action::Thaw);
         }
         return match view.seen.keeper {

@@ -11,6 +11,8 @@ use crate::{StepKind, StepResult};
 /// A file system that was busy a moment ago is usually free by then.
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+/// A file system that cannot grow while it is mounted will say so until its next mount.
+const LONGEST_PAUSE_OF_GROWTH: Duration = Duration::from_secs(3600);
 
 #[derive(Debug, Default)]
 pub(super) struct Backoff(Option<Failure>);
@@ -34,9 +36,13 @@ impl Backoff {
             _ => return true,
         };
         let is_release = matches!(step, StepKind::Unpublish | StepKind::Unstage);
+        let longest = match (step, code) {
+            (StepKind::Grow, Code::FailedPrecondition) => LONGEST_PAUSE_OF_GROWTH,
+            _ => LONGEST_PAUSE,
+        };
         let pause = match code.retry() {
             Retry::Never => LONGEST_PAUSE,
-            _ => earlier.map_or(FIRST_PAUSE, |earlier| (earlier.pause * 2).min(LONGEST_PAUSE)),
+            _ => earlier.map_or(FIRST_PAUSE, |earlier| (earlier.pause * 2).min(longest)),
         };
         // A release is a debt, and what a plugin objects to may be put right behind its back.
         let retries = code.retry() != Retry::Never || (is_release && code != Code::Unimplemented);

@@ -6,12 +6,14 @@ use model::ClaimStatus;
 use model::protocol::{MountTerms, Permit};
 
 use super::backoff::Backoff;
+use super::tally::Tally;
 use super::{Level, Tag, VolumeWait};
 
 #[derive(Debug)]
 pub(super) struct Claim {
     pub tag: Tag,
     pub level: Level,
+    pub tally: Tally,
     /// `None` unless the server has listed it in this session.
     pub permit: Option<Permit>,
     pub user: User,
@@ -64,6 +66,7 @@ impl Claim {
         Self {
             tag,
             level: Level::Down,
+            tally: Tally::Uncounted,
             permit: None,
             user: User::default(),
             is_checked: false,
@@ -73,6 +76,13 @@ impl Claim {
             wait: Some(VolumeWait::Server),
             is_released: false,
             told: None,
+        }
+    }
+
+    /// Takes a level that no call of this agent has led to.
+    pub fn find_at(&mut self, level: Level) {
+        if self.level != level {
+            (self.level, self.tally) = (level, Tally::of(level));
         }
     }
 

@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use model::protocol::Permit;
-use model::{AllocId, ClaimId, Uptime};
+use model::{AllocId, ClaimId, Sharing, Uptime};
 
 use super::backoff::Backoff;
 use super::claim::{Claim, Need, Presence};
+use super::tally::Tally;
 use super::volume::Volume;
 use super::{Level, Plugin, VolumeAction, VolumeWait};
 use crate::StepKind;
@@ -33,7 +34,7 @@ pub(super) struct Plan {
 /// What a claim has to know of the others. It is gathered once, so that a plan is linear in them.
 struct Census<'a> {
     holders: usize,
-    /// Two of those that are not down, since one may be the asker.
+    /// Of those that are not down, two for each way of sharing, since one may be the asker.
     some_holders: Vec<(&'a ClaimId, &'a Claim)>,
     falling: Option<AllocId>,
     /// A claim that keeps the server from detaching the volume, and that is still to be released.
@@ -47,8 +48,8 @@ impl Volume {
         let granted = || self.claims.values().filter(|claim| claim.terms().is_some());
         Census {
             holders: holders().count(),
-            some_holders: (holders().filter(|(_, it)| it.tag.is_exclusive).take(1))
-                .chain(holders().take(2))
+            some_holders: (Sharing::ALL.into_iter())
+                .flat_map(|way| holders().filter(move |(_, it)| it.tag.sharing == way).take(2))
                 .collect(),
             falling: holders().find(|(_, claim)| claim.must_fall()).map(|(id, _)| id.alloc),
             is_covered: granted().any(|claim| claim.level != Level::Down || !claim.is_over()),
@@ -108,7 +109,9 @@ impl Volume {
         }
         let is_unused = census.holders == 0 && (self.stage == Level::Falling || !census.is_awaited);
         (self.stage != Level::Down && is_unused).then(|| {
-            self.call(StepKind::Unstage, &self.backoff, around, plan, VolumeAction::Unstage)
+            let terms = self.claims.values().find_map(Claim::terms).cloned();
+            let unstage = |plugin| VolumeAction::Unstage(plugin, terms);
+            self.call(StepKind::Unstage, &self.backoff, around, plan, unstage)
         })
     }
 
@@ -132,7 +135,8 @@ impl Volume {
                 plugin,
                 claim: id.clone(),
                 tag: claim.tag.clone(),
-                is_repeat: claim.level != Level::Up,
+                terms: claim.terms().cloned(),
+                is_repeat: !claim.tally.is_surely_counted(),
                 is_shared: census.holders > 1,
             };
             return Some(self.call(
@@ -166,7 +170,7 @@ impl Volume {
         };
         // The server keeps its own claims apart. It cannot do that for an orphan that it never knew.
         let rival = census.some_holders.iter().find(|(other_id, other)| {
-            *other_id != id && (claim.tag.is_exclusive || other.tag.is_exclusive)
+            *other_id != id && claim.tag.sharing.excludes(other.tag.sharing)
         });
         if let Some(holder) = rival.map(|(other, _)| other.alloc).or(census.falling) {
             return Some(VolumeWait::Holder(holder));
@@ -189,13 +193,13 @@ impl Volume {
                     claim: id.clone(),
                     tag: claim.tag.clone(),
                     terms,
-                    is_repeat: claim.level != Level::Down,
+                    is_repeat: claim.tally != Tally::Uncounted,
                 };
                 Some(self.call(StepKind::Publish, &claim.publishing, around, plan, publish))
             }
             _ => {
                 let stage = |plugin| VolumeAction::Stage(plugin, terms);
-                Some(self.call(StepKind::Stage, &self.backoff, around, plan, stage))
+                Some(self.call(StepKind::Stage, &self.staging, around, plan, stage))
             }
         }
     }

@@ -103,9 +103,7 @@ impl Storage {
     fn would_pull(&self, errand: &Errand) -> bool {
         match &*errand.call {
             Call::Delete { .. } => true,
-            Call::Detach { node, .. } => (self.plugins)
-                .serving(&errand.plugin, PluginRole::serves_node)
-                .is_ok_and(|plugin| plugin.facts.node_id == *node),
+            Call::Detach { node, .. } => self.plugins.may_call_this_node(&errand.plugin, node),
             _ => false,
         }
     }

@@ -12,6 +12,9 @@ mod news;
 mod plugins;
 mod reads;
 mod step;
+mod tally;
+#[cfg(test)]
+mod tests;
 mod volume;
 mod wait;
 
@@ -115,7 +118,7 @@ impl Storage {
         let ClaimOrder { id, handle, .. } = order;
         let permit = Some(order.permit.clone());
         if !self.claims.contains_key(id) {
-            let tag = Tag { volume: order.volume.clone(), is_exclusive: order.is_exclusive };
+            let tag = Tag { volume: order.volume.clone(), sharing: order.sharing };
             let claim = Claim { permit: permit.clone(), wait: None, ..Claim::new(tag.clone()) };
             // An earlier agent may have mounted it. A reboot takes the marks, and a ledger can be
             // behind with nothing to show for it, so the grant alone must be enough.
@@ -158,10 +161,15 @@ impl Storage {
             Step::Errand(id, plugin, call) => self.errand_finished(id, &plugin, &call, result),
             Step::Volume(handle, action) => {
                 let Some(volume) = self.volumes.get_mut(&handle) else { return };
+                let state = |it: &Claim| (it.level, it.user.need == Need::Mount && it.is_ready());
+                let before: BTreeMap<_, _> =
+                    volume.claims.iter().map(|(id, claim)| (id.clone(), state(claim))).collect();
                 volume.finished(&action, result, now);
-                for id in volume.claims.keys() {
-                    self.claims.entry(id.clone()).or_insert_with(|| handle.clone());
-                    self.touched.insert(id.alloc);
+                for (id, claim) in &volume.claims {
+                    if before.get(id) != Some(&state(claim)) {
+                        self.claims.entry(id.clone()).or_insert_with(|| handle.clone());
+                        self.touched.insert(id.alloc);
+                    }
                 }
                 self.dirty.insert(handle);
             }

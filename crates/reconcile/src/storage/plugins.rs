@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use model::controller::Code;
 use model::{
     AllocId, Index, NodePlugin, PluginFacts, PluginId, PluginInstance, PluginRole, TaskName, Uptime,
 };
@@ -138,6 +139,10 @@ impl Plugins {
             return;
         }
         let before = (instance.health.clone(), instance.facts.clone());
+        // A plugin that is not a job is announced when its socket is made anew.
+        let is_away = matches!(&result, StepResult::Faulted(fault) if fault.code == Code::NotSent);
+        let longest =
+            if is_away && endpoint.task.is_none() { PROBE_INTERVAL } else { LONGEST_PAUSE };
         instance.health = match result {
             StepResult::Probed(facts) => {
                 (instance.facts, instance.overdue_at) = (Some(facts), None);
@@ -150,7 +155,7 @@ impl Plugins {
         if instance.health == Health::Healthy {
             (instance.probe_at, instance.pause) = (now + PROBE_INTERVAL, Duration::ZERO);
         } else {
-            instance.pause = (instance.pause * 2).clamp(FIRST_PAUSE, LONGEST_PAUSE);
+            instance.pause = (instance.pause * 2).clamp(FIRST_PAUSE, longest);
             instance.probe_at = now + instance.pause;
         }
         if before != (instance.health.clone(), instance.facts.clone()) {
@@ -197,6 +202,14 @@ impl Plugins {
             }
             _ => Err(VolumeWait::Probe),
         }
+    }
+
+    /// Whether `name` may be the plugin's id for this node, going by its last answers, however old.
+    pub fn may_call_this_node(&self, id: &PluginId, name: &str) -> bool {
+        let here =
+            self.instances.iter().filter(|(it, _)| it.plugin == *id && it.role.serves_node());
+        let mut known = here.filter_map(|(_, instance)| instance.facts.as_ref()).peekable();
+        known.peek().is_none() || known.any(|facts| facts.node_id == name)
     }
 
     /// The allocations that can do what `endpoint` does, its own among them.

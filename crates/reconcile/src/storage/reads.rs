@@ -43,13 +43,13 @@ impl Storage {
         self.claims_of(alloc).next().is_some()
     }
 
-    /// What keeps a task of the allocation from starting: a lasting reason, if there is one.
-    pub fn wait_for(
+    /// The allocation's claims that no task can start on yet, those with a lasting reason first.
+    pub fn waits_of(
         &self,
         alloc: AllocId,
         grant: &Grant,
         is_assigned: bool,
-    ) -> Option<(VolumeLabel, VolumeWait)> {
+    ) -> Vec<(VolumeLabel, VolumeWait)> {
         let waits = grant.claims().filter_map(|(label, _)| {
             let id = ClaimId { alloc, label: label.clone() };
             let claim = self.claims.get(&id).and_then(|it| self.volumes.get(it)?.claims.get(&id));
@@ -63,7 +63,9 @@ impl Storage {
             };
             Some((id.label, wait))
         });
-        waits.min_by_key(|(_, wait)| (*wait != VolumeWait::Revoked, !wait.is_lasting()))
+        let mut waits: Vec<_> = waits.collect();
+        waits.sort_by_key(|(_, wait)| (*wait != VolumeWait::Revoked, !wait.is_lasting()));
+        waits
     }
 
     /// What on this node still needs the plugin at `endpoint`, in words for people.

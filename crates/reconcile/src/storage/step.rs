@@ -5,7 +5,7 @@ use std::fmt::{self, Display};
 use std::sync::Arc;
 
 use model::protocol::MountTerms;
-use model::{AllocId, ClaimId, PluginFacts, PluginId, PluginRole, TaskName, VolumeKey};
+use model::{AllocId, ClaimId, PluginFacts, PluginId, PluginRole, Sharing, TaskName, VolumeKey};
 use serde::{Deserialize, Serialize};
 
 use crate::StepKind;
@@ -34,12 +34,16 @@ pub struct Plugin {
 
 /// Each call is bracketed by marks on the host: the [`Level`] that it is on the way to before it,
 /// and the one that it has reached after it. A call that the plugin does not offer is skipped.
+///
+/// A stage or a publish that leaves a dead mount ends as `StepResult::Unfit`, and is then
+/// [`Level::Falling`]. An undoing has its terms, if they are known, only to keep them out of errors.
 #[derive(Debug, Clone, PartialEq)]
 pub enum VolumeAction {
     /// Read the marks, and check each that says [`Level::Up`] against the mount. Needs no plugin.
     Look,
     Stage(Plugin, Arc<MountTerms>),
-    /// It is done only once the target is seen to be mounted.
+    /// It is done only once the target is seen to be mounted. `is_repeat` says that an earlier one
+    /// may have had its effect, which one that was refused outright has not.
     Publish {
         plugin: Plugin,
         claim: ClaimId,
@@ -53,16 +57,17 @@ pub enum VolumeAction {
         terms: Arc<MountTerms>,
     },
     /// It is done only once the target is seen to be gone. `is_shared` says that another claim may
-    /// still have the volume mounted here.
+    /// still have the volume mounted here, and `is_repeat` that the plugin may have nothing to undo.
     Unpublish {
         plugin: Plugin,
         claim: ClaimId,
         tag: Tag,
+        terms: Option<Arc<MountTerms>>,
         is_repeat: bool,
         is_shared: bool,
     },
     /// It is done only once nothing of the volume is left on the host, its marks included.
-    Unstage(Plugin),
+    Unstage(Plugin, Option<Arc<MountTerms>>),
 }
 
 impl VolumeAction {
@@ -73,7 +78,7 @@ impl VolumeAction {
             | Self::Publish { plugin, .. }
             | Self::Grow { plugin, .. }
             | Self::Unpublish { plugin, .. }
-            | Self::Unstage(plugin) => Some(plugin),
+            | Self::Unstage(plugin, _) => Some(plugin),
         }
     }
 
@@ -84,7 +89,7 @@ impl VolumeAction {
             Self::Publish { .. } => StepKind::Publish,
             Self::Grow { .. } => StepKind::Grow,
             Self::Unpublish { .. } => StepKind::Unpublish,
-            Self::Unstage(_) => StepKind::Unstage,
+            Self::Unstage(..) => StepKind::Unstage,
         }
     }
 }
@@ -93,7 +98,7 @@ impl VolumeAction {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Tag {
     pub volume: VolumeKey,
-    pub is_exclusive: bool,
+    pub sharing: Sharing,
 }
 
 /// How far a stage or a publish has come.

@@ -26,8 +26,10 @@ pub(super) struct Volume {
     /// It has marks that have not been read.
     pub is_unseen: bool,
     pub under_way: Option<(StepKind, Uptime)>,
-    /// Of its looks, and of its stage.
+    /// Of its looks, and of its unstaging.
     pub backoff: Backoff,
+    /// Apart, so that taking it down between two tries does not cut the pause short.
+    pub staging: Backoff,
     pub growth: Backoff,
     pub grown_to: u64,
     /// What its stage waits for.
@@ -47,7 +49,7 @@ impl Volume {
     /// Takes a claim to be mounted, though no mark says so. A look may yet say better.
     pub fn suspect(&mut self, id: &ClaimId) {
         if let Some(claim) = self.claims.get_mut(id) {
-            claim.level = Level::Falling;
+            claim.find_at(Level::Falling);
         }
         if self.stage == Level::Down {
             self.stage = Level::Falling;
@@ -56,6 +58,7 @@ impl Volume {
 
     pub fn hurry(&mut self) {
         self.backoff.hurry();
+        self.staging.hurry();
         self.growth.hurry();
         for claim in self.claims.values_mut() {
             claim.publishing.hurry();
@@ -67,7 +70,7 @@ impl Volume {
         self.under_way = Some((action.kind(), now));
         match action {
             VolumeAction::Stage(..) => self.stage = Level::Rising,
-            VolumeAction::Unstage(_) => self.stage = Level::Falling,
+            VolumeAction::Unstage(..) => self.stage = Level::Falling,
             VolumeAction::Publish { claim, .. } => self.set_level(claim, Level::Rising),
             VolumeAction::Unpublish { claim, .. } => self.set_level(claim, Level::Falling),
             VolumeAction::Look | VolumeAction::Grow { .. } => {}
@@ -85,15 +88,28 @@ impl Volume {
         let backoff = match action {
             VolumeAction::Publish { claim, .. } => {
                 self.is_checked &= result == StepResult::Done;
-                self.claims.get_mut(claim).map(|claim| &mut claim.publishing)
+                self.claims.get_mut(claim).map(|claim| {
+                    claim.tally.published(&result);
+                    &mut claim.publishing
+                })
             }
-            VolumeAction::Unpublish { claim, .. } => {
-                self.claims.get_mut(claim).map(|claim| &mut claim.unpublishing)
-            }
+            VolumeAction::Unpublish { claim, .. } => self.claims.get_mut(claim).map(|claim| {
+                claim.tally.unpublished(&result, now);
+                &mut claim.unpublishing
+            }),
             VolumeAction::Grow { .. } => Some(&mut self.growth),
+            VolumeAction::Stage(..) => Some(&mut self.staging),
             _ => Some(&mut self.backoff),
         };
         if !backoff.is_some_and(|backoff| backoff.finished(action.kind(), &result, now)) {
+            // No repeat revives a dead mount.
+            match (action, result) {
+                (VolumeAction::Stage(..), StepResult::Unfit(_)) => self.condemn_stage(),
+                (VolumeAction::Publish { claim, .. }, StepResult::Unfit(_)) => {
+                    self.set_level(claim, Level::Falling);
+                }
+                _ => {}
+            }
             return;
         }
         match (action, result) {
@@ -109,7 +125,7 @@ impl Volume {
                     self.stage = Level::Falling;
                 }
             }
-            (VolumeAction::Unstage(_), _) => {
+            (VolumeAction::Unstage(..), _) => {
                 (self.stage, self.grown_to, self.growth) = (Level::Down, 0, Backoff::default());
             }
         }
@@ -127,22 +143,27 @@ impl Volume {
         };
         for (id, claim) in &mut self.claims {
             let marked = seen.claims.remove(id).map_or(Level::Down, |(level, _)| level);
-            claim.level = settle(claim.level, marked);
+            claim.find_at(settle(claim.level, marked));
             claim.is_checked = claim.level == Level::Up;
         }
         for (id, (level, tag)) in seen.claims {
-            self.claims.insert(id, Claim { level, ..Claim::new(tag) });
+            self.claims.entry(id).or_insert(Claim::new(tag)).find_at(level);
         }
         self.stage = settle(self.stage, seen.stage);
         if self.stage == Level::Down && self.holder().is_some() {
             self.stage = Level::Falling;
         }
         self.is_checked = true;
-        // A publish that is merely in doubt must not keep a broken stage from being taken down.
         if self.stage == Level::Falling {
-            let rising = self.claims.values_mut().filter(|claim| claim.level == Level::Rising);
-            rising.for_each(|claim| claim.level = Level::Falling);
+            self.condemn_stage();
         }
+    }
+
+    /// A publish that is merely in doubt must not keep a broken stage from being taken down.
+    fn condemn_stage(&mut self) {
+        self.stage = Level::Falling;
+        let rising = self.claims.values_mut().filter(|claim| claim.level == Level::Rising);
+        rising.for_each(|claim| claim.level = Level::Falling);
     }
 
     /// What the server should know of a claim. `None` while that is not known here.

@@ -147,12 +147,10 @@ impl TaskPlanner<'_> {
         Decision::Moved
     }
 
-    /// A group gets under way with all of its volumes. After that, only their users wait for them.
     fn wait_for_volumes(&mut self) -> Option<Decision> {
-        let (label, wait) = self.around.volume_wait?.clone();
-        if self.task.volume_mounts.is_empty() && self.siblings().any_has_started() {
-            return None;
-        }
+        let mut waits = self.around.volume_waits.iter();
+        let (label, wait) =
+            waits.find(|(label, _)| self.siblings().needs_volume(self.task, label))?.clone();
         if wait == VolumeWait::Revoked && self.record.stop.is_some() {
             self.end_unfinished();
             return Some(Decision::Moved);

@@ -43,11 +43,14 @@ impl Backend {
             VolumeAction::Publish { claim, .. } => {
                 self.mount_ids.entry(id(claim)).or_insert(machine.boot);
             }
-            VolumeAction::Unpublish { claim, is_shared, .. } => {
+            VolumeAction::Unpublish { claim, is_repeat, is_shared, .. } => {
                 let was_counted = self.mount_ids.remove(&id(claim)).is_some();
                 let is_mounted = self.ids_of(node, handle).any(|(_, boot)| *boot == machine.boot);
-                if !was_counted && is_mounted && !is_shared {
-                    return Err(Fault::new(Code::Internal, "it has no mount with that ID"));
+                if !was_counted && is_mounted && !(*is_repeat && *is_shared) {
+                    return Err(Fault::new(
+                        Code::FailedPrecondition,
+                        "it has no mount with that ID",
+                    ));
                 }
             }
             _ => {}

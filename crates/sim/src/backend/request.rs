@@ -40,7 +40,7 @@ impl Request {
     pub fn is_offered(&self) -> bool {
         use VolumeAction::{Grow, Stage, Unstage};
         self.vendor() != Vendor::Docker
-            || !matches!(self.step, Step::Volume(_, Stage(..) | Unstage(_) | Grow { .. }))
+            || !matches!(self.step, Step::Volume(_, Stage(..) | Unstage(..) | Grow { .. }))
     }
 
     /// The existing volume that it acts on.

@@ -132,7 +132,7 @@ fn check_node_call(
             ensure!(is_published, OrderedRelease, "{handle} is grown where it is not published");
         }
         VolumeAction::Unpublish { claim, .. } => check_unused(claim, host)?,
-        VolumeAction::Unstage(_) => {
+        VolumeAction::Unstage(..) => {
             let target = targets.next().map(|(claim, _)| claim);
             ensure!(target.is_none(), OrderedRelease, "{handle} is unstaged under {target:?}");
         }

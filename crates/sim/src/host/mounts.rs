@@ -81,7 +81,7 @@ impl Mounts {
                     self.targets.remove(claim);
                 }
             }
-            VolumeAction::Unstage(_) => match self.marks_of(handle) {
+            VolumeAction::Unstage(..) => match self.marks_of(handle) {
                 marks if marks.claims.is_empty() => marks.stage = Level::Falling,
                 _ => return Err("a claim's mark is still there".to_owned()),
             },
@@ -103,7 +103,7 @@ impl Mounts {
             }
             VolumeAction::Look | VolumeAction::Publish { .. } | VolumeAction::Grow { .. } => {}
             VolumeAction::Unpublish { claim, .. } => drop(self.targets.remove(claim)),
-            VolumeAction::Unstage(_) => drop(self.stages.remove(handle)),
+            VolumeAction::Unstage(..) => drop(self.stages.remove(handle)),
         }
         Ok(())
     }
@@ -127,7 +127,7 @@ impl Mounts {
             VolumeAction::Unpublish { claim, .. } => {
                 self.marks_of(handle).claims.remove(claim);
             }
-            VolumeAction::Unstage(_) => self.marks_of(handle).stage = Level::Down,
+            VolumeAction::Unstage(..) => self.marks_of(handle).stage = Level::Down,
         }
         self.marks.retain(|_, marks| *marks != VolumeSeen::default());
         Ok(())

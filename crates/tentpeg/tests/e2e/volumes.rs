@@ -65,7 +65,7 @@ fn a_secret_reaches_no_log_and_no_mark_and_a_query_reaches_the_controller() {
 
         let ledger = agent.data_dir.join("client").display().to_string();
         let search = |text| Program::new("grep").run(&["-rq", text, volume::MOUNT_ROOTS, &ledger]);
-        search("is_exclusive").succeeds();
+        search("sharing").succeeds();
         assert_eq!(search("hunter2").status.code(), Some(1));
         let log = agent.process.output();
         assert!(log.contains("publish") && !log.contains("hunter2"));

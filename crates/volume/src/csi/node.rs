@@ -84,12 +84,17 @@ impl Client {
         ask!(exchange, NodeClient::node_expand_volume, "NodeExpandVolume", asked).map(drop)
     }
 
-    pub async fn unpublish(&self, volume: &str, target: &Path) -> Result<(), Fault> {
+    pub async fn unpublish(
+        &self,
+        volume: &str,
+        target: &Path,
+        terms: Option<&MountTerms>,
+    ) -> Result<(), Fault> {
         let asked = wire::NodeUnpublishVolumeRequest {
             volume_id: request::id("volume id", volume)?,
             target_path: request::path(target)?,
         };
-        let exchange = self.open(Confidences::default()).await?;
+        let exchange = self.open(Confidences::of_earlier(terms)).await?;
         done_if_gone(ask!(
             exchange,
             NodeClient::node_unpublish_volume,
@@ -102,6 +107,7 @@ impl Client {
         &self,
         volume: &str,
         staging: &Path,
+        terms: Option<&MountTerms>,
         facts: &PluginFacts,
     ) -> Result<(), Fault> {
         if !facts.has(Feature::Stage) {
@@ -111,7 +117,7 @@ impl Client {
             volume_id: request::id("volume id", volume)?,
             staging_target_path: request::path(staging)?,
         };
-        let exchange = self.open(Confidences::default()).await?;
+        let exchange = self.open(Confidences::of_earlier(terms)).await?;
         done_if_gone(ask!(exchange, NodeClient::node_unstage_volume, "NodeUnstageVolume", asked))
     }
 

@@ -12,6 +12,9 @@ use super::exchange::{Exchange, Outcome};
 use crate::limits::present;
 use crate::redact::Confidences;
 
+/// A code that leaves no doubt, so that the next call is not taken for a repeat.
+const REFUSED: Code = Code::FailedPrecondition;
+
 impl Client {
     /// Returns where the host has the volume, which need not be a mount point. `is_repeat` says that
     /// an earlier Mount with this `id` may have had its effect.
@@ -30,19 +33,17 @@ impl Client {
         let mut exchange = Exchange::new(&self.address, self.deadline, confidences);
         let reply = match exchange.mount(name, id).await? {
             Ok(reply) => reply,
-            Err(_) if exchange.look_up(name).await?.is_none() => {
+            Err(_) if matches!(exchange.look_up(name).await, Ok(None)) => {
                 exchange.remind(name, terms).await?;
-                exchange.mount(name, id).await?.map_err(|it| it.into_fault(Code::Internal))?
+                exchange.mount(name, id).await?.map_err(|it| it.into_fault(REFUSED))?
             }
             Err(refusal) => {
-                if is_repeat {
-                    if let Some(path) = exchange.mounted_at(name).await? {
-                        return Ok(path);
-                    }
-                    // The plugin may be counting the ID with nothing mounted, and refusing it for that.
-                    let _ = exchange.unmount(name, id).await;
+                if is_repeat && let Some(path) = exchange.mounted_at(name).await? {
+                    return Ok(path);
                 }
-                return Err(refusal.into_fault(Code::Internal));
+                // The plugin may be counting the ID all the same, and would refuse it again for that.
+                let _ = exchange.unmount(name, id).await;
+                return Err(refusal.into_fault(REFUSED));
             }
         };
         let path = match reply.mountpoint.filter(|path| path != Path::new("")) {
@@ -69,10 +70,12 @@ impl Client {
         name: &str,
         id: &str,
         mountpoint: Option<&Path>,
+        terms: Option<&MountTerms>,
         is_repeat: bool,
         is_shared: bool,
     ) -> Result<(), Fault> {
-        let mut exchange = Exchange::new(&self.address, self.deadline, Confidences::default());
+        let mut exchange =
+            Exchange::new(&self.address, self.deadline, Confidences::of_earlier(terms));
         let Err(refusal) = exchange.unmount(name, id).await? else { return Ok(()) };
         if exchange.look_up(name).await?.is_none() {
             return match mountpoint {
@@ -80,10 +83,10 @@ impl Client {
                 None => Ok(()),
             };
         }
-        if is_repeat && (is_shared || exchange.mounted_at(name).await?.is_none()) {
+        if (is_repeat && is_shared) || exchange.mounted_at(name).await?.is_none() {
             return Ok(());
         }
-        Err(refusal.into_fault(Code::Internal))
+        Err(refusal.into_fault(REFUSED))
     }
 }
 
@@ -121,6 +124,6 @@ impl Exchange<'_> {
             self.clear_if_dead(path).await?;
         }
         let created = self.create(name, &recipe.options, &terms.secrets).await?;
-        created.map(drop).map_err(|refusal| refusal.into_fault(Code::Internal))
+        created.map(drop).map_err(|refusal| refusal.into_fault(REFUSED))
     }
 }

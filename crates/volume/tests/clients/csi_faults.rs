@@ -149,3 +149,18 @@ fn no_message_shows_its_secrets_or_flags_in_debug() {
         assert!(!text.contains("horse"), "{text}");
     }
 }
+
+#[test]
+fn the_fault_of_a_release_shows_nothing_of_the_terms() {
+    isolated(async {
+        let plugin = Plugin::csi("plugin");
+        let node = Csi::start(&plugin, "a").await;
+        let mut held = node.create("data", SingleNodeWriter).await;
+        held.terms.usage.mount_options.flags = vec!["pass=injected".into()];
+        for method in [Method::Unpublish, Method::Unstage] {
+            plugin.inject(Fault::fail(method, Code::Internal));
+        }
+        assert_fails(node.unpublish(&held, "target").await, Code::Internal, "[redacted]");
+        assert_fails(node.unstage(&held).await, Code::Internal, "[redacted]");
+    });
+}

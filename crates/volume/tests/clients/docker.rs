@@ -37,7 +37,7 @@ impl Docker {
     }
 
     async fn unmount(&self, id: &str, is_repeat: bool, is_shared: bool) -> Result<(), Failure> {
-        self.client.unmount("data", id, None, is_repeat, is_shared).await
+        self.client.unmount("data", id, None, None, is_repeat, is_shared).await
     }
 }
 
@@ -152,7 +152,6 @@ fn repeated_mounts_and_unmounts_are_settled_by_the_mount_table() {
         docker.running.kill();
         assert_fails(docker.mount("one", true).await, Code::NotSent, "docker.sock");
         docker.running.restart();
-        assert_fails(docker.mount("one", false).await, Code::Internal, "already mounted");
         let path = docker.mount("one", true).await.unwrap();
         assert_eq!(docker.mount("two", false).await.unwrap(), path);
         fs::write(path.join("row"), "").unwrap();
@@ -161,11 +160,38 @@ fn repeated_mounts_and_unmounts_are_settled_by_the_mount_table() {
         docker.unmount("one", false, true).await.unwrap();
         docker.unmount("one", true, true).await.unwrap();
         plugin.inject(Fault::fail(Method::Unpublish, Code::Internal).once());
-        assert_fails(docker.unmount("two", true, false).await, Code::Internal, "injected");
+        assert_fails(
+            docker.unmount("two", true, false).await,
+            Code::FailedPrecondition,
+            "injected",
+        );
         assert!(is_mounted(&path));
         docker.unmount("two", true, false).await.unwrap();
         docker.unmount("two", true, false).await.unwrap();
         assert!(!is_mounted(&path) && plugin.volume("data").is_released());
+        plugin.assert_no_violations();
+    });
+}
+
+#[test]
+fn a_refusal_stands_on_a_shared_volume_and_one_after_its_effect_blocks_nothing() {
+    isolated(async {
+        let plugin = Plugin::docker("plugin");
+        let docker = Docker::start(&plugin).await;
+        plugin.add_volume("data");
+        docker.mount("other", false).await.unwrap();
+        for fault in [Fault::fail, Fault::fail_after] {
+            plugin.inject(fault(Method::Publish, Code::Internal).once());
+            assert!(!docker.mount("one", false).await.unwrap_err().code.leaves_doubt());
+        }
+        docker.mount("one", false).await.unwrap();
+
+        plugin.inject(Fault::fail(Method::Unpublish, Code::Internal).once());
+        assert!(!docker.unmount("one", false, true).await.unwrap_err().code.leaves_doubt());
+        docker.unmount("one", false, true).await.unwrap();
+        plugin.inject(Fault::fail_after(Method::Unpublish, Code::Internal).once());
+        docker.unmount("other", false, false).await.unwrap();
+        assert!(plugin.volume("data").is_released());
         plugin.assert_no_violations();
     });
 }
@@ -178,7 +204,7 @@ fn an_id_that_is_counted_with_nothing_mounted_is_cleared_for_the_next_try() {
         plugin.add_volume("data");
         let path = docker.mount("one", false).await.unwrap();
         linux::mount::unmount(&path).unwrap();
-        assert_fails(docker.mount("one", true).await, Code::Internal, "already mounted");
+        assert_fails(docker.mount("one", true).await, Code::FailedPrecondition, "already mounted");
         docker.mount("one", true).await.unwrap();
         assert!(is_mounted(&path));
     });
@@ -208,10 +234,18 @@ fn the_strict_plugin_catches_an_early_unmount_and_an_id_left_from_before_a_reboo
         let docker = Docker::start(&plugin).await;
         plugin.add_volume("data");
         let task = task_holding(&docker.mount("old", false).await.unwrap(), "alloc1");
-        assert_fails(docker.unmount("old", false, false).await, Code::Internal, "still has it");
+        assert_fails(
+            docker.unmount("old", false, false).await,
+            Code::FailedPrecondition,
+            "still has it",
+        );
         end(task);
         reboot();
-        assert_fails(docker.mount("new", false).await, Code::Internal, "before the reboot");
+        assert_fails(
+            docker.mount("new", false).await,
+            Code::FailedPrecondition,
+            "before the reboot",
+        );
         assert_eq!(plugin.take_violations().len(), 2);
         docker.unmount("old", true, false).await.unwrap();
         assert!(is_mounted(&docker.mount("new", true).await.unwrap()));
@@ -242,7 +276,7 @@ fn the_paths_of_a_plugin_in_a_container_are_found_on_the_host() {
         assert!(path.starts_with(&outside) && is_mounted(&path), "{path:?}");
         assert_eq!(client.mount("data", "one", &registered(), true).await.unwrap(), path);
         for _ in 0..2 {
-            client.unmount("data", "one", Some(&path), true, false).await.unwrap();
+            client.unmount("data", "one", Some(&path), None, true, false).await.unwrap();
         }
         assert!(!is_mounted(&path));
         end(child);

@@ -188,7 +188,7 @@ impl Csi {
     }
 
     pub async fn unstage(&self, held: &Held) -> Result<(), Fault> {
-        self.client.unstage(&held.id, &held.staging, &self.facts).await
+        self.client.unstage(&held.id, &held.staging, Some(&held.terms), &self.facts).await
     }
 
     pub async fn publish(&self, held: &Held, target: &str) -> Result<(), Fault> {
@@ -197,6 +197,6 @@ impl Csi {
     }
 
     pub async fn unpublish(&self, held: &Held, target: &str) -> Result<(), Fault> {
-        self.client.unpublish(&held.id, &self.target(target)).await
+        self.client.unpublish(&held.id, &self.target(target), Some(&held.terms)).await
     }
 }

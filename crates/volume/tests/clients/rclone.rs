@@ -71,8 +71,8 @@ fn every_call_to_rclone_can_be_repeated() {
         );
         for (id, is_shared) in [("one", true), ("two", false)] {
             assert!(is_mounted(&path));
-            client.unmount("data", id, Some(&path), false, is_shared).await.unwrap();
-            client.unmount("data", id, Some(&path), true, is_shared).await.unwrap();
+            client.unmount("data", id, Some(&path), None, false, is_shared).await.unwrap();
+            client.unmount("data", id, Some(&path), None, true, is_shared).await.unwrap();
         }
         assert!(!is_mounted(&path));
         for _ in 0..2 {
@@ -96,7 +96,7 @@ fn a_volume_that_a_killed_rclone_forgot_is_released_and_mounted_again() {
         end(child);
         let (child, _) = start(&rclone, &[]);
         assert!(is_mounted(&path) && fs::read_dir(&path).is_err());
-        client.unmount("data", "one", Some(&path), false, false).await.unwrap();
+        client.unmount("data", "one", Some(&path), None, false, false).await.unwrap();
         assert!(!is_mounted(&path));
         client.mount("data", "two", &terms, false).await.unwrap();
         assert_eq!(fs::read(path.join("row")).unwrap(), b"kept");
@@ -104,22 +104,22 @@ fn a_volume_that_a_killed_rclone_forgot_is_released_and_mounted_again() {
         // If it does not, the next mount does.
         end(child);
         let (child, _) = start(&rclone, &[]);
-        client.unmount("data", "two", None, false, false).await.unwrap();
+        client.unmount("data", "two", None, None, false, false).await.unwrap();
         client.mount("data", "three", &terms, false).await.unwrap();
         assert_eq!(fs::read(path.join("row")).unwrap(), b"kept");
 
         // A mount that is alive stays, whatever the plugin says.
-        client.unmount("stranger", "one", Some(&path), true, false).await.unwrap();
+        client.unmount("stranger", "one", Some(&path), None, true, false).await.unwrap();
         assert!(is_mounted(&path));
 
         // After a reboot, rclone 1.60 hangs at start unless it is told to forget its mounts.
         end(child);
         reboot();
         let (child, _) = start(&rclone, &["--forget-state"]);
-        client.unmount("data", "three", Some(&path), true, false).await.unwrap();
+        client.unmount("data", "three", Some(&path), None, true, false).await.unwrap();
         client.mount("data", "four", &terms, false).await.unwrap();
         assert_eq!(fs::read(path.join("row")).unwrap(), b"kept");
-        client.unmount("data", "four", Some(&path), false, false).await.unwrap();
+        client.unmount("data", "four", Some(&path), None, false, false).await.unwrap();
         assert!(!is_mounted(&path));
         end(child);
     });

@@ -65,15 +65,21 @@ impl Story<'_> {
             secrets: Default::default(),
             grow_to: 0,
         });
-        let (claim, tag) = (claim(&self.attempt), Tag { volume: key(), is_exclusive: true });
+        let (claim, tag) =
+            (claim(&self.attempt), Tag { volume: key(), sharing: model::Sharing::Exclusive });
         let (is_repeat, is_shared) = (true, false);
         let action = match method {
             Method::Stage => VolumeAction::Stage(plugin, terms),
             Method::Publish => VolumeAction::Publish { plugin, claim, tag, terms, is_repeat },
-            Method::Unpublish => {
-                VolumeAction::Unpublish { plugin, claim, tag, is_repeat, is_shared }
-            }
-            _ => VolumeAction::Unstage(plugin),
+            Method::Unpublish => VolumeAction::Unpublish {
+                plugin,
+                claim,
+                tag,
+                terms: Some(terms),
+                is_repeat,
+                is_shared,
+            },
+            _ => VolumeAction::Unstage(plugin, Some(terms)),
         };
         self.host.perform(&Step::Volume(handle(), action)) == StepResult::Done
     }
