@@ -96,7 +96,7 @@ impl Copies {
     /// The last resort, since a disk may be slow or hung.
     fn find_on_disks(&self) -> linux::Result<Option<Identity>> {
         let mut failure = None;
-        for path in self.disks.iter().cloned() {
+        for path in self.disks.clone() {
             match linux::apart(move || read_from_disk(&path)) {
                 Ok(Some(copy)) if copy.instance == self.instance => return Ok(Some(copy.identity)),
                 Ok(_) => {}

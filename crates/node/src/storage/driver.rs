@@ -15,7 +15,7 @@ use crate::layout::digest;
 
 pub(super) enum Driver {
     Csi(csi::Client),
-    Docker(docker::Client, docker::Found),
+    Docker(docker::Client, Box<docker::Found>),
     Mkdir,
 }
 
@@ -43,7 +43,7 @@ impl Storage {
                 let found = self.roster.docker(plugin).ok_or_else(|| not_sent("it has gone"))?;
                 let address = found.address.clone().map_err(not_sent)?;
                 let client = docker::Client::new(address).with_deadline(self.call_timeout);
-                Ok(Driver::Docker(client, found))
+                Ok(Driver::Docker(client, Box::new(found)))
             }
         }
     }
@@ -54,7 +54,7 @@ impl Driver {
         match self {
             Self::Csi(client) => Ok(client.probe(endpoint.role).await?),
             Self::Docker(client, found) => client.probe(storage.node).await?.ok_or_else(|| {
-                storage.roster.leave_out(&endpoint.plugin, found);
+                storage.roster.leave_out(&endpoint.plugin, *found);
                 not_sent("it is not a volume plugin")
             }),
             Self::Mkdir => Ok(storage.mkdir.facts()),
