@@ -5,6 +5,7 @@
 mod agent;
 mod agent_config;
 mod basics;
+mod benchmarks;
 mod cli;
 mod crash_matrix;
 mod csi_plugin_command;
