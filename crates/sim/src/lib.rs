@@ -45,13 +45,13 @@ pub fn trace(seed: u64) -> Vec<String> {
     lines
 }
 
-/// Runs the seeds on every core, until `max_failures` have failed. The failures come by seed.
-pub fn run(seeds: std::ops::Range<u64>, max_failures: usize) -> (Tally, Vec<Failure>) {
+/// Runs every `step`th of the seeds on every core, until `max_failures` have failed. The failures come by seed.
+pub fn run(seeds: std::ops::Range<u64>, step: u64, max_failures: usize) -> (Tally, Vec<Failure>) {
     let next = AtomicU64::new(seeds.start);
     let results = Mutex::new((Tally::default(), Vec::new()));
     let work = || {
         loop {
-            let seed = next.fetch_add(1, Ordering::Relaxed);
+            let seed = next.fetch_add(step, Ordering::Relaxed);
             if seed >= seeds.end {
                 return;
             }

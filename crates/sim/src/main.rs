@@ -12,6 +12,9 @@ struct Args {
     /// The first of them
     #[arg(long, default_value_t = 0)]
     from: u64,
+    /// From one to the next. `--from 9 --step 10` runs only those with pools
+    #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u64).range(1..=1000))]
+    step: u64,
     /// Stop after this many have failed
     #[arg(long, default_value_t = 1)]
     failures: usize,
@@ -26,8 +29,8 @@ fn main() -> ExitCode {
         println!("{}", sim::trace(seed).join("\n"));
         return ExitCode::SUCCESS;
     }
-    let (tally, failures) =
-        sim::run(args.from..args.from.saturating_add(args.seeds), args.failures);
+    let end = args.from.saturating_add(args.seeds.saturating_mul(args.step));
+    let (tally, failures) = sim::run(args.from..end, args.step, args.failures);
     print!("{tally}");
     let Some(first) = failures.first() else {
         println!("{} seeds, no violation", args.seeds);

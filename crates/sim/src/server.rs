@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
-use control::{Batch, Config, Core, GcConfig, LoadError, Output, State};
+use control::{Batch, Config, Core, GcConfig, LoadError, Output, PoolConfig, State};
 use model::Index;
 
 use crate::clock::{Clock, Time};
@@ -17,12 +17,14 @@ pub(crate) struct Server {
     /// What the store holds.
     pub durable: State,
     pub runs: u64,
+    pub has_periodic_rounds: bool,
 }
 
 impl Server {
     pub fn new(clock: Clock) -> Self {
         let (store, uncommitted) = (BTreeMap::new(), VecDeque::new());
-        Self { clock, store, core: None, uncommitted, durable: State::default(), runs: 0 }
+        let durable = State::default();
+        Self { clock, store, core: None, uncommitted, durable, runs: 0, has_periodic_rounds: true }
     }
 
     pub fn start(&mut self, seed: u64, time: Time) {
@@ -35,7 +37,10 @@ impl Server {
             batch_eval_threshold: keep,
             node_threshold: keep,
         };
-        let config = Config { gc, ..Config::default() };
+        // And that a slow call is overdue.
+        let round_interval = keep * u32::from(self.has_periodic_rounds);
+        let pools = PoolConfig { round_interval, overdue_after: Duration::from_secs(8) };
+        let config = Config { gc, pools, ..Config::default() };
         self.runs += 1;
         self.core = Some(Core::new(self.durable.clone(), config, seed, self.clock.read(time)));
     }

@@ -7,7 +7,7 @@ const LINES_SHOWN: usize = 300;
 
 #[test]
 fn two_thousand_seeds_break_no_guarantee_and_take_every_step() {
-    let (tally, failures) = sim::run(0..2000, 1);
+    let (tally, failures) = sim::run(0..2000, 1, 1);
     if let Some(failure) = failures.first() {
         let trace = sim::trace(failure.seed);
         panic!("{}\n{failure}", trace[trace.len().saturating_sub(LINES_SHOWN)..].join("\n"));
@@ -17,6 +17,11 @@ fn two_thousand_seeds_break_no_guarantee_and_take_every_step() {
     }
     for story in ["tasks started on volumes", "fences"] {
         assert!(tally.count(story) >= 100, "too few {story}:\n{tally}");
+    }
+    let shortages = ["creates out of room", "growths out of room"];
+    for story in shortages.into_iter().chain(["later pages listed", "deletes under a dead profile"])
+    {
+        assert!(tally.count(story) > 0, "no {story}:\n{tally}");
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use model::controller::{Answer, Call, Code, Fault};
 use model::{Backing, NodeId, Snapshot, Timestamp, VolumeHandle};
 
-use super::{Attached, Backend, Disk, Served, Vendor};
+use super::{Attached, Backend, Disk, Drive, Served, Vendor};
 
 impl Backend {
     pub(super) fn serve_controller(
@@ -17,9 +17,18 @@ impl Backend {
     ) -> Served {
         let serial = self.next_serial();
         let handle = vendor.handle(call.volume().unwrap_or_default());
-        let is_here = self.disk_at(&handle, node).is_some();
+        let (is_here, has_pools) = (self.disk_at(&handle, node).is_some(), self.has_pools());
+        if let (Call::Expand { size, .. }, Some(disk)) = (call, self.disk_at(&handle, node)) {
+            self.find_room(disk.home, &disk.drive, size.min.saturating_sub(disk.bytes))?;
+        }
         match (call, self.disks.get_mut(&handle).filter(|_| is_here)) {
-            (Call::Create { name, size, .. }, _) => self.create(vendor, node, id, name, size.min),
+            (Call::Create { name, size, shape, .. }, _) => {
+                self.create(vendor, node, id, name, Drive::named_in(&shape.parameters), size.min)
+            }
+            (Call::Capacity { shape, .. }, _) if has_pools => {
+                self.measure(node, Drive::named_in(&shape.parameters))
+            }
+            (Call::ListVolumes { page }, _) if has_pools => self.list(node, id, &page.token),
             (Call::DeleteSnapshot { snapshot, .. }, _) => {
                 self.snapshots.remove(snapshot);
                 Ok(Answer::Done)
@@ -29,7 +38,12 @@ impl Backend {
             }
             (Call::Delete { .. } | Call::Detach { .. }, None) => Ok(Answer::Done),
             (_, None) => Err(Fault::new(Code::NotFound, "there is no such volume")),
-            (Call::Validate { .. }, Some(_)) => Ok(Answer::Done),
+            (Call::Validate { shape, .. }, Some(disk)) => {
+                match Drive::named_in(&shape.parameters) == disk.drive {
+                    true => Ok(Answer::Done),
+                    false => Err(Fault::new(Code::Invalid, "it is on another drive")),
+                }
+            }
             (Call::Delete { .. }, Some(_)) => {
                 self.disks.remove(&handle);
                 self.mount_ids.retain(|id, _| id.handle != handle);
@@ -72,19 +86,23 @@ impl Backend {
         node: usize,
         id: NodeId,
         name: &str,
+        drive: &str,
         bytes: u64,
     ) -> Served {
         let home = (vendor == Vendor::Local).then_some(node);
         let found = self.disks.iter().find(|(handle, disk)| {
             handle.plugin == vendor.id() && disk.name == name && disk.home == home
         });
+        if found.is_none() {
+            self.find_room(home, drive, bytes)?;
+        }
         let handle = match found {
             Some((handle, _)) => handle.clone(),
             None if vendor == Vendor::Docker => vendor.handle(name),
             None => vendor.handle(&format!("{name}#{}", self.next_serial())),
         };
-        let (name, attachments) = (name.to_owned(), BTreeMap::new());
-        let fresh = Disk { name, home, bytes, file_system_bytes: bytes, attachments };
+        let (name, drive, attachments) = (name.to_owned(), drive.to_owned(), BTreeMap::new());
+        let fresh = Disk { name, home, drive, bytes, file_system_bytes: bytes, attachments };
         let disk = self.disks.entry(handle.clone()).or_insert(fresh);
         Ok(Answer::Volume(disk.backing(&handle, Some(id))))
     }

@@ -3,6 +3,7 @@
 //! These only do as they are told. `checker/calls.rs` makes them strict.
 
 mod controller;
+mod drives;
 mod node;
 mod request;
 mod vendor;
@@ -10,9 +11,10 @@ mod vendor;
 use std::collections::BTreeMap;
 
 use model::controller::{Answer, Fault};
-use model::{BootId, ClaimId, Snapshot, Usage, VolumeHandle};
+use model::{BootId, ClaimId, Feature, Snapshot, Usage, VolumeHandle};
 use reconcile::{Step, StepResult};
 
+pub(crate) use self::drives::Drive;
 pub(crate) use self::request::Request;
 pub(crate) use self::vendor::Vendor;
 use crate::machine::Machine;
@@ -20,6 +22,8 @@ use crate::machine::Machine;
 #[derive(Debug, Default)]
 pub(crate) struct Backend {
     pub disks: BTreeMap<VolumeHandle, Disk>,
+    /// By node and name.
+    pub drives: BTreeMap<(usize, String), Drive>,
     pub snapshots: BTreeMap<String, Snapshot>,
     /// What the Docker plugin has on each node's disk, with the boot in which it took each.
     pub mount_ids: BTreeMap<MountId, BootId>,
@@ -33,6 +37,7 @@ pub(crate) struct Disk {
     pub name: String,
     /// The only node that can reach it.
     pub home: Option<usize>,
+    pub drive: String,
     pub bytes: u64,
     pub file_system_bytes: u64,
     pub attachments: BTreeMap<usize, Attached>,
@@ -64,8 +69,11 @@ impl Backend {
                 self.serve_controller(vendor, node, machine.info.id, call).map(StepResult::Answered)
             }
             _ => {
-                let facts =
+                let mut facts =
                     vendor.facts(request.endpoint.role, node, machine.info.id, self.version);
+                if self.has_pools() {
+                    facts.features.extend([Feature::GetCapacity, Feature::ListVolumes]);
+                }
                 Ok(StepResult::Probed(facts.into()))
             }
         };

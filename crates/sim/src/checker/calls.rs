@@ -48,10 +48,12 @@ impl Checker {
         let is_named = |node: usize, name: &str| Vendor::node_id(node) == name;
         match call {
             Call::Delete { .. } => {
-                let is_meant = stored
+                let meant = stored
                     .volumes(..)
-                    .any(|it| it.is_being_deleted && it.handle().as_ref() == Some(handle));
-                let is_ordered = is_meant && self.doomed.contains(&disk.name);
+                    .find(|it| it.is_being_deleted && it.handle().as_ref() == Some(handle));
+                let is_ordered = meant.map(|it| it.spec.key.id.as_str()).is_some_and(|id| {
+                    self.doomed.contains(id) && !self.pools.borrowed.contains(id)
+                });
                 ensure!(is_ordered, DataStays, "{handle} is deleted with no order");
                 let is_in_use = !disk.attachments.is_empty() || machines.iter().any(is_mounted_on);
                 ensure!(!is_in_use, DataStays, "{handle} is deleted while it is in use");

@@ -4,6 +4,8 @@
 //! is told of each [`Loss`], and excuses only what that loss explains.
 
 mod calls;
+mod pools;
+mod pools_at_rest;
 mod rest;
 mod starts;
 mod statuses;
@@ -38,6 +40,7 @@ pub enum Guarantee {
     UnknownIsNotGone,
     OneWriter,
     DataStays,
+    TrueCapacity,
     Durable,
     NoSharedFate,
     /// Once faults end, the cluster comes to do what its jobs ask.
@@ -106,6 +109,7 @@ pub(crate) struct Checker {
     written_off: BTreeSet<VolumeHandle>,
     /// Docker's mount IDs on nodes that were fenced.
     fenced_ids: BTreeSet<MountId>,
+    pools: pools::PoolFacts,
 }
 
 #[derive(Default)]

@@ -3,7 +3,7 @@
 use control::{JobView, State};
 use model::{Allocation, ClaimId, JobKey, JobKind, NodeStatus, Phase, Role, TaskState};
 
-use super::{Checker, Guarantee, Verdict, ensure};
+use super::{Checker, Guarantee, Verdict, ensure, pools_at_rest};
 use crate::backend::Backend;
 use crate::host::Host;
 use crate::machine::Machine;
@@ -47,7 +47,8 @@ impl Checker {
     }
 
     /// Nothing is under way, and nothing is held but for an allocation that runs.
-    fn check_storage_at_rest(&self, Scene { state, machines, backend }: &Scene) -> Verdict {
+    fn check_storage_at_rest(&self, scene: &Scene) -> Verdict {
+        let Scene { state, machines, backend } = scene;
         let pending = state.operations(..).find(|operation| !operation.status.has_ended());
         ensure!(pending.is_none(), Convergence, "{pending:?} is still pending");
         let is_used =
@@ -72,6 +73,10 @@ impl Checker {
         ensure!(debt.is_none(), Accounted, "the debt of {debt:?} is left");
         let id = backend.mount_ids.keys().find(|id| !is_used(&id.claim) && !self.is_forsaken(id));
         ensure!(id.is_none(), Accounted, "{id:?} is left");
+        if backend.has_pools() {
+            pools_at_rest::check_grown(scene)?;
+            pools_at_rest::check_measured(scene)?;
+        }
         Ok(())
     }
 
@@ -103,7 +108,7 @@ impl Checker {
 }
 
 /// An allocation that has not ended is a service's, is wanted, and runs all its lasting tasks.
-fn check_runs(alloc: &Allocation, Scene { state, machines, .. }: &Scene) -> Verdict {
+pub(super) fn check_runs(alloc: &Allocation, Scene { state, machines, .. }: &Scene) -> Verdict {
     if !alloc.holds_resources() {
         return Ok(());
     }

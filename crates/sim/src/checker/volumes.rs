@@ -1,6 +1,6 @@
 //! What must hold of volumes at every moment: who knows of each thing, and who may write.
 
-use control::{Command, State};
+use control::{Command, ImportTerms, State};
 use model::{AccessMode, AllocId, AttachmentStage, AttemptId, ClaimId, Usage, VolumeHandle};
 use reconcile::{Action, Step, VolumeAction, Work};
 
@@ -17,6 +17,9 @@ impl Checker {
         match command {
             Command::DeleteVolume { volume, .. } => self.doomed.insert(volume.id.to_string()),
             Command::DeregisterVolume { volume, .. } => self.given_up.insert(volume.id.to_string()),
+            Command::ImportVolume(import) if matches!(import.terms, ImportTerms::AsItIs(_)) => {
+                self.pools.borrowed.insert(import.volume.id.to_string())
+            }
             _ => false,
         };
     }
@@ -84,8 +87,10 @@ impl Checker {
         let attachment =
             |handle, node: usize| stored.attachment(key_of(handle)?, machines[node].info.id);
         for (handle, disk) in &backend.disks {
-            let is_coming =
-                stored.volumes(..).any(|it| it.spec.name == disk.name && it.backing.is_none());
+            let is_coming = stored.volumes(..).filter(|it| it.backing.is_none()).any(|volume| {
+                let mut pending = stored.pending_operations(&volume.spec.key);
+                volume.spec.name == disk.name || pending.any(|it| it.id.to_string() == disk.name)
+            });
             let is_listed = key_of(handle).is_some()
                 || is_coming
                 || self.given_up.contains(&disk.name)

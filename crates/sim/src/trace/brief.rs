@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt::{self, Display};
 
 use control::State;
-use model::controller::Call;
+use model::controller::{Answer, Call};
 use reconcile::KeeperSeen::{Ended, Running};
 use reconcile::{Step, StepResult, VolumeAction};
 
@@ -26,6 +26,9 @@ impl Display for Brief<'_, Step> {
                 Call::Attach { volume, node, .. } => {
                     write!(f, "{kind} {id:?} Attach {volume} to {node}")
                 }
+                Call::Capacity { shape, .. } => {
+                    write!(f, "{kind} {id:?} Capacity {:?}", shape.parameters)
+                }
                 other => write!(f, "{kind} {id:?} {other:?}"),
             },
             other => write!(f, "{other:?}"),
@@ -39,6 +42,10 @@ impl Display for Brief<'_, StepResult> {
             StepResult::Seen(seen) => seen,
             StepResult::Probed(facts) => return write!(f, "version {}", facts.version),
             StepResult::Faulted(fault) => return write!(f, "{:?} ({fault})", fault.code),
+            StepResult::Answered(Answer::Volumes { entries, .. }) => {
+                let ids = entries.iter().map(|it| &it.backing.external_id);
+                return write!(f, "{:?}", Vec::from_iter(ids));
+            }
             StepResult::VolumeSeen(seen) => {
                 let claims = seen.claims.iter().map(|(id, (level, _))| (id.alloc, level));
                 return write!(f, "{:?}, {:?}", seen.stage, Vec::from_iter(claims));
@@ -80,6 +87,13 @@ pub(crate) fn storage_story(state: &State) -> BTreeSet<String> {
                 it.status
             )
         }));
+    }
+    for provider in state.providers() {
+        let node = provider.record.key.node;
+        let pools = provider.pools().map(|it| (it.profile, it.free_bytes >> 20));
+        facts.insert(format!("MiB on offer on {node:?}: {:?}", Vec::from_iter(pools)));
+        let listed = provider.preexisting().map(|it| &it.external_id);
+        facts.insert(format!("pre-existing on {node:?}: {:?}", Vec::from_iter(listed)));
     }
     facts
 }

@@ -1,5 +1,6 @@
 //! The nodes and jobs of a run.
 
+mod pools;
 mod storage;
 
 use std::net::Ipv4Addr;
@@ -12,6 +13,7 @@ use model::{
     ResourceRequest, RestartMode, RestartPolicy, Role, Task,
 };
 
+pub(crate) use self::pools::{MIB, PLAIN, add_pool_volumes, all_profiles, resize, some_profiles};
 pub(crate) use self::storage::{RIVAL, add_volumes, is_plugin, uses};
 use crate::clock::{between, one_in};
 

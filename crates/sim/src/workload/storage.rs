@@ -78,7 +78,7 @@ fn invent(spec: &JobSpec, label: &str, rng: &mut Rng) -> (VolumeRequest, Vec<Vol
     (request, ids.iter().map(|id| volume(id, vendor, capabilities.clone())).collect())
 }
 
-fn volume(id: &str, vendor: Vendor, capabilities: Vec<Capability>) -> VolumeSpec {
+pub(super) fn volume(id: &str, vendor: Vendor, capabilities: Vec<Capability>) -> VolumeSpec {
     VolumeSpec {
         key: VolumeKey { namespace: Default::default(), id: id.into() },
         name: id.to_owned(),
@@ -95,7 +95,7 @@ fn volume(id: &str, vendor: Vendor, capabilities: Vec<Capability>) -> VolumeSpec
 }
 
 /// The main task mounts it, and any of the others may.
-fn ask_for(spec: &mut JobSpec, request: VolumeRequest, rng: &mut Rng) {
+pub(super) fn ask_for(spec: &mut JobSpec, request: VolumeRequest, rng: &mut Rng) {
     let group = &mut spec.groups[0];
     for (place, task) in group.tasks.iter_mut().enumerate() {
         if place == 0 || !one_in(rng, 3) {
@@ -115,6 +115,7 @@ fn ask_for(spec: &mut JobSpec, request: VolumeRequest, rng: &mut Rng) {
 pub(super) fn most_instances(spec: &JobSpec) -> u32 {
     let room = |request: &VolumeRequest| match (&request.source, request.capability.access) {
         (VolumeSource::Csi { per_alloc: true, .. }, _) => INSTANCES,
+        (VolumeSource::Pool { .. }, _) => u32::MAX,
         (_, AccessMode::MultiNodeSingleWriter) if !request.read_only => 1,
         (_, access) if access.is_exclusive() => 1,
         _ => u32::MAX,
@@ -141,11 +142,11 @@ pub(crate) fn is_plugin(spec: &JobSpec) -> bool {
     spec.groups[0].tasks[0].plugin.is_some()
 }
 
-/// Whether the job asks for one of `volumes` that is the vendor's.
+/// Whether the job asks for a volume of the vendor's: one of `volumes`, or of a pool.
 pub(crate) fn uses(spec: &JobSpec, vendor: Vendor, volumes: &[VolumeSpec]) -> bool {
     let mut sources = spec.groups[0].volumes.iter().map(|request| &request.source);
     sources.any(|source| {
-        let VolumeSource::Csi { id, .. } = source else { return false };
+        let VolumeSource::Csi { id, .. } = source else { return vendor == Vendor::Local };
         volumes.iter().any(|it| it.key.id.starts_with(id.as_str()) && it.plugin == vendor.id())
     })
 }

@@ -122,6 +122,7 @@ impl World {
         let node = request.node;
         self.checker.check_call(&request, &self.backend, &self.machines, &self.server.durable)?;
         let mut result = self.backend.serve(&request, &mut self.machines[node]);
+        self.count_pool_call(&request, &result);
         if !self.still_runs(node, caller) {
             self.tell_of_step(node, "** unheard, ", &request.step, &result);
         } else {

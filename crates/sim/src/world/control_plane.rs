@@ -5,7 +5,7 @@ use model::call::RestartScope;
 use model::{Index, JobKey};
 
 use super::{Due, LONGEST_FAULT_MS, Verdict, World};
-use crate::checker::Guarantee;
+use crate::checker::{Guarantee, Scene};
 use crate::clock::one_in;
 use crate::trace::storage_story;
 use crate::workload;
@@ -51,6 +51,10 @@ impl World {
                 let (plugin, bytes, modes) = (&spec.plugin, spec.size.min, Vec::from_iter(modes));
                 let story = format_args!("provide {id} ({plugin}, {bytes}, {modes:?})");
                 self.trace.say(self.time, None, story);
+            }
+            Command::ApplyProfiles(set) => {
+                let set = set.iter().map(|it| (&it.name, &it.selector, &it.parameters));
+                self.trace.say(self.time, None, format_args!("apply {:?}", Vec::from_iter(set)));
             }
             other => self.trace.say(self.time, None, format_args!("{other:?}")),
         }
@@ -114,6 +118,10 @@ impl World {
             self.trace.say_changes(self.time, storage);
         }
         self.checker.check_store(&self.server.durable, &self.machines)?;
+        if self.backend.has_pools() {
+            let (state, machines, backend) = (&self.server.durable, &self.machines, &self.backend);
+            self.checker.check_pools(&Scene { state, machines, backend })?;
+        }
         self.checker.check_storage(&self.backend, &self.machines, &self.server.durable)
     }
 

@@ -7,6 +7,7 @@ mod custodian;
 mod mischief;
 mod network;
 mod plugins;
+mod quartermaster;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -34,6 +35,8 @@ const LONGEST_FAULT_MS: u64 = 30_000;
 const PATIENCE: Duration = Duration::from_secs(600);
 /// Far more than a sound run has, so that a loop which takes no time ends too.
 const MAX_EVENTS: u64 = 300_000;
+/// One seed in this many has storage pools.
+const POOLS_EVERY: u64 = 10;
 
 type Verdict = Result<(), Violation>;
 
@@ -41,6 +44,7 @@ enum Due {
     Mischief,
     Operator,
     Custodian,
+    Quartermaster,
     Provision,
     Fence {
         node: usize,
@@ -114,14 +118,18 @@ impl World {
         let mut rng = Rng::with_seed(seed);
         let names = ["a", "b", "c"].into_iter().take(rng.usize(1..=3));
         let mut jobs: Vec<_> = names.map(|name| workload::random_job(name, &mut rng)).collect();
+        let has_pools = seed % POOLS_EVERY == POOLS_EVERY - 1;
         let (faults, volumes) = match one_in(&mut rng, 4) {
+            _ if has_pools => {
+                (Mix::random(&mut rng), workload::add_pool_volumes(&mut jobs, &mut rng))
+            }
             true => (Mix::random(&mut rng), workload::add_volumes(&mut jobs, &mut rng)),
             false => (Mix::random(&mut rng).without_storage(), Vec::new()),
         };
         let drifts = faults.has(Fault::ClockDrift);
         let machines: Vec<_> =
             (0..rng.usize(1..=2)).map(|number| Machine::new(number, drifts, &mut rng)).collect();
-        Self {
+        let mut world = Self {
             jobs,
             volumes,
             backend: Backend::default(),
@@ -137,7 +145,11 @@ impl World {
             machines,
             faults,
             rng,
+        };
+        if has_pools {
+            world.install_drives();
         }
+        world
     }
 
     pub fn into_trace(self) -> Trace {
@@ -148,6 +160,9 @@ impl World {
         self.trace.say(self.time, None, format_args!("{:?}", self.faults));
         self.start_server();
         (0..self.machines.len()).for_each(|node| self.after_ms(0, 50, Due::StartAgent { node }));
+        if self.backend.has_pools() {
+            self.open_pools();
+        }
         (0..self.jobs.len()).for_each(|chosen| self.run_job(chosen));
         if !self.volumes.is_empty() {
             self.after_ms(0, 500, Due::Provision);
@@ -159,7 +174,9 @@ impl World {
 
         self.trace.say(self.time, None, format_args!("== the faults end"));
         let hang_lasts = std::mem::take(&mut self.faults).has(Fault::PluginHung) && self.rng.bool();
-        self.queue.retain(|_, due| !matches!(due, Due::Mischief | Due::Operator | Due::Custodian));
+        self.queue.retain(|_, due| {
+            !matches!(due, Due::Mischief | Due::Operator | Due::Custodian | Due::Quartermaster)
+        });
         self.thaw_what_was_frozen_from_outside()?;
         let hung = self.rng.choice(self.vendors()).filter(|_| hang_lasts);
         hung.into_iter().for_each(|vendor| self.hang_everywhere(vendor));
@@ -167,6 +184,9 @@ impl World {
         self.run_until(self.time + Duration::from_millis(LONGEST_FAULT_MS))?;
         self.set_storage_right();
         hung.map_or(Ok(()), |vendor| self.outlast_hang(vendor))?;
+        if self.backend.has_pools() {
+            self.outlast_shortage()?;
+        }
         self.come_to(Checker::check_converged)?;
 
         self.trace.say(self.time, None, format_args!("== every job is purged"));
@@ -235,6 +255,7 @@ impl World {
             Due::Mischief => self.make_mischief()?,
             Due::Operator => self.operate(),
             Due::Custodian => self.operate_on_volumes(),
+            Due::Quartermaster => self.operate_on_pools(),
             Due::Provision => self.provision(),
             Due::Fence { node } => self.fence(node),
             Due::ListPlugins { node } => self.list_plugins(node),
