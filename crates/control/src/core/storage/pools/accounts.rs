@@ -27,11 +27,17 @@ pub(in crate::core::storage) fn charge_at(
     let volume = state.volume(operation.volume.as_ref()?).filter(|it| it.host().is_none())?;
     let bytes = match operation.kind {
         OperationKind::Create => volume.bytes(),
-        OperationKind::Expand { size } => size.min.saturating_sub(volume.bytes()),
+        OperationKind::Expand { size } => size.min.saturating_sub(bytes_held(volume)),
         OperationKind::Delete => 0,
         _ => return None,
     };
     Some(Charge { node: controller?, bytes, profile: None, version: None })
+}
+
+/// What its plugin says that it has. One that was registered may have asked for more.
+fn bytes_held(volume: &Volume) -> u64 {
+    let told = volume.backing.as_ref().map(|backing| backing.bytes).filter(|bytes| *bytes > 0);
+    told.unwrap_or(volume.bytes())
 }
 
 impl Core {
@@ -44,7 +50,7 @@ impl Core {
         let taken = charge.bytes.max(match answer {
             Answer::Volume(made) => made.bytes,
             Answer::Expanded { bytes, .. } => {
-                bytes.saturating_sub(volume.map_or(0, |it| it.bytes()))
+                bytes.saturating_sub(volume.map_or(0, |it| bytes_held(it)))
             }
             _ => return,
         });
