@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use model::{
     AllocId, AllocStatus, Grant, GroupName, MemoryMax, NodePlugin, PlacementFailure, PluginId,
-    Port, TaskGrant, VolumeGrant, VolumeKey,
+    Port, StrayVolumes, TaskGrant, VolumeGrant, VolumeKey,
 };
 use serde::Serialize;
 
@@ -42,6 +42,7 @@ const MAX_POOL_MESSAGE_BYTES: usize = 256;
 const MAX_PLUGINS_BYTES: usize = 96 << 10;
 const MAX_MESSAGE_BYTES: usize = 1024;
 const MAX_FOLDED_VOLUMES_BYTES: usize = 32 << 10;
+const MAX_STRAY_VOLUMES_BYTES: usize = 96 << 10;
 const MAX_STATUS_BYTES: usize = 128 << 10;
 const MAX_FAILURES_BYTES: usize = 256 << 10;
 /// Of the strays that are listed one by one: about two thousand.
@@ -80,6 +81,10 @@ pub fn fit_failures(failures: &mut BTreeMap<GroupName, PlacementFailure>) {
 
 pub fn fit_plugins(plugins: &mut BTreeMap<PluginId, NodePlugin>) {
     split_off_excess(plugins, MAX_PLUGINS_BYTES);
+}
+
+pub fn fit_stray_volumes(volumes: &mut StrayVolumes) {
+    split_off_excess(volumes, MAX_STRAY_VOLUMES_BYTES);
 }
 
 pub fn fit_message(mut message: String) -> String {

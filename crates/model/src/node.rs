@@ -9,8 +9,12 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     AllocId, CoreSet, Grant, HostVolume, Meta, NodeId, NodePlugin, PluginId, PoolName, Stamps,
-    Timestamp,
+    Timestamp, VolumeHandle,
 };
+
+/// The volumes that each stray has yet to release. A key would not do: the server that gave it is
+/// gone. One that the node has found, and has yet to trace to an allocation, is under the least id.
+pub type StrayVolumes = BTreeMap<AllocId, BTreeSet<VolumeHandle>>;
 
 /// The server's record of a node.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -20,6 +24,8 @@ pub struct Node {
     pub status_changed_at: Timestamp,
     /// Work on the node that the server never heard of. It runs on, and counts as used.
     pub strays: BTreeMap<AllocId, Arc<Grant>>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub stray_volumes: StrayVolumes,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub plugins: BTreeMap<PluginId, NodePlugin>,
     /// The latest few, oldest first.

@@ -25,6 +25,9 @@ pub struct Operation {
     /// It was dropped, and the server has planned this one in its place.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub successor: Option<OperationId>,
+    /// Those that came with a delete. They are laid over the volume's until it ends.
+    #[serde(default, skip_serializing_if = "Secrets::is_empty")]
+    pub secrets: Secrets,
     pub stamps: Stamps,
 }
 

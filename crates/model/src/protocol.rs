@@ -14,7 +14,7 @@ use crate::controller::{Answer, Call, Fault};
 use crate::{
     AllocId, AllocStatus, ClaimId, ClaimStatus, ClusterId, Epoch, ErrandId, Grant, Index, Job,
     NodeId, NodeInfo, NodePlugin, PluginId, Properties, Secrets, SessionId, Sharing, Slot, Stop,
-    Usage, VolumeHandle, VolumeKey,
+    StrayVolumes, Usage, VolumeHandle, VolumeKey,
 };
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -42,8 +42,12 @@ pub struct Report {
     /// Rises within a session.
     pub number: u64,
     pub statuses: BTreeMap<AllocId, Arc<AllocStatus>>,
-    /// If present, all that runs on the node and was in no assignment of this session.
+    /// If present, all that runs on the node, or has a volume there, and was in no assignment of
+    /// this session.
     pub strays: Option<BTreeMap<AllocId, Arc<Grant>>>,
+    /// Counts only if `strays` is present.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub stray_volumes: StrayVolumes,
     /// To be taken in after `statuses`.
     #[serde(default)]
     pub storage: StorageNews,

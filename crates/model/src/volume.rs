@@ -306,6 +306,12 @@ impl Debug for MountOptions {
 #[serde(transparent)]
 pub struct Secrets(pub Properties);
 
+impl Secrets {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+}
+
 impl Debug for Secrets {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} secrets", self.0.len())

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use model::protocol::{Report, StorageNews};
-use model::{AllocId, Grant, Uptime};
+use model::{AllocId, Grant, StrayVolumes, Uptime, VolumeHandle};
 
 use crate::alloc::Alloc;
 use crate::storage::Storage;
@@ -17,6 +17,7 @@ const MAX_STATUSES: usize = 256;
 pub(crate) struct Outbox {
     ready: BTreeSet<AllocId>,
     strays: BTreeMap<AllocId, Arc<Grant>>,
+    stray_volumes: StrayVolumes,
     strays_changed: bool,
     unconfirmed: Option<Sent>,
     last_number: u64,
@@ -55,6 +56,14 @@ impl Outbox {
         }
     }
 
+    pub fn set_stray_volumes(&mut self, id: AllocId, volumes: BTreeSet<VolumeHandle>) {
+        let old = self.stray_volumes.remove(&id).unwrap_or_default();
+        self.strays_changed |= old != volumes;
+        if !volumes.is_empty() {
+            self.stray_volumes.insert(id, volumes);
+        }
+    }
+
     pub fn wake_at(&self) -> Option<Uptime> {
         self.unconfirmed.as_ref().map(|sent| sent.repeat_at)
     }
@@ -77,6 +86,7 @@ impl Outbox {
         let statuses: BTreeMap<_, _> =
             self.ready.iter().filter_map(status).take(MAX_STATUSES).collect();
         let strays = std::mem::take(&mut self.strays_changed).then(|| self.strays.clone());
+        let stray_volumes = strays.as_ref().map(|_| self.stray_volumes.clone()).unwrap_or_default();
         let storage = storage.news();
         self.last_number += 1;
         self.unconfirmed = Some(Sent {
@@ -85,7 +95,7 @@ impl Outbox {
             storage: storage.clone(),
             repeat_at: now + patience,
         });
-        Some(Report { number: self.last_number, statuses, strays, storage })
+        Some(Report { number: self.last_number, statuses, strays, stray_volumes, storage })
     }
 
     /// Returns the revisions, and the news of storage, that the server now has.

@@ -4,7 +4,10 @@ use std::ops::RangeBounds;
 use std::sync::Arc;
 
 use imbl::OrdMap;
-use model::{AllocId, Attachment, Claim, ClaimId, Node, NodeId, PluginId, Slot, Volume, VolumeKey};
+use model::{
+    AllocId, Attachment, Claim, ClaimId, Node, NodeId, PluginId, Slot, Volume, VolumeHandle,
+    VolumeKey,
+};
 
 use crate::{Sets, Sign, Stock, Use};
 
@@ -20,6 +23,8 @@ pub struct Depot {
     host_volumes: OrdMap<(NodeId, String), VolumeKey>,
     /// The volumes that strays were granted, whether or not they are known.
     strays: Sets<VolumeKey, (NodeId, AllocId)>,
+    /// The same by their plugins' ids, which hold whatever a volume is registered as.
+    stray_handles: Sets<VolumeHandle, (NodeId, AllocId)>,
     /// The volume that a sticky instance keeps, by the name that it asks for.
     pins: OrdMap<(Slot, String), VolumeKey>,
     pins_by_volume: Sets<VolumeKey, (Slot, String)>,
@@ -78,11 +83,17 @@ impl Depot {
         on_node.filter_map(|(_, key)| self.stock(key))
     }
 
+    /// One may come twice.
     pub fn strays<'a>(
         &'a self,
         key: &VolumeKey,
     ) -> impl Iterator<Item = (NodeId, AllocId)> + use<'a> {
-        self.strays.get(key).copied()
+        let volume = self.stock(key).map(|stock| &stock.volume);
+        let (handle, host) = (volume.and_then(|it| it.handle()), volume.and_then(|it| it.host()));
+        let by_handle = handle.into_iter().flat_map(|handle| self.stray_handles.get(&handle));
+        // A host volume's handle is a path, which is another directory on another node.
+        let by_handle = by_handle.filter(move |(node, _)| host.is_none_or(|host| host == *node));
+        self.strays.get(key).chain(by_handle).copied()
     }
 
     /// Nothing says how a stray uses its volume, so it is taken to do all that the volume allows.
@@ -138,6 +149,11 @@ impl Depot {
         for (stray, grant) in &node.strays {
             for (_, volume) in grant.claims() {
                 self.strays.count(volume.clone(), (node.info.id, *stray), sign);
+            }
+        }
+        for (stray, handles) in &node.stray_volumes {
+            for handle in handles {
+                self.stray_handles.count(handle.clone(), (node.info.id, *stray), sign);
             }
         }
     }

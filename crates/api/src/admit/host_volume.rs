@@ -37,7 +37,7 @@ fn fields(
     let HostVolume {
         id, name, namespace, plugin_id, node_pool, node_id, mut constraints,
         requested_capacity_min_bytes: min, requested_capacity_max_bytes: max, capacity_bytes,
-        mut requested_capabilities, parameters, host_path,
+        requested_capabilities, parameters, host_path,
         // Set by a server, and so present in a volume that was read back from one.
         state: _, allocations: _, claims: _, operations: _, create_index: _, modify_index: _,
         create_time: _, modify_time: _,
@@ -53,9 +53,6 @@ fn fields(
     );
     let size = volume_spec::size(min, max, report);
     volume_spec::properties("parameters", &parameters, report);
-    if requested_capabilities.is_empty() {
-        requested_capabilities.push(VolumeCapability::default());
-    }
     let capabilities = volume_spec::capabilities(requested_capabilities, report, capability);
 
     // Nomad documents these as ignored, so that one file serves for both commands.

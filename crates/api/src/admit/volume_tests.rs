@@ -257,9 +257,9 @@ fn bad_csi_volumes_are_named() {
 }
 
 #[test]
-fn a_host_volume_gets_a_capability_and_a_registered_one_is_tied_to_its_node() {
+fn a_host_volume_needs_no_capability_and_a_registered_one_is_tied_to_its_node() {
     let created = host(Intent::Create, &json!({"HostPath": "/x"})).unwrap();
-    assert_eq!(created.spec.capabilities[0].access, AccessMode::SingleNodeWriter);
+    assert!(created.spec.capabilities.is_empty(), "the server has the defaults");
     assert!(created.backing.is_none() && created.warnings[0].contains("host_path has no effect"));
 
     let AdmittedVolume { spec, backing, .. } = host(Intent::Register, &json!({})).unwrap();

@@ -80,6 +80,7 @@ fn an_operation_shows_none_of_its_secrets() {
         controller: None,
         charge: None,
         successor: None,
+        secrets: Default::default(),
         status: OperationStatus::Pending { trouble: Some("no controller".into()) },
         stamps: Stamps::default(),
     };

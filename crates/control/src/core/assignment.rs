@@ -3,9 +3,19 @@
 use std::sync::Arc;
 
 use model::protocol::{Assigned, ClaimOrder, MountTerms, Permit};
-use model::{Allocation, AttachmentStage, Claim, Sharing};
+use model::{Allocation, AttachmentStage, Claim, Job, MountOptions, Sharing};
 
 use crate::State;
+
+/// Without its mount options, which can hold passwords: a node writes its jobs down.
+pub(super) fn job_for_nodes(job: &Arc<Job>) -> Arc<Job> {
+    let (mut job, none) = (job.clone(), MountOptions::default());
+    if job.spec.groups.iter().flat_map(|group| &group.volumes).any(|it| it.mount_options != none) {
+        let groups = Arc::make_mut(&mut job).spec.groups.iter_mut();
+        groups.flat_map(|group| &mut group.volumes).for_each(|it| it.mount_options = none.clone());
+    }
+    job
+}
 
 pub(super) fn assigned(state: &State, alloc: &Allocation) -> Assigned {
     Assigned {

@@ -157,6 +157,7 @@ impl Core {
                 status: NodeStatus::Ready,
                 status_changed_at: self.now.wall,
                 strays: Default::default(),
+                stray_volumes: Default::default(),
                 events: Vec::new(),
                 stamps: self.step(1).created(),
                 plugins: Default::default(),

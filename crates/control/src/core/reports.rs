@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use model::protocol::{Report, ServerMessage};
-use model::{AllocId, AllocStatus, Allocation, Grant, Node, NodeId, Phase, SessionId, Trigger};
+use model::{
+    AllocId, AllocStatus, Allocation, Grant, Node, NodeId, Phase, SessionId, StrayVolumes, Trigger,
+};
 use scheduler::{Decision, Scheduler};
 
 use super::Core;
@@ -21,7 +23,7 @@ impl Core {
         if let Some(strays) = report.strays
             && self.sessions.is_newest(node, Topic::Strays, report.number)
         {
-            self.record_strays(node, strays);
+            self.record_strays(node, strays, report.stray_volumes);
         }
         for (id, status) in report.statuses {
             let known = self.state().allocation(id);
@@ -68,23 +70,38 @@ impl Core {
         }
     }
 
-    fn record_strays(&mut self, id: NodeId, mut strays: BTreeMap<AllocId, Arc<Grant>>) {
+    fn record_strays(
+        &mut self,
+        id: NodeId,
+        mut strays: BTreeMap<AllocId, Arc<Grant>>,
+        mut volumes: StrayVolumes,
+    ) {
         let state = self.state();
         let is_counted = |alloc: &Arc<Allocation>| alloc.node == id && alloc.holds_resources();
         strays.retain(|stray, _| !state.allocation(*stray).is_some_and(is_counted));
+        volumes.retain(|stray, _| !state.allocation(*stray).is_some_and(is_counted));
+        // A node that has lost its ledger and its marks cannot say what a stray still has mounted.
+        let known = state.node(id).into_iter().flat_map(|node| &node.stray_volumes);
+        for (stray, handles) in known.filter(|(stray, _)| strays.contains_key(stray)) {
+            volumes.entry(*stray).or_insert_with(|| handles.clone());
+        }
         limits::fit_strays(&mut strays);
-        self.put_strays(id, strays);
+        limits::fit_stray_volumes(&mut volumes);
+        self.put_strays(id, strays, volumes);
     }
 
-    pub(super) fn put_strays(&mut self, id: NodeId, strays: BTreeMap<AllocId, Arc<Grant>>) {
-        let Some(node) = self.state().node(id).filter(|node| node.strays != strays).cloned() else {
-            return;
-        };
-        self.strays_changed(&node.strays);
-        self.strays_changed(&strays);
+    pub(super) fn put_strays(
+        &mut self,
+        id: NodeId,
+        strays: BTreeMap<AllocId, Arc<Grant>>,
+        stray_volumes: StrayVolumes,
+    ) {
+        let differs = |old: &&Arc<Node>| old.strays != strays || old.stray_volumes != stray_volumes;
+        let Some(old) = self.state().node(id).filter(differs).cloned() else { return };
+        let new = Node { strays, stray_volumes, ..Node::clone(&old) };
+        self.strays_changing(&old, &new);
         let mut step = self.step(1);
-        let stamps = step.modified(node.stamps);
-        step.put(Record::Node(Arc::new(Node { strays, stamps, ..Node::clone(&node) })));
+        step.put(Record::Node(Arc::new(Node { stamps: step.modified(old.stamps), ..new })));
         self.agenda.room_on(id);
     }
 }

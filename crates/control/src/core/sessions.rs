@@ -9,7 +9,7 @@ use model::{
     Uptime,
 };
 
-use super::assignment::{assigned, claim_order};
+use super::assignment::{assigned, claim_order, job_for_nodes};
 use crate::{Config, Kind, State};
 
 /// A registration that arrives after this many newer ones is taken for a new one. The node then
@@ -261,7 +261,11 @@ impl Sessions {
             index: state.index(),
             sequence: session.assignments,
             heartbeat_interval: config.heartbeat_interval,
-            jobs: versions.into_iter().filter_map(|index| state.version(index).cloned()).collect(),
+            jobs: versions
+                .into_iter()
+                .filter_map(|at| state.version(at))
+                .map(job_for_nodes)
+                .collect(),
             allocs: allocs().map(|alloc| assigned(state, alloc)).collect(),
             forgotten: unsent.forgotten,
             claims,

@@ -1,12 +1,13 @@
 //! Reads of volumes, claims, attachments and operations.
 
+use std::collections::BTreeSet;
 use std::ops::RangeBounds;
 use std::sync::Arc;
 
 use imbl::{OrdMap, OrdSet};
 use model::{
-    AllocId, Attachment, Claim, ClaimId, Index, JobKey, NodeId, Operation, OperationId, PluginId,
-    Profile, ProfileName, ProviderKey, Volume, VolumeHandle, VolumeKey,
+    AllocId, Attachment, Claim, ClaimId, Index, JobKey, Node, NodeId, Operation, OperationId,
+    PluginId, Profile, ProfileName, ProviderKey, Volume, VolumeHandle, VolumeKey,
 };
 use scheduler::{Depot, Pools, Sets, Stock};
 
@@ -152,12 +153,28 @@ impl State {
         self.stock(self.storage.handles.get(&(handle, host))?)
     }
 
+    /// The known volumes that a node's strays hold.
+    pub(crate) fn held_by_strays(&self, node: &Node) -> BTreeSet<VolumeKey> {
+        let claims = node.strays.values().flat_map(|grant| grant.claims());
+        let by_handle = node.stray_volumes.values().flatten().filter_map(|handle| {
+            let owner = |host| self.owner_of(handle.clone(), host);
+            owner(None).or_else(|| owner(Some(node.info.id)))
+        });
+        let stocks = claims.filter_map(|(_, key)| self.stock(key)).chain(by_handle);
+        stocks.map(|stock| stock.volume.spec.key.clone()).collect()
+    }
+
     pub(crate) fn created_as(&self, plugin: &PluginId, name: &str) -> Option<&Stock> {
         self.stock(self.storage.names.get(&(plugin.clone(), name.to_owned()))?)
     }
 
     /// The operation whose turn it is. A removal goes last, behind the detaches that it waits for.
+    /// An attach or a detach that has begun goes first, even if it began in another's pause.
     pub(crate) fn next_operation(&self, key: &VolumeKey) -> Option<&Arc<Operation>> {
+        let mut begun = self.pending_operations(key).take_while(|it| it.controller.is_some());
+        if let Some(moving) = begun.find(|operation| operation.kind.node().is_some()) {
+            return Some(moving);
+        }
         let yields = |it: &Operation| it.kind.removes_volume() && it.controller.is_none();
         let mut others = self.pending_operations(key).filter(|operation| !yields(operation));
         others.next().or_else(|| self.pending_operations(key).next())

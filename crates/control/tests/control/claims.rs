@@ -32,6 +32,13 @@ fn a_claim_commits_with_its_allocation_and_is_granted_once_attached() {
     assert_eq!((&*terms.publish_context["at"], &terms.secrets), ("host-2", &secrets("one")));
     let merged = MountOptions { fs_type: Some("xfs".into()), flags: vec!["noatime".into()] };
     assert_eq!(terms.usage.mount_options, merged);
+
+    let message = NodeMessage::Register { info: Arc::new(node(2)), cluster: None };
+    let hello = FromNode { node: alloc.node, session: SessionId::MAX, message };
+    cluster.core.receive(hello, cluster.now);
+    let (_, sent) = cluster.core.take_output().messages.remove(0);
+    let ServerMessage::Assignment(whole) = sent.message else { panic!() };
+    assert_eq!(whole.jobs[0].spec.groups[0].volumes[0].mount_options, MountOptions::default());
 }
 
 #[test]
@@ -146,6 +153,32 @@ fn a_detach_on_a_down_node_fences_only_that_volume() {
 }
 
 #[test]
+fn neither_a_detach_nor_force_frees_what_a_ready_node_has_yet_to_unmount() {
+    let mut cluster = Cluster::with_data(1);
+    cluster.run(user("db", WRITER));
+    let alloc = cluster.only("db");
+    let detach = Command::DetachVolume { volume: volume_key("data"), node: alloc.node };
+    cluster.command(stop("db", false));
+    cluster.report(&alloc, Phase::Complete);
+    says(cluster.refusal(detach.clone()), "an attach is under way");
+    cluster.answer_all();
+
+    let alloc = cluster.start(user("db", WRITER));
+    cluster.command(stop("db", false));
+    cluster.report(&alloc, Phase::Complete);
+    let trouble = Some("no plugin".into());
+    let stuck = ClaimStatus { phase: ClaimPhase::Releasing, trouble, grown_to: 0 };
+    cluster.report_claims(alloc.node, alloc.id, &stuck);
+    says(cluster.refusal(detach), "to unmount the volume: no plugin");
+    for part in [&alloc.id.short(), "no plugin", "power the node off"] {
+        says(cluster.refusal(deregister("data", true)), part);
+    }
+    cluster.lose(alloc.node);
+    cluster.command(deregister("data", true));
+    assert!(cluster.data().is_none());
+}
+
+#[test]
 fn an_unwanted_attach_is_undone_if_and_only_if_it_may_have_happened() {
     let undone = ["1: detach host-1"];
     for (code, calls) in
@@ -229,7 +262,8 @@ fn late_reports_and_unknown_facts_change_nothing_that_is_known() {
     assert_eq!(cluster.state.claim_wait(&claim), None);
     let claims = vec![(claim.id.clone(), ClaimStatus::default())];
     let storage = StorageNews { claims, ..plugin_news(DISKS, ailing(monolith(1))) };
-    let late = Report { number: 0, statuses: [].into(), strays: None, storage };
+    let late =
+        Report { number: 0, statuses: [].into(), strays: None, stray_volumes: [].into(), storage };
     let before = cluster.state.index();
     cluster.send(alloc.node, cluster.sessions[&alloc.node], NodeMessage::Report(late));
     assert_eq!(cluster.state.index(), before);

@@ -180,13 +180,33 @@ impl Cluster {
     ) {
         self.counter += 1;
         let statuses = statuses.into_iter().map(|(id, status)| (id, Arc::new(status))).collect();
-        let report = Report { number: self.counter, statuses, strays, storage: Default::default() };
+        let report = Report {
+            number: self.counter,
+            statuses,
+            strays,
+            stray_volumes: [].into(),
+            storage: Default::default(),
+        };
+        self.send(node, self.sessions[&node], NodeMessage::Report(report));
+    }
+
+    /// Strays that are known only by their volumes.
+    pub fn report_stray_volumes(&mut self, node: NodeId, stray_volumes: StrayVolumes) {
+        self.counter += 1;
+        let (statuses, strays, storage) = ([].into(), Some([].into()), Default::default());
+        let report = Report { number: self.counter, statuses, strays, stray_volumes, storage };
         self.send(node, self.sessions[&node], NodeMessage::Report(report));
     }
 
     pub fn report_storage(&mut self, node: NodeId, storage: StorageNews) {
         self.counter += 1;
-        let report = Report { number: self.counter, statuses: [].into(), strays: None, storage };
+        let report = Report {
+            number: self.counter,
+            statuses: [].into(),
+            strays: None,
+            stray_volumes: [].into(),
+            storage,
+        };
         self.send(node, self.sessions[&node], NodeMessage::Report(report));
     }
 

@@ -53,7 +53,10 @@ fn check_volume(state: &State, volume: &Volume) {
             _ => assert!(pending.is_empty()),
         }
     }
-    assert!(state.pending_operations(key).filter(|it| it.controller.is_some()).count() <= 1);
+    for moves in [true, false] {
+        let begun = state.pending_operations(key).filter(|it| it.controller.is_some());
+        assert!(begun.filter(|it| it.kind.node().is_some() == moves).count() <= 1);
+    }
     let has =
         |kind: fn(&OperationKind) -> bool| state.pending_operations(key).any(|it| kind(&it.kind));
     assert_eq!(volume.backing.is_none(), has(|kind| *kind == OperationKind::Create));

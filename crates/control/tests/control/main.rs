@@ -22,4 +22,5 @@ mod reservations;
 mod rounds;
 mod site;
 mod storage;
+mod strays;
 mod volumes;

@@ -98,6 +98,7 @@ fn strays_count_as_used_until_a_newer_report_drops_them() {
         number: 0,
         statuses: BTreeMap::new(),
         strays: Some(BTreeMap::new()),
+        stray_volumes: BTreeMap::new(),
         storage: Default::default(),
     };
     cluster.send(ONE, cluster.sessions[&ONE], NodeMessage::Report(late));

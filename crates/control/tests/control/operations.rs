@@ -258,3 +258,77 @@ fn what_could_not_be_stored_is_refused_or_cut_short() {
     cluster.answer(cluster.errand().1.id, Ok(Answer::Volume(backing)));
     says(trouble(&cluster, &reply), "too large");
 }
+
+#[test]
+fn a_snapshot_that_keeps_failing_lets_the_volume_move_and_is_given_up() {
+    let mut cluster = Cluster::with_data(2);
+    let alloc = cluster.start(user("db", WRITER).on(1));
+    let reply = cluster.command(snapshot("x"));
+    cluster.command(stop("db", false));
+    cluster.finish(&alloc);
+    cluster.refuse(Code::TimedOut);
+    assert!(cluster.calls().is_empty(), "the call may still be under way");
+    cluster.wait(seconds(30));
+    cluster.refuse(Code::Internal);
+    cluster.wait(seconds(30));
+    assert_eq!(cluster.calls(), ["1: detach host-1"]);
+    cluster.restart_and_rejoin();
+    assert_eq!(cluster.calls(), ["1: detach host-1"]);
+    cluster.answer(cluster.errand().1.id, Ok(Answer::Done));
+
+    cluster.command(delete("data"));
+    for code in [Code::Aborted, Code::NotSent].into_iter().chain([Code::Internal; 5]) {
+        assert_eq!(cluster.calls(), ["1: snapshot"]);
+        cluster.refuse(code);
+        cluster.wait(seconds(30));
+    }
+    let OperationStatus::Failed(fault) = cluster.outcome(&reply) else { panic!() };
+    says(fault, "may have happened: plugin says Internal");
+    cluster.answer_all();
+    assert!(cluster.data().is_none());
+}
+
+#[test]
+fn an_expansion_that_keeps_failing_lets_the_volume_be_attached_and_is_given_up() {
+    let mut cluster = Cluster::with_data(1);
+    let larger = VolumeSpec { size: SizeRange { min: 200, max: 0 }, ..volume("data") };
+    let reply = cluster.command(create(larger));
+    cluster.refuse(Code::Internal);
+    cluster.start(user("db", WRITER));
+    for _ in 1..5 {
+        cluster.wait(seconds(30));
+        cluster.refuse(Code::Internal);
+    }
+    assert_eq!(cluster.outcome(&reply).name(), "failed");
+}
+
+#[test]
+fn a_deletes_secrets_last_only_as_long_as_it_does() {
+    let mut cluster = Cluster::of_monoliths(1);
+    cluster.make(VolumeSpec { secrets: secrets("right"), ..volume("data") });
+    cluster.command(Command::DeleteVolume { volume: volume_key("data"), secrets: secrets("typo") });
+    cluster.refuse(Code::NotSent);
+    cluster.command(delete("data"));
+    let (_, errand) = cluster.errand();
+    assert!(matches!(&*errand.call, Call::Delete { secrets: it, .. } if *it == secrets("typo")));
+    cluster.refuse(Code::Denied);
+    assert_eq!(cluster.data().unwrap().spec.secrets, secrets("right"));
+    assert!(cluster.store.values().all(|value| !String::from_utf8_lossy(value).contains("typo")));
+}
+
+#[test]
+fn an_unwanted_create_on_a_fenced_node_is_replayed_only_if_its_volume_could_be_found() {
+    for is_local in [true, false] {
+        let mut cluster = Cluster::of_monoliths(2);
+        for number in (1..=2).filter(|_| !is_local) {
+            cluster.serve(number, with_facts(monolith(number), |it| it.topology.0.clear()));
+        }
+        cluster.command(create(volume("data")));
+        let first = cluster.refuse(Code::TimedOut);
+        cluster.lose(node_id(first));
+        cluster.command(delete("data"));
+        cluster.command(fence(first));
+        assert_eq!(cluster.answer_all().len(), if is_local { 0 } else { 2 });
+        assert!(cluster.data().is_none());
+    }
+}

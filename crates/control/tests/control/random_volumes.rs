@@ -119,7 +119,7 @@ fn act(cluster: &mut Cluster, backend: &mut Backend, rng: &mut Rng) {
         10 => Command::DetachVolume { volume: volume_key(id), node: at },
         11 if rng.bool() => Command::PurgeNode { node: at },
         11 => Command::CollectGarbage,
-        12 => adopt(host_volume("dir", Some(number)), "/dir"),
+        12 => adopt(host_volume("dir", Some(number)), &format!("/dir{number}")),
         13 => match rng.choice(cluster.state.node_host_volumes(at).collect::<Vec<_>>()) {
             Some(volume) => deregister(&volume.spec.key.id, rng.bool()),
             None => return,
@@ -136,7 +136,10 @@ fn act(cluster: &mut Cluster, backend: &mut Backend, rng: &mut Rng) {
 
 fn news(number: u128, is_healthy: bool) -> StorageNews {
     let instance = with_facts(monolith(number), |facts| facts.max_volumes = 2);
-    plugin_news(DISKS, if is_healthy { instance } else { ailing(instance) })
+    let mut news = plugin_news(DISKS, if is_healthy { instance } else { ailing(instance) });
+    let mkdir = plugin_news(PluginId::MKDIR, monolith(number)).plugins.unwrap();
+    news.plugins.as_mut().unwrap().extend(mkdir);
+    news
 }
 
 fn random_job(name: &str, rng: &mut Rng) -> JobSpec {
@@ -177,7 +180,7 @@ fn answer(cluster: &mut Cluster, backend: &mut Backend, rng: &mut Rng) {
     let Some((_, errand)) = rng.choice(cluster.errands.values()).cloned() else { return };
     let result = match rng.u8(..8) {
         0 => Err(Code::NotSent),
-        1 => Err(Code::Unavailable),
+        1 => Err(if rng.bool() { Code::Unavailable } else { Code::Internal }),
         2 => {
             backend.call(&cluster.state, &errand.call);
             Err(Code::TimedOut)

@@ -52,6 +52,7 @@ fn a_job_never_looks_dead_between_a_failure_and_its_follow_up() {
         number: 1,
         statuses,
         strays: None,
+        stray_volumes: Default::default(),
         storage: Default::default(),
     });
     let (node, session) = (alloc.node, cluster.sessions[&alloc.node]);

@@ -222,8 +222,13 @@ fn a_host_volume_is_made_on_a_node_that_suits_and_a_registered_one_is_only_forgo
     cluster.command(delete(&key.id));
     assert_eq!(cluster.answer_all(), ["2: delete"]);
 
+    let typo = cluster.command(adopt(host_volume("old", Some(1)), "/svr")).volume.unwrap();
+    cluster.refuse(Code::Invalid);
+    assert!(cluster.state.volume(&typo).is_none());
     let key = cluster.command(adopt(host_volume("old", Some(1)), "/srv")).volume.unwrap();
+    assert_eq!(cluster.answer_all(), ["1: validate"]);
     cluster.command(adopt(host_volume("old", Some(2)), "/srv"));
+    assert_eq!(cluster.answer_all(), ["2: validate"]);
     says(cluster.refusal(adopt(host_volume("alias", Some(1)), "/srv")), "is already");
     cluster.command(delete(&key.id));
     assert!(cluster.calls().is_empty() && cluster.state.volume(&key).is_none());
@@ -232,6 +237,8 @@ fn a_host_volume_is_made_on_a_node_that_suits_and_a_registered_one_is_only_forgo
 #[test]
 fn a_host_volume_has_many_users_but_for_a_single_writer() {
     let mut cluster = with_mkdir(1);
+    cluster.make(VolumeSpec { capabilities: Vec::new(), ..host_volume("plain", None) });
+    cluster.start(service(1).mounting(host("plain", false), SingleNodeReaderOnly).read_only());
     cluster.make(host_volume("data", None));
     let user = |id, mode| job(id, JobKind::Service, 1).mounting(host("data", false), mode);
     cluster.start(user("a", WRITER));

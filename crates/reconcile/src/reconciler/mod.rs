@@ -1,6 +1,7 @@
 //! The node's one loop, as a state machine: events in, and what to do out.
 
 mod indexes;
+mod strays;
 mod volumes;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -10,7 +11,7 @@ use std::time::Duration;
 
 use indexes::Indexes;
 use model::protocol::{Assignment, FromNode, NodeMessage, ToNode};
-use model::{AllocId, BootId, ClusterId, CoreSet, NodeInfo, Now, SessionId, Uptime};
+use model::{AllocId, BootId, ClusterId, CoreSet, NodeInfo, Now, SessionId, Uptime, VolumeHandle};
 
 use crate::alloc::{Alloc, Circumstances, Known, Plan, Removal, Wanted};
 use crate::journal::{Durability, Journal};
@@ -135,6 +136,8 @@ pub struct Reconciler {
     identify_until: Option<Uptime>,
     /// Removed during this session, so that an order still on its way cannot bring one back.
     removed: BTreeSet<AllocId>,
+    /// The volumes that the inventory found, until each has a claim or is gone.
+    untraced: BTreeSet<VolumeHandle>,
     reserving: Chore,
     reserved_cores: Option<CoreSet>,
     notices: Vec<Notice>,
@@ -169,6 +172,7 @@ impl Reconciler {
             contact: Contact::Awaited { give_up_at },
             identify_until: None,
             removed: BTreeSet::new(),
+            untraced: BTreeSet::new(),
             reserving: Chore::Done,
             reserved_cores: None,
             notices: Vec::new(),
@@ -307,6 +311,7 @@ impl Reconciler {
             self.change(attempt.alloc, |alloc| alloc.track(&attempt.task, attempt.number));
         }
         self.storage.take_inventory(&found.volumes);
+        self.untraced.clone_from(&found.volumes);
         // Each must be findable by its slot before the first of them is planned.
         for (id, alloc) in &self.allocs {
             self.indexes.update(*id, alloc);
@@ -411,6 +416,7 @@ impl Reconciler {
         let cleaning_up = self.cleaning_up && lingers_for.is_none();
         self.lingering.remove(&id);
         let Some(alloc) = self.allocs.get_mut(&id) else {
+            self.note_stray(id);
             return self.tell_storage(id, cleaning_up, now);
         };
         match lingers_for {
@@ -442,8 +448,6 @@ impl Reconciler {
         let has_news = alloc.wanted == Wanted::Assigned && !alloc.is_reported();
         let is_ready = has_news && alloc.is_observed() && durability != Durability::Pending;
         self.outbox.set_ready(id, is_ready);
-        let is_stray = alloc.wanted == Wanted::Unlisted && alloc.is_active();
-        self.outbox.set_stray(id, is_stray.then(|| alloc.grant().cloned().unwrap_or_default()));
         self.indexes.set_wake(id, plan.wake_at);
         self.dirty.extend(self.indexes.update(id, alloc));
 
@@ -455,6 +459,7 @@ impl Reconciler {
             self.indexes.remove(id);
             self.journal.changed(id);
         }
+        self.note_stray(id);
         self.tell_storage(id, cleaning_up, now);
     }
 
@@ -471,6 +476,7 @@ impl Reconciler {
 
     fn plan_report(&mut self, now: Uptime) {
         let Some(patience) = self.session.interval() else { return };
+        self.note_untraced_volumes();
         if let Some(report) = self.outbox.next_report(&self.allocs, &self.storage, patience, now) {
             self.session.send(NodeMessage::Report(report));
         }

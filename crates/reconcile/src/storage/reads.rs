@@ -43,6 +43,20 @@ impl Storage {
         self.claims_of(alloc).next().is_some()
     }
 
+    /// Those of the allocation's claims that the server does not keep, and that are not released.
+    pub fn unlisted_claims(
+        &self,
+        alloc: AllocId,
+    ) -> impl Iterator<Item = (&ClaimId, &VolumeHandle, &VolumeKey)> {
+        let claims = self.claims_of(alloc).filter(|(_, it)| it.permit.is_none() && !it.is_released);
+        claims.filter_map(|(id, claim)| Some((id, self.claims.get(id)?, &claim.tag.volume)))
+    }
+
+    /// Whether the node may have the volume, and knows of no claim on it.
+    pub fn is_unclaimed(&self, handle: &VolumeHandle) -> bool {
+        self.volumes.get(handle).is_some_and(|volume| volume.claims.is_empty())
+    }
+
     /// The allocation's claims that no task can start on yet, those with a lasting reason first.
     pub fn waits_of(
         &self,

@@ -38,7 +38,7 @@ pub fn node(client: &Client, prefix: &str) -> Result<NodeListStub> {
     only("node", prefix, found, |node| &node.id, list)
 }
 
-/// A whole ID is not looked up, since a node's claims and attachments can outlast its record.
+/// A whole ID needs no look-up.
 pub fn node_id(client: &Client, prefix: &str) -> Result<String> {
     match prefix.parse::<NodeId>() {
         Ok(whole) => Ok(whole.to_string()),

@@ -17,6 +17,8 @@ use crate::{State, admit_volume};
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const FIRST_PAUSE_UNTIL_CLEARED: Duration = Duration::from_secs(1);
 const MAX_PAUSE: Duration = Duration::from_secs(30);
+/// Of a snapshot or an expansion. Each may freeze a file system that is in use.
+const MAX_ATTEMPTS: u32 = 5;
 
 impl Core {
     pub(super) fn take_answer(
@@ -93,6 +95,16 @@ impl Core {
         };
         if is_final {
             return self.fail(operation, fault);
+        }
+        if code != Code::NotSent {
+            tries.is_at_rest = !matches!(code, Code::TimedOut | Code::Aborted);
+        }
+        tries.attempts += u32::from(matches!(code, Code::Internal | Code::TimedOut));
+        if tries.attempts >= MAX_ATTEMPTS && can_be_abandoned(state, operation) {
+            let name = operation.kind.name();
+            let why = format!("gave up after {MAX_ATTEMPTS} tries; the {name} may have happened");
+            let message = limits::fit_message(format!("{why}: {fault}"));
+            return self.fail(operation, Fault { code, message });
         }
         let pause = pause(code, tries.failures);
         tries.failures += 1;
@@ -239,6 +251,12 @@ fn settles_earlier_calls(kind: &OperationKind, code: Code) -> bool {
         OperationKind::Delete => code.retry() != Retry::Never,
         _ => true,
     }
+}
+
+/// Whoever asked for it can ask again. Nobody would for the growth of an instance's own volume.
+fn can_be_abandoned(state: &State, operation: &Operation) -> bool {
+    matches!(operation.kind, OperationKind::CreateSnapshot { .. } | OperationKind::Expand { .. })
+        && !state.is_growth(operation)
 }
 
 /// Another monolith may have the room that this one lacks, or the volume or snapshot that is meant.

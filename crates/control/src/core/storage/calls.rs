@@ -12,7 +12,10 @@ pub(super) fn call_for(state: &State, operation: &Operation) -> Option<Call> {
     }
     let stock = state.stock(operation.volume.as_ref()?)?;
     let spec = &stock.volume.spec;
-    let secrets = spec.secrets.clone();
+    // The calls that a delete waits for need its secrets as much as it does.
+    let delete = stock.volume.is_being_deleted.then(|| state.pending_operations(&spec.key));
+    let delete = delete.into_iter().flatten().find(|it| it.kind == OperationKind::Delete);
+    let secrets = overlaid(&spec.secrets, delete.map(|it| it.secrets.clone()).unwrap_or_default());
     let shape = || Shape {
         capabilities: spec.capabilities.clone(),
         mount_options: spec.mount_options.clone(),

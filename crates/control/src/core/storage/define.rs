@@ -73,7 +73,7 @@ impl Core {
         let (origin, kind) = match (&mut backing, home) {
             (Some(backing), Some(node)) => {
                 backing.topologies = vec![Topology::of_node(node)];
-                (Origin::Registered, None)
+                (Origin::Unvalidated, Some(OperationKind::Validate))
             }
             (Some(_), None) if has_controller == Some(false) => (Origin::Registered, None),
             (Some(_), None) => (Origin::Unvalidated, Some(OperationKind::Validate)),

@@ -45,6 +45,10 @@ pub(super) struct Tries {
     pub was_detached: bool,
     pub last_fault: Option<Fault>,
     pub failures: u32,
+    /// How many calls the plugin has begun and has botched, or not finished in time.
+    pub attempts: u32,
+    /// Whatever its last call did, that call is over.
+    pub is_at_rest: bool,
     pub not_before: Uptime,
     /// When this leader first made the call that may have happened.
     pub begun_at: Option<Uptime>,

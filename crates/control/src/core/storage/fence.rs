@@ -2,14 +2,12 @@
 
 use std::sync::Arc;
 
-use model::{
-    Allocation, Node, NodeId, NodeStatus, OperationKind, Stop, StopReason, VolumeGrant, VolumeKey,
-};
+use model::{Allocation, Node, NodeId, NodeStatus, Stop, StopReason, VolumeGrant, VolumeKey};
 
-use super::{Lane, title};
+use super::title;
+use crate::Rejection;
 use crate::core::Core;
 use crate::stored::{Fence, Record};
-use crate::{Rejection, Reply};
 
 impl Core {
     /// The fence is committed first, so that a new leader finishes the rest.
@@ -27,43 +25,11 @@ impl Core {
         Ok(())
     }
 
-    pub(in crate::core) fn detach_volume(
-        &mut self,
-        key: &VolumeKey,
-        node: NodeId,
-    ) -> Result<Reply, Rejection> {
-        self.find_volume(key)?;
-        self.state().node(node).ok_or(Rejection::NodeNotFound { node })?;
-        if !self.state().is_ready(node) {
-            self.evict(node, Some(key));
-        } else if let Some(user) = self.user_of(key, |home| home == node) {
-            return Err(Rejection::InUse { what: title(key), user });
-        }
-        self.journal.state().pending_operations(key).for_each(|it| self.docket.hurry(it));
-        self.tend(&Lane::Volume(key.clone()));
-        let attachment = self.state().attachment(key, node);
-        let operation = attachment.and_then(|attachment| self.state().operation_on(attachment));
-        let operation = operation.filter(|it| matches!(it.kind, OperationKind::Detach { .. }));
-        let wait = attachment.filter(|_| operation.is_none()).map(|_| {
-            let state = self.state();
-            let claim = state.volume_claims(key).find(|claim| claim.node == node);
-            let wait = claim.and_then(|claim| state.claim_wait(claim));
-            format!(
-                "the detach has yet to begin: {}",
-                wait.as_deref().unwrap_or("an attach is under way")
-            )
-        });
-        let (operation, warnings) = (operation.map(|it| it.id), wait.into_iter().collect());
-        Ok(Reply { volume: Some(key.clone()), operation, warnings, ..Reply::default() })
-    }
-
     /// Why a node cannot be forgotten: that would free its claims, or lose a detach that is owed.
     pub(in crate::core) fn check_no_volumes(&self, node: NodeId) -> Result<(), Rejection> {
         let state = self.state();
-        let strays = state.node(node).into_iter().flat_map(|node| node.strays.values());
-        let mut of_strays =
-            strays.flat_map(|grant| grant.claims()).filter_map(|(_, key)| state.volume(key));
-        let Some(volume) = state.node_volumes(node).next().or_else(|| of_strays.next()) else {
+        let of_strays = || state.volume(state.held_by_strays(state.node(node)?).first()?);
+        let Some(volume) = state.node_volumes(node).next().or_else(of_strays) else {
             return Ok(());
         };
         let volume = title(&volume.spec.key);
@@ -116,6 +82,13 @@ impl Core {
                 VolumeGrant::Configured(_) => true,
             });
         }
-        self.put_strays(id, strays);
+        let mut volumes = only.map(|_| old.stray_volumes.clone()).unwrap_or_default();
+        if let Some(handle) = only.and_then(|key| self.state().volume(key)?.handle()) {
+            volumes.retain(|_, handles| {
+                handles.remove(&handle);
+                !handles.is_empty()
+            });
+        }
+        self.put_strays(id, strays, volumes);
     }
 }

@@ -9,6 +9,7 @@ mod calls;
 mod claims;
 mod controllers;
 mod define;
+mod detach;
 mod docket;
 mod fence;
 mod hosts;
@@ -39,7 +40,9 @@ impl Core {
         }
         for operation in state.operations(..).filter(|operation| !operation.status.has_ended()) {
             self.docket.add(Lane::of(operation));
-            if let Some(node) = operation.controller {
+            let next = operation.volume.as_ref().and_then(|key| state.next_operation(key));
+            let has_turn = next.is_none_or(|next| next.id == operation.id);
+            if let Some(node) = operation.controller.filter(|_| has_turn) {
                 self.send_errand(operation, node);
             }
         }

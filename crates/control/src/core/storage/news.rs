@@ -5,8 +5,7 @@ use std::sync::Arc;
 
 use model::protocol::StorageNews;
 use model::{
-    AllocId, Claim, ClaimPhase, ClaimStatus, Grant, Node, NodeId, NodePlugin, PluginId,
-    PluginInstance, ProviderKey,
+    Claim, ClaimPhase, ClaimStatus, Node, NodeId, NodePlugin, PluginId, PluginInstance, ProviderKey,
 };
 
 use crate::core::Core;
@@ -38,10 +37,11 @@ impl Core {
         }
     }
 
-    /// `strays` have come to a node, or gone from it.
-    pub(in crate::core) fn strays_changed(&mut self, strays: &BTreeMap<AllocId, Arc<Grant>>) {
-        let claims = strays.values().flat_map(|grant| grant.claims());
-        claims.for_each(|(_, volume)| self.volume_changed(volume));
+    /// Comes before the node's record changes, so that no crash loses a detach that is owed.
+    pub(in crate::core) fn strays_changing(&mut self, old: &Node, new: &Node) {
+        let [before, after] = [old, new].map(|node| self.state().held_by_strays(node));
+        before.difference(&after).for_each(|key| self.detach_unrecorded(key, new.info.id));
+        before.union(&after).for_each(|key| self.volume_changed(key));
     }
 
     fn record_claim_status(&mut self, claim: &Claim, status: ClaimStatus) {

@@ -68,8 +68,19 @@ impl OpenStep<'_> {
     ) -> Operation {
         let (id, stamps) = (OperationId::from_u128(self.rng.u128(..)), self.created());
         let status = OperationStatus::Pending { trouble: None };
-        let (controller, charge, successor) = (None, None, None);
-        Operation { id, plugin, volume, kind, controller, status, charge, successor, stamps }
+        let (controller, charge, successor, secrets) = Default::default();
+        Operation {
+            id,
+            plugin,
+            volume,
+            kind,
+            controller,
+            status,
+            charge,
+            successor,
+            secrets,
+            stamps,
+        }
     }
 
     pub fn begin_operation(&mut self, operation: Operation) -> OperationId {
@@ -93,7 +104,7 @@ impl OpenStep<'_> {
     }
 
     pub fn end_operation(&mut self, operation: &Operation, status: OperationStatus) {
-        let mut ended = Operation { status, ..operation.clone() };
+        let mut ended = Operation { status, secrets: Secrets::default(), ..operation.clone() };
         if let OperationKind::CreateSnapshot { secrets, .. }
         | OperationKind::DeleteSnapshot { secrets, .. } = &mut ended.kind
         {
@@ -145,6 +156,7 @@ impl Core {
         }
         let others = self.state().pending_operations(key);
         let others = others.filter(|other| other.id != first.id && !other.kind.removes_volume());
+        let others = others.filter(|it| first.controller.is_none() || it.kind.node().is_some());
         let others: Vec<_> = others.cloned().collect();
         let _ = others.iter().any(|other| self.run(other));
     }
@@ -159,6 +171,12 @@ impl Core {
         if tries.errand.is_some() {
             return true;
         }
+        // Between the calls of one of these, the volume must still be able to move.
+        let can_pause = matches!(
+            operation.kind,
+            OperationKind::CreateSnapshot { .. } | OperationKind::Expand { .. }
+        );
+        let keeps_turn = keeps_turn && !(can_pause && tries.is_at_rest);
         if self.now.uptime < tries.not_before {
             return keeps_turn;
         }
@@ -214,6 +232,7 @@ impl Core {
             }
         } else if let Some((errand, node)) = self.docket.take_errand(operation.id) {
             self.sessions.withdraw_errand(node, errand);
+            self.docket.tries(operation.id).is_at_rest = true;
         }
     }
 

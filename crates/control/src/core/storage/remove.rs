@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use model::{
-    Feature, NodeId, Operation, OperationKind, OperationStatus, Secrets, Topology, Volume,
+    Claim, Feature, NodeId, Operation, OperationKind, OperationStatus, Secrets, Topology, Volume,
     VolumeKey,
 };
 
@@ -20,9 +20,10 @@ impl Core {
         key: &VolumeKey,
         secrets: Secrets,
     ) -> Result<Reply, Rejection> {
-        let mut volume = Volume::clone(&*self.find_volume(key)?);
-        volume.spec.secrets = overlaid(&volume.spec.secrets, secrets);
-        admit_volume::check_secrets(&volume.spec.secrets)?;
+        let volume = Volume::clone(&*self.find_volume(key)?);
+        let earlier = self.removals(key).first().map(|it| it.secrets.clone());
+        let secrets = overlaid(&earlier.unwrap_or_default(), secrets);
+        admit_volume::check_secrets(&overlaid(&volume.spec.secrets, secrets.clone()))?;
         self.check_unused(key, false)?;
         if volume.host().is_none() && volume.backing.is_some() && !volume.is_borrowed() {
             self.check_feature(&volume.spec.plugin, Feature::CreateDelete, "deleting volumes")?;
@@ -30,7 +31,7 @@ impl Core {
         if self.removals(key).iter().any(|other| other.kind != OperationKind::Delete) {
             return Err(conflict(key, "is being deregistered"));
         }
-        Ok(self.begin_removal(volume, OperationKind::Delete))
+        Ok(self.begin_removal(volume, OperationKind::Delete, secrets))
     }
 
     pub(in crate::core) fn deregister_volume(
@@ -41,12 +42,23 @@ impl Core {
         let volume = self.find_volume(key)?;
         self.check_unused(key, force)?;
         let state = self.state().clone();
+        let is_stuck = |it: &&Arc<Claim>| state.is_ready(it.node) && it.status.trouble.is_some();
+        if let Some(claim) = state.volume_claims(key).find(is_stuck).filter(|_| force) {
+            let (holder, wait) = (state.name_holder(claim), state.claim_wait(claim));
+            let reason = format!(
+                "may still be mounted for {holder}: {}. Mend that, or power the node off and \
+                 force this again once it is down",
+                wait.unwrap_or_default()
+            );
+            return Err(conflict(key, reason));
+        }
         let attached = state.volume_attachments(key).map(|attachment| attachment.node);
         let nodes = attached.chain(state.depot().strays(key).map(|(node, _)| node));
         nodes
             .filter(|node| force && !state.is_ready(*node))
             .for_each(|node| self.evict(node, Some(key)));
-        Ok(self.begin_removal(Volume::clone(&volume), OperationKind::Deregister { force }))
+        let kind = OperationKind::Deregister { force };
+        Ok(self.begin_removal(Volume::clone(&volume), kind, Secrets::default()))
     }
 
     /// Who may still be running on the volume, on any of these nodes.
@@ -63,8 +75,9 @@ impl Core {
         })
     }
 
-    /// A create that was never begun is not worth finishing for a volume that is to go. After a
-    /// forced deregistration, nor is anything that is held up, but for the debts of ready nodes.
+    /// A create that was never begun is not worth finishing for a volume that is to go, nor is one
+    /// whose volume went with its node. After a forced deregistration, nor is anything that is held
+    /// up, but for the debts of ready nodes.
     pub(super) fn give_up_operations(&mut self, key: &VolumeKey) {
         if !self.state().volume(key).is_some_and(|volume| volume.is_being_deleted) {
             return;
@@ -81,10 +94,11 @@ impl Core {
                 && matches!(operation.status, OperationStatus::Pending { trouble: Some(_) })
                 && errand.is_none_or(|(_, node)| !state.is_ready(node));
             let is_unbegun = operation.controller.is_none();
+            let is_cut_off = operation.controller.is_some_and(|node| state.is_written_off(node));
             let dropped = OperationStatus::Dropped("the volume is being removed".into());
             let gives_up = match operation.kind {
                 OperationKind::Create
-                    if is_stuck || (is_unbegun && !is_findable(state, operation)) =>
+                    if is_stuck || is_unbegun || (is_cut_off && !is_findable(state, operation)) =>
                 {
                     return self.remove_volume(operation, dropped);
                 }
@@ -153,19 +167,16 @@ impl Core {
     }
 
     /// Asking again joins the removal that is pending, and tries it again now.
-    fn begin_removal(&mut self, volume: Volume, kind: OperationKind) -> Reply {
+    fn begin_removal(&mut self, volume: Volume, kind: OperationKind, secrets: Secrets) -> Reply {
         let key = volume.spec.key.clone();
         let is_same = |other: &Arc<Operation>| other.kind.name() == kind.name();
         let earlier = self.removals(&key).into_iter().find(is_same);
-        let mut step = self.open_step(2);
+        let mut step = self.open_step(3);
         step.put_volume(Volume { is_being_deleted: true, ..volume });
-        let operation = match earlier {
-            Some(earlier) => {
-                step.put_operation(Operation { kind, ..Operation::clone(&earlier) });
-                Some(earlier.id)
-            }
-            None => step.add_operation(&key, kind),
-        };
+        let operation = earlier.map(|it| it.id).or_else(|| step.add_operation(&key, kind.clone()));
+        if let Some(removal) = operation.and_then(|id| step.state().operation(id)).cloned() {
+            step.put_operation(Operation { kind, secrets, ..Operation::clone(&removal) });
+        }
         // What is held up is given up first, rather than tried once more.
         self.give_up_operations(&key);
         self.journal.state().pending_operations(&key).for_each(|it| self.docket.hurry(it));

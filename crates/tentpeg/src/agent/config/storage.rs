@@ -5,6 +5,7 @@ use std::path::{Component, Path, PathBuf};
 
 use jobspec::hcl1::Body;
 use jobspec::{Diagnostic, Diagnostics};
+use model::controller::CALL_DEADLINE;
 use model::{HostVolume, PluginId, PluginRole};
 use node::{Disk, PluginSocket};
 
@@ -41,7 +42,13 @@ impl StorageSettings {
                 .map_err(|mistake| body.error("docker_plugin_dirs", mistake))?;
         }
         set(&mut node.host_volumes_dir, parsed(body, "host_volumes_dir", value::absolute_path)?);
-        merge(&mut node.plugin_call_timeout, body.duration("plugin_call_timeout")?);
+        let timeout = body.duration("plugin_call_timeout")?;
+        if timeout.is_some_and(|timeout| timeout > CALL_DEADLINE) {
+            let most = CALL_DEADLINE.as_secs();
+            let why = format!("the most is {most}s, after which a server takes a call to be over");
+            return Err(body.error("plugin_call_timeout", why).into());
+        }
+        merge(&mut node.plugin_call_timeout, timeout);
         Ok(())
     }
 

@@ -122,6 +122,7 @@ fn a_mistake_in_storage_names_its_place() {
         (r#"csi_plugin "a" { endpoint = "tcp://a:1" }"#, "is not unix:///PATH"),
         (r#"csi_plugin "a" { endpoint = "/a", type = "both" }"#, "is not node, controller or"),
         (&long, "107 bytes"),
+        (r#"plugin_call_timeout = "121s""#, "1.hcl:1:32: client.plugin_call_timeout: the most is"),
         (r#"docker_plugin_dirs = ["a"]"#, "client.docker_plugin_dirs: \"a\" is not an absolute"),
     ] {
         let error = load(&[BOTH, &format!("client {{ {text} }}")], &[]).unwrap_err();

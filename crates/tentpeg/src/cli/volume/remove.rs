@@ -16,7 +16,7 @@ use crate::cli::{Outcome, lookup, output};
 pub struct DetachArgs {
     /// The volume's ID, or a prefix of it
     volume: String,
-    /// The node's ID, or a prefix of it if the node is still listed
+    /// The node's ID, or a prefix of it
     node: String,
     #[command(flatten)]
     connection: Connection,
