@@ -69,13 +69,15 @@ impl<'a> InstanceView<'a> {
     /// Whether, for all that is known, this controller can act on the volume or make it. A monolith
     /// may know only its own node's disks, and would answer a delete of any other as done.
     pub(crate) fn reaches(self, volume: &Volume) -> bool {
+        if volume.confined_to().is_some_and(|home| home != self.node.info.id) {
+            return false;
+        }
         let Some(facts) = self.instance.facts.as_ref().filter(|_| self.is_monolith()) else {
             return true;
         };
         let places =
             volume.backing.as_ref().map_or(&volume.spec.topology.required, |it| &it.topologies);
-        volume.confined_to().is_none_or(|home| home == self.node.info.id)
-            && (places.is_empty() || places.iter().any(|place| place.contains(&facts.topology)))
+        places.is_empty() || places.iter().any(|place| place.contains(&facts.topology))
     }
 
     /// Why it is not healthy.

@@ -114,6 +114,44 @@ fn a_size_that_a_plugin_refuses_is_tried_again_only_after_a_pause() {
 }
 
 #[test]
+fn a_plugin_that_has_capacity_but_cannot_create_is_not_asked_without_end() {
+    let mut site = Site::new(1, &["fast"]);
+    let lame =
+        with_facts(provider(1), |facts| facts.features.retain(|it| *it != Feature::CreateDelete));
+    site.serve(1, lame);
+    site.rest();
+    site.run(keeper("db", 1, "fast", 10));
+    site.rest();
+    says(site.why("db"), "does not support create");
+}
+
+#[test]
+fn a_pool_whose_create_keeps_failing_in_doubt_draws_no_more_instances() {
+    let mut site = Site::new(1, &["fast"]);
+    site.run(keeper("db", 1, "fast", 10));
+    for _ in 0..3 {
+        site.refuse(Code::Internal);
+        site.wait(seconds(1));
+    }
+    site.run(keeper("other", 1, "fast", 10));
+    says(site.why("other"), "refused 10 MiB");
+    assert!(site.volume(FIRST).backing.is_none());
+}
+
+#[test]
+fn a_create_in_doubt_is_not_given_up_by_a_plugin_that_cannot_look_for_it() {
+    let mut site = Site::new(1, &["fast"]);
+    site.run(keeper("db", 1, "fast", 10));
+    let first = site.only("db");
+    for code in [Code::TimedOut, Code::FailedPrecondition] {
+        site.refuse(code);
+        site.wait(seconds(2));
+    }
+    site.rest();
+    assert!(site.only("db").id == first.id && site.is_granted(&first));
+}
+
+#[test]
 fn a_job_that_is_stopped_during_its_create_leaves_no_volume_or_a_listed_one() {
     for (code, volumes) in [(Code::NotSent, 0), (Code::TimedOut, 1)] {
         let mut site = Site::new(1, &["fast"]);

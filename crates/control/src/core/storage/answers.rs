@@ -19,6 +19,8 @@ const FIRST_PAUSE_UNTIL_CLEARED: Duration = Duration::from_secs(1);
 const MAX_PAUSE: Duration = Duration::from_secs(30);
 /// Of a snapshot or an expansion. Each may freeze a file system that is in use.
 const MAX_ATTEMPTS: u32 = 5;
+/// Any more in a row are no passing fault.
+const PASSING_FAILURES: u32 = 2;
 
 impl Core {
     pub(super) fn take_answer(
@@ -75,7 +77,11 @@ impl Core {
         let is_definite = code != Code::NotSent
             && !code.leaves_doubt()
             && (is_fresh || settles_earlier_calls(&operation.kind, code));
-        if is_definite {
+        // This create has to be seen through, but no more instances should join it.
+        let keeps_failing = code == Code::Internal
+            && operation.kind == OperationKind::Create
+            && self.docket.tries(operation.id).failures >= PASSING_FAILURES;
+        if is_definite || keeps_failing {
             self.take_setback(operation, &fault);
         }
         let (state, tries) = (self.journal.state(), self.docket.tries(operation.id));
@@ -247,7 +253,9 @@ fn check_answer(state: &State, operation: &Operation, answer: Answer) -> Result<
 /// has looked for the volume does not, and failing on it would lose a volume or bring one back.
 fn settles_earlier_calls(kind: &OperationKind, code: Code) -> bool {
     match kind {
-        OperationKind::Create => !matches!(code, Code::Denied | Code::Unimplemented),
+        OperationKind::Create => {
+            !matches!(code, Code::Denied | Code::Unimplemented | Code::FailedPrecondition)
+        }
         OperationKind::Delete => code.retry() != Retry::Never,
         _ => true,
     }

@@ -179,10 +179,13 @@ impl Search<'_> {
         let has_any = self.plugin.controllers().next().is_some();
         let place = if has_any { " within the volume's topology" } else { "" };
         let none = format!("plugin {:?} has no controller{place}", self.plugin.id);
+        // Whether a pool's create that is in doubt is given up is decided with its instance.
+        let is_owed = self.operation.controller.is_some()
+            && self.stock.is_some_and(|stock| stock.volume.pool.is_some());
         match (refusal, ailing) {
             (Some(fault), _) if !may_recover => Verdict::Settled(Err(fault.clone())),
             (_, Some(view)) => self.wait_for(view),
-            _ if has_any && self.operation.kind == OperationKind::Create => {
+            _ if has_any && self.operation.kind == OperationKind::Create && !is_owed => {
                 Verdict::Settled(Err(Fault::new(Code::Exhausted, none)))
             }
             _ if has_any && !self.tries.swept.is_empty() => Verdict::Settled(Ok(Answer::Done)),

@@ -198,7 +198,10 @@ impl Core {
             Verdict::Ask(node) if self.awaits_round(operation, node) => return false,
             Verdict::Ask(node) => self.ask(operation, node),
             Verdict::Settled(Ok(answer)) => self.succeed(operation, answer),
-            Verdict::Settled(Err(fault)) => self.fail(operation, fault),
+            Verdict::Settled(Err(fault)) => {
+                self.take_setback(operation, &fault);
+                self.fail(operation, fault);
+            }
             Verdict::Wait(trouble) => {
                 self.note(operation, operation.controller, Some(trouble));
                 return false;
