@@ -61,7 +61,10 @@ impl Checker {
             for claim in state.volume_claims(key) {
                 ensure!(is_used(&claim.id), Accounted, "{claim:?} is left");
                 let is_grown = disk.is_some_and(|disk| disk.file_system_bytes >= bytes);
-                ensure!(is_grown || claim.usage.read_only, Convergence, "{} has not grown", key.id);
+                let has_target =
+                    machines.iter().any(|it| it.host.mounts.mounted_at(&claim.id).is_some());
+                let can_grow = has_target && !claim.usage.read_only;
+                ensure!(is_grown || !can_grow, Convergence, "{} has not grown", key.id);
             }
             for attachment in state.volume_attachments(key) {
                 let is_claimed = state.volume_claims(key).any(|it| it.node == attachment.node);
