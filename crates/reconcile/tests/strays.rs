@@ -1,4 +1,5 @@
 //! What a node tells a server that has lost its state.
+#![allow(clippy::unwrap_used, reason = "clippy does not count a test's helpers as tests")]
 
 use std::collections::BTreeSet;
 use std::net::Ipv4Addr;
