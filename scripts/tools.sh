@@ -9,10 +9,14 @@ readonly TOOLS=$PWD/target/tools
 readonly SYSTEM_PACKAGES=(cc:build-essential python3:python3 ip:iproute2 unshare:util-linux)
 readonly DOCKER_PLUGIN_PACKAGES=(rclone:rclone fusermount3:fuse3)
 readonly DISK_PACKAGES=(mkfs.ext4:e2fsprogs mkfs.xfs:xfsprogs)
+readonly CONTAINER_PACKAGES=(
+    runc:runc /usr/lib/cni/bridge:containernetworking-plugins iptables:iptables tini-static:tini
+    docker-registry:docker-registry skopeo:skopeo umoci:umoci redis-server:redis-server
+)
 readonly GUEST_PACKAGES=(
     qemu-system-x86_64:qemu-system-x86 busybox:busybox-static cpio:cpio mkfs.ext4:e2fsprogs
 )
-# Debian's kernel for virtual machines, which has NVMe and ext4 built in, and loop as a module.
+# Debian's kernel for virtual machines, which has NVMe and ext4 built in, and loop and overlay as modules.
 readonly KERNEL_PACKAGE=linux-image-cloud-amd64
 
 install_test_tools() {
@@ -22,6 +26,7 @@ install_test_tools() {
     install_system_packages "${DISK_PACKAGES[@]}"
     install_system_packages "${GUEST_PACKAGES[@]}"
     install_system_packages "${DOCKER_PLUGIN_PACKAGES[@]}"
+    install_system_packages "${CONTAINER_PACKAGES[@]}"
     install_guest_kernel || without "$KERNEL_PACKAGE"
     install_postgres || without postgresql
     if [[ -z ${TENTPEG_TEST_PYTHON_NOMAD:-} ]]; then
@@ -93,7 +98,7 @@ install_guest_kernel() {
     [[ -z ${TENTPEG_TEST_KERNEL:-} ]] || return 0
     local kernel=$TOOLS/kernel/vmlinuz
     # A module fits only its own kernel, so the two are always taken together.
-    if [[ ! -f $kernel || ! -f ${kernel%/*}/loop.ko ]]; then
+    if [[ ! -f $kernel || ! -f ${kernel%/*}/loop.ko || ! -f ${kernel%/*}/overlay.ko ]]; then
         apt-get --quiet update && unpack_kernel "$kernel" || return
     fi
     export TENTPEG_TEST_KERNEL=$kernel
@@ -105,9 +110,9 @@ unpack_kernel() (
         rm -rf "$work" && mkdir -p "$work" && cd "$work" &&
         apt-get --quiet --option APT::Sandbox::User=root download "$package" &&
         dpkg-deb --fsys-tarfile ./*.deb | tar --extract --wildcards \
-            --transform 's,.*/,,' './boot/vmlinuz-*' '*/drivers/block/loop.ko*' &&
-        { [[ -f loop.ko ]] || unxz loop.ko.xz; } &&
-        mv vmlinuz-* "$1" && mv loop.ko "${1%/*}" && rm -rf "$work"
+            --transform 's,.*/,,' './boot/vmlinuz-*' '*/drivers/block/loop.ko*' '*/overlay.ko*' &&
+        { [[ -f loop.ko ]] || unxz loop.ko.xz overlay.ko.xz; } &&
+        mv vmlinuz-* "$1" && mv loop.ko overlay.ko "${1%/*}" && rm -rf "$work"
 )
 
 install_python_tools() {

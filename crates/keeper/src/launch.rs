@@ -10,6 +10,8 @@ use linux::process::Mounts;
 use model::{AttemptId, Signal};
 use serde::{Deserialize, Serialize};
 
+use crate::Container;
+
 /// One attempt at a task, fully resolved. It is not `Debug`, since `env` holds secrets.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Launch {
@@ -34,6 +36,11 @@ pub struct Launch {
     pub cgroup: Option<Cgroup>,
     /// `None` leaves it in the host's mount namespace.
     pub mounts: Option<Mounts>,
+    /// A pinned network namespace for a program of the host to join.
+    pub network: Option<PathBuf>,
+    /// With this, `program`, `args`, `env`, `cwd`, `credentials` and `mounts` are not used: its
+    /// specification has them.
+    pub container: Option<Container>,
     /// `None` discards the output.
     pub logs: Option<Logs>,
     pub kill_signal: Signal,

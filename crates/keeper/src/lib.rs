@@ -11,6 +11,7 @@
 //! The other two processes both start from [`run_spawner`].
 
 mod connection;
+mod container;
 pub mod crash;
 mod exec_io;
 mod exits;
@@ -26,6 +27,7 @@ mod token;
 mod wire;
 
 pub use connection::Connection;
+pub use container::{Container, Root, Source, Stage};
 pub use exec_io::{ExecPipes, ExecStdio, Terminal};
 pub use exits::ExitsDir;
 pub use keep::{STOP_SIGNAL, attempt_kept_by};

@@ -253,6 +253,10 @@ pub enum HoldingKind {
     /// A volume's mark that has no mount beside it, or cannot be read.
     Mark,
     LoopDevice,
+    /// A namespace, with its addresses and firewall rules.
+    Network,
+    /// A pin on an image.
+    Image,
 }
 
 impl HoldingKind {
@@ -266,6 +270,8 @@ impl HoldingKind {
             Self::ExitRecord => "exit record",
             Self::Plugin => "plugin",
             Self::Mount => "mount",
+            Self::Network => "network",
+            Self::Image => "image",
             Self::Mark => "mark",
             Self::LoopDevice => "loop device",
         }

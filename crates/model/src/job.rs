@@ -6,9 +6,9 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    GroupName, Index, JobKey, LogPolicy, Placement, PluginTask, PoolName, PortRequest,
-    ReschedulePolicy, ResourceRequest, RestartPolicy, Signal, TaskName, Timestamp, VolumeMount,
-    VolumeRequest,
+    Driver, GroupName, GroupNetwork, Index, JobKey, LogPolicy, Placement, PluginTask, PoolName,
+    PortRequest, ReschedulePolicy, ResourceRequest, RestartPolicy, Signal, TaskName, Timestamp,
+    VolumeMount, VolumeRequest,
 };
 
 pub type Meta = BTreeMap<String, String>;
@@ -100,6 +100,8 @@ pub struct Group {
     pub placement: Placement,
     pub disk_mb: u32,
     pub ports: Vec<PortRequest>,
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub network: GroupNetwork,
     /// What its tasks' policies were derived from. A node looks only at theirs.
     pub restart: RestartPolicy,
     /// `None` for jobs that run on every node.
@@ -158,43 +160,6 @@ impl Role {
     pub const fn is_sidecar(self) -> bool {
         matches!(self, Self::Prestart { sidecar: true } | Self::Poststart { sidecar: true })
     }
-}
-
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Driver {
-    RawExec(RawExec),
-}
-
-impl Driver {
-    pub const fn name(&self) -> &'static str {
-        match self {
-            Self::RawExec(_) => RawExec::NAME,
-        }
-    }
-
-    pub const fn default_kill_signal(&self) -> Signal {
-        match self {
-            Self::RawExec(_) => Signal::Int,
-        }
-    }
-}
-
-/// A program of the host. Its strings may hold `${...}` references, which the node resolves.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct RawExec {
-    pub command: String,
-    pub args: Vec<String>,
-    pub work_dir: Option<String>,
-    pub oom_score_adj: Option<u16>,
-    /// Patterns, in which `*` matches any text, for variables that the task must not get.
-    pub denied_envvars: Vec<String>,
-    /// `None` takes the node's limit.
-    pub pids_limit: Option<u32>,
-}
-
-impl RawExec {
-    pub const NAME: &str = "raw_exec";
 }
 
 /// The text that a version was submitted as.

@@ -5,12 +5,17 @@
 
 mod allocation;
 pub mod call;
+pub mod capability;
 mod claim;
+mod container;
 pub mod controller;
+mod driver;
 mod evaluation;
+mod fixture;
 mod ids;
 mod job;
 mod names;
+mod network;
 mod node;
 mod operation;
 mod placement;
@@ -30,10 +35,14 @@ mod volume_request;
 
 pub use allocation::*;
 pub use claim::*;
+pub use container::*;
+pub use driver::*;
 pub use evaluation::*;
+pub use fixture::*;
 pub use ids::*;
 pub use job::*;
 pub use names::*;
+pub use network::*;
 pub use node::*;
 pub use operation::*;
 pub use placement::*;
@@ -54,3 +63,8 @@ pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// The release of Nomad whose job files and API Tentpeg follows.
 pub const NOMAD_VERSION: &str = "1.11.3";
+
+/// Keeps what a job does not use out of the stored formats.
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

@@ -8,8 +8,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AllocId, CoreSet, Grant, HostVolume, Meta, NodeId, NodePlugin, PluginId, PoolName, Stamps,
-    Timestamp, VolumeHandle,
+    AllocId, CoreSet, Grant, HostVolume, Meta, NetworkMode, NodeId, NodePlugin, PluginId, PoolName,
+    Stamps, Timestamp, VolumeHandle,
 };
 
 /// The volumes that each stray has yet to release. A key would not do: the server that gave it is
@@ -73,6 +73,24 @@ pub struct NodeInfo {
     pub reserved: Reserved,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub host_volumes: BTreeMap<String, HostVolume>,
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub networks: NodeNetworks,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct NodeNetworks {
+    /// Those that it can give a group or a container, beside the host's own.
+    pub modes: BTreeSet<NetworkMode>,
+    pub host_networks: BTreeMap<String, HostNetwork>,
+}
+
+/// An address of the node that ports can ask for by name.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct HostNetwork {
+    pub address: IpAddr,
+    pub interface: String,
+    pub reserved_ports: BTreeSet<u16>,
 }
 
 impl NodeInfo {

@@ -41,6 +41,9 @@ pub struct PortRequest {
     pub fixed: Option<u16>,
     /// The port that the task is told to listen on, if not the host's.
     pub to: Option<u16>,
+    /// Which of the node's addresses it is on. It may hold references to the node's properties.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub host_network: Option<String>,
 }
 
 /// All that a node sets aside for one allocation.

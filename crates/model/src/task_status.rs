@@ -150,6 +150,10 @@ pub enum EventKind {
     PluginUnhealthy {
         reason: String,
     },
+    /// How the pull of its image or the making of its network is going.
+    Preparing {
+        message: String,
+    },
 }
 
 /// Why nobody can tell how an attempt ended.
@@ -186,6 +190,7 @@ impl EventKind {
             Self::CleanedUp => "Node Cleanup",
             Self::WaitingForVolume { .. } => "Waiting for Volume",
             Self::PluginUnhealthy { .. } => "Plugin became unhealthy",
+            Self::Preparing { .. } => "Driver",
         }
     }
 }
@@ -200,6 +205,7 @@ impl Display for EventKind {
             | Self::WaitingForVolume { reason }
             | Self::PluginUnhealthy { reason }
             | Self::NotRestarting { reason } => f.write_str(reason),
+            Self::Preparing { message } => f.write_str(message),
             Self::Started => f.write_str("Task started by client"),
             Self::Adopted => f.write_str("Found running on the host, and adopted"),
             Self::Exited(exit) => exit.fmt(f),

@@ -104,6 +104,7 @@ impl Failures {
 fn subject(step: &Step) -> Option<String> {
     Some(match step {
         Step::Attempt(attempt, _) => attempt.to_string(),
+        Step::Fixture(id, _) => id.to_string(),
         Step::RemoveDirectory(alloc) => alloc.to_string(),
         Step::Probe(endpoint) => endpoint.to_string(),
         Step::Volume(handle, _) => handle.to_string(),

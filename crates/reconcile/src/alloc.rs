@@ -333,7 +333,7 @@ impl<'a> Goals<'a> {
         attempt.is_on_claim = has_volumes && self.around.has_claims;
         let terms = match has_volumes && attempt.seen().is_some_and(|seen| seen.directory_lost) {
             // Its volumes went with its directory, so its next write could go to the root disk.
-            true => Some(StopTerms { signal: Signal::Kill, timeout: Duration::ZERO }),
+            true => Some(StopTerms { signal: Some(Signal::Kill), timeout: Duration::ZERO }),
             false => spec.map(|spec| StopTerms::of(spec, self.around.settings.max_kill_timeout)),
         };
         let is_wanted = match self.known {

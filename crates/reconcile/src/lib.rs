@@ -33,7 +33,7 @@ pub use reconciler::{Event, Output, Reconciler, Settings};
 pub use requests::{Refusal, Standing};
 pub use seen::{CgroupSeen, Ending, Found, KeeperSeen, Note, Outcome, Running, Seen};
 pub use session::Notice;
-pub use step::{Action, Step, StepKind, StepResult, StopTerms, Work};
+pub use step::{Action, FixtureAction, Step, StepKind, StepResult, StopTerms, Work};
 pub use storage::{
     ClaimView, Endpoint, Level, Plugin, Tag, VolumeAction, VolumeSeen, VolumeView, VolumeWait,
 };

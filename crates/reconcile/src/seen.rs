@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use model::{AllocId, AttemptId, Exit, Grant, PluginId, PluginRole, Slot, Timestamp, VolumeHandle};
+use model::{
+    AllocId, AttemptId, Exit, FixtureId, Grant, PluginId, PluginRole, Slot, Timestamp, VolumeHandle,
+};
 use serde::{Deserialize, Serialize};
 
 /// The names on the host that belong to this agent's instance.
@@ -14,6 +16,8 @@ pub struct Found {
     pub attempts: BTreeSet<AttemptId>,
     /// Each has a mark.
     pub volumes: BTreeSet<VolumeHandle>,
+    /// Each has a pin or a mark, and may be only partly there.
+    pub fixtures: BTreeSet<FixtureId>,
 }
 
 #[derive(Debug, Clone, PartialEq)]

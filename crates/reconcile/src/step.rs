@@ -5,14 +5,14 @@ use std::time::Duration;
 
 use model::controller::{Answer, Call, Fault};
 use model::{
-    AllocId, AttemptId, CoreSet, ErrandId, Grant, Job, PluginFacts, Signal, Slot, Task,
-    VolumeHandle,
+    AllocId, AttemptId, CoreSet, ErrandId, FixtureId, Grant, Group, Job, PluginFacts, Signal, Slot,
+    Task, VolumeHandle,
 };
 
 use crate::{Endpoint, Found, Plugin, Seen, VolumeAction, VolumeSeen};
 
 /// The executor tries a step once, and must answer it with [`Event::Finished`](crate::Event).
-/// At most one is under way for each attempt, each volume and each endpoint.
+/// At most one is under way for each attempt, fixture, volume and endpoint.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Step {
     /// List all that this agent's instance has on the host.
@@ -22,6 +22,7 @@ pub enum Step {
     /// Remove an allocation's files, tokens and exit records.
     RemoveDirectory(AllocId),
     Attempt(AttemptId, Action),
+    Fixture(FixtureId, FixtureAction),
     /// Ask a plugin whether it is ready, and what it can do.
     Probe(Endpoint),
     Volume(VolumeHandle, VolumeAction),
@@ -54,6 +55,15 @@ pub enum Action {
 }
 
 #[derive(Debug, Clone, PartialEq)]
+pub enum FixtureAction {
+    /// Make sure that it is there and whole. It is asked before each attempt that needs it, perhaps
+    /// while other tasks use it. It may tell [`Event::Progress`](crate::Event) as it goes.
+    Acquire(Arc<Work>),
+    /// Undo however much of it there is. It needs no record, only the host's traces.
+    Release,
+}
+
+#[derive(Debug, Clone, PartialEq)]
 pub enum StepResult {
     Done,
     Found(Found),
@@ -78,25 +88,30 @@ pub struct Work {
 }
 
 impl Work {
+    pub fn group(&self) -> Option<&Group> {
+        self.job.spec.group(&self.slot.group)
+    }
+
     pub fn tasks(&self) -> &[Task] {
-        self.job.spec.group(&self.slot.group).map_or(&[], |group| &group.tasks)
+        self.group().map_or(&[], |group| &group.tasks)
     }
 
     pub fn task(&self, name: &str) -> Option<&Task> {
-        self.job.spec.group(&self.slot.group)?.task(name)
+        self.group()?.task(name)
     }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct StopTerms {
-    pub signal: Signal,
+    /// `None` is the one that the task was launched with, which its image may have chosen.
+    pub signal: Option<Signal>,
     pub timeout: Duration,
 }
 
 impl StopTerms {
     pub fn of(task: &Task, max_timeout: Duration) -> Self {
         Self {
-            signal: task.kill_signal.unwrap_or(task.driver.default_kill_signal()),
+            signal: task.kill_signal.or(task.driver.default_kill_signal()),
             timeout: task.kill_timeout.min(max_timeout),
         }
     }
@@ -144,6 +159,10 @@ step_kinds! {
     Thaw: "thaw", "thawing its cgroup";
     RemoveCgroup: "remove-cgroup", "removing its cgroup";
     Forget: "forget", "removing its exit record";
+    PullImage: "pull-image", "getting its image";
+    UnpinImage: "unpin-image", "letting go of its image";
+    MakeNetwork: "make-network", "making its network";
+    RemoveNetwork: "remove-network", "removing its network";
     Probe: "probe", "probing its plugin";
     LookAtVolume: "look-at-volume", "looking at its mounts";
     Stage: "stage", "staging it";
@@ -170,6 +189,12 @@ impl Step {
             Self::ReserveCores(_) => StepKind::ReserveCores,
             Self::RemoveDirectory(_) => StepKind::RemoveDirectory,
             Self::Attempt(_, action) => action.kind(),
+            Self::Fixture(id, action) => match (id.fixture.is_network(), action) {
+                (false, FixtureAction::Acquire(_)) => StepKind::PullImage,
+                (false, FixtureAction::Release) => StepKind::UnpinImage,
+                (true, FixtureAction::Acquire(_)) => StepKind::MakeNetwork,
+                (true, FixtureAction::Release) => StepKind::RemoveNetwork,
+            },
             Self::Probe(_) => StepKind::Probe,
             Self::Volume(_, action) => action.kind(),
             Self::Errand(..) => StepKind::Errand,

@@ -37,6 +37,7 @@ fn settings() -> Settings {
         capacity,
         reserved: Reserved::default(),
         host_volumes: [].into(),
+        networks: Default::default(),
     };
     Settings {
         info: Arc::new(info),
@@ -112,8 +113,7 @@ fn a_stray_is_reported_from_its_marks_until_its_volume_is_unstaged() {
     }));
     let volumes = BTreeSet::from([VolumeHandle { plugin: "disks".into(), id: "disk".into() }]);
     let stray = AllocId::MAX;
-    let found =
-        Found { directories: [stray].into(), attempts: [].into(), volumes: volumes.clone() };
+    let found = Found { directories: [stray].into(), volumes: volumes.clone(), ..Found::default() };
     agent.finish(|step| matches!(step, Step::Inventory), StepResult::Found(found));
     assert_eq!(*agent.held(), [(AllocId::MIN, volumes.clone())].into());
 

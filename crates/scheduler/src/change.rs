@@ -28,6 +28,7 @@ fn same_group((old, new): (&Group, &Group)) -> bool {
         meta,
         disk_mb,
         ports,
+        network,
         volumes,
         tasks,
         name: _,
@@ -38,6 +39,7 @@ fn same_group((old, new): (&Group, &Group)) -> bool {
         shutdown_delay: _,
     } = old;
     (meta, disk_mb, ports, tasks.len()) == (&new.meta, &new.disk_mb, &new.ports, new.tasks.len())
+        && *network == new.network
         && volumes.iter().map(without_size).eq(new.volumes.iter().map(without_size))
         && tasks.iter().all(|old| new.task(&old.name).is_some_and(|new| same_task(old, new)))
 }

@@ -54,6 +54,7 @@ fn fields(block: TaskGroup, kind: JobKind, report: &mut Report) -> Group {
         volumes: &volumes,
     };
     Group {
+        network: model::GroupNetwork::default(),
         name: name.into(),
         count,
         meta,

@@ -90,6 +90,7 @@ fn port(block: Port, is_fixed: bool, report: &mut Report) -> PortRequest {
         report.require(is_fixed || value == 0, "a port with a Value belongs in ReservedPorts");
         PortRequest {
             label,
+            host_network: None,
             fixed: is_fixed.then(|| report.number("static", Some(value), 1..=u16::MAX)),
             // Both 0 and -1 mean the host's own number.
             to: (!matches!(to, 0 | -1)).then(|| report.number("to", Some(to), 1..=u16::MAX)),

@@ -87,7 +87,7 @@ fn values_are_read_as_people_write_them() {
     let config = json!({"command": "c", "args": [1, 2.5, true, "x"]});
     let fields = json!({"Config": config, "Resources": {"Cores": 2, "MemoryMaxMB": -1}});
     let task = admitted(&in_task(fields)).unwrap().spec.groups.remove(0).tasks.remove(0);
-    let Driver::RawExec(config) = task.driver;
+    let Driver::RawExec(config) = task.driver else { panic!("{:?}", task.driver) };
     assert_eq!(config.args, ["1", "2.5", "true", "x"]);
     assert_eq!(task.resources.cpu, CpuRequest::Cores(2));
     assert_eq!(task.resources.memory_max, MemoryMax::Unlimited);

@@ -25,6 +25,7 @@ pub fn task_event(event: &model::TaskEvent) -> TaskEvent {
         }
         EventKind::SetupFailed { reason } => view.setup_error = detail("setup_error", reason),
         EventKind::StartFailed { reason } => view.driver_error = detail("driver_error", reason),
+        EventKind::Preparing { message } => view.driver_message = detail("driver_message", message),
         EventKind::Exited(exit) => {
             (view.exit_code, view.signal) = (exit.code, exit.signal.unwrap_or(0));
             detail("exit_code", &view.exit_code);

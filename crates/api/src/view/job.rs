@@ -179,7 +179,7 @@ fn task(task: &model::Task) -> Task {
 }
 
 fn config(driver: &model::Driver) -> Map<String, Value> {
-    let model::Driver::RawExec(raw_exec) = driver;
+    let model::Driver::RawExec(raw_exec) = driver else { return Map::new() }; // SCAFFOLD
     let model::RawExec { command, args, work_dir, oom_score_adj, denied_envvars, pids_limit } =
         raw_exec;
     let entries = [

@@ -42,6 +42,7 @@ pub fn node(number: u128) -> NodeInfo {
         },
         reserved: Reserved::default(),
         host_volumes: Default::default(),
+        networks: Default::default(),
     }
 }
 
@@ -92,6 +93,7 @@ pub fn job(id: &str, kind: JobKind, count: u32) -> JobSpec {
         volume_mounts: Default::default(),
     };
     let group = Group {
+        network: Default::default(),
         name: "main".into(),
         count,
         meta: Meta::new(),
@@ -145,7 +147,14 @@ pub trait Edit: Sized {
     }
 
     fn port(self, fixed: Option<u16>) -> Self {
-        self.group(|group| group.ports.push(PortRequest { label: "http".into(), fixed, to: None }))
+        self.group(|group| {
+            group.ports.push(PortRequest {
+                label: "http".into(),
+                fixed,
+                to: None,
+                host_network: None,
+            })
+        })
     }
 
     fn constrain(self, left: &str, operator: &str, right: &str) -> Self {

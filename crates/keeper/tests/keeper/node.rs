@@ -81,6 +81,8 @@ impl Node {
             program: "sh".to_owned(),
             tried_first: Vec::new(),
             mounts: None,
+            network: None,
+            container: None,
             args: vec!["-c".to_owned(), script.to_owned()],
             env: [("PATH".to_owned(), "/usr/bin:/bin".to_owned())].into(),
             cwd: self.home.clone(),

@@ -122,6 +122,11 @@ impl<'a> Environment<'a> {
         Ok(RawExec { command, args, work_dir, ..config.clone() })
     }
 
+    /// A string of the task's `config`, with its references resolved.
+    pub fn config_value(&self, field: &str, text: &str) -> Result<String, Error> {
+        self.interpolate(text, Syntax::Config).map_err(at(field))
+    }
+
     /// A mount's `destination`, with its references resolved.
     pub fn destination(&self, mount: &VolumeMount) -> Result<String, Error> {
         let field = format!("the destination of volume_mount {:?}", mount.volume);
@@ -130,7 +135,7 @@ impl<'a> Environment<'a> {
 
     /// All that the task's process is given.
     pub fn into_variables(mut self) -> Variables {
-        let Driver::RawExec(config) = &self.context.task.driver;
+        let Driver::RawExec(config) = &self.context.task.driver else { return self.variables };
         self.variables.retain(|name, _| {
             !matches_any(self.context.denied_envvars, name)
                 && !matches_any(&config.denied_envvars, name)

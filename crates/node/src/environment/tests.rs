@@ -44,6 +44,7 @@ fn task(env: &[(&str, &str)]) -> Task {
 
 fn job(task: Task) -> Job {
     let group = Group {
+        network: Default::default(),
         name: "store".into(),
         count: 3,
         meta: map(&[("tier", "group"), ("owner", "group")]),

@@ -43,6 +43,8 @@ pub enum Error {
     OverReserved { unit: &'static str, reserved: u64, capacity: u64 },
     #[error("client.{setting} names core {core}, which this host does not have")]
     NoSuchCore { setting: &'static str, core: u16 },
+    #[error(transparent)]
+    Networks(#[from] crate::networks::Error),
 }
 
 pub fn fingerprint(
@@ -77,7 +79,10 @@ pub fn fingerprint(
         ("unique.storage.volume", volume(&config.data_dir).unwrap_or_default()),
     ];
     let facts = facts.into_iter().chain(system()).map(|(name, value)| (name.to_owned(), value));
+    let (networks, network_facts) = crate::networks::fingerprint(config)?;
+    let facts = facts.chain(network_facts);
     Ok(NodeInfo {
+        networks,
         id,
         name: config.name.clone().unwrap_or(hostname),
         datacenter: config.datacenter.clone(),

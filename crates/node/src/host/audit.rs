@@ -28,6 +28,8 @@ pub(crate) enum Owner {
 impl Host {
     pub fn survey(&self) -> linux::Result<BTreeSet<Sighting>> {
         let mut seen = BTreeSet::from_iter(self.storage.survey()?);
+        seen.extend(self.networks.survey()?);
+        seen.extend(self.images.survey()?);
         let mut add = |owner, kind, name| seen.insert(Sighting { owner, kind, name });
         for alloc in self.alloc_directories()? {
             let path = self.layout.alloc(alloc).display().to_string();

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use keeper::{Launch, Logs, Spawner};
 use linux::User;
 use linux::cgroup::Cgroups;
-use model::{AttemptId, Driver, Task, TaskName};
+use model::{AllocId, AttemptId, Driver, Task, TaskName};
 use reconcile::{Note, StopTerms, Work};
 
 use super::mounts::{MountError, make_socket_directory};
@@ -72,7 +72,7 @@ pub(super) fn inherited_variables() -> Variables {
 
 impl Host {
     pub(super) fn make_directory(&self, attempt: &AttemptId, work: &Work) -> Result<(), HostError> {
-        let places = self.places(attempt);
+        let places = self.places(attempt.alloc, &attempt.task);
         let Resolved { task, user, .. } = self.resolve(attempt, work, &places)?;
         let owner = user.map(|user| (user.credentials.uid, user.credentials.gid));
         self.layout.make_directories()?;
@@ -88,7 +88,9 @@ impl Host {
         let Some(cgroups) = &self.cgroups else { return Ok(()) };
         let both = work.task(&attempt.task).zip(work.grant.tasks.get(&attempt.task));
         let (task, grant) = both.ok_or_else(|| no_such_task(attempt))?;
-        let Driver::RawExec(config) = &task.driver;
+        let Driver::RawExec(config) = &task.driver else {
+            return Err(PrepareError::DriverDisabled.into());
+        }; // SCAFFOLD
         let pids = config.pids_limit.or(self.config.raw_exec.pids_limit);
         Ok(cgroups.create(attempt, &grant.limits(pids)).map(drop)?)
     }
@@ -113,9 +115,11 @@ impl Host {
     }
 
     fn describe(&self, attempt: &AttemptId, work: &Work) -> Result<Launch, PrepareError> {
-        let places = self.places(attempt);
+        let places = self.places(attempt.alloc, &attempt.task);
         let Resolved { task, environment, user } = self.resolve(attempt, work, &places)?;
-        let Driver::RawExec(config) = &task.driver;
+        let Driver::RawExec(config) = &task.driver else {
+            return Err(PrepareError::DriverDisabled);
+        }; // SCAFFOLD
         let config = environment.raw_exec(config)?;
         let task_dir = places.alloc_dir.join(task.name.as_str());
         let mounts = self.mounts(attempt, work, task, &environment)?;
@@ -145,7 +149,9 @@ impl Host {
             cgroup: self.cgroup(attempt),
             mounts,
             logs: (!task.logs.disabled).then_some(logs),
-            kill_signal: terms.signal,
+            network: None,
+            container: None,
+            kill_signal: terms.signal.unwrap_or(model::Signal::Term),
             kill_timeout: terms.timeout,
             note: serde_json::to_value(Note {
                 slot: work.slot.clone(),
@@ -155,11 +161,51 @@ impl Host {
         })
     }
 
-    fn places(&self, attempt: &AttemptId) -> Places {
+    /// Resolves the references in a string of a job, as `task` sees them. An error names `field`.
+    #[allow(dead_code)] // SCAFFOLD
+    pub(super) fn interpolate(
+        &self,
+        alloc: AllocId,
+        work: &Work,
+        task: &TaskName,
+        field: &str,
+        text: &str,
+    ) -> Result<String, PrepareError> {
+        let places = self.places(alloc, task);
+        let task =
+            work.task(task).ok_or_else(|| PrepareError::NoSuchTask { task: task.clone() })?;
+        Ok(self.environment(alloc, work, task, &places)?.config_value(field, text)?)
+    }
+
+    fn places(&self, alloc: AllocId, task: &TaskName) -> Places {
         Places {
-            alloc_dir: self.layout.alloc(attempt.alloc),
-            plugin_socket: self.layout.plugin_socket(attempt.alloc, &attempt.task),
+            alloc_dir: self.layout.alloc(alloc),
+            plugin_socket: self.layout.plugin_socket(alloc, task),
         }
+    }
+
+    fn environment<'a>(
+        &'a self,
+        alloc: AllocId,
+        work: &'a Work,
+        task: &'a Task,
+        places: &'a Places,
+    ) -> Result<Environment<'a>, environment::Error> {
+        Environment::new(Context {
+            job: &work.job,
+            slot: &work.slot,
+            task,
+            alloc,
+            grant: &work.grant,
+            node: &self.info,
+            region: &self.config.region,
+            alloc_dir: &places.alloc_dir,
+            plugin_socket: task.plugin.as_ref().map(|_| places.plugin_socket.as_path()),
+            parent_cgroup: self.parent_cgroup.as_deref(),
+            inherited: &self.inherited,
+            env_denylist: &self.config.env_denylist,
+            denied_envvars: &self.config.raw_exec.denied_envvars,
+        })
     }
 
     fn resolve<'a>(
@@ -172,21 +218,7 @@ impl Host {
         if !self.config.raw_exec.enabled {
             return Err(PrepareError::DriverDisabled);
         }
-        let mut environment = Environment::new(Context {
-            job: &work.job,
-            slot: &work.slot,
-            task,
-            alloc: attempt.alloc,
-            grant: &work.grant,
-            node: &self.info,
-            region: &self.config.region,
-            alloc_dir: &places.alloc_dir,
-            plugin_socket: task.plugin.as_ref().map(|_| places.plugin_socket.as_path()),
-            parent_cgroup: self.parent_cgroup.as_deref(),
-            inherited: &self.inherited,
-            env_denylist: &self.config.env_denylist,
-            denied_envvars: &self.config.raw_exec.denied_envvars,
-        })?;
+        let mut environment = self.environment(attempt.alloc, work, task, places)?;
         let name = environment.user()?.filter(|name| !name.is_empty());
         let mut user = name.as_deref().map(linux::lookup_user).transpose()?;
         self.check_denied(user.as_ref())?;

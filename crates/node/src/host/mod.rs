@@ -5,9 +5,12 @@
 
 mod audit;
 mod dir_watch;
+mod image;
 mod keepers;
 mod launch;
 mod mounts;
+mod named_volumes;
+mod network;
 mod observe;
 mod roll_call;
 mod usage;
@@ -28,7 +31,9 @@ use self::keepers::Keepers;
 use self::roll_call::RollCall;
 use crate::Config;
 use crate::environment::Variables;
+use crate::images::{self, Images};
 use crate::layout::Layout;
+use crate::networks::{self, Networks};
 use crate::storage::{self, Storage};
 
 #[derive(Debug, thiserror::Error)]
@@ -43,6 +48,10 @@ pub(crate) enum HostError {
     Launch(#[from] keeper::LaunchError),
     #[error(transparent)]
     Storage(#[from] storage::Error),
+    #[error(transparent)]
+    Image(#[from] images::Error),
+    #[error(transparent)]
+    Network(#[from] networks::Error),
     #[error("cannot reach the keeper of {attempt}: {cause}")]
     Keeper { attempt: AttemptId, cause: std::io::Error },
     #[error("{what} is still in use")]
@@ -54,6 +63,8 @@ pub(crate) struct Host {
     pub info: Arc<NodeInfo>,
     pub layout: Layout,
     pub storage: Storage,
+    pub images: Images,
+    pub networks: Networks,
     /// `None` without root.
     cgroups: Option<Cgroups>,
     parent_cgroup: Option<String>,
@@ -86,6 +97,8 @@ impl Host {
             run_dir: RunDir::new(&layout.run_dir),
             exits: ExitsDir::new(layout.exits()),
             spawner: Mutex::default(),
+            images: Images::new(&config, &layout, hints.clone()),
+            networks: Networks::new(&config, &layout),
             keepers: Keepers::new(hints),
             roll_call: RollCall::default(),
             directories: directories.ok(),
@@ -108,6 +121,8 @@ impl Host {
             }
             Step::RemoveDirectory(alloc) => done(self.remove_directory(*alloc)),
             Step::Attempt(attempt, action) => self.act(attempt, action, asked_at),
+            Step::Fixture(id, action) if id.fixture.is_network() => self.network_step(id, action),
+            Step::Fixture(id, action) => self.image_step(id, action),
             Step::Probe(_) | Step::Volume(..) | Step::Errand(..) => {
                 Ok(StepResult::Failed("a plugin's step is awaited, and takes no thread".into()))
             }
@@ -168,7 +183,9 @@ impl Host {
         let mut attempts = self.cgroups.as_ref().map_or(Ok(BTreeSet::new()), Cgroups::attempts)?;
         attempts.extend(self.run_dir.attempts()?);
         attempts.extend(self.exits.attempts()?);
-        Ok(Found { directories, attempts, volumes: self.storage.volumes()? })
+        let mut fixtures = self.networks.marked()?;
+        fixtures.extend(self.images.pins()?);
+        Ok(Found { directories, attempts, volumes: self.storage.volumes()?, fixtures })
     }
 
     fn alloc_directories(&self) -> linux::Result<BTreeSet<AllocId>> {

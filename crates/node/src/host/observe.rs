@@ -167,8 +167,9 @@ impl Host {
         terms: Option<StopTerms>,
     ) -> Result<(), HostError> {
         let asked = self.connect(attempt).map(|keeper| match terms {
-            Some(terms) => keeper.stop_with(terms.signal, terms.timeout),
-            None => keeper.stop(),
+            Some(StopTerms { signal: Some(signal), timeout }) => keeper.stop_with(signal, timeout),
+            // SCAFFOLD: with no signal, the timeout must still be passed on.
+            _ => keeper.stop(),
         });
         if !matches!(asked, Some(Ok(())))
             && let Some(child) = self.keepers_children(attempt)?.first()

@@ -11,7 +11,9 @@ use std::time::Duration;
 
 use indexes::Indexes;
 use model::protocol::{Assignment, FromNode, NodeMessage, ToNode};
-use model::{AllocId, BootId, ClusterId, CoreSet, NodeInfo, Now, SessionId, Uptime, VolumeHandle};
+use model::{
+    AllocId, BootId, ClusterId, CoreSet, FixtureId, NodeInfo, Now, SessionId, Uptime, VolumeHandle,
+};
 
 use crate::alloc::{Alloc, Circumstances, Known, Plan, Removal, Wanted};
 use crate::journal::{Durability, Journal};
@@ -51,6 +53,8 @@ pub enum Event {
     Written(Result<(), String>),
     /// A hint that a keeper or a directory of this allocation is worth another look.
     Changed(AllocId),
+    /// Words for people on an acquisition that is under way.
+    Progress(FixtureId, String),
     /// Every plugin that is not run as a job. It comes before the first plan, and on any change.
     Plugins(BTreeSet<Endpoint>),
 }
@@ -58,6 +62,8 @@ pub enum Event {
 #[derive(Debug, Default)]
 pub struct Output {
     pub steps: Vec<Step>,
+    /// Acquisitions under way that nobody awaits any more. Each must still be answered.
+    pub abandoned: Vec<FixtureId>,
     pub write: Option<Write>,
     pub messages: Vec<FromNode>,
     pub notices: Vec<Notice>,
@@ -192,6 +198,7 @@ impl Reconciler {
                 self.dirty.extend(allocs);
                 debts.iter().for_each(|id| self.storage.debt_written(id));
             }
+            Event::Progress(..) => {}
             Event::Plugins(endpoints) => self.storage.set_standing_plugins(endpoints),
             Event::Changed(id) => self.change(id, |alloc| {
                 let attempts = alloc.tasks.values_mut().flat_map(|task| task.attempts.values_mut());
@@ -289,6 +296,7 @@ impl Reconciler {
             }
             Step::ReserveCores(_) => self.reserving = Chore::after(&result, now),
             Step::RemoveDirectory(id) => self.change(id, |it| it.removal_finished(result, now)),
+            Step::Fixture(..) => {}
             Step::Probe(_) | Step::Volume(..) | Step::Errand(..) => {
                 self.storage.finished(step, result, now)
             }

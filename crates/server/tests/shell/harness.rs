@@ -104,5 +104,6 @@ fn info() -> NodeInfo {
         },
         reserved: Default::default(),
         host_volumes: Default::default(),
+        networks: Default::default(),
     }
 }

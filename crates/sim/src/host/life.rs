@@ -170,7 +170,7 @@ impl Host {
         if let Some(terms) = keeper.asked.take().filter(|_| !keeper.is_stopping) {
             keeper.is_stopping = true;
             self.after(terms.timeout, attempt, Timer::StopDeadline);
-            match terms.signal {
+            match terms.signal.unwrap_or(Signal::Term) {
                 Signal::Kill => self.kill_main(attempt),
                 _ => self.send_kill_signal(attempt),
             }

@@ -19,6 +19,7 @@ impl Host {
                 return StepResult::VolumeSeen(self.mounts.look(handle));
             }
             Step::ReserveCores(_) => Ok(()),
+            Step::Fixture(..) => Err("SCAFFOLD".into()),
             Step::Probe(_) | Step::Volume(..) | Step::Errand(..) => {
                 Err("a host by itself has no plugin to call".into())
             }
@@ -35,6 +36,7 @@ impl Host {
     fn inventory(&self) -> Found {
         let attempts = self.cgroups.keys().chain(self.tokens.keys()).chain(self.exits.keys());
         Found {
+            fixtures: Default::default(),
             directories: self.directories.keys().chain(&self.run_dirs).copied().collect(),
             attempts: attempts.cloned().collect(),
             volumes: self.mounts.marks.keys().cloned().collect(),

@@ -42,6 +42,7 @@ pub fn node(id: NodeId) -> NodeInfo {
         },
         reserved: Default::default(),
         host_volumes: Default::default(),
+        networks: Default::default(),
     }
 }
 
@@ -81,6 +82,7 @@ pub fn job(id: &str, kind: JobKind, count: u32, tasks: Vec<Task>) -> JobSpec {
     let (limit, backoff) = (RescheduleLimit::Unlimited, Backoff::Constant);
     let reschedule = ReschedulePolicy { limit, delay, backoff, max_delay: delay };
     let group = Group {
+        network: Default::default(),
         name: "g".into(),
         count,
         meta: Default::default(),

@@ -9,7 +9,7 @@ use jobspec::{Diagnostic, Diagnostics};
 use super::reading::{NO_MEANING, NOT_YET, Unhonoured, merge, parsed, set};
 use super::settings::UNPROTECTED;
 use super::storage::StorageSettings;
-use super::value;
+use super::{networks, value};
 
 const RAW_EXEC: &str = "raw_exec";
 
@@ -28,21 +28,12 @@ const MEANINGLESS: &[&str] = &[
 /// Most serve job fields that are refused at submit, so no job can come to rely on them.
 const UNBUILT: &[&str] = &[
     "artifact",
-    "bind_wildcard_default_host_network",
-    "bridge_network_hairpin_mode",
-    "bridge_network_name",
-    "bridge_network_subnet",
-    "bridge_network_subnet_ipv6",
     "chroot_env",
-    "cni_config_dir",
-    "cni_path",
     "drain_on_shutdown",
     "gc_disk_usage_threshold",
     "gc_inode_usage_threshold",
     "gc_volumes_on_node_gc",
-    "host_network",
     "host_volume_plugin_dir",
-    "preferred_address_family",
     "template",
     "users",
 ];
@@ -116,6 +107,7 @@ impl ClientSettings {
         set(&mut node.restart_offline_after, body.duration("restart_offline_after")?);
         self.read_capacity(&mut body)?;
         self.storage.read(&mut body, &mut self.node)?;
+        networks::read(&mut body, &mut self.node.networks, &mut self.unhonoured)?;
         if let Some(options) = body.block("options")? {
             self.read_options(options)?;
         }

@@ -2,6 +2,8 @@
 
 mod client;
 mod files;
+mod images;
+mod networks;
 mod profiles;
 mod reading;
 mod server;

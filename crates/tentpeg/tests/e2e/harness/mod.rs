@@ -5,6 +5,7 @@ mod agent;
 mod alloc;
 mod asking;
 mod config;
+mod containers;
 pub mod diary;
 mod events;
 pub mod guest;

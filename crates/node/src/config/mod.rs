@@ -1,5 +1,9 @@
 //! What an operator can choose about a node.
 
+mod drivers;
+mod images;
+mod networks;
+
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
@@ -7,6 +11,10 @@ use std::time::Duration;
 
 use model::controller::CALL_DEADLINE;
 use model::{CoreSet, HostVolume, Meta, PluginId, PluginRole, PoolName, Reserved};
+
+pub use self::drivers::*;
+pub use self::images::*;
+pub use self::networks::*;
 
 #[derive(Debug, Clone)]
 pub struct Config {
@@ -27,6 +35,9 @@ pub struct Config {
     pub reserved: Reserved,
     pub dynamic_ports: RangeInclusive<u16>,
     pub raw_exec: RawExecConfig,
+    pub drivers: DriversConfig,
+    pub images: ImagesConfig,
+    pub networks: NetworksConfig,
     /// Variables of the agent's own environment that tasks do not inherit.
     pub env_denylist: Vec<String>,
     pub max_kill_timeout: Duration,
@@ -119,6 +130,9 @@ impl Config {
                 denied_host_uids: Vec::new(),
                 denied_host_gids: Vec::new(),
             },
+            drivers: DriversConfig::default(),
+            images: ImagesConfig::default(),
+            networks: NetworksConfig::default(),
             env_denylist: secrets.map(str::to_owned).collect(),
             max_kill_timeout: Duration::from_secs(30),
             gc_max_allocs: 50,

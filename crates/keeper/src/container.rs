@@ -1,0 +1,76 @@
+//! A task that an OCI runtime sets up.
+//!
+//! The runtime runs once, inside the task's cgroup and in a mount namespace of its own, the *stage*.
+//! Its bundle and its state are on a tmpfs that exists only there, so it leaves nothing on the host.
+//! It sees the cgroup hierarchies read-only, and so leaves the task where the keeper put it.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use model::Propagation;
+use serde::{Deserialize, Serialize};
+
+/// It is not `Debug`, since `specification` holds secrets.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Container {
+    /// `runc`, or a program with its command line.
+    pub runtime: PathBuf,
+    pub stage: Stage,
+    /// The bundle's `config.json`. It names paths of the stage, and no cgroup.
+    pub specification: serde_json::Value,
+    pub root: Root,
+    /// What is taken from the host.
+    pub sources: Vec<Source>,
+    /// Files that are made for it, by name. They are readable by all.
+    pub files: BTreeMap<String, String>,
+    /// Gives it a standard input that stays open, in place of an empty one.
+    pub holds_input_open: bool,
+}
+
+/// The agent's mount root. In the stage that is detached, and the tmpfs takes its place.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Stage(pub PathBuf);
+
+impl Stage {
+    pub fn bundle(&self) -> &Path {
+        &self.0
+    }
+
+    pub fn root(&self) -> PathBuf {
+        self.0.join("root")
+    }
+
+    /// By its place in [`Container::sources`].
+    pub fn source(&self, index: usize) -> PathBuf {
+        self.0.join("sources").join(index.to_string())
+    }
+
+    pub fn file(&self, name: &str) -> PathBuf {
+        self.0.join("files").join(name)
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum Root {
+    /// `layers` has the lowest first. The other two are empty directories.
+    Overlay {
+        layers: Vec<PathBuf>,
+        upper: PathBuf,
+        work: PathBuf,
+    },
+    Directory(PathBuf),
+}
+
+/// A file or directory of the host, with the mounts under it. It may be a pinned namespace.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Source {
+    pub path: PathBuf,
+    /// A directory that tasks can write to, and that `path` must not leave by any symlink.
+    pub beneath: Option<PathBuf>,
+    pub read_only: bool,
+    pub propagation: Propagation,
+    /// It is a plugin's, and must be a mount point.
+    pub is_claimed: bool,
+    /// The user and group that are given a claimed volume if it is new, or a device.
+    pub heir: Option<(u32, u32)>,
+}

@@ -1,0 +1,5 @@
+//! What tasks in containers may do, and what runs them.
+
+// SCAFFOLD
+#[derive(Debug, Clone, Default)]
+pub struct DriversConfig {}

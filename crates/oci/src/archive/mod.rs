@@ -1,0 +1,1 @@
+//! Images in the archives that `docker save` and `skopeo` write.

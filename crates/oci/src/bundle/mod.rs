@@ -1,0 +1,1 @@
+//! The runtime's `config.json` for a task.

@@ -1,0 +1,1 @@
+//! What a task in a container cannot see, gain or exceed.

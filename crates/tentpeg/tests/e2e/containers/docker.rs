@@ -1,0 +1,1 @@
+//! The keys of a `docker` task, and what its image asks for.

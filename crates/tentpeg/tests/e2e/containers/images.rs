@@ -1,0 +1,1 @@
+//! Pulls, their failures, and the collection of images.

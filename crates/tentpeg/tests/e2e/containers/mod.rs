@@ -1,0 +1,11 @@
+//! Stories of containers, their images and their networks, on the real runtime, registry and plugins.
+
+mod confinement;
+mod docker;
+mod exec;
+mod images;
+mod named_volumes;
+mod networks;
+mod plugins;
+mod redis;
+mod submit;

@@ -1,0 +1,1 @@
+//! Volumes that a container's `config` names.

@@ -1,0 +1,1 @@
+//! Bridges, CNI networks and ports, and that none of them leaks.

@@ -1,0 +1,1 @@
+//! CSI plugins that run as containers.

@@ -1,0 +1,1 @@
+//! What is said of a container or a network at submit, and where it is placed.
