@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{CapabilityChanges, Dns, NamespaceMode, Propagation, is_default};
+use crate::{CapabilityChanges, Dns, NamespaceMode, Port, Propagation, is_default};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
@@ -137,6 +137,18 @@ pub struct ContainerNetwork {
     /// `NAME:ADDRESS`
     #[serde(skip_serializing_if = "is_default")]
     pub extra_hosts: Vec<String>,
+}
+
+impl ContainerNetwork {
+    /// Those of its allocation's ports that lead to it, each with the number that it listens on.
+    pub fn published<'a>(&self, granted: &'a [Port]) -> Vec<(&'a Port, u16)> {
+        let published = |port: &'a Port| {
+            let is_listed = self.ports.iter().chain(&self.own_ports).any(|it| *it == port.label);
+            let listed = is_listed.then_some(port.to.unwrap_or(port.number));
+            Some((port, self.port_map.get(&port.label).copied().or(listed)?))
+        };
+        granted.iter().filter_map(published).collect()
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

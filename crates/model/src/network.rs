@@ -6,6 +6,7 @@ use std::fmt::{self, Display};
 use serde::{Deserialize, Serialize};
 
 use crate::is_default;
+use crate::setting::is_plain_name;
 
 /// A group's `network` block, less its ports. Its strings may hold `${...}` references.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -30,6 +31,18 @@ pub enum NetworkMode {
     Bridge,
     /// A network that the node's CNI configuration names.
     Cni(String),
+}
+
+impl NetworkMode {
+    /// The reverse of its `Display`. A CNI network's name is held to the rule of CNI.
+    pub fn parse(text: &str) -> Option<Self> {
+        match text.strip_prefix("cni/") {
+            Some(name) => is_plain_name(name).then(|| Self::Cni(name.to_owned())),
+            None => [Self::Host, Self::None, Self::Bridge]
+                .into_iter()
+                .find(|mode| mode.to_string() == text),
+        }
+    }
 }
 
 impl Display for NetworkMode {

@@ -93,6 +93,11 @@ pub struct HostNetwork {
     pub reserved_ports: BTreeSet<u16>,
 }
 
+impl HostNetwork {
+    /// That of a port which names none.
+    pub const DEFAULT: &str = "default";
+}
+
 impl NodeInfo {
     /// The value of a reference such as `attr.kernel.name`, written without its `${` and `}`.
     pub fn property(&self, reference: &str) -> Option<String> {
@@ -106,6 +111,18 @@ impl NodeInfo {
             ("meta", name) => self.meta.get(name).cloned(),
             _ => None,
         }
+    }
+
+    /// `text` with each reference resolved, unless one is not to a property that the node has.
+    pub fn interpolate(&self, text: &str) -> Option<String> {
+        let mut parts = text.split("${");
+        let mut resolved = parts.next().unwrap_or_default().to_owned();
+        for part in parts {
+            let (reference, rest) = part.split_once('}')?;
+            resolved += &self.property(reference)?;
+            resolved += rest;
+        }
+        Some(resolved)
     }
 }
 
