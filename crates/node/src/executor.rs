@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
+use model::FixtureId;
 use model::controller::Fault;
 use reconcile::{Change, Event, Step, StepKind, StepResult, Write};
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
@@ -34,6 +35,13 @@ impl Executor {
             failures.log(&step, &result);
             let _ = events.send(Event::Finished(step, result));
         });
+    }
+
+    /// Only a pull is cut short. A network's plugins are left to finish, and are then undone.
+    pub fn abandon(&self, id: &FixtureId) {
+        if !id.fixture.is_network() {
+            self.host.images.abandon(id);
+        }
     }
 }
 

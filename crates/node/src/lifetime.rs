@@ -144,8 +144,8 @@ impl Node {
         self.planning.shutdown().await;
     }
 
-    /// Stops every task on its own terms, releases every volume, and removes all that the node has
-    /// outside `data_dir` and its disks.
+    /// Stops every task on its own terms, releases every network, pin and volume, and removes all
+    /// that the node has outside `data_dir` and its disks.
     pub async fn release_all(mut self) -> Result<(), Leftovers> {
         let (host, planner) = (self.handle.host().clone(), self.handle.planner().clone());
         planner.change(Reconciler::clean_up);
@@ -180,7 +180,12 @@ fn leftovers(core: &Reconciler) -> Vec<String> {
         Some(attempt) => format!("{attempt}: {wait}"),
         None => format!("the node: {wait}"),
     });
-    attempts.chain(core.volumes().flat_map(|volume| volumes::leftovers(&volume))).collect()
+    let fixtures = core.fixtures().map(|(id, wait)| match wait {
+        Some(wait) => format!("{id}: {wait}"),
+        None => format!("{id}: waiting for the allocation's processes to be gone"),
+    });
+    let volumes = core.volumes().flat_map(|volume| volumes::leftovers(&volume));
+    attempts.chain(fixtures).chain(volumes).collect()
 }
 
 fn vacate(host: &Host) -> Result<(), HostError> {

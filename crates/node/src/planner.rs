@@ -121,6 +121,7 @@ impl Loop {
         if let Some(write) = output.write {
             let _ = self.ledger.send(write);
         }
+        output.abandoned.iter().for_each(|id| self.executor.abandon(id));
         output.steps.into_iter().for_each(|step| self.executor.submit(step));
         for notice in output.notices {
             match notice {

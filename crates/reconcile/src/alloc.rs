@@ -4,9 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use model::{AllocId, AttemptId, Grant, Now, Signal, Slot, Stop, TaskName, Uptime, VolumeLabel};
+use model::{
+    AllocId, AttemptId, FixtureId, Grant, Now, Signal, Slot, Stop, TaskName, TaskState, Uptime,
+    VolumeLabel,
+};
 
 use crate::attempt::{Attempt, Goal, Next};
+use crate::fixture::Fixtures;
 use crate::journal::Durability;
 use crate::lifecycle::Siblings;
 use crate::task::{Decision, TaskPlanner, Watch};
@@ -28,6 +32,7 @@ pub(crate) struct Alloc {
     pub known: Option<Known>,
     pub wanted: Wanted,
     pub tasks: BTreeMap<TaskName, Watch>,
+    pub fixtures: Fixtures,
     /// The revision of its status that the server is known to have.
     pub confirmed: Option<u64>,
     pub removal: Removal,
@@ -78,19 +83,34 @@ pub(crate) struct Circumstances<'a> {
     pub predecessor: Option<AllocId>,
     pub may_start_offline: bool,
     pub cleaning_up: bool,
+    /// No order will come, so what no process uses is let go.
+    pub is_giving_up: bool,
     /// The allocation's claims that are not ready for a task to start on, the most telling first.
     pub volume_waits: &'a [(VolumeLabel, VolumeWait)],
     pub has_claims: bool,
 }
 
+impl Circumstances<'_> {
+    /// Intent before effect. Letting go is the exception on a ledger that cannot be written: its
+    /// reasons are all derived again after a crash, and it may be what frees a full disk.
+    pub fn ledger_wait(&self, acquires: bool) -> Option<Wait> {
+        match self.durability {
+            Durability::Saved => None,
+            Durability::Pending => Some(Wait::Ledger),
+            Durability::Failing(error) => acquires.then(|| Wait::LedgerFailing(error.clone())),
+        }
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Plan {
     pub steps: Vec<Step>,
+    pub abandoned: Vec<FixtureId>,
     pub wake_at: Option<Uptime>,
 }
 
 impl Plan {
-    fn wake_by(&mut self, time: Uptime) {
+    pub fn wake_by(&mut self, time: Uptime) {
         self.wake_at = Some(self.wake_at.map_or(time, |earlier| earlier.min(time)));
     }
 }
@@ -121,22 +141,40 @@ impl Alloc {
         self.attempts().all(|attempt| attempt.seen().is_some())
     }
 
+    /// Whether its processes and cgroups are proven gone. Its fixtures may be left.
     pub fn holds_nothing(&self) -> bool {
         self.tasks.values().all(Watch::holds_nothing)
     }
 
+    /// Whether nothing of it runs or will run, so that what its tasks shared can go.
+    pub fn is_over(&self) -> bool {
+        let is_finished = |record: &Record| {
+            record.status.phase.has_ended()
+                || record.status.tasks.values().all(|task| task.state == TaskState::Dead)
+        };
+        self.holds_nothing()
+            && (self.record().map_or(self.wanted != Wanted::NotHeard, is_finished)
+                || (self.wanted == Wanted::Unlisted && !self.is_supervised()))
+    }
+
+    fn is_supervised(&self) -> bool {
+        self.tasks.values().any(|watch| watch.supervised)
+    }
+
     pub fn has_ended(&self) -> bool {
         self.holds_nothing()
+            && !self.fixtures.has_network()
             && match self.record() {
                 Some(record) => record.status.phase.has_ended(),
                 None => self.wanted != Wanted::NotHeard,
             }
     }
 
-    /// Whether something of it runs, or may run again without a word from the server.
+    /// Whether something of it runs or holds a port, or may run again without a word from the server.
     pub fn is_active(&self) -> bool {
         !self.holds_nothing()
-            || (!self.has_ended() && self.tasks.values().any(|watch| watch.supervised))
+            || self.fixtures.has_network()
+            || (!self.has_ended() && self.is_supervised())
     }
 
     /// Whether its slot is free. An end that the server has not heard of could be lost with the
@@ -145,7 +183,7 @@ impl Alloc {
         self.has_ended() && self.is_reported()
     }
 
-    /// Whether only its directory is left, and nothing will start in it.
+    /// Whether only its directory and its pins are left, and nothing will start in it.
     pub fn is_collectable(&self) -> bool {
         self.has_ended() || (self.wanted == Wanted::Unlisted && !self.is_active())
     }
@@ -206,7 +244,8 @@ impl Alloc {
                 };
             }
         }
-        let holds_nothing = self.tasks.values().all(Watch::holds_nothing);
+        let holds_nothing =
+            self.tasks.values().all(Watch::holds_nothing) && !self.fixtures.has_network();
         record.status.phase = Siblings { tasks: work.tasks(), record }.phase(holds_nothing);
         if record.status != before.status {
             record.status.revision += 1;
@@ -214,7 +253,7 @@ impl Alloc {
         *record != before
     }
 
-    /// Hands out the next step of each attempt, and then of the directory.
+    /// Hands out the next step of each attempt and each fixture, and then of the directory.
     pub fn drive(&mut self, id: AllocId, around: &Circumstances, plan: &mut Plan) {
         let now = around.now.uptime;
         let may_forget = self.is_reported()
@@ -247,7 +286,9 @@ impl Alloc {
                 watch.wait.get_or_insert(wait);
             }
         }
+        self.drive_fixtures(id, around, plan);
         if self.is_collectable()
+            && self.fixtures.is_empty()
             && may_forget
             && self.attempts().next().is_none()
             && !around.has_claims
@@ -296,17 +337,10 @@ impl Alloc {
     }
 }
 
-/// Intent before effect. Letting go is the exception on a ledger that cannot be written: its
-/// reasons are all derived again after a crash, and it may be what frees a full disk.
 fn held_by_ledger(action: &Action, around: &Circumstances) -> Option<Wait> {
     let acquires =
         matches!(action, Action::MakeDirectory(_) | Action::MakeCgroup(_) | Action::Launch(_));
-    match around.durability {
-        _ if *action == Action::Observe => None,
-        Durability::Saved => None,
-        Durability::Pending => Some(Wait::Ledger),
-        Durability::Failing(error) => acquires.then(|| Wait::LedgerFailing(error.clone())),
-    }
+    around.ledger_wait(acquires).filter(|_| *action != Action::Observe)
 }
 
 /// Says what each attempt of an allocation is for.

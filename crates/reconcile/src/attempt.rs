@@ -2,10 +2,11 @@
 //!
 //! Nothing here is stored. Each protocol can be begun again from a fresh look.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use model::Uptime;
+use model::{Fixture, Uptime};
 
 use crate::resource::{self, Kill, Progress};
 use crate::{Action, CgroupSeen, KeeperSeen, Running, Seen, StepKind, StepResult, StopTerms};
@@ -27,6 +28,8 @@ pub(crate) struct Attempt {
     /// Another agent began it.
     pub was_found: bool,
     pub launch: Launch,
+    /// The fixtures that have yet to be made sure of for it.
+    lacks: BTreeSet<Fixture>,
     /// Why this agent could not launch it.
     pub launch_error: Option<LaunchError>,
     /// When this agent first tried to ask, which its own deadline for the kill counts from.
@@ -55,6 +58,10 @@ pub(crate) enum Launch {
 pub(crate) enum LaunchError {
     OfNode(String),
     OfJob(String),
+    /// It could not have its image or its network, for a reason that may pass.
+    NoFixture(Fixture, String),
+    /// The same, for one that will not.
+    UnfitFixture(Fixture, String),
 }
 
 pub(crate) enum Goal<'a> {
@@ -74,11 +81,11 @@ pub(crate) enum Next {
 
 impl Attempt {
     /// An attempt that this agent is about to launch, and of which the host has nothing yet.
-    pub fn intended() -> Self {
+    pub fn intended(lacks: BTreeSet<Fixture>) -> Self {
         let nothing =
             Seen { keeper: KeeperSeen::NoTrace, cgroup: CgroupSeen::Absent, directory_lost: false };
         let (seen, launch) = (Some(nothing), Launch::Intended);
-        Self { seen, stale: false, was_found: false, launch, ..Self::found() }
+        Self { seen, stale: false, was_found: false, launch, lacks, ..Self::found() }
     }
 
     /// An attempt that another agent began.
@@ -91,6 +98,7 @@ impl Attempt {
             next_pause: FIRST_PAUSE,
             was_found: true,
             launch: Launch::MayBeQueued,
+            lacks: BTreeSet::new(),
             launch_error: None,
             asked_to_stop_at: None,
             was_asked_to_stop: false,
@@ -138,6 +146,22 @@ impl Attempt {
             && self.under_way.is_none_or(|step| step == StepKind::Forget)
     }
 
+    /// The fixtures that its launch waits for. An image may be loaded from its directory, so that
+    /// comes first.
+    pub fn awaited(&self) -> impl Iterator<Item = &Fixture> {
+        let is_due = self.launch == Launch::DirectoryMade && self.launch_error.is_none();
+        self.lacks.iter().filter(move |_| is_due)
+    }
+
+    pub fn acquisition_finished(&mut self, fixture: &Fixture, result: &StepResult) {
+        let fixture = fixture.clone();
+        self.launch_error = match result.clone() {
+            StepResult::Failed(reason) => Some(LaunchError::NoFixture(fixture, reason)),
+            StepResult::Unfit(reason) => Some(LaunchError::UnfitFixture(fixture, reason)),
+            _ => return drop(self.lacks.take(&fixture)),
+        };
+    }
+
     pub fn look_again(&mut self) {
         if !self.is_released() {
             self.stale = true;
@@ -178,6 +202,7 @@ impl Attempt {
             Progress::Done if self.is_released() => Next::Wait(Wait::Confirmation),
             Progress::Done => Next::Wait(Wait::Running),
             Progress::Do(action) => Next::Do(action),
+            Progress::Await(wait) => Next::Wait(wait),
             Progress::Until(deadline, wait) => Next::WaitUntil(deadline, wait),
             Progress::Poll(wait) => self.look_again_later(wait, now),
         }

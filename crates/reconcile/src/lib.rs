@@ -6,12 +6,14 @@
 //!
 //! Planning is per allocation, in two halves. `task` *decides*: it moves the allocation's record on
 //! from what has been seen. Once that record is durable, `attempt` *drives*: it walks each
-//! attempt's chain of resources, forwards to acquire them and backwards to release them. Volumes
-//! are shared between allocations and outlive them, so `storage` plans those by themselves.
+//! attempt's chain of resources, forwards to acquire them and backwards to release them. Images
+//! and networks outlive attempts, so `fixture` holds them for the allocation. Volumes are shared
+//! between allocations and outlive them, so `storage` plans those by themselves.
 
 mod alloc;
 mod assignment;
 mod attempt;
+mod fixture;
 mod journal;
 mod ledger;
 mod lifecycle;

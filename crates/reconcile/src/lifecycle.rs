@@ -114,7 +114,7 @@ impl<'a> Siblings<'a> {
         })
     }
 
-    /// `holds_nothing` is whether every attempt is proven gone, without which nothing has ended.
+    /// `holds_nothing` is whether every attempt and network is proven gone. Until then it has not ended.
     pub fn phase(&self, holds_nothing: bool) -> Phase {
         if self.all().any(|(_, status)| status.state == TaskState::Running) {
             Phase::Running

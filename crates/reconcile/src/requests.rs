@@ -43,6 +43,8 @@ pub enum Standing {
     /// The server never heard of it, so it is left alone and counted.
     UnknownToServer,
     BeingReleased,
+    /// Its tasks are over, and its end waits for a network to be removed.
+    LeavingNetwork(Wait),
     /// Only its directory is left, for its logs.
     Ended,
     /// Its directory could not be removed, for this reason.
@@ -56,6 +58,7 @@ impl Display for Standing {
             Self::AwaitingServer => f.write_str("left alone until the server answers"),
             Self::UnknownToServer => f.write_str("unknown to the server, so left alone"),
             Self::BeingReleased => f.write_str("being released"),
+            Self::LeavingNetwork(wait) => write!(f, "being released: {wait}"),
             Self::Ended => f.write_str("ended; its directory is kept for its logs"),
             Self::Stuck(error) => write!(f, "ended, but its directory is stuck: {error}"),
         }
@@ -214,6 +217,9 @@ impl Reconciler {
         };
         let is_stopped =
             alloc.record().and_then(|record| record.stop).or(alloc.put_off_stop).is_some();
+        if let Some(standing) = held_up_by_fixture(alloc) {
+            return Ok(standing);
+        }
         Ok(match (&alloc.removal, alloc.wanted) {
             (Removal::Failed { error, .. }, _) => Standing::Stuck(error.clone()),
             _ if self.inventory == Chore::Done && alloc.has_ended() => Standing::Ended,
@@ -276,6 +282,19 @@ impl Reconciler {
             }
             _ => Wait::Inventory,
         }
+    }
+}
+
+/// A failure is shown before a step that is merely under way.
+fn held_up_by_fixture(alloc: &Alloc) -> Option<Standing> {
+    let has_failed = |wait: &Wait| matches!(wait, Wait::Retry { .. });
+    let waits = alloc.fixtures.waits().filter_map(|(it, wait)| Some((it.is_network(), wait?)));
+    match waits.max_by_key(|(is_network, wait)| (*is_network, has_failed(wait)))? {
+        (true, wait) if alloc.is_over() => Some(Standing::LeavingNetwork(wait)),
+        (false, wait) if has_failed(&wait) && alloc.is_collectable() => {
+            Some(Standing::Stuck(wait.to_string()))
+        }
+        _ => None,
     }
 }
 

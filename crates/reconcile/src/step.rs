@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use model::controller::{Answer, Call, Fault};
 use model::{
-    AllocId, AttemptId, CoreSet, ErrandId, FixtureId, Grant, Group, Job, PluginFacts, Signal, Slot,
-    Task, VolumeHandle,
+    AllocId, AttemptId, CoreSet, ErrandId, Fixture, FixtureId, Grant, Group, Job, PluginFacts,
+    Signal, Slot, Task, VolumeHandle,
 };
 
 use crate::{Endpoint, Found, Plugin, Seen, VolumeAction, VolumeSeen};
@@ -173,6 +173,16 @@ step_kinds! {
     Errand: "errand", "calling its controller";
 }
 
+impl StepKind {
+    pub(crate) const fn to_acquire(fixture: &Fixture) -> Self {
+        if fixture.is_network() { Self::MakeNetwork } else { Self::PullImage }
+    }
+
+    pub(crate) const fn to_release(fixture: &Fixture) -> Self {
+        if fixture.is_network() { Self::RemoveNetwork } else { Self::UnpinImage }
+    }
+}
+
 impl Step {
     /// The plugin that it calls, if it is past a probe.
     pub fn plugin(&self) -> Option<&Plugin> {
@@ -189,12 +199,8 @@ impl Step {
             Self::ReserveCores(_) => StepKind::ReserveCores,
             Self::RemoveDirectory(_) => StepKind::RemoveDirectory,
             Self::Attempt(_, action) => action.kind(),
-            Self::Fixture(id, action) => match (id.fixture.is_network(), action) {
-                (false, FixtureAction::Acquire(_)) => StepKind::PullImage,
-                (false, FixtureAction::Release) => StepKind::UnpinImage,
-                (true, FixtureAction::Acquire(_)) => StepKind::MakeNetwork,
-                (true, FixtureAction::Release) => StepKind::RemoveNetwork,
-            },
+            Self::Fixture(id, FixtureAction::Acquire(_)) => StepKind::to_acquire(&id.fixture),
+            Self::Fixture(id, FixtureAction::Release) => StepKind::to_release(&id.fixture),
             Self::Probe(_) => StepKind::Probe,
             Self::Volume(_, action) => action.kind(),
             Self::Errand(..) => StepKind::Errand,

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use model::Fixture;
 use model::call::{Failure, Holding, HoldingKind};
 use reconcile::{Level, Reconciler, Refusal};
 
@@ -56,7 +57,7 @@ fn volume_standings(core: &Reconciler) -> BTreeMap<Owner, String> {
 fn account(core: &Reconciler, volumes: &BTreeMap<Owner, String>, sighting: Sighting) -> Holding {
     let Sighting { owner, kind, name } = sighting;
     let of = |alloc| core.standing(alloc).ok().map(|standing| standing.to_string());
-    let (alloc, attempt, standing) = match owner {
+    let (alloc, task, standing) = match owner {
         Owner::Nobody => (None, None, None),
         Owner::Agent => (None, None, Some("the agent's own".to_owned())),
         Owner::Alloc(alloc) => (Some(alloc), None, of(alloc)),
@@ -65,9 +66,17 @@ fn account(core: &Reconciler, volumes: &BTreeMap<Owner, String>, sighting: Sight
         Owner::Attempt(attempt) => {
             let is_counted = kind == HoldingKind::ExitRecord || core.holds(&attempt);
             let standing = of(attempt.alloc).filter(|_| is_counted);
-            (Some(attempt.alloc), Some((attempt.task, attempt.number)), standing)
+            (Some(attempt.alloc), Some((attempt.task, Some(attempt.number))), standing)
+        }
+        Owner::Fixture(id) => {
+            let standing = of(id.alloc).filter(|_| core.holds_fixture(&id));
+            let task = match id.fixture {
+                Fixture::Image(task) | Fixture::TaskNetwork(task) => Some((task, None)),
+                Fixture::GroupNetwork => None,
+            };
+            (Some(id.alloc), task, standing)
         }
     };
-    let (task, attempt) = attempt.unzip();
-    Holding { alloc, task, attempt, kind, name, standing }
+    let (task, attempt) = task.unzip();
+    Holding { alloc, task, attempt: attempt.flatten(), kind, name, standing }
 }

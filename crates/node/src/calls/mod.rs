@@ -166,7 +166,10 @@ impl Handle {
             _ => {}
         }
         let is_over = |core: &Reconciler| {
-            matches!(core.standing(alloc), Err(_) | Ok(Standing::Ended | Standing::Stuck(_)))
+            matches!(
+                core.standing(alloc),
+                Err(_) | Ok(Standing::LeavingNetwork(_) | Standing::Ended | Standing::Stuck(_))
+            )
         };
         let (finished, is_finished) = watch::channel(self.planner().read(is_over));
         let tell_of_end = async {

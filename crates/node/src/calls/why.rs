@@ -59,7 +59,12 @@ fn explain_task(status: &TaskStatus, wait: Option<Wait>) -> String {
             !matches!(kind, EventKind::Started | EventKind::Setup | EventKind::Received)
         });
         let telling = since_start.filter(|kind| {
-            !matches!(kind, EventKind::Killing { .. } | EventKind::Restarting { .. })
+            !matches!(
+                kind,
+                EventKind::Killing { .. }
+                    | EventKind::Restarting { .. }
+                    | EventKind::Preparing { .. }
+            )
         });
         let mut story: Vec<_> = telling.map(ToString::to_string).collect();
         story.reverse();

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use model::call::HoldingKind;
-use model::{AllocId, AttemptId, ClaimId, VolumeHandle};
+use model::{AllocId, AttemptId, ClaimId, FixtureId, VolumeHandle};
 
 use super::Host;
 
@@ -20,6 +20,7 @@ pub(crate) enum Owner {
     Agent,
     Alloc(AllocId),
     Attempt(AttemptId),
+    Fixture(FixtureId),
     Volume(VolumeHandle),
     Claim(ClaimId),
     Nobody,

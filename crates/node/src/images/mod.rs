@@ -36,6 +36,8 @@ impl Images {
         Err(Error::NotPinned)
     }
 
+    pub fn abandon(&self, id: &FixtureId) {}
+
     pub fn pins(&self) -> Result<BTreeSet<FixtureId>, Error> {
         Ok(BTreeSet::new())
     }

@@ -1,5 +1,7 @@
 //! The node's one loop, as a state machine: events in, and what to do out.
 
+mod chore;
+mod fixtures;
 mod indexes;
 mod strays;
 mod volumes;
@@ -9,6 +11,7 @@ use std::mem::take;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub(crate) use chore::Chore;
 use indexes::Indexes;
 use model::protocol::{Assignment, FromNode, NodeMessage, ToNode};
 use model::{
@@ -21,9 +24,6 @@ use crate::outbox::Outbox;
 use crate::session::{Heard, Session};
 use crate::storage::Storage;
 use crate::{Endpoint, Found, Ledger, Notice, Step, StepResult, Work, Write};
-
-/// How long a step of the whole node's rests after it has failed.
-const RETRY_PAUSE: Duration = Duration::from_secs(1);
 
 /// How long new work waits to learn whose the things on the host are. A look that takes longer is
 /// hung, and must not hold up the whole node.
@@ -71,41 +71,6 @@ pub struct Output {
     pub planned: Vec<AllocId>,
     /// When to plan again if no event comes first.
     pub wake_at: Option<Uptime>,
-}
-
-/// A step of the whole node's, of which one is under way at a time.
-#[derive(Debug, Clone, PartialEq)]
-pub(crate) enum Chore {
-    Due,
-    UnderWay,
-    Failed { retry_at: Uptime, error: String },
-    Done,
-}
-
-impl Chore {
-    fn begin(&mut self, now: Uptime) -> bool {
-        let is_due = *self == Self::Due || self.wake_at().is_some_and(|retry_at| retry_at <= now);
-        if is_due {
-            *self = Self::UnderWay;
-        }
-        is_due
-    }
-
-    fn after(result: &StepResult, now: Uptime) -> Self {
-        match result {
-            StepResult::Failed(error) => {
-                Self::Failed { retry_at: now + RETRY_PAUSE, error: error.clone() }
-            }
-            _ => Self::Done,
-        }
-    }
-
-    fn wake_at(&self) -> Option<Uptime> {
-        match self {
-            Self::Failed { retry_at, .. } => Some(*retry_at),
-            _ => None,
-        }
-    }
 }
 
 /// Whether the server has answered since the agent started.
@@ -198,7 +163,7 @@ impl Reconciler {
                 self.dirty.extend(allocs);
                 debts.iter().for_each(|id| self.storage.debt_written(id));
             }
-            Event::Progress(..) => {}
+            Event::Progress(id, message) => self.note_progress(&id, &message, now),
             Event::Plugins(endpoints) => self.storage.set_standing_plugins(endpoints),
             Event::Changed(id) => self.change(id, |alloc| {
                 let attempts = alloc.tasks.values_mut().flat_map(|task| task.attempts.values_mut());
@@ -296,7 +261,9 @@ impl Reconciler {
             }
             Step::ReserveCores(_) => self.reserving = Chore::after(&result, now),
             Step::RemoveDirectory(id) => self.change(id, |it| it.removal_finished(result, now)),
-            Step::Fixture(..) => {}
+            Step::Fixture(id, _) => {
+                self.change(id.alloc, |alloc| alloc.fixture_finished(&id.fixture, result, now));
+            }
             Step::Probe(_) | Step::Volume(..) | Step::Errand(..) => {
                 self.storage.finished(step, result, now)
             }
@@ -312,11 +279,15 @@ impl Reconciler {
             _ => Wanted::NotHeard,
         };
         let owners = found.attempts.iter().map(|attempt| &attempt.alloc);
+        let owners = owners.chain(found.fixtures.iter().map(|id| &id.alloc));
         for id in found.directories.iter().chain(owners) {
             self.allocs.entry(*id).or_insert_with(|| Alloc { wanted, ..Alloc::default() });
         }
         for attempt in &found.attempts {
             self.change(attempt.alloc, |alloc| alloc.track(&attempt.task, attempt.number));
+        }
+        for id in &found.fixtures {
+            self.change(id.alloc, |alloc| alloc.fixtures.found(id.fixture.clone()));
         }
         self.storage.take_inventory(&found.volumes);
         self.untraced.clone_from(&found.volumes);
@@ -327,10 +298,10 @@ impl Reconciler {
         self.plan_everything();
     }
 
-    /// Whether every process, cgroup and mount is proven gone.
+    /// Whether every process, cgroup, network, pin and mount is proven gone.
     pub fn holds_nothing(&self) -> bool {
         self.inventory == Chore::Done
-            && self.allocs.values().all(Alloc::holds_nothing)
+            && self.allocs.values().all(|alloc| alloc.holds_nothing() && alloc.fixtures.is_empty())
             && self.storage.holds_nothing()
     }
 
@@ -422,6 +393,7 @@ impl Reconciler {
         let predecessor = self.indexes.predecessor(id, &self.allocs).or(stranger);
         let lingers_for = self.lingers_for(id);
         let cleaning_up = self.cleaning_up && lingers_for.is_none();
+        let is_giving_up = cleaning_up || self.is_disowned();
         self.lingering.remove(&id);
         let Some(alloc) = self.allocs.get_mut(&id) else {
             self.note_stray(id);
@@ -442,6 +414,7 @@ impl Reconciler {
             predecessor,
             may_start_offline: self.contact == Contact::GivenUp,
             cleaning_up,
+            is_giving_up,
             volume_waits: volume_waits.as_deref().unwrap_or_default(),
             has_claims: self.storage.has_claims(id),
         };
@@ -451,6 +424,7 @@ impl Reconciler {
         let durability = self.journal.durability(id);
         alloc.drive(id, &Circumstances { durability: &durability, ..around }, &mut plan);
         output.steps.append(&mut plan.steps);
+        output.abandoned.append(&mut plan.abandoned);
 
         // What is on record may be out of date until the host has been looked at.
         let has_news = alloc.wanted == Wanted::Assigned && !alloc.is_reported();

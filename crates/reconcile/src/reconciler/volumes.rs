@@ -40,7 +40,7 @@ impl Reconciler {
             None if is_giving_up => Need::Release,
             None => Need::Keep,
             Some(alloc) if alloc.is_collectable() && alloc.is_reported() => Need::Nothing,
-            Some(alloc) if alloc.is_collectable() => Need::Release,
+            Some(alloc) if alloc.is_over() => Need::Release,
             Some(alloc) if is_giving_up && alloc.holds_nothing() => Need::Release,
             Some(_) => Need::Keep,
         };
@@ -53,7 +53,7 @@ impl Reconciler {
     }
 
     /// With no ledger, and a server that will not have the node, nobody will ever order a release.
-    fn is_disowned(&self) -> bool {
+    pub(super) fn is_disowned(&self) -> bool {
         !self.had_ledger && self.contact != Contact::Made && self.objection.is_some()
     }
 

@@ -5,6 +5,7 @@
 
 mod cgroup;
 mod directory;
+mod fixtures;
 mod process;
 
 use std::sync::Arc;
@@ -15,7 +16,8 @@ use model::Uptime;
 use crate::attempt::Attempt;
 use crate::{Action, Seen, Settings, StopTerms, Wait, Work};
 
-const CHAIN: [&dyn Resource; 3] = [&directory::Directory, &cgroup::Cgroup, &process::Process];
+const CHAIN: [&dyn Resource; 4] =
+    [&directory::Directory, &fixtures::Fixtures, &cgroup::Cgroup, &process::Process];
 
 trait Resource {
     fn acquire(&self, view: &View, work: &Arc<Work>) -> Progress;
@@ -33,6 +35,8 @@ pub(crate) struct View<'a> {
 pub(crate) enum Progress {
     Done,
     Do(Action),
+    /// The step is the allocation's to take.
+    Await(Wait),
     /// The host will say when something changes; plan again at this time if it has not.
     Until(Uptime, Wait),
     /// The host will not say, so look again soon.

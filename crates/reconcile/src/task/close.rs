@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use model::{EventKind, Loss, Role, TaskState};
+use model::{EventKind, Fixture, Loss, Role, TaskState};
 
 use super::TaskPlanner;
 use crate::attempt::LaunchError;
@@ -115,6 +115,14 @@ impl TaskPlanner<'_> {
                 self.note(EventKind::SetupFailed { reason });
                 Account::Hopeless
             }
+            Some(LaunchError::NoFixture(fixture, reason)) => {
+                self.note(failure_of(&fixture, reason));
+                Account::Failed
+            }
+            Some(LaunchError::UnfitFixture(fixture, reason)) => {
+                self.note(failure_of(&fixture, reason));
+                Account::Hopeless
+            }
         }
     }
 
@@ -197,5 +205,13 @@ impl TaskPlanner<'_> {
         let status = self.status();
         (status.state, status.failed) = (TaskState::Dead, failed);
         (status.finished_at, status.restart_at) = (Some(now), None);
+    }
+}
+
+/// As in Nomad, an image is the driver's business, and a network the allocation's.
+fn failure_of(fixture: &Fixture, reason: String) -> EventKind {
+    match fixture.is_network() {
+        true => EventKind::SetupFailed { reason },
+        false => EventKind::StartFailed { reason },
     }
 }

@@ -6,7 +6,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use model::{
-    AllocId, AttemptId, EventKind, RestartWindow, Task, TaskState, TaskStatus, Timestamp, Uptime,
+    AllocId, AttemptId, EventKind, Fixture, RestartWindow, Task, TaskState, TaskStatus, Timestamp,
+    Uptime,
 };
 
 use crate::alloc::{Circumstances, Wanted};
@@ -143,7 +144,9 @@ impl TaskPlanner<'_> {
         let number = self.status().attempt + 1;
         let open = OpenAttempt { number, boot: Some(self.around.settings.boot), stopping: None };
         self.record.open.insert(self.task.name.clone(), open);
-        self.watch.attempts.insert(number, Attempt::intended());
+        let group = self.work.group();
+        let needed = group.into_iter().flat_map(|group| Fixture::needed_by(group, self.task));
+        self.watch.attempts.insert(number, Attempt::intended(needed.collect()));
         Decision::Moved
     }
 
