@@ -80,6 +80,11 @@ impl Layout {
         path.into()
     }
 
+    /// Holds the volumes of Docker's `local` driver.
+    pub fn named_volumes(&self) -> PathBuf {
+        self.data_sibling().join("docker_volumes")
+    }
+
     pub fn volumes(&self) -> PathBuf {
         self.mount_root.join("volumes")
     }

@@ -37,6 +37,7 @@ pub use seen::{CgroupSeen, Ending, Found, KeeperSeen, Note, Outcome, Running, Se
 pub use session::Notice;
 pub use step::{Action, FixtureAction, Step, StepKind, StepResult, StopTerms, Work};
 pub use storage::{
-    ClaimView, Endpoint, Level, Plugin, Tag, VolumeAction, VolumeSeen, VolumeView, VolumeWait,
+    ClaimView, Endpoint, Level, NamedClaim, Namer, Plugin, Tag, VolumeAction, VolumeSeen,
+    VolumeView, VolumeWait,
 };
 pub use wait::Wait;

@@ -3,6 +3,7 @@
 use model::{EventKind, Phase, Role, Task, TaskName, TaskState, TaskStatus, VolumeLabel};
 
 use crate::Record;
+use crate::storage::mounts;
 
 /// Why a task must end.
 #[derive(Debug, Clone, PartialEq)]
@@ -51,7 +52,7 @@ impl<'a> Siblings<'a> {
 
     /// A group gets under way with all of its volumes. After that, only its users wait for one.
     pub fn needs_volume(&self, task: &Task, label: &VolumeLabel) -> bool {
-        !self.any_has_started() || task.volume_mounts.iter().any(|mount| mount.volume == *label)
+        !self.any_has_started() || mounts(task, label)
     }
 
     /// Whether a failure of `task` would take other tasks' work with it.

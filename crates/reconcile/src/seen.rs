@@ -4,9 +4,12 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use model::{
-    AllocId, AttemptId, Exit, FixtureId, Grant, PluginId, PluginRole, Slot, Timestamp, VolumeHandle,
+    AllocId, AttemptId, Driver, Exit, FixtureId, Grant, PluginId, PluginRole, Slot, Task,
+    Timestamp, VolumeHandle,
 };
 use serde::{Deserialize, Serialize};
+
+use crate::Work;
 
 /// The names on the host that belong to this agent's instance.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -67,6 +70,25 @@ pub struct Note {
     /// The storage plugin that the task is.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub plugin: Option<(PluginId, PluginRole)>,
+    /// Where that plugin sees the mount root, if it runs in a container.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mounts_at: Option<String>,
+}
+
+impl Note {
+    pub fn of(work: &Work, task: &Task) -> Self {
+        Self {
+            slot: work.slot.clone(),
+            grant: work.grant.clone(),
+            plugin: task.plugin.as_ref().map(|plugin| (plugin.id.clone(), plugin.role)),
+            mounts_at: mounts_at(task),
+        }
+    }
+}
+
+pub(crate) fn mounts_at(task: &Task) -> Option<String> {
+    let plugin = task.plugin.as_ref().filter(|_| !matches!(task.driver, Driver::RawExec(_)))?;
+    Some(plugin.stage_publish_base_dir.clone())
 }
 
 #[derive(Debug, Clone, PartialEq)]

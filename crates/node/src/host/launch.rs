@@ -153,11 +153,7 @@ impl Host {
             container: None,
             kill_signal: terms.signal.unwrap_or(model::Signal::Term),
             kill_timeout: terms.timeout,
-            note: serde_json::to_value(Note {
-                slot: work.slot.clone(),
-                grant: work.grant.clone(),
-                plugin: task.plugin.as_ref().map(|plugin| (plugin.id.clone(), plugin.role)),
-            })?,
+            note: serde_json::to_value(Note::of(work, task))?,
         })
     }
 

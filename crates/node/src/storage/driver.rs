@@ -6,7 +6,7 @@ use std::sync::Arc;
 use model::controller::{Answer, Call, Code, Fault};
 use model::protocol::MountTerms;
 use model::{ClaimId, PluginFacts, PluginId, VolumeHandle};
-use reconcile::Endpoint;
+use reconcile::{Endpoint, Plugin};
 use volume::{csi, docker};
 
 use super::marks::Subject;
@@ -21,15 +21,23 @@ pub(super) enum Driver {
 
 /// One claim's mount of a volume.
 pub(super) struct Publication<'a> {
+    pub plugin: &'a Plugin,
     pub handle: &'a VolumeHandle,
     pub claim: &'a ClaimId,
     pub subject: Subject,
-    pub staging: PathBuf,
     pub target: PathBuf,
     pub is_repeat: bool,
 }
 
 impl Storage {
+    /// A place under the mount root, as `plugin` has to be told of it.
+    pub(super) fn as_seen_by(&self, plugin: &Plugin, place: &Path) -> PathBuf {
+        match (&plugin.mounts_at, place.strip_prefix(&self.layout.mount_root)) {
+            (Some(base), Ok(rest)) => Path::new(base).join(rest),
+            _ => place.to_owned(),
+        }
+    }
+
     pub(super) fn driver(&self, Endpoint { plugin, task, .. }: &Endpoint) -> Result<Driver, Error> {
         let csi = |socket: PathBuf| {
             Ok(Driver::Csi(csi::Client::new(socket).with_deadline(self.call_timeout)))
@@ -83,12 +91,14 @@ impl Driver {
         storage: &Storage,
         publication: &Publication<'_>,
         terms: &MountTerms,
-        facts: &PluginFacts,
     ) -> Result<(), Error> {
-        let Publication { handle, staging, target, .. } = publication;
+        let Publication { plugin, handle, target, .. } = publication;
         let source = match self {
             Self::Csi(client) => {
-                return Ok(client.publish(&handle.id, staging, target, terms, facts).await?);
+                let [staging, target] = [&storage.layout.staging(handle), target]
+                    .map(|place| storage.as_seen_by(plugin, place));
+                let published = client.publish(&handle.id, &staging, &target, terms, &plugin.facts);
+                return Ok(published.await?);
             }
             Self::Docker(client, _) => match publication.mount(storage, client, terms).await? {
                 Some(mountpoint) => mountpoint,
@@ -112,6 +122,7 @@ impl Driver {
     ) -> Result<(), Error> {
         let (name, target) = (&publication.handle.id, publication.target.clone());
         if let Self::Csi(client) = self {
+            let target = storage.as_seen_by(publication.plugin, &target);
             return Ok(client.unpublish(name, &target, terms).await?);
         }
         storage.blocking(move || places::unbind(&target)).await?;

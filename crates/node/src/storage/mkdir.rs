@@ -10,7 +10,7 @@ use model::controller::{Answer, Call, Code, Fault, Shape};
 use model::{AttachmentMode, Backing, Feature, NodeId, PluginFacts, PluginId, Topology};
 use rustix::io::Errno;
 
-use super::{Error, PRIVATE};
+use super::{Error, PRIVATE, sync_directory};
 use crate::layout::{digest, make_directory};
 
 const MAX_NAME_BYTES: usize = 255;
@@ -90,7 +90,7 @@ impl Mkdir {
             None => self.make(name, &ownership)?,
         }
         // Any of them may be new, and may have been made by a try that was cut short.
-        self.directory.ancestors().take(3).try_for_each(sync)?;
+        self.directory.ancestors().take(3).try_for_each(sync_directory)?;
         let (external_id, topologies) =
             (path.display().to_string(), vec![Topology::of_node(self.node)]);
         Ok(Backing { external_id, topologies, ..Backing::default() })
@@ -122,7 +122,7 @@ impl Mkdir {
                 mounted => Fault::new(Code::FailedPrecondition, mounted).into(),
             })?;
         }
-        Ok(if_present(sync(&self.directory)).map(drop)?)
+        Ok(if_present(sync_directory(&self.directory)).map(drop)?)
     }
 }
 
@@ -161,14 +161,6 @@ fn check_capabilities(shape: &Shape) -> Result<(), Error> {
     match shape.capabilities.iter().any(|it| it.attachment == AttachmentMode::BlockDevice) {
         true => Err(invalid("a directory cannot be attached as a block device")),
         false => Ok(()),
-    }
-}
-
-fn sync(directory: &Path) -> linux::Result<()> {
-    match File::open(directory).and_then(|it| it.sync_all()).context("sync", directory) {
-        // One that cannot be listed, or is on a read-only file system, is not this agent's making.
-        Err(error) if error.is(Errno::ACCESS) || error.is(Errno::INVAL) => Ok(()),
-        result => result,
     }
 }
 

@@ -19,14 +19,17 @@ mod volume;
 mod watch;
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::fs::File;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use linux::Context;
 use linux::files::names_in;
 use model::controller::{Answer, Call, Fault};
 use model::{AllocId, BootId, NodeId, PluginId, VolumeHandle};
 use reconcile::{Endpoint, Event, Plugin, StepResult, VolumeAction};
+use rustix::io::Errno;
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::task::JoinError;
 
@@ -181,5 +184,13 @@ impl Storage {
         work: impl FnOnce() -> Result<T, E> + Send + 'static,
     ) -> Result<T, Error> {
         self.lanes.run(work).await?.map_err(Into::into)
+    }
+}
+
+pub(crate) fn sync_directory(directory: &Path) -> linux::Result<()> {
+    match File::open(directory).and_then(|it| it.sync_all()).context("sync", directory) {
+        // One that cannot be listed, or is on a read-only file system, is not this agent's making.
+        Err(error) if error.is(Errno::ACCESS) || error.is(Errno::INVAL) => Ok(()),
+        result => result,
     }
 }

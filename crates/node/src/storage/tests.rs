@@ -45,7 +45,7 @@ impl Node {
     fn plugin(&self) -> Plugin {
         let (plugin, role) = (PluginId::MKDIR.into(), PluginRole::Monolith);
         let endpoint = Endpoint { plugin, role, task: None };
-        Plugin { endpoint, facts: Arc::new(self.storage.mkdir.facts()) }
+        Plugin { endpoint, facts: Arc::new(self.storage.mkdir.facts()), mounts_at: None }
     }
 
     fn create(&self, name: &str, parameters: &[(&str, &str)]) -> Result<PathBuf, Fault> {

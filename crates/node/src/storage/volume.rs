@@ -32,12 +32,12 @@ impl Volume<'_> {
             VolumeAction::Look => return self.look().await.map(StepResult::VolumeSeen),
             VolumeAction::Stage(plugin, terms) => self.stage(plugin, terms).await?,
             VolumeAction::Publish { plugin, claim, tag, terms, is_repeat } => {
-                self.publish(plugin, self.publication(claim, tag, *is_repeat), terms).await?
+                self.publish(self.publication(plugin, claim, tag, *is_repeat), terms).await?
             }
             VolumeAction::Grow { plugin, claim, terms } => self.grow(plugin, claim, terms).await?,
             VolumeAction::Unpublish { plugin, claim, tag, terms, is_repeat, is_shared } => {
-                let publication = self.publication(claim, tag, *is_repeat);
-                self.unpublish(plugin, publication, terms.as_deref(), *is_shared).await?
+                let publication = self.publication(plugin, claim, tag, *is_repeat);
+                self.unpublish(publication, terms.as_deref(), *is_shared).await?
             }
             VolumeAction::Unstage(plugin, terms) => self.unstage(plugin, terms.as_deref()).await?,
         }
@@ -84,25 +84,21 @@ impl Volume<'_> {
         };
         self.at(&Subject::Stage, begin).await?;
         if let Driver::Csi(client) = driver {
-            client.stage(&self.handle.id, &self.staging(), terms, &plugin.facts).await?;
+            client.stage(&self.handle.id, &self.staging(plugin), terms, &plugin.facts).await?;
         }
         self.prove_up(&Subject::Stage).await
     }
 
-    async fn publish(
-        &self,
-        plugin: &Plugin,
-        publication: Publication<'_>,
-        terms: &MountTerms,
-    ) -> Result<(), Error> {
-        let driver = self.storage.driver(&plugin.endpoint)?;
+    async fn publish(&self, publication: Publication<'_>, terms: &MountTerms) -> Result<(), Error> {
+        let driver = self.storage.driver(&publication.plugin.endpoint)?;
         let begin = |site: Site| {
             site.mark(Level::Rising, false)?;
+            site.marks.keep_spare(&site.handle, &site.of)?;
             make_directory(site.parent(), PRIVATE)?;
             Ok(site.marks.link(&site.handle, &site.of)?)
         };
         self.at(&publication.subject, begin).await?;
-        driver.publish(self.storage, &publication, terms, &plugin.facts).await?;
+        driver.publish(self.storage, &publication, terms).await?;
         self.prove_up(&publication.subject).await
     }
 
@@ -135,20 +131,22 @@ impl Volume<'_> {
         terms: &MountTerms,
     ) -> Result<(), Error> {
         if let Driver::Csi(client) = self.storage.driver(&plugin.endpoint)? {
-            let target = self.storage.layout.claim_target(claim);
-            client.grow(&self.handle.id, &self.staging(), &target, terms, &plugin.facts).await?;
+            let target = self.storage.as_seen_by(plugin, &self.storage.layout.claim_target(claim));
+            client
+                .grow(&self.handle.id, &self.staging(plugin), &target, terms, &plugin.facts)
+                .await?;
         }
         Ok(())
     }
 
     async fn unpublish(
         &self,
-        plugin: &Plugin,
         publication: Publication<'_>,
         terms: Option<&MountTerms>,
         is_shared: bool,
     ) -> Result<(), Error> {
-        let (driver, claim) = (self.storage.driver(&plugin.endpoint)?, publication.claim.clone());
+        let driver = self.storage.driver(&publication.plugin.endpoint)?;
+        let claim = publication.claim.clone();
         let mark = self.at(&publication.subject, |site| site.mark(Level::Falling, false)).await?;
         let mountpoint = mark.mountpoint.as_deref();
         driver.unpublish(self.storage, &publication, mountpoint, terms, is_shared).await?;
@@ -156,6 +154,7 @@ impl Volume<'_> {
             site.remove(&site.place)?;
             site.marks.unlink(&claim)?;
             site.remove(site.parent())?;
+            site.marks.drop_spare(&site.handle, &site.of)?;
             Ok(site.marks.clear(&site.handle, &site.of)?)
         };
         self.at(&publication.subject, prove).await
@@ -169,7 +168,7 @@ impl Volume<'_> {
         };
         self.at(&Subject::Stage, begin).await?;
         if let Driver::Csi(client) = driver {
-            client.unstage(&self.handle.id, &self.staging(), terms, &plugin.facts).await?;
+            client.unstage(&self.handle.id, &self.staging(plugin), terms, &plugin.facts).await?;
         }
         let prove = |site: Site| {
             site.remove(&site.place)?;
@@ -180,19 +179,20 @@ impl Volume<'_> {
         self.at(&Subject::Stage, prove).await
     }
 
-    fn staging(&self) -> PathBuf {
-        self.storage.layout.staging(self.handle)
+    fn staging(&self, plugin: &Plugin) -> PathBuf {
+        self.storage.as_seen_by(plugin, &self.storage.layout.staging(self.handle))
     }
 
     fn publication<'a>(
         &'a self,
+        plugin: &'a Plugin,
         claim: &'a ClaimId,
         tag: &Tag,
         is_repeat: bool,
     ) -> Publication<'a> {
-        let (staging, target) = (self.staging(), self.storage.layout.claim_target(claim));
+        let target = self.storage.layout.claim_target(claim);
         let subject = Subject::Claim { id: claim.clone(), tag: tag.clone() };
-        Publication { handle: self.handle, claim, subject, staging, target, is_repeat }
+        Publication { plugin, handle: self.handle, claim, subject, target, is_repeat }
     }
 
     async fn at<T: Send + 'static>(

@@ -22,7 +22,7 @@ use crate::alloc::{Alloc, Circumstances, Known, Plan, Removal, Wanted};
 use crate::journal::{Durability, Journal};
 use crate::outbox::Outbox;
 use crate::session::{Heard, Session};
-use crate::storage::Storage;
+use crate::storage::{Namer, Storage};
 use crate::{Endpoint, Found, Ledger, Notice, Step, StepResult, Work, Write};
 
 /// How long new work waits to learn whose the things on the host are. A look that takes longer is
@@ -97,6 +97,7 @@ pub struct Reconciler {
     pub(crate) cleaning_up: bool,
     /// Why the node and the server that it last heard do not accept each other.
     pub(crate) objection: Option<Notice>,
+    namer: Option<Namer>,
     indexes: Indexes,
     session: Session,
     outbox: Outbox,
@@ -137,6 +138,7 @@ impl Reconciler {
             inventory: Chore::Due,
             cleaning_up: false,
             objection: None,
+            namer: None,
             indexes: Indexes::default(),
             session: Session::new(info, first_session, ledger.position, traced_cluster),
             outbox: Outbox::default(),
@@ -223,6 +225,7 @@ impl Reconciler {
             }
             self.dirty.insert(order.id);
         }
+        assignment.allocs.iter().for_each(|order| self.name_volumes(order.id));
         for id in &assignment.forgotten {
             self.removed.remove(id);
             self.change(*id, |alloc| {

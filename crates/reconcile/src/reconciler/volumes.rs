@@ -5,11 +5,28 @@ use model::{AllocId, EventKind, Now, TaskName, VolumeLabel};
 use super::{Contact, Reconciler};
 use crate::alloc::{Alloc, Known, Wanted};
 use crate::lifecycle::Siblings;
-use crate::storage::{Need, Presence, Provider, User};
+use crate::seen::mounts_at;
+use crate::storage::{Namer, Need, Presence, Provider, User, mounts};
 use crate::task::Watch;
 use crate::{Endpoint, StopCause, Stopping, Wait};
 
 impl Reconciler {
+    /// Without one, no task waits for a named volume. It comes before the first plan.
+    pub fn name_volumes_by(&mut self, namer: Namer) {
+        self.namer = Some(namer);
+        for id in self.allocs.keys().copied().collect::<Vec<_>>() {
+            self.name_volumes(id);
+        }
+    }
+
+    pub(super) fn name_volumes(&mut self, id: AllocId) {
+        let known = self.allocs.get(&id).and_then(|alloc| alloc.known.as_ref());
+        let known = known.filter(|known| !known.record.status.phase.has_ended());
+        if let Some((namer, known)) = self.namer.as_ref().zip(known) {
+            self.storage.grant_named(id, namer(id, &known.work));
+        }
+    }
+
     /// Who a plugin that is due to stop is still running for. A plugin stops after its last user.
     pub(super) fn lingers_for(&self, id: AllocId) -> Option<String> {
         let alloc = self.allocs.get(&id)?;
@@ -97,7 +114,7 @@ fn is_awaited(alloc: &Alloc, label: &VolumeLabel) -> bool {
 fn presence(alloc: &Alloc, label: &VolumeLabel) -> Presence {
     let may_mount = |task: &TaskName| {
         let spec = alloc.known.as_ref().and_then(|known| known.work.task(task));
-        spec.is_none_or(|spec| spec.volume_mounts.iter().any(|mount| mount.volume == *label))
+        spec.is_none_or(|spec| mounts(spec, label))
     };
     let users = || alloc.tasks.iter().filter(|(task, _)| may_mount(task)).map(|(_, watch)| watch);
     if users().flat_map(|watch| watch.attempts.values()).any(|it| it.running().is_some()) {
@@ -114,16 +131,21 @@ fn providers(id: AllocId, alloc: &Alloc) -> Vec<Provider> {
     let provider = |(task, watch): (&TaskName, &Watch)| {
         let running = watch.attempts.iter().rev().find_map(|(n, it)| Some((*n, it.running()?)));
         let is_adopted = running.is_some_and(|(number, _)| watch.attempts[&number].was_found);
-        let spec = alloc.known.as_ref().and_then(|known| known.work.task(task)?.plugin.as_ref());
-        let (plugin, role) = match spec {
-            Some(spec) => (spec.id.clone(), spec.role),
-            None => running?.1.note.as_ref()?.plugin.clone()?,
+        let on_record = alloc.known.as_ref().and_then(|known| known.work.task(task));
+        let spec = on_record.and_then(|task| task.plugin.as_ref());
+        let ((plugin, role), mounts_at) = match spec {
+            Some(spec) => ((spec.id.clone(), spec.role), on_record.and_then(mounts_at)),
+            None => {
+                let note = running?.1.note.as_ref()?;
+                (note.plugin.clone()?, note.mounts_at.clone())
+            }
         };
         Some(Provider {
             endpoint: Endpoint { plugin, role, task: Some((id, task.clone())) },
             attempt: running.map(|(number, _)| number),
             placed_at: alloc.record().map(|record| record.create_index).unwrap_or_default(),
             health_timeout: spec.filter(|_| !is_adopted).map(|spec| spec.health_timeout),
+            mounts_at,
         })
     };
     alloc.tasks.iter().filter(|_| !alloc.has_ended()).filter_map(provider).collect()

@@ -16,6 +16,8 @@ pub(super) struct Claim {
     pub tally: Tally,
     /// `None` unless the server has listed it in this session.
     pub permit: Option<Permit>,
+    /// Of a named volume, for which the node needs no permit.
+    pub own_terms: Option<Arc<MountTerms>>,
     pub user: User,
     /// It has been seen mounted since a task last came to need it.
     pub is_checked: bool,
@@ -68,6 +70,7 @@ impl Claim {
             level: Level::Down,
             tally: Tally::Uncounted,
             permit: None,
+            own_terms: None,
             user: User::default(),
             is_checked: false,
             is_owed: false,
@@ -89,7 +92,7 @@ impl Claim {
     pub fn terms(&self) -> Option<&Arc<MountTerms>> {
         match &self.permit {
             Some(Permit::Granted(terms)) => Some(terms),
-            _ => None,
+            _ => self.own_terms.as_ref(),
         }
     }
 

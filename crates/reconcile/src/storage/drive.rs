@@ -163,12 +163,12 @@ impl Volume {
         around: &Around,
         plan: &mut Plan,
     ) -> Option<VolumeWait> {
-        let terms = match &claim.permit {
-            None => return Some(VolumeWait::Server),
-            Some(Permit::Withheld(reason)) => return Some(VolumeWait::Permit(reason.clone())),
-            Some(Permit::Granted(terms)) => terms.clone(),
+        let terms = match (claim.terms(), &claim.permit) {
+            (Some(terms), _) => terms.clone(),
+            (_, Some(Permit::Withheld(reason))) => return Some(VolumeWait::Permit(reason.clone())),
+            _ => return Some(VolumeWait::Server),
         };
-        // The server keeps its own claims apart. It cannot do that for an orphan that it never knew.
+        // The server keeps its own claims apart. It knows of no orphan's, and of no named volume's.
         let rival = census.some_holders.iter().find(|(other_id, other)| {
             *other_id != id && claim.tag.sharing.excludes(other.tag.sharing)
         });

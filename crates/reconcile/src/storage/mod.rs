@@ -8,6 +8,7 @@ mod backoff;
 mod claim;
 mod drive;
 mod errands;
+mod named;
 mod news;
 mod plugins;
 mod reads;
@@ -25,6 +26,8 @@ pub(crate) use claim::{Need, Presence, User};
 use model::controller::Code;
 use model::protocol::{Assignment, ClaimOrder};
 use model::{AllocId, ClaimId, PluginId, PluginRole, TaskName, Uptime, VolumeHandle, VolumeLabel};
+pub(crate) use named::mounts;
+pub use named::{NamedClaim, Namer};
 pub(crate) use plugins::Provider;
 pub use reads::{ClaimView, VolumeView};
 pub use step::{Endpoint, Level, Plugin, Tag, VolumeAction, VolumeSeen};
@@ -207,8 +210,12 @@ impl Storage {
         steps: &mut Vec<Step>,
     ) {
         let Some(volume) = self.volumes.get_mut(handle) else { return };
+        let plugin = self.plugins.serving(&handle.plugin, PluginRole::serves_node);
         for (id, claim) in &mut volume.claims {
-            let is_rising = claim.user.need == Need::Mount && claim.terms().is_some();
+            // A job may name a plugin that never comes, and a debt to that could never be paid.
+            let is_rising = claim.user.need == Need::Mount
+                && claim.terms().is_some()
+                && (plugin.is_ok() || !claim.tag.is_named());
             if !claim.is_owed && (is_rising || claim.level != Level::Down) {
                 claim.is_owed = true;
                 let debt = Debt { handle: handle.clone(), tag: claim.tag.clone() };
@@ -217,7 +224,7 @@ impl Storage {
         }
         let before: Vec<_> = volume.claims.values().map(|claim| claim.wait.clone()).collect();
         let plan = volume.plan(&Around {
-            plugin: self.plugins.serving(&handle.plugin, PluginRole::serves_node),
+            plugin,
             journal,
             has_errand: self.errands.is_about(handle),
             now,

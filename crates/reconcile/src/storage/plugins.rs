@@ -28,6 +28,8 @@ pub(crate) struct Provider {
     pub placed_at: Index,
     /// `None` if the attempt may have answered an earlier agent.
     pub health_timeout: Option<Duration>,
+    /// See [`Plugin::mounts_at`].
+    pub mounts_at: Option<String>,
 }
 
 #[derive(Debug, Default)]
@@ -196,7 +198,11 @@ impl Plugins {
         let (endpoint, instance) =
             self.best(id, fits).ok_or_else(|| wait("it is not on this node".to_owned()))?;
         match (instance.trouble(), &instance.facts) {
-            (None, Some(facts)) => Ok(Plugin { endpoint: endpoint.clone(), facts: facts.clone() }),
+            (None, Some(facts)) => Ok(Plugin {
+                endpoint: endpoint.clone(),
+                facts: facts.clone(),
+                mounts_at: instance.provider.as_ref().and_then(|it| it.mounts_at.clone()),
+            }),
             (Some(trouble), _) if !instance.runs() || instance.health != Health::Unprobed => {
                 Err(wait(trouble))
             }

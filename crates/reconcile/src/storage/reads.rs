@@ -72,12 +72,13 @@ impl Storage {
                     VolumeWait::Revoked
                 }
                 None => VolumeWait::Server,
-                Some(claim) if claim.is_ready() => return None,
-                Some(claim) => claim.wait.clone().unwrap_or(VolumeWait::Step(StepKind::Publish)),
+                Some(claim) => wait_of(claim)?,
             };
             Some((id.label, wait))
         });
-        let mut waits: Vec<_> = waits.collect();
+        let named = self.claims_of(alloc).filter(|(_, claim)| claim.own_terms.is_some());
+        let named = named.filter_map(|(id, claim)| Some((id.label.clone(), wait_of(claim)?)));
+        let mut waits: Vec<_> = waits.chain(named).collect();
         waits.sort_by_key(|(_, wait)| (*wait != VolumeWait::Revoked, !wait.is_lasting()));
         waits
     }
@@ -109,6 +110,11 @@ impl Storage {
     pub fn holds_nothing(&self) -> bool {
         self.volumes.values().all(|volume| volume.holds_nothing())
     }
+}
+
+/// `None` if a task can start on it.
+fn wait_of(claim: &Claim) -> Option<VolumeWait> {
+    (!claim.is_ready()).then(|| claim.wait.clone().unwrap_or(VolumeWait::Step(StepKind::Publish)))
 }
 
 impl Reconciler {

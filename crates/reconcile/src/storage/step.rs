@@ -30,6 +30,8 @@ impl Display for Endpoint {
 pub struct Plugin {
     pub endpoint: Endpoint,
     pub facts: Arc<PluginFacts>,
+    /// Where it sees the mount root, if it runs in a container.
+    pub mounts_at: Option<String>,
 }
 
 /// Each call is bracketed by marks on the host: the [`Level`] that it is on the way to before it,

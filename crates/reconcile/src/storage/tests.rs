@@ -15,6 +15,7 @@ fn plugin() -> Plugin {
     Plugin {
         endpoint,
         facts: Arc::new(PluginFacts { node_id: "here".into(), ..Default::default() }),
+        mounts_at: None,
     }
 }
 
@@ -97,7 +98,7 @@ fn a_step_replans_only_the_allocation_that_it_was_for() {
 
 #[test]
 fn a_plugin_that_is_away_keeps_its_name_for_the_node_and_is_seldom_probed() {
-    let (Plugin { endpoint, facts }, now) = (plugin(), Uptime::default());
+    let (Plugin { endpoint, facts, .. }, now) = (plugin(), Uptime::default());
     let mut plugins = Plugins::default();
     plugins.set_standing([endpoint.clone()].into());
     let may_be_here = |plugins: &Plugins| {

@@ -54,11 +54,7 @@ impl Host {
         let task = work.task(&attempt.task).ok_or("no such task")?;
         let keeper = Keeper {
             work: work.clone(),
-            note: Arc::new(Note {
-                slot: work.slot.clone(),
-                grant: work.grant.clone(),
-                plugin: task.plugin.as_ref().map(|plugin| (plugin.id.clone(), plugin.role)),
-            }),
+            note: Arc::new(Note::of(work, task)),
             terms: StopTerms::of(task, Duration::MAX),
             started_at: self.wall,
             has_started: false,

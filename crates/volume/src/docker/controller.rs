@@ -3,9 +3,10 @@
 use std::path::PathBuf;
 
 use model::controller::{Answer, Call, Code, Fault, Listed, Page, Shape};
+use model::protocol::MountTerms;
 use model::{
-    AttachmentMode, Backing, Feature, MountOptions, NodeId, PluginFacts, Properties, Secrets,
-    Topology,
+    AccessMode, AttachmentMode, Backing, Capability, Feature, MountOptions, NodeId, PluginFacts,
+    Properties, Secrets, Topology, Usage,
 };
 use serde_json::{Value, json};
 
@@ -20,6 +21,23 @@ pub(super) struct Recipe {
     pub options: Properties,
     /// Where the plugin said that it would mount the volume.
     pub mountpoint: Option<PathBuf>,
+    /// Nobody has created the volume beforehand.
+    pub is_on_first_use: bool,
+}
+
+/// The terms of a volume that is created when it is first mounted. Nothing says which of its
+/// options are secrets, so all are taken to be.
+pub fn terms_on_first_use(options: Properties) -> MountTerms {
+    let (access, attachment) = (AccessMode::SingleNodeMultiWriter, AttachmentMode::FileSystem);
+    let capability = Capability { access, attachment };
+    let context = [(Recipe::VERSION_KEY, Recipe::VERSION), (Recipe::FIRST_USE_KEY, "")];
+    MountTerms {
+        usage: Usage { capability, read_only: false, mount_options: MountOptions::default() },
+        context: context.into_iter().map(|(key, value)| (key.into(), value.into())).collect(),
+        publish_context: Properties::new(),
+        secrets: Secrets(options),
+        grow_to: 0,
+    }
 }
 
 impl Recipe {
@@ -27,6 +45,7 @@ impl Recipe {
     const VERSION: &str = "1";
     const OPTION_PREFIX: &str = "docker.option.";
     const MOUNTPOINT_KEY: &str = "docker.mountpoint";
+    const FIRST_USE_KEY: &str = "docker.first_use";
 
     /// `None` for a volume that was made by someone else, and only registered.
     pub fn from_context(context: &Properties) -> Option<Self> {
@@ -35,7 +54,8 @@ impl Recipe {
             Some((key.strip_prefix(Self::OPTION_PREFIX)?.to_owned(), value.clone()))
         });
         let mountpoint = context.get(Self::MOUNTPOINT_KEY).map(PathBuf::from);
-        Some(Self { options: options.collect(), mountpoint })
+        let is_on_first_use = context.contains_key(Self::FIRST_USE_KEY);
+        Some(Self { options: options.collect(), mountpoint, is_on_first_use })
     }
 
     fn into_context(self) -> Result<Properties, Fault> {
@@ -99,7 +119,8 @@ impl Client {
                     (Ok(_), None) => None,
                     (Err(refusal), None) => return Err(refusal.into_fault(Code::Invalid)),
                 };
-                let recipe = Recipe { options: shape.parameters.clone(), mountpoint };
+                let options = shape.parameters.clone();
+                let recipe = Recipe { options, mountpoint, is_on_first_use: false };
                 let context = recipe.into_context()?;
                 Ok(Answer::Volume(Backing { context, ..backing(name.clone(), facts) }))
             }

@@ -16,6 +16,7 @@ mod watch;
 use std::time::Duration;
 
 pub use address::{Address, TlsConfig};
+pub use controller::terms_on_first_use;
 pub use discovery::{DIRECTORIES, Found, Plugins, scan};
 use model::controller::CALL_DEADLINE;
 pub use watch::Watcher;

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use model::Properties;
 use model::controller::{Code, Fault};
 use model::protocol::MountTerms;
 use serde_json::json;
@@ -31,6 +32,10 @@ impl Client {
         check_use(terms.usage.capability.attachment, &terms.usage.mount_options)?;
         let confidences = Confidences::of_terms(terms);
         let mut exchange = Exchange::new(&self.address, self.deadline, confidences);
+        // Some plugins would make it at the Mount, without its options.
+        if Recipe::from_context(&terms.context).is_some_and(|recipe| recipe.is_on_first_use) {
+            exchange.create_unless_there(name, terms).await?;
+        }
         let reply = match exchange.mount(name, id).await? {
             Ok(reply) => reply,
             Err(_) if matches!(exchange.look_up(name).await, Ok(None)) => {
@@ -113,6 +118,17 @@ impl Exchange<'_> {
         let Some(path) = self.path_of(name).await? else { return Ok(None) };
         let Some(path) = self.on_host(path).await? else { return Ok(None) };
         Ok(self.is_mounted(name, path.clone()).await?.then_some(path))
+    }
+
+    async fn create_unless_there(&mut self, name: &str, terms: &MountTerms) -> Result<(), Fault> {
+        if self.look_up(name).await?.is_some() {
+            return Ok(());
+        }
+        match self.create(name, &Properties::new(), &terms.secrets).await? {
+            // Another node may have been quicker.
+            Err(refusal) if self.look_up(name).await?.is_none() => Err(refusal.into_fault(REFUSED)),
+            _ => Ok(()),
+        }
     }
 
     async fn remind(&mut self, name: &str, terms: &MountTerms) -> Result<(), Fault> {

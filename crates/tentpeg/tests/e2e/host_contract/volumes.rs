@@ -53,7 +53,7 @@ impl Story<'_> {
     fn calls(&mut self, method: Method) -> bool {
         let endpoint = Endpoint { plugin: PLUGIN.into(), role: PluginRole::Monolith, task: None };
         let facts = PluginFacts { features: [Feature::Stage].into(), ..PluginFacts::default() };
-        let plugin = Plugin { endpoint, facts: Arc::new(facts) };
+        let plugin = Plugin { endpoint, facts: Arc::new(facts), mounts_at: None };
         let terms = Arc::new(MountTerms {
             usage: Usage {
                 capability: CAPABILITY,

@@ -6,7 +6,10 @@
 //! | `volumes/HASH/claim.ALLOC.LABEL` | a claim's mark |
 //! | `claims/ALLOC.LABEL/mark` | a link to that, made before anything is mounted beside it |
 //!
-//! They are not synced: what they describe does not outlast a power cut either.
+//! They are not synced: what they describe does not outlast a power cut either. For what does, see
+//! [`spares`].
+
+mod spares;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -83,20 +86,17 @@ impl Marks {
         let (directory, path) = (self.layout.volume(handle), self.path(handle, of));
         let mut mark = unless_damaged(read(&path))?
             .filter(|mark| mark.boot == self.boot)
-            .unwrap_or_else(|| Mark {
-                format: FORMAT,
-                boot: self.boot,
-                handle: handle.clone(),
-                of: of.clone(),
-                level: Level::Rising,
-                was_mounted: false,
-                mountpoint: None,
-            });
+            .unwrap_or_else(|| self.new_mark(handle, of, Level::Rising));
         change(&mut mark);
         let (draft, text) = (directory.join(DRAFT), serde_json::to_vec(&mark));
         make_directory(&directory, PRIVATE)?;
         fs::write(&draft, text.context("encode", &path)?).context("write", &draft)?;
         fs::rename(&draft, &path).context("write", &path).map(|()| mark)
+    }
+
+    fn new_mark(&self, handle: &VolumeHandle, of: &Subject, level: Level) -> Mark {
+        let (boot, handle, of) = (self.boot, handle.clone(), of.clone());
+        Mark { format: FORMAT, boot, handle, of, level, was_mounted: false, mountpoint: None }
     }
 
     /// Lets a claim's mark be found from its allocation's id.
@@ -126,7 +126,12 @@ impl Marks {
     /// Fails if any is unreadable, unless it is damaged.
     pub fn of_volume(&self, handle: &VolumeHandle) -> linux::Result<Vec<Mark>> {
         let marks = read_all(&self.layout.volume(handle)).into_iter();
-        marks.filter_map(|mark| unless_damaged(mark.map(Some)).transpose()).collect()
+        let marks = marks.filter_map(|mark| unless_damaged(mark.map(Some)).transpose());
+        let mut marks = marks.collect::<linux::Result<Vec<_>>>()?;
+        let mut spares = self.spares_of(handle);
+        spares.retain(|spare| marks.iter().all(|mark| mark.of != spare.of));
+        marks.append(&mut spares);
+        Ok(marks)
     }
 
     /// The mark of any one claim on the volume, whatever is in it.
@@ -154,7 +159,7 @@ impl Marks {
         let readable = self.all()?.into_iter().filter_map(|mark| {
             mark.inspect_err(|error| tracing::warn!(%error, "a volume's mark is unreadable")).ok()
         });
-        Ok(readable.map(|mark| mark.handle).collect())
+        Ok(readable.chain(self.all_spares()).map(|mark| mark.handle).collect())
     }
 }
 
@@ -207,7 +212,7 @@ mod tests {
     /// One on each line, as the first release with volumes wrote them.
     #[test]
     fn the_first_format_is_read_and_a_later_one_is_refused() {
-        let sample = include_str!("../../tests/marks-v1.txt");
+        let sample = include_str!("../../../tests/marks-v1.txt");
         let marks: Vec<_> = sample.lines().map(|line| decode(line.as_bytes()).unwrap()).collect();
         assert_eq!((&marks[0].of, marks[0].level), (&Subject::Stage, Level::Up));
         let Subject::Claim { id, tag } = &marks[1].of else { panic!("{marks:?}") };

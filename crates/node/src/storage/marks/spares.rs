@@ -1,0 +1,92 @@
+//! Synced copies of the marks of named volumes' claims, beside the default disk.
+//!
+//! A Docker plugin may count a mount's ID across a reboot, which takes the marks. If the ledger is
+//! lost too, the server still names its own claims, but it never knew these.
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::path::PathBuf;
+
+use linux::files::{if_present, names_in, remove_file};
+use linux::{Context, apart};
+use model::{PluginId, VolumeHandle};
+use reconcile::Level;
+
+use super::{Mark, Marks, Subject, read};
+use crate::layout::{claim_name, digest, make_directory};
+use crate::storage::{PRIVATE, sync_directory};
+
+const DRAFT_SUFFIX: &str = ".draft";
+
+impl Marks {
+    /// A spare is read only where its mark is lost, so it says that the claim must be undone.
+    pub fn keep_spare(&self, handle: &VolumeHandle, of: &Subject) -> linux::Result<()> {
+        let Some(path) = self.spare(handle, of) else { return Ok(()) };
+        let text = serde_json::to_vec(&self.new_mark(handle, of, Level::Falling));
+        let (text, directory) = (text.context("encode", &path)?, self.spares());
+        let draft = self.spare_draft(handle);
+        apart(move || {
+            if path.exists() {
+                return sync_directory(&directory);
+            }
+            make_directory(&directory, PRIVATE)?;
+            let mut file = File::create(&draft).context("create", &draft)?;
+            file.write_all(&text).and_then(|()| file.sync_all()).context("write", &draft)?;
+            fs::rename(&draft, &path).context("write", &path)?;
+            directory.ancestors().take(3).try_for_each(sync_directory)
+        })
+    }
+
+    pub fn drop_spare(&self, handle: &VolumeHandle, of: &Subject) -> linux::Result<()> {
+        let Some(path) = self.spare(handle, of) else { return Ok(()) };
+        let (directory, draft) = (self.spares(), self.spare_draft(handle));
+        apart(move || {
+            remove_file(&draft)?;
+            remove_file(&path)?;
+            if_present(sync_directory(&directory)).map(drop)
+        })
+    }
+
+    pub(super) fn spares_of(&self, handle: &VolumeHandle) -> Vec<Mark> {
+        match handle.plugin.starts_with(PluginId::DOCKER_PREFIX) {
+            true => self.read_spares(prefix(handle)),
+            false => Vec::new(),
+        }
+    }
+
+    pub(super) fn all_spares(&self) -> Vec<Mark> {
+        self.read_spares(String::new())
+    }
+
+    /// They are a last resort, so a disk that has failed holds up nothing for their sake.
+    fn read_spares(&self, prefix: String) -> Vec<Mark> {
+        let directory = self.spares();
+        let found = apart(move || {
+            let names = names_in(&directory)?.into_iter();
+            let names = names.filter(|it| it.starts_with(&prefix) && !it.ends_with(DRAFT_SUFFIX));
+            Ok(names.filter_map(|name| read(&directory.join(name)).transpose()).collect())
+        });
+        let warn = |error: &linux::Error| tracing::warn!(%error, "a spare mark is unreadable");
+        let found: Vec<_> = found.unwrap_or_else(|error| vec![Err(error)]);
+        found.into_iter().filter_map(|mark| mark.inspect_err(warn).ok()).collect()
+    }
+
+    /// No volume's name starts with a dot.
+    fn spares(&self) -> PathBuf {
+        self.layout.named_volumes().join(".marks")
+    }
+
+    /// `None` for what needs no spare.
+    fn spare(&self, handle: &VolumeHandle, of: &Subject) -> Option<PathBuf> {
+        let Subject::Claim { id, tag } = of else { return None };
+        tag.is_named().then(|| self.spares().join(format!("{}.{}", prefix(handle), claim_name(id))))
+    }
+
+    fn spare_draft(&self, handle: &VolumeHandle) -> PathBuf {
+        self.spares().join(prefix(handle) + DRAFT_SUFFIX)
+    }
+}
+
+fn prefix(handle: &VolumeHandle) -> String {
+    digest(format!("{}/{}", handle.plugin, handle.id).as_bytes(), 32)
+}
