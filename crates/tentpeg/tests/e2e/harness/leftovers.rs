@@ -13,6 +13,7 @@ pub fn wait_until_no_task_is_left() {
     wait_for_ok("no task is left", || {
         let mut processes = testkit::processes();
         processes.retain(|process| !is_agent_or_spawner(process) && !is_standing_plugin(process));
+        processes.retain(|process| !is_registry(process));
         let mut cgroups = testkit::cgroups();
         cgroups.retain(|cgroup| in_an_agents_tree(cgroup) && !is_an_agents_own(cgroup));
         none(processes).and(none(cgroups))
@@ -44,6 +45,10 @@ fn is_agent_or_spawner(process: &Process) -> bool {
 fn is_standing_plugin(process: &Process) -> bool {
     let is_strict = process.argv.iter().any(|word| word == "testplugin");
     volume::is_local_plugin(process) || (is_strict && process.parent == std::process::id())
+}
+
+fn is_registry(process: &Process) -> bool {
+    process.argv.first().is_some_and(|program| program.ends_with("/docker-registry"))
 }
 
 fn in_an_agents_tree(cgroup: &Path) -> bool {

@@ -1,5 +1,6 @@
 //! The real binary in a virtual machine: real power cuts, real reboots, and cgroup v2 alone.
 
+mod containers;
 mod volumes;
 
 use std::time::Duration;

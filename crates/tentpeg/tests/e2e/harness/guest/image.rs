@@ -67,12 +67,24 @@ impl Machine {
 
     /// Adds what the `local` plugin needs for its images. Without it, the test is reported as skipped.
     pub fn add_loop_devices(&self) -> Option<()> {
-        if fs::copy(self.kernel.with_file_name("loop.ko"), self.place("loop.ko")).is_err() {
-            testkit::skip(&format!("needs loop.ko beside the kernel in {KERNEL_VARIABLE}"));
-            return None;
-        }
+        self.add_module("loop.ko")?;
         self.add_program(&program("mkfs.ext4")?, "bin/mkfs.ext4");
         Some(())
+    }
+
+    /// Adds what containers need, but for a bridge. Without it, the test is reported as skipped.
+    pub fn add_runtime(&self) -> Option<()> {
+        self.add_module("overlay.ko")?;
+        self.add_program(&program("runc")?, "bin/runc");
+        Some(())
+    }
+
+    fn add_module(&self, name: &str) -> Option<()> {
+        let copied = fs::copy(self.kernel.with_file_name(name), self.place(name));
+        if copied.is_err() {
+            testkit::skip(&format!("needs {name} beside the kernel in {KERNEL_VARIABLE}"));
+        }
+        copied.ok().map(drop)
     }
 
     /// Adds it with its libraries, and without its symbols, which an emulator is slow to load.

@@ -4,6 +4,13 @@
 set -e
 /bin/busybox --install -s /bin
 export PATH=/bin
+# A container's runtime cannot pivot away from the kernel's first root, so it is covered by a bind.
+if mkdir /bound 2>/dev/null; then
+    mount --bind / /bound
+    cd /bound
+    mount --move . /
+    exec chroot . /init
+fi
 mkdir -p /proc /sys /dev /tmp /run /disk
 mount -t proc proc /proc
 mount -t sysfs sysfs /sys
@@ -18,7 +25,7 @@ mount -t tmpfs tmpfs /tmp
 mount -t tmpfs -o mode=755 tmpfs /run
 ip link set lo up
 hostname guest
-[ ! -e /loop.ko ] || insmod /loop.ko
+for module in /*.ko; do [ ! -e "$module" ] || insmod "$module"; done
 
 # With no background writeback, only what was synced survives a power cut.
 echo 0 >/proc/sys/vm/dirty_writeback_centisecs
