@@ -9,7 +9,7 @@ use std::time::Duration;
 use model::protocol::*;
 use model::*;
 use reconcile::{Event, Found, Ledger, Level, Reconciler, Settings, Step, StepResult};
-use reconcile::{Tag, VolumeAction, VolumeSeen};
+use reconcile::{StepKind, Tag, VolumeAction, VolumeSeen};
 
 const NOW: Now = Now { wall: Timestamp(0), uptime: Uptime(0) };
 
@@ -91,8 +91,8 @@ impl Agent {
     }
 }
 
-#[test]
-fn a_stray_is_reported_from_its_marks_until_its_volume_is_unstaged() {
+/// With no ledger, it has been answered by a server that knows of nothing.
+fn registered_agent() -> Agent {
     let reconciler = Reconciler::new(settings(), Ledger::default(), NOW);
     let mut agent = Agent { reconciler, session: SessionId::MIN, steps: Vec::new(), report: None };
     let endpoint =
@@ -111,12 +111,15 @@ fn a_stray_is_reported_from_its_marks_until_its_volume_is_unstaged() {
         claims: Vec::new(),
         errands: Vec::new(),
     }));
-    let volumes = BTreeSet::from([VolumeHandle { plugin: "disks".into(), id: "disk".into() }]);
-    let stray = AllocId::MAX;
-    let found = Found { directories: [stray].into(), volumes: volumes.clone(), ..Found::default() };
-    agent.finish(|step| matches!(step, Step::Inventory), StepResult::Found(found));
-    assert_eq!(*agent.held(), [(AllocId::MIN, volumes.clone())].into());
+    agent
+}
 
+fn volumes() -> BTreeSet<VolumeHandle> {
+    [VolumeHandle { plugin: "disks".into(), id: "disk".into() }].into()
+}
+
+/// Has the agent see the stray's volume mounted, and its plugin ready.
+fn see_mount(agent: &mut Agent, stray: AllocId) -> VolumeKey {
     let key = VolumeKey { namespace: NamespaceName::default(), id: "data".into() };
     let (access, attachment) = (AccessMode::SingleNodeWriter, AttachmentMode::FileSystem);
     let capability = Capability { access, attachment };
@@ -126,6 +129,18 @@ fn a_stray_is_reported_from_its_marks_until_its_volume_is_unstaged() {
     let seen = StepResult::VolumeSeen(VolumeSeen { stage: Level::Up, claims });
     agent.finish(|step| matches!(step, Step::Volume(_, VolumeAction::Look)), seen);
     agent.finish(|step| matches!(step, Step::Probe(_)), StepResult::Probed(Arc::default()));
+    key
+}
+
+#[test]
+fn a_stray_is_reported_from_its_marks_until_its_volume_is_unstaged() {
+    let (mut agent, volumes) = (registered_agent(), volumes());
+    let stray = AllocId::MAX;
+    let found = Found { directories: [stray].into(), volumes: volumes.clone(), ..Found::default() };
+    agent.finish(|step| matches!(step, Step::Inventory), StepResult::Found(found));
+    assert_eq!(*agent.held(), [(AllocId::MIN, volumes.clone())].into());
+
+    let key = see_mount(&mut agent, stray);
     agent.finish(
         |step| matches!(step, Step::Volume(_, VolumeAction::Unpublish { .. })),
         StepResult::Done,
@@ -141,4 +156,16 @@ fn a_stray_is_reported_from_its_marks_until_its_volume_is_unstaged() {
     );
     assert!(agent.held().is_empty());
     assert_eq!(agent.report.unwrap().strays, Some([].into()));
+}
+
+#[test]
+fn a_strays_network_and_its_volume_do_not_wait_for_each_other() {
+    let (mut agent, stray) = (registered_agent(), AllocId::MAX);
+    let fixtures = [FixtureId { alloc: stray, fixture: Fixture::GroupNetwork }].into();
+    let found = Found { fixtures, volumes: volumes(), ..Found::default() };
+    agent.finish(|step| matches!(step, Step::Inventory), StepResult::Found(found));
+    see_mount(&mut agent, stray);
+    let kinds: Vec<_> = agent.steps.iter().map(Step::kind).collect();
+    assert!(kinds.contains(&StepKind::RemoveNetwork), "{kinds:?}");
+    assert!(kinds.contains(&StepKind::Unpublish), "{kinds:?}");
 }

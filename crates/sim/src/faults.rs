@@ -2,6 +2,7 @@
 //! the bugs that only its absence reaches.
 
 use std::collections::BTreeSet;
+use std::ops::RangeBounds;
 
 use fastrand::Rng;
 
@@ -58,7 +59,7 @@ faults! {
     ClockDrift 0,
     ClockJump 1,
 
-    // Only runs with volumes have those from here on.
+    // Only runs with volumes have those of this paragraph.
     /// The machine stays off until it is marked down, and an operator fences it.
     LongOutage 1,
     PluginAbsent 1,
@@ -73,6 +74,19 @@ faults! {
     /// The call has its effect late, perhaps after its caller has given up.
     SlowCall 0,
     VanishedMount 1,
+
+    // Only runs with containers have those from here on.
+    SlowPull 0,
+    /// No image can be fetched for a while.
+    RegistryDown 1,
+    /// An image or a network can never be had as the job asks for it.
+    UnfitFixture 0,
+    /// Every image that is not pinned goes.
+    ImagesCollected 2,
+    /// An ADD fails halfway, or its agent dies in it.
+    HalfMadeNetwork 0,
+    /// Every DEL fails halfway for a while.
+    NetworksStuck 1,
 }
 
 #[derive(Debug, Default)]
@@ -80,10 +94,17 @@ pub(crate) struct Mix(BTreeSet<Fault>);
 
 impl Mix {
     pub fn random(rng: &mut Rng) -> Self {
+        Self::among(..Fault::SlowPull, rng)
+    }
+
+    pub fn add_those_of_containers(&mut self, rng: &mut Rng) {
+        self.0.append(&mut Self::among(Fault::SlowPull.., rng).0);
+    }
+
+    fn among(range: impl RangeBounds<Fault>, rng: &mut Rng) -> Self {
         let in_ten = [3, 5, 7, 10][rng.usize(..4)];
-        Self(
-            Fault::ALL.iter().map(|(fault, _)| *fault).filter(|_| rng.u32(..10) < in_ten).collect(),
-        )
+        let faults = Fault::ALL.iter().map(|(fault, _)| *fault).filter(|it| range.contains(it));
+        Self(faults.filter(|_| rng.u32(..10) < in_ten).collect())
     }
 
     /// Leaves out those that would have nothing to strike.

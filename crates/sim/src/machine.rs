@@ -29,6 +29,8 @@ pub(crate) struct Machine {
     pub runs: u64,
     pub partitioned_until: Time,
     pub off_until: Time,
+    pub registry_down_until: Time,
+    pub networks_stuck_until: Time,
     /// Messages that it has been sent, and when, to be replayed.
     pub overheard: Vec<(ToNode, Time)>,
 }
@@ -61,6 +63,8 @@ impl Machine {
             runs: 0,
             partitioned_until: Time::ZERO,
             off_until: Time::ZERO,
+            registry_down_until: Time::ZERO,
+            networks_stuck_until: Time::ZERO,
             overheard: Vec::new(),
         }
     }

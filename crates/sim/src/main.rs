@@ -12,7 +12,8 @@ struct Args {
     /// The first of them
     #[arg(long, default_value_t = 0)]
     from: u64,
-    /// From one to the next. `--from 9 --step 10` runs only those with pools
+    /// From one to the next. `--from 9 --step 10` runs only those with pools, and `--from 2
+    /// --step 3` those with containers
     #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u64).range(1..=1000))]
     step: u64,
     /// Stop after this many have failed

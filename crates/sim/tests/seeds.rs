@@ -15,7 +15,9 @@ fn two_thousand_seeds_break_no_guarantee_and_take_every_step() {
     for step in StepKind::ALL {
         assert!(tally.count(step.name()) > 0, "no run took the step {}:\n{tally}", step.name());
     }
-    for story in ["tasks started on volumes", "fences"] {
+    for story in
+        ["tasks started on volumes", "fences", "tasks started on fixtures", "pulls abandoned"]
+    {
         assert!(tally.count(story) >= 100, "too few {story}:\n{tally}");
     }
     let shortages = ["creates out of room", "growths out of room"];

@@ -4,6 +4,7 @@
 //! is told of each [`Loss`], and excuses only what that loss explains.
 
 mod calls;
+mod fixtures;
 mod pools;
 mod pools_at_rest;
 mod rest;
@@ -18,7 +19,7 @@ use std::time::Duration;
 
 use control::State;
 use model::protocol::Assignment;
-use model::{AllocId, Allocation, AttemptId, Index, Role, TaskName, VolumeHandle};
+use model::{AllocId, Allocation, AttemptId, FixtureId, Index, Role, TaskName, VolumeHandle};
 use reconcile::{Action, Ending, Outcome, Step, Work};
 
 pub(crate) use self::rest::Scene;
@@ -84,7 +85,8 @@ pub(crate) enum Loss {
     RunDir,
     Exits,
     Power,
-
+    /// A write of its ledger has failed, and releases do not wait for those that follow.
+    Write,
     /// Its clock has jumped.
     Time,
 }
@@ -129,6 +131,8 @@ struct NodeFacts {
     losses: BTreeSet<Loss>,
     /// Since the agent started: the volumes about which a call is unanswered.
     busy: BTreeSet<VolumeHandle>,
+    /// The same of fixtures, each with the attempts that may be waiting for it.
+    fixture_steps: BTreeMap<FixtureId, Vec<AttemptId>>,
 }
 
 /// The truth about one attempt that started.
@@ -177,6 +181,7 @@ impl Checker {
         facts.listed.clear();
         facts.deadlines.clear();
         facts.busy.clear();
+        facts.fixture_steps.clear();
         facts.kept =
             machine.host.kept().map(|attempt| (attempt.alloc, attempt.task.clone())).collect();
         if is_cleaning_up {
@@ -269,6 +274,9 @@ impl Checker {
         {
             self.plugin_called(called, time);
         }
+        if let Step::Fixture(id, action) = step {
+            self.check_fixture_step(node, (id, action), machine, time)?;
+        }
         let Step::Attempt(attempt, action) = step else { return Ok(()) };
         let facts = &mut self.nodes[node];
         match action {
@@ -307,6 +315,7 @@ impl Checker {
         match happening {
             Happening::Started(attempt, work) => {
                 self.started(node, attempt, work, host, stored, time)?;
+                fixtures::check_equipped(attempt, work, host)?;
                 volumes::check_binds(node, attempt, work, machines, stored)?;
             }
             Happening::FailedToStart(attempt) | Happening::NotSaved(attempt) => {
@@ -328,8 +337,10 @@ impl Checker {
                     OrderedRelease,
                     "a directory went before the cgroup of {held:?}"
                 );
+                fixtures::check_released(*alloc, host)?;
                 volumes::check_released(*alloc, host)?;
             }
+            Happening::Released(id) => fixtures::check_unused(id, host)?,
             Happening::Hint(_) => {}
         }
         Ok(())

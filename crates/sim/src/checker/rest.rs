@@ -30,6 +30,10 @@ impl Checker {
                 let is_at_peace = is_wanted && runs && !self.was_disturbed(attempt);
                 ensure!(is_at_peace, KillsFinish, "the cgroup of {attempt:?} is still there");
             }
+            for id in machine.host.fixtures.all() {
+                let is_wanted = state.allocation(id.alloc).is_some_and(|alloc| alloc.is_wanted());
+                ensure!(is_wanted, Accounted, "{id} is left");
+            }
         }
         state.allocations(..).try_for_each(|alloc| check_runs(alloc, scene))?;
         state.jobs(..).try_for_each(|job| check_filled(job, scene))?;
@@ -104,6 +108,8 @@ impl Checker {
     pub fn check_cleaned_up(&self, host: &Host) -> Verdict {
         let left = host.cgroups().next();
         ensure!(left.is_none(), KillsFinish, "a cleanup left {left:?}");
+        let left = host.fixtures.all().next();
+        ensure!(left.is_none(), Accounted, "a cleanup left {left:?}");
         let left = host.mounts.marks.keys().next();
         ensure!(left.is_none(), Accounted, "a cleanup left {left:?}");
         Ok(())

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use control::State;
 use model::{Allocation, AttemptId, EventKind, TaskState, TaskStatus};
 
-use super::{Checker, Life, Loss, Verdict, ensure};
+use super::{Checker, Life, Loss, Verdict, ensure, fixtures};
 use crate::machine::Machine;
 
 impl Checker {
@@ -29,6 +29,7 @@ impl Checker {
             let is_counted = state.allocation(attempt.alloc).is_some_and(|it| it.holds_resources());
             ensure!(is_counted, Accounted, "{attempt:?} has a process, and its room is given away");
         }
+        fixtures::check_counted(state, machines)?;
         let mut seats = BTreeSet::new();
         for alloc in state.allocations(..).filter(|alloc| alloc.is_wanted()) {
             let per_node =
@@ -65,6 +66,7 @@ impl Checker {
 
         for (task, status) in &alloc.status.tasks {
             let attempt = AttemptId { alloc: id, task: task.clone(), number: status.attempt };
+            fixtures::check_history(&attempt, status)?;
             let earlier = before.and_then(|before| before.status.tasks.get(task));
             let was_closed = earlier
                 .is_some_and(|it| it.attempt == status.attempt && it.state != TaskState::Running);

@@ -71,6 +71,9 @@ impl Checker {
         if let Some(handle) = subject(node, step) {
             self.nodes[node].busy.remove(&handle);
         }
+        if let Step::Fixture(id, _) = step {
+            self.nodes[node].fixture_steps.remove(id);
+        }
     }
 
     /// Everything in the backend and under the mount roots has someone who will release it.

@@ -90,6 +90,7 @@ impl Host {
         self.timers.clear();
         self.mounts = Mounts::default();
         let rng = &mut self.rng;
+        self.fixtures.cut_power(|| rng.u32(..4) == 0);
         self.directories.retain(|_, _| rng.u32(..4) > 0);
         self.exits.extend(self.removed_exits.drain(..).filter(|_| rng.u32(..4) == 0));
     }

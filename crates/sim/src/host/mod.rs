@@ -4,6 +4,7 @@
 //! a stuck one can neither die nor freeze, and a fork bomb outruns signals unless it is frozen.
 
 mod faults;
+mod fixtures;
 mod life;
 mod mounts;
 mod steps;
@@ -13,9 +14,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fastrand::Rng;
-use model::{AllocId, AttemptId, ClaimId, Exit, PluginRole, TaskName, Timestamp};
+use model::{AllocId, AttemptId, ClaimId, Exit, FixtureId, PluginRole, TaskName, Timestamp};
 use reconcile::{Ending, Endpoint, Note, StopTerms, Work};
 
+pub use self::fixtures::Fixtures;
 pub use self::mounts::{Mount, Mounts};
 pub use crate::clock::Time;
 
@@ -55,6 +57,7 @@ pub enum Happening {
     /// The agent removed an exit record.
     Forgotten(AttemptId),
     DirectoryRemoved(AllocId),
+    Released(FixtureId),
     /// The agent is told to look again.
     Hint(AllocId),
 }
@@ -65,6 +68,7 @@ pub struct Host {
     pub script: fn(&Work, &TaskName, &mut Rng) -> Behaviour,
     pub is_disk_full: bool,
     pub mounts: Mounts,
+    pub fixtures: Fixtures,
     rng: Rng,
     time: Time,
     wall: Timestamp,
@@ -160,6 +164,7 @@ impl Host {
             script,
             is_disk_full: false,
             mounts: Mounts::default(),
+            fixtures: Fixtures::default(),
             rng: Rng::with_seed(seed),
             time: Time::ZERO,
             wall: Timestamp::default(),
@@ -260,6 +265,7 @@ impl Host {
         let directory = self.directories.keys().chain(&self.run_dirs).next();
         let volume = self.mounts.all().map(|it| &it.handle).chain(self.mounts.marks.keys()).next();
         of_attempt
+            .or_else(|| self.fixtures.all().next().map(ToString::to_string))
             .or_else(|| directory.map(|alloc| format!("a directory of {alloc:?}")))
             .or_else(|| volume.map(|handle| format!("a mount or a mark of {handle}")))
     }

@@ -2,7 +2,8 @@
 
 use model::{AllocId, AttemptId};
 use reconcile::{
-    Action, CgroupSeen, Found, KeeperSeen, Running, Seen, Step, StepResult, StopTerms, VolumeAction,
+    Action, CgroupSeen, FixtureAction, Found, KeeperSeen, Running, Seen, Step, StepResult,
+    StopTerms, VolumeAction,
 };
 
 use super::{Freezer, Happening, Host, Timer, Token};
@@ -19,7 +20,11 @@ impl Host {
                 return StepResult::VolumeSeen(self.mounts.look(handle));
             }
             Step::ReserveCores(_) => Ok(()),
-            Step::Fixture(..) => Err("SCAFFOLD".into()),
+            Step::Fixture(id, FixtureAction::Acquire(work)) => self.acquire(id, work),
+            Step::Fixture(id, FixtureAction::Release) => {
+                self.release(id);
+                Ok(())
+            }
             Step::Probe(_) | Step::Volume(..) | Step::Errand(..) => {
                 Err("a host by itself has no plugin to call".into())
             }
@@ -36,10 +41,10 @@ impl Host {
     fn inventory(&self) -> Found {
         let attempts = self.cgroups.keys().chain(self.tokens.keys()).chain(self.exits.keys());
         Found {
-            fixtures: Default::default(),
             directories: self.directories.keys().chain(&self.run_dirs).copied().collect(),
             attempts: attempts.cloned().collect(),
             volumes: self.mounts.marks.keys().cloned().collect(),
+            fixtures: self.fixtures.all().cloned().collect(),
         }
     }
 

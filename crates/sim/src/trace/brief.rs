@@ -15,6 +15,7 @@ impl Display for Brief<'_, Step> {
         let kind = self.0.kind().name();
         match self.0 {
             Step::Attempt(attempt, _) => write!(f, "{kind} {attempt:?}"),
+            Step::Fixture(id, _) => write!(f, "{kind} {:?} of {:?}", id.fixture, id.alloc),
             Step::Probe(endpoint) => write!(f, "{kind} {endpoint} {:?}", endpoint.task),
             Step::Volume(
                 handle,

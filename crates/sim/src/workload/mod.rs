@@ -1,5 +1,6 @@
 //! The nodes and jobs of a run.
 
+mod containers;
 mod pools;
 mod storage;
 
@@ -9,10 +10,11 @@ use std::time::Duration;
 use fastrand::Rng;
 use model::{
     Backoff, Capacity, CpuRequest, Driver, DriverInfo, Group, JobKey, JobKind, JobSpec, LogPolicy,
-    MemoryMax, NodeId, NodeInfo, Placement, RawExec, RescheduleLimit, ReschedulePolicy,
-    ResourceRequest, RestartMode, RestartPolicy, Role, Task,
+    MemoryMax, NetworkMode, NodeId, NodeInfo, NodeNetworks, Placement, RawExec, RescheduleLimit,
+    ReschedulePolicy, ResourceRequest, RestartMode, RestartPolicy, Role, Task,
 };
 
+pub(crate) use self::containers::add_containers;
 pub(crate) use self::pools::{MIB, PLAIN, add_pool_volumes, all_profiles, resize, some_profiles};
 pub(crate) use self::storage::{RIVAL, add_volumes, is_plugin, uses};
 use crate::clock::{between, one_in};
@@ -20,6 +22,8 @@ use crate::clock::{between, one_in};
 /// Any one node has room for all the jobs of a run, so that each must end up placed.
 pub fn node(id: NodeId) -> NodeInfo {
     let driver = DriverInfo { usable: true, description: String::new() };
+    let custom = NetworkMode::Cni(containers::CUSTOM_NETWORK.to_owned());
+    let modes = [NetworkMode::None, NetworkMode::Bridge, custom];
     NodeInfo {
         id,
         name: id.short(),
@@ -29,7 +33,7 @@ pub fn node(id: NodeId) -> NodeInfo {
         http_address: String::new(),
         attributes: Default::default(),
         meta: Default::default(),
-        drivers: [(RawExec::NAME.to_owned(), driver)].into(),
+        drivers: Driver::NAMES.map(|name| (name.to_owned(), driver.clone())).into(),
         capacity: Capacity {
             cpu_mhz: 64_000,
             cores: (0..64).collect(),
@@ -42,7 +46,7 @@ pub fn node(id: NodeId) -> NodeInfo {
         },
         reserved: Default::default(),
         host_volumes: Default::default(),
-        networks: Default::default(),
+        networks: NodeNetworks { modes: modes.into(), ..NodeNetworks::default() },
     }
 }
 

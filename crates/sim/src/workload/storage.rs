@@ -111,7 +111,7 @@ pub(super) fn ask_for(spec: &mut JobSpec, request: VolumeRequest, rng: &mut Rng)
     spec.groups[0].count = spec.groups[0].count.min(most_instances(spec));
 }
 
-/// How many instances of the job its volumes have room for.
+/// How many instances of the job its volumes and its ports have room for.
 pub(super) fn most_instances(spec: &JobSpec) -> u32 {
     let room = |request: &VolumeRequest| match (&request.source, request.capability.access) {
         (VolumeSource::Csi { per_alloc: true, .. }, _) => INSTANCES,
@@ -120,7 +120,8 @@ pub(super) fn most_instances(spec: &JobSpec) -> u32 {
         (_, access) if access.is_exclusive() => 1,
         _ => u32::MAX,
     };
-    spec.groups[0].volumes.iter().map(room).min().unwrap_or(u32::MAX)
+    let of_ports = spec.groups[0].ports.iter().filter_map(|port| port.fixed.and(Some(1)));
+    spec.groups[0].volumes.iter().map(room).chain(of_ports).min().unwrap_or(u32::MAX)
 }
 
 fn plugin_job(id: &str, kind: JobKind, role: PluginRole, rng: &mut Rng) -> JobSpec {

@@ -56,6 +56,7 @@ impl World {
         if loses_everything {
             machine.ledger = Ledger::default();
             machine.host.wipe_exits();
+            machine.host.fixtures.wipe_images();
             self.checker.lost(node, Loss::Exits);
             for alloc in machine.host.directories().collect::<Vec<_>>() {
                 machine.host.remove_task_directories(alloc);
@@ -118,7 +119,9 @@ impl World {
             self.after_ms(0, 10, self.for_agent(node, AgentDue::Write));
         }
         output.messages.into_iter().for_each(|message| self.send_to_server(node, message));
-        output.steps.into_iter().try_for_each(|step| self.begin(node, step))
+        output.abandoned.iter().for_each(|id| self.abandon(node, id));
+        output.steps.into_iter().try_for_each(|step| self.begin(node, step))?;
+        self.checker.check_acquisitions(node, &self.machines[node])
     }
 
     fn begin(&mut self, node: usize, step: Step) -> Verdict {
@@ -128,10 +131,11 @@ impl World {
         let ticket = self.tickets;
         // An errand waits for nothing on the host. Only its plugin can hold it up.
         let hangs = !matches!(step, Step::Errand(..)) && self.strikes(Fault::HungStep, node, 60);
+        let usual = self.begin_fetch(node, &step, ticket).unwrap_or(2);
         if let Some(agent) = &mut self.machines[node].agent {
             agent.steps.insert(ticket, step);
         }
-        let longest = if hangs { LONGEST_FAULT_MS } else { 2 };
+        let longest = if hangs { LONGEST_FAULT_MS } else { usual };
         self.after_ms(0, longest, self.for_agent(node, AgentDue::Perform { ticket }));
         Ok(())
     }
@@ -148,6 +152,9 @@ impl World {
         let Some(step) = agent.and_then(|agent| agent.steps.remove(&ticket)) else { return Ok(()) };
         if let Some(request) = Request::of(node, &step) {
             return self.call_plugin(request);
+        }
+        if let Some(result) = self.thwart(node, &step) {
+            return self.finish(node, step, result);
         }
         let result = match &step {
             Step::Attempt(attempt, Action::Launch(work))
@@ -180,6 +187,7 @@ impl World {
     pub(super) fn finish(&mut self, node: usize, step: Step, result: StepResult) -> Verdict {
         self.tell_of_step(node, "", &step, &result);
         self.witness(node)?;
+        self.checker.check_fixture_effect(&step, &result, &self.machines[node].host)?;
         // The steps of a kill are few, and what matters most is a crash between them.
         let is_killing = matches!(step, Step::Attempt(_, Action::Freeze | Action::KillEach));
         if self.strikes(Fault::CrashAtStep, node, if is_killing { 4 } else { 60 }) {
@@ -224,14 +232,18 @@ impl World {
         let machine = &mut self.machines[node];
         let Some(write) = machine.agent.as_mut().and_then(|it| it.write.take()) else { return };
         if machine.host.is_disk_full {
-            return self.tell(node, Event::Written(Err("the disk is full".to_owned())));
+            return self.fail_write(node, "the disk is full");
         }
         machine.save(write);
-        let is_doubted = self.strikes(Fault::FailedStep, node, 30);
-        self.tell(
-            node,
-            Event::Written(if is_doubted { Err("injected".to_owned()) } else { Ok(()) }),
-        );
+        match self.strikes(Fault::FailedStep, node, 30) {
+            true => self.fail_write(node, "injected"),
+            false => self.tell(node, Event::Written(Ok(()))),
+        }
+    }
+
+    fn fail_write(&mut self, node: usize, error: &str) {
+        self.checker.lost(node, Loss::Write);
+        self.tell(node, Event::Written(Err(error.to_owned())));
     }
 
     /// Shows the checker what has just happened on a host, and passes hints on to its agent.
@@ -243,6 +255,9 @@ impl World {
                     self.trace.count("tasks started");
                     if Host::claims_of(attempt, work).next().is_some() {
                         self.trace.count("tasks started on volumes");
+                    }
+                    if !Host::fixtures_of(attempt, work).is_empty() {
+                        self.trace.count("tasks started on fixtures");
                     }
                     let story = format_args!("** {attempt:?} starts, as {}", work.slot);
                     self.trace.say(self.time, Some(node), story);

@@ -37,10 +37,12 @@ impl World {
                 self.harm_a_plugin(node, fault)?;
             }
             Fault::VanishedMount => self.unmount_from_outside(node),
+            Fault::RegistryDown => machine.registry_down_until = self.time + span,
+            Fault::NetworksStuck => machine.networks_stuck_until = self.time + span,
+            Fault::ImagesCollected => machine.host.fixtures.collect_images(),
             Fault::FullDisk if machine.restart_offline_after.is_some() => {}
             Fault::FullDisk => {
                 machine.host.is_disk_full = true;
-
                 self.after(span, Due::FreeDisk { node });
             }
             Fault::LostRunDir => {

@@ -4,6 +4,7 @@ mod agents;
 mod calls;
 mod control_plane;
 mod custodian;
+mod fixtures;
 mod mischief;
 mod network;
 mod plugins;
@@ -37,6 +38,8 @@ const PATIENCE: Duration = Duration::from_secs(600);
 const MAX_EVENTS: u64 = 300_000;
 /// One seed in this many has storage pools.
 const POOLS_EVERY: u64 = 10;
+/// One seed in this many has containers and networks.
+const CONTAINERS_EVERY: u64 = 3;
 
 type Verdict = Result<(), Violation>;
 
@@ -88,6 +91,7 @@ enum Due {
 enum AgentDue {
     Connect,
     Perform { ticket: u64 },
+    Progress { ticket: u64 },
     Answer { step: Box<Step>, result: StepResult },
     Write,
     ReviewCleanup,
@@ -119,13 +123,17 @@ impl World {
         let names = ["a", "b", "c"].into_iter().take(rng.usize(1..=3));
         let mut jobs: Vec<_> = names.map(|name| workload::random_job(name, &mut rng)).collect();
         let has_pools = seed % POOLS_EVERY == POOLS_EVERY - 1;
-        let (faults, volumes) = match one_in(&mut rng, 4) {
+        let (mut faults, volumes) = match one_in(&mut rng, 4) {
             _ if has_pools => {
                 (Mix::random(&mut rng), workload::add_pool_volumes(&mut jobs, &mut rng))
             }
             true => (Mix::random(&mut rng), workload::add_volumes(&mut jobs, &mut rng)),
             false => (Mix::random(&mut rng).without_storage(), Vec::new()),
         };
+        if seed % CONTAINERS_EVERY == CONTAINERS_EVERY - 1 {
+            workload::add_containers(&mut jobs, &mut rng);
+            faults.add_those_of_containers(&mut rng);
+        }
         let drifts = faults.has(Fault::ClockDrift);
         let machines: Vec<_> =
             (0..rng.usize(1..=2)).map(|number| Machine::new(number, drifts, &mut rng)).collect();
@@ -271,6 +279,7 @@ impl World {
             Due::Agent { node, run, due } if run == self.machines[node].runs => match due {
                 AgentDue::Connect => self.connect(node),
                 AgentDue::Perform { ticket } => self.perform(node, ticket)?,
+                AgentDue::Progress { ticket } => self.tell_of_progress(node, ticket),
                 AgentDue::Answer { step, result } => self.answer(node, *step, result),
                 AgentDue::Write => self.write_ledger(node),
                 AgentDue::ReviewCleanup => self.review_cleanup(node),

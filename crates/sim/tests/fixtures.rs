@@ -1,0 +1,205 @@
+//! What a node says and when, about images and networks. The seeds judge only what it does.
+#![allow(clippy::unwrap_used, reason = "clippy does not count a test's helpers as tests")]
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use model::protocol::{Assigned, Assignment, ServerMessage, ToNode};
+use model::*;
+use reconcile::StepKind::{self, *};
+use reconcile::{Event, Ledger, Reconciler, Settings, Step, StepResult};
+use sim::host::{Behaviour, Host};
+use sim::workload;
+
+const ALLOC: AllocId = AllocId::from_u128(1);
+const FIXTURE_STEPS: [StepKind; 4] = [PullImage, MakeNetwork, UnpinImage, RemoveNetwork];
+
+/// A node with one container. Its host does all steps at once, but those of fixtures.
+struct Node {
+    core: Reconciler,
+    host: Host,
+    now: Now,
+    session: SessionId,
+    assignments: u64,
+    held: Vec<Step>,
+    abandoned: Vec<FixtureId>,
+}
+
+impl Node {
+    fn start() -> Self {
+        let now = Now { wall: Timestamp(0), uptime: Uptime(0) };
+        let settings = Settings {
+            info: Arc::new(workload::node(NodeId::from_u128(1))),
+            boot: BootId::from_u128(1),
+            first_session: SessionId::from_u128(1),
+            traced_cluster: None,
+            has_cgroup_kill: true,
+            max_kill_timeout: Duration::from_secs(30),
+            gc_max_allocs: 1,
+            restart_offline_after: None,
+        };
+        let mut node = Self {
+            core: Reconciler::new(settings, Ledger::default(), now),
+            host: Host::new(true, |_, _, _| Behaviour::default(), 1),
+            now,
+            session: SessionId::MIN,
+            assignments: 0,
+            held: Vec::new(),
+            abandoned: Vec::new(),
+        };
+        node.handle(Event::Plugins([].into()));
+        node.handle(Event::Connected);
+        node.assign(None);
+        node
+    }
+
+    fn assign(&mut self, stop: Option<Stop>) {
+        let mut task = workload::task("main", Role::Main);
+        task.driver = Driver::Docker(Box::default());
+        let spec = workload::job("web", JobKind::Service, 1, vec![task]);
+        let slot = Slot { job: spec.key.clone(), group: "g".into(), index: 0 };
+        let (index, submitted_at) = (Index(1), Timestamp(0));
+        let job =
+            Job { spec, version: 0, stopped: false, index, create_index: index, submitted_at };
+        let message = ServerMessage::Assignment(Assignment {
+            cluster: ClusterId::from_u128(1),
+            epoch: Epoch(1),
+            index: Index(self.assignments + 1),
+            sequence: self.assignments,
+            heartbeat_interval: Duration::from_secs(3600),
+            jobs: vec![Arc::new(job)],
+            allocs: vec![Assigned {
+                id: ALLOC,
+                slot,
+                create_index: index,
+                job_index: index,
+                grant: Arc::default(),
+                stop,
+                status: Arc::default(),
+                needed_by: None,
+            }],
+            forgotten: Vec::new(),
+            claims: Vec::new(),
+            errands: Vec::new(),
+        });
+        self.assignments += 1;
+        self.handle(Event::Message(ToNode { session: self.session, message }));
+    }
+
+    fn stop(&mut self) {
+        self.assign(Some(Stop { reason: StopReason::JobStopped, skip_shutdown_delay: false }));
+    }
+
+    fn handle(&mut self, event: Event) {
+        self.core.handle(event, self.now);
+        self.pass(0);
+    }
+
+    fn pass(&mut self, milliseconds: u64) {
+        let span = Duration::from_millis(milliseconds);
+        self.now = Now { wall: self.now.wall + span, uptime: self.now.uptime + span };
+        let output = self.core.plan(self.now);
+        self.session = output.messages.last().map_or(self.session, |message| message.session);
+        self.abandoned.extend(output.abandoned);
+        let (held, others): (Vec<_>, Vec<_>) =
+            output.steps.into_iter().partition(|step| FIXTURE_STEPS.contains(&step.kind()));
+        self.held.extend(held);
+        for step in others {
+            let result = self.host.perform(&step);
+            self.handle(Event::Finished(step, result));
+        }
+        if output.write.is_some() {
+            self.handle(Event::Written(Ok(())));
+        }
+    }
+
+    fn finish(&mut self, kind: StepKind, result: StepResult) {
+        let step = self.held.remove(self.held.iter().position(|it| it.kind() == kind).unwrap());
+        self.handle(Event::Finished(step, result));
+    }
+
+    fn under_way(&self) -> Vec<StepKind> {
+        self.held.iter().map(Step::kind).collect()
+    }
+
+    fn status(&self) -> &AllocStatus {
+        &self.core.record(ALLOC).unwrap().status
+    }
+
+    /// Since the task was set up.
+    fn events(&self) -> Vec<String> {
+        let events = self.status().tasks["main"].events.iter().map(|event| &event.kind);
+        let events = events.filter(|it| !matches!(it, EventKind::Received | EventKind::Setup));
+        events.map(|event| format!("{}: {event}", event.title())).collect()
+    }
+}
+
+fn image() -> FixtureId {
+    FixtureId { alloc: ALLOC, fixture: Fixture::Image("main".into()) }
+}
+
+fn failed(why: &str) -> StepResult {
+    StepResult::Failed(why.to_owned())
+}
+
+#[test]
+fn a_stop_waits_for_no_pull_and_the_pin_goes_once_that_has_answered() {
+    let mut node = Node::start();
+    assert_eq!(node.under_way(), [PullImage, MakeNetwork]);
+    node.finish(MakeNetwork, StepResult::Done);
+    (1..=20).for_each(|layer| node.handle(Event::Progress(image(), format!("layer {layer}"))));
+    assert_eq!(node.events(), ["Driver: layer 1", "Driver: layer 20"]);
+
+    node.stop();
+    assert_eq!(node.abandoned, [image()]);
+    node.finish(RemoveNetwork, StepResult::Done);
+    assert_eq!((node.status().phase, node.under_way()), (Phase::Complete, vec![PullImage]));
+
+    let ended = node.status().clone();
+    node.handle(Event::Progress(image(), "late".to_owned()));
+    node.finish(PullImage, failed("abandoned"));
+    assert_eq!((node.status(), node.under_way()), (&ended, vec![UnpinImage]));
+}
+
+#[test]
+fn a_failure_that_may_pass_is_retried_until_the_restart_policy_gives_up() {
+    let mut node = Node::start();
+    for _ in 0..3 {
+        assert!(!node.status().tasks["main"].failed);
+        node.finish(MakeNetwork, StepResult::Done);
+        node.finish(PullImage, failed("no route"));
+        assert!(node.events().contains(&"Driver Failure: no route".to_owned()));
+        assert!(!node.under_way().contains(&PullImage));
+        node.pass(2000);
+    }
+    node.finish(RemoveNetwork, StepResult::Done);
+    assert_eq!((node.status().phase, node.status().tasks["main"].restarts), (Phase::Failed, 2));
+}
+
+#[test]
+fn one_that_will_not_fails_the_task_at_once() {
+    let mut node = Node::start();
+    node.finish(MakeNetwork, StepResult::Unfit("no such plugin".to_owned()));
+    let events = ["Setup Failure: no such plugin", "Not Restarting: Error was unrecoverable"];
+    assert_eq!((node.events(), &node.abandoned), (events.map(String::from).into(), &vec![image()]));
+    node.finish(RemoveNetwork, StepResult::Done);
+    assert_eq!(node.status().phase, Phase::Failed);
+}
+
+#[test]
+fn a_network_that_will_not_go_is_retried_ever_more_slowly_and_holds_up_the_end() {
+    let mut node = Node::start();
+    node.stop();
+    assert_eq!(node.under_way(), [PullImage, MakeNetwork]);
+    node.finish(MakeNetwork, StepResult::Done);
+    for pause in [100, 200, 400] {
+        node.finish(RemoveNetwork, failed("iptables is locked"));
+        node.pass(pause - 1);
+        assert_eq!(node.under_way(), [PullImage]);
+        node.pass(1);
+        assert!(node.core.standing(ALLOC).unwrap().to_string().contains("iptables is locked"));
+        assert!(!node.status().phase.has_ended());
+    }
+    node.finish(RemoveNetwork, StepResult::Done);
+    assert_eq!(node.status().phase, Phase::Complete);
+}
