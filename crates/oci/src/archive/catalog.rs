@@ -1,0 +1,159 @@
+//! Finds an image by Docker's `manifest.json`, or else by the `index.json` of an OCI layout.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use ring::digest::{SHA256, digest};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use super::members::Members;
+use super::{Error, Saved};
+use crate::layer::sha256_name;
+
+const NAME_ANNOTATIONS: [&str; 2] =
+    ["io.containerd.image.name", "org.opencontainers.image.ref.name"];
+/// How deep indexes may be nested.
+const MAX_INDEXES: usize = 4;
+const MAX_NAMES_IN_ERROR: usize = 10;
+
+type IsWanted<'a> = &'a dyn Fn(&str) -> bool;
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct DockerImage {
+    config: PathBuf,
+    repo_tags: Option<Vec<String>>,
+    layers: Option<Vec<PathBuf>>,
+}
+
+/// An index, or a manifest.
+#[derive(Deserialize)]
+struct Document {
+    manifests: Option<Vec<Descriptor>>,
+    config: Option<Descriptor>,
+    layers: Option<Vec<Descriptor>>,
+}
+
+#[derive(Deserialize)]
+struct Descriptor {
+    digest: String,
+    platform: Option<Platform>,
+    annotations: Option<HashMap<String, String>>,
+}
+
+#[derive(Deserialize)]
+struct Platform {
+    os: String,
+    architecture: String,
+    variant: Option<String>,
+}
+
+pub fn image(
+    members: &Members,
+    is_wanted: IsWanted<'_>,
+    architecture: &str,
+) -> Result<Saved, Error> {
+    let (docker, oci) = (Path::new("manifest.json"), Path::new("index.json"));
+    if members.find(docker).is_ok() {
+        let images = parse(docker, &members.document(docker)?)?;
+        docker_image(members, images, is_wanted)
+    } else if members.find(oci).is_ok() {
+        let index: Document = parse(oci, &members.document(oci)?)?;
+        let named = named(index.manifests.unwrap_or_default(), Descriptor::names, is_wanted)?;
+        oci_image(members, named, architecture)
+    } else {
+        Err(Error::NoCatalog)
+    }
+}
+
+fn docker_image(
+    members: &Members,
+    images: Vec<DockerImage>,
+    is_wanted: IsWanted<'_>,
+) -> Result<Saved, Error> {
+    let names = |image: &DockerImage| image.repo_tags.clone().unwrap_or_default();
+    let image = named(images, names, is_wanted)?.swap_remove(0);
+    let layers = image.layers.iter().flatten().map(|path| members.find(path));
+    Ok(Saved {
+        config: members.document(&image.config)?,
+        layers: layers.collect::<Result<_, _>>()?,
+    })
+}
+
+fn oci_image(
+    members: &Members,
+    mut choices: Vec<Descriptor>,
+    architecture: &str,
+) -> Result<Saved, Error> {
+    for _ in 0..=MAX_INDEXES {
+        let chosen = for_platform(members, &choices, architecture)?;
+        let document: Document = parse(&chosen.path(), &chosen.read(members)?)?;
+        if let Some(config) = document.config {
+            let layers = document.layers.iter().flatten().map(|layer| members.find(&layer.path()));
+            let layers = layers.collect::<Result<_, _>>()?;
+            return Ok(Saved { config: config.read(members)?, layers });
+        }
+        let neither = || Error::invalid(&chosen.path(), "it is neither a manifest nor an index");
+        choices = document.manifests.ok_or_else(neither)?;
+    }
+    Err(Error::invalid(
+        Path::new("index.json"),
+        format!("it nests more than {MAX_INDEXES} indexes"),
+    ))
+}
+
+/// The images that are wanted, of which there is at least one.
+fn named<T>(
+    mut images: Vec<T>,
+    names: impl Fn(&T) -> Vec<String>,
+    is_wanted: IsWanted<'_>,
+) -> Result<Vec<T>, Error> {
+    if matches!(&images[..], [lone] if !names(lone).iter().any(|name| name.contains([':', '/']))) {
+        return Ok(images);
+    }
+    let some_names = images.iter().flat_map(&names).take(MAX_NAMES_IN_ERROR).collect();
+    images.retain(|image| names(image).iter().any(|name| is_wanted(name)));
+    if images.is_empty() { Err(Error::NoSuchImage { names: some_names }) } else { Ok(images) }
+}
+
+/// An index may list platforms that were not saved. The lowest variant runs on the most machines.
+fn for_platform<'a>(
+    members: &Members,
+    choices: &'a [Descriptor],
+    architecture: &str,
+) -> Result<&'a Descriptor, Error> {
+    let fits =
+        |platform: &Platform| platform.os == "linux" && platform.architecture == architecture;
+    let fitting = choices.iter().filter(|choice| choice.platform.as_ref().is_none_or(fits));
+    let best = fitting.min_by_key(|choice| {
+        let variant = choice.platform.as_ref().map(|platform| &platform.variant);
+        (members.find(&choice.path()).is_err(), variant.is_none(), variant)
+    });
+    best.ok_or_else(|| Error::NoSuchPlatform { architecture: architecture.to_owned() })
+}
+
+impl Descriptor {
+    fn names(&self) -> Vec<String> {
+        let name = |key| self.annotations.as_ref()?.get(key).cloned();
+        NAME_ANNOTATIONS.into_iter().filter_map(name).collect()
+    }
+
+    /// It is only ever looked up among the archive's members.
+    fn path(&self) -> PathBuf {
+        format!("blobs/{}", self.digest.replacen(':', "/", 1)).into()
+    }
+
+    fn read(&self, members: &Members) -> Result<Vec<u8>, Error> {
+        let bytes = members.document(&self.path())?;
+        let actual = sha256_name(digest(&SHA256, &bytes));
+        if actual != self.digest {
+            return Err(Error::invalid(&self.path(), format!("its digest is {actual}")));
+        }
+        Ok(bytes)
+    }
+}
+
+fn parse<T: DeserializeOwned>(path: &Path, json: &[u8]) -> Result<T, Error> {
+    serde_json::from_slice(json).map_err(|error| Error::invalid(path, error))
+}
