@@ -8,11 +8,18 @@ use model::JobSpec;
 use serde_json::{Map, Value};
 
 use crate::{
-    DiffType, FieldDiff, JobDiff, ObjectDiff, PlanAnnotations, TaskDiff, TaskGroupDiff, view,
+    DiffType, FieldDiff, JobDiff, ObjectDiff, PlanAnnotations, REDACTED, TaskDiff, TaskGroupDiff,
+    view,
 };
 
 /// Maps whose entries are shown as fields of the block that holds them, as in `Env[PATH]`.
 const INLINE_MAPS: [&str; 2] = ["Meta", "Env"];
+
+/// Blocks that are shown as one field for each scalar within, since their order matters.
+const FLAT_BLOCKS: [&str; 3] = ["Config", "DNS", "CNI"];
+
+/// Plans end up in the logs of pipelines, so a change of this is shown without its values.
+const REGISTRY_PASSWORD: &str = "auth[0][password]";
 
 /// For each list of blocks: what one is called, and the key that pairs it with its other version.
 const LISTS: [(&str, &str, &str); 9] = [
@@ -119,9 +126,9 @@ fn members(
         let pair = child(pair, key);
         if INLINE_MAPS.contains(&key) {
             fields.extend(leaves(key, pair));
-        } else if key == "Config" {
+        } else if FLAT_BLOCKS.contains(&key) {
             let settings = keys(pair).into_iter().flat_map(|key| leaves(key, child(pair, key)));
-            objects.extend(flat_block(key, pair, settings.collect(), contextual));
+            objects.extend(flat_block(key, pair, settings.map(redact).collect(), contextual));
         } else if key == "Volumes" {
             let volumes = keys(pair).into_iter().map(|label| child(pair, label));
             objects.extend(volumes.filter_map(|pair| block("Volume", pair, contextual)));
@@ -176,7 +183,20 @@ fn leaves(path: &str, pair: Pair<'_>) -> Vec<FieldDiff> {
     let keyed = keys(pair).into_iter().map(|key| (key.to_owned(), child(pair, key)));
     let nested =
         listed.chain(keyed).flat_map(|(step, pair)| leaves(&format!("{path}[{step}]"), pair));
-    field(path, pair).into_iter().chain(nested).collect()
+    // An empty `entrypoint` differs from none.
+    let empty = Value::from("[]");
+    let own =
+        pair.map(|value| if value.as_array().is_some_and(Vec::is_empty) { &empty } else { value });
+    field(path, own).into_iter().chain(nested).collect()
+}
+
+fn redact(mut field: FieldDiff) -> FieldDiff {
+    if field.name == REGISTRY_PASSWORD {
+        for value in [&mut field.old, &mut field.new].into_iter().filter(|it| !it.is_empty()) {
+            REDACTED.clone_into(value);
+        }
+    }
+    field
 }
 
 fn field(name: &str, pair: Pair<'_>) -> Option<FieldDiff> {
@@ -306,6 +326,19 @@ mod tests {
         let [constraint] = &diff.task_groups[0].objects[..] else { panic!("{diff:?}") };
         assert_eq!(constraint.name, "Constraint");
         assert_eq!(lines(&constraint.fields), ["Edited RTarget y>z"]);
+    }
+
+    #[test]
+    fn an_empty_entrypoint_and_an_order_of_name_servers_are_changes() {
+        let spec = |servers: [&str; 2], entrypoint: Value| {
+            let config = json!({"image": "i", "entrypoint": entrypoint});
+            let group = json!({"Networks": [{"DNS": {"Servers": servers}}]});
+            spec(group, json!({"Driver": "docker", "Config": config}))
+        };
+        let (old, new) = (spec(["::1", "::2"], Value::Null), spec(["::2", "::1"], json!([])));
+        let group = jobs(Some(&old), Some(&new), false).task_groups.remove(0);
+        assert_eq!(lines(&group.tasks[0].objects[0].fields), ["Added entrypoint >[]"]);
+        assert_eq!(lines(&group.objects[0].objects[0].fields)[0], "Edited Servers[0] ::1>::2");
     }
 
     #[test]

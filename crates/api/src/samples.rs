@@ -51,7 +51,7 @@ pub fn any_json() -> impl Strategy<Value = Value> {
     })
 }
 
-/// A job that is admitted with no warning, and in which each supported field varies.
+/// A job that is admitted, and in which each supported field varies.
 pub fn valid_job() -> impl Strategy<Value = Value> {
     select(&["service", "batch", "system", "sysbatch"][..]).prop_flat_map(|kind| {
         let is_placed = !kind.starts_with("sys");
@@ -83,7 +83,11 @@ fn valid_group(is_placed: bool) -> impl Strategy<Value = Value> {
         "Networks": [[{}], [
             {"DynamicPorts": [{"Label": "a", "To": -1}, {"Label": "b", "To": 80}]},
             {"ReservedPorts": [{"Label": "c", "Value": 65535}]},
-        ]],
+        ], [{"DNS": {"Servers": ["::1", "${attr.a}"]}}], [{"DNS": {"Servers": ["${attr.a}", "::1"]}}],
+        [{"Mode": "none"}], [{"Mode": "cni/n", "CNI": {"Args": {"a": "${meta.a}"}}}],
+        [{"Mode": "bridge", "DNS": {"Options": ["o"]}, "ReservedPorts": [
+            {"Label": "a", "Value": 1, "HostNetwork": "${meta.n}"}, {"Label": "b", "Value": 1},
+        ]}]],
     });
     if is_placed {
         choices["Count"] = json!([0, 7]);
@@ -105,6 +109,11 @@ fn valid_group(is_placed: bool) -> impl Strategy<Value = Value> {
                     {"Volume": "Config", "Destination": "${NOMAD_TASK_DIR}/c", "ReadOnly": true},
                 ]);
             }
+            let is_plain = group["Networks"].is_null();
+            if let Some(last) = tasks.last_mut().filter(|it| is_plain && it["Driver"] == "docker") {
+                last["Resources"] = json!({"Networks": [{"DynamicPorts": [{"Label": "old"}]}]});
+                last["Config"]["port_map"] = json!([{"old": 80}]);
+            }
             group["Tasks"] = named(tasks);
             group
         },
@@ -121,15 +130,56 @@ fn valid_task() -> impl Strategy<Value = Value> {
         "Constraints": [[{"LTarget": "${attr.v}", "Operand": "version", "RTarget": "~> 1.2"}]],
         "Lifecycle": [{"Hook": "prestart"}, {"Hook": "poststart", "Sidecar": true}, {"Hook": "poststop"}],
     }));
-    let config = some_of(json!({
+    (task, prop_oneof![valid_program(), valid_container()]).prop_map(
+        |(mut task, (driver, config))| {
+            (task["Driver"], task["Config"]) = (driver.into(), config);
+            task
+        },
+    )
+}
+
+fn valid_program() -> impl Strategy<Value = (&'static str, Value)> {
+    let raw_exec = some_of(json!({
         "args": [[], ["", 1, true]], "work_dir": ["", "/w"], "oom_score_adj": [0, "7"],
         "denied_envvars": [["*_TOKEN"]], "pids_limit": [0, 64],
     }));
-    (task, config, "[^\0]{1,8}").prop_map(|(mut task, mut config, command)| {
+    let exec = some_of(json!({
+        "args": [["a"]], "work_dir": ["/w"], "pid_mode": ["host", "private"], "pids_limit": [64],
+        "ipc_mode": ["", "private"], "cap_add": [["CAP_KILL"]], "cap_drop": [["all"]],
+    }));
+    let either = prop_oneof![(Just("raw_exec"), raw_exec), (Just("exec"), exec)];
+    (either, "[^\0]{1,8}").prop_map(|((driver, mut config), command)| {
         config["command"] = command.into();
-        (task["Driver"], task["Config"]) = ("raw_exec".into(), config);
-        task
+        (driver, config)
     })
+}
+
+fn valid_container() -> impl Strategy<Value = (&'static str, Value)> {
+    let process = some_of(json!({
+        "load": ["a.tar"], "force_pull": [true, "false"], "image_pull_timeout": ["90m", "1.5s"],
+        "auth": [{}, [{"username": "u", "password": "p"}], {"password": "q"}],
+        "entrypoint": [[], [""], "/e"], "command": ["", "c"], "args": [[1]], "working_dir": ["/w"],
+        "env": [{"A": ""}], "labels": [[{}], {"": "a"}], "group_add": [[5]], "init": [true],
+        "interactive": [true], "runtime": ["crun"], "cap_add": [["kill"]], "privileged": ["true"],
+        "ulimit": [{"core": -1}], "pids_limit": [0, 1], "oom_score_adj": [0, 1000],
+    }));
+    let surroundings = some_of(json!({
+        "network_mode": ["host", "none", "default"], "hostname": ["h"], "dns_servers": [["::1"]],
+        "extra_hosts": [["a:host-gateway"]], "volumes": [["a:/a:ro"]], "volume_driver": ["local"],
+        "mount": [[{"target": "/m"}], {"type": "bind", "source": ".", "target": "/m", "bind_options": {"propagation": "shared"}}],
+        "mounts": [[{"source": "n", "target": "/n", "volume_options": {"driver_config": {"name": "p"}}}]],
+        "tmpfs": [["/t", "/u:ro,size=1g,mode=700"]], "devices": [["/a:r"], [{"host_path": "/a:b"}]],
+        "shm_size": [0, "1m"], "readonly_rootfs": [true], "security_opt": [["label=disable"]],
+        "pid_mode": ["host"], "ipc_mode": ["shareable"], "sysctl": [{"kernel.shmmax": 1}],
+    }));
+    let images = select(&["i", "docker://r.test:1/a/b:c", "${meta.image}"][..]);
+    (select(&["docker", "podman"][..]), images, process, surroundings).prop_map(
+        |(driver, image, mut config, mut more)| {
+            config["image"] = image.into();
+            config.as_object_mut().unwrap().append(more.as_object_mut().unwrap());
+            (driver, config)
+        },
+    )
 }
 
 /// An object in which each key has one of its listed values, or is null.

@@ -110,7 +110,9 @@ pub fn fit_strays(strays: &mut BTreeMap<AllocId, Arc<Grant>>) {
     let (cpu_mhz, memory_mb) = (sum(Grant::cpu_mhz), sum(Grant::memory_mb));
     let task = TaskGrant { cpu_mhz, cores, memory_mb, memory_max: MemoryMax::AsReserved };
     let mut seen = BTreeSet::new();
-    let ports = grants().flat_map(|grant| &grant.ports).filter(|port| seen.insert(port.number));
+    let ports = grants()
+        .flat_map(|grant| &grant.ports)
+        .filter(|port| seen.insert((port.address, port.number)));
     let ports = ports.take(MAX_FOLDED_PORTS).map(|port| Port { label: String::new(), ..*port });
     let claimed: BTreeSet<_> = grants().flat_map(|grant| grant.claims()).map(|it| it.1).collect();
     let label = |(number, key): (usize, &VolumeKey)| {

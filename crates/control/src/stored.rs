@@ -18,7 +18,7 @@ pub const MAX_BATCH_KEYS: usize = 120;
 /// Of keys and values together.
 pub const MAX_BATCH_BYTES: usize = 1 << 20;
 
-const FORMAT: u32 = 2;
+const FORMAT: u32 = 3;
 const HEADER_KEY: &str = "cluster";
 
 /// Changes that are committed together. The store holds a valid state after any batch.

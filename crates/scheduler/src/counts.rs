@@ -32,6 +32,10 @@ impl<K: Ord + Clone> Counts<K> {
         self.0.iter().map(|(key, count)| (key, *count))
     }
 
+    pub fn starting_at(&self, first: K) -> impl Iterator<Item = (&K, u32)> {
+        self.0.range(first..).map(|(key, count)| (key, *count))
+    }
+
     pub fn count(&mut self, key: K, sign: Sign) {
         match (sign, self.get(&key)) {
             (Sign::Plus, count) => self.0.insert(key, count + 1),

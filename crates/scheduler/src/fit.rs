@@ -1,14 +1,13 @@
 //! Whether a group fits on a node, and which cores and ports it gets there.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fmt::{self, Display};
+use std::net::SocketAddr;
 
 use fastrand::Rng;
-use model::{
-    CpuRequest, Grant, Group, Port, PortRequest, Slot, TaskGrant, VolumeGrant, VolumeLabel,
-};
+use model::{CpuRequest, Grant, Group, Port, Slot, TaskGrant, VolumeGrant, VolumeLabel};
 
-use crate::{Amounts, Host};
+use crate::{Amounts, Host, ports};
 
 /// What a node has too little of. The texts are Nomad's, but for a pool's.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -19,7 +18,7 @@ pub(crate) enum Shortage<'a> {
     Disk,
     Port { label: &'a str, number: u16 },
     DynamicPorts,
-    Pool(String),
+    Other(String),
 }
 
 impl Display for Shortage<'_> {
@@ -33,7 +32,7 @@ impl Display for Shortage<'_> {
                 write!(f, "network: reserved port collision {label}={number}")
             }
             Self::DynamicPorts => f.write_str("network: dynamic port selection failed"),
-            Self::Pool(text) => f.write_str(text),
+            Self::Other(text) => f.write_str(text),
         }
     }
 }
@@ -45,7 +44,7 @@ pub(crate) struct Fit<'a> {
     pub used: Amounts,
     pub available: Amounts,
     cores: Vec<u16>,
-    ports: Vec<u16>,
+    ports: Vec<SocketAddr>,
 }
 
 impl<'a> Fit<'a> {
@@ -76,7 +75,7 @@ impl<'a> Fit<'a> {
         } else if used.disk_mb > available.disk_mb {
             Err(Shortage::Disk)
         } else {
-            let ports = choose_ports(host, &group.ports, slot, rng)?;
+            let ports = ports::choose(host, &group.ports, slot, rng)?;
             Ok(Self { host, used, available, cores, ports })
         }
     }
@@ -91,10 +90,10 @@ impl<'a> Fit<'a> {
             let (memory_mb, memory_max) = (request.memory_mb, request.memory_max);
             (task.name.clone(), TaskGrant { cpu_mhz, cores, memory_mb, memory_max })
         });
-        let ports = group.ports.iter().zip(&self.ports).map(|(request, &number)| Port {
+        let ports = group.ports.iter().zip(&self.ports).map(|(request, chosen)| Port {
             label: request.label.clone(),
-            address: capacity.address,
-            number,
+            address: chosen.ip(),
+            number: chosen.port(),
             to: request.to,
         });
         Grant { tasks: tasks.collect(), disk_mb: group.disk_mb, ports: ports.collect(), volumes }
@@ -137,32 +136,4 @@ fn free_cores(host: &Host, slot: &Slot) -> impl Iterator<Item = u16> {
         let own = host.grants_in(slot).flat_map(Grant::cores).filter(|own| own == core);
         host.cores.get(core) as usize == own.count()
     })
-}
-
-/// A number for each request, in order.
-fn choose_ports<'g>(
-    host: &Host,
-    requests: &'g [PortRequest],
-    slot: &Slot,
-    rng: &mut Rng,
-) -> Result<Vec<u16>, Shortage<'g>> {
-    let node = &host.node.info;
-    let is_free = |number: u16| {
-        let own = host.grants_in(slot).flat_map(|grant| &grant.ports);
-        !node.reserved.ports.contains(&number)
-            && host.ports.get(&number) as usize == own.filter(|own| own.number == number).count()
-    };
-    let fixed: BTreeSet<_> = requests.iter().filter_map(|request| request.fixed).collect();
-    // From a random start, so that a port is not handed out again as soon as it is given back.
-    let range = &node.capacity.dynamic_ports;
-    let start = if range.is_empty() { *range.start() } else { rng.u16(range.clone()) };
-    let mut dynamic = (start..=*range.end())
-        .chain(*range.start()..start)
-        .filter(|number| !fixed.contains(number) && is_free(*number));
-    let choose = |request: &'g PortRequest| match request.fixed {
-        Some(number) if is_free(number) => Ok(number),
-        Some(number) => Err(Shortage::Port { label: &request.label, number }),
-        None => dynamic.next().ok_or(Shortage::DynamicPorts),
-    };
-    requests.iter().map(choose).collect()
 }

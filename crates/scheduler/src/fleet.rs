@@ -1,5 +1,6 @@
 //! The nodes, and what is in use on each, kept up to date one change at a time.
 
+use std::net::IpAddr;
 use std::ops::{Add, RangeBounds, Sub};
 use std::sync::Arc;
 
@@ -70,7 +71,7 @@ pub struct Host {
     /// The most that can be in use at once, given that the allocations of a slot take turns.
     pub(crate) peak: Amounts,
     pub(crate) cores: Counts<u16>,
-    pub(crate) ports: Counts<u16>,
+    pub(crate) ports: Counts<(u16, IpAddr)>,
     /// Each list is in the order of its ids, and is never empty.
     slots: OrdMap<Slot, Vec<(AllocId, Arc<Grant>)>>,
 }
@@ -125,7 +126,7 @@ impl Host {
     fn count_grant(&mut self, grant: &Grant, sign: Sign) {
         self.used = self.used.signed(Amounts::of(grant), sign);
         grant.cores().for_each(|core| self.cores.count(core, sign));
-        grant.ports.iter().for_each(|port| self.ports.count(port.number, sign));
+        grant.ports.iter().for_each(|port| self.ports.count((port.number, port.address), sign));
     }
 }
 

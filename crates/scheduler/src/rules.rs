@@ -1,6 +1,7 @@
 //! A group's constraints and preferences, compiled, and which nodes they rule out.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use model::{
@@ -9,6 +10,7 @@ use model::{
 };
 
 use crate::condition::{Matcher, resolve, sharing_limit};
+use crate::needs::Needs;
 use crate::{Counts, Host, Scheduler, Sign, Snapshot, describe};
 
 /// Whether a change on one node can make another one suit the job.
@@ -38,7 +40,7 @@ pub(crate) struct Rules {
     group: GroupName,
     pool: PoolName,
     datacenters: Vec<String>,
-    drivers: BTreeSet<&'static str>,
+    needs: Needs,
     /// Each with its text.
     constraints: Vec<(Matcher, String)>,
     distinct_hosts: Option<Scope>,
@@ -103,7 +105,7 @@ impl Rules {
             group: group.name.clone(),
             pool: spec.node_pool.clone(),
             datacenters: spec.datacenters.clone(),
-            drivers: group.tasks.iter().map(|task| task.driver.name()).collect(),
+            needs: Needs::of(group),
             constraints: Vec::new(),
             distinct_hosts: None,
             distinct_properties: Vec::new(),
@@ -163,11 +165,10 @@ impl Rules {
     }
 
     /// The rules that depend on the node alone. An error is the text of the one that it breaks.
-    pub fn filter(&self, host: &Host) -> Result<(), &str> {
+    pub fn filter(&self, host: &Host) -> Result<(), Cow<'_, str>> {
         let node = &host.node.info;
         self.meets_constraints(node)?;
-        let usable = |name: &&str| node.drivers.get(*name).is_some_and(|driver| driver.usable);
-        if self.drivers.iter().all(usable) { Ok(()) } else { Err("missing drivers") }
+        self.needs.check(node)
     }
 
     /// The rules that depend on the job's other allocations. The one on `leaving` does not count.
@@ -200,7 +201,8 @@ impl Rules {
         others(&snapshot.roster.by_group_and_node, &(self.group.clone(), node.id), node, leaving)
     }
 
-    /// Whether an allocation may stay where it is. A driver that is away is no reason to leave.
+    /// Whether an allocation may stay where it is. A driver or a network that is away is no
+    /// reason to leave.
     pub fn still_suits(&self, snapshot: &Snapshot, host: &Host) -> bool {
         let node = &host.node.info;
         self.is_candidate(host)

@@ -73,11 +73,12 @@ impl Scheduler {
             (Vec::new(), BTreeMap::new(), BTreeMap::new());
         for host in tour(snapshot.fleet, among, home, rng).filter(|host| rules.is_candidate(host)) {
             metrics.nodes_evaluated += 1;
-            let apart = |()| rules.keeps_apart(snapshot, &host.node.info, leaving);
-            let suits = rules.filter(host).and_then(apart).map_err(Cow::Borrowed);
+            let apart =
+                |()| rules.keeps_apart(snapshot, &host.node.info, leaving).map_err(Cow::from);
+            let suits = rules.filter(host).and_then(apart);
             let fit = suits.and_then(|()| match seeker.find(host) {
                 Ok(_) => Ok(Fit::find(host, group, &slot, rng)),
-                Err(Lack::Room(pool)) => Ok(Err(Shortage::Pool(pool))),
+                Err(Lack::Room(pool)) => Ok(Err(Shortage::Other(pool))),
                 Err(Lack::Unsuitable(cause)) => Err(Cow::Owned(cause)),
             });
             match fit {

@@ -3,7 +3,7 @@
 use model::{Group, JobKind, Role};
 
 use super::limits::{MAX_COUNT, MAX_NAME_BYTES};
-use super::network::Ports;
+use super::network::{Ports, check_containers};
 use super::placement::{Level, placement};
 use super::task::{Surroundings, task};
 use super::{Report, policy, unsupported, volume_request};
@@ -18,6 +18,7 @@ pub(super) fn group(block: TaskGroup, kind: JobKind, report: &mut Report) -> Gro
     report.within(place, |report| {
         let group = fields(block, kind, report);
         check_tasks(&group, report);
+        check_containers(&group, report);
         group
     })
 }
@@ -42,7 +43,7 @@ fn fields(block: TaskGroup, kind: JobKind, report: &mut Report) -> Group {
     );
     report.variables("meta", &meta);
     let mut ports = Ports::default();
-    ports.add_group_networks(networks, report);
+    let network = ports.add_group_networks(networks, report);
 
     let restart_block = restart_policy.unwrap_or_default();
     let restart = policy::restart(&restart_block, report);
@@ -54,7 +55,6 @@ fn fields(block: TaskGroup, kind: JobKind, report: &mut Report) -> Group {
         volumes: &volumes,
     };
     Group {
-        network: model::GroupNetwork::default(),
         name: name.into(),
         count,
         meta,
@@ -65,6 +65,7 @@ fn fields(block: TaskGroup, kind: JobKind, report: &mut Report) -> Group {
         shutdown_delay: report.duration("shutdown_delay", shutdown_delay),
         tasks: tasks.into_iter().map(|block| task(block, &mut around, report)).collect(),
         ports: ports.finish(report),
+        network,
         volumes,
     }
 }

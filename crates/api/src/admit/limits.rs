@@ -23,7 +23,8 @@ pub const MAX_PATTERNS: usize = 64;
 /// Of a job's or a volume's id, a group's name and a label. Every allocation repeats them.
 pub const MAX_NAME_BYTES: usize = 255;
 
-/// Each is made as the task starts.
+/// Of `volume_mount` blocks, and again of those in a container's `config`. Each is made as the task
+/// starts.
 pub const MAX_MOUNTS_PER_TASK: usize = 64;
 
 /// The kernel's `PATH_MAX`, less the NUL.

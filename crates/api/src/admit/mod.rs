@@ -3,6 +3,7 @@
 //! Every wire struct is taken apart without `..`, so a new field does not compile until it is
 //! honoured or refused. After a problem the walk goes on with a stand-in value, to find the rest.
 
+mod driver;
 mod group;
 mod host_volume;
 mod job;
@@ -11,7 +12,6 @@ mod network;
 mod placement;
 mod policy;
 mod pool;
-mod raw_exec;
 mod report;
 mod storage;
 mod task;
@@ -78,6 +78,16 @@ pub fn admit(job: &Job, defaults: Defaults<'_>) -> Result<Admitted, Invalid> {
     let mut report = Report::default();
     let spec = job::job(job, defaults.region, &mut report);
     Ok(Admitted { spec, stopped, warnings: report.finish()? })
+}
+
+/// `text`, unless it holds a reference, which only a node can resolve.
+fn literal(text: &str) -> Option<&str> {
+    Some(text).filter(|text| !text.contains("${"))
+}
+
+/// What to check in place of `text`: itself, or a valid stand-in if it holds a reference.
+fn known_or<'a>(text: &'a str, stand_in: &'a str) -> &'a str {
+    literal(text).unwrap_or(stand_in)
 }
 
 fn listed(lines: &[String], noun: &str) -> String {

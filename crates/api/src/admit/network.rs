@@ -1,43 +1,83 @@
-//! A group's ports, which are all on the host's network.
+//! A group's network and its ports, and how its containers use them.
 
 use std::collections::BTreeMap;
 
-use model::PortRequest;
+use model::{
+    Container, Dns, Fixture, Group, GroupNetwork, HostNetwork, NamespaceMode, NetworkMode,
+    PortRequest, check_cni_arg, check_hostname,
+};
 
-use super::Report;
 use super::limits::{MAX_NAME_BYTES, MAX_PORTS_PER_GROUP};
-use crate::job::{NetworkResource, Port};
-use crate::suggest::quoted;
+use super::{Report, known_or, literal};
+use crate::job::{DnsConfig, NetworkResource, Port};
+use crate::suggest::{did_you_mean, quoted};
 
+/// The ports of a group and of its tasks.
 #[derive(Default)]
 pub(super) struct Ports {
-    fixed: Vec<PortRequest>,
-    dynamic: Vec<PortRequest>,
+    shared: Vec<PortRequest>,
+    /// Those in the old `resources { network }` of a container.
+    owned: Vec<PortRequest>,
 }
 
 impl Ports {
-    pub fn add_group_networks(&mut self, networks: Vec<NetworkResource>, report: &mut Report) {
-        for network in networks {
-            report.within("network", |report| self.add(network, report));
+    /// The first block says what the network is, as in Nomad. Others may add ports.
+    pub fn add_group_networks(
+        &mut self,
+        blocks: Vec<NetworkResource>,
+        report: &mut Report,
+    ) -> GroupNetwork {
+        let mut first = None;
+        for block in blocks {
+            report.within("network", |report| {
+                let names_a_mode = !block.mode.is_empty();
+                let network = network(block, &mut self.shared, report);
+                let is_silent = !names_a_mode && network == GroupNetwork::default();
+                let agrees = *first.get_or_insert_with(|| network.clone()) == network;
+                report.require(agrees || is_silent, "a second block can only add ports");
+            });
         }
+        first.unwrap_or_default()
     }
 
     /// The old `resources { network }`. Labels are unique across a group in Nomad too, so as a port
     /// of the group each one reaches its task under the same variables.
-    pub fn add_task_networks(&mut self, networks: Vec<NetworkResource>, report: &mut Report) {
-        let ports =
-            || networks.iter().flat_map(|n| n.reserved_ports.iter().chain(&n.dynamic_ports));
-        if ports().any(|port| port.to > 0) {
-            report.problem("network: a port with `to` must be in the group's network block");
-        } else if ports().next().is_some() {
-            report.warn("network is deprecated here; its ports were moved to the group's network");
+    pub fn add_task_networks(
+        &mut self,
+        blocks: Vec<NetworkResource>,
+        container: Option<&mut Container>,
+        report: &mut Report,
+    ) {
+        let mut ports = Vec::new();
+        for block in blocks {
+            report.within("network", |report| {
+                let is_plain = network(block, &mut ports, report) == GroupNetwork::default();
+                report
+                    .require(is_plain, "mode, hostname, dns and cni belong in the group's network");
+            });
         }
-        self.add_group_networks(networks, report);
+        if ports.iter().any(|port| port.to.is_some()) {
+            report.problem("network: a port with `to` must be in the group's network block");
+        }
+        if ports.is_empty() {
+            return;
+        }
+        if let Some(container) = container {
+            report.warn("network is deprecated here; use the group's network, and ports in config");
+            ports.sort_by_key(|port| port.fixed.is_none());
+            container.network.own_ports = ports.iter().map(|port| port.label.clone()).collect();
+            self.owned.extend(ports);
+        } else {
+            report.warn("network is deprecated here; its ports were moved to the group's network");
+            self.shared.extend(ports);
+        }
     }
 
-    /// Fixed ports first, which is the only order that the wire can keep.
+    /// Fixed ports first, and then the group's before its containers', which is the only order that
+    /// the wire can keep.
     pub fn finish(self, report: &mut Report) -> Vec<PortRequest> {
-        let ports = [self.fixed, self.dynamic].concat();
+        let mut ports = [self.shared, self.owned].concat();
+        ports.sort_by_key(|port| port.fixed.is_none());
         report.within("network", |report| {
             report.require(
                 ports.len() <= MAX_PORTS_PER_GROUP,
@@ -46,7 +86,7 @@ impl Ports {
             report.distinct("port", ports.iter().map(|port| port.label.as_str()));
             let mut holders = BTreeMap::new();
             for (number, port) in ports.iter().filter_map(|port| Some((port.fixed?, port))) {
-                if let Some(holder) = holders.insert(number, &port.label) {
+                if let Some(holder) = holders.insert((&port.host_network, number), &port.label) {
                     let (first, second) = (quoted(holder), quoted(&port.label));
                     report.problem(format_args!("ports {first} and {second} both want {number}"));
                 }
@@ -54,26 +94,78 @@ impl Ports {
         });
         ports
     }
+}
 
-    fn add(&mut self, network: NetworkResource, report: &mut Report) {
-        #[rustfmt::skip]
-        let NetworkResource {
-            mode, device, cidr, ip, dns, reserved_ports, dynamic_ports, hostname, mbits, cni,
-        } = network;
-        report.refuse(&[
-            (&format!("mode {}", quoted(&mode)), !matches!(mode.as_str(), "" | "host")),
-            ("device", !device.is_empty()),
-            ("cidr", !cidr.is_empty()),
-            ("ip", !ip.is_empty()),
-            ("dns", dns.is_some_and(|dns| dns != Default::default())),
-            ("hostname", !hostname.is_empty()),
-            ("cni", cni.is_some_and(|cni| cni != Default::default())),
-        ]);
-        if mbits.is_some_and(|mbits| mbits != 0) {
-            report.warn("mbits is deprecated, and has no effect");
-        }
-        self.fixed.extend(reserved_ports.into_iter().map(|block| port(block, true, report)));
-        self.dynamic.extend(dynamic_ports.into_iter().map(|block| port(block, false, report)));
+fn network(
+    block: NetworkResource,
+    ports: &mut Vec<PortRequest>,
+    report: &mut Report,
+) -> GroupNetwork {
+    #[rustfmt::skip]
+    let NetworkResource {
+        mode, device, cidr, ip, dns, reserved_ports, dynamic_ports, hostname, mbits, cni,
+    } = block;
+    report.refuse(&[
+        ("device", !device.is_empty()),
+        ("cidr", !cidr.is_empty()),
+        ("ip", !ip.is_empty()),
+    ]);
+    if mbits.is_some_and(|mbits| mbits != 0) {
+        report.warn("mbits is deprecated, and has no effect");
+    }
+    ports.extend(reserved_ports.into_iter().map(|block| port(block, true, report)));
+    ports.extend(dynamic_ports.into_iter().map(|block| port(block, false, report)));
+
+    let DnsConfig { servers, searches, options } = dns.unwrap_or_default();
+    let network = GroupNetwork {
+        mode: network_mode(&mode, report),
+        hostname: Some(hostname).filter(|name| !name.is_empty()),
+        dns: Dns { servers, searches, options },
+        cni_args: cni.unwrap_or_default().args,
+    };
+    check_network(&network, report);
+    network
+}
+
+fn network_mode(word: &str, report: &mut Report) -> NetworkMode {
+    let mode = if word.is_empty() { Some(NetworkMode::Host) } else { NetworkMode::parse(word) };
+    report.require(word.len() <= MAX_NAME_BYTES, "mode is too long");
+    mode.unwrap_or_else(|| {
+        let (word, hint) = (quoted(word), did_you_mean(word, ["host", "bridge", "none"]));
+        report
+            .problem(format_args!("mode must be host, bridge, none or cni/NAME, not {word}{hint}"));
+        NetworkMode::Bridge
+    })
+}
+
+fn check_network(
+    GroupNetwork { mode, hostname, dns, cni_args }: &GroupNetwork,
+    report: &mut Report,
+) {
+    if let Some(name) = hostname {
+        report.setting("hostname", check_hostname(known_or(name, "host")));
+        report.require(*mode != NetworkMode::Host, r#"hostname needs a mode other than "host""#);
+    }
+    check_dns(dns, ["dns: servers", "dns: searches", "dns: options"], report);
+    for (name, value) in cni_args {
+        report.setting("cni: args", check_cni_arg(name, value));
+    }
+    report.require(
+        cni_args.is_empty() || matches!(mode, NetworkMode::Bridge | NetworkMode::Cni(_)),
+        r#"cni needs mode "bridge" or "cni/NAME""#,
+    );
+}
+
+/// `fields` are what the job calls the servers, the searches and the options.
+pub(super) fn check_dns(dns: &Dns, fields: [&str; 3], report: &mut Report) {
+    let known = |list: &[String]| list.iter().filter(|it| literal(it).is_some()).cloned().collect();
+    let parts = [
+        Dns { servers: known(&dns.servers), ..Default::default() },
+        Dns { searches: known(&dns.searches), ..Default::default() },
+        Dns { options: known(&dns.options), ..Default::default() },
+    ];
+    for (field, part) in fields.into_iter().zip(parts) {
+        report.setting(field, part.check());
     }
 }
 
@@ -82,18 +174,94 @@ fn port(block: Port, is_fixed: bool, report: &mut Report) -> PortRequest {
     report.within(format!("port {}", quoted(&label)), |report| {
         report.name("label", &label, MAX_NAME_BYTES);
         report.require(!label.contains('='), r#"label cannot hold "=", as it names variables"#);
-        let elsewhere = !matches!(host_network.as_str(), "" | "default");
-        report.refuse(&[
-            (&format!("host_network {}", quoted(&host_network)), elsewhere),
-            ("ignore_collision", ignore_collision),
-        ]);
+        report.refuse(&[("ignore_collision", ignore_collision)]);
         report.require(is_fixed || value == 0, "a port with a Value belongs in ReservedPorts");
+        let host_network = Some(host_network)
+            .filter(|name| !name.is_empty() && name != HostNetwork::DEFAULT)
+            .inspect(|name| check_host_network(name, report));
         PortRequest {
             label,
-            host_network: None,
+            host_network,
             fixed: is_fixed.then(|| report.number("static", Some(value), 1..=u16::MAX)),
             // Both 0 and -1 mean the host's own number.
             to: (!matches!(to, 0 | -1)).then(|| report.number("to", Some(to), 1..=u16::MAX)),
         }
     })
+}
+
+/// It is resolved to choose a node, before there is a task.
+fn check_host_network(name: &str, report: &mut Report) {
+    report.name("host_network", name, MAX_NAME_BYTES);
+    let is_a_nodes = |reference: &str| {
+        reference.contains('}')
+            && ["node.", "attr.", "meta."].iter().any(|it| reference.starts_with(it))
+    };
+    report.require(
+        name.split("${").skip(1).all(is_a_nodes),
+        "host_network can refer only to ${node...}, ${attr...} and ${meta...}",
+    );
+}
+
+/// The rules that span a group's network and its containers.
+pub(super) fn check_containers(group: &Group, report: &mut Report) {
+    let network_of = |task| Fixture::network_of(group, task);
+    let mut publishers = BTreeMap::new();
+    if group.tasks.iter().filter_map(network_of).any(|(it, _)| it == Fixture::GroupNetwork) {
+        publishers.extend(group.ports.iter().map(|port| (&port.label, Fixture::GroupNetwork)));
+    }
+    for task in &group.tasks {
+        let Some(container) = task.driver.container() else { continue };
+        report.within(format!("task {}: config", quoted(&task.name)), |report| {
+            let network = network_of(task);
+            check_labels(container, group, report);
+            check_sharing(container, network.as_ref().map(|(fixture, _)| fixture), report);
+            let Some((own @ Fixture::TaskNetwork(_), NetworkMode::Bridge)) = network else {
+                return;
+            };
+            for label in labels(container) {
+                let other = publishers.entry(label).or_insert_with(|| own.clone());
+                let label = quoted(label);
+                report
+                    .require(*other == own, format_args!("port {label} already leads to {other}"));
+            }
+        });
+    }
+}
+
+fn labels(container: &Container) -> impl Iterator<Item = &String> {
+    let network = &container.network;
+    network.ports.iter().chain(network.port_map.keys()).chain(&network.own_ports)
+}
+
+fn check_labels(container: &Container, group: &Group, report: &mut Report) {
+    let known = || group.ports.iter().map(|port| port.label.as_str());
+    let count = labels(container).count();
+    // Each of three lists may name every port. The search for a hint is slow beyond that.
+    if count > 3 * MAX_PORTS_PER_GROUP || group.ports.len() > MAX_PORTS_PER_GROUP {
+        return report
+            .problem(format_args!("has too many ports; the limit is {MAX_PORTS_PER_GROUP}"));
+    }
+    if let Some(label) = labels(container).find(|label| !known().any(|it| it == *label)) {
+        let (label, hint) = (quoted(label), did_you_mean(label, known()));
+        report.problem(format_args!("port {label} is in no network block of the group{hint}"));
+    }
+}
+
+/// What a container cannot set in a namespace that is not its own. `None` is the host's network.
+fn check_sharing(container: &Container, network: Option<&Fixture>, report: &mut Report) {
+    report.require(
+        container.network.port_map.is_empty() || network != Some(&Fixture::GroupNetwork),
+        "port_map has no effect in the group's network; give the port a `to`",
+    );
+    for name in container.sysctl.keys() {
+        let (kind, is_the_hosts) = match name.as_str() {
+            "kernel.domainname" => ("UTS", container.uts_mode == NamespaceMode::Host),
+            _ if name.starts_with("net.") => ("network", network.is_none()),
+            _ => ("IPC", container.ipc_mode == NamespaceMode::Host),
+        };
+        report.require(
+            !is_the_hosts,
+            format_args!("sysctl: {} cannot be set in the host's {kind} namespace", quoted(name)),
+        );
+    }
 }

@@ -5,6 +5,8 @@ use std::fmt::Display;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
+use model::BadSetting;
+
 use super::Invalid;
 use crate::job::Nanoseconds;
 use crate::suggest::{did_you_mean, quoted};
@@ -104,6 +106,10 @@ impl Report {
             self.problem(format_args!("{field} must be one of {names}, not {word}{hint}"));
         }
         chosen.map(|(_, value)| *value)
+    }
+
+    pub fn setting<T>(&mut self, field: &str, parsed: Result<T, BadSetting>) -> Option<T> {
+        parsed.map_err(|cause| self.problem(format_args!("{field}: {cause}"))).ok()
     }
 
     /// A name that goes into paths, variables and tables.

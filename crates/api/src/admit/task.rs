@@ -1,16 +1,14 @@
 //! A task, with its resources, logs and lifecycle.
 
 use model::{
-    CpuRequest, Driver, JobKind, LogPolicy, MemoryMax, RawExec, ResourceRequest, Role, Signal,
-    TaskName,
+    CpuRequest, Driver, JobKind, LogPolicy, MemoryMax, ResourceRequest, Role, Signal, TaskName,
 };
-use serde_json::{Map, Value};
 
 use super::network::Ports;
 use super::placement::{Level, placement};
-use super::{Report, policy, raw_exec, unsupported, volume_request};
+use super::{Report, driver, policy, unsupported, volume_request};
 use crate::job::{LogConfig, NumaResource, Resources, RestartPolicy, Task, TaskLifecycle};
-use crate::suggest::{did_you_mean, quoted};
+use crate::suggest::quoted;
 
 /// Nomad's minimum.
 const MIN_MEMORY_MB: u32 = 10;
@@ -46,14 +44,19 @@ fn fields(block: Task, around: &mut Surroundings<'_>, report: &mut Report) -> mo
     report.variables("meta", &meta);
     let rules = (constraints, affinities, Vec::new());
     let resources = resources.unwrap_or_default();
+    let name = task_name(name, report);
+    let mut driver = driver::driver(&driver, config, report);
+    let resources =
+        report.within("resources", |report| request(resources, &mut driver, around.ports, report));
+    let plugin = csi_plugin_config.map(|block| volume_request::plugin(block, &driver, report));
     model::Task {
-        name: task_name(name, report),
-        driver: task_driver(&driver, config, report),
+        name,
+        driver,
         user: Some(user).filter(|user| !user.is_empty()),
         env,
         meta,
         placement: placement(Level::Task, around.kind, rules, report),
-        resources: report.within("resources", |report| request(resources, around.ports, report)),
+        resources,
         restart: match restart_policy {
             Some(own) if own != *around.restart.0 => policy::restart(&own, report),
             _ => around.restart.1,
@@ -64,7 +67,7 @@ fn fields(block: Task, around: &mut Surroundings<'_>, report: &mut Report) -> mo
         kill_signal: signal(&kill_signal, report),
         kill_timeout: report.duration("kill_timeout", kill_timeout),
         shutdown_delay: report.duration("shutdown_delay", Some(shutdown_delay)),
-        plugin: csi_plugin_config.map(|block| volume_request::plugin(block, report)),
+        plugin,
         volume_mounts: volume_request::mounts(volume_mounts, around.volumes, report),
     }
 }
@@ -81,20 +84,12 @@ fn task_name(name: String, report: &mut Report) -> TaskName {
     name.into()
 }
 
-fn task_driver(name: &str, config: Map<String, Value>, report: &mut Report) -> Driver {
-    if name == RawExec::NAME {
-        return Driver::RawExec(report.within("config", |report| raw_exec::config(config, report)));
-    }
-    if name.is_empty() {
-        report.problem("driver is missing");
-    } else {
-        let hint = did_you_mean(name, [RawExec::NAME]);
-        report.problem(format_args!("driver {} is not supported yet{hint}", quoted(name)));
-    }
-    Driver::RawExec(RawExec::default())
-}
-
-fn request(block: Resources, ports: &mut Ports, report: &mut Report) -> ResourceRequest {
+fn request(
+    block: Resources,
+    driver: &mut Driver,
+    ports: &mut Ports,
+    report: &mut Report,
+) -> ResourceRequest {
     #[rustfmt::skip]
     let Resources {
         cpu, cores, memory_mb, memory_max_mb, disk_mb, networks, devices, numa, secrets_mb, iops,
@@ -110,7 +105,11 @@ fn request(block: Resources, ports: &mut Ports, report: &mut Report) -> Resource
     ]);
     report.require(!given(iops), "iops has no effect; remove it");
     report.require(!given(disk_mb), "disk has no effect; set the group's ephemeral_disk size");
-    ports.add_task_networks(networks, report);
+    let container = match driver {
+        Driver::Docker(container) | Driver::Podman(container) => Some(&mut **container),
+        Driver::RawExec(_) | Driver::Exec(_) => None,
+    };
+    ports.add_task_networks(networks, container, report);
 
     let cpu = if given(cores) {
         report.require(!given(cpu), "cpu and cores cannot both be set");

@@ -224,16 +224,14 @@ fn what_cannot_be_honoured_is_refused_by_name() {
             [{"MaxClientDisconnect": 1}, "max_client_disconnect is not"],
             [{"Migrate": {"MaxParallel": 2}}, "migrate is not"],
             [{"EphemeralDisk": {"Sticky": true}}, "ephemeral_disk: sticky is not"],
-            [{"Networks": [{"Mode": "bridge"}]}, "network: mode \"bridge\" is not"],
-            [{"Networks": [{"DNS": {"Servers": ["s"]}}]}, "dns is not"],
-            [{"Networks": [{"DynamicPorts": [{"Label": "a", "HostNetwork": "n"}]}]}, "host_network"],
+            [{"Networks": [{"DynamicPorts": [{"Label": "a", "IgnoreCollision": true}]}]}, "ignore_collision"],
         ]),
     );
     refused(
         in_task,
         "group \"g\": task \"t\": ",
         json!([
-            [{"Driver": "docker", "Config": {"image": "i"}}, "driver \"docker\" is not"],
+            [{"Driver": "java"}, "driver \"java\" is not"],
             [{"Templates": [{}]}, "template is not"], [{"Artifacts": [{}]}, "artifact is not"],
             [{"Vault": {}}, "vault is not"], [{"Identity": {"Env": true}}, "identity is not"],
             [{"Actions": [{}]}, "action is not"],
@@ -284,7 +282,7 @@ fn a_tasks_old_ports_move_to_its_group() {
     let network = |port| json!({"Resources": {"Networks": [{"MBits": 5, "DynamicPorts": [port]}]}});
     let moved = admitted(&in_task(network(json!({"Label": "db"})))).unwrap();
     assert_eq!(moved.spec.groups[0].ports[0].label, "db");
-    assert!(moved.warnings[0].contains("moved") && moved.warnings[1].contains("mbits"));
+    assert!(moved.warnings[0].contains("mbits") && moved.warnings[1].contains("moved"));
     refused(in_task, "", json!([[network(json!({"Label": "db", "To": 1})), "with `to`"]]));
 }
 
@@ -322,7 +320,7 @@ proptest! {
     #[test]
     fn a_view_and_a_canonical_form_are_admitted_as_the_same_spec(job in valid_job()) {
         let first = admitted(&job).unwrap();
-        prop_assert!(first.warnings.iter().all(|warning| warning.contains("nanoseconds")));
+        prop_assert!(first.warnings.iter().all(|it| it.contains("nanoseconds") || it.contains("deprecated")));
         prop_assert_eq!(&admitted(&json!(view::job_spec(&first.spec))).unwrap(), &first);
 
         let mut canonical: Job = decode::from_value(&job).unwrap();

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use model::{
-    AccessMode, AttachmentMode, Capability, JobKind, PluginRole, PluginTask, Propagation,
-    VolumeSource,
+    AccessMode, AttachmentMode, Capability, Driver, JobKind, PluginRole, PluginTask, Propagation,
+    VolumeSource, check_container_path,
 };
 
 use super::limits::{MAX_NAME_BYTES, MAX_PATH_BYTES};
@@ -194,7 +194,11 @@ fn place_in_task_directory(destination: &str) -> Result<String, &'static str> {
     Ok(steps.join("/"))
 }
 
-pub(super) fn plugin(block: TaskCsiPluginConfig, report: &mut Report) -> PluginTask {
+pub(super) fn plugin(
+    block: TaskCsiPluginConfig,
+    driver: &Driver,
+    report: &mut Report,
+) -> PluginTask {
     let TaskCsiPluginConfig { id, r#type, mount_dir, stage_publish_base_dir, health_timeout } =
         block;
     report.within("csi_plugin", |report| {
@@ -214,6 +218,9 @@ pub(super) fn plugin(block: TaskCsiPluginConfig, report: &mut Report) -> PluginT
             !beneath.is_ok_and(|rest| rest != Path::new("")),
             "stage_publish_base_dir cannot be inside mount_dir",
         );
+        if !matches!(driver, Driver::RawExec(_)) {
+            check_plugin_mounts(&mount_dir, &stage_publish_base_dir, report);
+        }
         PluginTask {
             id,
             role: role.unwrap_or(PluginRole::Monolith),
@@ -222,4 +229,18 @@ pub(super) fn plugin(block: TaskCsiPluginConfig, report: &mut Report) -> PluginT
             health_timeout: report.duration("health_timeout", Some(health_timeout)),
         }
     })
+}
+
+/// An isolated plugin has a mount at each of its two directories.
+fn check_plugin_mounts(mount_dir: &str, base_dir: &str, report: &mut Report) {
+    for (field, path) in [("mount_dir", mount_dir), ("stage_publish_base_dir", base_dir)] {
+        match super::literal(path) {
+            Some(path) => drop(report.setting(field, check_container_path(path))),
+            None => report.problem(format_args!("{field} cannot hold a reference")),
+        }
+    }
+    report.require(
+        !Path::new(mount_dir).starts_with(base_dir),
+        "mount_dir cannot be stage_publish_base_dir, or inside it",
+    );
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use model::{ClientStatus, Grant, TaskGrant, TaskStatus};
 
 use super::evaluation::metrics;
-use super::{by_name, id, memory_max_mb, network, port, task_event, time};
+use super::{by_name, id, memory_max_mb, network, task_event, time};
 use crate::duration::nanoseconds;
 use crate::job::Resources;
 use crate::{
@@ -98,15 +98,7 @@ pub fn allocation_stub(alloc: &model::Allocation, job: &model::Job) -> Allocatio
 
 pub fn allocated_resources(alloc: &model::Allocation, job: &model::Job) -> AllocatedResources {
     let Grant { tasks, disk_mb, ports, volumes: _ } = &*alloc.grant;
-    let asked = job.spec.group(&alloc.slot.group).map_or(&[][..], |group| &group.ports);
-    let is_fixed = |number| asked.iter().any(|asked| asked.fixed == Some(number));
-    let networks = ports.first().map(|first| {
-        let entry = |given: &model::Port| {
-            (is_fixed(given.number), port(&given.label, Some(given.number), given.to))
-        };
-        let ip = first.address.to_string();
-        crate::job::NetworkResource { ip, ..network(ports.iter().map(entry)) }
-    });
+    let group = job.spec.group(&alloc.slot.group);
     let mapping = |given: &model::Port| PortMapping {
         label: given.label.clone(),
         value: given.number,
@@ -126,7 +118,9 @@ pub fn allocated_resources(alloc: &model::Allocation, job: &model::Job) -> Alloc
         }),
         shared: AllocatedSharedResources {
             disk_mb: (*disk_mb).into(),
-            networks: networks.into_iter().collect(),
+            networks: group
+                .map(|group| network::of_allocation(&alloc.grant, group))
+                .unwrap_or_default(),
             ports: ports.iter().map(mapping).collect(),
         },
     }

@@ -1,12 +1,13 @@
 //! Nodes, namespaces and node pools.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
 
 use super::{by_name, plugin, time};
 use crate::job::NetworkResource;
 use crate::{
-    CsiInfo, DriverInfo, HostVolumeInfo, Namespace, Node, NodeCpu, NodeDisk, NodeEvent,
-    NodeListStub, NodeMemory, NodePool, NodeReservedCpu, NodeReservedNetworks,
+    CsiInfo, DriverInfo, HostNetworkInfo, HostVolumeInfo, Namespace, Node, NodeCpu, NodeDisk,
+    NodeEvent, NodeListStub, NodeMemory, NodePool, NodeReservedCpu, NodeReservedNetworks,
     NodeReservedResources, NodeResources,
 };
 
@@ -31,6 +32,7 @@ pub fn node<'a>(node: &model::Node, dynamic: impl Iterator<Item = &'a model::Vol
         reserved_resources: reserved(&info.reserved),
         drivers: drivers(node),
         host_volumes: host_volumes(info, dynamic),
+        host_networks: host_networks(&info.networks),
         csi_controller_plugins: plugins(node, plugin::controller_half),
         csi_node_plugins: plugins(node, plugin::node_half),
         scheduling_eligibility: "eligible".into(),
@@ -91,12 +93,51 @@ pub fn node_pool(pool: &model::NodePool) -> NodePool {
 }
 
 fn drivers(node: &model::Node) -> BTreeMap<String, DriverInfo> {
-    by_name(&node.info.drivers, |driver| DriverInfo {
-        detected: driver.usable,
-        healthy: driver.usable,
-        health_description: driver.description.clone(),
-        update_time: time(node.status_changed_at),
-    })
+    let driver = |(name, driver): (&String, &model::DriverInfo)| {
+        let is_about_it = |key: &str| key.split('.').take(2).eq(["driver", name]);
+        let attributes = node.info.attributes.iter().filter(|(key, _)| is_about_it(key));
+        let shown = DriverInfo {
+            attributes: attributes.map(|(key, value)| (key.clone(), value.clone())).collect(),
+            detected: driver.usable,
+            healthy: driver.usable,
+            health_description: driver.description.clone(),
+            update_time: time(node.status_changed_at),
+        };
+        (name.clone(), shown)
+    };
+    node.info.drivers.iter().map(driver).collect()
+}
+
+fn host_networks(networks: &model::NodeNetworks) -> BTreeMap<String, HostNetworkInfo> {
+    let network = |(name, network): (&String, &model::HostNetwork)| {
+        let shown = HostNetworkInfo {
+            name: name.clone(),
+            cidr: cidr(network.address),
+            interface: network.interface.clone(),
+            reserved_ports: port_ranges(&network.reserved_ports),
+        };
+        (name.clone(), shown)
+    };
+    networks.host_networks.iter().map(network).collect()
+}
+
+fn networks(info: &model::NodeInfo) -> Vec<NetworkResource> {
+    let capacity = &info.capacity;
+    let host = NetworkResource {
+        mode: model::NetworkMode::Host.to_string(),
+        device: capacity.interface.clone(),
+        cidr: cidr(capacity.address),
+        ip: capacity.address.to_string(),
+        ..Default::default()
+    };
+    let others = info.networks.modes.iter();
+    let others =
+        others.map(|mode| NetworkResource { mode: mode.to_string(), ..Default::default() });
+    std::iter::once(host).chain(others).collect()
+}
+
+fn cidr(address: IpAddr) -> String {
+    format!("{address}/{}", if address.is_ipv4() { 32 } else { 128 })
 }
 
 fn plugins(
@@ -127,7 +168,6 @@ fn host_volumes<'a>(
 fn resources(info: &model::NodeInfo) -> NodeResources {
     let capacity = &info.capacity;
     let cores = info.attributes.get("cpu.numcores").and_then(|count| count.parse().ok());
-    let prefix_bits = if capacity.address.is_ipv4() { 32 } else { 128 };
     NodeResources {
         cpu: NodeCpu {
             cpu_shares: capacity.cpu_mhz,
@@ -136,13 +176,7 @@ fn resources(info: &model::NodeInfo) -> NodeResources {
         },
         memory: NodeMemory { memory_mb: capacity.memory_mb },
         disk: NodeDisk { disk_mb: capacity.disk_mb },
-        networks: vec![NetworkResource {
-            mode: "host".into(),
-            device: capacity.interface.clone(),
-            cidr: format!("{}/{prefix_bits}", capacity.address),
-            ip: capacity.address.to_string(),
-            ..Default::default()
-        }],
+        networks: networks(info),
         min_dynamic_port: *capacity.dynamic_ports.start(),
         max_dynamic_port: *capacity.dynamic_ports.end(),
     }

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use model::{Backoff, CpuRequest, Index, RescheduleLimit, RestartMode, Role};
-use serde_json::{Map, Value, json};
 
-use super::{memory_max_mb, network, port, volume_request};
+use super::config::config;
+use super::{memory_max_mb, network, volume_request};
 use crate::duration::nanoseconds;
 use crate::job::{
     Affinity, Constraint, EphemeralDisk, JobUi, JobUiLink, LogConfig, ReschedulePolicy, Resources,
@@ -116,16 +116,13 @@ pub fn job_spec(spec: &model::JobSpec) -> Job {
 
 fn group(group: &model::Group) -> TaskGroup {
     let (constraints, affinities, spreads) = placement(&group.placement);
-    let ports = group.ports.iter();
-    let ports =
-        ports.map(|asked| (asked.fixed.is_some(), port(&asked.label, asked.fixed, asked.to)));
     TaskGroup {
         name: Some(group.name.to_string()),
         count: Some(group.count.into()),
         constraints,
         affinities,
         spreads,
-        tasks: group.tasks.iter().map(task).collect(),
+        tasks: group.tasks.iter().map(|it| task(it, group)).collect(),
         restart_policy: Some(restart(group.restart)),
         reschedule_policy: group.reschedule.map(reschedule),
         ephemeral_disk: Some(EphemeralDisk {
@@ -133,7 +130,7 @@ fn group(group: &model::Group) -> TaskGroup {
             migrate: Some(false),
             size_mb: Some(group.disk_mb.into()),
         }),
-        networks: if group.ports.is_empty() { Vec::new() } else { vec![network(ports)] },
+        networks: network::of_group(group),
         volumes: group.volumes.iter().map(volume_request::volume).collect(),
         meta: group.meta.clone(),
         shutdown_delay: Some(nanoseconds(group.shutdown_delay)).filter(|delay| *delay != 0),
@@ -141,7 +138,7 @@ fn group(group: &model::Group) -> TaskGroup {
     }
 }
 
-fn task(task: &model::Task) -> Task {
+fn task(task: &model::Task, group: &model::Group) -> Task {
     let (constraints, affinities, _) = placement(&task.placement);
     let hook = match task.role {
         Role::Prestart { .. } => Some("prestart"),
@@ -159,7 +156,10 @@ fn task(task: &model::Task) -> Task {
         constraints,
         affinities,
         env: task.env.clone(),
-        resources: Some(resources(task.resources)),
+        resources: Some(Resources {
+            networks: network::of_task(task, group),
+            ..resources(task.resources)
+        }),
         restart_policy: Some(restart(task.restart)),
         meta: task.meta.clone(),
         kill_timeout: Some(nanoseconds(task.kill_timeout)),
@@ -176,22 +176,6 @@ fn task(task: &model::Task) -> Task {
         kill_signal: task.kill_signal.map_or("", model::Signal::name).into(),
         ..Default::default()
     }
-}
-
-fn config(driver: &model::Driver) -> Map<String, Value> {
-    let model::Driver::RawExec(raw_exec) = driver else { return Map::new() }; // SCAFFOLD
-    let model::RawExec { command, args, work_dir, oom_score_adj, denied_envvars, pids_limit } =
-        raw_exec;
-    let entries = [
-        ("command", json!(command)),
-        ("args", json!(args)),
-        ("work_dir", json!(work_dir)),
-        ("oom_score_adj", json!(oom_score_adj)),
-        ("denied_envvars", json!(denied_envvars)),
-        ("pids_limit", json!(pids_limit)),
-    ];
-    let given = entries.into_iter().filter(|(_, value)| !value.is_null() && *value != json!([]));
-    given.map(|(key, value)| (key.to_owned(), value)).collect()
 }
 
 fn resources(request: model::ResourceRequest) -> Resources {

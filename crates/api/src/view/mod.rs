@@ -2,10 +2,12 @@
 
 mod allocation;
 mod cluster;
+mod config;
 mod evaluation;
 mod event;
 mod host;
 mod job;
+mod network;
 mod plugin;
 mod profile;
 #[cfg(test)]
@@ -49,24 +51,5 @@ fn memory_max_mb(max: model::MemoryMax) -> i64 {
         model::MemoryMax::AsReserved => 0,
         model::MemoryMax::Mb(mb) => mb.into(),
         model::MemoryMax::Unlimited => -1,
-    }
-}
-
-/// A network in host mode. Each port comes with whether its number was asked for.
-fn network(ports: impl Iterator<Item = (bool, crate::job::Port)>) -> crate::job::NetworkResource {
-    let mut network = crate::job::NetworkResource { mode: "host".into(), ..Default::default() };
-    for (fixed, port) in ports {
-        if fixed { &mut network.reserved_ports } else { &mut network.dynamic_ports }.push(port);
-    }
-    network
-}
-
-fn port(label: &str, number: Option<u16>, to: Option<u16>) -> crate::job::Port {
-    crate::job::Port {
-        label: label.to_owned(),
-        value: number.map_or(0, i64::from),
-        to: to.map_or(0, i64::from),
-        host_network: "default".into(),
-        ignore_collision: false,
     }
 }

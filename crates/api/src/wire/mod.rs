@@ -37,7 +37,7 @@ pub use why::*;
 /// Carries secrets where a request has no body, as `key=value,key=value`.
 pub const SECRETS_HEADER: &str = "X-Nomad-CSI-Secrets";
 
-/// What an answer has in place of a volume's mount flags.
+/// What an answer has in place of a secret, such as a volume's mount flags.
 pub const REDACTED: &str = "[REDACTED]";
 
 /// Unset is null: Nomad's CLI cannot read an empty string as a time.

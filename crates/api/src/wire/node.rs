@@ -22,6 +22,8 @@ wire_types! {
         "Drivers" drivers: BTreeMap<String, DriverInfo>,
         /// By name.
         "HostVolumes" host_volumes: BTreeMap<String, HostVolumeInfo>,
+        /// By name.
+        "HostNetworks" host_networks: BTreeMap<String, HostNetworkInfo>,
         /// By plugin id, as the next is.
         "CSIControllerPlugins" csi_controller_plugins: BTreeMap<String, CsiInfo>,
         "CSINodePlugins" csi_node_plugins: BTreeMap<String, CsiInfo>,
@@ -67,9 +69,19 @@ wire_types! {
         "Cpu" cpu: NodeCpu,
         "Memory" memory: NodeMemory,
         "Disk" disk: NodeDisk,
+        /// Its default address, and then an entry for each other mode that it offers.
         "Networks" networks: Vec<NetworkResource>,
         "MinDynamicPort" min_dynamic_port: u16,
         "MaxDynamicPort" max_dynamic_port: u16,
+    }
+
+    /// An address of a node that ports can ask for by name.
+    HostNetworkInfo {
+        "Name" name: String,
+        "CIDR" cidr: String,
+        "Interface" interface: String,
+        /// As in `22,8000-8100`.
+        "ReservedPorts" reserved_ports: String,
     }
 
     /// A node's CPU.
@@ -112,6 +124,8 @@ wire_types! {
 
     /// Whether a node can run a driver's tasks.
     DriverInfo {
+        /// Those of the node's that are about it.
+        "Attributes" attributes: BTreeMap<String, String>,
         "Detected" detected: bool,
         "Healthy" healthy: bool,
         "HealthDescription" health_description: String,

@@ -95,8 +95,8 @@ fn check_room(state: &State, node: &NodeInfo) {
 
     let mut owners = BTreeMap::new();
     for alloc in holders() {
-        let ports = alloc.grant.ports.iter().map(|port| ("port", port.number));
-        for thing in ports.chain(alloc.grant.cores().map(|core| ("core", core))) {
+        let ports = alloc.grant.ports.iter().map(|port| (Some(port.address), port.number));
+        for thing in ports.chain(alloc.grant.cores().map(|core| (None, core))) {
             assert_eq!(*owners.entry(thing).or_insert(&alloc.slot), &alloc.slot, "{thing:?}");
         }
     }

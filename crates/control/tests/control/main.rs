@@ -8,6 +8,7 @@ mod collection;
 mod fixtures;
 mod invariants;
 mod jobs;
+mod networks;
 mod nodes;
 mod operations;
 mod placement;

@@ -65,7 +65,8 @@ fn an_unplaceable_group_says_why() {
         let failure = &cluster.run(spec).failures["main"];
         assert_eq!((failure.unplaced, failure.metrics.nodes_evaluated), (3, 2));
         assert_eq!(failure.metrics.exhausted, [(cause.into(), 1)].into());
-        assert_eq!(failure.metrics.filtered, [("missing drivers".into(), 1)].into());
+        let no_driver = "missing drivers: raw_exec: the node does not have it";
+        assert_eq!(failure.metrics.filtered, [(no_driver.into(), 1)].into());
     }
 
     let eval = cluster.run(JobSpec { datacenters: vec!["dc2".into()], ..service(1) });

@@ -277,9 +277,10 @@ fn raw_exec_is_off_unless_it_is_enabled() {
         let submitted = agent.submit(&Job::batch("refused", Task::shell("true")));
         let evaluation =
             agent.get(&format!("evaluation/{}", submitted["EvalID"].as_str().unwrap()));
-        assert_eq!(
-            evaluation["FailedTGAllocs"]["group"]["ConstraintFiltered"],
-            json!({ "missing drivers": 1 })
+        let causes = evaluation["FailedTGAllocs"]["group"]["ConstraintFiltered"].to_string();
+        assert!(
+            causes.contains("missing drivers: raw_exec: ") && causes.contains("enabled"),
+            "{causes}"
         );
         assert_eq!(agent.get("allocations"), json!([]));
     });

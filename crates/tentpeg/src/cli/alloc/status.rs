@@ -84,7 +84,7 @@ impl View {
 
     fn page(&self, client: &Client, allocation: &Allocation) -> Page {
         let mut page = Page::new(self.head(allocation));
-        page.section("Allocation Addresses:", addresses(allocation));
+        page.section(&addresses_title(allocation), addresses(allocation));
         let usage = usage(client, allocation);
         for (task, state) in states(allocation) {
             let used = usage.tasks.get(&task.name).map(|task| &task.resource_usage);
@@ -155,6 +155,13 @@ fn states(allocation: &Allocation) -> impl Iterator<Item = (&Task, &TaskState)> 
 fn lifecycle(task: &Task) -> Option<String> {
     let lifecycle = task.lifecycle.as_ref()?;
     Some(format!("{}{}", lifecycle.hook, if lifecycle.sidecar { " sidecar" } else { "" }))
+}
+
+fn addresses_title(allocation: &Allocation) -> String {
+    match allocation.allocated_resources.shared.networks.first().filter(|it| it.mode != "host") {
+        Some(network) => format!("Allocation Addresses (mode = {:?}):", network.mode),
+        None => "Allocation Addresses:".to_owned(),
+    }
 }
 
 fn addresses(allocation: &Allocation) -> String {

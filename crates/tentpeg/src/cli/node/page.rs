@@ -36,6 +36,7 @@ impl View {
         let mut page = Page::new(head(node, host.as_ref(), &storage));
         if self.detail.verbose {
             storage.add_sections(&mut page);
+            page.section("Host Networks", host_networks(node));
             page.section("Drivers", drivers(node));
         }
         if !self.short {
@@ -94,7 +95,26 @@ fn head(node: &Node, host: Option<&HostStats>, storage: &Storage) -> String {
         .and("Eligibility", &node.scheduling_eligibility)
         .and("Status", &node.status)
         .and_some("Uptime", host.map(|host| format::span(host.uptime)));
-    storage.add_fields(fields).and("Driver Status", drivers.collect::<Vec<_>>().join(",")).render()
+    let networks = Vec::from_iter(node.host_networks.keys().map(String::as_str));
+    let modes = Vec::from_iter(node.node_resources.networks.iter().map(|it| it.mode.as_str()));
+    storage
+        .add_fields(fields)
+        .and("Host Networks", networks.join(","))
+        .and("Network Modes", modes.join(","))
+        .and("Driver Status", drivers.collect::<Vec<_>>().join(","))
+        .render()
+}
+
+fn host_networks(node: &Node) -> String {
+    let rows = node
+        .host_networks
+        .values()
+        .map(|it| row![it.name, it.cidr, it.interface, it.reserved_ports]);
+    if node.host_networks.is_empty() {
+        String::new()
+    } else {
+        table("Name|CIDR|Interface|ReservedPorts", rows)
+    }
 }
 
 fn drivers(node: &Node) -> String {
