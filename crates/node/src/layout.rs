@@ -75,8 +75,12 @@ impl Layout {
 
     /// Where volumes' data is by default. No wipe of `data_dir` can reach it.
     pub fn data_sibling(&self) -> PathBuf {
+        self.sibling("-volumes")
+    }
+
+    pub fn sibling(&self, suffix: &str) -> PathBuf {
         let mut path = self.data_dir.clone().into_os_string();
-        path.push("-volumes");
+        path.push(suffix);
         path.into()
     }
 

@@ -143,7 +143,7 @@ fn capacity(config: &Config, host: &Host, cpuset: bool) -> Result<Capacity, Erro
     }
     let core_count = host.cores.len() as u64;
     let cpu_mhz = overrides.cpu_mhz.unwrap_or(host.core_mhz * core_count);
-    let (interface, address) = network::choose(config.network_interface.as_deref())?;
+    let (interface, address) = network::choose(config)?;
     Ok(Capacity {
         cpu_mhz,
         cores: if cpuset { reservable.clone() } else { CoreSet::new() },

@@ -4,6 +4,7 @@ use std::io;
 use std::net::IpAddr;
 
 use super::{Error, read_optional};
+use crate::{AddressFamily, Config, HostNetworkConfig};
 
 const LOOPBACK: &str = "lo";
 
@@ -34,19 +35,36 @@ pub fn host_addresses() -> io::Result<Vec<HostAddress>> {
     Ok(found.into_iter().map(describe).collect())
 }
 
-/// Without a `configured` interface: that of the default route, or loopback on a host with none.
-pub(super) fn choose(configured: Option<&str>) -> Result<(String, IpAddr), Error> {
+impl HostNetworkConfig {
+    /// The best of the `addresses` that it admits.
+    pub(crate) fn choose<'a>(
+        &self,
+        addresses: &'a [HostAddress],
+        preferred: AddressFamily,
+    ) -> Option<&'a HostAddress> {
+        let admitted = addresses.iter().filter(|address| {
+            self.cidr.is_none_or(|cidr| cidr.contains(&address.ip))
+                && self.interface.as_ref().is_none_or(|name| *name == address.interface)
+        });
+        admitted.min_by_key(|address| AddressFamily::of(address.ip) != preferred)
+    }
+}
+
+/// The host network named `default`, or else the configured interface, or else that of the default
+/// route, or loopback on a host with none.
+pub(super) fn choose(config: &Config) -> Result<(String, IpAddr), Error> {
     let addresses = host_addresses().map_err(|source| Error::Host { source })?;
-    let named = |name: &str| addresses.iter().find(|address| address.interface == name);
-    let found = match configured {
-        Some(name) => named(name),
-        None => addresses.first().filter(|best| best.has_default_route).or_else(|| named(LOOPBACK)),
-    };
+    let routed = addresses.first().filter(|best| best.has_default_route).map(|it| &*it.interface);
+    let name = config.network_interface.as_deref().or(routed).unwrap_or(LOOPBACK);
+    let on_interface = HostNetworkConfig { interface: Some(name.to_owned()), ..Default::default() };
+    let mut wanted =
+        config.networks.host_networks.get("default").into_iter().chain([&on_interface]);
+    let found = wanted.find_map(|it| it.choose(&addresses, config.networks.preferred_family));
     found.map(|address| (address.interface.clone(), address.ip)).ok_or_else(|| {
         let mut usable: Vec<_> = addresses.iter().map(|it| it.interface.clone()).collect();
         usable.sort();
         usable.dedup();
-        Error::Interface { name: configured.unwrap_or(LOOPBACK).to_owned(), usable }
+        Error::Interface { name: name.to_owned(), usable }
     })
 }
 
@@ -73,6 +91,26 @@ fn default_interfaces<'a>(routes: &'a str, routes_v6: &'a str) -> impl Iterator<
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_host_network_takes_the_best_address_that_fits_of_the_preferred_family() {
+        let host = [("eth0", "10.0.0.2"), ("eth0", "fd00::2"), ("wg0", "100.64.0.3")];
+        let host = host.map(|(interface, ip)| HostAddress {
+            interface: interface.to_owned(),
+            ip: ip.parse().unwrap(),
+            has_default_route: false,
+        });
+        for (cidr, interface, preferred, expected) in [
+            (None, Some("eth0"), AddressFamily::Ipv4, Some(&host[0])),
+            (None, Some("eth0"), AddressFamily::Ipv6, Some(&host[1])),
+            (Some("100.64.0.0/10"), None, AddressFamily::Ipv6, Some(&host[2])),
+            (Some("100.64.0.0/10"), Some("eth0"), AddressFamily::Ipv4, None),
+        ] {
+            let (cidr, interface) = (cidr.map(|it| it.parse().unwrap()), interface.map(Into::into));
+            let wanted = HostNetworkConfig { cidr, interface, ..Default::default() };
+            assert_eq!(wanted.choose(&host, preferred), expected);
+        }
+    }
 
     #[test]
     fn default_routes_are_ranked_by_family_and_metric() {

@@ -218,6 +218,7 @@ impl Host {
         for alloc in self.run_dir.allocs()? {
             removed(self.run_dir.remove_alloc(alloc)?, "a run directory")?;
         }
+        self.networks.vacate()?;
         self.storage.vacate()?;
         if let Some(cgroups) = &self.cgroups {
             removed(cgroups.remove()?, "the agent's cgroup")?;

@@ -145,6 +145,11 @@ impl Storage {
         self.driver(&plugin.endpoint)?.call(self, call, &plugin.facts).await
     }
 
+    /// Comes before anything else is mounted under the mount root.
+    pub fn prepare_root(&self) -> linux::Result<()> {
+        self.root.prepare()
+    }
+
     pub fn lanes(&self) -> &Lanes {
         &self.lanes
     }

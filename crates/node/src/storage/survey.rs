@@ -40,7 +40,8 @@ impl Storage {
             add(Owner::Alloc(alloc), HoldingKind::Directory, &directory);
         }
         let root = &self.layout.mount_root;
-        for point in mount::mounts_under(root)?.iter().filter(|point| *point != root) {
+        let (points, networks) = (mount::mounts_under(root)?, self.layout.networks());
+        for point in points.iter().filter(|point| *point != root && !point.starts_with(&networks)) {
             let owner = point.ancestors().find_map(|place| owners.get(place)).cloned();
             add(owner.unwrap_or(Owner::Nobody), HoldingKind::Mount, point);
         }

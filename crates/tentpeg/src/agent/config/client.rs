@@ -107,7 +107,7 @@ impl ClientSettings {
         set(&mut node.restart_offline_after, body.duration("restart_offline_after")?);
         self.read_capacity(&mut body)?;
         self.storage.read(&mut body, &mut self.node)?;
-        networks::read(&mut body, &mut self.node.networks, &mut self.unhonoured)?;
+        networks::read(&mut body, &mut self.node.networks)?;
         if let Some(options) = body.block("options")? {
             self.read_options(options)?;
         }

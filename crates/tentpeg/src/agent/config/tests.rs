@@ -6,7 +6,8 @@ use clap::Parser;
 use super::*;
 
 const SERVER: &str = "data_dir = \"/data\"\nserver { enabled = true }\n";
-const BOTH: &str = "data_dir = \"/data\"\nserver { enabled = true }\nclient { enabled = true }\n";
+pub(super) const BOTH: &str =
+    "data_dir = \"/data\"\nserver { enabled = true }\nclient { enabled = true }\n";
 const RAW_EXEC: &str = r#"plugin "raw_exec" { config { enabled = true } }"#;
 
 #[derive(Parser)]
@@ -27,12 +28,12 @@ fn load_named(files: &[(String, &str)], flags: &[&str]) -> Result<Config, String
     Config::load(line.args).map_err(|error| format!("{error:#}").replace(&format!("{path}/"), ""))
 }
 
-fn load(texts: &[&str], flags: &[&str]) -> Result<Config, String> {
+pub(super) fn load(texts: &[&str], flags: &[&str]) -> Result<Config, String> {
     let files = texts.iter().enumerate().map(|(number, text)| (format!("{number}.hcl"), *text));
     load_named(&files.collect::<Vec<_>>(), flags)
 }
 
-fn node(texts: &[&str]) -> node::Config {
+pub(super) fn node(texts: &[&str]) -> node::Config {
     load(&[&[BOTH], texts].concat(), &[]).unwrap().node.unwrap()
 }
 

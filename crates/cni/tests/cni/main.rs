@@ -1,0 +1,7 @@
+//! The crate against the distribution's real plugins and `iptables`.
+
+#![allow(clippy::unwrap_used, reason = "these are tests' helpers")]
+
+mod bridge;
+mod faults;
+mod site;
