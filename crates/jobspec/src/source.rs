@@ -143,8 +143,11 @@ impl Location {
         self.file.looks_like_json()
     }
 
+    /// A job file may hold a registry's password, and errors end up in the logs of pipelines.
     pub(crate) fn is_quotable(&self) -> bool {
+        let (before, after) = self.split_line();
         self.file.quoting == Quoting::Allowed
+            && ![before, after].concat().to_ascii_lowercase().contains("password")
     }
 
     pub(crate) fn text(&self) -> &str {

@@ -2,8 +2,9 @@
 
 use model::{Group, JobKind, Role};
 
+use super::container_networks::check_containers;
 use super::limits::{MAX_COUNT, MAX_NAME_BYTES};
-use super::network::{Ports, check_containers};
+use super::network::Ports;
 use super::placement::{Level, placement};
 use super::task::{Surroundings, task};
 use super::{Report, policy, unsupported, volume_request};

@@ -3,6 +3,7 @@
 //! Every wire struct is taken apart without `..`, so a new field does not compile until it is
 //! honoured or refused. After a problem the walk goes on with a stand-in value, to find the rest.
 
+mod container_networks;
 mod driver;
 mod group;
 mod host_volume;

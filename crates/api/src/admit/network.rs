@@ -1,10 +1,10 @@
-//! A group's network and its ports, and how its containers use them.
+//! A group's network and its ports.
 
 use std::collections::BTreeMap;
 
 use model::{
-    Container, Dns, Fixture, Group, GroupNetwork, HostNetwork, NamespaceMode, NetworkMode,
-    PortRequest, check_cni_arg, check_hostname,
+    Container, Dns, GroupNetwork, HostNetwork, NetworkMode, PortRequest, check_cni_arg,
+    check_hostname,
 };
 
 use super::limits::{MAX_NAME_BYTES, MAX_PORTS_PER_GROUP};
@@ -144,7 +144,6 @@ fn check_network(
 ) {
     if let Some(name) = hostname {
         report.setting("hostname", check_hostname(known_or(name, "host")));
-        report.require(*mode != NetworkMode::Host, r#"hostname needs a mode other than "host""#);
     }
     check_dns(dns, ["dns: servers", "dns: searches", "dns: options"], report);
     for (name, value) in cni_args {
@@ -200,68 +199,4 @@ fn check_host_network(name: &str, report: &mut Report) {
         name.split("${").skip(1).all(is_a_nodes),
         "host_network can refer only to ${node...}, ${attr...} and ${meta...}",
     );
-}
-
-/// The rules that span a group's network and its containers.
-pub(super) fn check_containers(group: &Group, report: &mut Report) {
-    let network_of = |task| Fixture::network_of(group, task);
-    let mut publishers = BTreeMap::new();
-    if group.tasks.iter().filter_map(network_of).any(|(it, _)| it == Fixture::GroupNetwork) {
-        publishers.extend(group.ports.iter().map(|port| (&port.label, Fixture::GroupNetwork)));
-    }
-    for task in &group.tasks {
-        let Some(container) = task.driver.container() else { continue };
-        report.within(format!("task {}: config", quoted(&task.name)), |report| {
-            let network = network_of(task);
-            check_labels(container, group, report);
-            check_sharing(container, network.as_ref().map(|(fixture, _)| fixture), report);
-            let Some((own @ Fixture::TaskNetwork(_), NetworkMode::Bridge)) = network else {
-                return;
-            };
-            for label in labels(container) {
-                let other = publishers.entry(label).or_insert_with(|| own.clone());
-                let label = quoted(label);
-                report
-                    .require(*other == own, format_args!("port {label} already leads to {other}"));
-            }
-        });
-    }
-}
-
-fn labels(container: &Container) -> impl Iterator<Item = &String> {
-    let network = &container.network;
-    network.ports.iter().chain(network.port_map.keys()).chain(&network.own_ports)
-}
-
-fn check_labels(container: &Container, group: &Group, report: &mut Report) {
-    let known = || group.ports.iter().map(|port| port.label.as_str());
-    let count = labels(container).count();
-    // Each of three lists may name every port. The search for a hint is slow beyond that.
-    if count > 3 * MAX_PORTS_PER_GROUP || group.ports.len() > MAX_PORTS_PER_GROUP {
-        return report
-            .problem(format_args!("has too many ports; the limit is {MAX_PORTS_PER_GROUP}"));
-    }
-    if let Some(label) = labels(container).find(|label| !known().any(|it| it == *label)) {
-        let (label, hint) = (quoted(label), did_you_mean(label, known()));
-        report.problem(format_args!("port {label} is in no network block of the group{hint}"));
-    }
-}
-
-/// What a container cannot set in a namespace that is not its own. `None` is the host's network.
-fn check_sharing(container: &Container, network: Option<&Fixture>, report: &mut Report) {
-    report.require(
-        container.network.port_map.is_empty() || network != Some(&Fixture::GroupNetwork),
-        "port_map has no effect in the group's network; give the port a `to`",
-    );
-    for name in container.sysctl.keys() {
-        let (kind, is_the_hosts) = match name.as_str() {
-            "kernel.domainname" => ("UTS", container.uts_mode == NamespaceMode::Host),
-            _ if name.starts_with("net.") => ("network", network.is_none()),
-            _ => ("IPC", container.ipc_mode == NamespaceMode::Host),
-        };
-        report.require(
-            !is_the_hosts,
-            format_args!("sysctl: {} cannot be set in the host's {kind} namespace", quoted(name)),
-        );
-    }
 }

@@ -176,7 +176,7 @@ fn check_texts(container: &Container, config: &mut Settings<'_>) {
     for option in container.security_opt.iter().filter_map(|it| literal(it)) {
         report.setting("security_opt", SecurityOption::parse(option));
     }
-    for (name, value) in container.sysctl.iter().filter(|(name, _)| literal(name).is_some()) {
+    for (name, value) in &container.sysctl {
         report.setting("sysctl", check_sysctl(name, value));
     }
     for (name, value) in &container.ulimit {

@@ -145,7 +145,7 @@ pub(super) fn devices(config: &mut Settings<'_>) -> Vec<Device> {
         let known = Device {
             host_path: known_or(&device.host_path, "/dev/null").into(),
             container_path: device.container_path.clone().filter(|path| literal(path).is_some()),
-            permissions: device.permissions.clone(),
+            permissions: known_or(&device.permissions, ALL_PERMISSIONS).into(),
         };
         config.report.setting("devices", known.check());
     }

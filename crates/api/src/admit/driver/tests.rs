@@ -228,6 +228,7 @@ fn a_bad_network_is_named() {
             [{"Mode": "brigde"}, r#"did you mean "bridge"?"#],
             [{"Mode": "cni/../a"}, "mode must be"],
             [{"Hostname": "h"}, "hostname needs a mode"],
+            [{"Hostname": "h", "Mode": "bridge"}, "a docker or podman task"],
             [{"DNS": {"Searches": ["a\nb"]}}, "dns: searches: "],
             [{"CNI": {"Args": {"a": "b"}}}, "cni needs mode"],
             [{"Mode": "cni/n", "CNI": {"Args": {"a": "b;c"}}}, "cni: args: "],
@@ -258,7 +259,12 @@ fn a_port_leads_to_one_place() {
             [["host", {}, {"ports": ["wbe"]}], r#"did you mean "web"?"#],
         ]),
     );
-    admitted(&pair(json!(["bridge", listed, listed]))).unwrap();
+    let mut named = pair(json!(["bridge", listed, listed]));
+    named["TaskGroups"][0]["Networks"][0]["Hostname"] = "h".into();
+    assert_eq!(
+        view::job_spec(&admitted(&named).unwrap().spec).task_groups[0].networks[0].hostname,
+        "h"
+    );
     admitted(&pair(json!(["host", listed, {"ports": ["web"], "network_mode": "host"}]))).unwrap();
 }
 
