@@ -11,6 +11,8 @@ use rustix::io::{Errno, Result};
 const CAPABILITY: &[u8] = b"security.capability";
 /// The kernel's limit on a value, and on a list of names.
 const XATTR_BYTES: usize = 64 << 10;
+/// With this much free, a disk is not what refused an attribute.
+const ROOMY_BYTES: u64 = 64 << 20;
 
 pub struct Attributes {
     pub uid: u32,
@@ -63,6 +65,8 @@ impl Attributes {
                 // A file system may lack the others, and a default ACL suits only a directory. But
                 // a program would fail strangely without its capabilities.
                 Err(Errno::NOTSUP | Errno::ACCESS) if name != CAPABILITY => {}
+                // This is how ext4 refuses a value that is larger than a block.
+                Err(Errno::NOSPC) if has_room(path) => return Err(Errno::TOOBIG),
                 result => result?,
             }
         }
@@ -74,6 +78,10 @@ impl Attributes {
 fn is_an_images_own(name: &[u8]) -> bool {
     matches!(name, CAPABILITY | b"system.posix_acl_access" | b"system.posix_acl_default")
         || name.starts_with(b"user.") && !name.starts_with(b"user.overlay.")
+}
+
+fn has_room(path: &Path) -> bool {
+    fs::statvfs(path).is_ok_and(|room| room.f_bavail.saturating_mul(room.f_frsize) > ROOMY_BYTES)
 }
 
 fn read_extended(path: &Path) -> Result<BTreeMap<Vec<u8>, Vec<u8>>> {

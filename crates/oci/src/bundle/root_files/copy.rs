@@ -47,7 +47,11 @@ impl<'layers> Copier<'_, 'layers> {
             let Some(node) = self.stack.child(directory, &name)? else { continue };
             let (path, there) = (path.join(&name), here.join(&name));
             if node.is_directory() {
-                fs::mkdirat(&copy, &name, Mode::RWXU).context("create", there)?;
+                match fs::mkdirat(&copy, &name, Mode::RWXU) {
+                    // An empty file system may have its own `lost+found`.
+                    Err(Errno::EXIST) => {}
+                    made => made.context("create", there)?,
+                }
                 self.fill(&node, &path)?;
             } else {
                 self.leaf(&node, &copy, &name, path).context("create", there)?;
@@ -68,11 +72,10 @@ impl<'layers> Copier<'_, 'layers> {
     ) -> io::Result<()> {
         let original = self.stack.open(node, OFlags::PATH)?;
         let stat = fs::fstat(&original)?;
-        if let Some((directory, first)) =
-            self.linked.get(&stat.st_ino).and_then(|it| paths::split(it))
+        // Where a file system has no hard links, each name gets a copy.
+        if self.linked.get(&stat.st_ino).is_some_and(|first| self.link(first, parent, name).is_ok())
         {
-            let directory = paths::open_directory(self.root, directory)?;
-            return Ok(fs::linkat(directory, first, parent, name, AtFlags::empty())?);
+            return Ok(());
         }
         let copy = match node.kind {
             FileType::RegularFile => {
@@ -95,6 +98,17 @@ impl<'layers> Copier<'_, 'layers> {
             self.linked.insert(stat.st_ino, path);
         }
         Ok(Attributes::of(&original)?.apply(&copy, node.kind)?)
+    }
+
+    fn link(&self, first: &Path, parent: &OwnedFd, name: &OsStr) -> Result<(), Errno> {
+        let (directory, first) = paths::split(first).ok_or(Errno::INVAL)?;
+        fs::linkat(
+            paths::open_directory(self.root, directory)?,
+            first,
+            parent,
+            name,
+            AtFlags::empty(),
+        )
     }
 }
 
