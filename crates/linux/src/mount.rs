@@ -1,12 +1,12 @@
-//! Making, finding and removing mounts. No function here follows a symlink at a mount point's place.
+//! Making, finding and removing mounts. A symlink at a mount point's place is not followed.
 
 use std::ffi::CStr;
 use std::io::Write;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{Mode, OFlags, ResolveFlags, fstatvfs, open, openat2};
-use rustix::io::Errno;
+use rustix::fs::{Mode, OFlags, ResolveFlags, fstatvfs, open, openat, openat2};
+use rustix::io::{Errno, fcntl_dupfd_cloexec};
 use rustix::mount::{
     FsMountFlags, FsOpenFlags, MountAttrFlags, MountFlags, MountPropagationFlags, MoveMountFlags,
     OpenTreeFlags, UnmountFlags, fsconfig_create, fsconfig_set_string, fsmount, fsopen,
@@ -18,7 +18,7 @@ use crate::mountinfo::MountTable;
 use crate::{Context, Result};
 
 /// Names a file without opening it, so that its file system is asked nothing.
-pub(crate) const PLACE: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
+pub const PLACE: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
 
 /// Whether something is mounted at `path`. Nothing is mounted at a path that is absent.
 ///
@@ -88,6 +88,20 @@ pub fn detach(path: &Path) -> Result<()> {
     unmount_with(path, UnmountFlags::DETACH)
 }
 
+/// Detaches every mount that is stacked at `path`, if there is any. Unlike the others it follows a
+/// symlink there, and it is async-signal-safe.
+pub fn detach_all(directory: BorrowedFd<'_>, path: &CStr) -> Result<(), Errno> {
+    let detach = |top: &CStr| rustix::mount::unmount(top, UnmountFlags::DETACH);
+    loop {
+        let top = openat(directory, path, PLACE, Mode::empty());
+        match top.and_then(|top| with_path_of(top.as_fd(), detach)) {
+            Ok(()) => {}
+            Err(Errno::INVAL | Errno::NOENT) => return Ok(()),
+            Err(errno) => return Err(errno),
+        }
+    }
+}
+
 fn unmount_with(path: &Path, flags: UnmountFlags) -> Result<()> {
     match rustix::mount::unmount(path, flags | UnmountFlags::NOFOLLOW) {
         Err(Errno::INVAL | Errno::NOENT) if !is_mount_point(path)? => Ok(()),
@@ -112,7 +126,7 @@ pub fn make_shared(directory: &Path) -> Result<()> {
 }
 
 /// A mount that is not attached anywhere yet. Its methods are async-signal-safe.
-pub(crate) struct Tree {
+pub struct Tree {
     root: OwnedFd,
     /// The kernel can make it read-only only once it is attached.
     remount: bool,
@@ -141,6 +155,11 @@ impl Tree {
         fsconfig_create(&context)?;
         let root = fsmount(&context, FsMountFlags::FSMOUNT_CLOEXEC, MountAttrFlags::empty())?;
         Ok(Self { root, remount: false })
+    }
+
+    /// Another handle on the same mount, which can still be attached only once.
+    pub fn try_clone(&self) -> Result<Self, Errno> {
+        Ok(Self { root: fcntl_dupfd_cloexec(&self.root, 0)?, remount: self.remount })
     }
 
     /// Returns the root of the new mount.

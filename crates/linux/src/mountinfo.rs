@@ -10,7 +10,7 @@ use crate::{Context, Result};
 
 #[derive(Debug)]
 pub(crate) struct Mount {
-    id: u64,
+    pub id: u64,
     parent: u64,
     /// The file system's number, as `MAJOR:MINOR`, and the directory of it that is mounted.
     pub device: String,
@@ -29,13 +29,16 @@ pub(crate) struct MountTable {
 
 impl MountTable {
     pub fn read(path: &Path) -> Result<Self> {
-        let bytes = fs::read(path).context("read", path)?;
+        Self::parse(&fs::read(path).context("read", path)?).context("parse", path)
+    }
+
+    pub fn parse(bytes: &[u8]) -> io::Result<Self> {
         let lines = bytes.split(|byte| *byte == b'\n').filter(|line| !line.is_empty());
         let mounts = lines.enumerate().map(|(index, line)| {
             parse_line(line)
                 .ok_or_else(|| io::Error::other(format!("line {} is not a mount", index + 1)))
         });
-        Ok(Self { mounts: mounts.collect::<Result<_, _>>().context("parse", path)? })
+        Ok(Self { mounts: mounts.collect::<Result<_, _>>()? })
     }
 
     /// Whether the mount seen at `point` is in the same peer group as the one that it is on.

@@ -178,6 +178,12 @@ impl Cgroup {
         self.branches.iter().try_for_each(enter)
     }
 
+    /// Where its processes are, in the hierarchy that has `controller`.
+    pub(super) fn place_of(&self, controller: Controller) -> Result<Option<(Version, &Path)>> {
+        let branch = self.branches.iter().find(|branch| branch.controllers.contains(&controller));
+        branch.map(|branch| Ok((branch.version, branch.directory_to_enter()?))).transpose()
+    }
+
     pub(super) fn owned(&self) -> impl Iterator<Item = &Path> {
         self.branches.iter().flat_map(Branch::owned)
     }

@@ -4,11 +4,12 @@ use std::fmt::{self, Display};
 use std::path::{Path, PathBuf};
 
 use rustix::io::Errno;
+use rustix::mount::{MountFlags, mount_remount};
 use serde::{Deserialize, Serialize};
 
 use super::{files, limits};
-use crate::Result;
 use crate::mountinfo::MountTable;
+use crate::{Context, Result};
 
 pub(super) const KEEPERS: &str = "keepers";
 pub(super) const SHARED: &str = "shared";
@@ -28,13 +29,21 @@ pub enum Controller {
     Pids,
     Cpuacct,
     Freezer,
+    Devices,
 }
 
 impl Controller {
-    /// Those that enforce a limit. v2 has the other two built in.
+    /// Those that enforce a limit. v2 has the others built in.
     pub(super) const LIMITING: [Self; 4] = [Self::Cpu, Self::Cpuset, Self::Memory, Self::Pids];
-    const ALL: [Self; 6] =
-        [Self::Cpu, Self::Cpuset, Self::Memory, Self::Pids, Self::Cpuacct, Self::Freezer];
+    const ALL: [Self; 7] = [
+        Self::Cpu,
+        Self::Cpuset,
+        Self::Memory,
+        Self::Pids,
+        Self::Cpuacct,
+        Self::Freezer,
+        Self::Devices,
+    ];
 
     pub const fn name(self) -> &'static str {
         match self {
@@ -44,6 +53,7 @@ impl Controller {
             Self::Pids => "pids",
             Self::Cpuacct => "cpuacct",
             Self::Freezer => "freezer",
+            Self::Devices => "devices",
         }
     }
 
@@ -147,6 +157,17 @@ impl Hierarchy {
         }
         Ok(())
     }
+}
+
+/// Keeps all in this mount namespace, and in no other, from making or changing a cgroup.
+pub fn make_hierarchies_read_only() -> Result<()> {
+    let table = MountTable::read(Path::new("/proc/thread-self/mountinfo"))?;
+    let inert = MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOEXEC;
+    let mounts = table.mounts.iter().filter(|it| matches!(&*it.filesystem, "cgroup" | "cgroup2"));
+    mounts.filter(|mount| table.is_visible(mount)).try_for_each(|mount| {
+        mount_remount(&mount.point, MountFlags::BIND | MountFlags::RDONLY | inert, c"")
+            .context("forbid writes to", &mount.point)
+    })
 }
 
 /// Hands a v2 cgroup's controllers down to its children, and returns those that they now have.

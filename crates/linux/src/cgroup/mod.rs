@@ -13,16 +13,21 @@
 //! has no cores of its own sits in `shared/` itself where `cpuset` has a v1 hierarchy to itself, and
 //! in `shared/ATTEMPT/` on v2.
 
+mod device_program;
+mod devices;
 mod files;
 mod group;
 mod hierarchy;
 mod instance;
 mod kill;
 mod limits;
+mod room;
 mod usage;
 
+pub use devices::{DeviceKind, DeviceRule};
 pub use group::{Cgroup, Entrance, Freezer, Observed};
-pub use hierarchy::Controller;
+pub use hierarchy::{Controller, make_hierarchies_read_only};
 pub use instance::{Cgroups, Unavailable};
 pub use kill::Removal;
+pub use room::{Need, Room};
 pub use usage::Usage;

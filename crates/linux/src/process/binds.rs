@@ -10,20 +10,20 @@ use std::path::{Component, Path};
 use model::Propagation;
 use rustix::fs::{self, CWD, FileType, Mode, OFlags};
 use rustix::io::Errno;
-use rustix::mount::{MountPropagationFlags as Flags, UnmountFlags, mount_change, unmount};
+use rustix::mount::{MountPropagationFlags as Flags, mount_change};
 use rustix::process::umask;
 
-use super::child::{Failure, Step};
+use super::child::{Failure, Step, unshare_mounts};
 use super::destination::{Destination, Owner, give_if_new, private_device};
 use super::spawn::c_string;
 use super::{Bind, Mounts, Namespace, SpawnError};
-use crate::error::last_errno;
-use crate::mount::{PLACE, Tree, is_mounted_on, with_path_of};
+use crate::mount::{PLACE, Tree, detach_all, is_mounted_on, with_path_of};
 
 pub(super) struct Binds<'a> {
     base: CString,
     mount_root: CString,
     is_plugin: bool,
+    resolver: Option<CString>,
     /// Parents before children.
     items: Vec<Item<'a>>,
 }
@@ -62,19 +62,18 @@ impl<'a> Binds<'a> {
             }
         }
         let (base, mount_root) = (c_path(&mounts.base)?, c_path(&mounts.mount_root)?);
-        Ok(Self { base, mount_root, is_plugin: mounts.is_plugin, items })
+        let resolver = mounts.resolver.as_deref().map(c_path).transpose()?;
+        Ok(Self { base, mount_root, is_plugin: mounts.is_plugin, resolver, items })
     }
 
     /// Moves into a new namespace with the binds in it, and sends that to `parent`.
     pub fn mount(&self, owner: Option<Owner>, parent: BorrowedFd<'_>) -> Result<(), Failure> {
         let failed = |errno| Failure::new(Step::Namespace, errno);
-        // SAFETY: this flag leaves descriptors and memory as they are.
-        if unsafe { libc::unshare(libc::CLONE_NEWNS) } != 0 {
-            return Err(failed(last_errno()));
-        }
+        unshare_mounts().map_err(failed)?;
         // Only a copy made before the namespace becomes a slave can propagate back to the host.
         self.items.iter().try_for_each(Item::copy_source)?;
         self.part_from_host().map_err(failed)?;
+        self.replace_resolver().map_err(|errno| Failure::new(Step::Resolver, errno))?;
         let inherited = umask(Mode::WGRP | Mode::WOTH);
         self.items.iter().try_for_each(|item| self.attach(item, owner))?;
         umask(inherited);
@@ -101,6 +100,13 @@ impl<'a> Binds<'a> {
         mount_change(c"/", Flags::DOWNSTREAM | Flags::REC)?;
         detach_all(CWD, &self.mount_root)?;
         kept.map_or(Ok(()), |tree| tree.attach(mount_root()?.as_fd()).map(drop))
+    }
+
+    fn replace_resolver(&self) -> Result<(), Errno> {
+        let Some(resolver) = &self.resolver else { return Ok(()) };
+        let open = |path: &CStr| fs::open(path, PLACE, Mode::empty());
+        let copy = Tree::copy(open(resolver)?.as_fd(), true)?;
+        copy.attach(open(c"/etc/resolv.conf")?.as_fd()).map(drop)
     }
 
     fn attach(&self, item: &Item<'_>, owner: Option<Owner>) -> Result<(), Failure> {
@@ -200,19 +206,6 @@ fn real_path<'a>(path: &CStr, buffer: &'a mut [u8; PATH_BYTES]) -> Option<&'a CS
     let place = fs::open(path, PLACE, Mode::empty()).ok()?;
     with_path_of(place.as_fd(), |link| fs::readlinkat_raw(CWD, link, &mut buffer[..])).ok()?;
     CStr::from_bytes_until_nul(buffer).ok()
-}
-
-/// Detaches every mount that is stacked at `path`, if there is any.
-fn detach_all(directory: BorrowedFd<'_>, path: &CStr) -> Result<(), Errno> {
-    loop {
-        let detached = fs::openat(directory, path, PLACE, Mode::empty())
-            .and_then(|top| with_path_of(top.as_fd(), |top| unmount(top, UnmountFlags::DETACH)));
-        match detached {
-            Ok(()) => {}
-            Err(Errno::INVAL | Errno::NOENT) => return Ok(()),
-            Err(errno) => return Err(errno),
-        }
-    }
 }
 
 fn misplaced(bind: &Bind, why: &'static str) -> SpawnError {

@@ -4,6 +4,7 @@
 use std::convert::Infallible;
 use std::ffi::{CString, c_char};
 use std::os::fd::BorrowedFd;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr;
 
 use rustix::fs::{Mode, OFlags, open, openat};
@@ -35,6 +36,7 @@ pub(super) struct Plan<'a> {
     pub open_files: u64,
     pub entrance: Option<&'a Entrance>,
     pub stdio: Stdio<'a>,
+    pub network: Option<BorrowedFd<'a>>,
     pub mounting: Mounting<'a>,
     pub parent: Pid,
     pub report: BorrowedFd<'a>,
@@ -46,13 +48,16 @@ pub(super) enum Mounting<'a> {
     Unshare(Binds<'a>, BorrowedFd<'a>),
     Link(Binds<'a>),
     Join(&'a Namespace),
+    Arrange(&'a dyn Fn() -> Result<(), Errno>),
 }
 
 #[derive(Clone, Copy)]
 pub(super) enum Step {
     Cgroup,
     Session,
+    Network,
     Namespace,
+    Resolver,
     NotMounted,
     Source,
     Destination,
@@ -65,12 +70,14 @@ pub(super) enum Step {
 }
 
 impl Step {
-    const ALL: [Self; 12] = {
+    const ALL: [Self; 14] = {
         use Step::*;
         [
             Cgroup,
             Session,
+            Network,
             Namespace,
+            Resolver,
             NotMounted,
             Source,
             Destination,
@@ -87,7 +94,9 @@ impl Step {
         match self {
             Self::Cgroup => "enter the cgroup",
             Self::Session => "set up the session and its standard streams",
+            Self::Network => "join the network",
             Self::Namespace => "set up the mount namespace",
+            Self::Resolver => "mount on /etc/resolv.conf",
             Self::NotMounted | Self::Source => "use",
             Self::Destination => "mount a volume",
             Self::Ownership => "give the task's user",
@@ -139,6 +148,7 @@ impl Plan<'_> {
         self.die_with_parent().map_err(during(Step::Session))?;
         self.enter_cgroup(in_unified).map_err(during(Step::Cgroup))?;
         self.start_session().map_err(during(Step::Session))?;
+        self.join_network().map_err(during(Step::Network))?;
         self.arrange_mounts()?;
         self.set_limits().map_err(during(Step::Limits))?;
         self.change_user().map_err(during(Step::User))?;
@@ -174,13 +184,25 @@ impl Plan<'_> {
         stdio::dup2_stderr(errors)
     }
 
+    fn join_network(&self) -> Result<(), Errno> {
+        let kind = Some(thread::LinkNameSpaceType::Network);
+        self.network.map_or(Ok(()), |network| thread::move_into_link_name_space(network, kind))
+    }
+
     fn arrange_mounts(&self) -> Result<(), Failure> {
+        let failed = |errno| Failure::new(Step::Namespace, errno);
         let owner = self.credentials.as_ref().map(|(uid, gid, _)| (*uid, *gid));
         match &self.mounting {
             Mounting::Nothing => Ok(()),
             Mounting::Unshare(binds, parent) => binds.mount(owner, *parent),
             Mounting::Link(binds) => binds.link(),
-            Mounting::Join(it) => it.join().map_err(|errno| Failure::new(Step::Namespace, errno)),
+            Mounting::Join(it) => it.join().map_err(failed),
+            Mounting::Arrange(arrange) => {
+                // A panic must not unwind into the parent's code.
+                let arrange =
+                    || catch_unwind(AssertUnwindSafe(arrange)).unwrap_or(Err(Errno::FAULT));
+                unshare_mounts().and_then(|()| arrange()).map_err(failed)
+            }
         }
     }
 
@@ -224,6 +246,11 @@ impl Plan<'_> {
         }
         failure
     }
+}
+
+pub(super) fn unshare_mounts() -> Result<(), Errno> {
+    // SAFETY: this flag leaves descriptors and memory as they are.
+    if unsafe { libc::unshare(libc::CLONE_NEWNS) } == 0 { Ok(()) } else { Err(last_errno()) }
 }
 
 const FOR_WRITING: OFlags = OFlags::WRONLY.union(OFlags::CLOEXEC);

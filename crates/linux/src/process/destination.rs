@@ -90,7 +90,7 @@ fn create(parent: &OwnedFd, name: &CStr, is_directory: bool) -> Result<OwnedFd, 
 }
 
 /// Gives away a directory that is root's and holds no data.
-pub(super) fn give_if_new(directory: BorrowedFd<'_>, (uid, gid): Owner) -> Result<(), Errno> {
+pub fn give_if_new(directory: BorrowedFd<'_>, (uid, gid): (Uid, Gid)) -> Result<(), Errno> {
     let give = || {
         let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
         let directory = fs::openat(directory, c".", flags, Mode::empty())?;

@@ -13,6 +13,8 @@ pub enum SpawnError {
     VariableName { name: String },
     #[error("cannot enter the cgroup: {0}")]
     Cgroup(crate::Error),
+    #[error("cannot join the network: {0}")]
+    Network(io::Error),
     #[error("cannot {action}: {cause}")]
     Setup { action: &'static str, cause: io::Error },
     #[error("a task can mount at most {} volumes", Mounts::MAX_BINDS)]

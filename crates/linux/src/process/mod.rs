@@ -8,6 +8,7 @@ mod spawn;
 mod supervisor;
 mod view;
 
+pub use destination::give_if_new;
 pub use error::SpawnError;
 pub use spawn::{Child, Command, Stdio, spawn};
 pub use supervisor::{

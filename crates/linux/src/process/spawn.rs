@@ -38,6 +38,8 @@ pub struct Command<'a> {
     pub open_files: u64,
     pub cgroup: Option<&'a Cgroup>,
     pub view: View<'a>,
+    /// A network namespace to join.
+    pub network: Option<BorrowedFd<'a>>,
 }
 
 /// None of these may itself be descriptor 0, 1 or 2.
@@ -78,6 +80,7 @@ impl Child {
             (Step::Destination, Some(bind)) => {
                 SpawnError::Destination { path: bind.destination, cause }
             }
+            (Step::Network, _) => SpawnError::Network(cause),
             (Step::Directory, _) => SpawnError::Directory { path: self.cwd.clone(), cause },
             (Step::Search, _) => SpawnError::NotFound { program },
             (Step::Exec, _) => SpawnError::Exec { program, cause },
@@ -115,7 +118,7 @@ pub fn spawn(command: &Command<'_>, stdio: Stdio<'_>) -> Result<Child, SpawnErro
         .map_err(setup("make a pipe"))?;
     let mounts = match command.view {
         View::New(mounts) => Some(mounts),
-        View::Inherited | View::Joined(_) => None,
+        View::Inherited | View::Joined(_) | View::Arranged(..) => None,
     };
     let sockets = mounts.filter(|_| crate::is_root()).map(|_| UnixDatagram::pair());
     let (namespace, sender) = sockets.transpose().map_err(setup("make a socket"))?.unzip();
@@ -130,11 +133,13 @@ pub fn spawn(command: &Command<'_>, stdio: Stdio<'_>) -> Result<Child, SpawnErro
         open_files: command.open_files,
         entrance: entrance.as_ref(),
         stdio,
+        network: command.network,
         mounting: match (command.view, &sender) {
             (View::Inherited, _) => Mounting::Nothing,
             (View::New(mounts), Some(to)) => Mounting::Unshare(Binds::prepare(mounts)?, to.as_fd()),
             (View::New(mounts), None) => Mounting::Link(Binds::prepare(mounts)?),
             (View::Joined(namespace), _) => Mounting::Join(namespace),
+            (View::Arranged(_, arrange), _) => Mounting::Arrange(arrange),
         },
         parent: getpid(),
         report: report_writer.as_fd(),
@@ -175,7 +180,7 @@ fn start(plan: &Plan<'_>, entrance: Option<&Entrance>) -> io::Result<Pid> {
             ..CloneArgs::default()
         };
         // SAFETY: with no stack and no CLONE_VM this is a fork, and the child only runs the plan,
-        // which takes no lock and does not rely on the C library's idea of the thread's id.
+        // which takes no lock that another thread may hold, and does not rely on the C library's idea of the thread's id.
         let result = unsafe {
             libc::syscall(libc::SYS_clone3, &raw const arguments, size_of::<CloneArgs>())
         };
@@ -187,7 +192,7 @@ fn start(plan: &Plan<'_>, entrance: Option<&Entrance>) -> io::Result<Pid> {
             result => return result,
         }
     }
-    // SAFETY: the child only runs the plan, which is async-signal-safe.
+    // SAFETY: the child only runs the plan, which is async-signal-safe unless we have one thread.
     finish(unsafe { libc::fork() }.into(), false)
 }
 

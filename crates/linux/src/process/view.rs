@@ -16,6 +16,7 @@ use rustix::net::{
 use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 use serde::{Deserialize, Serialize};
 
+use super::Forker;
 use crate::files::path_of;
 
 #[derive(Clone, Copy)]
@@ -26,6 +27,9 @@ pub enum View<'a> {
     /// each destination becomes a symlink to its source.
     New(&'a Mounts),
     Joined(&'a Namespace),
+    /// A copy of its parent's, which the function arranges from within the new process. It may
+    /// allocate, since the parent has one thread.
+    Arranged(&'a Forker, &'a dyn Fn() -> Result<(), Errno>),
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -39,6 +43,8 @@ pub struct Mounts {
     pub mount_root: PathBuf,
     /// Keeps the mount root after all, with propagation both ways.
     pub is_plugin: bool,
+    /// A file to show in place of `/etc/resolv.conf`, until the host replaces its own. It needs root.
+    pub resolver: Option<PathBuf>,
 }
 
 impl Mounts {

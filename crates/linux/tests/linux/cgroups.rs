@@ -17,6 +17,7 @@ fn start(cgroup: &Cgroup, script: &str) -> u32 {
         program: "sh",
         tried_first: &[],
         view: View::Inherited,
+        network: None,
         args: &["-c".to_owned(), format!("{script}\nexec sleep 1000")],
         env: &BTreeMap::new(),
         cwd: Path::new("/"),

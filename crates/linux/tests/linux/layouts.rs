@@ -160,7 +160,7 @@ fn v1_uses_co_mounted_controllers_once_and_reports_missing_ones() {
         ("cpu,cpuacct", "cgroup", "rw,cpu,cpuacct"),
         ("again", "cgroup", "rw,cpu,cpuacct"),
         ("systemd", "cgroup", "rw,xattr,name=systemd"),
-        ("devices", "cgroup", "rw,devices"),
+        ("blkio", "cgroup", "rw,blkio"),
         ("pids", "cgroup", "ro,pids"),
     ]);
     host.assert_created(1, &limits(), "cpu,cpuacct/tentpeg.t", &[("cpu.shares", "500")]);
