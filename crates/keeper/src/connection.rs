@@ -7,8 +7,8 @@ use std::time::Duration;
 use model::Signal;
 use rustix::event::PollFlags;
 
-use crate::protocol::Request;
-use crate::{Event, ExecStdio, wire};
+use crate::protocol::{ExecRequest, Request};
+use crate::{Event, ExecStdio, Phase, Terminal, WindowSize, wire};
 
 /// A keeper serves any number of these, and closing one affects only its own exec.
 ///
@@ -70,10 +70,41 @@ impl Connection {
     /// on each connection. The answer is [`Event::ExecEnded`] or [`Event::Refused`]. Closing the
     /// connection kills the command's process group.
     pub fn exec(&self, program: &str, args: &[String], stdio: ExecStdio) -> io::Result<()> {
-        let request = Request::Exec { program: program.to_owned(), args: args.to_vec() };
         let descriptors: Vec<_> = stdio.descriptors.iter().map(AsFd::as_fd).collect();
-        wire::send(&self.socket, &request, &descriptors)
+        wire::send(&self.socket, &exec_request(program, args, None), &descriptors)
     }
+
+    /// [`Self::exec`], in a terminal that the task makes: see [`crate::State::has_own_terminals`].
+    /// Call [`Self::receive_terminal`] next.
+    pub fn exec_in_own_terminal(
+        &self,
+        program: &str,
+        args: &[String],
+        size: WindowSize,
+    ) -> io::Result<()> {
+        wire::send(&self.socket, &exec_request(program, args, Some(size)), &[])
+    }
+
+    /// Like [`Self::receive`]. `None` means that no terminal will come, and the next event says why.
+    pub fn receive_terminal(&self) -> io::Result<Option<Terminal>> {
+        while let Some(mut packet) = wire::peek(&self.socket)? {
+            let master = match packet.parse() {
+                Some(Event::TerminalOpened) => packet.descriptors.pop(),
+                Some(Event::State(state)) if !matches!(state.phase, Phase::Ended(_)) => None,
+                Some(_) => break,
+                None => None,
+            };
+            wire::receive(&self.socket)?;
+            if let Some(master) = master {
+                return Terminal::of(master).map(Some);
+            }
+        }
+        Ok(None)
+    }
+}
+
+fn exec_request(program: &str, args: &[String], own_terminal: Option<WindowSize>) -> Request {
+    Request::Exec(ExecRequest { program: program.to_owned(), args: args.to_vec(), own_terminal })
 }
 
 impl AsFd for Connection {
@@ -93,6 +124,16 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn messages_of_the_first_version_keep_their_form() {
+        let state =
+            json!({ "state": { "protocol": 1, "phase": "starting", "stop_deadline": null } });
+        let state = serde_json::from_value(state).unwrap();
+        assert!(matches!(state, Event::State(state) if !state.has_own_terminals));
+        let exec = json!({ "exec": { "program": "sh", "args": [], "own_terminal": null } });
+        assert_eq!(json!(exec_request("sh", &[], None)), exec);
+    }
 
     #[test]
     fn unknown_events_are_skipped_and_last_words_outlast_a_close() {

@@ -7,6 +7,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use linux::cgroup::DeviceRule;
 use model::Propagation;
 use serde::{Deserialize, Serialize};
 
@@ -23,6 +24,8 @@ pub struct Container {
     pub sources: Vec<Source>,
     /// Files that are made for it, by name. They are readable by all.
     pub files: BTreeMap<String, String>,
+    /// All that it may use, or `None` for every device.
+    pub devices: Option<Vec<DeviceRule>>,
     /// Gives it a standard input that stays open, in place of an empty one.
     pub holds_input_open: bool,
 }
@@ -61,16 +64,37 @@ pub enum Root {
     Directory(PathBuf),
 }
 
+impl Root {
+    pub const MAX_LAYERS: usize = 127;
+}
+
 /// A file or directory of the host, with the mounts under it. It may be a pinned namespace.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Source {
     pub path: PathBuf,
     /// A directory that tasks can write to, and that `path` must not leave by any symlink.
     pub beneath: Option<PathBuf>,
+    /// As a directory, with any missing parent.
+    pub is_made_if_missing: bool,
     pub read_only: bool,
     pub propagation: Propagation,
     /// It is a plugin's, and must be a mount point.
     pub is_claimed: bool,
     /// The user and group that are given a claimed volume if it is new, or a device.
     pub heir: Option<(u32, u32)>,
+}
+
+impl Source {
+    /// A path that the operator chose, which is writable and private.
+    pub fn at(path: impl Into<PathBuf>) -> Self {
+        Self {
+            path: path.into(),
+            beneath: None,
+            is_made_if_missing: false,
+            read_only: false,
+            propagation: Propagation::Private,
+            is_claimed: false,
+            heir: None,
+        }
+    }
 }

@@ -5,11 +5,15 @@
 //! Without the feature, nothing here has any effect, and the names are not in the binary.
 
 macro_rules! points {
-    ($($(#[$doc:meta])* $variant:ident = $name:literal,)*) => {
+    (
+        $($(#[$doc:meta])* $variant:ident = $name:literal,)*
+        ; $($extra:ident = $extra_name:literal,)*
+    ) => {
         /// Each lies after the step that it names, and before the next.
         #[derive(Debug, Clone, Copy, PartialEq, Eq)]
         pub enum Point {
             $($(#[$doc])* $variant,)*
+            $($extra,)*
         }
 
         #[cfg(feature = "crash-points")]
@@ -17,9 +21,13 @@ macro_rules! points {
             /// In the order of a life that is stopped, ignores its kill signal, and is killed.
             pub const ALL: &[Self] = &[$(Self::$variant,)*];
 
+            /// Those that a container also passes, between `Spawned` and `RunningRecorded`.
+            pub const OF_CONTAINERS: &[Self] = &[$(Self::$extra,)*];
+
             pub const fn name(self) -> &'static str {
                 match self {
                     $(Self::$variant => $name,)*
+                    $(Self::$extra => $extra_name,)*
                 }
             }
         }
@@ -53,6 +61,9 @@ points! {
     ExitSaved = "exit-saved",
     Released = "released",
     EndTold = "end-told",
+    ;
+    ContainerCreated = "container-created",
+    ContainerReleased = "container-released",
 }
 
 #[cfg(not(feature = "crash-points"))]
@@ -89,7 +100,7 @@ mod enabled {
     pub fn arm(run_dir: &RunDir) {
         let wanted = std::env::var(VARIABLE).unwrap_or_default();
         let named = |point: &&Point| wanted.strip_prefix("keeper:") == Some(point.name());
-        if let Some(&point) = Point::ALL.iter().find(named) {
+        if let Some(&point) = Point::ALL.iter().chain(Point::OF_CONTAINERS).find(named) {
             ARMED.get_or_init(|| (point, marker(run_dir, point)));
         }
     }

@@ -8,6 +8,7 @@ use rustix::io::{Errno, ioctl_fionbio};
 use rustix::pipe::{PipeFlags, pipe_with};
 use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, openpt, unlockpt};
 use rustix::termios::{Winsize, tcsetwinsize};
+use serde::{Deserialize, Serialize};
 
 /// The command's ends, for [`crate::Connection::exec`].
 #[derive(Debug)]
@@ -40,6 +41,13 @@ pub(crate) fn output_pipe() -> io::Result<(OwnedFd, OwnedFd)> {
     Ok((reader, writer))
 }
 
+/// Zeros mean that it is not known.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+pub struct WindowSize {
+    pub rows: u16,
+    pub columns: u16,
+}
+
 /// The master side of a pty.
 #[derive(Debug)]
 pub struct Terminal {
@@ -52,8 +60,12 @@ impl Terminal {
         let master = openpt(flags)?;
         unlockpt(&master)?;
         let slave = ioctl_tiocgptpeer(&master, flags)?;
+        Ok((Self::of(master)?, ExecStdio { descriptors: vec![slave] }))
+    }
+
+    pub(crate) fn of(master: OwnedFd) -> io::Result<Self> {
         ioctl_fionbio(&master, true)?;
-        Ok((Self { master }, ExecStdio { descriptors: vec![slave] }))
+        Ok(Self { master })
     }
 
     pub fn resize(&self, rows: u16, columns: u16) -> io::Result<()> {

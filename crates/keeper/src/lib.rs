@@ -28,10 +28,11 @@ mod wire;
 
 pub use connection::Connection;
 pub use container::{Container, Root, Source, Stage};
-pub use exec_io::{ExecPipes, ExecStdio, Terminal};
+pub use exec_io::{ExecPipes, ExecStdio, Terminal, WindowSize};
 pub use exits::ExitsDir;
 pub use keep::{STOP_SIGNAL, attempt_kept_by};
 pub use launch::{Launch, Logs};
+pub use linux::cgroup::{DeviceKind, DeviceRule};
 pub use protocol::{Event, PROTOCOL_VERSION, Phase, State};
 pub use record::{Ending, Outcome, Record};
 pub use run_dir::{RunDir, Settlement, Token};

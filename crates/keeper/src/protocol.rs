@@ -9,7 +9,7 @@ use std::time::Duration;
 use model::{Exit, Signal, Timestamp, Uptime};
 use serde::{Deserialize, Serialize};
 
-use crate::Outcome;
+use crate::{Outcome, WindowSize};
 
 /// Rises when a request is added, so that an agent can tell what a keeper understands.
 pub const PROTOCOL_VERSION: u32 = 1;
@@ -26,11 +26,17 @@ pub(crate) enum Request {
         signal: Signal,
         timeout: Duration,
     },
-    /// With one descriptor, a terminal, or three: input, output and errors.
-    Exec {
-        program: String,
-        args: Vec<String>,
-    },
+    Exec(ExecRequest),
+}
+
+/// With one descriptor, a terminal, or three: input, output and errors.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct ExecRequest {
+    pub program: String,
+    pub args: Vec<String>,
+    /// With this it has no descriptor. See [`State::has_own_terminals`].
+    #[serde(default)]
+    pub own_terminal: Option<WindowSize>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -40,6 +46,8 @@ pub enum Event {
     State(State),
     /// The signal was sent.
     Signalled,
+    /// With a descriptor: the master of the terminal that was made for this connection's exec.
+    TerminalOpened,
     /// The command of this connection's exec has ended.
     ExecEnded(Exit),
     /// The signal could not be sent, or the exec could not be started.
@@ -55,6 +63,15 @@ pub struct State {
     pub phase: Phase,
     /// Set once a stop has begun: when it turns into a kill.
     pub stop_deadline: Option<Uptime>,
+    /// It is a running container, where an exec's terminal must be made inside.
+    #[serde(default)]
+    pub has_own_terminals: bool,
+}
+
+impl State {
+    pub(crate) const fn new(phase: Phase) -> Self {
+        Self { protocol: PROTOCOL_VERSION, phase, stop_deadline: None, has_own_terminals: false }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

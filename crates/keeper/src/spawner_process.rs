@@ -29,7 +29,7 @@ pub fn run_spawner() -> ! {
         exit(1);
     };
     match fork_keepers(socket, &forker) {
-        Ok(Some([connection, payload])) => keep::run(&setup, &title, connection, payload),
+        Ok(Some([connection, payload])) => keep::run(&setup, &forker, &title, connection, payload),
         Ok(None) => {}
         Err(_) => exit(1),
     }

@@ -101,6 +101,16 @@ fn read_once(socket: BorrowedFd<'_>, flags: RecvFlags) -> Result<Option<Packet>,
     if size == 0 {
         return Ok(None);
     }
+    read_sized(socket, size, flags).map(Some)
+}
+
+/// The descriptor that another program has sent at the start of a stream.
+pub fn receive_descriptor(stream: impl AsFd) -> io::Result<OwnedFd> {
+    let mut packet = read_sized(stream.as_fd(), 1, RecvFlags::empty())?;
+    Ok(packet.descriptors.pop().ok_or(Errno::NOMSG)?)
+}
+
+fn read_sized(socket: BorrowedFd<'_>, size: usize, flags: RecvFlags) -> Result<Packet, Errno> {
     let mut bytes = vec![0; size];
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MAX_DESCRIPTORS))];
     let mut control = RecvAncillaryBuffer::new(&mut space);
@@ -112,7 +122,7 @@ fn read_once(socket: BorrowedFd<'_>, flags: RecvFlags) -> Result<Option<Packet>,
             descriptors.extend(received);
         }
     }
-    Ok(Some(Packet { bytes, descriptors }))
+    Ok(Packet { bytes, descriptors })
 }
 
 /// Waits for one of `events`, or for the peer to close, and returns whether either came in time.

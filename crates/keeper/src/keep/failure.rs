@@ -1,11 +1,12 @@
 //! Why a task did not start, and whether its job or the node is to blame.
 
-use std::error::Error;
+use std::fmt::Display;
 use std::io;
 use std::path::Path;
 
 use linux::process::SpawnError;
 use rustix::io::Errno;
+use serde::{Deserialize, Serialize};
 
 use crate::Ending;
 
@@ -34,22 +35,53 @@ pub(super) enum StartError {
     Prepare(#[from] linux::Error),
     #[error(transparent)]
     Spawn(#[from] SpawnError),
+    #[error(transparent)]
+    Refused(#[from] Refusal),
+}
+
+/// A failure whose blame is settled.
+#[derive(Debug, thiserror::Error, Serialize, Deserialize)]
+#[error("{reason}")]
+pub(super) struct Refusal {
+    pub reason: String,
+    pub is_nodes_fault: bool,
+}
+
+impl Refusal {
+    pub fn of_node(reason: &dyn Display) -> Self {
+        Self { reason: reason.to_string(), is_nodes_fault: true }
+    }
+
+    /// For what the runtime says, where an error's number survives only as words.
+    pub fn from_message(reason: String, home: &Path) -> Self {
+        let lowercase = reason.to_lowercase();
+        let is_named = |errno: &Errno| {
+            let words = errno.to_string().to_lowercase();
+            lowercase.contains(words.split(" (").next().unwrap_or(&words))
+        };
+        Self { is_nodes_fault: TROUBLES.iter().any(is_named) || is_missing(home), reason }
+    }
 }
 
 impl StartError {
+    pub fn into_refusal(self, home: &Path) -> Refusal {
+        Refusal { is_nodes_fault: self.is_nodes_fault(home), reason: reason_for(&self) }
+    }
+
     pub fn into_ending(self, home: &Path) -> Ending {
-        let is_nodes_fault = self.is_nodes_fault(home);
-        Ending::FailedToStart { reason: reason_for(&self), is_nodes_fault }
+        let Refusal { reason, is_nodes_fault } = self.into_refusal(home);
+        Ending::FailedToStart { reason, is_nodes_fault }
     }
 
     fn is_nodes_fault(&self, home: &Path) -> bool {
         use SpawnError::*;
-        let is_homeless = || matches!(home.try_exists(), Ok(false));
+        let is_homeless = || is_missing(home);
         match self {
+            Self::Refused(refusal) => refusal.is_nodes_fault,
             Self::Spawn(Nul { .. } | VariableName { .. } | TooManyMounts | Misplaced { .. }) => {
                 false
             }
-            Self::Spawn(Cgroup(_) | NotMounted { .. }) => true,
+            Self::Spawn(Cgroup(_) | Network(_) | NotMounted { .. }) => true,
             Self::Spawn(Source { is_claimed, cause, .. }) => {
                 *is_claimed || is_among(cause, &TROUBLES)
             }
@@ -65,11 +97,15 @@ impl StartError {
     }
 }
 
+fn is_missing(home: &Path) -> bool {
+    matches!(home.try_exists(), Ok(false))
+}
+
 fn is_among(cause: &io::Error, errnos: &[Errno]) -> bool {
     Errno::from_io_error(cause).is_some_and(|errno| errnos.contains(&errno))
 }
 
-pub(super) fn reason_for(error: &dyn Error) -> String {
+pub(super) fn reason_for(error: &dyn Display) -> String {
     let mut reason = error.to_string();
     if reason.len() > MAX_REASON_BYTES {
         // The start says what was tried, and the end says why it failed.

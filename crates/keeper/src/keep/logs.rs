@@ -56,6 +56,20 @@ impl LogStreams {
         }
     }
 
+    /// Takes what waits on the stream of errors, so that it reaches no file.
+    pub fn take_errors(&mut self) -> String {
+        let mut bytes = Vec::with_capacity(BUFFER_BYTES);
+        if let Some(stream) = &self.streams[1] {
+            let _ = read(&stream.pipe, spare_capacity(&mut bytes));
+        }
+        String::from_utf8_lossy(&bytes).into_owned()
+    }
+
+    /// Drops what the pipes hold, and all that is yet to come.
+    pub fn discard(&mut self) {
+        self.streams = [None, None];
+    }
+
     /// Copies what the pipes hold now. It does not wait for their ends, which a process outside the
     /// task may have been handed.
     pub fn drain(&mut self) {

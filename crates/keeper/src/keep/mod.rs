@@ -1,8 +1,12 @@
 //! The keeper's own process, from its fork to its exit. It has one thread, and wakes only for an
-//! event or for a deadline of a stop.
+//! event, or for a deadline while it starts, signals or stops the task.
 
+mod container;
+mod delivery;
+mod exec;
 mod failure;
 mod logs;
+mod main_process;
 mod peers;
 mod recorder;
 mod rotation;
@@ -15,7 +19,7 @@ use std::fs::File;
 use std::io::Read;
 use std::os::fd::OwnedFd;
 
-use linux::process::{Signals, Title};
+use linux::process::{Forker, Signals, Title};
 use model::AttemptId;
 use rustix::process::{getpid, set_child_subreaper, setsid};
 
@@ -28,7 +32,7 @@ use crate::launch::Setup;
 use crate::protocol::Declined;
 use crate::record::Header;
 use crate::token::HeldToken;
-use crate::{Event, Launch, PROTOCOL_VERSION, Phase, State, wire};
+use crate::{Event, Launch, Phase, State, wire};
 
 /// Asks a keeper for a stop on the terms of its launch, for when its socket is lost. It is one that
 /// no program sends its parent, and that no shutdown sends to everyone.
@@ -44,7 +48,13 @@ pub fn attempt_kept_by(pid: u32) -> linux::Result<Option<AttemptId>> {
 }
 
 /// `connection` leads to the agent, and `payload` holds the launch.
-pub(crate) fn run(setup: &Setup, title: &Title, connection: OwnedFd, payload: OwnedFd) {
+pub(crate) fn run(
+    setup: &Setup,
+    forker: &Forker,
+    title: &Title,
+    connection: OwnedFd,
+    payload: OwnedFd,
+) {
     crash::reach(Point::Forked);
     let started_at = linux::now();
     let prepared = prepare(title, payload);
@@ -60,7 +70,7 @@ pub(crate) fn run(setup: &Setup, title: &Title, connection: OwnedFd, payload: Ow
         let (token, listener) = HeldToken::claim(&setup.run_dir, &launch.attempt, &header)?;
         Ok((launch, signals, token, listener))
     });
-    let (launch, signals, token, listener) = match claimed {
+    let (mut launch, signals, token, listener) = match claimed {
         Ok(claimed) => claimed,
         Err(declined) => return drop(wire::send(&connection, &declined, &[])),
     };
@@ -68,12 +78,14 @@ pub(crate) fn run(setup: &Setup, title: &Title, connection: OwnedFd, payload: Ow
 
     let mut peers = Peers::new(listener, connection);
     let mut recorder = Recorder::new(token, started_at, &launch.attempt, setup);
-    let (outcome, stop_deadline) = match Task::start(&launch, setup, &mut recorder.token) {
-        Ok(task) => Supervisor::new(task, &mut recorder, &mut peers).run(&signals),
+    let container = launch.container.take();
+    let started = Task::start(&launch, container, (setup, forker), &mut recorder.token);
+    let (outcome, stop_deadline) = match started {
+        Ok((task, start)) => Supervisor::new(task, start, &mut recorder, &mut peers).run(&signals),
         Err(error) => (recorder.record(error.into_ending(&launch.home), false), None),
     };
     recorder.finish(&outcome);
-    let state = State { protocol: PROTOCOL_VERSION, phase: Phase::Ended(outcome), stop_deadline };
+    let state = State { stop_deadline, ..State::new(Phase::Ended(outcome)) };
     peers.say_farewell(&Event::State(state));
     crash::reach(Point::EndTold);
 }

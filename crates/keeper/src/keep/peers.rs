@@ -4,25 +4,26 @@ use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::Duration;
 
-use linux::process::Child;
 use model::Exit;
 use rustix::event::{PollFd, PollFlags};
 use rustix::process::Pid;
 
-use super::failure::reason_for;
-use super::sweep::kill_child;
+use super::exec::Exec;
+use super::task::Task;
 use crate::Event;
 use crate::wire::{self, Packet};
 
 pub(super) struct Peers {
     listener: OwnedFd,
     peers: Vec<Peer>,
+    /// Commands whose connections have closed, and that cannot be killed yet.
+    abandoned: Vec<Exec>,
 }
 
 struct Peer {
     socket: OwnedFd,
     status: Status,
-    exec: Option<Child>,
+    exec: Option<Exec>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -36,7 +37,7 @@ enum Status {
 
 impl Peers {
     pub fn new(listener: OwnedFd, first: OwnedFd) -> Self {
-        Self { listener, peers: vec![Peer::new(first)] }
+        Self { listener, peers: vec![Peer::new(first)], abandoned: Vec::new() }
     }
 
     pub fn listener(&self) -> BorrowedFd<'_> {
@@ -76,7 +77,8 @@ impl Peers {
 
     pub fn drop_closed(&mut self) {
         let closed = self.peers.extract_if(.., |peer| peer.status == Status::Closed);
-        closed.filter_map(|peer| peer.exec).for_each(|exec| kill_child(exec.pid));
+        self.abandoned.extend(closed.filter_map(|peer| peer.exec));
+        self.abandoned.retain(|exec| !exec.kill());
     }
 
     pub fn tell(&self, index: usize, event: &Event) {
@@ -93,16 +95,28 @@ impl Peers {
         while self.accept(event).is_ok() {}
     }
 
-    pub fn exec_of(&mut self, index: usize) -> &mut Option<Child> {
+    pub fn exec_of(&mut self, index: usize) -> &mut Option<Exec> {
         &mut self.peers[index].exec
     }
 
-    /// Answers the peer, if any, whose command this was.
-    pub fn exec_exited(&mut self, pid: Pid, exit: Exit) {
+    /// How many commands are on their way into the container.
+    pub fn entering(&self) -> u64 {
+        let execs = self.peers.iter().filter_map(|peer| peer.exec.as_ref()).chain(&self.abandoned);
+        execs.filter(|exec| exec.is_entering()).count() as u64
+    }
+
+    /// Answers the peer, if any, whose command this child was or was starting.
+    pub fn child_exited(&mut self, task: &Task<'_>, pid: Pid, exit: Exit) {
+        self.abandoned.retain_mut(|exec| exec.notice(task, pid, exit).ending.is_none());
         for peer in &mut self.peers {
-            if let Some(exec) = peer.exec.take_if(|exec| exec.pid == pid) {
-                let refused = |error| Event::Refused { reason: reason_for(&error) };
-                peer.tell(&exec.failure().map_or(Event::ExecEnded(exit), refused));
+            let Some(exec) = &mut peer.exec else { continue };
+            let news = exec.notice(task, pid, exit);
+            if let Some(master) = news.terminal {
+                let _ = wire::send(&peer.socket, &Event::TerminalOpened, &[master.as_fd()]);
+            }
+            if let Some(ending) = news.ending {
+                peer.exec = None;
+                peer.tell(&ending);
             }
         }
     }

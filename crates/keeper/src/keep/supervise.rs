@@ -3,31 +3,36 @@
 use std::os::fd::{AsFd, OwnedFd};
 use std::time::Duration;
 
-use linux::process::{Namespace, Signals};
+use linux::process::{Child, Signals};
 use model::{Signal, Uptime};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::process::{WaitOptions, WaitStatus, kill_process, wait};
+use rustix::process::{Pid, WaitOptions, WaitStatus, wait};
 
+use super::container::Progress;
 use super::failure::{StartError, reason_for};
+use super::main_process::{MainProcess, killed};
 use super::peers::Peers;
 use super::recorder::Recorder;
 use super::sweep::{self, Sweep};
-use super::task::{Task, exit_of};
+use super::task::{Start, Task, exit_of, number_of};
 use crate::crash::{self, Point};
-use crate::protocol::Request;
+use crate::protocol::{ExecRequest, Request};
 use crate::record::Entry;
-use crate::{Ending, Event, Outcome, PROTOCOL_VERSION, Phase, State};
+use crate::{Ending, Event, Launch, Outcome, Phase, State};
 
 /// How long to rest when the host is out of memory or descriptors, so as not to spin.
 const REST: Duration = Duration::from_millis(20);
 
 pub(super) struct Supervisor<'a, 'b> {
+    launch: &'a Launch,
     task: Task<'a>,
     recorder: &'a mut Recorder<'b>,
     peers: &'a mut Peers,
     state: State,
-    /// Whether the main process has yet to say if it reached its program.
-    awaiting_report: bool,
+    /// Set until it is known whether the main process reached its program.
+    start: Option<Start>,
+    /// A container has none until its program runs.
+    main: Option<MainProcess>,
     /// Set when the main process is known to be finished, even if not yet reaped.
     outcome: Option<Outcome>,
     has_children: bool,
@@ -47,17 +52,23 @@ enum Source {
 }
 
 impl<'a, 'b> Supervisor<'a, 'b> {
-    pub fn new(task: Task<'a>, recorder: &'a mut Recorder<'b>, peers: &'a mut Peers) -> Self {
+    pub fn new(
+        task: Task<'a>,
+        start: Start,
+        recorder: &'a mut Recorder<'b>,
+        peers: &'a mut Peers,
+    ) -> Self {
         Self {
+            launch: task.setting.launch,
             task,
             recorder,
             peers,
-            state: State {
-                protocol: PROTOCOL_VERSION,
-                phase: Phase::Starting,
-                stop_deadline: None,
+            state: State::new(Phase::Starting),
+            main: match &start {
+                Start::Program(child) => Some(MainProcess::of_program(child.pid)),
+                Start::Container(_) => None,
             },
-            awaiting_report: true,
+            start: Some(start),
             outcome: None,
             has_children: true,
             oom_kills_at_stop: 0,
@@ -83,6 +94,8 @@ impl<'a, 'b> Supervisor<'a, 'b> {
                     }
                 }
             }
+            self.advance_container();
+            self.main.iter_mut().for_each(|main| main.deliver(linux::uptime()));
             self.peers.drop_closed();
             if let Some(outcome) = self.finish_or_kill() {
                 break outcome;
@@ -97,9 +110,14 @@ impl<'a, 'b> Supervisor<'a, 'b> {
     fn wait(&self, signals: &Signals) -> Vec<Source> {
         let input =
             |source, descriptor| (source, PollFd::from_borrowed_fd(descriptor, PollFlags::IN));
-        let report = self.awaiting_report.then(|| input(Source::Report, self.task.main.as_fd()));
-        let mounts = self.task.namespace.as_ref().map(|it| (Source::Mounts, it.changes()));
-        let logs = self.task.logs.pipes().map(|(index, pipe)| input(Source::Log(index), pipe));
+        let report = match &self.start {
+            Some(Start::Program(child)) => Some(input(Source::Report, child.as_fd())),
+            _ => None,
+        };
+        let mounts = self.task.mount_changes().map(|changes| (Source::Mounts, changes));
+        // Until a container's program runs, what comes on its streams is the runtime's.
+        let logs = self.task.logs.pipes().filter(|_| !self.is_creating());
+        let logs = logs.map(|(index, pipe)| input(Source::Log(index), pipe));
         let peers = self.peers.watches().enumerate().map(|(index, fd)| (Source::Peer(index), fd));
         let rest = [
             input(Source::Listener, self.peers.listener()),
@@ -108,13 +126,22 @@ impl<'a, 'b> Supervisor<'a, 'b> {
         let (sources, mut watches): (Vec<_>, Vec<_>) =
             report.into_iter().chain(mounts).chain(logs).chain(peers).chain(rest).unzip();
 
-        let deadline = self.sweep.as_ref().map(Sweep::next_round).or(self.state.stop_deadline);
-        let timeout = deadline.and_then(|at| Timespec::try_from(at.since(linux::uptime())).ok());
+        let now = linux::uptime();
+        let timeout = self.next_deadline(now).and_then(|at| Timespec::try_from(at.since(now)).ok());
         if poll(&mut watches, timeout.as_ref()).is_err() {
             std::thread::sleep(REST);
         }
         let woken = sources.into_iter().zip(watches).filter(|(_, fd)| !fd.revents().is_empty());
         woken.map(|(source, _)| source).collect()
+    }
+
+    fn next_deadline(&self, now: Uptime) -> Option<Uptime> {
+        let kill = self.sweep.as_ref().map(Sweep::next_round).or(self.state.stop_deadline);
+        let look = match &self.start {
+            Some(Start::Container(starting)) => starting.next_look(now),
+            _ => self.main.as_ref().and_then(MainProcess::next_look),
+        };
+        kill.into_iter().chain(look).min()
     }
 
     fn accept(&mut self) {
@@ -124,19 +151,63 @@ impl<'a, 'b> Supervisor<'a, 'b> {
     }
 
     fn read_report(&mut self) {
-        if !std::mem::take(&mut self.awaiting_report) {
-            return;
+        let start = self.start.take_if(|start| matches!(start, Start::Program(_)));
+        if let Some(Start::Program(child)) = start {
+            self.program_reported(child);
         }
-        if let Some(error) = self.task.main.failure() {
-            return self.conclude(StartError::from(error).into_ending(&self.task.launch.home));
+    }
+
+    fn program_reported(&mut self, mut child: Child) {
+        if let Some(error) = child.failure() {
+            return self.conclude(StartError::from(error).into_ending(&self.launch.home));
         }
-        match self.task.main.take_namespace() {
+        match child.take_namespace() {
             Ok(namespace) => self.task.namespace = namespace,
             // Its volumes cannot be watched, so it must not run.
             Err(_) => self.interrupt(),
         }
+        self.announce(child.pid);
+    }
+
+    fn is_creating(&self) -> bool {
+        matches!(self.start, Some(Start::Container(_)))
+    }
+
+    fn advance_container(&mut self) {
+        let start = self.start.take_if(|start| matches!(start, Start::Container(_)));
+        let Some(Start::Container(starting)) = start else { return };
+        match starting.advance(&self.task.setting, &mut self.task.logs) {
+            Ok(Progress::Waiting(starting)) => {
+                return self.start = Some(Start::Container(starting));
+            }
+            Ok(Progress::Running(pid, container)) => {
+                self.task.container = Some(container);
+                self.main = Some(MainProcess::of_container(pid));
+                self.state.has_own_terminals = true;
+                self.restore_limits();
+                self.announce(pid);
+            }
+            Err(error) => {
+                self.task.logs.discard();
+                self.conclude(error.into_ending(&self.launch.home));
+            }
+        }
+        self.reap();
+    }
+
+    /// Takes back what a container's runtime was lent, once no run of it is left.
+    fn restore_limits(&mut self) {
+        if let (Some(container), Some(main)) = (&mut self.task.container, &mut self.main)
+            && self.peers.entering() == 0
+            && container.room.give_back().is_err()
+        {
+            main.kill_for_memory();
+        }
+    }
+
+    fn announce(&mut self, pid: Pid) {
         self.check_volumes();
-        let pid = self.task.main.pid.as_raw_pid().unsigned_abs();
+        let pid = number_of(pid);
         let _ = self.recorder.token.append(&Entry::Running { pid });
         crash::reach(Point::RunningRecorded);
         self.state.phase = Phase::Running { pid, started_at: self.recorder.started_at };
@@ -146,7 +217,7 @@ impl<'a, 'b> Supervisor<'a, 'b> {
 
     /// With a volume gone from its place, the task's next write there would go to the host's disk.
     fn check_volumes(&mut self) {
-        if self.task.namespace.as_ref().is_some_and(Namespace::has_lost_a_bind) {
+        if self.task.has_lost_a_bind() {
             self.interrupt();
         }
     }
@@ -158,7 +229,7 @@ impl<'a, 'b> Supervisor<'a, 'b> {
         }
         let now = linux::uptime();
         self.set_deadline(now);
-        self.sweep.insert(Sweep::begin(now)).continue_if_due(self.task.launch.cgroup.as_ref(), now);
+        self.sweep.insert(Sweep::begin(now)).continue_if_due(self.launch.cgroup.as_ref(), now);
     }
 
     fn set_deadline(&mut self, deadline: Uptime) {
@@ -169,27 +240,31 @@ impl<'a, 'b> Supervisor<'a, 'b> {
     }
 
     fn reap(&mut self) {
+        if self.is_creating() {
+            return;
+        }
         loop {
             match wait(WaitOptions::NOHANG) {
-                Ok(Some((pid, status))) if pid == self.task.main.pid && self.outcome.is_none() => {
-                    self.main_exited(status);
-                }
-                Ok(Some((pid, status))) => self.peers.exec_exited(pid, exit_of(status)),
+                Ok(Some((pid, status))) => match self.main.take_if(|main| main.pid == pid) {
+                    Some(main) => self.main_exited(main, status),
+                    None => self.peers.child_exited(&self.task, pid, exit_of(status)),
+                },
                 Ok(None) => break,
                 Err(_) => return self.has_children = false,
             }
         }
+        self.restore_limits();
         if self.sweep.is_some() {
             // The children of those just reaped are now ours.
             sweep::kill_children();
         }
     }
 
-    fn main_exited(&mut self, status: WaitStatus) {
+    fn main_exited(&mut self, main: MainProcess, status: WaitStatus) {
         crash::reach(Point::Reaped);
         self.read_report();
-        let mut exit = exit_of(status);
-        exit.oom_killed = !exit.is_success() && self.task.oom_kills() > self.oom_kills_at_stop;
+        let mut exit = main.into_exit(status);
+        exit.oom_killed |= !exit.is_success() && self.task.oom_kills() > self.oom_kills_at_stop;
         self.conclude(Ending::Exited(exit));
     }
 
@@ -201,7 +276,7 @@ impl<'a, 'b> Supervisor<'a, 'b> {
 
     /// Returns the outcome once nothing is left, and until then kills what is due to be killed.
     fn finish_or_kill(&mut self) -> Option<Outcome> {
-        let cgroup = self.task.launch.cgroup.as_ref();
+        let cgroup = self.launch.cgroup.as_ref();
         let now = linux::uptime();
         if self.outcome.is_some() {
             let emptied = !self.has_children && cgroup.is_none_or(sweep::is_empty);
@@ -231,8 +306,8 @@ impl<'a, 'b> Supervisor<'a, 'b> {
             }
             Some(Request::Stop) => Ok(self.stop_as_launched()),
             Some(Request::StopWith { signal, timeout }) => Ok(self.stop(signal, timeout)),
-            Some(Request::Exec { program, args }) => {
-                self.exec(peer, &program, &args, &packet.descriptors).map(|()| None)
+            Some(Request::Exec(request)) => {
+                self.exec(peer, &request, &packet.descriptors).map(|()| None)
             }
             None => Ok(Some(Event::Unsupported)),
         };
@@ -241,17 +316,16 @@ impl<'a, 'b> Supervisor<'a, 'b> {
         }
     }
 
-    fn signal(&self, signal: Signal) -> Result<(), String> {
+    fn signal(&mut self, signal: Signal) -> Result<(), String> {
         if self.outcome.is_some() {
             return Err("the task has ended".to_owned());
         }
-        // The pid is safe to use: it is our child's, which we have not reaped.
-        kill_process(self.task.main.pid, linux::kernel_signal(signal))
-            .map_err(|errno| format!("cannot send {signal}: {errno}"))
+        let main = self.main.as_mut().ok_or("the task is still starting")?;
+        main.signal(signal).map_err(|cause| format!("cannot send {signal}: {cause}"))
     }
 
     fn stop_as_launched(&mut self) -> Option<Event> {
-        self.stop(self.task.launch.kill_signal, self.task.launch.kill_timeout)
+        self.stop(self.launch.kill_signal, self.launch.kill_timeout)
     }
 
     /// Returns the answer for the peer that asked, unless all peers have just been told.
@@ -260,13 +334,18 @@ impl<'a, 'b> Supervisor<'a, 'b> {
             return Some(Event::State(self.state.clone()));
         }
         crash::reach(Point::StopReceived);
-        let launch = self.task.launch;
         self.set_deadline(linux::uptime() + timeout);
         crash::reach(Point::StopRecorded);
+        if self.is_creating() {
+            // There is no program yet that could use the time.
+            self.start = None;
+            self.conclude(Ending::Exited(killed()));
+            self.reap();
+        }
         let _ = self.signal(signal);
         crash::reach(Point::StopSignalled);
         // A frozen task could not use its time to shut down.
-        if let Some(cgroup) = &launch.cgroup {
+        if let Some(cgroup) = &self.launch.cgroup {
             let _ = cgroup.thaw();
         }
         self.peers.tell_all(&Event::State(self.state.clone()));
@@ -276,19 +355,18 @@ impl<'a, 'b> Supervisor<'a, 'b> {
     fn exec(
         &mut self,
         peer: usize,
-        program: &str,
-        args: &[String],
+        request: &ExecRequest,
         descriptors: &[OwnedFd],
     ) -> Result<(), String> {
-        if self.awaiting_report || self.outcome.is_some() || self.sweep.is_some() {
+        if self.start.is_some() || self.outcome.is_some() || self.sweep.is_some() {
             return Err("the task is not running".to_owned());
         }
-        let slot = self.peers.exec_of(peer);
-        if slot.is_some() {
+        if self.peers.exec_of(peer).is_some() {
             return Err("this connection is already running a command".to_owned());
         }
-        *slot =
-            Some(self.task.exec(program, args, descriptors).map_err(|error| reason_for(&error))?);
-        Ok(())
+        let exec = self.task.exec(request, descriptors, self.peers.entering());
+        let started = exec.map(|exec| *self.peers.exec_of(peer) = Some(exec));
+        self.restore_limits();
+        started.map_err(|error| reason_for(&error))
     }
 }

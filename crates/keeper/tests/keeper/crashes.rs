@@ -11,16 +11,20 @@ use testkit::{Isolation, isolated, scratch, wait_until};
 
 use crate::node::*;
 
+/// A node whose first keeper to reach `point` dies there.
+pub fn doomed_node(point: Point) -> Node {
+    let home = scratch().join(point.name());
+    fs::create_dir(&home).unwrap();
+    let exe = home.join("spawner");
+    let script = format!("#!/bin/sh\n{VARIABLE}=keeper:{} exec '{SPAWNER}' \"$@\"", point.name());
+    fs::write(&exe, script).unwrap();
+    fs::set_permissions(&exe, fs::Permissions::from_mode(0o755)).unwrap();
+    Node::new(&home, &exe)
+}
+
 fn crash_at_every_point() {
     for &point in Point::ALL {
-        let home = scratch().join(point.name());
-        fs::create_dir(&home).unwrap();
-        let exe = home.join("spawner");
-        let script =
-            format!("#!/bin/sh\n{VARIABLE}=keeper:{} exec '{SPAWNER}' \"$@\"", point.name());
-        fs::write(&exe, script).unwrap();
-        fs::set_permissions(&exe, fs::Permissions::from_mode(0o755)).unwrap();
-        let node = Node::new(&home, &exe);
+        let node = doomed_node(point);
         if point != Point::Frozen || !node.cgroups.as_ref().unwrap().keepers().has_kill().unwrap() {
             crash_at(point, &node);
         }

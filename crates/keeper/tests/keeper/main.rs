@@ -1,9 +1,11 @@
 //! Real keepers with real tasks, each test in its own namespaces and cgroups.
 #![allow(clippy::unwrap_used)]
 
+mod containers;
 mod crashes;
 mod endings;
 mod logs;
+mod networks;
 mod node;
 mod requests;
 mod starts;

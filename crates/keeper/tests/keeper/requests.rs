@@ -10,7 +10,7 @@ use testkit::{marker, pids_with, wait_until};
 
 use crate::node::*;
 
-fn connect(node: &Node, launch: &Launch) -> Connection {
+pub fn connect(node: &Node, launch: &Launch) -> Connection {
     let connection = node.run_dir.connect(&launch.attempt).unwrap().unwrap();
     assert!(matches!(state(&connection).phase, Phase::Running { .. }));
     connection

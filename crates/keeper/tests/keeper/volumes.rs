@@ -57,8 +57,13 @@ impl Node {
 
     pub fn mounting(&self, number: u32, binds: &[Bind], script: &str) -> Launch {
         let (base, home) = (self.home.join("alloc"), directory(self.task_dir()));
-        let mounts =
-            Mounts { base, binds: binds.to_vec(), mount_root: self.mount_root(), is_plugin: false };
+        let mounts = Mounts {
+            base,
+            binds: binds.to_vec(),
+            mount_root: self.mount_root(),
+            is_plugin: false,
+            resolver: None,
+        };
         Launch { mounts: Some(mounts), cwd: home.clone(), home, ..self.script(number, script) }
     }
 

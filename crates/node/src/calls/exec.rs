@@ -3,8 +3,9 @@
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::AsRawFd;
+use std::time::Duration;
 
-use keeper::{Connection, Event, ExecPipes, Phase, Terminal};
+use keeper::{Connection, Event, ExecPipes, Phase, Terminal, WindowSize};
 use model::call::{Data, Failure, FailureKind, Input, Output};
 use model::{AllocId, Exit, TaskName};
 use tokio::io::Interest;
@@ -20,6 +21,8 @@ const CHUNK_BYTES: usize = 32 << 10;
 const MAX_BUFFERED_BYTES: usize = 1 << 20;
 /// What a terminal's user types to end the input.
 const END_OF_INPUT: u8 = 0x04;
+/// How long a command waits to learn the size of its window, which a client sends first if at all.
+const SIZE_PATIENCE: Duration = Duration::from_millis(100);
 
 impl Handle {
     pub(super) async fn exec(
@@ -28,7 +31,7 @@ impl Handle {
         task: TaskName,
         command: &[String],
         tty: bool,
-        input: mpsc::Receiver<Input>,
+        mut input: mpsc::Receiver<Input>,
         output: &mpsc::Sender<Output>,
     ) -> Result<Exit, Failure> {
         let Some((program, args)) = command.split_first() else {
@@ -53,12 +56,17 @@ impl Handle {
         };
         let _ = output.send(Output::Opened).await;
         if tty {
-            let (terminal, stdio) = Terminal::open().map_err(internal)?;
+            let first = tokio::time::timeout(SIZE_PATIENCE, input.recv()).await.ok().flatten();
+            let size = match first {
+                Some(Input::Resize { rows, columns }) => WindowSize { rows, columns },
+                _ => WindowSize::default(),
+            };
+            let terminal = exec_in_terminal(&keeper, program, args, size).await;
+            let Some(terminal) = terminal.map_err(internal)? else { return await_exit.await };
             let terminal = polled(terminal).map_err(internal)?;
-            keeper.get_ref().exec(program, args, stdio).map_err(internal)?;
             let screen = pump(&terminal, Terminal::read, Output::Stdout, output, has_ended);
             let run = async { tokio::join!(await_exit, screen).0 };
-            alongside(run, feed_terminal(&terminal, input)).await
+            alongside(run, feed_terminal(&terminal, first, input)).await
         } else {
             let (pipes, stdio) = ExecPipes::open().map_err(internal)?;
             let [stdin, stdout, stderr] =
@@ -71,6 +79,28 @@ impl Handle {
             let run = async { tokio::join!(await_exit, out, errors).0 };
             alongside(run, feed_pipe(stdin, input)).await
         }
+    }
+}
+
+/// `None` if the command did not start. The keeper's next event says why.
+async fn exec_in_terminal(
+    keeper: &AsyncFd<Connection>,
+    program: &str,
+    args: &[String],
+    size: WindowSize,
+) -> io::Result<Option<Terminal>> {
+    match keeper.async_io(Interest::READABLE, Connection::receive).await? {
+        Some(Event::State(state)) if state.has_own_terminals => {
+            keeper.get_ref().exec_in_own_terminal(program, args, size)?;
+            keeper.async_io(Interest::READABLE, Connection::receive_terminal).await
+        }
+        Some(Event::State(state)) if !matches!(state.phase, Phase::Ended(_)) => {
+            let (terminal, stdio) = Terminal::open()?;
+            terminal.resize(size.rows, size.columns)?;
+            keeper.get_ref().exec(program, args, stdio)?;
+            Ok(Some(terminal))
+        }
+        _ => Ok(None),
     }
 }
 
@@ -136,16 +166,24 @@ async fn feed_pipe(stdin: AsyncFd<File>, mut input: mpsc::Receiver<Input>) -> io
 
 async fn feed_terminal(
     terminal: &AsyncFd<Terminal>,
-    mut input: mpsc::Receiver<Input>,
+    first: Option<Input>,
+    mut rest: mpsc::Receiver<Input>,
 ) -> io::Result<()> {
-    while let Some(input) = input.recv().await {
-        match input {
-            Input::Stdin(data) => write_all(terminal, Terminal::write, &data.0).await?,
-            Input::CloseStdin => write_all(terminal, Terminal::write, &[END_OF_INPUT]).await?,
-            Input::Resize { rows, columns } => terminal.get_ref().resize(rows, columns)?,
-        }
+    if let Some(input) = first {
+        apply(terminal, input).await?;
+    }
+    while let Some(input) = rest.recv().await {
+        apply(terminal, input).await?;
     }
     Ok(())
+}
+
+async fn apply(terminal: &AsyncFd<Terminal>, input: Input) -> io::Result<()> {
+    match input {
+        Input::Stdin(data) => write_all(terminal, Terminal::write, &data.0).await,
+        Input::CloseStdin => write_all(terminal, Terminal::write, &[END_OF_INPUT]).await,
+        Input::Resize { rows, columns } => terminal.get_ref().resize(rows, columns),
+    }
 }
 
 async fn write_all<T: AsRawFd>(

@@ -60,7 +60,13 @@ impl Host {
         let binds =
             task.volume_mounts.iter().map(bind).collect::<Result<Vec<_>, PrepareError>>()?;
         let (mount_root, is_plugin) = (self.layout.mount_root.clone(), task.plugin.is_some());
-        Ok((!binds.is_empty()).then_some(Mounts { base, binds, mount_root, is_plugin }))
+        Ok((!binds.is_empty()).then_some(Mounts {
+            base,
+            binds,
+            mount_root,
+            is_plugin,
+            resolver: None,
+        }))
     }
 }
 

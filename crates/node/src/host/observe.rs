@@ -166,10 +166,12 @@ impl Host {
         attempt: &AttemptId,
         terms: Option<StopTerms>,
     ) -> Result<(), HostError> {
+        let terms = terms.and_then(|StopTerms { signal, timeout }| {
+            Some((signal.or_else(|| self.launch_signal(attempt))?, timeout))
+        });
         let asked = self.connect(attempt).map(|keeper| match terms {
-            Some(StopTerms { signal: Some(signal), timeout }) => keeper.stop_with(signal, timeout),
-            // SCAFFOLD: with no signal, the timeout must still be passed on.
-            _ => keeper.stop(),
+            Some((signal, timeout)) => keeper.stop_with(signal, timeout),
+            None => keeper.stop(),
         });
         if !matches!(asked, Some(Ok(())))
             && let Some(child) = self.keepers_children(attempt)?.first()
@@ -177,6 +179,14 @@ impl Host {
             child.keeper.signal(keeper::STOP_SIGNAL).map_err(lost(attempt))?;
         }
         Ok(())
+    }
+
+    /// The kill signal that it was launched with, which may be its image's.
+    fn launch_signal(&self, attempt: &AttemptId) -> Option<Signal> {
+        match self.run_dir.observe(attempt) {
+            Ok(Token::Alive(Ok(record))) => Some(record.kill_signal),
+            _ => None,
+        }
     }
 
     /// Finds a keeper that has neither a token nor a child: it is about to have one, or to end.
