@@ -53,6 +53,10 @@ impl Layout {
         modes.iter().try_for_each(|(path, mode)| make_directory(path, *mode))
     }
 
+    pub fn data_dir(&self) -> &Path {
+        &self.data_dir
+    }
+
     pub fn client(&self) -> PathBuf {
         self.data_dir.join("client")
     }

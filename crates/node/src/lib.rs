@@ -31,6 +31,7 @@ mod networks;
 mod planner;
 mod polled;
 mod procfs;
+mod runtime;
 mod storage;
 mod task_dirs;
 

@@ -7,9 +7,12 @@
 //! | `TASK`, `TASK/local` | the task's user | 0755 |
 //! | `TASK/tmp` | the task's user | 1777 |
 //! | `TASK/secrets` | the task's user | 0700 |
-//! | `TASK/private` | the agent | 0700 |
+//! | `TASK/private`, `.tentpeg` | the agent | 0700 |
+//!
+//! A task that runs from an image may take on any of its image's users, so its `local` and `secrets`
+//! are open to all, and it is `TASK`, with mode 0700, that keeps the host's users out.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::io;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
@@ -25,6 +28,8 @@ pub const LOGS: &str = "logs";
 pub const LOCAL: &str = "local";
 pub const SECRETS: &str = "secrets";
 pub const PRIVATE: &str = "private";
+/// Beside the tasks' directories. No task, and no caller of the API, reaches into it.
+pub const HIDDEN: &str = ".tentpeg";
 
 /// Anyone may add entries, but only replace their own.
 const COMMON: u32 = 0o1777;
@@ -35,6 +40,14 @@ const UNFINISHED: Mode = Mode::RUSR;
 
 /// A user id and a group id.
 pub type Owner = (u32, u32);
+
+/// Whom a task's directories are for.
+#[derive(Debug, Clone, Copy)]
+pub enum Occupant {
+    /// `None` is the agent's own user.
+    HostUser(Option<Owner>),
+    Image,
+}
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -52,8 +65,9 @@ impl From<linux::Error> for Error {
 
 /// Makes whatever is missing. A directory that exists keeps the mode that its task gave it, as
 /// databases insist on theirs. A symlink in a directory's place is replaced, never followed.
-pub fn create(alloc_dir: &Path, tasks: &[(TaskName, Option<Owner>)]) -> Result<(), Error> {
-    let unusable = |name: &str| matches!(name, "" | "." | ".." | SHARED) || name.contains('/');
+pub fn create(alloc_dir: &Path, tasks: &[(TaskName, Occupant)]) -> Result<(), Error> {
+    let unusable =
+        |name: &str| matches!(name, "" | "." | ".." | SHARED | HIDDEN) || name.contains('/');
     if let Some((task, _)) = tasks.iter().find(|(task, _)| unusable(task)) {
         return Err(Error::TaskName { task: task.clone() });
     }
@@ -61,20 +75,41 @@ pub fn create(alloc_dir: &Path, tasks: &[(TaskName, Option<Owner>)]) -> Result<(
     linux::apart(move || create_all(&alloc_dir, &tasks))
 }
 
-fn create_all(alloc_dir: &Path, tasks: &[(TaskName, Option<Owner>)]) -> Result<(), Error> {
+fn create_all(alloc_dir: &Path, tasks: &[(TaskName, Occupant)]) -> Result<(), Error> {
     let root = Directory::root(alloc_dir)?;
     let shared = root.child(SHARED, COMMON, None)?;
     for (name, mode) in [("data", 0o777), (LOGS, COMMON), ("tmp", COMMON)] {
         shared.child(name, mode, None)?;
     }
-    for (task, owner) in tasks {
-        let home = root.child(task.as_str(), 0o755, *owner)?;
-        for (name, mode) in [(LOCAL, 0o755), ("tmp", COMMON), (SECRETS, 0o700)] {
-            home.child(name, mode, *owner)?;
+    for (task, occupant) in tasks {
+        let (owner, [home, local, secrets]) = match *occupant {
+            Occupant::HostUser(owner) => (owner, [0o755, 0o755, 0o700]),
+            Occupant::Image => (None, [0o700, 0o777, 0o777]),
+        };
+        let home = root.child(task.as_str(), home, owner)?;
+        for (name, mode) in [(LOCAL, local), ("tmp", COMMON), (SECRETS, secrets)] {
+            home.child(name, mode, owner)?;
         }
         home.child(PRIVATE, 0o700, None)?;
     }
     Ok(())
+}
+
+/// Makes [`HIDDEN`], in an allocation's directory that exists.
+pub fn hidden(alloc_dir: &Path) -> Result<PathBuf, Error> {
+    Ok(Directory::open(alloc_dir)?.child(HIDDEN, 0o700, None)?.path)
+}
+
+/// Readies a task's directory to be its root: gives it real directories by the names in
+/// `mount_points`, and `links`, each a name and its target, in place of whatever has those names.
+pub fn furnish_root(
+    task_dir: &Path,
+    mount_points: &[&str],
+    links: &[(OsString, PathBuf)],
+) -> Result<(), Error> {
+    let root = Directory::open(task_dir)?;
+    mount_points.iter().try_for_each(|name| root.child(name, 0o755, None).map(drop))?;
+    links.iter().try_for_each(|(name, target)| root.link(name, target))
 }
 
 /// Held open, so that a task cannot redirect the path to it.
@@ -84,6 +119,23 @@ struct Directory {
 }
 
 impl Directory {
+    /// One that the agent has made, and that is not itself a symlink.
+    fn open(path: &Path) -> Result<Self, Error> {
+        let handle = fs::open(path, OPEN_DIRECTORY | OFlags::NOFOLLOW, Mode::empty());
+        Ok(Self { handle: handle.map_err(|errno| failed(path, errno))?, path: path.to_owned() })
+    }
+
+    fn link(&self, name: &OsStr, target: &Path) -> Result<(), Error> {
+        let path = self.path.join(name);
+        let held = linux::files::path_of(&self.handle).join(name);
+        if held.read_link().is_ok_and(|found| found == target) {
+            return Ok(());
+        }
+        let removed = linux::remove_tree(&held);
+        removed.map_err(|it| Error::Create { path: path.clone(), source: io::Error::other(it) })?;
+        fs::symlinkat(target, &self.handle, name).map_err(|errno| failed(&path, errno))
+    }
+
     fn root(alloc_dir: &Path) -> Result<Self, Error> {
         let (Some(parent), Some(name)) = (alloc_dir.parent(), alloc_dir.file_name()) else {
             return Err(failed(alloc_dir, Errno::INVAL));
@@ -164,7 +216,11 @@ mod tests {
         testkit::isolated(|| {
             rustix::process::umask(Mode::from_raw_mode(0o077));
             let root = testkit::scratch().join("alloc/id");
-            let tasks = [("db".into(), Some((1001, 1001))), ("web".into(), Some((1002, 1002)))];
+            let tasks = [
+                ("db".into(), Occupant::HostUser(Some((1001, 1001)))),
+                ("web".into(), Occupant::HostUser(Some((1002, 1002)))),
+                ("image".into(), Occupant::Image),
+            ];
             create(&root, &tasks).unwrap();
             let db_may = |script: &str| {
                 let mut shell = Command::new("sh");
@@ -177,9 +233,13 @@ mod tests {
             for shared in ["alloc", "alloc/data", "alloc/logs", "alloc/tmp"] {
                 assert!(db_may(&format!("touch {shared}/file")), "{shared}");
             }
-            for script in
-                ["cd web/secrets", "cd db/private", "touch web/local/file", "mv alloc/logs alloc/x"]
-            {
+            for script in [
+                "cd web/secrets",
+                "cd image/secrets",
+                "cd db/private",
+                "touch web/local/file",
+                "mv alloc/logs alloc/x",
+            ] {
                 assert!(!db_may(script), "{script}");
             }
         });
@@ -188,7 +248,8 @@ mod tests {
     #[test]
     fn a_second_run_keeps_what_the_task_did_and_finishes_what_a_crash_left() {
         let data = tempfile::tempdir().unwrap();
-        let (root, tasks) = (data.path().join("alloc/id"), [("db".into(), None)]);
+        let (root, tasks) =
+            (data.path().join("alloc/id"), [("db".into(), Occupant::HostUser(None))]);
         create(&root, &tasks).unwrap();
         std::fs::write(root.join("db/local/rows"), "kept").unwrap();
         std::fs::set_permissions(root.join("db/local"), Permissions::from_mode(0o700)).unwrap();
@@ -203,7 +264,8 @@ mod tests {
     fn a_planted_symlink_is_replaced_and_its_target_untouched() {
         for planted in ["db", "db/secrets", "alloc", "alloc/logs"] {
             let data = tempfile::tempdir().unwrap();
-            let (root, tasks) = (data.path().join("alloc/id"), [("db".into(), None)]);
+            let (root, tasks) =
+                (data.path().join("alloc/id"), [("db".into(), Occupant::HostUser(None))]);
             let target = data.path().join("target");
             fs::mkdir(&target, UNFINISHED).unwrap();
             create(&root, &tasks).unwrap();
@@ -218,10 +280,30 @@ mod tests {
     }
 
     #[test]
+    fn a_root_is_furnished_over_whatever_its_task_planted() {
+        let data = tempfile::tempdir().unwrap();
+        let (task, outside) = (data.path().join("task"), data.path().join("outside"));
+        std::fs::create_dir_all(task.join("lib/full")).unwrap();
+        std::fs::create_dir_all(outside.join("kept")).unwrap();
+        for name in ["dev", "bin", "lib/full/link"] {
+            symlink(&outside, task.join(name)).unwrap();
+        }
+
+        let links = ["bin", "lib"].map(|name| (name.into(), Path::new("/usr").join(name)));
+        furnish_root(&task, &["dev"], &links).unwrap();
+        assert_eq!(linux::files::names_in(&outside).unwrap(), ["kept"]);
+        assert!(task.join("dev").symlink_metadata().unwrap().is_dir());
+        for (name, target) in links {
+            assert_eq!(task.join(name).read_link().unwrap(), target);
+        }
+    }
+
+    #[test]
     fn a_name_that_is_no_directory_of_its_own_makes_nothing() {
         let data = tempfile::tempdir().unwrap();
-        for name in ["", ".", "..", "alloc", "a/b", "/tmp"] {
-            let outcome = create(&data.path().join("id"), &[(name.into(), None)]);
+        for name in ["", ".", "..", "alloc", HIDDEN, "a/b", "/tmp"] {
+            let outcome =
+                create(&data.path().join("id"), &[(name.into(), Occupant::HostUser(None))]);
             assert!(matches!(outcome, Err(Error::TaskName { .. })), "{name}");
         }
         assert_eq!(data.path().read_dir().unwrap().count(), 0);

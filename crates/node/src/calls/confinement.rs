@@ -17,7 +17,7 @@ use model::call::{Failure, FailureKind};
 use rustix::fs::{Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
 
-use crate::task_dirs::{PRIVATE, SECRETS, SHARED};
+use crate::task_dirs::{HIDDEN, PRIVATE, SECRETS, SHARED};
 
 /// The kernel's own limits.
 const MAX_SYMLINKS: usize = 40;
@@ -158,6 +158,7 @@ fn names_in_reverse(path: &Path) -> impl Iterator<Item = OsString> {
 fn check_public(path: &Path) -> Result<(), Refusal> {
     let mut names = path.iter();
     match (names.next(), names.next()) {
+        (Some(name), _) if name == HIDDEN => Err(Refusal::Secret),
         (Some(task), Some(name)) if task != SHARED && (name == SECRETS || name == PRIVATE) => {
             Err(Refusal::Secret)
         }

@@ -12,6 +12,7 @@ use tokio::sync::{mpsc, watch};
 use super::confinement::{Located, Refusal, locate};
 use super::stream::{self, Cursor, Source, Step};
 use super::threads::{apart, blocking};
+use crate::task_dirs::HIDDEN;
 
 /// A listing is one message. This keeps it to some tens of megabytes.
 const MAX_ENTRIES: usize = 100_000;
@@ -27,6 +28,9 @@ pub async fn list(
         if entries.len() > MAX_ENTRIES {
             let message = format!("cannot list {path:?}: it has over {MAX_ENTRIES} entries");
             return Err(Failure::new(FailureKind::Invalid, message));
+        }
+        if directory.real_path.as_os_str().is_empty() {
+            entries.retain(|entry| entry.name != HIDDEN);
         }
         entries.sort_by(|a, b| a.name.cmp(&b.name));
         Ok(Output::Listing(entries))

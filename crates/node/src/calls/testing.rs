@@ -8,6 +8,8 @@ use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
+use crate::task_dirs::{self, Occupant};
+
 /// The directory of an allocation with one task, `web`.
 pub struct Alloc {
     pub path: PathBuf,
@@ -18,7 +20,7 @@ impl Alloc {
     pub fn new() -> Self {
         let parent = tempfile::tempdir().unwrap();
         let path = parent.path().join("id");
-        crate::task_dirs::create(&path, &[("web".into(), None)]).unwrap();
+        task_dirs::create(&path, &[("web".into(), Occupant::HostUser(None))]).unwrap();
         Self { path, _parent: parent }
     }
 

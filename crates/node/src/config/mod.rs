@@ -124,8 +124,7 @@ impl Config {
             dynamic_ports: 20_000..=32_000,
             raw_exec: RawExecConfig {
                 enabled: false,
-                // Ample for a database, and a quarter of the smallest usual `pid_max`.
-                pids_limit: Some(8192),
+                pids_limit: Some(DEFAULT_PIDS_LIMIT),
                 denied_envvars: Vec::new(),
                 denied_host_uids: Vec::new(),
                 denied_host_gids: Vec::new(),

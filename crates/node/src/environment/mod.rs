@@ -2,22 +2,22 @@
 //!
 //! Each layer can refer to the node and to the layers before it, and overrides them:
 //!
-//! 1. the agent's own environment
+//! 1. the agent's own environment, unless the task runs from an image
 //! 2. the `NOMAD_*` variables, and a storage plugin's `CSI_ENDPOINT`
 //! 3. `meta` of the job, the group and the task, as `NOMAD_META_*`
 //! 4. the task's `env`, whose values can also refer to each other
 
+mod config;
 mod runtime;
 mod template;
 #[cfg(test)]
 mod tests;
 
 use std::collections::BTreeMap;
+use std::net::IpAddr;
 use std::path::Path;
 
-use model::{
-    AllocId, Driver, Grant, Job, NodeInfo, RawExec, Slot, Task, VolumeMount, wildcard_match,
-};
+use model::{AllocId, Driver, Grant, Job, NodeInfo, Slot, Task, VolumeMount, wildcard_match};
 
 pub use template::Problem;
 use template::{Syntax, expand};
@@ -52,14 +52,16 @@ pub struct Context<'a> {
     pub region: &'a str,
     pub alloc_dir: &'a Path,
     pub parent_cgroup: Option<&'a str>,
-    /// Where the task listens, if it is a storage plugin.
+    /// Where the task listens, as it sees it, if it is a storage plugin.
     pub plugin_socket: Option<&'a Path>,
+    /// Its interface and address, if it is in a network namespace that has them.
+    pub interface: Option<(&'a str, IpAddr)>,
     /// The agent's own environment.
     pub inherited: &'a Variables,
     /// Patterns for variables that are not inherited. A job may still set them.
     pub env_denylist: &'a [String],
-    /// The node's patterns for variables that no task gets, whoever sets them. The task's own are
-    /// read from its config.
+    /// The node's patterns for variables that no `raw_exec` task gets, whoever sets them, and that
+    /// no task inherits. The task's own are read from its config.
     pub denied_envvars: &'a [String],
 }
 
@@ -71,12 +73,7 @@ pub struct Environment<'a> {
 
 impl<'a> Environment<'a> {
     pub fn new(context: Context<'a>) -> Result<Self, Error> {
-        let mut variables = context.inherited.clone();
-        variables.retain(|name, _| {
-            !NEVER_INHERITED.contains(&name.as_str())
-                && !matches_any(context.env_denylist, name)
-                && !matches_any(context.denied_envvars, name)
-        });
+        let mut variables = inherited(&context);
         variables.extend(runtime::variables(&context));
         if let Some(socket) = context.plugin_socket {
             variables.insert("CSI_ENDPOINT".to_owned(), format!("unix://{}", socket.display()));
@@ -106,22 +103,6 @@ impl<'a> Environment<'a> {
         }
     }
 
-    /// `config`, with the references in its command, arguments and working directory resolved.
-    pub fn raw_exec(&self, config: &RawExec) -> Result<RawExec, Error> {
-        let mut budget = Budget::default();
-        let mut resolve = |text: &str, field: &str| {
-            self.interpolate(text, Syntax::Config)
-                .and_then(|text| budget.spend(text))
-                .map_err(at(field))
-        };
-        let command = resolve(&config.command, "config.command")?;
-        let work_dir = config.work_dir.as_ref().map(|path| resolve(path, "config.work_dir"));
-        let args = config.args.iter().enumerate();
-        let args = args.map(|(index, text)| resolve(text, &format!("config.args[{index}]")));
-        let (args, work_dir) = (args.collect::<Result<_, _>>()?, work_dir.transpose()?);
-        Ok(RawExec { command, args, work_dir, ..config.clone() })
-    }
-
     /// A string of the task's `config`, with its references resolved.
     pub fn config_value(&self, field: &str, text: &str) -> Result<String, Error> {
         self.interpolate(text, Syntax::Config).map_err(at(field))
@@ -133,7 +114,12 @@ impl<'a> Environment<'a> {
         self.interpolate(&mount.destination, Syntax::Plain).map_err(at(&field))
     }
 
-    /// All that the task's process is given.
+    /// All that a task in a container is given, beside what its image sets.
+    pub fn variables(&self) -> &Variables {
+        &self.variables
+    }
+
+    /// All that a program of the host is given.
     pub fn into_variables(mut self) -> Variables {
         let Driver::RawExec(config) = &self.context.task.driver else { return self.variables };
         self.variables.retain(|name, _| {
@@ -181,6 +167,24 @@ impl<'a> Environment<'a> {
         upper_case.extend(exact);
         Ok(upper_case)
     }
+}
+
+fn inherited(context: &Context) -> Variables {
+    let is_confined = match context.task.driver {
+        Driver::RawExec(_) => false,
+        Driver::Exec(_) => true,
+        Driver::Docker(_) | Driver::Podman(_) => return Variables::new(),
+    };
+    let mut variables = context.inherited.clone();
+    variables.retain(|name, _| {
+        !NEVER_INHERITED.contains(&name.as_str())
+            && !matches_any(context.env_denylist, name)
+            && !matches_any(context.denied_envvars, name)
+    });
+    if is_confined {
+        variables.remove("TMPDIR");
+    }
+    variables
 }
 
 /// Resolves the task's `env`. A value that refers to itself, as `PATH = "${PATH}:/opt/bin"` does,

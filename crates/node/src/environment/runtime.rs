@@ -1,9 +1,9 @@
 //! The `NOMAD_*` variables that tell a task who and where it is.
 
-use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::net::{IpAddr, SocketAddr};
+use std::path::{Path, PathBuf};
 
-use model::{CoreSet, MemoryMax, Port, TaskGrant};
+use model::{CoreSet, Driver, MemoryMax, Port, Task, TaskGrant};
 
 use super::{Context, Variables};
 use crate::task_dirs::{LOCAL, SECRETS, SHARED};
@@ -11,7 +11,10 @@ use crate::task_dirs::{LOCAL, SECRETS, SHARED};
 pub(super) fn variables(context: &Context) -> Variables {
     let Context { job, slot, task, alloc, grant, node, alloc_dir, .. } = context;
     let text = |path: PathBuf| path.to_string_lossy().into_owned();
-    let task_dir = alloc_dir.join(task.name.as_str());
+    let (alloc_dir, task_dir) = match task.driver {
+        Driver::RawExec(_) => (*alloc_dir, alloc_dir.join(task.name.as_str())),
+        Driver::Exec(_) | Driver::Docker(_) | Driver::Podman(_) => (Path::new("/"), "/".into()),
+    };
     let identity = [
         ("ALLOC_DIR", text(alloc_dir.join(SHARED))),
         ("ALLOC_ID", alloc.to_string()),
@@ -33,7 +36,8 @@ pub(super) fn variables(context: &Context) -> Variables {
     let fixed = identity.into_iter().chain(cgroup).chain(limits);
     fixed
         .map(|(name, value)| (format!("NOMAD_{name}"), value))
-        .chain(grant.ports.iter().flat_map(port))
+        .chain(ports_of_other_tasks(context))
+        .chain(grant.ports.iter().flat_map(|it| port(it, task, context.interface)))
         .collect()
 }
 
@@ -56,19 +60,58 @@ fn limits(grant: &TaskGrant) -> Vec<(&'static str, String)> {
     limits
 }
 
-fn port(port: &Port) -> [(String, String); 7] {
+fn port(
+    port: &Port,
+    task: &Task,
+    interface: Option<(&str, IpAddr)>,
+) -> impl Iterator<Item = (String, String)> {
     let address = SocketAddr::new(port.address, port.number).to_string();
-    let listen_on = port.to.unwrap_or(port.number).to_string();
-    [
+    let listen_on = listened_on(port, task);
+    let on_host = [
         ("ADDR", address.clone()),
         ("HOST_ADDR", address),
         ("IP", port.address.to_string()),
         ("HOST_IP", port.address.to_string()),
-        ("PORT", listen_on.clone()),
-        ("ALLOC_PORT", listen_on),
+        ("PORT", listen_on.to_string()),
+        ("ALLOC_PORT", listen_on.to_string()),
         ("HOST_PORT", port.number.to_string()),
-    ]
-    .map(|(kind, value)| (format!("NOMAD_{kind}_{}", clean(&port.label)), value))
+    ];
+    let in_namespace = interface.map(|(name, address)| {
+        [
+            ("ALLOC_INTERFACE", name.to_owned()),
+            ("ALLOC_IP", address.to_string()),
+            ("ALLOC_ADDR", SocketAddr::new(address, listen_on).to_string()),
+        ]
+    });
+    let all = on_host.into_iter().chain(in_namespace.into_iter().flatten());
+    all.map(|(kind, value)| (format!("NOMAD_{kind}_{}", clean(&port.label)), value))
+}
+
+fn listened_on(port: &Port, task: &Task) -> u16 {
+    let mapped = task.driver.container().and_then(|it| it.network.port_map.get(&port.label));
+    mapped.copied().or(port.to).unwrap_or(port.number)
+}
+
+/// Ports that a container asked for in the old way, which its group also knows by its name.
+fn ports_of_other_tasks(context: &Context) -> Vec<(String, String)> {
+    let group = context.job.spec.group(&context.slot.group);
+    let tasks = group.into_iter().flat_map(|group| &group.tasks);
+    let mut variables = Vec::new();
+    for task in tasks.filter(|task| task.name != context.task.name) {
+        let Some(container) = task.driver.container() else { continue };
+        let ports = context.grant.ports.iter();
+        for port in ports.filter(|port| container.network.own_ports.contains(&port.label)) {
+            let name = clean(&format!("{}_{}", task.name, port.label));
+            let values = [
+                ("ADDR", SocketAddr::new(port.address, port.number).to_string()),
+                ("IP", port.address.to_string()),
+                ("PORT", port.number.to_string()),
+                ("HOST_PORT", port.number.to_string()),
+            ];
+            variables.extend(values.map(|(kind, value)| (format!("NOMAD_{kind}_{name}"), value)));
+        }
+    }
+    variables
 }
 
 /// As in `0-2,7`.

@@ -99,13 +99,22 @@ fn with_socket<T>(
     env: &[(&str, &str)],
     inspect: impl FnOnce(Environment) -> Result<T, Error>,
 ) -> Result<T, Error> {
-    let job = job(task(env));
+    with_job(&job(task(env)), plugin_socket, None, inspect)
+}
+
+fn with_job<T>(
+    job: &Job,
+    plugin_socket: Option<&Path>,
+    interface: Option<(&str, IpAddr)>,
+    inspect: impl FnOnce(Environment) -> Result<T, Error>,
+) -> Result<T, Error> {
     let mut config = crate::Config::new(std::env::temp_dir());
     config.meta = map(&[("rack", "r1")]);
     let inherited = [("PATH", "/bin"), ("HOME", "/root"), ("PWD", "/"), ("MINE_HOST", "mine")];
     let secrets = [("NOMAD_TOKEN", "secret"), ("OPS_KEY", "secret")];
     inspect(Environment::new(Context {
-        job: &job,
+        job,
+        interface,
         slot: &Slot { job: job.spec.key.clone(), group: "store".into(), index: 2 },
         task: &job.spec.groups[0].tasks[0],
         alloc: AllocId::from_u128(0xabcdef12 << 96),
@@ -259,4 +268,31 @@ fn a_destination_is_interpolated() {
     };
     let destination = with_environment(&[("DIR", "pg")], |it| it.destination(&mount));
     assert_eq!(destination.unwrap(), "/data/id/db/local/pg");
+}
+
+#[test]
+fn a_container_gets_its_own_paths_and_addresses_and_nothing_of_the_agents() {
+    let docker = |network| Driver::Docker(Box::new(Container { network, ..Container::default() }));
+    let mapped =
+        ContainerNetwork { port_map: [("http".into(), 8080)].into(), ..Default::default() };
+    let old = ContainerNetwork { own_ports: vec!["my-db".into()], ..Default::default() };
+    let mut job = job(Task { driver: docker(mapped), ..task(&[("SEEN", "${HOME}")]) });
+    job.spec.groups[0].tasks.push(Task { name: "side".into(), driver: docker(old), ..task(&[]) });
+
+    let interface = Some(("eth0", [172, 26, 64, 2].into()));
+    let variables = with_job(&job, None, interface, |it| Ok(it.into_variables())).unwrap();
+    for (name, expected) in [
+        ("NOMAD_ALLOC_DIR", "/alloc"),
+        ("NOMAD_TASK_DIR", "/local"),
+        ("NOMAD_SECRETS_DIR", "/secrets"),
+        ("NOMAD_PORT_http", "8080"),
+        ("NOMAD_HOST_PORT_http", "20001"),
+        ("NOMAD_ALLOC_INTERFACE_http", "eth0"),
+        ("NOMAD_ALLOC_ADDR_http", "172.26.64.2:8080"),
+        ("NOMAD_ADDR_side_my_db", "[::1]:5432"),
+        ("SEEN", "${HOME}"),
+    ] {
+        assert_eq!(variables[name], expected, "{name}");
+    }
+    assert!(variables.keys().all(|name| name.starts_with("NOMAD_") || name == "SEEN"));
 }

@@ -1,16 +1,14 @@
 //! What a node says of itself. It comes from local files and system calls alone, and holds no figure
 //! that moves with the load, so that a restarted agent registers as it did before.
 
+mod drivers;
 mod network;
 
 use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use model::{
-    Capacity, CoreSet, DriverInfo, NOMAD_VERSION, NodeId, NodeInfo, RawExec, Reserved, Signal,
-    VERSION,
-};
+use model::{Capacity, CoreSet, NOMAD_VERSION, NodeId, NodeInfo, Reserved, Signal, VERSION};
 use rustix::fs::{AtFlags, CWD, StatxFlags};
 
 pub use self::network::{HostAddress, host_addresses};
@@ -67,7 +65,6 @@ pub fn fingerprint(
         ("cpu.reservablecores", (&capacity.cores - &config.reserved.cores).len().to_string()),
         ("cpu.totalcompute", capacity.cpu_mhz.to_string()),
         ("cpu.usablecompute", usable_mhz.to_string()),
-        ("driver.raw_exec", if config.raw_exec.enabled { "1" } else { "" }.to_owned()),
         ("memory.totalbytes", or_overridden(host.memory_bytes, config.overrides.memory_mb)),
         ("nomad.version", NOMAD_VERSION.to_owned()),
         ("os.cgroups.version", cgroups.map_or("", |cgroups| cgroups.version).to_owned()),
@@ -80,7 +77,8 @@ pub fn fingerprint(
     ];
     let facts = facts.into_iter().chain(system()).map(|(name, value)| (name.to_owned(), value));
     let (networks, network_facts) = crate::networks::fingerprint(config)?;
-    let facts = facts.chain(network_facts);
+    let drivers = drivers::detect(config, cgroups);
+    let facts = facts.chain(network_facts).chain(drivers::attributes(&config.drivers, &drivers));
     Ok(NodeInfo {
         networks,
         id,
@@ -91,7 +89,7 @@ pub fn fingerprint(
         http_address: config.http_address.clone(),
         attributes: facts.chain(numa()).filter(|(_, value)| !value.is_empty()).collect(),
         meta: config.meta.clone(),
-        drivers: [(RawExec::NAME.to_owned(), raw_exec(config.raw_exec.enabled))].into(),
+        drivers,
         capacity,
         reserved: config.reserved.clone(),
         host_volumes: config.host_volumes.clone(),
@@ -170,15 +168,6 @@ fn check_reserved(reserved: &Reserved, capacity: &Capacity) -> Result<u64, Error
         }
     }
     Ok(capacity.cpu_mhz - reserved_mhz)
-}
-
-fn raw_exec(enabled: bool) -> DriverInfo {
-    let description = if enabled {
-        "Healthy"
-    } else {
-        r#"disabled; enable it with plugin "raw_exec" { config { enabled = true } }"#
-    };
-    DriverInfo { usable: enabled, description: description.to_owned() }
 }
 
 fn system() -> [(&'static str, String); 6] {
@@ -272,7 +261,8 @@ mod tests {
     fn what_cannot_be_used_is_not_offered() {
         let node = inspect(None, |_| {}).unwrap();
         assert!(node.capacity.cores.is_empty() && !node.drivers["raw_exec"].usable);
-        for name in ["driver.raw_exec", "os.cgroups.version"] {
+        assert!(node.drivers["docker"].description.contains("as root"));
+        for name in ["driver.raw_exec", "driver.exec", "driver.docker", "os.cgroups.version"] {
             assert!(!node.attributes.contains_key(name), "{name}");
         }
     }

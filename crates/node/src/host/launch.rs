@@ -4,29 +4,32 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use keeper::{Launch, Logs, Spawner};
-use linux::User;
 use linux::cgroup::Cgroups;
-use model::{AllocId, AttemptId, Driver, Task, TaskName};
+use model::{AllocId, AttemptId, Driver, Fixture, FixtureId, Signal, Task, TaskName};
 use reconcile::{Note, StopTerms, Work};
 
+use super::container::{Built, Network, Starting};
 use super::mounts::{MountError, make_socket_directory};
 use super::observe::lost;
 use super::{Host, HostError, lock};
 use crate::environment::{self, Context, Environment, Variables};
-use crate::task_dirs;
+use crate::networks::Attached;
+use crate::task_dirs::{self, Occupant};
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum PrepareError {
     #[error("the allocation has no task named {task:?}")]
     NoSuchTask { task: TaskName },
-    #[error("the raw_exec driver is not enabled on this node")]
-    DriverDisabled,
+    #[error("the {driver} driver is not enabled on this node")]
+    DriverDisabled { driver: &'static str },
     #[error(transparent)]
     Environment(#[from] environment::Error),
     #[error(transparent)]
     User(#[from] linux::UserError),
-    #[error("this node's raw_exec config denies tasks the {kind} {id}")]
-    Denied { kind: &'static str, id: u32 },
+    #[error("this node's {driver} config denies tasks the {kind} {id}")]
+    Denied { driver: &'static str, kind: &'static str, id: u32 },
+    #[error("user.denylist in this node's client.options denies {driver} tasks the user {user:?}")]
+    DeniedName { driver: &'static str, user: String },
     #[error("cannot run as user {user:?}, since the agent is not root")]
     NotRoot { user: String },
     #[error(transparent)]
@@ -48,18 +51,11 @@ impl PrepareError {
     }
 }
 
-/// A task with its references and its user resolved.
-struct Resolved<'a> {
-    task: &'a Task,
-    environment: Environment<'a>,
-    /// `None` for the agent's own.
-    user: Option<User>,
-}
-
 /// The paths that a task's environment speaks of.
 struct Places {
     alloc_dir: PathBuf,
-    plugin_socket: PathBuf,
+    /// As the task sees it, if it is a plugin.
+    plugin_socket: Option<PathBuf>,
 }
 
 /// The agent's own environment, less what cannot be text.
@@ -72,15 +68,20 @@ pub(super) fn inherited_variables() -> Variables {
 
 impl Host {
     pub(super) fn make_directory(&self, attempt: &AttemptId, work: &Work) -> Result<(), HostError> {
-        let places = self.places(attempt.alloc, &attempt.task);
-        let Resolved { task, user, .. } = self.resolve(attempt, work, &places)?;
+        let task = self.runnable(attempt, work)?;
+        let places = self.places(attempt.alloc, task);
+        let environment = self.environment(attempt.alloc, work, task, &places, None);
+        let user = self.host_user(task, &environment.map_err(PrepareError::from)?)?;
         let owner = user.map(|user| (user.credentials.uid, user.credentials.gid));
+        let owner = owner.filter(|_| linux::is_root());
         self.layout.make_directories()?;
         self.run_dir.create_alloc(attempt.alloc)?;
         if task.plugin.is_some() {
             make_socket_directory(&self.layout, attempt, owner)?;
         }
-        let made = task_dirs::create(&places.alloc_dir, &[(attempt.task.clone(), owner)]);
+        let occupant =
+            task.driver.container().map_or(Occupant::HostUser(owner), |_| Occupant::Image);
+        let made = task_dirs::create(&places.alloc_dir, &[(attempt.task.clone(), occupant)]);
         Ok(made.map_err(PrepareError::from)?)
     }
 
@@ -88,10 +89,14 @@ impl Host {
         let Some(cgroups) = &self.cgroups else { return Ok(()) };
         let both = work.task(&attempt.task).zip(work.grant.tasks.get(&attempt.task));
         let (task, grant) = both.ok_or_else(|| no_such_task(attempt))?;
-        let Driver::RawExec(config) = &task.driver else {
-            return Err(PrepareError::DriverDisabled.into());
-        }; // SCAFFOLD
-        let pids = config.pids_limit.or(self.config.raw_exec.pids_limit);
+        let drivers = &self.config.drivers;
+        let pids = match &task.driver {
+            Driver::RawExec(own) => own.pids_limit.or(self.config.raw_exec.pids_limit),
+            Driver::Exec(own) => own.pids_limit.or(drivers.exec.pids_limit),
+            Driver::Docker(own) | Driver::Podman(own) => {
+                own.pids_limit.or(drivers.of_images(task.driver.name()).1.pids_limit)
+            }
+        };
         Ok(cgroups.create(attempt, &grant.limits(pids)).map(drop)?)
     }
 
@@ -114,51 +119,102 @@ impl Host {
         Ok(slot.insert(Arc::new(spawner)).clone())
     }
 
-    fn describe(&self, attempt: &AttemptId, work: &Work) -> Result<Launch, PrepareError> {
-        let places = self.places(attempt.alloc, &attempt.task);
-        let Resolved { task, environment, user } = self.resolve(attempt, work, &places)?;
-        let Driver::RawExec(config) = &task.driver else {
-            return Err(PrepareError::DriverDisabled);
-        }; // SCAFFOLD
-        let config = environment.raw_exec(config)?;
-        let task_dir = places.alloc_dir.join(task.name.as_str());
-        let mounts = self.mounts(attempt, work, task, &environment)?;
-        let own_copies = own_copies(&config.command, &task_dir);
-        let (program, tried_first) = match mounts {
-            // The command may be in a volume, which only the task can see.
-            Some(_) => (config.command, own_copies),
-            None => (first_file(own_copies).unwrap_or(config.command), Vec::new()),
+    fn describe(&self, attempt: &AttemptId, work: &Work) -> Result<Launch, HostError> {
+        let task = self.runnable(attempt, work)?;
+        let places = self.places(attempt.alloc, task);
+        let joined = self.joined_network(attempt.alloc, work, task)?;
+        let attached = joined.as_ref().map(|(_, attached)| attached);
+        let environment = self.environment(attempt.alloc, work, task, &places, attached);
+        let mut environment = environment.map_err(PrepareError::from)?;
+        let user = self.host_user(task, &environment)?;
+        user.iter().for_each(|user| environment.set_account(user));
+        let group = work.job.spec.group(&work.slot.group);
+        let group = group.map(|group| environment.group_network(&group.network)).transpose();
+        let group = group.map_err(PrepareError::from)?.unwrap_or_default();
+        let network = Network { group, joined: joined.clone() };
+
+        let credentials = user.map(|user| user.credentials).filter(|_| linux::is_root());
+        let launch = Launch { credentials, ..self.outline(attempt, work, task)? };
+        let starting = Starting { host: self, attempt, work, task, environment, network };
+        let Built { container, stop_signal } = match (&task.driver, &launch.credentials) {
+            (Driver::RawExec(config), _) => return starting.raw_exec(config, launch),
+            (Driver::Exec(config), Some(user)) => starting.exec(config, user.clone())?,
+            (Driver::Exec(_), None) => return Err(disabled(task).into()),
+            (Driver::Docker(config) | Driver::Podman(config), _) => starting.docker(config)?,
         };
+        let oom_score_adj = task.driver.container().and_then(|config| config.oom_score_adj);
+        Ok(Launch {
+            container: Some(container),
+            kill_signal: task.kill_signal.or(stop_signal).unwrap_or(launch.kill_signal),
+            oom_score_adj: oom_score_adj.map_or(0, u16::cast_signed),
+            ..launch
+        })
+    }
+
+    /// What a launch says under every driver. It has nothing to run yet.
+    fn outline(
+        &self,
+        attempt: &AttemptId,
+        work: &Work,
+        task: &Task,
+    ) -> Result<Launch, PrepareError> {
+        let alloc_dir = self.layout.alloc(attempt.alloc);
+        let task_dir = alloc_dir.join(task.name.as_str());
         let terms = StopTerms::of(task, self.config.max_kill_timeout);
         let logs = Logs {
-            directory: places.alloc_dir.join("alloc/logs"),
+            directory: alloc_dir.join("alloc/logs"),
             stem: task.name.to_string(),
             max_files: task.logs.max_files,
             max_file_bytes: u64::from(task.logs.max_file_mb) << 20,
         };
         Ok(Launch {
             attempt: attempt.clone(),
-            program,
-            tried_first,
-            args: config.args,
-            env: environment.into_variables(),
-            cwd: config.work_dir.map_or_else(|| task_dir.clone(), PathBuf::from),
+            program: String::new(),
+            tried_first: Vec::new(),
+            args: Vec::new(),
+            env: Variables::new(),
+            cwd: task_dir.clone(),
             home: task_dir,
-            credentials: user.map(|user| user.credentials),
-            oom_score_adj: config.oom_score_adj.map_or(0, u16::cast_signed),
+            credentials: None,
+            oom_score_adj: 0,
             cgroup: self.cgroup(attempt),
-            mounts,
+            mounts: None,
             logs: (!task.logs.disabled).then_some(logs),
             network: None,
             container: None,
-            kill_signal: terms.signal.unwrap_or(model::Signal::Term),
+            kill_signal: terms.signal.unwrap_or(Signal::Term),
             kill_timeout: terms.timeout,
             note: serde_json::to_value(Note::of(work, task))?,
         })
     }
 
+    fn runnable<'a>(&self, attempt: &AttemptId, work: &'a Work) -> Result<&'a Task, PrepareError> {
+        let task = work.task(&attempt.task).ok_or_else(|| no_such_task(attempt))?;
+        let is_enabled = match task.driver {
+            Driver::RawExec(_) => self.config.raw_exec.enabled,
+            _ => {
+                self.cgroups.is_some() && !self.config.drivers.disabled.contains(task.driver.name())
+            }
+        };
+        if is_enabled { Ok(task) } else { Err(disabled(task)) }
+    }
+
+    fn joined_network(
+        &self,
+        alloc: AllocId,
+        work: &Work,
+        task: &Task,
+    ) -> Result<Option<(FixtureId, Attached)>, HostError> {
+        let group = work.job.spec.group(&work.slot.group);
+        let Some((fixture, _)) = group.and_then(|group| Fixture::network_of(group, task)) else {
+            return Ok(None);
+        };
+        let id = FixtureId { alloc, fixture };
+        let attached = self.networks.attached(&id)?;
+        Ok(Some((id, attached)))
+    }
+
     /// Resolves the references in a string of a job, as `task` sees them. An error names `field`.
-    #[allow(dead_code)] // SCAFFOLD
     pub(super) fn interpolate(
         &self,
         alloc: AllocId,
@@ -167,17 +223,19 @@ impl Host {
         field: &str,
         text: &str,
     ) -> Result<String, PrepareError> {
-        let places = self.places(alloc, task);
         let task =
             work.task(task).ok_or_else(|| PrepareError::NoSuchTask { task: task.clone() })?;
-        Ok(self.environment(alloc, work, task, &places)?.config_value(field, text)?)
+        let places = self.places(alloc, task);
+        Ok(self.environment(alloc, work, task, &places, None)?.config_value(field, text)?)
     }
 
-    fn places(&self, alloc: AllocId, task: &TaskName) -> Places {
-        Places {
-            alloc_dir: self.layout.alloc(alloc),
-            plugin_socket: self.layout.plugin_socket(alloc, task),
-        }
+    fn places(&self, alloc: AllocId, task: &Task) -> Places {
+        let on_host = self.layout.plugin_socket(alloc, &task.name);
+        let plugin_socket = task.plugin.as_ref().map(|plugin| match task.driver {
+            Driver::RawExec(_) => on_host,
+            _ => Path::new(&plugin.mount_dir).join(on_host.file_name().unwrap_or_default()),
+        });
+        Places { alloc_dir: self.layout.alloc(alloc), plugin_socket }
     }
 
     fn environment<'a>(
@@ -186,6 +244,7 @@ impl Host {
         work: &'a Work,
         task: &'a Task,
         places: &'a Places,
+        network: Option<&'a Attached>,
     ) -> Result<Environment<'a>, environment::Error> {
         Environment::new(Context {
             job: &work.job,
@@ -196,54 +255,14 @@ impl Host {
             node: &self.info,
             region: &self.config.region,
             alloc_dir: &places.alloc_dir,
-            plugin_socket: task.plugin.as_ref().map(|_| places.plugin_socket.as_path()),
+            plugin_socket: places.plugin_socket.as_deref(),
+            interface: network
+                .and_then(|it| it.interface.as_deref().zip(it.addresses.first().copied())),
             parent_cgroup: self.parent_cgroup.as_deref(),
             inherited: &self.inherited,
             env_denylist: &self.config.env_denylist,
             denied_envvars: &self.config.raw_exec.denied_envvars,
         })
-    }
-
-    fn resolve<'a>(
-        &'a self,
-        attempt: &AttemptId,
-        work: &'a Work,
-        places: &'a Places,
-    ) -> Result<Resolved<'a>, PrepareError> {
-        let task = work.task(&attempt.task).ok_or_else(|| no_such_task(attempt))?;
-        if !self.config.raw_exec.enabled {
-            return Err(PrepareError::DriverDisabled);
-        }
-        let mut environment = self.environment(attempt.alloc, work, task, places)?;
-        let name = environment.user()?.filter(|name| !name.is_empty());
-        let mut user = name.as_deref().map(linux::lookup_user).transpose()?;
-        self.check_denied(user.as_ref())?;
-        if let Some(user) = &user {
-            environment.set_account(user);
-        }
-        if !linux::is_root()
-            && user
-                .take()
-                .is_some_and(|it| it.credentials.uid != rustix::process::getuid().as_raw())
-        {
-            return Err(PrepareError::NotRoot { user: name.unwrap_or_default() });
-        }
-        Ok(Resolved { task, environment, user })
-    }
-
-    fn check_denied(&self, user: Option<&User>) -> Result<(), PrepareError> {
-        let (uid, gids) = match user.map(|user| &user.credentials) {
-            Some(it) => (it.uid, [&[it.gid], it.groups.as_slice()].concat()),
-            None => (rustix::process::getuid().as_raw(), vec![rustix::process::getgid().as_raw()]),
-        };
-        let config = &self.config.raw_exec;
-        let uid = [("uid", uid, &config.denied_host_uids)];
-        let gids = gids.into_iter().map(|gid| ("gid", gid, &config.denied_host_gids));
-        let mut ids = uid.into_iter().chain(gids);
-        match ids.find(|(_, id, denied)| denied.iter().any(|range| range.contains(id))) {
-            Some((kind, id, _)) => Err(PrepareError::Denied { kind, id }),
-            None => Ok(()),
-        }
     }
 }
 
@@ -251,19 +270,6 @@ fn no_such_task(attempt: &AttemptId) -> PrepareError {
     PrepareError::NoSuchTask { task: attempt.task.clone() }
 }
 
-/// As in Nomad, a relative command is looked for in `local/` and in the task's directory before
-/// the `PATH` has its turn.
-fn own_copies(command: &str, task_dir: &Path) -> Vec<PathBuf> {
-    match command.starts_with('/') {
-        true => Vec::new(),
-        false => vec![task_dir.join("local").join(command), task_dir.join(command)],
-    }
-}
-
-fn first_file(paths: Vec<PathBuf>) -> Option<String> {
-    if paths.is_empty() {
-        return None;
-    }
-    let find = move || Ok::<_, linux::Error>(paths.into_iter().find(|path| path.is_file()));
-    linux::apart(find).ok()??.into_os_string().into_string().ok()
+fn disabled(task: &Task) -> PrepareError {
+    PrepareError::DriverDisabled { driver: task.driver.name() }
 }

@@ -4,6 +4,7 @@
 //! executor's threads and holds no lock while it waits.
 
 mod audit;
+mod container;
 mod dir_watch;
 mod image;
 mod keepers;
@@ -12,8 +13,10 @@ mod mounts;
 mod named_volumes;
 mod network;
 mod observe;
+mod raw_exec;
 mod roll_call;
 mod usage;
+mod users;
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -44,6 +47,8 @@ pub(crate) enum HostError {
     RemoveTree(#[from] linux::RemoveTreeError),
     #[error(transparent)]
     Prepare(#[from] launch::PrepareError),
+    #[error(transparent)]
+    Container(#[from] container::Error),
     #[error(transparent)]
     Launch(#[from] keeper::LaunchError),
     #[error(transparent)]
@@ -129,6 +134,9 @@ impl Host {
         };
         result.unwrap_or_else(|error| match error {
             HostError::Prepare(error) if error.is_of_job() => StepResult::Unfit(error.to_string()),
+            HostError::Container(error) if error.is_of_job() => {
+                StepResult::Unfit(error.to_string())
+            }
             error => StepResult::Failed(error.to_string()),
         })
     }
@@ -194,6 +202,10 @@ impl Host {
     }
 
     fn forget(&self, attempt: &AttemptId) -> linux::Result<()> {
+        let alloc_dir = self.layout.alloc(attempt.alloc);
+        if let Err(error) = container::remove_writable_layers(&alloc_dir, attempt) {
+            tracing::warn!(%attempt, %error, "a writable layer stays until its allocation goes");
+        }
         self.exits.remove(attempt)?;
         self.run_dir.forget(attempt)?;
         self.keepers.forget(attempt);

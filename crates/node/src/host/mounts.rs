@@ -8,8 +8,8 @@ use std::path::{Component, Path, PathBuf};
 use linux::Context;
 use linux::process::{Bind, Mounts};
 use model::{
-    AllocId, AttemptId, ClaimId, HostVolume, Task, VolumeGrant, VolumeLabel, VolumeMount,
-    VolumeRequest,
+    AllocId, AttachmentMode, AttemptId, ClaimId, HostVolume, Task, VolumeGrant, VolumeLabel,
+    VolumeMount, VolumeRequest,
 };
 use reconcile::Work;
 
@@ -30,23 +30,19 @@ pub(crate) enum MountError {
 }
 
 impl Host {
-    /// `None` for a task that mounts nothing.
+    /// For a program of the host. `None` for one that mounts nothing.
     pub(super) fn mounts(
         &self,
         attempt: &AttemptId,
         work: &Work,
         task: &Task,
         environment: &Environment<'_>,
+        resolver: Option<PathBuf>,
     ) -> Result<Option<Mounts>, PrepareError> {
         let base = self.layout.alloc(attempt.alloc);
-        let group = work.job.spec.group(&work.slot.group);
         let bind = |mount: &VolumeMount| {
             let volume = &mount.volume;
-            let both = group.and_then(|it| it.volume(volume)).zip(work.grant.volumes.get(volume));
-            let (request, grant) =
-                both.ok_or_else(|| MountError::NotGranted { volume: volume.clone() })?;
-            let source =
-                Source::of(request, grant, attempt.alloc, &self.layout, &self.config.host_volumes)?;
+            let source = self.volume_source(attempt.alloc, work, mount)?;
             let destination = place(&base, task.name.as_str(), &environment.destination(mount)?);
             Ok(Bind {
                 source: source.path,
@@ -60,21 +56,30 @@ impl Host {
         let binds =
             task.volume_mounts.iter().map(bind).collect::<Result<Vec<_>, PrepareError>>()?;
         let (mount_root, is_plugin) = (self.layout.mount_root.clone(), task.plugin.is_some());
-        Ok((!binds.is_empty()).then_some(Mounts {
-            base,
-            binds,
-            mount_root,
-            is_plugin,
-            resolver: None,
-        }))
+        let is_needed = !binds.is_empty() || resolver.is_some();
+        Ok(is_needed.then_some(Mounts { base, binds, mount_root, is_plugin, resolver }))
+    }
+
+    pub(super) fn volume_source(
+        &self,
+        alloc: AllocId,
+        work: &Work,
+        VolumeMount { volume, .. }: &VolumeMount,
+    ) -> Result<Source, MountError> {
+        let request = work.job.spec.group(&work.slot.group).and_then(|it| it.volume(volume));
+        let both = request.zip(work.grant.volumes.get(volume));
+        let (request, grant) =
+            both.ok_or_else(|| MountError::NotGranted { volume: volume.clone() })?;
+        Source::of(request, grant, alloc, &self.layout, &self.config.host_volumes)
     }
 }
 
 /// Where a volume is on the host.
-struct Source {
-    path: PathBuf,
-    read_only: bool,
-    is_claimed: bool,
+pub(super) struct Source {
+    pub path: PathBuf,
+    pub read_only: bool,
+    pub is_claimed: bool,
+    pub is_device: bool,
 }
 
 impl Source {
@@ -86,28 +91,35 @@ impl Source {
         configured: &BTreeMap<String, HostVolume>,
     ) -> Result<Self, MountError> {
         let read_only = request.read_only || request.capability.access.is_read_only();
+        let is_device = request.capability.attachment == AttachmentMode::BlockDevice;
         match grant {
             VolumeGrant::Claimed(_) => {
                 let path = layout.claim_target(&ClaimId { alloc, label: request.label.clone() });
-                Ok(Self { path, read_only, is_claimed: true })
+                Ok(Self { path, read_only, is_claimed: true, is_device })
             }
             VolumeGrant::Configured(name) => {
                 let volume = configured.get(name);
                 let volume =
                     volume.ok_or_else(|| MountError::NotConfigured { name: name.clone() })?;
                 let read_only = read_only || volume.read_only;
-                Ok(Self { path: PathBuf::from(&volume.path), read_only, is_claimed: false })
+                Ok(Self {
+                    path: PathBuf::from(&volume.path),
+                    read_only,
+                    is_claimed: false,
+                    is_device,
+                })
             }
         }
     }
 }
 
 /// Gives a plugin an empty place for its socket, which only its user and the agent can reach.
+/// Returns that directory.
 pub(super) fn make_socket_directory(
     layout: &Layout,
     attempt: &AttemptId,
     owner: Option<Owner>,
-) -> Result<(), HostError> {
+) -> Result<PathBuf, HostError> {
     let socket = layout.plugin_socket(attempt.alloc, &attempt.task);
     let own = socket.parent().unwrap_or(&socket);
     let (sockets, allocs) = (layout.sockets(), layout.plugin_directories(attempt.alloc));
@@ -119,7 +131,8 @@ pub(super) fn make_socket_directory(
     if let Some((uid, gid)) = owner {
         chown(own, Some(uid), Some(gid)).context("give away", own)?;
     }
-    Ok(linux::remove_tree(&socket)?)
+    linux::remove_tree(&socket)?;
+    Ok(own.to_owned())
 }
 
 /// Where a destination is, relative to the allocation's directory. It is `None` unless that is

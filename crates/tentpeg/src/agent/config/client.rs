@@ -1,15 +1,16 @@
-//! The `client` block, and the `plugin` blocks of its drivers.
+//! The `client` block.
 
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use jobspec::hcl1::Body;
 use jobspec::{Diagnostic, Diagnostics};
+use model::Container;
 
 use super::reading::{NO_MEANING, NOT_YET, Unhonoured, merge, parsed, set};
 use super::settings::UNPROTECTED;
 use super::storage::StorageSettings;
-use super::{networks, value};
+use super::{drivers, networks, value};
 
 const RAW_EXEC: &str = "raw_exec";
 
@@ -28,7 +29,6 @@ const MEANINGLESS: &[&str] = &[
 /// Most serve job fields that are refused at submit, so no job can come to rely on them.
 const UNBUILT: &[&str] = &[
     "artifact",
-    "chroot_env",
     "drain_on_shutdown",
     "gc_disk_usage_threshold",
     "gc_inode_usage_threshold",
@@ -57,6 +57,13 @@ struct DriverOptions {
     enable_raw_exec: bool,
 }
 
+impl DriverOptions {
+    fn permit(&self, driver: &str) -> bool {
+        let lists_it = |list: &[String]| list.iter().any(|listed| listed == driver);
+        (self.allowed.is_empty() || lists_it(&self.allowed)) && !lists_it(&self.denied)
+    }
+}
+
 impl ClientSettings {
     pub fn new(dev: bool) -> Self {
         let mut node = node::Config::new(PathBuf::new());
@@ -79,10 +86,16 @@ impl ClientSettings {
             lowest <= highest,
             "client.min_dynamic_port ({lowest}) is above client.max_dynamic_port ({highest})"
         );
-        let lists_it = |list: &[String]| list.iter().any(|driver| driver == RAW_EXEC);
-        node.raw_exec.enabled = (node.raw_exec.enabled || drivers.enable_raw_exec)
-            && (drivers.allowed.is_empty() || lists_it(&drivers.allowed))
-            && !lists_it(&drivers.denied);
+        node.raw_exec.enabled =
+            (node.raw_exec.enabled || drivers.enable_raw_exec) && drivers.permit(RAW_EXEC);
+        let names = node::DriversConfig::NAMES.into_iter();
+        node.drivers.disabled = names.filter(|name| !drivers.permit(name)).collect();
+        // An operator who has only ever denied `docker` does not expect it under another name.
+        if drivers.denied.iter().any(|name| name == Container::DOCKER)
+            && node.drivers.podman.is_none()
+        {
+            node.drivers.disabled.insert(Container::PODMAN);
+        }
         Ok(node)
     }
 
@@ -108,6 +121,7 @@ impl ClientSettings {
         self.read_capacity(&mut body)?;
         self.storage.read(&mut body, &mut self.node)?;
         networks::read(&mut body, &mut self.node.networks)?;
+        drivers::read_chroot(&mut body, &mut self.node)?;
         if let Some(options) = body.block("options")? {
             self.read_options(options)?;
         }
@@ -154,11 +168,13 @@ impl ClientSettings {
 
     fn read_options(&mut self, mut options: Body) -> Result<(), Diagnostic> {
         set(&mut self.drivers.enable_raw_exec, options.bool("driver.raw_exec.enable")?);
+        let denied_users = &mut self.node.drivers.denied_users;
         // Nomad still reads the older names, and dropping one would lift a restriction.
         for (keys, setting) in [
             (["driver.whitelist", "driver.allowlist"], &mut self.drivers.allowed),
             (["driver.blacklist", "driver.denylist"], &mut self.drivers.denied),
             (["env.blacklist", "env.denylist"], &mut self.node.env_denylist),
+            (["user.blacklist", "user.denylist"], &mut denied_users.names),
         ] {
             for key in keys {
                 if let Some(list) = options.string(key)? {
@@ -166,8 +182,10 @@ impl ClientSettings {
                 }
             }
         }
-        let checked = options.string("user.checked_drivers")?.unwrap_or_default();
-        if value::items(&checked).any(|driver| driver == RAW_EXEC) {
+        if let Some(list) = options.string("user.checked_drivers")? {
+            denied_users.drivers = value::items(&list).map(str::to_owned).collect();
+        }
+        if denied_users.drivers.iter().any(|driver| driver == RAW_EXEC) {
             let refusal = options.error("user.checked_drivers", UNPROTECTED);
             self.unhonoured.refuse_with(refusal.with_help("raw_exec has denied_host_uids"));
         }
@@ -176,30 +194,7 @@ impl ClientSettings {
         Ok(())
     }
 
-    /// A plugin's block replaces any earlier one.
-    pub fn read_plugin(&mut self, name: &str, mut body: Body) -> Result<(), Diagnostics> {
-        if name != RAW_EXEC {
-            self.unhonoured.ignore_path(format!("plugin.{name}"), NOT_YET);
-            return Ok(());
-        }
-        let raw_exec = &mut self.node.raw_exec;
-        *raw_exec = node::Config::new(PathBuf::new()).raw_exec;
-        if let Some(mut config) = body.block("config")? {
-            set(&mut raw_exec.enabled, config.bool("enabled")?);
-            set(&mut raw_exec.denied_envvars, config.list("denied_envvars")?);
-            for (key, setting) in [
-                ("denied_host_uids", &mut raw_exec.denied_host_uids),
-                ("denied_host_gids", &mut raw_exec.denied_host_gids),
-            ] {
-                set(setting, parsed(&mut config, key, value::ranges::<u32>)?);
-            }
-            if let Some(limit) = config.integer::<u32>("pids_limit")? {
-                raw_exec.pids_limit = (limit > 0).then_some(limit);
-            }
-            self.unhonoured.ignore(&mut config, &["no_cgroups"], "every task has a cgroup");
-            config.finish()?;
-        }
-        self.unhonoured.ignore(&mut body, &["args"], NO_MEANING);
-        body.finish()
+    pub fn read_plugin(&mut self, name: &str, body: Body) -> Result<(), Diagnostics> {
+        drivers::read_plugin(name, body, &mut self.node, &mut self.unhonoured)
     }
 }

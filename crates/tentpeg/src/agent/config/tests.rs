@@ -168,14 +168,68 @@ fn a_key_without_effect_gets_one_line_that_hides_its_value() {
         consul { token = "secret" }
         server { encrypt = "secret" }
         tls { http = false }
-        plugin "docker" { config { allow_privileged = true } }"#;
+        plugin "docker" { config { endpoint = "secret" } }
+        plugin "qemu" { config {} }"#;
     let ignored = load(&[BOTH, text, text], &[]).unwrap().ignored;
     let keys: Vec<_> = ignored.iter().map(|line| line.split('"').nth(1).unwrap()).collect();
     assert_eq!(
         keys,
-        ["consul", "disable_update_check", "ports.serf", "server.encrypt", "plugin.docker"]
+        [
+            "consul",
+            "disable_update_check",
+            "ports.serf",
+            "server.encrypt",
+            "plugin.docker.config.endpoint",
+            "plugin.qemu"
+        ]
     );
     assert!(!ignored.concat().contains("secret"));
+}
+
+#[test]
+fn the_drivers_of_containers_take_nomads_settings() {
+    let text = r#"
+        client {
+          chroot_env { "/opt/tools" = "tools" }
+          options = { "driver.denylist" = "docker", "user.denylist" = "postgres" }
+        }
+        plugin "exec" { config { default_pid_mode = "host", allow_caps = ["CAP_KILL"] } }
+        plugin "docker" {
+          config {
+            allow_privileged = true
+            allow_caps       = ["all"]
+            pids_limit       = 100
+            volumes { enabled = true, selinuxlabel = "z" }
+          }
+        }"#;
+    let drivers = node(&[text]).drivers;
+    assert_eq!(drivers.chroot_env, [("/opt/tools".into(), "/tools".into())].into());
+    assert_eq!(drivers.disabled, ["docker", "podman"].into());
+    assert_eq!(drivers.denied_users.names, ["postgres"]);
+    assert_eq!(drivers.exec.default_pid_mode, model::NamespaceMode::Host);
+    assert_eq!(drivers.exec.allow_caps, ["kill"]);
+    assert!(drivers.docker.allow_privileged && drivers.docker.allow_volumes);
+    assert_eq!(drivers.docker.allow_caps, model::capability::ALL);
+    assert_eq!((drivers.docker.max_pids_limit, drivers.podman.is_none()), (Some(100), true));
+
+    let later = r#"plugin "docker" {}, plugin "nomad-driver-podman" {}"#;
+    let drivers = node(&[text, later]).drivers;
+    assert!(!drivers.docker.allow_privileged && drivers.podman.unwrap().allow_volumes);
+    assert_eq!(drivers.disabled, ["docker"].into());
+}
+
+#[test]
+fn a_mistake_in_a_driver_names_its_place() {
+    for (text, expected) in [
+        (r#"plugin "exec" { config { allow_caps = ["fly"] } }"#, "\"fly\" is not a capability"),
+        (r#"plugin "exec" { config { default_ipc_mode = "x" } }"#, "config.default_ipc_mode"),
+        (r#"plugin "docker" { config { allow_priviliged = true } }"#, "\"allow_privileged\"?"),
+        (r#"client { chroot_env { "bin" = "/bin" } }"#, "is not an absolute"),
+        (r#"client { chroot_env { "/bin" = "/../bin" } }"#, "is not a place inside"),
+    ] {
+        let error = load(&[BOTH, text], &[]).unwrap_err();
+        assert!(error.contains(expected), "{text}: {error}");
+    }
 }
 
 #[test]
