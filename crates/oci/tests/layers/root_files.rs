@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 
 use oci::bundle::root_files::{Error, Identity, RootFiles};
 
@@ -72,7 +73,8 @@ fn a_copy_follows_no_symlink_that_a_task_left_in_the_volume() {
         let layers = unpack_all(&[tar(&[file("one/planted/file", ""), file("two/planted", "x")])]);
         for (from, target) in [("one", ""), ("two", "file")] {
             let (volume, outside) = (new_directory(), new_directory());
-            std::os::unix::fs::symlink(outside.join(target), volume.join("planted")).unwrap();
+            let target = Path::new("..").join(outside.file_name().unwrap()).join(target);
+            std::os::unix::fs::symlink(target, volume.join("planted")).unwrap();
             RootFiles::new(&layers).copy_directory(from.as_ref(), &volume).unwrap_err();
             assert_eq!(listing(&outside), [].into());
         }
