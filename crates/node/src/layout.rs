@@ -69,6 +69,10 @@ impl Layout {
         self.data_dir.join("exits")
     }
 
+    pub fn images(&self) -> PathBuf {
+        self.data_dir.join("images")
+    }
+
     pub fn allocs(&self) -> PathBuf {
         self.data_dir.join("alloc")
     }

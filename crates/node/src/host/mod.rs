@@ -127,7 +127,7 @@ impl Host {
             Step::RemoveDirectory(alloc) => done(self.remove_directory(*alloc)),
             Step::Attempt(attempt, action) => self.act(attempt, action, asked_at),
             Step::Fixture(id, action) if id.fixture.is_network() => self.network_step(id, action),
-            Step::Fixture(id, action) => self.image_step(id, action),
+            Step::Fixture(id, action) => self.image_step(id, action, asked_at),
             Step::Probe(_) | Step::Volume(..) | Step::Errand(..) => {
                 Ok(StepResult::Failed("a plugin's step is awaited, and takes no thread".into()))
             }

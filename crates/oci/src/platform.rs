@@ -1,0 +1,131 @@
+//! Which images this machine can run.
+
+use std::fmt::{self, Display};
+
+use serde::Deserialize;
+
+use crate::error::quoted;
+
+const LINUX: &str = "linux";
+
+/// As an index or an image's configuration states it. What is not stated is empty.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
+#[serde(default)]
+pub(crate) struct Platform {
+    os: String,
+    architecture: String,
+    variant: Option<String>,
+}
+
+impl Platform {
+    /// Its architecture and variant, each in one spelling.
+    fn processor(&self) -> (&str, &str) {
+        let variant = self.variant.as_deref().unwrap_or_default();
+        match (self.architecture.as_str(), variant.trim_start_matches('v')) {
+            ("amd64" | "x86_64", "" | "1") => ("amd64", ""),
+            ("arm64" | "aarch64", "" | "8" | "8.0") => ("arm64", ""),
+            ("arm", "") => ("arm", "7"),
+            other => other,
+        }
+    }
+}
+
+impl Display for Platform {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let parts = [&self.os, &self.architecture].into_iter().chain(&self.variant);
+        let parts = Vec::from_iter(parts.filter(|part| !part.is_empty()).map(String::as_str));
+        f.write_str(&quoted(&parts.join("/")))
+    }
+}
+
+/// Architectures with their variants, the best first.
+#[derive(Debug, Clone)]
+pub(crate) struct Machine(Vec<(&'static str, &'static str)>);
+
+impl Machine {
+    pub fn this() -> Self {
+        Self::of(std::env::consts::ARCH)
+    }
+
+    fn of(rust_architecture: &'static str) -> Self {
+        Self(match rust_architecture {
+            // The baseline comes first, so that every node of a cluster runs the same build.
+            "x86_64" => {
+                let levels = [""].iter().chain(x86_levels()).map(|level| ("amd64", *level));
+                levels.chain([("386", "")]).collect()
+            }
+            "aarch64" => vec![("arm64", "")],
+            "arm" => vec![("arm", "7"), ("arm", "6"), ("arm", "5")],
+            "x86" => vec![("386", "")],
+            "powerpc64" if cfg!(target_endian = "little") => vec![("ppc64le", "")],
+            "loongarch64" => vec![("loong64", "")],
+            other => vec![(other, "")],
+        })
+    }
+
+    pub fn architecture(&self) -> &'static str {
+        self.0.first().map_or("", |(architecture, _)| architecture)
+    }
+
+    /// Lower is better. `None` cannot run here.
+    pub fn rank(&self, platform: &Platform) -> Option<usize> {
+        let processor = platform.processor();
+        self.0.iter().position(|own| *own == processor).filter(|_| platform.os == LINUX)
+    }
+
+    /// For an image that has no alternative, which gets the benefit of any doubt.
+    pub fn may_run(&self, platform: &Platform) -> bool {
+        let (architecture, _) = platform.processor();
+        matches!(platform.os.as_str(), "" | LINUX)
+            && (architecture.is_empty() || self.0.iter().any(|(own, _)| *own == architecture))
+    }
+}
+
+impl Display for Machine {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{LINUX}/{}", self.architecture())
+    }
+}
+
+/// Those above the baseline that this processor has, by the features that tell them apart.
+fn x86_levels() -> &'static [&'static str] {
+    #[cfg(target_arch = "x86_64")]
+    {
+        use std::is_x86_feature_detected as has;
+        let levels = [
+            has!("sse4.2") && has!("popcnt") && has!("cmpxchg16b"),
+            has!("avx2") && has!("bmi2") && has!("fma"),
+            has!("avx512bw") && has!("avx512dq") && has!("avx512vl"),
+        ];
+        &["2", "3", "4"][..levels.iter().take_while(|has| **has).count()]
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    &[]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn platform(text: &str) -> Platform {
+        let mut parts = text.split('/').map(str::to_owned);
+        let (os, architecture) = (parts.next().unwrap(), parts.next().unwrap());
+        Platform { os, architecture, variant: parts.next() }
+    }
+
+    #[test]
+    fn a_machine_takes_the_best_variant_that_it_can_run() {
+        for (machine, offered, best) in [
+            ("x86_64", "linux/386 linux/amd64/v2 windows/amd64 linux/amd64", Some("linux/amd64")),
+            ("x86_64", "unknown/unknown linux/386", Some("linux/386")),
+            ("x86_64", "windows/amd64 linux/arm64 linux/amd64/v9", None),
+            ("aarch64", "linux/arm/v7 linux/arm64/v9 linux/arm64/v8", Some("linux/arm64/v8")),
+            ("arm", "linux/arm/v5 linux/arm/v8 linux/arm/v6", Some("linux/arm/v6")),
+        ] {
+            let machine = Machine::of(machine);
+            let ranked =
+                offered.split(' ').filter_map(|it| Some((machine.rank(&platform(it))?, it)));
+            assert_eq!(ranked.min().map(|(_, it)| it), best, "{offered}");
+        }
+    }
+}

@@ -1,0 +1,316 @@
+//! A client of the distribution protocol, for pulling.
+
+mod blob;
+mod challenge;
+mod proxy;
+mod settings;
+mod tls;
+mod transport;
+
+use std::sync::{Mutex, OnceLock};
+use std::time::Duration;
+
+use http::header::{ACCEPT, AUTHORIZATION};
+use http::{HeaderMap, HeaderValue, StatusCode};
+use url::Url;
+
+use self::blob::Blob;
+use self::challenge::{Applicant, Challenge, Reply};
+pub use self::proxy::Proxies;
+pub use self::settings::{Mirror, Registries, RegistrySettings};
+use self::tls::Trust;
+use self::transport::{Answer, Call, Transport, host_name, is_loopback, too_large};
+use crate::credentials::Login;
+use crate::error::{PullError, Remark, Result, quoted, verify};
+use crate::manifest::{Descriptor, Document, MANIFEST_TYPES, Manifest, choose};
+use crate::patience::Patience;
+use crate::platform::Machine;
+use crate::reference::DOCKER_HUB;
+use crate::{Digest, Reference, lock};
+
+const DOCKER_HUB_API: &str = "registry-1.docker.io";
+const MAX_MANIFEST_BYTES: usize = 4 << 20;
+const MAX_CONFIG_BYTES: usize = 8 << 20;
+const MAX_COMPLAINT_BYTES: usize = 64 << 10;
+const MAX_NESTED_INDEXES: usize = 4;
+
+/// Whose pull it is.
+pub(crate) struct Visitor {
+    /// The job's, which comes before the node's.
+    pub login: Option<Login>,
+    /// A login that cannot be had, or is refused, is done without.
+    pub may_be_anonymous: bool,
+}
+
+/// One repository at a registry or a mirror, for the length of one pull.
+pub(crate) struct Repository<'a> {
+    registries: &'a Registries,
+    host: String,
+    name: String,
+    transport: Transport<'a>,
+    visitor: Visitor,
+    /// Looked for only when the registry asks.
+    login: OnceLock<Result<Option<Login>>>,
+    /// The repository's URL by each scheme that is allowed, until one has answered.
+    bases: Mutex<Vec<Url>>,
+    authorization: Mutex<Option<HeaderValue>>,
+}
+
+impl<'a> Repository<'a> {
+    pub fn open(
+        registries: &'a Registries,
+        reference: &Reference,
+        mirror: Option<&Mirror>,
+        visitor: Visitor,
+    ) -> Result<Self> {
+        let host = mirror.map_or(reference.registry(), |mirror| &mirror.host);
+        let name = match mirror.and_then(|mirror| mirror.prefix.as_ref()) {
+            Some(prefix) => format!("{prefix}/{}", reference.repository()),
+            None => reference.repository().to_owned(),
+        };
+        let api = if host == DOCKER_HUB { DOCKER_HUB_API } else { host };
+        let base = |scheme| {
+            let url = Url::parse(&format!("{scheme}://{api}/v2/{name}/"));
+            url.map_err(|error| PullError::unusable(format!("the address {host}"), error))
+        };
+        let (secure, plain) = (base("https")?, base("http")?);
+        let trust = Trust::of(registries, host, is_loopback(&secure))?;
+        let bases = match (mirror.is_some_and(|mirror| mirror.is_plain), trust.is_insecure) {
+            (true, _) => vec![plain],
+            (false, true) => vec![secure, plain],
+            (false, false) => vec![secure],
+        };
+        Ok(Self {
+            registries,
+            host: host.to_owned(),
+            name,
+            transport: Transport::new(registries, trust),
+            visitor,
+            login: OnceLock::new(),
+            bases: Mutex::new(bases),
+            authorization: Mutex::default(),
+        })
+    }
+
+    pub fn host(&self) -> &str {
+        &self.host
+    }
+
+    /// The manifest that `reference` leads to on this machine, through any indexes.
+    pub fn resolve(
+        &self,
+        reference: &Reference,
+        machine: &Machine,
+        mut retries: Retries,
+        patience: &Patience,
+    ) -> Result<Manifest> {
+        let (mut version, mut digest) =
+            (reference.version().to_owned(), reference.digest().cloned());
+        let mut depth = 0;
+        while depth <= MAX_NESTED_INDEXES {
+            match self.document(&version, digest.as_ref(), patience) {
+                Ok(Document::Manifest(manifest)) => return Ok(manifest),
+                Ok(Document::Index(entries)) => {
+                    let chosen = choose(&entries, machine)?.digest.clone();
+                    (version, digest, depth) = (chosen.to_string(), Some(chosen), depth + 1);
+                }
+                Err(error) => retries.after(error, patience)?,
+            }
+        }
+        Err(PullError::unusable("its index", format!("it nests over {MAX_NESTED_INDEXES} deep")))
+    }
+
+    pub fn config(&self, descriptor: &Descriptor, patience: &Patience) -> Result<Vec<u8>> {
+        if descriptor.size > MAX_CONFIG_BYTES as u64 {
+            return Err(too_large("its configuration", MAX_CONFIG_BYTES));
+        }
+        let (mut blob, mut json) = (self.blob(descriptor, patience), Vec::new());
+        while let Some(chunk) = blob.next_chunk()? {
+            json.extend_from_slice(&chunk);
+        }
+        blob.finish("its configuration").map(|()| json)
+    }
+
+    pub fn blob<'b>(&'b self, descriptor: &'b Descriptor, patience: &'b Patience) -> Blob<'b> {
+        Blob::new(self, descriptor, patience)
+    }
+
+    fn document(
+        &self,
+        version: &str,
+        digest: Option<&Digest>,
+        patience: &Patience,
+    ) -> Result<Document> {
+        let headers = HeaderMap::from_iter([(ACCEPT, HeaderValue::from_static(MANIFEST_TYPES))]);
+        let what = format!("{}{}{version}", self.name, if digest.is_some() { '@' } else { ':' });
+        let mut answer = self.get(&format!("manifests/{version}"), &what, &headers, patience)?;
+        let json = answer.read_all("its manifest", MAX_MANIFEST_BYTES, patience)?;
+        // Schema 1 is not hashed as it is sent, so it must be refused before the digest is.
+        let document = Document::parse(&json)?;
+        let claimed = answer.header("docker-content-digest").and_then(|text| text.parse().ok());
+        if let Some(expected) = digest.or(claimed.as_ref()) {
+            verify("its manifest", expected, &json)?;
+        }
+        Ok(document)
+    }
+
+    /// Gives only an answer that is a success.
+    fn get(
+        &self,
+        path: &str,
+        what: &str,
+        headers: &HeaderMap,
+        patience: &Patience,
+    ) -> Result<Answer> {
+        let (call, mut answer) = self.first_call(path, headers, patience)?;
+        // This is also how a token that has expired is replaced. A challenge from where a redirect
+        // led is not answered, since that would give the login to whomever it names.
+        if answer.status == StatusCode::UNAUTHORIZED
+            && answer.url.origin() == call.url.origin()
+            && let Some(challenge) = Challenge::of(&answer)
+        {
+            answer = self.log_in(&challenge, &call, patience)?;
+        }
+        match answer.status {
+            status if status.is_success() => Ok(answer),
+            status if is_refusal(status) => Err(self.refusal(remark(answer, patience))),
+            StatusCode::NOT_FOUND => {
+                let (registry, what) = (self.host.clone(), what.to_owned());
+                Err(PullError::NotFound { registry, what, said: remark(answer, patience) })
+            }
+            _ => Err(complaint(answer, patience)),
+        }
+    }
+
+    /// Tries each scheme that is allowed, and keeps to the first that answers.
+    fn first_call(
+        &self,
+        path: &str,
+        headers: &HeaderMap,
+        patience: &Patience,
+    ) -> Result<(Call, Answer)> {
+        let mut headers = headers.clone();
+        headers.extend(lock(&self.authorization).clone().map(|value| (AUTHORIZATION, value)));
+        let (bases, mut failure) = (lock(&self.bases).clone(), None);
+        for base in bases {
+            let mut call = Call { url: base.clone(), headers: headers.clone(), body: None };
+            call.url.set_path(&format!("{}{path}", base.path()));
+            let error = match self.transport.send(call.clone(), patience) {
+                // A TLS server says this to plain HTTP, which explains nothing.
+                Ok(answer) if answer.status == StatusCode::BAD_REQUEST && failure.is_some() => {
+                    break;
+                }
+                Ok(answer) => {
+                    *lock(&self.bases) = vec![base];
+                    return Ok((call, answer));
+                }
+                Err(error @ (PullError::NotTls { .. } | PullError::Unreachable { .. })) => error,
+                Err(error) => return Err(error),
+            };
+            if matches!(failure, None | Some(PullError::NotTls { .. })) {
+                failure = Some(error);
+            }
+        }
+        Err(failure.unwrap_or(PullError::Cancelled))
+    }
+
+    fn log_in(&self, challenge: &Challenge, call: &Call, patience: &Patience) -> Result<Answer> {
+        let login = self.login(patience)?;
+        let anonymous = (login.is_some() && self.visitor.may_be_anonymous).then_some(None);
+        let mut first_remark = None;
+        for login in [login.as_ref()].into_iter().chain(anonymous) {
+            let applicant = Applicant { registry: &call.url, repository: &self.name, login };
+            let said = match challenge.reply(&applicant, &self.transport, patience)? {
+                Reply::Refused(said) => said,
+                Reply::Authorization(value) => {
+                    let mut call = call.clone();
+                    call.headers.insert(AUTHORIZATION, value.clone());
+                    let answer = self.transport.send(call, patience)?;
+                    if !is_refusal(answer.status) {
+                        *lock(&self.authorization) = Some(value);
+                        return Ok(answer);
+                    }
+                    remark(answer, patience)
+                }
+            };
+            first_remark.get_or_insert(said);
+        }
+        Err(self.refusal(first_remark.unwrap_or_default()))
+    }
+
+    fn login(&self, patience: &Patience) -> Result<Option<Login>> {
+        let find = || match &self.visitor.login {
+            Some(login) => Ok(Some(login.clone())),
+            None => self.registries.logins.find(&self.host, patience),
+        };
+        let login = self.login.get_or_init(|| match find() {
+            Err(error @ PullError::Credentials { .. }) if self.visitor.may_be_anonymous => {
+                tracing::warn!(%error, "pulling with no login");
+                Ok(None)
+            }
+            found => found,
+        });
+        login.clone()
+    }
+
+    /// Many registries refuse a repository that does not exist, so as not to say which do.
+    fn refusal(&self, said: Remark) -> PullError {
+        let whose = if self.visitor.login.is_some() { "job's" } else { "node's" };
+        let who = match self.login.get() {
+            Some(Ok(Some(_))) => format!("the {whose} login"),
+            _ => "a pull with no login".to_owned(),
+        };
+        let who = format!("{who}, or has no repository {}", self.name);
+        PullError::Refused { registry: self.host.clone(), who, said }
+    }
+}
+
+/// How many more times a fault that may pass is waited out.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Retries {
+    left: u32,
+    pause: Duration,
+}
+
+impl Retries {
+    pub const NONE: Self = Self { left: 0, pause: Duration::ZERO };
+    /// A longer `Retry-After` is left to the task's restart policy.
+    const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+
+    /// Pauses if there is to be another try, and otherwise gives the error back.
+    fn after(&mut self, error: PullError, patience: &Patience) -> Result<()> {
+        let pause = match &error {
+            PullError::Status { wait: Some(wait), .. } => self.pause.max(*wait),
+            _ => self.pause,
+        };
+        if self.left == 0 || !error.is_passing_fault() || pause > Self::LONGEST_PAUSE {
+            return Err(error);
+        }
+        tracing::debug!(%error, "asking a registry again");
+        *self = Self { left: self.left - 1, pause: self.pause * 2 };
+        patience.pause(pause)
+    }
+}
+
+impl Default for Retries {
+    fn default() -> Self {
+        Self { left: 3, pause: Duration::from_millis(250) }
+    }
+}
+
+fn is_refusal(status: StatusCode) -> bool {
+    matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN)
+}
+
+fn complaint(answer: Answer, patience: &Patience) -> PullError {
+    let wait = answer.header("retry-after").and_then(|it| it.parse().ok()).map(Duration::from_secs);
+    let (host, status) = (host_name(&answer.url), answer.status);
+    PullError::Status { host, status, said: remark(answer, patience), wait }
+}
+
+/// Only the protocol's own form of error is passed on, so a job cannot read other servers' pages.
+fn remark(mut answer: Answer, patience: &Patience) -> Remark {
+    let json = answer.read_all("an error", MAX_COMPLAINT_BYTES, patience).unwrap_or_default();
+    let body: serde_json::Value = serde_json::from_slice(&json).unwrap_or_default();
+    Remark(body["errors"][0]["message"].as_str().map(quoted))
+}

@@ -1,0 +1,131 @@
+//! Whom a registry's client trusts, and who it says it is. The files are read for each pull.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use tokio_rustls::TlsConnector;
+use tokio_rustls::rustls::client::danger::{
+    HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier,
+};
+use tokio_rustls::rustls::crypto::{self, WebPkiSupportedAlgorithms};
+use tokio_rustls::rustls::pki_types::pem::{self, PemObject};
+use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
+use tokio_rustls::rustls::{
+    ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme,
+};
+
+use super::Registries;
+use crate::error::{PullError, Result};
+
+pub(super) struct Trust {
+    authorities: Vec<PathBuf>,
+    client_files: Option<(PathBuf, PathBuf)>,
+    /// Any certificate will do, and so will plain HTTP.
+    pub is_insecure: bool,
+}
+
+impl Trust {
+    /// Joins the host's `registry` block with its directory in Docker's layout.
+    pub fn of(registries: &Registries, host: &str, is_loopback: bool) -> Result<Self> {
+        let settings = registries.hosts.get(host).cloned().unwrap_or_default();
+        let directory = registries.certificates.join(host);
+        let mut names = match linux::files::names_in(&directory) {
+            Err(error) if error.is(rustix::io::Errno::ACCESS) => Vec::new(),
+            names => names?,
+        };
+        names.sort();
+        let ending = |suffix| {
+            names.iter().filter(move |name| name.ends_with(suffix)).map(|it| directory.join(it))
+        };
+        let authorities = Vec::from_iter(settings.ca_file.into_iter().chain(ending(".crt")));
+        let pair = ending(".cert").next().map(|it| (it.clone(), it.with_extension("key")));
+        Ok(Self {
+            is_insecure: settings.insecure.unwrap_or(is_loopback && authorities.is_empty()),
+            client_files: settings.client_files.or(pair),
+            authorities,
+        })
+    }
+
+    pub fn connector(&self) -> Result<TlsConnector> {
+        #[expect(deprecated, reason = "ring only lacks a post-quantum key exchange")]
+        let provider = Arc::new(crypto::ring::default_provider());
+        let anyone = Arc::new(Anyone(provider.signature_verification_algorithms));
+        let builder = ClientConfig::builder_with_provider(provider)
+            .with_safe_default_protocol_versions()
+            .map_err(|error| PullError::System(error.to_string()))?;
+        let builder = match self.is_insecure {
+            true => builder.dangerous().with_custom_certificate_verifier(anyone),
+            false => builder.with_root_certificates(self.roots()?),
+        };
+        let Some((certificate, key_file)) = &self.client_files else {
+            return Ok(Arc::new(builder.with_no_client_auth()).into());
+        };
+        let key = PrivateKeyDer::from_pem_file(key_file).map_err(|it| unreadable(key_file, it))?;
+        let config = builder.with_client_auth_cert(certificates(certificate)?, key);
+        Ok(Arc::new(config.map_err(|error| PullError::unusable(key_file.display(), error))?).into())
+    }
+
+    fn roots(&self) -> Result<RootCertStore> {
+        let mut roots = RootCertStore::empty();
+        roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+        for file in &self.authorities {
+            roots.add_parsable_certificates(certificates(file)?);
+        }
+        Ok(roots)
+    }
+}
+
+fn certificates(file: &Path) -> Result<Vec<CertificateDer<'static>>> {
+    let all = CertificateDer::pem_file_iter(file).and_then(|all| {
+        let all = all.collect::<std::result::Result<Vec<_>, _>>()?;
+        if all.is_empty() { Err(pem::Error::NoItemsFound) } else { Ok(all) }
+    });
+    all.map_err(|cause| unreadable(file, cause))
+}
+
+fn unreadable(file: &Path, cause: pem::Error) -> PullError {
+    match cause {
+        pem::Error::Io(cause) => PullError::unusable(file.display(), cause),
+        // The others may quote a line of a key.
+        _ => PullError::unusable(file.display(), "it does not hold the PEM that is expected"),
+    }
+}
+
+/// Takes any certificate whose key the server holds.
+#[derive(Debug)]
+struct Anyone(WebPkiSupportedAlgorithms);
+
+impl ServerCertVerifier for Anyone {
+    fn verify_server_cert(
+        &self,
+        _: &CertificateDer<'_>,
+        _: &[CertificateDer<'_>],
+        _: &ServerName<'_>,
+        _: &[u8],
+        _: UnixTime,
+    ) -> std::result::Result<ServerCertVerified, Error> {
+        Ok(ServerCertVerified::assertion())
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> std::result::Result<HandshakeSignatureValid, Error> {
+        crypto::verify_tls12_signature(message, certificate, signature, &self.0)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> std::result::Result<HandshakeSignatureValid, Error> {
+        crypto::verify_tls13_signature(message, certificate, signature, &self.0)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.0.supported_schemes()
+    }
+}

@@ -1,0 +1,262 @@
+//! HTTP requests and their redirects, over connections that are kept for the next.
+
+use std::error::Error;
+use std::io;
+use std::net::IpAddr;
+use std::sync::{Mutex, OnceLock};
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::header::{AUTHORIZATION, HOST, LOCATION, PROXY_AUTHORIZATION, USER_AGENT};
+use http::{HeaderMap, HeaderValue, Method, Request, StatusCode};
+use http_body_util::{BodyExt, Full};
+use hyper::body::Incoming;
+use hyper::client::conn::http1::{SendRequest, handshake};
+use hyper_util::rt::TokioIo;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpStream;
+use tokio::time::timeout;
+use tokio_rustls::rustls::pki_types::ServerName;
+use tokio_rustls::{TlsConnector, rustls};
+use url::{Origin, Position, Url};
+
+use super::Registries;
+use super::proxy::Proxy;
+use super::tls::Trust;
+use crate::error::{PullError, Result};
+use crate::lock;
+use crate::patience::Patience;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
+const MAX_REDIRECTS: usize = 10;
+
+type Sender = SendRequest<Full<Bytes>>;
+
+#[derive(Clone)]
+pub(super) struct Call {
+    pub url: Url,
+    pub headers: HeaderMap,
+    /// With one it is a POST, and otherwise a GET.
+    pub body: Option<Bytes>,
+}
+
+pub(super) struct Answer {
+    pub status: StatusCode,
+    pub headers: HeaderMap,
+    /// Where it came from, after any redirects.
+    pub url: Url,
+    body: Incoming,
+    stall_timeout: Duration,
+}
+
+/// Serves one registry, with the token server and the stores that it sends its clients to.
+pub(super) struct Transport<'a> {
+    registries: &'a Registries,
+    pub trust: Trust,
+    tls: OnceLock<Result<TlsConnector>>,
+    connections: Mutex<Vec<(Origin, Sender)>>,
+}
+
+impl<'a> Transport<'a> {
+    pub fn new(registries: &'a Registries, trust: Trust) -> Self {
+        Self { registries, trust, tls: OnceLock::new(), connections: Mutex::default() }
+    }
+
+    /// Follows a GET's redirects. Its credentials go no further than its first origin.
+    pub fn send(&self, mut call: Call, patience: &Patience) -> Result<Answer> {
+        for _ in 0..=MAX_REDIRECTS {
+            let answer = patience.wait(self.exchange(&call))??;
+            let is_moved = answer.status.is_redirection() && call.body.is_none();
+            let Some(location) = answer.headers.get(LOCATION).filter(|_| is_moved) else {
+                return Ok(answer);
+            };
+            let location = String::from_utf8_lossy(location.as_bytes());
+            let next = self.referral(&call.url, &location, "redirect")?;
+            if next.origin() != call.url.origin() {
+                call.headers.remove(AUTHORIZATION);
+            }
+            call.url = next;
+        }
+        Err(PullError::unusable(host_name(&call.url), "it redirects too many times"))
+    }
+
+    /// Where `from` sends its client, unless that would give up TLS.
+    pub fn referral(&self, from: &Url, to: &str, what: &str) -> Result<Url> {
+        let unusable = |why| PullError::unusable(format!("the {what} of {}", host_name(from)), why);
+        let to = from.join(to).map_err(|_| unusable("it is not a URL"))?;
+        match (from.scheme(), to.scheme()) {
+            (_, "https") | ("http", "http") => Ok(to),
+            (_, "http") if self.trust.is_insecure || (is_loopback(from) && is_loopback(&to)) => {
+                Ok(to)
+            }
+            _ => Err(unusable("it leads away from HTTPS")),
+        }
+    }
+
+    async fn exchange(&self, call: &Call) -> Result<Answer> {
+        let (url, proxy) = (&call.url, self.registries.proxies.route(&call.url)?);
+        loop {
+            let kept = self.kept_connection(url);
+            let is_kept = kept.is_some();
+            let mut sender = match kept {
+                Some(sender) => sender,
+                None => timeout(CONNECT_TIMEOUT, self.connect(url, proxy.as_ref()))
+                    .await
+                    .map_err(|_| silent(url, CONNECT_TIMEOUT))??,
+            };
+            let stall_timeout = self.registries.stall_timeout;
+            let sent = timeout(stall_timeout, sender.send_request(request(call, proxy.as_ref())?));
+            match sent.await.map_err(|_| silent(url, stall_timeout))? {
+                Ok(response) => {
+                    lock(&self.connections).push((url.origin(), sender));
+                    let (head, body) = response.into_parts();
+                    let (status, headers, url) = (head.status, head.headers, url.clone());
+                    return Ok(Answer { status, headers, url, body, stall_timeout });
+                }
+                // A server may close an idle connection at any moment.
+                Err(_) if is_kept => {}
+                Err(error) => return Err(failure(url, &error)),
+            }
+        }
+    }
+
+    fn kept_connection(&self, url: &Url) -> Option<Sender> {
+        let (mut all, wanted) = (lock(&self.connections), url.origin());
+        all.retain(|(_, sender)| !sender.is_closed());
+        let place =
+            all.iter().position(|(origin, sender)| *origin == wanted && sender.is_ready())?;
+        Some(all.swap_remove(place).1)
+    }
+
+    async fn connect(&self, url: &Url, proxy: Option<&Proxy>) -> Result<Sender> {
+        let stream = dial(url, proxy).await.map_err(|error| match proxy {
+            Some(Proxy(proxy)) => PullError::Unreachable {
+                host: format!("{} through the proxy {}", host_name(url), host_name(proxy)),
+                cause: error.to_string(),
+            },
+            None => failure(url, &error),
+        })?;
+        if url.scheme() == "http" {
+            return speak_http(url, stream).await;
+        }
+        let tls = self.tls.get_or_init(|| self.trust.connector()).clone()?;
+        let name = ServerName::try_from(bare_host(url).to_owned());
+        let name = name.map_err(|error| PullError::unusable(host_name(url), error))?;
+        speak_http(url, tls.connect(name, stream).await.map_err(|it| failure(url, &it))?).await
+    }
+}
+
+impl Answer {
+    /// The next piece of its body, or `None` at the end.
+    pub fn chunk(&mut self, patience: &Patience) -> Result<Option<Bytes>> {
+        let Self { url, body, stall_timeout, .. } = self;
+        loop {
+            let frame = patience.wait(async { timeout(*stall_timeout, body.frame()).await })?;
+            let Some(frame) = frame.map_err(|_| silent(url, *stall_timeout))? else {
+                return Ok(None);
+            };
+            if let Ok(data) = frame.map_err(|error| failure(url, &error))?.into_data() {
+                return Ok(Some(data));
+            }
+        }
+    }
+
+    pub fn read_all(&mut self, what: &str, limit: usize, patience: &Patience) -> Result<Vec<u8>> {
+        let mut all = Vec::new();
+        while let Some(chunk) = self.chunk(patience)? {
+            if all.len() + chunk.len() > limit {
+                return Err(too_large(what, limit));
+            }
+            all.extend_from_slice(&chunk);
+        }
+        Ok(all)
+    }
+
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.headers.get(name)?.to_str().ok()
+    }
+}
+
+pub(super) fn too_large(what: &str, limit: usize) -> PullError {
+    PullError::unusable(what, format!("it is larger than the limit of {} MiB", limit >> 20))
+}
+
+async fn dial(url: &Url, proxy: Option<&Proxy>) -> io::Result<TcpStream> {
+    let peer = proxy.map_or(url, |proxy| &proxy.0);
+    let port = peer.port_or_known_default().unwrap_or_default();
+    let mut stream = TcpStream::connect((bare_host(peer), port)).await?;
+    stream.set_nodelay(true)?;
+    if let Some(proxy) = proxy.filter(|_| url.scheme() == "https") {
+        proxy.tunnel(&mut stream, url).await?;
+    }
+    Ok(stream)
+}
+
+async fn speak_http(
+    url: &Url,
+    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+) -> Result<Sender> {
+    let (sender, connection) =
+        handshake(TokioIo::new(stream)).await.map_err(|error| failure(url, &error))?;
+    // Its errors reach the request or the body that they cut short.
+    tokio::spawn(connection);
+    Ok(sender)
+}
+
+fn request(call: &Call, proxy: Option<&Proxy>) -> Result<Request<Full<Bytes>>> {
+    let (host, path) =
+        (host_name(&call.url), &call.url[Position::BeforePath..Position::AfterQuery]);
+    let mut request = Request::builder()
+        .method(if call.body.is_some() { Method::POST } else { Method::GET })
+        .uri(path)
+        .header(HOST, &host)
+        .header(USER_AGENT, format!("tentpeg/{}", model::VERSION));
+    if let Some(proxy) = proxy.filter(|_| call.url.scheme() == "http") {
+        request = request.uri(format!("http://{host}{path}"));
+        if let Some(login) = proxy.authorization() {
+            request = request.header(PROXY_AUTHORIZATION, login);
+        }
+    }
+    let request = request.body(Full::new(call.body.clone().unwrap_or_default()));
+    let mut request = request.map_err(|it| PullError::unusable(format!("a URL of {host}"), it))?;
+    request.headers_mut().extend(call.headers.clone());
+    Ok(request)
+}
+
+pub(super) fn header_value(text: &str) -> Result<HeaderValue> {
+    HeaderValue::from_str(text).map_err(|_| PullError::unusable("a token", "no header can hold it"))
+}
+
+/// Names the deepest cause, which is the one that says something.
+fn failure(url: &Url, error: &(dyn Error + 'static)) -> PullError {
+    let host = host_name(url);
+    let cause = std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error);
+    let inner = cause.downcast_ref::<io::Error>().and_then(io::Error::get_ref);
+    match inner.and_then(|inner| inner.downcast_ref()) {
+        Some(rustls::Error::InvalidMessage(_)) => PullError::NotTls { host },
+        Some(rustls::Error::InvalidCertificate(rustls::CertificateError::UnknownIssuer)) => {
+            let cause = "its certificate is from an unknown authority, which `ca_file` can name";
+            PullError::Tls { host, cause: cause.to_owned() }
+        }
+        Some(_) => PullError::Tls { host, cause: cause.to_string() },
+        None => PullError::Unreachable { host, cause: cause.to_string() },
+    }
+}
+
+fn silent(url: &Url, time: Duration) -> PullError {
+    PullError::Unreachable { host: host_name(url), cause: format!("it sent nothing for {time:?}") }
+}
+
+/// `HOST[:PORT]`. The rest of a URL may hold a signature.
+pub(super) fn host_name(url: &Url) -> String {
+    url[Position::BeforeHost..Position::AfterPort].to_owned()
+}
+
+pub(super) fn bare_host(url: &Url) -> &str {
+    url.host_str().unwrap_or_default().trim_matches(['[', ']'])
+}
+
+pub(super) fn is_loopback(url: &Url) -> bool {
+    let host = bare_host(url);
+    host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
+}
