@@ -116,8 +116,10 @@ impl Node {
         let ledger = ledger.map_err(StartError::Thread)?;
         let storage = Storage::new(&config, &layout, disks, identity.node, boot);
         core.handle(storage.start(sender.clone()), now());
-        let planner = Arc::new(Planner::new(core));
         let host = Arc::new(Host::new(config, info, layout, cgroups, storage, sender.clone()));
+        let namer = host.clone();
+        core.name_volumes_by(Box::new(move |alloc, work| namer.named_claims(alloc, work)));
+        let planner = Arc::new(Planner::new(core));
         let handle = Handle::new(host.clone(), planner.clone(), limitations);
         // So that the first task need not wait for it. A launch tries again, and reports a failure.
         let early = host.clone();

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use keeper::{Launch, Logs, Spawner};
 use linux::cgroup::Cgroups;
-use model::{AllocId, AttemptId, Driver, Fixture, FixtureId, Signal, Task, TaskName};
+use model::{AllocId, AttemptId, Container, Driver, Fixture, FixtureId, Signal, Task, TaskName};
 use reconcile::{Note, StopTerms, Work};
 
 use super::container::{Built, Network, Starting};
@@ -227,6 +227,18 @@ impl Host {
             work.task(task).ok_or_else(|| PrepareError::NoSuchTask { task: task.clone() })?;
         let places = self.places(alloc, task);
         Ok(self.environment(alloc, work, task, &places, None)?.config_value(field, text)?)
+    }
+
+    /// A container's `config`, as it resolves before there is a network.
+    pub(super) fn resolve_container(
+        &self,
+        alloc: AllocId,
+        work: &Work,
+        task: &Task,
+        config: &Container,
+    ) -> Result<Container, PrepareError> {
+        let places = self.places(alloc, task);
+        Ok(self.environment(alloc, work, task, &places, None)?.container(config)?)
     }
 
     fn places(&self, alloc: AllocId, task: &Task) -> Places {

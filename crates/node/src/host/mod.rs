@@ -50,6 +50,8 @@ pub(crate) enum HostError {
     #[error(transparent)]
     Container(#[from] container::Error),
     #[error(transparent)]
+    NamedVolume(#[from] named_volumes::Error),
+    #[error(transparent)]
     Launch(#[from] keeper::LaunchError),
     #[error(transparent)]
     Storage(#[from] storage::Error),
@@ -61,6 +63,18 @@ pub(crate) enum HostError {
     Keeper { attempt: AttemptId, cause: std::io::Error },
     #[error("{what} is still in use")]
     Busy { what: String },
+}
+
+impl HostError {
+    /// Whether the job is at fault, and not the state that the node happens to be in.
+    fn is_of_job(&self) -> bool {
+        match self {
+            Self::Prepare(error) => error.is_of_job(),
+            Self::Container(error) => error.is_of_job(),
+            Self::NamedVolume(error) => error.is_of_job(),
+            _ => false,
+        }
+    }
 }
 
 pub(crate) struct Host {
@@ -132,12 +146,9 @@ impl Host {
                 Ok(StepResult::Failed("a plugin's step is awaited, and takes no thread".into()))
             }
         };
-        result.unwrap_or_else(|error| match error {
-            HostError::Prepare(error) if error.is_of_job() => StepResult::Unfit(error.to_string()),
-            HostError::Container(error) if error.is_of_job() => {
-                StepResult::Unfit(error.to_string())
-            }
-            error => StepResult::Failed(error.to_string()),
+        result.unwrap_or_else(|error| match error.is_of_job() {
+            true => StepResult::Unfit(error.to_string()),
+            false => StepResult::Failed(error.to_string()),
         })
     }
 

@@ -1,0 +1,259 @@
+//! Fills an empty volume from an image, so that a fill cut short is later finished or made again.
+//!
+//! The copy is drafted in a workshop inside the volume, and is renamed once it is whole and synced.
+//! Only then are its entries moved into place, and never over anything. Running tasks can write to
+//! the volume, so no name in it is followed if it is a symlink.
+
+use std::ffi::OsString;
+use std::fs;
+use std::os::fd::{AsFd, OwnedFd};
+use std::path::{Path, PathBuf};
+
+use linux::Context;
+use linux::files::path_of;
+use oci::bundle::root_files::{self, RootFiles};
+use rustix::fs::{AtFlags, Gid, Mode, OFlags, Uid};
+use rustix::fs::{fchmod, fchown, fstat, mkdirat, openat, renameat, statat, syncfs, unlinkat};
+use rustix::io::Errno;
+use uuid::Uuid;
+
+const WORKSHOP: &str = ".tentpeg-fill";
+const WHOLE: &str = "whole";
+/// A new ext4 file system has it.
+const LOST_AND_FOUND: &str = "lost+found";
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Error {
+    #[error(transparent)]
+    System(#[from] linux::Error),
+    #[error(transparent)]
+    RemoveTree(#[from] linux::RemoveTreeError),
+    #[error(transparent)]
+    Image(#[from] root_files::Error),
+}
+
+/// A directory of an image.
+#[derive(Clone)]
+pub(super) struct Original {
+    pub layers: Vec<PathBuf>,
+    pub path: PathBuf,
+}
+
+/// With no `original`, it only deals with what an earlier fill has left. On one node, the caller
+/// lets only one fill of a volume run at a time.
+pub(super) fn fill(volume: &Path, original: Option<&Original>) -> Result<(), Error> {
+    let volume = Directory::open(volume)?;
+    finish(&volume)?;
+    let Some(Original { layers, path }) = original else { return Ok(()) };
+    let image = RootFiles::new(layers);
+    if !image.is_directory(path)? || !volume.is_empty()? {
+        return Ok(());
+    }
+    let workshop = match volume.make(WORKSHOP) {
+        Err(error) if error.is(Errno::ROFS) => return Ok(()),
+        workshop => workshop?,
+    };
+    let copied = copy(&image, path, &workshop);
+    // A copy that has failed may have filled the disk.
+    copied.and(finish(&volume))
+}
+
+fn copy(image: &RootFiles<'_>, path: &Path, workshop: &Directory) -> Result<(), Error> {
+    let name = Uuid::new_v4().to_string();
+    let draft = workshop.make(&name)?;
+    image.copy_directory(path, &path_of(&draft.fd).join("."))?;
+    if !draft.names()?.is_empty() {
+        syncfs(&draft.fd).context("sync", &draft.path)?;
+    }
+    Ok(renameat(&workshop.fd, &name, &workshop.fd, WHOLE).context("rename", &draft.path)?)
+}
+
+/// Moves a whole copy into place, and removes the workshop with whatever else is in it.
+fn finish(volume: &Directory) -> Result<(), Error> {
+    let Some(workshop) = volume.enter(WORKSHOP)? else { return Ok(()) };
+    if let Some(whole) = workshop.enter(WHOLE)? {
+        whole.names()?.iter().try_for_each(|name| whole.move_unless_taken(name, volume))?;
+        volume.take_owner_and_mode(&whole)?;
+    }
+    for name in workshop.names()? {
+        // Under its own name, another node could yet take a draft for whole while it is removed.
+        let doomed = Uuid::new_v4().to_string();
+        renameat(&workshop.fd, &name, &workshop.fd, &doomed).context("clear", &workshop.path)?;
+        linux::remove_tree(&path_of(&workshop.fd).join(doomed))?;
+    }
+    Ok(unlinkat(&volume.fd, WORKSHOP, AtFlags::REMOVEDIR).context("remove", &workshop.path)?)
+}
+
+struct Directory {
+    fd: OwnedFd,
+    /// Only for errors.
+    path: PathBuf,
+}
+
+impl Directory {
+    const FLAGS: OFlags = OFlags::DIRECTORY.union(OFlags::NOFOLLOW).union(OFlags::CLOEXEC);
+
+    fn open(path: &Path) -> linux::Result<Self> {
+        Self::open_at(rustix::fs::CWD, path, path.to_owned())
+    }
+
+    fn open_at(parent: impl AsFd, name: &Path, path: PathBuf) -> linux::Result<Self> {
+        let fd = openat(parent, name, Self::FLAGS, Mode::empty()).context("open", &path)?;
+        Ok(Self { fd, path })
+    }
+
+    /// `None` unless there is a directory of that name.
+    fn enter(&self, name: &str) -> linux::Result<Option<Self>> {
+        let absent = [Errno::NOENT, Errno::NOTDIR, Errno::LOOP];
+        match Self::open_at(&self.fd, name.as_ref(), self.path.join(name)) {
+            Err(error) if absent.into_iter().any(|errno| error.is(errno)) => Ok(None),
+            result => result.map(Some),
+        }
+    }
+
+    fn make(&self, name: &str) -> linux::Result<Self> {
+        let path = self.path.join(name);
+        mkdirat(&self.fd, name, Mode::RWXU).context("create", &path)?;
+        Self::open_at(&self.fd, name.as_ref(), path)
+    }
+
+    fn entries(&self) -> linux::Result<impl Iterator<Item = linux::Result<OsString>>> {
+        let entries = fs::read_dir(path_of(&self.fd)).context("list", &self.path)?;
+        Ok(entries.map(|entry| Ok(entry.context("list", &self.path)?.file_name())))
+    }
+
+    fn names(&self) -> linux::Result<Vec<OsString>> {
+        self.entries()?.collect()
+    }
+
+    /// It reads no further than it must, since a volume can have millions of entries.
+    fn is_empty(&self) -> linux::Result<bool> {
+        let first = self.entries()?.find(|name| !matches!(name, Ok(it) if it == LOST_AND_FOUND));
+        Ok(first.transpose()?.is_none())
+    }
+
+    fn move_unless_taken(&self, name: &OsString, to: &Self) -> linux::Result<()> {
+        use rustix::fs::{RenameFlags, renameat_with};
+        let moved = match renameat_with(&self.fd, name, &to.fd, name, RenameFlags::NOREPLACE) {
+            // NFS and most FUSE file systems lack the flag.
+            Err(Errno::INVAL) => match statat(&to.fd, name, AtFlags::SYMLINK_NOFOLLOW) {
+                Err(Errno::NOENT) => renameat(&self.fd, name, &to.fd, name),
+                taken => taken.map(drop),
+            },
+            Err(Errno::EXIST) => Ok(()),
+            moved => moved,
+        };
+        moved.context("create", to.path.join(name))
+    }
+
+    /// A file system that has no owners is not asked to change any.
+    fn take_owner_and_mode(&self, model: &Self) -> linux::Result<()> {
+        let [own, wanted] = [self, model].map(|it| fstat(&it.fd).context("look at", &it.path));
+        let (own, wanted) = (own?, wanted?);
+        if (own.st_uid, own.st_gid) != (wanted.st_uid, wanted.st_gid) {
+            let (uid, gid) = (Uid::from_raw(wanted.st_uid), Gid::from_raw(wanted.st_gid));
+            fchown(&self.fd, Some(uid), Some(gid)).context("give away", &self.path)?;
+        }
+        if own.st_mode != wanted.st_mode {
+            let mode = Mode::from_raw_mode(wanted.st_mode);
+            fchmod(&self.fd, mode).context("set the mode of", &self.path)?;
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs::Permissions;
+    use std::os::unix::fs::{MetadataExt, PermissionsExt, chown, symlink};
+
+    use testkit::{isolated, scratch};
+
+    use super::*;
+
+    /// Makes a directory with these files, each of which holds `text`.
+    fn tree(name: &str, files: &[&str], text: &str) -> PathBuf {
+        let root = scratch().join(name);
+        fs::create_dir_all(&root).unwrap();
+        for path in files.iter().map(|file| root.join(file)) {
+            fs::create_dir_all(path.parent().unwrap()).unwrap();
+            fs::write(path, text).unwrap();
+        }
+        root
+    }
+
+    fn original() -> Original {
+        let layer = tree("layer", &["data/a", "data/b"], "image");
+        chown(layer.join("data"), Some(70), Some(71)).unwrap();
+        fs::set_permissions(layer.join("data"), Permissions::from_mode(0o2750)).unwrap();
+        Original { layers: vec![layer], path: "/data".into() }
+    }
+
+    fn contents(volume: &Path) -> Vec<String> {
+        let mut names = linux::files::names_in(volume).unwrap();
+        names.sort();
+        let text = |name: &String| fs::read_to_string(volume.join(name)).unwrap_or_default();
+        names.iter().map(|name| format!("{name}={}", text(name))).collect()
+    }
+
+    #[test]
+    fn only_an_empty_volume_gets_the_images_files_owner_and_mode() {
+        isolated(|| {
+            let original = original();
+            let (new, used) = (tree("new", &["lost+found/x"], ""), tree("used", &["c"], "task"));
+            let states = [&new, &used].map(|volume| {
+                fs::set_permissions(volume, Permissions::from_mode(0o755)).unwrap();
+                fill(volume, Some(&original)).unwrap();
+                let found = volume.metadata().unwrap();
+                (found.uid(), found.gid(), found.mode() & 0o7777)
+            });
+            assert_eq!(states, [(70, 71, 0o2750), (0, 0, 0o755)]);
+            assert_eq!(contents(&new), ["a=image", "b=image", "lost+found="]);
+            assert_eq!(contents(&used), ["c=task"]);
+        });
+    }
+
+    #[test]
+    fn a_fill_cut_short_is_made_again_or_finished_and_replaces_nothing() {
+        isolated(|| {
+            let drafted = tree("drafted", &[".tentpeg-fill/1234/a"], "half");
+            fill(&drafted, Some(&original())).unwrap();
+            assert_eq!(contents(&drafted), ["a=image", "b=image"]);
+
+            tree("moving", &[".tentpeg-fill/whole/a", ".tentpeg-fill/whole/b"], "image");
+            let moving = tree("moving", &["a"], "task");
+            fill(&moving, None).unwrap();
+            assert_eq!(contents(&moving), ["a=task", "b=image"]);
+        });
+    }
+
+    #[test]
+    fn a_fill_that_runs_out_of_room_leaves_the_volume_empty() {
+        isolated(|| {
+            let (original, volume) = (original(), tree("small", &[], ""));
+            tree("layer", &["data/large"], &"x".repeat(1 << 20));
+            let flags = rustix::mount::MountFlags::empty();
+            rustix::mount::mount("small", &volume, "tmpfs", flags, c"size=64k").unwrap();
+            let error = fill(&volume, Some(&original)).unwrap_err().to_string();
+            assert!(error.contains("No space left"), "{error}");
+            assert_eq!(contents(&volume), [""; 0]);
+            linux::mount::unmount(&volume).unwrap();
+        });
+    }
+
+    #[test]
+    fn a_symlink_that_a_task_has_planted_is_not_followed() {
+        isolated(|| {
+            let host = tree("host", &["whole/secret", "secret"], "host");
+            for (name, link) in [("one", ".tentpeg-fill"), ("two", ".tentpeg-fill/whole")] {
+                let volume = tree(name, &[], "");
+                fs::create_dir_all(volume.join(link).parent().unwrap()).unwrap();
+                symlink(&host, volume.join(link)).unwrap();
+                fill(&volume, Some(&original())).unwrap();
+                assert!(!volume.join("secret").exists());
+            }
+            assert_eq!(contents(&host), ["secret=host", "whole="]);
+            assert_eq!(contents(&host.join("whole")), ["secret=host"]);
+        });
+    }
+}
