@@ -147,7 +147,11 @@ impl Networks {
         }
         self.bridge.salvage(&name(id), &container_id(id))?;
         self.attachments.detach(&name(id))?;
-        Ok(self.bridge.drop_former_subnets()?)
+        // They are not the allocation's, so they do not hold up its end.
+        if let Err(error) = self.bridge.drop_former_subnets() {
+            tracing::warn!(%error, "cannot remove the rules of the bridge's former subnet");
+        }
+        Ok(())
     }
 
     /// It reads only names.
