@@ -1,8 +1,5 @@
 //! An agent that runs containers, from a registry of the test's own.
 
-// SCAFFOLD
-#![allow(dead_code)]
-
 use serde_json::json;
 use testimage::Registry;
 

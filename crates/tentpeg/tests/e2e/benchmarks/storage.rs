@@ -1,19 +1,18 @@
-//! Figures for storage. They are printed and not judged, since they depend on the machine.
+//! What volumes and pools cost.
 
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::PathBuf;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use serde_json::json;
 
+use super::{SAMPLES, keepers, report, time};
 use crate::harness::{Agent, Job, Task, Volume, host, volume};
 
 const VOLUMES: usize = 200;
-const SAMPLES: usize = 21;
 /// Long enough for a probe of each plugin.
 const IDLE_SPELL: Duration = Duration::from_secs(30);
-const POLL_PAUSE: Duration = Duration::from_micros(200);
 
 #[test]
 #[ignore = "a benchmark"]
@@ -73,32 +72,10 @@ fn start_on_a_volume(agent: &Agent, number: usize) -> (String, u32) {
     (agent.wait_for_alloc(&volume.id, "running"), testkit::pids_with(&marker)[0])
 }
 
-fn time(begin: impl FnOnce(), is_done: impl Fn() -> bool) -> Duration {
-    let start = Instant::now();
-    begin();
-    while !is_done() {
-        assert!(start.elapsed() < testkit::PATIENCE, "it never happened");
-        std::thread::sleep(POLL_PAUSE);
-    }
-    start.elapsed()
-}
-
-fn report(what: &str, times: impl Iterator<Item = Duration>) {
-    let mut times: Vec<_> = times.collect();
-    times.sort();
-    let (median, worst) = (times[times.len() / 2], times[times.len() - 1]);
-    println!("{what}: median {median:.1?}, worst of {} {worst:.1?}", times.len());
-}
-
 fn report_idle_cost(agent: &Agent, volumes: usize) {
     let (pid, plugin) = (agent.process.pid(), agent.local_plugin());
-    let is_keeper = |name: &String| name.starts_with("tentpeg-keeper");
-    let keepers = testkit::processes().into_iter().filter(|it| it.argv.iter().any(is_keeper));
-    let groups = [
-        ("the agent", vec![pid]),
-        ("the plugin", vec![plugin]),
-        ("the keepers", keepers.map(|keeper| keeper.pid).collect()),
-    ];
+    let groups =
+        [("the agent", vec![pid]), ("the plugin", vec![plugin]), ("the keepers", keepers())];
     let before = groups.each_ref().map(|(_, pids)| work_done(pids));
     std::thread::sleep(IDLE_SPELL);
     for ((name, pids), before) in groups.iter().zip(before) {
