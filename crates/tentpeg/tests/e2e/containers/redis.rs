@@ -121,15 +121,16 @@ fn it_keeps_its_pid_its_connections_and_its_data_through_a_kill_and_a_wipe() {
 
         host::kill(pid);
         assert_ne!(redis_pid(), pid);
-        write(&mut Client::connect(&server, &alloc));
+        let mut client = Client::connect(&server, &alloc);
 
-        // Nothing of the node's state is left, so the data can only be on the volume.
+        // Its root is gone with the node's state, so a write can last only on the volume.
         registry.resume();
         let second = redis_pid();
         node.kill();
         fs::remove_dir_all(&node.data_dir).unwrap();
-        host::wait_until_dead(second);
+        write(&mut client);
         node.restart();
+        host::wait_until_dead(second);
         redis_pid();
         write(&mut Client::connect(&server, &alloc));
 
