@@ -168,7 +168,7 @@ impl Rules {
     pub fn filter(&self, host: &Host) -> Result<(), Cow<'_, str>> {
         let node = &host.node.info;
         self.meets_constraints(node)?;
-        self.needs.check(node)
+        self.needs.check(node).map_err(Cow::Owned)
     }
 
     /// The rules that depend on the job's other allocations. The one on `leaving` does not count.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use model::{Container, Fixture, Group, NamespaceMode, NetworkMode, Task};
+use model::{Container, Driver, Fixture, Group, NamespaceMode, NetworkMode, Task};
 
 use super::Report;
 use super::limits::MAX_PORTS_PER_GROUP;
@@ -14,8 +14,8 @@ pub(super) fn check_containers(group: &Group, report: &mut Report) {
     let members = Vec::from_iter(group.tasks.iter().filter(joins));
     report.require(
         group.network.hostname.is_none()
-            || members.iter().any(|it| it.driver.container().is_some()),
-        r#"network: hostname needs a mode other than "host", and a docker or podman task in it"#,
+            || members.iter().any(|it| !matches!(it.driver, Driver::RawExec(_))),
+        r#"network: hostname needs a mode other than "host", and a task in it that is not raw_exec"#,
     );
     let mut publishers = BTreeMap::new();
     if !members.is_empty() {
@@ -26,7 +26,10 @@ pub(super) fn check_containers(group: &Group, report: &mut Report) {
         report.within(format!("task {}: config", quoted(&task.name)), |report| {
             let network = Fixture::network_of(group, task);
             check_labels(container, group, report);
-            check_sharing(container, network.as_ref().map(|(fixture, _)| fixture), report);
+            check_sysctls(container, network.is_none(), report);
+            if joins(&task) {
+                check_port_map(container, group, report);
+            }
             let Some((own @ Fixture::TaskNetwork(_), NetworkMode::Bridge)) = network else {
                 return;
             };
@@ -59,16 +62,25 @@ fn check_labels(container: &Container, group: &Group, report: &mut Report) {
     }
 }
 
-/// What a container cannot set in a namespace that is not its own. `None` is the host's network.
-fn check_sharing(container: &Container, network: Option<&Fixture>, report: &mut Report) {
-    report.require(
-        container.network.port_map.is_empty() || network != Some(&Fixture::GroupNetwork),
-        "port_map has no effect in the group's network; give the port a `to`",
-    );
+/// The group's network maps a port by its `to` alone.
+fn check_port_map(container: &Container, group: &Group, report: &mut Report) {
+    for port in &group.ports {
+        let mapped = container.network.port_map.get(&port.label).copied();
+        report.require(
+            mapped.is_none() || mapped == port.to.or(port.fixed),
+            format_args!(
+                "port_map has no effect in the group's network; give port {} a `to`",
+                quoted(&port.label)
+            ),
+        );
+    }
+}
+
+fn check_sysctls(container: &Container, is_on_host_network: bool, report: &mut Report) {
     for name in container.sysctl.keys() {
         let (kind, is_the_hosts) = match name.as_str() {
             "kernel.domainname" => ("UTS", container.uts_mode == NamespaceMode::Host),
-            _ if name.starts_with("net.") => ("network", network.is_none()),
+            _ if name.starts_with("net.") => ("network", is_on_host_network),
             _ => ("IPC", container.ipc_mode == NamespaceMode::Host),
         };
         report.require(

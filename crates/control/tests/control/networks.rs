@@ -58,13 +58,14 @@ fn a_node_that_lacks_a_driver_or_a_network_is_passed_over_until_it_has_it() {
     let mut bare = NodeInfo { networks: NodeNetworks::default(), ..networked_node(1) };
     let absent = DriverInfo { usable: false, description: "install runc".into() };
     bare.drivers.insert("exec".into(), absent);
+    bare.attributes.insert("tentpeg.bridge.unavailable".into(), "install plugins".into());
     let mut cluster = Cluster::with([bare]);
     let exec = service(1).task(|task| task.driver = Driver::Exec(Exec::default()));
     let on = |network| with_ports("web", &[(Some(network), None)]);
     for (spec, text) in [
         (exec, "missing drivers: exec: install runc"),
-        (in_mode(NetworkMode::Bridge), "missing network: bridge needs"),
-        (in_mode(NetworkMode::Cni("n".into())), "cni/n needs its configuration in cni_config_dir"),
+        (in_mode(NetworkMode::Bridge), "missing network: bridge: install plugins"),
+        (in_mode(NetworkMode::Cni("n".into())), "cni/n: it needs a file in cni_config_dir"),
         (on("${meta.edge}lic"), r#"missing host network "public" for port "p0""#),
         (on("${meta.none}"), r#"invalid host network "${meta.none}" template for port "p0""#),
         (docker(None), r#"or give task "work" network_mode = "host""#),

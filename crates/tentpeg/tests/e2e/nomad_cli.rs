@@ -203,7 +203,8 @@ fn nodes_and_servers_are_shown() {
         let node = agent.get("nodes")[0]["ID"].as_str().unwrap()[..8].to_owned();
         nomad.says("node status", &[&node, "agent-4646", "eligible ready"]);
         nomad.says("node status -allocs -os", &["Running Allocs"]);
-        let parts = ["Driver Status = raw_exec", "Host Resource Utilization", &alloc[..8]];
+        let parts =
+            ["Driver Status = ", "raw_exec Node Events", "Host Resource Utilization", &alloc[..8]];
         nomad.says(&format!("node status {node}"), &parts);
         nomad.says("node status -self -verbose -stats", &["kernel.name = linux", "Memory Stats"]);
         nomad.says("server members", &["agent-4646.global 127.0.0.1 4647 alive true"]);

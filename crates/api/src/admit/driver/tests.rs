@@ -228,7 +228,7 @@ fn a_bad_network_is_named() {
             [{"Mode": "brigde"}, r#"did you mean "bridge"?"#],
             [{"Mode": "cni/../a"}, "mode must be"],
             [{"Hostname": "h"}, "hostname needs a mode"],
-            [{"Hostname": "h", "Mode": "bridge"}, "a docker or podman task"],
+            [{"Hostname": "h", "Mode": "bridge"}, "that is not raw_exec"],
             [{"DNS": {"Searches": ["a\nb"]}}, "dns: searches: "],
             [{"CNI": {"Args": {"a": "b"}}}, "cni needs mode"],
             [{"Mode": "cni/n", "CNI": {"Args": {"a": "b;c"}}}, "cni: args: "],
@@ -255,11 +255,12 @@ fn a_port_leads_to_one_place() {
         json!([
             [["host", listed, mapped], r#"port "web" already leads to the network of task "t""#],
             [["bridge", {}, {"ports": ["web"], "network_mode": "bridge"}], "the group's network"],
-            [["bridge", {}, mapped], "give the port a `to`"],
+            [["bridge", {}, mapped], r#"give port "web" a `to`"#],
             [["host", {}, {"ports": ["wbe"]}], r#"did you mean "web"?"#],
         ]),
     );
-    let mut named = pair(json!(["bridge", listed, listed]));
+    let mut named = pair(json!(["bridge", listed, mapped]));
+    named["TaskGroups"][0]["Networks"][0]["DynamicPorts"][0]["To"] = 80.into();
     named["TaskGroups"][0]["Networks"][0]["Hostname"] = "h".into();
     assert_eq!(
         view::job_spec(&admitted(&named).unwrap().spec).task_groups[0].networks[0].hostname,
