@@ -8,6 +8,7 @@ use model::FixtureId;
 use model::controller::Fault;
 use reconcile::{Change, Event, Step, StepKind, StepResult, Write};
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
+use tokio::sync::oneshot;
 
 use crate::host::{Host, lock};
 use crate::identity::{Copies, Identity};
@@ -56,14 +57,31 @@ pub(crate) async fn perform(host: Arc<Host>, step: Step, asked_at: Instant) -> S
         }
         step => {
             let own = host.clone();
-            let performed = storage.lanes().run(move || {
+            let work = move || {
                 #[cfg(feature = "crash-points")]
                 let _points = crate::crash::Effect::Step(kind).begin();
                 own.perform(&step, asked_at)
-            });
-            performed.await.unwrap_or_else(|panic| StepResult::Failed(panic.to_string()))
+            };
+            let performed = match kind {
+                StepKind::PullImage => pull_aside(work).await,
+                _ => storage.lanes().run(work).await.map_err(|panic| panic.to_string()),
+            };
+            performed.unwrap_or_else(StepResult::Failed)
         }
     }
+}
+
+/// Any number of tasks may wait minutes for one registry, and must leave the lanes and the runtime's
+/// threads to the rest.
+async fn pull_aside(
+    work: impl FnOnce() -> StepResult + Send + 'static,
+) -> Result<StepResult, String> {
+    let (sender, result) = oneshot::channel();
+    let thread = std::thread::Builder::new().name("pull".to_owned());
+    thread
+        .spawn(move || drop(sender.send(work())))
+        .map_err(|error| format!("cannot start a thread for the pull: {error}"))?;
+    result.await.map_err(|_| "the pull ended on an internal error".to_owned())
 }
 
 #[cfg_attr(not(feature = "crash-points"), expect(unused_variables, reason = "it names the points"))]
