@@ -11,8 +11,8 @@ use reconcile::{Change, Ledger, Write};
 use store::{Batch, Store};
 
 /// Of the keys and values. The store has a version of its own, for the file. Format 1 has no debts,
-/// and a release that reads only that would take one for damage.
-const FORMAT: u32 = 2;
+/// and format 2 no containers or networks. A release would take what it does not know for damage.
+const FORMAT: u32 = 3;
 const DEBT_PREFIX: &str = "debt/";
 const FORMAT_KEY: &str = "format";
 
@@ -233,6 +233,21 @@ mod tests {
     }
 
     #[test]
+    fn the_third_format_is_read() {
+        let directory = tempfile::tempdir().unwrap();
+        let path = directory.path().join("ledger.db");
+        store_sample(&path, include_str!("../tests/ledger-v3.txt"));
+
+        let (_, ledger) = LedgerFile::open(path).unwrap();
+        let record = ledger.allocs.values().next().unwrap();
+        let group = &ledger.jobs[&record.job_index].spec.groups[0];
+        assert_eq!(group.network.mode, model::NetworkMode::Cni("lan".into()));
+        let container = group.tasks[0].driver.container().unwrap();
+        assert_eq!((&*container.image.name, container.volumes.len()), ("registry.test/db:1", 1));
+        assert_eq!(record.status.tasks["t"].events[2].kind.to_string(), "Downloading image");
+    }
+
+    #[test]
     fn a_ledger_that_opens_late_keeps_its_debts_even_if_it_is_then_written_anew() {
         let directory = tempfile::tempdir().unwrap();
         let path = directory.path().join("ledger.db");
@@ -265,7 +280,7 @@ mod tests {
         file.apply(vec![("0".to_owned(), None)]).unwrap();
         drop(file);
         assert!(path.with_extension("db.damaged-1").exists());
-        let format = (FORMAT_KEY.to_owned(), b"2".to_vec());
+        let format = (FORMAT_KEY.to_owned(), b"3".to_vec());
         let expected: Vec<_> = (1..5).map(pair).chain([format]).collect();
         assert!(Store::open(&path).unwrap().load().unwrap() == expected);
     }
