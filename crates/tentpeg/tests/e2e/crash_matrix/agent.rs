@@ -13,6 +13,7 @@ use serde_json::json;
 use testkit::{Isolation, isolated};
 
 use super::backend::Kind;
+use super::container::a_container_is_pulled_reached_and_stopped;
 use super::life::{a_mounted_volume_is_adopted, a_volume_lives_and_dies};
 use super::stage::{Stage, at_length, filter, is_chosen};
 use super::witness::{UNKNOWN, Witness, exit_codes};
@@ -23,17 +24,23 @@ struct Story {
     play: fn(&mut Stage, &Witness, order: &str),
     /// The story fails unless an agent died both before and after each of these.
     covers: &'static [StepKind],
-    /// Where it makes its volume, if it has one.
-    backend: Option<Kind>,
+    subject: Subject,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Subject {
+    Task,
+    Container,
+    Volume(Kind),
 }
 
 impl Story {
-    /// A story of a task leaves probes, which come on their own clock, to those of volumes. Those
-    /// leave to it all steps but the ones that they cover.
+    /// A story of a task leaves probes, which come on their own clock, to those of volumes. The
+    /// other stories leave to it all steps but the ones that they cover.
     fn dies_at(&self, point: Point) -> bool {
         match point {
             Point::Before(Effect::Step(step)) | Point::After(Effect::Step(step)) => {
-                self.covers.contains(&step) || (self.backend.is_none() && step != Probe)
+                self.covers.contains(&step) || (self.subject == Subject::Task && step != Probe)
             }
             _ => true,
         }
@@ -43,30 +50,41 @@ impl Story {
 const BATCH: Story = Story {
     play: a_batch_task_fails_and_then_succeeds,
     covers: &[Inventory, ReserveCores, MakeDirectory, MakeCgroup, Launch, Observe],
-    backend: None,
+    subject: Subject::Task,
 };
 const SERVICE: Story = Story {
     play: a_service_exits_restarts_and_is_stopped,
     covers: &[Launch, AskToStop, RemoveCgroup, Forget, RemoveDirectory],
-    backend: None,
+    subject: Subject::Task,
 };
-const RESTART: Story =
-    Story { play: a_service_is_told_to_restart, covers: &[AskToStop, Launch], backend: None };
+const RESTART: Story = Story {
+    play: a_service_is_told_to_restart,
+    covers: &[AskToStop, Launch],
+    subject: Subject::Task,
+};
 const DOUBT: Story =
-    Story { play: an_agent_dies_about_to_launch, covers: &[Settle], backend: None };
-const ORPHAN: Story =
-    Story { play: a_keeper_dies_and_leaves_a_daemon, covers: &[KillCgroup], backend: None };
+    Story { play: an_agent_dies_about_to_launch, covers: &[Settle], subject: Subject::Task };
+const ORPHAN: Story = Story {
+    play: a_keeper_dies_and_leaves_a_daemon,
+    covers: &[KillCgroup],
+    subject: Subject::Task,
+};
 const ORPHAN_ON_V1: Story = Story { covers: &[Freeze, KillEach, Thaw], ..ORPHAN };
+const CONTAINER: Story = Story {
+    play: a_container_is_pulled_reached_and_stopped,
+    covers: &[PullImage, MakeNetwork, Launch, RemoveNetwork, UnpinImage],
+    subject: Subject::Container,
+};
 const CSI: Story = Story {
     play: a_volume_lives_and_dies,
     covers: &[Errand, StepKind::Stage, Publish, Launch, Grow, Unpublish, Unstage],
-    backend: Some(Kind::Csi),
+    subject: Subject::Volume(Kind::Csi),
 };
 const DOCKER: Story =
-    Story { covers: &[Errand, Publish, Unpublish], backend: Some(Kind::Docker), ..CSI };
+    Story { covers: &[Errand, Publish, Unpublish], subject: Subject::Volume(Kind::Docker), ..CSI };
 const LOCAL: Story = Story {
     covers: &[Errand, StepKind::Stage, Publish, Grow, Unpublish, Unstage],
-    backend: Some(Kind::Local),
+    subject: Subject::Volume(Kind::Local),
     ..CSI
 };
 const ADOPTION: Story =
@@ -78,8 +96,19 @@ const STEPS_OF_A_KILL: [StepKind; 6] =
 
 #[test]
 fn every_step_is_covered_by_a_story() {
-    let stories =
-        [BATCH, SERVICE, RESTART, DOUBT, ORPHAN, ORPHAN_ON_V1, CSI, DOCKER, LOCAL, ADOPTION];
+    let stories = [
+        BATCH,
+        SERVICE,
+        RESTART,
+        DOUBT,
+        ORPHAN,
+        ORPHAN_ON_V1,
+        CONTAINER,
+        CSI,
+        DOCKER,
+        LOCAL,
+        ADOPTION,
+    ];
     let is_covered = |step: &&StepKind| stories.iter().any(|story| story.covers.contains(step));
     let missed: Vec<_> = StepKind::ALL.iter().filter(|step| !is_covered(step)).collect();
     assert!(missed.is_empty(), "no story reaches {missed:?}");
@@ -113,6 +142,11 @@ fn the_kill_of_a_dead_keepers_task_finishes() {
 #[test]
 fn the_kill_of_a_dead_keepers_task_finishes_on_v1_alone() {
     Isolation::default().cgroup_v1_only().run(|| die_at_every_point(&ORPHAN_ON_V1));
+}
+
+#[test]
+fn a_container_leaves_no_pin_address_or_rule() {
+    at_length(|| die_at_every_point(&CONTAINER));
 }
 
 #[test]
@@ -195,9 +229,12 @@ fn a_keeper_dies_and_leaves_a_daemon(stage: &mut Stage, witness: &Witness, order
 }
 
 fn die_at_every_point(story: &Story) {
-    let Some(mut stage) = story.backend.map_or_else(|| Some(Stage::new()), Stage::with) else {
-        return;
+    let stage = match story.subject {
+        Subject::Task => Some(Stage::new()),
+        Subject::Container => Stage::for_containers(),
+        Subject::Volume(kind) => Stage::with(kind),
     };
+    let Some(mut stage) = stage else { return };
     let mut play = |order: &str| {
         let witness = Witness::new();
         (story.play)(&mut stage, &witness, order);

@@ -9,6 +9,7 @@ use keeper::crash::{Point, marker};
 use rustix::process::Signal;
 use testkit::{Isolation, isolated};
 
+use super::container;
 use super::stage::{Stage, is_chosen};
 use super::witness::{UNKNOWN, Witness, exit_codes};
 use crate::harness::host;
@@ -40,6 +41,25 @@ fn a_keeper_dies_at_every_point() {
 fn a_keeper_dies_at_every_point_of_a_kill_on_v1_alone() {
     let is_of_a_kill = |point| is_within(point, Point::KillBegun, Point::Thawed);
     Isolation::default().cgroup_v1_only().run(|| die_at(is_of_a_kill));
+}
+
+/// A container outlives its keeper, and so may the runtime. The agent must kill both, and start the
+/// task again on the same pin and network.
+#[test]
+fn a_keeper_dies_at_every_point_of_a_containers_start() {
+    isolated(|| {
+        let Some(mut stage) = Stage::for_containers() else { return };
+        for point in [&[Point::Spawned], Point::OF_CONTAINERS, &[Point::RunningRecorded]].concat() {
+            let order = format!("keeper:{}", point.name());
+            if is_chosen(&format!("{order}:Container")) {
+                stage.replace_agent(&order);
+                let witness = Witness::new();
+                let task = container::live(&mut stage, &witness, 1);
+                assert_eq!(exit_codes(&task), [UNKNOWN, 3], "{task:#}");
+                stage.collect(&witness);
+            }
+        }
+    });
 }
 
 fn is_within(point: Point, first: Point, last: Point) -> bool {

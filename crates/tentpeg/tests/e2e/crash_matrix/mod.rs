@@ -1,8 +1,9 @@
-//! The agent, and then the keeper, is killed at every point of a task's life, and of a volume's, on
-//! the real kernel.
+//! The agent, and then the keeper, is killed at every point of a task's life, a container's and a
+//! volume's, on the real kernel.
 
 mod agent;
 mod backend;
+mod container;
 mod keeper;
 mod late_spawn;
 mod life;

@@ -10,6 +10,7 @@ use serde_json::Value;
 use testkit::{Isolation, Mount, wait_for_ok};
 
 use super::backend::{Backend, Kind};
+use super::container::{self, Source, Traces};
 use super::witness::{Run, Witness};
 use crate::harness::*;
 
@@ -17,6 +18,8 @@ pub struct Stage {
     pub server: Agent,
     pub node: Agent,
     pub backend: Backend,
+    /// Of its image, if the story has a container.
+    pub source: Option<Source>,
     /// Whether the node's agent has been ordered to die, and has yet to.
     doomed: bool,
     /// What the latest agent that had such an order logged.
@@ -34,11 +37,12 @@ struct Holdings {
     loop_files: Vec<PathBuf>,
     backend: Vec<PathBuf>,
     volumes: Value,
+    of_containers: Option<Traces>,
 }
 
 impl Stage {
     pub fn new() -> Self {
-        Self::on(Backend::start(Kind::Local))
+        Self::on(Backend::start(Kind::Local), None)
     }
 
     /// For a story that makes volumes. If it cannot, the test is reported as skipped.
@@ -46,14 +50,28 @@ impl Stage {
         if kind == Kind::Local {
             testkit::program("mkfs.xfs")?;
         }
-        Some(Self::on(Backend::start(kind)))
+        Some(Self::on(Backend::start(kind), None))
     }
 
-    fn on(backend: Backend) -> Self {
+    /// The first container leaves the bridge and its shared rules, so one is run before the baseline.
+    pub fn for_containers() -> Option<Self> {
+        let mut stage = Self::on(Backend::start(Kind::Local), Some(Source::start()?));
+        let witness = Witness::new();
+        container::live(&mut stage, &witness, 0);
+        stage.baseline.of_containers = Some(Traces::of_rules_alone());
+        stage.collect(&witness);
+        Some(stage)
+    }
+
+    fn on(backend: Backend, source: Option<Source>) -> Self {
         let server = Agent::server().start();
-        let node = Agent::client_of(&server).config(&backend.node_config()).start();
+        let mut node = Agent::client_of(&server).config(&backend.node_config());
+        if let Some(source) = &source {
+            node = node.registry_and(&source.registry, container::DRIVER_CONFIG);
+        }
+        let node = node.start();
         let (doomed_log, baseline) = Default::default();
-        let mut stage = Self { server, node, backend, doomed: false, doomed_log, baseline };
+        let mut stage = Self { server, node, backend, source, doomed: false, doomed_log, baseline };
         stage.baseline = stage.holdings();
         stage
     }
@@ -169,6 +187,7 @@ impl Stage {
             loop_files: volume::loop_files(),
             backend: self.backend.contents(&self.node),
             volumes: self.server.get("volumes?type=csi"),
+            of_containers: self.source.as_ref().map(|_| Traces::of(data_dir)),
         }
     }
 }
@@ -177,7 +196,7 @@ pub fn entries(directory: &Path) -> Vec<PathBuf> {
     directory.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect()
 }
 
-/// Isolates a test that plays dozens of volumes' lives, which on a busy machine takes minutes.
+/// Isolates a test that plays dozens of whole lives, which on a busy machine takes minutes.
 pub fn at_length(test: impl FnOnce()) {
     Isolation::default().deadline(Duration::from_secs(1200)).run(test);
 }

@@ -53,6 +53,18 @@ impl Witness {
         self.daemon_starter(restarts, ":", "", 20)
     }
 
+    /// A service in a container on the bridge, which serves the witness's directory on its port.
+    pub fn container(&self, restarts: u32, image: &str) -> Job {
+        let volume = format!("{0}:{0}", self.directory.display());
+        let driver =
+            json!({ "Driver": "docker", "Config": { "image": image, "volumes": [volume] } });
+        let task = self.daemon_task("httpd -p 8080", "exit 3", 30_000).with(driver);
+        let network =
+            json!({ "Mode": "bridge", "DynamicPorts": [{ "Label": "http", "To": 8080 }] });
+        allowing(restarts, Job::service(&self.id, task))
+            .with_group(json!({ "Networks": [network] }))
+    }
+
     fn daemon_starter(
         &self,
         restarts: u32,
@@ -60,10 +72,17 @@ impl Witness {
         on_term: &str,
         kill_timeout_ms: u64,
     ) -> Job {
+        allowing(
+            restarts,
+            Job::service(&self.id, self.daemon_task(first, on_term, kill_timeout_ms)),
+        )
+    }
+
+    fn daemon_task(&self, first: &str, on_term: &str, kill_timeout_ms: u64) -> Task {
         let traps = format!("trap '{on_term}' TERM; trap 'exit 7' USR1");
         let task = self.task(&format!("{first}; {traps}; setsid sleep 86400 {} & wait", self.id));
         let terms = json!({ "KillSignal": "SIGTERM", "KillTimeout": kill_timeout_ms * 1_000_000 });
-        allowing(restarts, Job::service(&self.id, task.with(terms)))
+        task.with(terms)
     }
 
     pub fn runs(&self) -> usize {

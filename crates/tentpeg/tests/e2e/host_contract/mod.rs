@@ -1,6 +1,7 @@
 //! One set of stories, told to the simulator's model host and to the real kernel, so that the model
 //! stays true.
 
+mod fixtures;
 mod volumes;
 
 use std::path::{Path, PathBuf};
@@ -249,6 +250,9 @@ fn work(name: &str) -> Arc<Work> {
     if name == volumes::MOUNTER {
         volumes::give_volume(&mut spec, &mut grant);
     }
+    if name == fixtures::CONTAINED {
+        fixtures::give_container(&mut spec);
+    }
     let (index, submitted_at) = (Index(1), Timestamp::default());
     let job = Job { spec, version: 0, stopped: false, index, create_index: index, submitted_at };
     Arc::new(Work { slot, job: Arc::new(job), grant: Arc::new(grant) })
@@ -256,6 +260,10 @@ fn work(name: &str) -> Arc<Work> {
 
 fn on_both(task: &str, tell: impl Fn(&mut Story)) {
     testkit::isolated(|| {
+        let registry = (task == fixtures::CONTAINED).then(fixtures::start_registry);
+        if matches!(registry, Some(None)) {
+            return;
+        }
         let runtime = tokio::runtime::Runtime::new().unwrap();
         let _within = runtime.enter();
         let attempt = AttemptId { alloc: AllocId::from_u128(1), task: task.into(), number: 1 };
