@@ -1,8 +1,10 @@
 //! Fills an empty volume from an image, so that a fill cut short is later finished or made again.
 //!
-//! The copy is drafted in a workshop inside the volume, and is renamed once it is whole and synced.
-//! Only then are its entries moved into place, and never over anything. Running tasks can write to
-//! the volume, so no name in it is followed if it is a symlink.
+//! The copy is drafted inside the volume, in `.tentpeg-fill/ID/files`. Once it is synced, the token
+//! beside it is renamed from `open` to `whole`. Only then are its files moved into place, and never
+//! over anything. No directory is renamed: rclone would lose the files that it has yet to upload.
+//!
+//! Running tasks can write to the volume, so no name in it is followed if it is a symlink.
 
 use std::ffi::OsString;
 use std::fs;
@@ -12,13 +14,19 @@ use std::path::{Path, PathBuf};
 use linux::Context;
 use linux::files::path_of;
 use oci::bundle::root_files::{self, RootFiles};
-use rustix::fs::{AtFlags, Gid, Mode, OFlags, Uid};
-use rustix::fs::{fchmod, fchown, fstat, mkdirat, openat, renameat, statat, syncfs, unlinkat};
+use rustix::fs::{
+    AtFlags, Gid, Mode, OFlags, RenameFlags, Uid, fchmod, fchown, fstat, mkdirat, openat, renameat,
+    renameat_with, statat, syncfs, unlinkat,
+};
 use rustix::io::Errno;
 use uuid::Uuid;
 
 const WORKSHOP: &str = ".tentpeg-fill";
+const FILES: &str = "files";
+const OPEN: &str = "open";
 const WHOLE: &str = "whole";
+/// No image's directory is deeper. It bounds the recursion in a draft that a task has made.
+const MAX_DEPTH: usize = 256;
 /// A new ext4 file system has it.
 const LOST_AND_FOUND: &str = "lost+found";
 
@@ -53,35 +61,49 @@ pub(super) fn fill(volume: &Path, original: Option<&Original>) -> Result<(), Err
         Err(error) if error.is(Errno::ROFS) => return Ok(()),
         workshop => workshop?,
     };
-    let copied = copy(&image, path, &workshop);
+    let copied = copy(&image, path, &workshop, &volume);
     // A copy that has failed may have filled the disk.
     copied.and(finish(&volume))
 }
 
-fn copy(image: &RootFiles<'_>, path: &Path, workshop: &Directory) -> Result<(), Error> {
-    let name = Uuid::new_v4().to_string();
-    let draft = workshop.make(&name)?;
-    image.copy_directory(path, &path_of(&draft.fd).join("."))?;
-    if !draft.names()?.is_empty() {
-        syncfs(&draft.fd).context("sync", &draft.path)?;
+fn copy(
+    image: &RootFiles<'_>,
+    path: &Path,
+    workshop: &Directory,
+    volume: &Directory,
+) -> Result<(), Error> {
+    let draft = workshop.make(Uuid::new_v4().to_string())?;
+    let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+    drop(openat(&draft.fd, OPEN, flags, Mode::RUSR).context("create", draft.path.join(OPEN))?);
+    let files = draft.make(FILES)?;
+    image.copy_directory(path, &path_of(&files.fd).join("."))?;
+    if files.is_empty()? {
+        return Ok(volume.take_owner_and_mode(&files)?);
     }
-    Ok(renameat(&workshop.fd, &name, &workshop.fd, WHOLE).context("rename", &draft.path)?)
+    files.sync_all()?;
+    renameat(&draft.fd, OPEN, &draft.fd, WHOLE).context("finish", &draft.path)?;
+    Ok(draft.sync_all()?)
 }
 
-/// Moves a whole copy into place, and removes the workshop with whatever else is in it.
+/// Moves what is whole into place, and removes the workshop with whatever else is in it.
 fn finish(volume: &Directory) -> Result<(), Error> {
     let Some(workshop) = volume.enter(WORKSHOP)? else { return Ok(()) };
-    if let Some(whole) = workshop.enter(WHOLE)? {
-        whole.names()?.iter().try_for_each(|name| whole.move_unless_taken(name, volume))?;
-        volume.take_owner_and_mode(&whole)?;
-    }
     for name in workshop.names()? {
-        // Under its own name, another node could yet take a draft for whole while it is removed.
-        let doomed = Uuid::new_v4().to_string();
-        renameat(&workshop.fd, &name, &workshop.fd, &doomed).context("clear", &workshop.path)?;
-        linux::remove_tree(&path_of(&workshop.fd).join(doomed))?;
+        if let Some(files) = workshop.enter(&name)?.map_or(Ok(None), files_if_whole)? {
+            files.merge_into(volume, MAX_DEPTH)?;
+            volume.sync_all()?;
+        }
+        linux::remove_tree(&path_of(&workshop.fd).join(name))?;
     }
     Ok(unlinkat(&volume.fd, WORKSHOP, AtFlags::REMOVEDIR).context("remove", &workshop.path)?)
+}
+
+/// It takes an open token away, so that another node which is still copying cannot finish.
+fn files_if_whole(draft: Directory) -> Result<Option<Directory>, Error> {
+    let files = draft.enter(FILES)?;
+    linux::remove_tree(&path_of(&draft.fd).join(OPEN))?;
+    let is_whole = draft.has(WHOLE.as_ref()).context("look in", &draft.path)?;
+    Ok(files.filter(|_| is_whole))
 }
 
 struct Directory {
@@ -103,17 +125,17 @@ impl Directory {
     }
 
     /// `None` unless there is a directory of that name.
-    fn enter(&self, name: &str) -> linux::Result<Option<Self>> {
+    fn enter(&self, name: impl AsRef<Path>) -> linux::Result<Option<Self>> {
         let absent = [Errno::NOENT, Errno::NOTDIR, Errno::LOOP];
-        match Self::open_at(&self.fd, name.as_ref(), self.path.join(name)) {
+        match Self::open_at(&self.fd, name.as_ref(), self.path.join(&name)) {
             Err(error) if absent.into_iter().any(|errno| error.is(errno)) => Ok(None),
             result => result.map(Some),
         }
     }
 
-    fn make(&self, name: &str) -> linux::Result<Self> {
-        let path = self.path.join(name);
-        mkdirat(&self.fd, name, Mode::RWXU).context("create", &path)?;
+    fn make(&self, name: impl AsRef<Path>) -> linux::Result<Self> {
+        let path = self.path.join(&name);
+        mkdirat(&self.fd, name.as_ref(), Mode::RWXU).context("create", &path)?;
         Self::open_at(&self.fd, name.as_ref(), path)
     }
 
@@ -132,12 +154,41 @@ impl Directory {
         Ok(first.transpose()?.is_none())
     }
 
-    fn move_unless_taken(&self, name: &OsString, to: &Self) -> linux::Result<()> {
-        use rustix::fs::{RenameFlags, renameat_with};
+    fn has(&self, name: &Path) -> Result<bool, Errno> {
+        match statat(&self.fd, name, AtFlags::SYMLINK_NOFOLLOW) {
+            Err(Errno::NOENT) => Ok(false),
+            found => found.map(|_| true),
+        }
+    }
+
+    /// Of its whole file system.
+    fn sync_all(&self) -> linux::Result<()> {
+        syncfs(&self.fd).context("sync", &self.path)
+    }
+
+    /// What `to` has already stays as it is, and its namesake stays behind.
+    fn merge_into(&self, to: &Self, depth: usize) -> linux::Result<()> {
+        for name in self.names()? {
+            let Some(inner) = self.enter(&name)? else {
+                self.move_unless_taken(name.as_ref(), to)?;
+                continue;
+            };
+            let copy = match to.make(&name) {
+                Err(error) if error.is(Errno::EXIST) => to.enter(&name)?,
+                made => Some(made?),
+            };
+            if let Some((copy, depth)) = copy.zip(depth.checked_sub(1)) {
+                inner.merge_into(&copy, depth)?;
+            }
+        }
+        to.take_owner_and_mode(self)
+    }
+
+    fn move_unless_taken(&self, name: &Path, to: &Self) -> linux::Result<()> {
         let moved = match renameat_with(&self.fd, name, &to.fd, name, RenameFlags::NOREPLACE) {
             // NFS and most FUSE file systems lack the flag.
-            Err(Errno::INVAL) => match statat(&to.fd, name, AtFlags::SYMLINK_NOFOLLOW) {
-                Err(Errno::NOENT) => renameat(&self.fd, name, &to.fd, name),
+            Err(Errno::INVAL) => match to.has(name) {
+                Ok(false) => renameat(&self.fd, name, &to.fd, name),
                 taken => taken.map(drop),
             },
             Err(Errno::EXIST) => Ok(()),
@@ -216,14 +267,19 @@ mod tests {
     #[test]
     fn a_fill_cut_short_is_made_again_or_finished_and_replaces_nothing() {
         isolated(|| {
-            let drafted = tree("drafted", &[".tentpeg-fill/1234/a"], "half");
+            let drafted =
+                tree("drafted", &[".tentpeg-fill/1/open", ".tentpeg-fill/1/files/a"], "half");
             fill(&drafted, Some(&original())).unwrap();
             assert_eq!(contents(&drafted), ["a=image", "b=image"]);
 
-            tree("moving", &[".tentpeg-fill/whole/a", ".tentpeg-fill/whole/b"], "image");
-            let moving = tree("moving", &["a"], "task");
+            let left = ["whole", "files/a", "files/b", "files/begun/c", "files/new/d"];
+            let draft = tree("moving/.tentpeg-fill/1", &left, "image");
+            chown(draft.join("files/new"), Some(70), None).unwrap();
+            let moving = tree("moving", &["a", "begun/e"], "task");
             fill(&moving, None).unwrap();
-            assert_eq!(contents(&moving), ["a=task", "b=image"]);
+            assert_eq!(contents(&moving), ["a=task", "b=image", "begun=", "new="]);
+            assert_eq!(contents(&moving.join("begun")), ["c=image", "e=task"]);
+            assert_eq!(moving.join("new").metadata().unwrap().uid(), 70);
         });
     }
 
@@ -244,16 +300,21 @@ mod tests {
     #[test]
     fn a_symlink_that_a_task_has_planted_is_not_followed() {
         isolated(|| {
-            let host = tree("host", &["whole/secret", "secret"], "host");
-            for (name, link) in [("one", ".tentpeg-fill"), ("two", ".tentpeg-fill/whole")] {
-                let volume = tree(name, &[], "");
-                fs::create_dir_all(volume.join(link).parent().unwrap()).unwrap();
-                symlink(&host, volume.join(link)).unwrap();
-                fill(&volume, Some(&original())).unwrap();
-                assert!(!volume.join("secret").exists());
+            let host = tree("host", &["1/whole", "1/files/inner/secret"], "host");
+            let links = [
+                (".tentpeg-fill", ""),
+                (".tentpeg-fill/1", "1"),
+                (".tentpeg-fill/1/files", "1/files"),
+                ("inner", "1/files/inner"),
+            ];
+            for (index, (link, to)) in links.into_iter().enumerate() {
+                let volume = scratch().join(index.to_string());
+                tree(&format!("{index}/{WORKSHOP}"), &["1/whole", "1/files/inner/own"], "task");
+                linux::remove_tree(&volume.join(link)).unwrap();
+                symlink(host.join(to), volume.join(link)).unwrap();
+                fill(&volume, None).unwrap();
+                assert_eq!(contents(&host.join("1/files/inner")), ["secret=host"], "{link}");
             }
-            assert_eq!(contents(&host), ["secret=host", "whole="]);
-            assert_eq!(contents(&host.join("whole")), ["secret=host"]);
         });
     }
 }

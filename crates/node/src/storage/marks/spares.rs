@@ -90,3 +90,42 @@ impl Marks {
 fn prefix(handle: &VolumeHandle) -> String {
     digest(format!("{}/{}", handle.plugin, handle.id).as_bytes(), 32)
 }
+
+#[cfg(test)]
+mod tests {
+    use model::{AllocId, BootId, ClaimId};
+    use reconcile::{NamedClaim, Tag};
+
+    use super::*;
+    use crate::layout::Layout;
+
+    /// The sample has a spare's name and its content, as the first release with them wrote it.
+    #[test]
+    fn a_spare_stands_in_for_a_lost_mark_and_keeps_its_format() {
+        testkit::isolated(|| {
+            let data_dir = testkit::scratch().join("data");
+            fs::create_dir(&data_dir).unwrap();
+            let marks = Marks { layout: Layout::open(&data_dir).unwrap(), boot: BootId::MAX };
+            let handle = VolumeHandle { plugin: "docker.disks".into(), id: "data".into() };
+            let label = NamedClaim::label(&"main".into(), &handle);
+            let id = ClaimId { alloc: AllocId::from_u128(1), label };
+            let of = Subject::Claim { id, tag: Tag::named(&handle) };
+            let levels =
+                || Vec::from_iter(marks.of_volume(&handle).unwrap().iter().map(|it| it.level));
+
+            let sample = include_str!("../../../tests/spare-mark-v1.txt");
+            let (name, text) = sample.split_once(' ').unwrap();
+            make_directory(&marks.spares(), PRIVATE).unwrap();
+            fs::write(marks.spares().join(name), text).unwrap();
+            assert_eq!(marks.volumes().unwrap(), [handle.clone()].into());
+            marks.drop_spare(&handle, &of).unwrap();
+            assert_eq!(levels(), []);
+
+            marks.update(&handle, &of, |mark| mark.level = Level::Up).unwrap();
+            marks.keep_spare(&handle, &of).unwrap();
+            assert_eq!(levels(), [Level::Up]);
+            marks.clear(&handle, &of).unwrap();
+            assert_eq!(levels(), [Level::Falling]);
+        });
+    }
+}

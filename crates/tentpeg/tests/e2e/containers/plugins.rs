@@ -1,1 +1,95 @@
-//! CSI plugins that run as containers.
+//! A CSI plugin that runs in a container, and serves others.
+
+use std::fs;
+
+use model::PluginRole;
+use serde_json::json;
+use testimage::{Image, Registry, add_program};
+use testkit::{isolated, scratch, wait_until};
+use testplugin::{Method, Plugin};
+
+use crate::harness::*;
+
+const BASE: &str = "/var/lib/kubelet";
+const CONSENT: &str = "allow_privileged = true\n volumes { enabled = true }";
+
+/// The image has the plugin's libraries. The program is too large to pull for a test, and is bound.
+fn plugin_job(plugin: &Plugin, image: &str) -> Job {
+    let (command, store) = (plugin.command(PluginRole::Monolith, "a"), scratch().join("strict"));
+    fs::create_dir_all(&store).unwrap();
+    let volumes = [format!("{}:/bin/plugin:ro", command[0]), format!("{0}:{0}", store.display())];
+    let task = Task::docker(image, "").with(json!({
+        "Config": {
+            "command": "/bin/plugin", "args": command[1..], "volumes": volumes,
+            "privileged": true, "network_mode": "host",
+        },
+        "CSIPluginConfig": {
+            "ID": "strict", "Type": "monolith", "MountDir": "/csi", "StagePublishBaseDir": BASE,
+        },
+        "Resources": { "MemoryMB": 512 },
+        "KillTimeout": SECOND,
+    }));
+    Job::service("plugin", task).restarts(5, 0)
+}
+
+/// Returns its allocation, once it has written.
+#[track_caller]
+fn launch_writer(agent: &Agent, name: &str, image: &str, volume: &Volume) -> String {
+    let script = format!("echo {name} >> /data/rows; echo wrote; exec sleep 86400");
+    let task = Task::docker(image, &script)
+        .with(json!({ "Config": { "network_mode": "host" }, "KillTimeout": SECOND }));
+    agent.submit(&Job::service(name, task).mounting(volume, "/data"));
+    let alloc = agent.wait_for_alloc(name, "running");
+    agent.wait_for_stdout(&alloc, "main", "wrote");
+    alloc
+}
+
+#[test]
+fn a_plugin_serves_through_its_own_restart_and_the_loss_of_the_agents_state() {
+    isolated(|| {
+        let Some((image, registry)) = Image::busybox().zip(Registry::start()) else { return };
+        let image = image.layer(|root| {
+            add_program(root, &std::env::current_exe().unwrap(), "bin/plugin");
+            fs::write(root.join("bin/plugin"), "").unwrap();
+        });
+        let (image, plugin) = (registry.push(&image, "plugin:1"), Plugin::csi("strict"));
+        let mut agent = Agent::both().registry_and(&registry, CONSENT).start();
+        agent.submit(&plugin_job(&plugin, &image));
+        let data = Volume::of_plugin("strict", "data").access("single-node-multi-writer");
+        agent.create_volume(&data);
+        let (served_by, one) = (
+            agent.wait_for_alloc("plugin", "running"),
+            launch_writer(&agent, "one", &image, &data),
+        );
+        agent.kill();
+        agent.restart();
+        agent.wait_until_adopted(&served_by);
+
+        // Its next run publishes from the stage that the last one made, and undoes the last's publish.
+        agent.cli(&["alloc", "restart", &served_by]).succeeds();
+        agent.wait_for_task(&served_by, "main", |it| {
+            it["Restarts"] == 1 && it["State"] == "running"
+        });
+        let two = launch_writer(&agent, "two", &image, &data);
+        let rows = agent.cli(&["alloc", "exec", &one, "cat", "/data/rows"]).succeeds();
+        assert_eq!(rows, "one\ntwo\n");
+        agent.stop_job("one");
+        plugin.wait_for(Method::Unpublish, "data", 1);
+        wait_until("only its stage and one target are left", || volume::mounts().len() == 2);
+        assert_eq!(fs::read_to_string(volume::target_of(&two).join("rows")).unwrap(), rows);
+
+        // With neither ledger nor server, only the keeper's note says how the plugin sees the host.
+        agent.kill();
+        fs::remove_dir_all(agent.data_dir.join("client")).unwrap();
+        agent.clean_up().succeeds();
+        use Method::{Attach, Create, Publish, Stage, Unpublish, Unstage};
+        let history = [Create, Attach, Stage, Publish, Publish, Unpublish, Unpublish, Unstage];
+        assert_eq!(plugin.history("data"), history);
+        for call in plugin.calls().iter().filter(|call| call.place.starts_with('/')) {
+            assert!(call.place.starts_with(BASE), "{call:?}");
+        }
+        plugin.assert_no_violations();
+        drop(registry);
+        wait_until_nothing_is_left();
+    });
+}
