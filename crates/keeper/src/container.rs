@@ -65,7 +65,8 @@ pub enum Root {
 }
 
 impl Root {
-    pub const MAX_LAYERS: usize = 127;
+    /// The kernel's limit.
+    pub const MAX_LAYERS: usize = 500;
 }
 
 /// A file or directory of the host, with the mounts under it. It may be a pinned namespace.

@@ -29,10 +29,10 @@ fn the_most_layers_are_stacked_in_order_and_stay_unchanged() {
         node.succeeds(&with_layers(node.container(1, script), &layers[1..]));
         let repeated = [0, 1, 0].map(|index| layers[index].clone());
         node.succeeds(&with_layers(node.container(2, script), &repeated));
-        assert_eq!(node.log("stdout.0"), "127 126\n1 2\n");
+        assert_eq!(node.log("stdout.0"), "500 499\n1 2\n");
         assert_eq!(fs::read_to_string(node.home.join("upper2/top")).unwrap(), "changed\n");
 
-        node.refuses(&with_layers(node.container(3, ""), &layers), "has 128 layers", false);
+        node.refuses(&with_layers(node.container(3, ""), &layers), "has 501 layers", false);
         let gone = [node.home.join("gone")];
         node.refuses(&with_layers(node.container(4, ""), &gone), "cannot find the layer", true);
     });
