@@ -56,13 +56,13 @@ impl LogStreams {
         }
     }
 
-    /// Takes what waits on the stream of errors, so that it reaches no file.
-    pub fn take_errors(&mut self) -> String {
+    /// Takes what waits on the stream of errors, and returns its last line.
+    pub fn take_last_error(&mut self) -> Option<String> {
         let mut bytes = Vec::with_capacity(BUFFER_BYTES);
         if let Some(stream) = &self.streams[1] {
             let _ = read(&stream.pipe, spare_capacity(&mut bytes));
         }
-        String::from_utf8_lossy(&bytes).into_owned()
+        String::from_utf8_lossy(&bytes).lines().next_back().map(str::to_owned)
     }
 
     /// Drops what the pipes hold, and all that is yet to come.

@@ -72,7 +72,7 @@ impl Contained {
         entering: &Entering,
         exit: Exit,
     ) -> Result<(Pid, io::Result<Option<OwnedFd>>), Refusal> {
-        let pid = self.runtime.result(&entering.run, exit, &setting.launch.home)?;
+        let pid = self.runtime.result(&entering.run, exit, &setting.launch.home, || None)?;
         Ok((pid, entering.console.as_ref().map(receive_terminal).transpose()))
     }
 }

@@ -92,8 +92,15 @@ impl Runtime {
         all.map(|word| (*word).to_owned()).collect()
     }
 
-    /// The process that a run has left in the container, given how the run ended.
-    pub fn result(&self, run: &Run, exit: Exit, home: &Path) -> Result<Pid, Refusal> {
+    /// The process that a run has left in the container, given how the run ended. `last_line` is that
+    /// of its errors, for a runtime that fails before it logs.
+    pub fn result(
+        &self,
+        run: &Run,
+        exit: Exit,
+        home: &Path,
+        last_line: impl FnOnce() -> Option<String>,
+    ) -> Result<Pid, Refusal> {
         if let Some(error) = run.child.failure() {
             let told = run.bundle.read(REFUSAL).ok();
             let told = told.and_then(|json| serde_json::from_slice(&json).ok());
@@ -105,8 +112,9 @@ impl Runtime {
         Err(match last_error(&run.bundle.read(LOG).unwrap_or_default()) {
             Some(message) => Refusal::from_message(self.tidy(&message), home),
             None => {
+                let why = last_line().unwrap_or_else(|| "it did not say why".to_owned());
                 let (program, code) = (self.program.display(), exit.code);
-                Refusal::of_node(&format!("{program} ended with code {code}, and did not say why"))
+                Refusal::of_node(&format!("{program} ended with code {code}: {}", self.tidy(&why)))
             }
         })
     }

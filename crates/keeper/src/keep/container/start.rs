@@ -90,7 +90,7 @@ impl Starting {
     ) -> Result<Progress, StartError> {
         let released = match self.released.take() {
             Some(released) => released,
-            None => match self.created(setting)? {
+            None => match self.created(setting, logs)? {
                 Some(pid) => self.release(setting, pid)?,
                 None => return Ok(Progress::Waiting(self)),
             },
@@ -112,10 +112,15 @@ impl Starting {
     }
 
     /// The container's first process, once the runtime has left it to the keeper.
-    fn created(&self, setting: &Setting<'_>) -> Result<Option<Pid>, StartError> {
+    fn created(
+        &self,
+        setting: &Setting<'_>,
+        logs: &mut LogStreams,
+    ) -> Result<Option<Pid>, StartError> {
         let reaped = waitpid(Some(self.run.child.pid), WaitOptions::NOHANG);
         let Some((_, status)) = reaped.context("wait for", "the runtime")? else { return Ok(None) };
-        Ok(Some(self.runtime.result(&self.run, exit_of(status), &setting.launch.home)?))
+        let (exit, home) = (exit_of(status), &setting.launch.home);
+        Ok(Some(self.runtime.result(&self.run, exit, home, || logs.take_last_error())?))
     }
 
     fn release(&mut self, setting: &Setting<'_>, pid: Pid) -> Result<Released, StartError> {
@@ -142,7 +147,7 @@ fn has_ended(pid: Pid) -> linux::Result<bool> {
 
 /// By now the runtime's log is closed, so a failed `exec` is reported on the task's own stream.
 fn last_words(logs: &mut LogStreams, setting: &Setting<'_>) -> Refusal {
-    let message = match logs.take_errors().lines().next_back() {
+    let message = match logs.take_last_error() {
         Some(line) => format!("cannot run the container's program: {line}"),
         None => "the container ended before it could run its program".to_owned(),
     };

@@ -74,7 +74,7 @@ fn what_keeps_the_program_from_running_is_a_failure_to_start_and_is_in_no_log() 
 
         let no_runtime = node.container(4, "").edit(|it| it.runtime = "/no/runc".into());
         node.refuses(&no_runtime, "/no/runc", true);
-        node.refuses(&node.container(5, "").run_by("echo no >&2; exit 3"), "code 3", true);
+        node.refuses(&node.container(5, "").run_by("echo no >&2; exit 3"), "code 3: no", true);
         node.refuses(&Launch { cgroup: None, ..node.container(6, "") }, "needs cgroups", true);
         assert_eq!(node.log("stdout.0") + &node.log("stderr.0"), "");
 
