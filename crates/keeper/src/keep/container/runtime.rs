@@ -81,13 +81,12 @@ impl Runtime {
     }
 
     fn arguments(&self, words: &[&str]) -> Vec<String> {
-        let path = |name| self.stage.bundle().join(name).to_string_lossy().into_owned();
         let is_crun =
             self.program.file_name().is_some_and(|it| it.to_string_lossy().starts_with("crun"));
         // As a rootless runtime, runc does without the cgroup that it is not allowed to make.
         let no_cgroup = if is_crun { "--cgroup-manager=disabled" } else { "--rootless=true" };
-        let (state, log) = (path(STATE), path(LOG));
-        let general = [no_cgroup, "--root", &state, "--log", &log, "--log-format", "json"];
+        let state = self.stage.bundle().join(STATE).to_string_lossy().into_owned();
+        let general = [no_cgroup, "--root", &state, "--log", LOG, "--log-format", "json"];
         let all = general.iter().chain(words).chain(&["--pid-file", PID, ID]);
         all.map(|word| (*word).to_owned()).collect()
     }

@@ -105,8 +105,8 @@ const ESCAPES: &str = "
     try 'mknod /dev/log2 c 1 11 && true > /dev/log2'
     try 'mknod /local/log c 1 11 && true > /local/log'
     try 'true >> /proc/sys/kernel/core_pattern'
-    try 'mkdir /sys/fs/cgroup/x || mkdir /sys/fs/cgroup/pids/x'
-    try 'true >> /sys/fs/cgroup/pids.max || true >> /sys/fs/cgroup/pids/pids.max'
+    try 'cd /sys/fs/cgroup; cd pids; mkdir inner'
+    try 'cd /sys/fs/cgroup; cd pids; echo max > pids.max'
     try 'true'
     /tools/cat /proc/self/status | grep -E '^(Uid|CapEff|CapBnd|Seccomp):'";
 
@@ -237,7 +237,7 @@ fn a_pid_1_with_no_handler_takes_a_terminal_a_signal_and_a_stop() {
     isolated(|| {
         let Some(site) = Site::start() else { return };
         for task in site.tasks("echo up; exec sleep 1000") {
-            let task = task.with(json!({ "KillTimeout": 30 * SECOND }));
+            let task = task.with(json!({ "KillSignal": "SIGTERM", "KillTimeout": 30 * SECOND }));
             let [signalled, stopped] = [task.clone(), task].map(|task| site.serve(task));
             let screen = type_into(&stopped, "read word; echo $word $(tty) > $(tty)", "typed\n");
             assert!(screen.contains("typed /dev/pts/0"), "{screen}");
