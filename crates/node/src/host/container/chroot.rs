@@ -50,6 +50,15 @@ impl Chroot {
         Ok(chroot)
     }
 
+    /// The names in the root that must be directories, so that each bind is where its masks are.
+    pub fn top_directories(&self) -> impl Iterator<Item = &str> {
+        let is_link = |name: &&str| self.links.iter().any(|(link, _)| link == *name);
+        let in_directories =
+            self.binds.iter().filter(|it| it.in_task.iter().count() > 2 || it.on_host.is_dir());
+        let names = in_directories.filter_map(|place| place.in_task.iter().nth(1)?.to_str());
+        names.filter(move |name| !is_link(name))
+    }
+
     /// Where the host has what a task sees at `path`.
     pub fn on_host(&self, path: &Path) -> Option<PathBuf> {
         let bound = self.binds.iter().map(|place| (place.in_task.clone(), &place.on_host));

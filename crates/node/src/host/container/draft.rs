@@ -5,9 +5,11 @@ use std::path::{Path, PathBuf};
 
 use keeper::{DeviceRule, Root, Source, Stage};
 use model::{NamespaceMode, Propagation};
-use oci::bundle::{Mount, Namespace, NamespaceKind, Process, Specification};
+use oci::bundle::{Mount, Namespace, NamespaceKind, Process, SYSTEM_MOUNT_POINTS, Specification};
 
 use super::Error;
+
+const DEV: &str = "/dev";
 
 /// The job's own mounts are added first, since each takes the place of a usual one.
 pub(super) struct Draft {
@@ -67,6 +69,11 @@ impl Draft {
     }
 
     pub fn bind(&mut self, source: Source, target: impl AsRef<Path>) -> Result<(), Error> {
+        // The runtime trusts the `/dev/null` that it finds, and binds it over what it masks.
+        if target.as_ref() == Path::new(DEV) && source.path != Path::new(DEV) {
+            let why = "only the host's own /dev can take its place";
+            return Err(Error::Misplaced { target: DEV.into(), why });
+        }
         let (propagation, read_only) = (source.propagation, source.read_only);
         let staged = self.take(source);
         self.mount(Mount::bind(staged, target.as_ref(), propagation).read_only_if(read_only))
@@ -119,14 +126,27 @@ impl Draft {
     }
 }
 
-/// Parents go before their children. A mount inside a shared one would spread to the host and
-/// outlive the task there, so shared ones go last, where no symlink can lead another into them.
+/// Parents go before their children, and no symlink in a task's files can lead a mount where it would
+/// do harm. So the kernel's file systems come late, and cover any that was led to their places.
+/// Shared ones come last, as a mount inside one would spread to the host and outlive the task there.
 fn order(mounts: &mut [Mount]) -> Result<(), Error> {
-    mounts.sort_by_key(|mount| (mount.is_shared(), mount.destination.components().count()));
-    for shared in mounts.iter().filter(|mount| mount.is_shared()).map(|it| &it.destination) {
+    let depth = |mount: &Mount| mount.destination.components().count();
+    let is_in_system = |mount: &Mount| {
+        let top = mount.destination.iter().nth(1).unwrap_or_default();
+        SYSTEM_MOUNT_POINTS.iter().any(|name| top == *name)
+    };
+    mounts.sort_by_key(|mount| (mount.is_shared(), is_in_system(mount), depth(mount)));
+    for outer in &*mounts {
+        let why = match outer.is_shared() {
+            true => "it is inside a bidirectional mount",
+            false if outer.destination.parent().is_some_and(|it| it.starts_with(DEV)) => {
+                "it is inside another mount in /dev"
+            }
+            false => continue,
+        };
         let mut targets = mounts.iter().map(|mount| &mount.destination);
-        if let Some(inner) = targets.find(|it| *it != shared && it.starts_with(shared)) {
-            let why = "it is inside a bidirectional mount";
+        let place = &outer.destination;
+        if let Some(inner) = targets.find(|it| *it != place && it.starts_with(place)) {
             return Err(Error::Misplaced { target: inner.clone(), why });
         }
     }
@@ -152,7 +172,7 @@ mod tests {
         };
         let mut draft = Draft::new(Path::new("/stage"), process);
         for target in own.split(' ') {
-            let mut source = source("/host", false);
+            let mut source = source(if target == DEV { DEV } else { "/host" }, false);
             if target.ends_with('!') {
                 source.propagation = Propagation::Bidirectional;
             }
@@ -167,8 +187,13 @@ mod tests {
     #[test]
     fn a_jobs_mounts_replace_the_usual_ones_and_are_made_in_a_safe_order() {
         let ordered = targets("/out! /a/b /dev /a").unwrap();
-        assert_eq!(ordered, "/proc /sys /dev /a /a/b /sys/fs/cgroup /out");
-        for (own, why) in [("/a /a/", "another mount"), ("/a/b /a!", "inside a bidirectional")] {
+        assert_eq!(ordered, "/a /a/b /proc /sys /dev /sys/fs/cgroup /out");
+        for (own, why) in [
+            ("/a /a/", "another mount"),
+            ("/a/b /a!", "inside a bidirectional"),
+            ("/dev/", "only the host's"),
+            ("/dev/shm /dev/shm/a", "another mount in /dev"),
+        ] {
             assert!(targets(own).unwrap_err().to_string().contains(why), "{own}");
         }
     }

@@ -110,7 +110,8 @@ impl Starting<'_> {
         let (mut others, command): (Vec<_>, _) = (volumes.collect(), command.to_owned());
         linux::apart(move || {
             let chroot = Chroot::survey(&wanted)?;
-            let mount_points = [&SYSTEM_MOUNT_POINTS[..], &[SHARED]].concat();
+            let mut mount_points = [&SYSTEM_MOUNT_POINTS[..], &[SHARED]].concat();
+            mount_points.extend(chroot.top_directories());
             task_dirs::furnish_root(&task_dir, &mount_points, &chroot.links)?;
             let system = COMMAND_DIRECTORIES.map(Path::new).into_iter();
             others.extend(system.filter_map(|path| Some(place(chroot.on_host(path)?, path))));

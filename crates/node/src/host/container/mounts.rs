@@ -128,7 +128,11 @@ impl Starting<'_> {
             }
             MountSource::Volume(volume) => self.named_source(volume, image, target)?,
             &MountSource::Bind { ref path, propagation } => {
-                Source { propagation, is_made_if_missing, ..self.locate(path, consent)? }
+                let found = self.locate(path, consent)?;
+                if propagation == Propagation::Bidirectional && found.beneath.is_some() {
+                    consent.privilege("a bidirectional bind of a task's directory")?;
+                }
+                Source { propagation, is_made_if_missing, ..found }
             }
         };
         Ok(draft.bind(Source { read_only: *read_only, ..source }, target)?)

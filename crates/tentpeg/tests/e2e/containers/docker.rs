@@ -179,6 +179,7 @@ fn the_host_is_out_of_reach_until_the_operator_consents() {
             (json!({ "security_opt": ["systempaths=unconfined"] }), privileged),
             (json!({ "volumes": ["${HIDDEN}:/host"] }), volumes),
             (json!({ "volumes": ["..:/alloc-dir"] }), volumes),
+            (json!({ "volumes": ["local:/out:rshared"] }), privileged),
             (json!({ "cap_add": ["net_admin"] }), "allow_caps"),
         ] {
             let task = container(&image, "true", config).with(json!({ "Env": { "HIDDEN": host } }));

@@ -141,7 +141,7 @@ fn symlinks_planted_before_a_restart_lead_nowhere_outside() {
         let marker = marker();
         let task = Task::exec(&format!("ls /mnt/data; exec sleep 86400 {marker}"));
         let job = Job::service("planter", task).mounting(&Volume::host("data"), "/mnt/data");
-        agent.submit(&job.restarts(5, 0));
+        agent.submit(&job.no_retries().restarts(1, 0));
         let alloc = agent.wait_for_alloc("planter", "running");
         let first = sleeper(&marker, None);
 
@@ -156,6 +156,7 @@ fn symlinks_planted_before_a_restart_lead_nowhere_outside() {
         agent.wait_for_stdout(&alloc, "main", "rows\nrows\n");
         let left: Vec<_> = outside.read_dir().unwrap().map(|it| it.unwrap().file_name()).collect();
         assert_eq!(left, ["ptmx"]);
+        assert!(!task_dir.join("etc").is_symlink());
         assert_eq!(fs::read_to_string(outside.join("ptmx")).unwrap(), "kept");
         assert!(testkit::mounts().iter().all(|mount| !mount.path.starts_with(&outside)));
     });
