@@ -6,7 +6,7 @@
 //!
 //! Running tasks can write to the volume, so no name in it is followed if it is a symlink.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
@@ -15,8 +15,8 @@ use linux::Context;
 use linux::files::path_of;
 use oci::bundle::root_files::{self, RootFiles};
 use rustix::fs::{
-    AtFlags, Gid, Mode, OFlags, RenameFlags, Uid, fchmod, fchown, fstat, mkdirat, openat, renameat,
-    renameat_with, statat, syncfs, unlinkat,
+    AtFlags, Gid, Mode, OFlags, RenameFlags, Stat, Uid, fchmod, fchown, fstat, mkdirat, openat,
+    renameat, renameat_with, statat, syncfs, unlinkat,
 };
 use rustix::io::Errno;
 use uuid::Uuid;
@@ -25,7 +25,7 @@ const WORKSHOP: &str = ".tentpeg-fill";
 const FILES: &str = "files";
 const OPEN: &str = "open";
 const WHOLE: &str = "whole";
-/// No image's directory is deeper. It bounds the recursion in a draft that a task has made.
+/// No image's directory is deeper. It bounds the recursion in a draft that a root task has made.
 const MAX_DEPTH: usize = 256;
 /// A new ext4 file system has it.
 const LOST_AND_FOUND: &str = "lost+found";
@@ -89,7 +89,7 @@ fn copy(
 fn finish(volume: &Directory) -> Result<(), Error> {
     let Some(workshop) = volume.enter(WORKSHOP)? else { return Ok(()) };
     for name in workshop.names()? {
-        if let Some(files) = workshop.enter(&name)?.map_or(Ok(None), files_if_whole)? {
+        if let Some(files) = files_if_whole(&workshop, &name)? {
             files.merge_into(volume, MAX_DEPTH)?;
             volume.sync_all()?;
         }
@@ -99,11 +99,21 @@ fn finish(volume: &Directory) -> Result<(), Error> {
 }
 
 /// It takes an open token away, so that another node which is still copying cannot finish.
-fn files_if_whole(draft: Directory) -> Result<Option<Directory>, Error> {
+fn files_if_whole(workshop: &Directory, name: &OsStr) -> Result<Option<Directory>, Error> {
+    let Some(draft) = workshop.enter(name)? else { return Ok(None) };
     let files = draft.enter(FILES)?;
     linux::remove_tree(&path_of(&draft.fd).join(OPEN))?;
     let is_whole = draft.has(WHOLE.as_ref()).context("look in", &draft.path)?;
-    Ok(files.filter(|_| is_whole))
+    Ok(if is_whole && is_ours(workshop, &draft)? { files } else { None })
+}
+
+/// With a draft of its own, any user could take over the volume's directories. Some file systems
+/// show root's as another's, so it is compared with a directory that is made for the purpose.
+fn is_ours(workshop: &Directory, draft: &Directory) -> linux::Result<bool> {
+    let name = Uuid::new_v4().to_string();
+    let (ours, found) = (workshop.make(&name)?.stat()?, draft.stat()?);
+    unlinkat(&workshop.fd, &name, AtFlags::REMOVEDIR).context("clear", &workshop.path)?;
+    Ok((found.st_uid, found.st_mode) == (ours.st_uid, ours.st_mode))
 }
 
 struct Directory {
@@ -154,6 +164,10 @@ impl Directory {
         Ok(first.transpose()?.is_none())
     }
 
+    fn stat(&self) -> linux::Result<Stat> {
+        fstat(&self.fd).context("look at", &self.path)
+    }
+
     fn has(&self, name: &Path) -> Result<bool, Errno> {
         match statat(&self.fd, name, AtFlags::SYMLINK_NOFOLLOW) {
             Err(Errno::NOENT) => Ok(false),
@@ -199,8 +213,7 @@ impl Directory {
 
     /// A file system that has no owners is not asked to change any.
     fn take_owner_and_mode(&self, model: &Self) -> linux::Result<()> {
-        let [own, wanted] = [self, model].map(|it| fstat(&it.fd).context("look at", &it.path));
-        let (own, wanted) = (own?, wanted?);
+        let (own, wanted) = (self.stat()?, model.stat()?);
         if (own.st_uid, own.st_gid) != (wanted.st_uid, wanted.st_gid) {
             let (uid, gid) = (Uid::from_raw(wanted.st_uid), Gid::from_raw(wanted.st_gid));
             fchown(&self.fd, Some(uid), Some(gid)).context("give away", &self.path)?;
@@ -231,6 +244,14 @@ mod tests {
             fs::write(path, text).unwrap();
         }
         root
+    }
+
+    /// Leaves in a volume a draft that is whole, and returns it.
+    fn draft(volume: &str, files: &[&str]) -> PathBuf {
+        tree(&format!("{volume}/{WORKSHOP}/1/{FILES}"), files, "image");
+        let draft = tree(&format!("{volume}/{WORKSHOP}/1"), &[WHOLE], "");
+        fs::set_permissions(&draft, Permissions::from_mode(0o700)).unwrap();
+        draft
     }
 
     fn original() -> Original {
@@ -272,8 +293,7 @@ mod tests {
             fill(&drafted, Some(&original())).unwrap();
             assert_eq!(contents(&drafted), ["a=image", "b=image"]);
 
-            let left = ["whole", "files/a", "files/b", "files/begun/c", "files/new/d"];
-            let draft = tree("moving/.tentpeg-fill/1", &left, "image");
+            let draft = draft("moving", &["a", "b", "begun/c", "new/d"]);
             chown(draft.join("files/new"), Some(70), None).unwrap();
             let moving = tree("moving", &["a", "begun/e"], "task");
             fill(&moving, None).unwrap();
@@ -298,9 +318,22 @@ mod tests {
     }
 
     #[test]
+    fn a_draft_of_another_users_is_thrown_away() {
+        isolated(|| {
+            let (draft, volume) = (draft("shared", &["db/x"]), tree("shared", &["db/rows"], ""));
+            for directory in [draft.join("files/db"), draft] {
+                chown(directory, Some(70), None).unwrap();
+            }
+            fill(&volume, None).unwrap();
+            assert_eq!(contents(&volume), ["db="]);
+            assert_eq!(volume.join("db").metadata().unwrap().uid(), 0);
+        });
+    }
+
+    #[test]
     fn a_symlink_that_a_task_has_planted_is_not_followed() {
         isolated(|| {
-            let host = tree("host", &["1/whole", "1/files/inner/secret"], "host");
+            let host = draft("host", &["inner/secret"]).parent().unwrap().to_owned();
             let links = [
                 (".tentpeg-fill", ""),
                 (".tentpeg-fill/1", "1"),
@@ -309,11 +342,11 @@ mod tests {
             ];
             for (index, (link, to)) in links.into_iter().enumerate() {
                 let volume = scratch().join(index.to_string());
-                tree(&format!("{index}/{WORKSHOP}"), &["1/whole", "1/files/inner/own"], "task");
+                draft(&index.to_string(), &["inner/own"]);
                 linux::remove_tree(&volume.join(link)).unwrap();
                 symlink(host.join(to), volume.join(link)).unwrap();
                 fill(&volume, None).unwrap();
-                assert_eq!(contents(&host.join("1/files/inner")), ["secret=host"], "{link}");
+                assert_eq!(contents(&host.join("1/files/inner")), ["secret=image"], "{link}");
             }
         });
     }
