@@ -186,6 +186,8 @@ impl<'a, 'b> Supervisor<'a, 'b> {
                 self.state.has_own_terminals = true;
                 self.restore_limits();
                 self.announce(pid);
+                // Its specification took more than all else that a keeper holds.
+                linux::process::release_free_memory();
             }
             Err(error) => {
                 self.task.logs.discard();

@@ -13,5 +13,6 @@ pub use error::SpawnError;
 pub use spawn::{Child, Command, Stdio, spawn};
 pub use supervisor::{
     Forked, Forker, Signals, Title, block_all_signals, children, close_inherited_descriptors,
+    release_free_memory,
 };
 pub use view::{Bind, Mounts, Namespace, View};

@@ -56,6 +56,15 @@ pub fn block_all_signals() {
     }
 }
 
+/// Returns the heap's free pages to the kernel. glibc otherwise keeps all but those at its end.
+pub fn release_free_memory() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it touches no memory that is in use.
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}
+
 /// Closes what this process's parent leaked into it: all but stdio that survived `exec`.
 pub fn close_inherited_descriptors() -> Result<()> {
     let names = names_in(Path::new("/proc/self/fd"))?;

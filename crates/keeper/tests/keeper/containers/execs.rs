@@ -17,7 +17,7 @@ const SHOW_SELF: &str = "echo $WORD $(id) $PWD; cat /proc/self/cgroup /proc/self
 fn a_command_is_confined_as_the_task_is_and_holds_nothing_of_the_host() {
     with_runc_on_each_layout(|node| {
         let launch = node.container(1, &format!("{SHOW_SELF}; echo up; exec sleep 1000"));
-        let launch = Launch { oom_score_adj: 77, ..launch.as_user(1000) };
+        let launch = Launch { oom_score_adj: 77, ..launch.with_user(1000) };
         let (_, connection) = node.start(&launch);
         node.await_output("up\n");
         let script = format!("{SHOW_SELF}; read word; echo $word; ls /proc/$$/fd >&2; exit 4");
@@ -40,7 +40,7 @@ fn a_command_is_confined_as_the_task_is_and_holds_nothing_of_the_host() {
 #[test]
 fn a_terminal_is_the_containers_own() {
     with_runc(|node| {
-        let launch = node.container(1, "exec sleep 1000").as_user(1000);
+        let launch = node.container(1, "exec sleep 1000").with_user(1000);
         let _main = node.start(&launch);
         let connection = node.run_dir.connect(&launch.attempt).unwrap().unwrap();
         assert!(state(&connection).has_own_terminals);

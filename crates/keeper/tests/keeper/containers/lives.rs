@@ -19,7 +19,7 @@ fn a_container_is_its_keepers_child_and_leaves_nothing_else_on_the_host() {
         let (pin, network) = pinned_network(&node, "net");
         let script = "trap 'exit 42' TERM; echo $$ $(id -u) $(cat /etc/motd) > /dev/stdout
             echo oops > /dev/stderr; readlink /proc/self/ns/net; while :; do sleep 1000 & wait; done";
-        let launch = node.container(1, script).as_user(1000).edit(|it| {
+        let launch = node.container(1, script).with_user(1000).edit(|it| {
             it.files.insert("motd".into(), "hello".into());
             add_bind(it, &it.stage.file("motd"), "/etc/motd", "rprivate");
             it.sources.push(Source::at(pin));
@@ -48,7 +48,8 @@ fn input_is_empty_unless_it_is_held_open() {
     with_runc(|node| {
         node.succeeds(&node.container(1, "cat"));
         let script = "test -p /dev/stdin && timeout 0.1 cat /dev/stdin; exit $?";
-        let launch = node.container(2, script).as_user(1000).edit(|it| it.holds_input_open = true);
+        let launch =
+            node.container(2, script).with_user(1000).edit(|it| it.holds_input_open = true);
         assert_eq!(node.run(&launch).ending, exited(143));
     });
 }

@@ -123,7 +123,7 @@ trait Edit: Sized {
         self.edit(|it| it.specification["process"]["args"] = json!(command))
     }
 
-    fn as_user(self, uid: u32) -> Self {
+    fn with_user(self, uid: u32) -> Self {
         self.edit(|it| it.specification["process"]["user"] = json!({ "uid": uid, "gid": uid }))
     }
 

@@ -71,7 +71,7 @@ fn a_source_is_opened_only_beneath_its_limit_and_only_as_it_allows() {
 
         let volume = node.volume("v");
         let script = "touch /volume/f && test -d /new && ! touch /ro/inner/f";
-        let launch = (node.container(4, script).as_user(1000))
+        let launch = (node.container(4, script).with_user(1000))
             .binding(own("within/a/b"), "/new")
             .binding(Source { read_only: true, ..own("local") }, "/ro")
             .binding(Source { heir: Some((1000, 1000)), ..claim(&volume) }, "/volume");
