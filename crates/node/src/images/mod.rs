@@ -109,9 +109,7 @@ impl Images {
 
     /// Ends the acquisition that has been asked for, whether or not it has begun. It never blocks.
     pub fn abandon(&self, id: &FixtureId) {
-        if !id.fixture.is_network() {
-            self.abandonment.abandon(id);
-        }
+        self.abandonment.abandon(id);
     }
 
     pub fn release(&self, alloc: AllocId, task: &TaskName) -> Result<(), Error> {

@@ -78,7 +78,8 @@ impl<'a> Pull<'a> {
         let store = &self.puller.store;
         let _lease = store.lease_layers(diff_ids.iter().chain(&stacking.stacked_keys));
         let layers = topmost(stacking.run()?);
-        let held = store.hold(Record { name: self.name.clone(), id, layers, config })?;
+        let held =
+            store.hold(Record { name: self.name.clone(), manifest: None, id, layers, config })?;
         held.ok_or_else(|| PullError::System("its layers were removed as they came".into()))
     }
 }

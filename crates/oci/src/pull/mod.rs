@@ -183,14 +183,17 @@ impl<'a> Pull<'a> {
             true => (Retries::NONE, self.patience.part_within(BRIEF_PATIENCE)),
             false => (Retries::default(), self.patience.part()),
         };
-        let manifest = repository.resolve(reference, machine, retries, &patience)?;
-        let known = store.hold_named(&self.name).ok().flatten();
-        if let Some(image) = known.filter(|image| image.record.id == manifest.config.digest) {
-            return Ok(image);
+        if let Ok(Some(known)) = store.hold_named(&self.name)
+            && let Some(digest) = repository.peek(reference, &patience)?
+            && known.record.manifest == Some(digest)
+        {
+            return Ok(known);
         }
+        let (digest, manifest) = repository.resolve(reference, machine, retries, &patience)?;
         let config = repository.config(&manifest.config, &self.patience)?;
         let description = Description::parse(&config, manifest.layers.len(), machine)?;
-        let image = self.stack(description, Supply::Registry(&repository, &manifest.layers))?;
+        let mut image = self.stack(description, Supply::Registry(&repository, &manifest.layers))?;
+        image.record.manifest = Some(digest);
         store.name(&image)?;
         Ok(image)
     }

@@ -4,10 +4,10 @@ use std::io::{self, Read};
 
 use bytes::{Buf, Bytes};
 use http::header::RANGE;
-use http::{HeaderMap, StatusCode};
+use http::{HeaderMap, Method, StatusCode};
 
 use super::transport::{Answer, header_value, host_name};
-use super::{Repository, Retries};
+use super::{Query, Repository, Retries};
 use crate::digest::Hasher;
 use crate::error::{PullError, Result, compare};
 use crate::manifest::Descriptor;
@@ -36,7 +36,7 @@ impl<'a> Blob<'a> {
             repository,
             descriptor,
             patience,
-            retries: Retries::default(),
+            retries: repository.blob_retries,
             answer: None,
             received: 0,
             hasher: descriptor.digest.hasher(),
@@ -61,7 +61,7 @@ impl<'a> Blob<'a> {
             match self.receive() {
                 Ok(chunk) if chunk.is_empty() => {}
                 Ok(chunk) => {
-                    self.retries = Retries::default();
+                    self.retries = self.repository.blob_retries;
                     self.received += chunk.len() as u64;
                     self.hasher.update(&chunk);
                     return Ok(Some(chunk));
@@ -97,7 +97,8 @@ impl<'a> Blob<'a> {
         }
         let digest = &self.descriptor.digest;
         let (path, what) = (format!("blobs/{digest}"), format!("the blob {digest}"));
-        let answer = self.repository.get(&path, &what, &headers, self.patience)?;
+        let query = Query { method: Method::GET, path, what, headers };
+        let answer = self.repository.ask(query, self.patience)?;
         // A server that knows no ranges starts over.
         let start = if answer.status == StatusCode::PARTIAL_CONTENT { self.received } else { 0 };
         Ok((answer, start))

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use bytes::Bytes;
 use http::header::{AUTHORIZATION, CONTENT_TYPE, WWW_AUTHENTICATE};
-use http::{HeaderMap, HeaderValue};
+use http::{HeaderMap, HeaderValue, Method};
 use serde::Deserialize;
 use url::{Url, form_urlencoded};
 
@@ -110,14 +111,14 @@ fn token_call(mut url: Url, fields: &[(&str, &str)], login: Option<&Login>) -> R
             .extend_pairs(fields)
             .finish();
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/x-www-form-urlencoded"));
-        return Ok(Call { url, headers, body: Some(form.into()) });
+        return Ok(Call { method: Method::POST, url, headers, body: form.into() });
     }
     url.query_pairs_mut().extend_pairs(fields);
     if let Some(Login::Password { username, password }) = login {
         url.query_pairs_mut().append_pair("account", username);
         headers.insert(AUTHORIZATION, basic(username, password)?);
     }
-    Ok(Call { url, headers, body: None })
+    Ok(Call { method: Method::GET, url, headers, body: Bytes::new() })
 }
 
 fn read_token(mut answer: Answer, patience: &Patience) -> Result<Reply> {

@@ -3,6 +3,7 @@
 mod blob;
 mod challenge;
 mod proxy;
+mod retries;
 mod settings;
 mod tls;
 mod transport;
@@ -10,13 +11,15 @@ mod transport;
 use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
+use bytes::Bytes;
 use http::header::{ACCEPT, AUTHORIZATION};
-use http::{HeaderMap, HeaderValue, StatusCode};
+use http::{HeaderMap, HeaderValue, Method, StatusCode};
 use url::Url;
 
 use self::blob::Blob;
 use self::challenge::{Applicant, Challenge, Reply};
 pub use self::proxy::Proxies;
+pub(crate) use self::retries::Retries;
 pub use self::settings::{Mirror, Registries, RegistrySettings};
 use self::tls::Trust;
 use self::transport::{Answer, Call, Transport, host_name, is_loopback, too_large};
@@ -42,6 +45,16 @@ pub(crate) struct Visitor {
     pub may_be_anonymous: bool,
 }
 
+/// A request, less where it goes and who makes it.
+struct Query {
+    method: Method,
+    /// From the repository's own.
+    path: String,
+    /// What is missing if the answer is 404.
+    what: String,
+    headers: HeaderMap,
+}
+
 /// One repository at a registry or a mirror, for the length of one pull.
 pub(crate) struct Repository<'a> {
     registries: &'a Registries,
@@ -49,6 +62,8 @@ pub(crate) struct Repository<'a> {
     name: String,
     transport: Transport<'a>,
     visitor: Visitor,
+    /// None at a mirror, which would use up the time that the registry behind it needs.
+    blob_retries: Retries,
     /// Looked for only when the registry asks.
     login: OnceLock<Result<Option<Login>>>,
     /// The repository's URL by each scheme that is allowed, until one has answered.
@@ -86,6 +101,7 @@ impl<'a> Repository<'a> {
             name,
             transport: Transport::new(registries, trust),
             visitor,
+            blob_retries: mirror.map_or_else(Retries::default, |_| Retries::NONE),
             login: OnceLock::new(),
             bases: Mutex::new(bases),
             authorization: Mutex::default(),
@@ -96,28 +112,42 @@ impl<'a> Repository<'a> {
         &self.host
     }
 
-    /// The manifest that `reference` leads to on this machine, through any indexes.
+    /// The digest that `reference` has now, if the registry says. Docker Hub limits how often it
+    /// gives a manifest, but not this.
+    pub fn peek(&self, reference: &Reference, patience: &Patience) -> Result<Option<Digest>> {
+        match self.ask(self.manifest_query(Method::HEAD, reference.version()), patience) {
+            Ok(answer) => Ok(claimed_digest(&answer)),
+            Err(error) if error.is_interruption() => Err(error),
+            Err(_) => Ok(None),
+        }
+    }
+
+    /// The digest that `reference` has, and the manifest that it leads to on this machine.
     pub fn resolve(
         &self,
         reference: &Reference,
         machine: &Machine,
         mut retries: Retries,
         patience: &Patience,
-    ) -> Result<Manifest> {
-        let (mut version, mut digest) =
-            (reference.version().to_owned(), reference.digest().cloned());
-        let mut depth = 0;
-        while depth <= MAX_NESTED_INDEXES {
-            match self.document(&version, digest.as_ref(), patience) {
-                Ok(Document::Manifest(manifest)) => return Ok(manifest),
-                Ok(Document::Index(entries)) => {
-                    let chosen = choose(&entries, machine)?.digest.clone();
-                    (version, digest, depth) = (chosen.to_string(), Some(chosen), depth + 1);
-                }
+    ) -> Result<(Digest, Manifest)> {
+        let mut fetch = |version: &str| loop {
+            match self.document(version, patience) {
                 Err(error) => retries.after(error, patience)?,
+                document => return document,
+            }
+        };
+        let (digest, mut document) = fetch(reference.version())?;
+        for _ in 0..MAX_NESTED_INDEXES {
+            let Document::Index(entries) = &document else { break };
+            (_, document) = fetch(choose(entries, machine)?.digest.as_str())?;
+        }
+        match document {
+            Document::Manifest(manifest) => Ok((digest, manifest)),
+            Document::Index(_) => {
+                let cause = format!("it nests over {MAX_NESTED_INDEXES} deep");
+                Err(PullError::unusable("its index", cause))
             }
         }
-        Err(PullError::unusable("its index", format!("it nests over {MAX_NESTED_INDEXES} deep")))
     }
 
     pub fn config(&self, descriptor: &Descriptor, patience: &Patience) -> Result<Vec<u8>> {
@@ -135,34 +165,30 @@ impl<'a> Repository<'a> {
         Blob::new(self, descriptor, patience)
     }
 
-    fn document(
-        &self,
-        version: &str,
-        digest: Option<&Digest>,
-        patience: &Patience,
-    ) -> Result<Document> {
-        let headers = HeaderMap::from_iter([(ACCEPT, HeaderValue::from_static(MANIFEST_TYPES))]);
-        let what = format!("{}{}{version}", self.name, if digest.is_some() { '@' } else { ':' });
-        let mut answer = self.get(&format!("manifests/{version}"), &what, &headers, patience)?;
+    /// `version` is a tag or a digest.
+    fn document(&self, version: &str, patience: &Patience) -> Result<(Digest, Document)> {
+        let mut answer = self.ask(self.manifest_query(Method::GET, version), patience)?;
         let json = answer.read_all("its manifest", MAX_MANIFEST_BYTES, patience)?;
         // Schema 1 is not hashed as it is sent, so it must be refused before the digest is.
         let document = Document::parse(&json)?;
-        let claimed = answer.header("docker-content-digest").and_then(|text| text.parse().ok());
-        if let Some(expected) = digest.or(claimed.as_ref()) {
-            verify("its manifest", expected, &json)?;
+        let digest = version.parse().ok().or_else(|| claimed_digest(&answer));
+        let digest = digest.unwrap_or_else(|| Digest::of(&json));
+        verify("its manifest", &digest, &json).map(|()| (digest, document))
+    }
+
+    fn manifest_query(&self, method: Method, version: &str) -> Query {
+        let mark = if version.contains(':') { '@' } else { ':' };
+        Query {
+            method,
+            path: format!("manifests/{version}"),
+            what: format!("{}{mark}{version}", self.name),
+            headers: HeaderMap::from_iter([(ACCEPT, HeaderValue::from_static(MANIFEST_TYPES))]),
         }
-        Ok(document)
     }
 
     /// Gives only an answer that is a success.
-    fn get(
-        &self,
-        path: &str,
-        what: &str,
-        headers: &HeaderMap,
-        patience: &Patience,
-    ) -> Result<Answer> {
-        let (call, mut answer) = self.first_call(path, headers, patience)?;
+    fn ask(&self, query: Query, patience: &Patience) -> Result<Answer> {
+        let (call, mut answer) = self.first_call(&query, patience)?;
         // This is also how a token that has expired is replaced. A challenge from where a redirect
         // led is not answered, since that would give the login to whomever it names.
         if answer.status == StatusCode::UNAUTHORIZED
@@ -175,7 +201,7 @@ impl<'a> Repository<'a> {
             status if status.is_success() => Ok(answer),
             status if is_refusal(status) => Err(self.refusal(remark(answer, patience))),
             StatusCode::NOT_FOUND => {
-                let (registry, what) = (self.host.clone(), what.to_owned());
+                let (registry, what) = (self.host.clone(), query.what);
                 Err(PullError::NotFound { registry, what, said: remark(answer, patience) })
             }
             _ => Err(complaint(answer, patience)),
@@ -183,18 +209,15 @@ impl<'a> Repository<'a> {
     }
 
     /// Tries each scheme that is allowed, and keeps to the first that answers.
-    fn first_call(
-        &self,
-        path: &str,
-        headers: &HeaderMap,
-        patience: &Patience,
-    ) -> Result<(Call, Answer)> {
-        let mut headers = headers.clone();
+    fn first_call(&self, query: &Query, patience: &Patience) -> Result<(Call, Answer)> {
+        let mut headers = query.headers.clone();
         headers.extend(lock(&self.authorization).clone().map(|value| (AUTHORIZATION, value)));
         let (bases, mut failure) = (lock(&self.bases).clone(), None);
         for base in bases {
-            let mut call = Call { url: base.clone(), headers: headers.clone(), body: None };
-            call.url.set_path(&format!("{}{path}", base.path()));
+            let mut url = base.clone();
+            url.set_path(&format!("{}{}", base.path(), query.path));
+            let (method, headers) = (query.method.clone(), headers.clone());
+            let call = Call { method, url, headers, body: Bytes::new() };
             let error = match self.transport.send(call.clone(), patience) {
                 // A TLS server says this to plain HTTP, which explains nothing.
                 Ok(answer) if answer.status == StatusCode::BAD_REQUEST && failure.is_some() => {
@@ -265,37 +288,8 @@ impl<'a> Repository<'a> {
     }
 }
 
-/// How many more times a fault that may pass is waited out.
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct Retries {
-    left: u32,
-    pause: Duration,
-}
-
-impl Retries {
-    pub const NONE: Self = Self { left: 0, pause: Duration::ZERO };
-    /// A longer `Retry-After` is left to the task's restart policy.
-    const LONGEST_PAUSE: Duration = Duration::from_secs(30);
-
-    /// Pauses if there is to be another try, and otherwise gives the error back.
-    fn after(&mut self, error: PullError, patience: &Patience) -> Result<()> {
-        let pause = match &error {
-            PullError::Status { wait: Some(wait), .. } => self.pause.max(*wait),
-            _ => self.pause,
-        };
-        if self.left == 0 || !error.is_passing_fault() || pause > Self::LONGEST_PAUSE {
-            return Err(error);
-        }
-        tracing::debug!(%error, "asking a registry again");
-        *self = Self { left: self.left - 1, pause: self.pause * 2 };
-        patience.pause(pause)
-    }
-}
-
-impl Default for Retries {
-    fn default() -> Self {
-        Self { left: 3, pause: Duration::from_millis(250) }
-    }
+fn claimed_digest(answer: &Answer) -> Option<Digest> {
+    answer.header("docker-content-digest")?.parse().ok()
 }
 
 fn is_refusal(status: StatusCode) -> bool {

@@ -2,7 +2,7 @@
 
 use std::error::Error;
 use std::io;
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
@@ -14,7 +14,7 @@ use hyper::body::Incoming;
 use hyper::client::conn::http1::{SendRequest, handshake};
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::TcpStream;
+use tokio::net::{TcpStream, lookup_host};
 use tokio::time::timeout;
 use tokio_rustls::rustls::pki_types::ServerName;
 use tokio_rustls::{TlsConnector, rustls};
@@ -28,16 +28,18 @@ use crate::lock;
 use crate::patience::Patience;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
+/// How long the preferred family of addresses has to itself, as RFC 8305 suggests.
+const HEAD_START: Duration = Duration::from_millis(250);
 const MAX_REDIRECTS: usize = 10;
 
 type Sender = SendRequest<Full<Bytes>>;
 
 #[derive(Clone)]
 pub(super) struct Call {
+    pub method: Method,
     pub url: Url,
     pub headers: HeaderMap,
-    /// With one it is a POST, and otherwise a GET.
-    pub body: Option<Bytes>,
+    pub body: Bytes,
 }
 
 pub(super) struct Answer {
@@ -62,11 +64,11 @@ impl<'a> Transport<'a> {
         Self { registries, trust, tls: OnceLock::new(), connections: Mutex::default() }
     }
 
-    /// Follows a GET's redirects. Its credentials go no further than its first origin.
+    /// Follows redirects, but for a POST. Credentials go no further than the first origin.
     pub fn send(&self, mut call: Call, patience: &Patience) -> Result<Answer> {
         for _ in 0..=MAX_REDIRECTS {
             let answer = patience.wait(self.exchange(&call))??;
-            let is_moved = answer.status.is_redirection() && call.body.is_none();
+            let is_moved = answer.status.is_redirection() && call.method != Method::POST;
             let Some(location) = answer.headers.get(LOCATION).filter(|_| is_moved) else {
                 return Ok(answer);
             };
@@ -184,12 +186,32 @@ pub(super) fn too_large(what: &str, limit: usize) -> PullError {
 async fn dial(url: &Url, proxy: Option<&Proxy>) -> io::Result<TcpStream> {
     let peer = proxy.map_or(url, |proxy| &proxy.0);
     let port = peer.port_or_known_default().unwrap_or_default();
-    let mut stream = TcpStream::connect((bare_host(peer), port)).await?;
+    let mut stream = race_families(lookup_host((bare_host(peer), port)).await?.collect()).await?;
     stream.set_nodelay(true)?;
     if let Some(proxy) = proxy.filter(|_| url.scheme() == "https") {
         proxy.tunnel(&mut stream, url).await?;
     }
     Ok(stream)
+}
+
+/// Many hosts have an IPv6 route that leads nowhere, so neither family waits for the other to fail.
+async fn race_families(addresses: Vec<SocketAddr>) -> io::Result<TcpStream> {
+    let prefers_ipv6 = addresses.first().is_some_and(SocketAddr::is_ipv6);
+    let (preferred, others): (Vec<_>, Vec<_>) =
+        addresses.into_iter().partition(|address| address.is_ipv6() == prefers_ipv6);
+    let first = TcpStream::connect(preferred.as_slice());
+    if others.is_empty() {
+        return first.await;
+    }
+    let second = async {
+        tokio::time::sleep(HEAD_START).await;
+        TcpStream::connect(others.as_slice()).await
+    };
+    tokio::pin!(first, second);
+    tokio::select! {
+        stream = &mut first => if stream.is_ok() { stream } else { second.await },
+        stream = &mut second => if stream.is_ok() { stream } else { first.await },
+    }
 }
 
 async fn speak_http(
@@ -207,7 +229,7 @@ fn request(call: &Call, proxy: Option<&Proxy>) -> Result<Request<Full<Bytes>>> {
     let (host, path) =
         (host_name(&call.url), &call.url[Position::BeforePath..Position::AfterQuery]);
     let mut request = Request::builder()
-        .method(if call.body.is_some() { Method::POST } else { Method::GET })
+        .method(&call.method)
         .uri(path)
         .header(HOST, &host)
         .header(USER_AGENT, format!("tentpeg/{}", model::VERSION));
@@ -217,7 +239,7 @@ fn request(call: &Call, proxy: Option<&Proxy>) -> Result<Request<Full<Bytes>>> {
             request = request.header(PROXY_AUTHORIZATION, login);
         }
     }
-    let request = request.body(Full::new(call.body.clone().unwrap_or_default()));
+    let request = request.body(Full::new(call.body.clone()));
     let mut request = request.map_err(|it| PullError::unusable(format!("a URL of {host}"), it))?;
     request.headers_mut().extend(call.headers.clone());
     Ok(request)
@@ -259,4 +281,17 @@ pub(super) fn bare_host(url: &Url) -> &str {
 pub(super) fn is_loopback(url: &Url) -> bool {
     let host = bare_host(url);
     host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn the_other_family_is_tried_too() {
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let open = listener.local_addr().unwrap();
+        let stream = race_families(vec!["[::1]:0".parse().unwrap(), open]).await.unwrap();
+        assert_eq!(stream.peer_addr().unwrap(), open);
+    }
 }

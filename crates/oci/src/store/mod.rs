@@ -39,6 +39,8 @@ const SCRATCH: &str = "tmp";
 pub(crate) struct Record {
     /// What was asked for.
     pub name: String,
+    /// The digest that the name had at its registry.
+    pub manifest: Option<Digest>,
     pub id: Digest,
     /// The keys of its layers, the lowest first. None is there twice.
     pub layers: Vec<Digest>,

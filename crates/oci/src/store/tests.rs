@@ -10,7 +10,10 @@ fn add<'a>(store: &'a Store, name: &str, layers: &[&str]) -> Held<'a> {
         store.add_layer(store.draft().unwrap(), key).unwrap();
     }
     let (id, config) = (Digest::of(name.as_bytes()), ImageConfig::default());
-    let image = store.hold(Record { name: name.into(), id, layers, config }).unwrap().unwrap();
+    let image = store
+        .hold(Record { name: name.into(), manifest: None, id, layers, config })
+        .unwrap()
+        .unwrap();
     store.name(&image).unwrap();
     image
 }
@@ -68,7 +71,8 @@ fn the_first_format_is_read_and_an_image_without_a_layer_is_not_whole() {
     fs::create_dir_all(&layer).unwrap();
     fs::create_dir(directory.path().join("v1/pins")).unwrap();
     let pin = format!(
-        r#"{{"name":"registry.test/app:1","id":"sha256:{hex}","layers":["sha256:{hex}"],
+        r#"{{"name":"registry.test/app:1","manifest":"sha256:{hex}",
+        "id":"sha256:{hex}","layers":["sha256:{hex}"],
         "config":{{"entrypoint":["/init"],"command":["run"],"env":["A=b"],"user":"app",
         "working_dir":"/srv","stop_signal":"SIGQUIT","volumes":["/data"]}}}}"#
     );

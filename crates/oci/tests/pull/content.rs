@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use testimage::{Image, Registry};
 
 use crate::harness::{Ask, Node, Open, assert_may_pass, assert_unfit, layer, read};
+use crate::web::Server;
 
 #[test]
 fn every_format_of_an_image_comes_to_the_same_layers() {
@@ -88,6 +89,12 @@ fn only_latest_and_force_ask_again_and_a_pin_needs_no_registry() {
         assert_eq!(version(&node, &fixed, Ask { force: true, ..Ask::pin("c") }), "new");
         assert_eq!(version(&node, &fixed, Ask::pin("a")), "old");
         assert_eq!(version(&node, &latest, Ask::pin("b")), "new");
+        let front = Server::start(|request| request.send("127.0.0.1:5000"));
+        for _ in 0..2 {
+            assert_eq!(read(&node.pull(&format!("{}/app", front.address)).unwrap(), "v"), "new");
+        }
+        // The manifest and the configuration once, and no layer.
+        assert_eq!((front.requests("GET").len(), front.requests("HEAD").len()), (2, 1));
         let by_digest = format!("{latest}@{}", old["digest"].as_str().unwrap());
         assert_eq!(version(&node, &by_digest, Ask::pin("d")), "old");
 

@@ -15,7 +15,6 @@ pub(super) fn read(
     images: &mut ImagesConfig,
     unhonoured: &mut Unhonoured,
 ) -> Result<(), Diagnostics> {
-    *images = ImagesConfig::default();
     let registries = &mut images.registries;
     merge::<Duration>(&mut images.pull_timeout, body.duration("image_pull_timeout")?);
     merge::<Duration>(&mut registries.stall_timeout, body.duration("pull_activity_timeout")?);
@@ -68,5 +67,54 @@ fn helper(name: &str) -> Result<String, &'static str> {
     match name.contains('/') {
         true => Err("give what follows `docker-credential-` in the name of a program on PATH"),
         false => Ok(name.to_owned()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::tests::{BOTH, load, node};
+    use super::*;
+
+    fn plugin(keys: &str) -> String {
+        format!("plugin \"docker\" {{\n config {{\n {keys} \n }}\n }}")
+    }
+
+    #[test]
+    fn the_keys_reach_the_node() {
+        let keys = r#"
+            image_pull_timeout = "20m"
+            pull_activity_timeout = "1m"
+            auth { config = "/etc/logins.json", helper = "ecr-login" }
+            gc { image = false, image_delay = "0s", dangling_containers { enabled = true } }
+            registry "index.docker.io" { mirrors = ["http://cache.test:5000/hub/"] }
+            registry "own.test:443" { ca_file = "/ca", cert_file = "/cert", key_file = "/key" }
+            registry "plain.test" { insecure = true }"#;
+        let ImagesConfig { registries, pull_timeout, collects, collect_delay } =
+            node(&[&plugin(keys)]).images;
+        let minutes = [20, 1, 0].map(Duration::from_mins);
+        assert_eq!([pull_timeout, registries.stall_timeout, collect_delay], minutes);
+        assert!(!collects);
+        assert_eq!(registries.logins.file, Some("/etc/logins.json".into()));
+        assert_eq!(registries.logins.helper.as_deref(), Some("ecr-login"));
+        let hosts = registries.hosts;
+        assert_eq!(hosts["docker.io"].mirrors, ["http://cache.test:5000/hub".parse().unwrap()]);
+        assert_eq!(hosts["own.test:443"].ca_file, Some("/ca".into()));
+        assert_eq!(hosts["own.test:443"].client_files, Some(("/cert".into(), "/key".into())));
+        assert_eq!(hosts["plain.test"].insecure, Some(true));
+    }
+
+    #[test]
+    fn a_mistake_is_named() {
+        for (keys, words) in [
+            (r#"registry "https://a.test" {}"#, "a registry is HOST or HOST:PORT"),
+            ("registry \"docker.io\" {}\nregistry \"index.docker.io\" {}", "another block"),
+            (r#"registry "a.test" { cert_file = "/cert" }"#, "needs a key_file"),
+            (r#"registry "a.test" { mirrors = ["ftp://b.test"] }"#, "mirrors"),
+            (r#"registry "a.test" { mirror = "b.test" }"#, "mirrors"),
+            (r#"auth { helper = "/bin/helper" }"#, "on PATH"),
+        ] {
+            let error = load(&[BOTH, &plugin(keys)], &[]).err().unwrap();
+            assert!(error.contains(words), "{keys}: {error}");
+        }
     }
 }
