@@ -201,7 +201,8 @@ impl<R: Read> Read for Watched<'_, R> {
     }
 }
 
-/// Like OCI's chain ids, but even the lowest differs from its diff id.
+/// Like OCI's chain ids, but even the lowest differs from its diff id. No layer has one for a diff
+/// id, since what is hashed is too short to be a tar.
 fn stacked_keys(diff_ids: &[Digest]) -> Vec<Digest> {
     let keys = diff_ids.iter().scan(Digest::of(b""), |below, diff_id| {
         *below = Digest::of(format!("{below} {diff_id}").as_bytes());

@@ -156,6 +156,11 @@ fn nothing_is_kept_that_a_digest_does_not_vouch_for() {
         });
         assert_unfit(node.pull(&registry.name("lying")), "wrong digest: the content of a layer");
 
+        // Its diff id is the key that `content` would have as a layer that depends on its place.
+        let forged = format!("{} {}", Digest::of(b""), Digest::of(&content));
+        registry.push("forged", &[forged.as_bytes()]);
+        assert_unfit(node.pull(&registry.name("forged")), "is not usable");
+
         let manifest = registry.push("1", &[&content])["digest"].as_str().unwrap().parse().unwrap();
         let fields: Value =
             serde_json::from_slice(&fs::read(registry.file(&manifest)).unwrap()).unwrap();
