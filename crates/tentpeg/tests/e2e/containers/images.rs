@@ -1,7 +1,9 @@
 //! Images, from a job's word for one to its collection.
 
 use std::fs;
+use std::io::Read;
 use std::net::TcpListener;
+use std::time::Duration;
 
 use serde_json::{Value, json};
 use testimage::{Image, Registry};
@@ -38,8 +40,8 @@ fn an_image_is_pulled_once_kept_while_in_use_and_then_collected() {
         let mut agent =
             Agent::both().registry_and(&registry, r#"gc { image_delay = "0s" }"#).start();
 
-        let service = task("${meta}", "cat /version; exec sleep 86400", json!({}));
-        let service = service.with(json!({ "Env": { "meta": kept } }));
+        let service = task("${IMAGE}", "cat /version; exec sleep 86400", json!({}));
+        let service = service.with(json!({ "Env": { "IMAGE": kept } }));
         agent.submit(&Job::service("kept", service).count(3).restarts(5, 0));
         let allocs = agent.wait_for_allocs("kept", "running", 3);
         agent.wait_for_stdout(&allocs[0], "main", "one");
@@ -55,7 +57,9 @@ fn an_image_is_pulled_once_kept_while_in_use_and_then_collected() {
         assert!(agent.cli(&["node", "audit"]).succeeds().contains("images/v1/pins/"));
 
         registry.stop();
+        agent.kill();
         agent.restart();
+        agent.wait_until_adopted(&allocs[0]);
         agent.put(&format!("client/allocation/{}/restart", allocs[0]), &json!({}));
         agent.wait_for_stdout(&allocs[0], "main", "oneone");
         agent.wait_for_task(&allocs[0], "main", |task| {
@@ -131,14 +135,11 @@ fn a_hung_pull_holds_up_neither_another_task_nor_its_own_stop() {
         agent.submit(&Job::batch("loaded", loaded).task(fetch));
         agent.wait_for_stdout(&agent.wait_for_alloc("loaded", "complete"), "main", "loaded");
 
-        let pulls = || {
-            let threads = fs::read_dir(format!("/proc/{}/task", agent.process.pid())).unwrap();
-            let names = threads.flatten().flat_map(|it| fs::read_to_string(it.path().join("comm")));
-            names.filter(|name| name.starts_with("pull")).count()
-        };
-        assert_eq!(pulls(), 12);
         agent.stop_job("hung");
         agent.wait_for_allocs("hung", "complete", 12);
-        wait_until("the pulls have ended", || pulls() == 0);
+        let (mut connection, _) = silent.accept().unwrap();
+        // Left alone, the pull would wait 30 s for its TLS handshake.
+        connection.set_read_timeout(Some(Duration::from_secs(20))).unwrap();
+        connection.read_to_end(&mut Vec::new()).unwrap();
     });
 }
