@@ -9,6 +9,8 @@ use testimage::{Image, Registry};
 use testkit::{isolated, marker, scratch, wait_until};
 
 use super::exec::{assert_refused, lines_of};
+use super::networks::story;
+use crate::harness::host::Mounted;
 use crate::harness::script::IDLE;
 use crate::harness::*;
 
@@ -243,5 +245,39 @@ fn a_user_of_the_image_is_given_its_new_volume_and_its_block_device() {
         let job = Job::batch("db", task).mounting(&files, "/data").mounting(&device, "/dev/disk");
         assert_eq!(lines_of(&agent, job), ["row"]);
         volume::wait_until_all_are_released();
+    });
+}
+
+#[test]
+fn under_every_driver_a_task_in_a_bridge_knows_its_address_and_a_resolver_it_can_reach() {
+    story(|_| {
+        let Some((registry, image)) = serve(&[]) else { return };
+        let upstream = "nameserver 127.0.0.1\nnameserver 192.0.2.53\n";
+        fs::create_dir_all("/run/systemd/resolve").unwrap();
+        fs::write("/run/systemd/resolve/resolv.conf", upstream).unwrap();
+        // On a host with systemd-resolved, it is where `/etc/resolv.conf` leads.
+        fs::write("/run/systemd/resolve/stub-resolv.conf", "").unwrap();
+        let stub = write_file("stub", "nameserver 127.0.0.53\nsearch site\n");
+        let _stub = Mounted::bind(&stub, "/etc/resolv.conf".as_ref());
+        let agent = Agent::both().registry(&registry).start();
+
+        let script = "cat /etc/resolv.conf; uname -n
+            echo $NOMAD_ALLOC_INTERFACE_web ${NOMAD_ALLOC_ADDR_web#$NOMAD_ALLOC_IP_web}
+            grep -qw $NOMAD_ALLOC_IP_web /proc/net/fib_trie";
+        let in_image = format!("{script} && grep -qx \"$NOMAD_ALLOC_IP_web.box\" /etc/hosts");
+        let node = fs::read_to_string("/proc/sys/kernel/hostname").unwrap();
+        for (task, hostname, expected) in [
+            (Task::docker(&image, &in_image), "box", "box"),
+            (Task::exec(script), "box", "box"),
+            (Task::shell(script), "", node.trim()),
+        ] {
+            let ports = json!([{ "Label": "web", "To": 80 }]);
+            let network = json!({ "Mode": "bridge", "Hostname": hostname, "DynamicPorts": ports });
+            let job = Job::batch(&marker(), task).with_group(json!({ "Networks": [network] }));
+            assert_eq!(
+                lines_of(&agent, job),
+                ["nameserver 192.0.2.53", "search site", expected, "eth0 :80"]
+            );
+        }
     });
 }
