@@ -14,6 +14,7 @@ mod alloc;
 mod assignment;
 mod attempt;
 mod fixture;
+mod goals;
 mod journal;
 mod ledger;
 mod lifecycle;
