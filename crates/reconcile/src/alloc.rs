@@ -5,8 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use model::{
-    AllocId, AttemptId, FixtureId, Grant, Now, Slot, Stop, TaskName, TaskState, Uptime,
-    VolumeLabel,
+    AllocId, AttemptId, FixtureId, Grant, Now, Slot, Stop, TaskName, TaskState, Uptime, VolumeLabel,
 };
 
 use crate::attempt::{Attempt, Next};
@@ -15,10 +14,7 @@ use crate::goals::Goals;
 use crate::journal::Durability;
 use crate::lifecycle::Siblings;
 use crate::task::{Decision, TaskPlanner, Watch};
-use crate::{
-    Action, Note, Record, Settings, Step, StepKind, StepResult,
-    VolumeWait, Wait, Work,
-};
+use crate::{Action, Note, Record, Settings, Step, StepKind, StepResult, VolumeWait, Wait, Work};
 
 /// A directory that cannot be removed usually has a mount in it, which takes a person to undo.
 const REMOVAL_RETRY: Duration = Duration::from_secs(30);

@@ -194,6 +194,29 @@ fn a_plugin_that_outlives_its_agent_delays_nobody_and_is_undone_after_it_ends() 
 }
 
 #[test]
+fn a_network_that_will_not_go_says_why_and_keeps_its_port_until_it_does() {
+    story(|real| {
+        let refusal = r#"echo '{"code":100,"msg":"out of order"}'; exit 1"#;
+        plugin("portmap", &format!("if [ -e stuck ]; then {refusal}; fi; exec {real:?}/portmap"));
+        let agent = Agent::both().config(&own_places(real)).start();
+        let web = agent.launch(&bridged(Job::probe("web")));
+        let stuck = write_file("stuck", "");
+        agent.stop_job("web");
+        agent.submit(&bridged(Job::probe("next")));
+
+        agent.wait_for_why(&web.alloc, &["removing its network failed", "out of order"]);
+        let audit = agent.cli(&["node", "audit"]).succeeds();
+        let network = audit.lines().find(|line| line.contains(&format!("networks/{}", web.alloc)));
+        assert!(network.is_some_and(|line| line.contains("out of order")), "{audit}");
+        assert_eq!(agent.get("job/next/allocations"), json!([]));
+
+        fs::remove_file(stuck).unwrap();
+        agent.wait_for_alloc("web", "complete");
+        agent.wait_for_alloc("next", "running");
+    });
+}
+
+#[test]
 fn a_lease_on_disk_is_given_back_after_a_reboot_with_no_state_and_no_configuration() {
     story(|real| {
         let leases = scratch().join("leases");
