@@ -8,14 +8,17 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::members::Members;
-use super::{Error, Saved};
-use crate::layer::sha256_name;
+use super::{Error, Member, Saved};
+use crate::layer::limits::Limit;
+use crate::layer::{self, sha256_name};
 
 const NAME_ANNOTATIONS: [&str; 2] =
     ["io.containerd.image.name", "org.opencontainers.image.ref.name"];
 /// How deep indexes may be nested.
 const MAX_INDEXES: usize = 4;
 const MAX_NAMES_IN_ERROR: usize = 10;
+/// Each is looked up, perhaps through many links.
+const LISTED: Limit = Limit::new(1024, "layers or manifests in one list");
 
 type IsWanted<'a> = &'a dyn Fn(&str) -> bool;
 
@@ -74,11 +77,8 @@ fn docker_image(
 ) -> Result<Saved, Error> {
     let names = |image: &DockerImage| image.repo_tags.clone().unwrap_or_default();
     let image = named(images, names, is_wanted)?.swap_remove(0);
-    let layers = image.layers.iter().flatten().map(|path| members.find(path));
-    Ok(Saved {
-        config: members.document(&image.config)?,
-        layers: layers.collect::<Result<_, _>>()?,
-    })
+    let layers = find_all(members, &image.layers.unwrap_or_default())?;
+    Ok(Saved { config: members.document(&image.config)?, layers })
 }
 
 fn oci_image(
@@ -90,8 +90,8 @@ fn oci_image(
         let chosen = for_platform(members, &choices, architecture)?;
         let document: Document = parse(&chosen.path(), &chosen.read(members)?)?;
         if let Some(config) = document.config {
-            let layers = document.layers.iter().flatten().map(|layer| members.find(&layer.path()));
-            let layers = layers.collect::<Result<_, _>>()?;
+            let paths = Vec::from_iter(document.layers.iter().flatten().map(Descriptor::path));
+            let layers = find_all(members, &paths)?;
             return Ok(Saved { config: config.read(members)?, layers });
         }
         let neither = || Error::invalid(&chosen.path(), "it is neither a manifest nor an index");
@@ -101,6 +101,15 @@ fn oci_image(
         Path::new("index.json"),
         format!("it nests more than {MAX_INDEXES} indexes"),
     ))
+}
+
+fn find_all(members: &Members, paths: &[PathBuf]) -> Result<Vec<Member>, Error> {
+    check_length(paths)?;
+    paths.iter().map(|path| members.find(path)).collect()
+}
+
+fn check_length<T>(list: &[T]) -> Result<(), layer::Error> {
+    LISTED.check(list.len() as u64).map_err(layer::Error::reading)
 }
 
 /// The images that are wanted, of which there is at least one.
@@ -123,6 +132,7 @@ fn for_platform<'a>(
     choices: &'a [Descriptor],
     architecture: &str,
 ) -> Result<&'a Descriptor, Error> {
+    check_length(choices)?;
     let fits =
         |platform: &Platform| platform.os == "linux" && platform.architecture == architecture;
     let fitting = choices.iter().filter(|choice| choice.platform.as_ref().is_none_or(fits));

@@ -11,6 +11,8 @@ pub const EXTENSION_BYTES: Limit = Limit::new(1 << 20, "bytes in an extended hea
 pub const EXTENTS: Limit = Limit::new(1 << 18, "parts in a sparse file");
 /// What is kept in memory until a layer's end. It is enough for some 400,000 directories.
 pub const REMEMBERED_BYTES: Limit = Limit::new(128 << 20, "bytes of directories and whiteouts");
+/// One entry's way through symlinks can take milliseconds, and a small archive can hold millions.
+pub const LOOKED_UP_BYTES: Limit = Limit::new(1 << 30, "bytes of paths to look up");
 
 #[derive(Debug, Clone, Copy, thiserror::Error)]
 #[error("it has more than {most} {of}")]

@@ -23,6 +23,8 @@ const OPAQUE_WHITEOUT: &[u8] = b".wh..wh..opq";
 const RESERVED: &[u8] = b".wh..wh.";
 /// About what a map spends on a member, beyond the member's own bytes.
 const OVERHEAD_BYTES: usize = 256;
+/// What a look-up counts for, beyond its path.
+const LOOKUP_BYTES: usize = 64;
 
 pub struct Tree<'a> {
     path: &'a Path,
@@ -32,6 +34,7 @@ pub struct Tree<'a> {
     /// They wait for the end, because they never hide an entry of their own layer.
     whiteouts: BTreeSet<PathBuf>,
     remembered_bytes: u64,
+    looked_up_bytes: u64,
     buffer: Vec<u8>,
 }
 
@@ -68,6 +71,7 @@ impl<'a> Tree<'a> {
             directories: BTreeMap::from([(PathBuf::new(), Directory::default())]),
             whiteouts: BTreeSet::new(),
             remembered_bytes: 0,
+            looked_up_bytes: 0,
             buffer: vec![0; BUFFER_BYTES],
         })
     }
@@ -247,15 +251,21 @@ impl<'a> Tree<'a> {
     }
 
     /// Where a directory's path leads, through the layer's own symlinks.
-    fn resolve(&self, path: &Path) -> Result<PathBuf, Failure> {
+    fn resolve(&mut self, path: &Path) -> Result<PathBuf, Failure> {
         if self.directories.contains_key(path) {
             return Ok(path.to_owned());
         }
-        let resolved = paths::resolve(path, |step| match paths::look(&self.root, step)? {
-            Some((symlink, FileType::Symlink)) => paths::link_target(&symlink).map(Some),
+        let resolved = paths::resolve(path, |step| self.read_link(step))?;
+        resolved.ok_or(Errno::LOOP.into())
+    }
+
+    fn read_link(&mut self, path: &Path) -> Result<Option<PathBuf>, Failure> {
+        self.looked_up_bytes += (path.as_os_str().len() + LOOKUP_BYTES) as u64;
+        limits::LOOKED_UP_BYTES.check(self.looked_up_bytes).map_err(Failure::Read)?;
+        match paths::look(&self.root, path)? {
+            Some((symlink, FileType::Symlink)) => Ok(Some(paths::link_target(&symlink)?)),
             _ => Ok(None),
-        });
-        resolved?.ok_or(Errno::LOOP.into())
+        }
     }
 
     /// Resolves a directory's path, and makes what is missing of it.

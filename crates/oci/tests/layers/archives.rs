@@ -157,6 +157,14 @@ fn what_is_no_saved_image_is_refused() {
         load(&[file("index.json", vec![b' '; 9 << 20])], "a", "amd64"),
         "more than 8388608 bytes",
     );
+    let many =
+        vec![json!({ "digest": "a", "annotations": { "io.containerd.image.name": "a:1" } }); 1025];
+    for catalog in [
+        file("manifest.json", json!([{ "Config": "a", "Layers": vec!["a"; 1025] }]).to_string()),
+        file("index.json", json!({ "manifests": many }).to_string()),
+    ] {
+        assert_fails(load(&[file("a", ""), catalog], "a:1", "amd64"), "more than 1024 layers or");
+    }
     assert_fails(open(&tar(&[file("a", [1; 9000])])[..5000]), "ends in the middle of an entry");
     assert_fails(open(&tar(&vec![directory("a"); 8193])), "more than 16384 entries");
     assert_fails(Archive::open(File::open(".").unwrap(), ".".as_ref()), "not a regular file");

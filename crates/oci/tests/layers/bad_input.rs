@@ -50,6 +50,17 @@ fn an_entry_that_makes_no_sense_is_refused() {
 }
 
 #[test]
+fn a_maze_of_symlinks_is_given_up_on() {
+    testkit::isolated(|| {
+        let deep = format!("{}/", "n".repeat(255)).repeat(15);
+        let maze = symlink(&format!("{deep}maze"), &"x/../".repeat(800));
+        let mut entries = vec![maze, symlink("in", &format!("{deep}maze"))];
+        entries.extend((0..400).map(|name| file(&format!("in/{name}"), "")));
+        assert_fails_for_good(&tar(&entries), "bytes of paths to look up");
+    });
+}
+
+#[test]
 fn a_damaged_stream_a_broken_source_and_a_full_disk_are_told_apart() {
     struct Broken;
     impl Read for Broken {
