@@ -171,6 +171,7 @@ impl Host {
         };
         let Container { mut mounts, volumes, volume_driver, .. } =
             self.resolve_container(alloc, work, task, config)?;
+        let volume_driver = volume_driver.filter(|driver| !driver.is_empty());
         for text in volumes {
             let mount = ContainerMount::parse(&text, volume_driver.as_deref());
             mounts.push(mount.map_err(Error::from)?);

@@ -160,6 +160,9 @@ fn a_plugins_volume_is_awaited_created_with_its_options_and_shared() {
             (&site.agent, Plugin::docker("docker").needing_secret("key", "horse"));
         let options = of_plugin("strict", json!({ "key": "horse", "of": "${NOMAD_JOB_NAME}" }));
         let task = site.task(WRITER, by_mount("${node.datacenter}-${NOMAD_ALLOC_INDEX}", options));
+        // A driver that resolves to none leaves a relative source a bind.
+        let binds = json!({ "volume_driver": "${NONE}", "volumes": ["local/own:/own"] });
+        let task = task.with(json!({ "Config": binds, "Env": { "NONE": "" } }));
         let job = Job::service("db", task.clone()).task(task.named("side")).count(2).no_retries();
         agent.submit(&job);
         let allocs = agent.wait_for_allocs("db", "pending", 2);
