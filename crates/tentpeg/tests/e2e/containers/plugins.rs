@@ -10,11 +10,21 @@ use testplugin::{Method, Plugin};
 
 use crate::harness::*;
 
-const BASE: &str = "/var/lib/kubelet";
+/// The default `stage_publish_base_dir`, which is inside a directory of the task's.
+const DEFAULT_BASE: &str = "/local/csi";
 const CONSENT: &str = "allow_privileged = true\n volumes { enabled = true }";
 
 /// The image has the plugin's libraries. The program is too large to pull for a test, and is bound.
-fn plugin_job(plugin: &Plugin, image: &str) -> Job {
+fn push_image() -> Option<(String, Registry)> {
+    let image = Image::busybox()?.layer(|root| {
+        add_program(root, &std::env::current_exe().unwrap(), "bin/plugin");
+        fs::write(root.join("bin/plugin"), "").unwrap();
+    });
+    let registry = Registry::start()?;
+    Some((registry.push(&image, "plugin:1"), registry))
+}
+
+fn plugin_job(plugin: &Plugin, image: &str, base: &str) -> Job {
     let (command, store) = (plugin.command(PluginRole::Monolith, "a"), scratch().join("strict"));
     fs::create_dir_all(&store).unwrap();
     let volumes = [format!("{}:/bin/plugin:ro", command[0]), format!("{0}:{0}", store.display())];
@@ -24,7 +34,7 @@ fn plugin_job(plugin: &Plugin, image: &str) -> Job {
             "privileged": true, "network_mode": "host",
         },
         "CSIPluginConfig": {
-            "ID": "strict", "Type": "monolith", "MountDir": "/csi", "StagePublishBaseDir": BASE,
+            "ID": "strict", "Type": "monolith", "MountDir": "/csi", "StagePublishBaseDir": base,
         },
         "Resources": { "MemoryMB": 512 },
         "KillTimeout": SECOND,
@@ -47,14 +57,11 @@ fn launch_writer(agent: &Agent, name: &str, image: &str, volume: &Volume) -> Str
 #[test]
 fn a_plugin_serves_through_its_own_restart_and_the_loss_of_the_agents_state() {
     isolated(|| {
-        let Some((image, registry)) = Image::busybox().zip(Registry::start()) else { return };
-        let image = image.layer(|root| {
-            add_program(root, &std::env::current_exe().unwrap(), "bin/plugin");
-            fs::write(root.join("bin/plugin"), "").unwrap();
-        });
-        let (image, plugin) = (registry.push(&image, "plugin:1"), Plugin::csi("strict"));
+        const BASE: &str = "/var/lib/kubelet";
+        let Some((image, registry)) = push_image() else { return };
+        let plugin = Plugin::csi("strict");
         let mut agent = Agent::both().registry_and(&registry, CONSENT).start();
-        agent.submit(&plugin_job(&plugin, &image));
+        agent.submit(&plugin_job(&plugin, &image, BASE));
         let data = Volume::of_plugin("strict", "data").access("single-node-multi-writer");
         agent.create_volume(&data);
         let (served_by, one) = (
@@ -91,5 +98,36 @@ fn a_plugin_serves_through_its_own_restart_and_the_loss_of_the_agents_state() {
         plugin.assert_no_violations();
         drop(registry);
         wait_until_nothing_is_left();
+    });
+}
+
+/// The wipe removes the mount point at which the plugin has every volume of the node.
+#[test]
+fn a_wipe_of_a_plugins_directory_reaches_no_volume() {
+    isolated(|| {
+        let Some((image, registry)) = push_image() else { return };
+        let plugin = Plugin::csi("strict");
+        let mut agent = Agent::both().registry_and(&registry, CONSENT).start();
+        agent.submit(&plugin_job(&plugin, &image, ""));
+        let data = Volume::of_plugin("strict", "data");
+        agent.create_volume(&data);
+        let rows = volume::target_of(&launch_writer(&agent, "one", &image, &data)).join("rows");
+
+        agent.kill();
+        for name in ["alloc", "client", "images"] {
+            fs::remove_dir_all(agent.data_dir.join(name)).unwrap();
+        }
+        assert_eq!(fs::read_to_string(&rows).unwrap(), "one\n");
+        agent.restart();
+        wait_until("it has written again", || {
+            fs::read_to_string(&rows).is_ok_and(|rows| rows == "one\none\n")
+        });
+
+        agent.stop_job("one");
+        plugin.wait_until_released("data");
+        for call in plugin.calls().iter().filter(|call| call.place.starts_with('/')) {
+            assert!(call.place.starts_with(DEFAULT_BASE), "{call:?}");
+        }
+        plugin.assert_no_violations();
     });
 }
