@@ -59,7 +59,8 @@ fn clone_without_namespaces() -> impl Iterator<Item = Value> {
 }
 
 /// Every family but the kernel's cryptography and the hypervisor's, which no namespace holds. The
-/// rest are listed, because the kernel ignores high bits that would get past "not equal".
+/// rest are listed, because the kernel ignores high bits that would get past "not equal". The
+/// `socketcall` that 32-bit x86 programs need gets past all of this: its arguments are in memory.
 fn sockets() -> impl Iterator<Item = Value> {
     let later = (AF_ALG..=AF_LAST).map(|family| {
         let rule = if matches!(family, AF_ALG | AF_VSOCK) { refuse } else { allow };
