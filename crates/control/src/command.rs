@@ -6,6 +6,8 @@ use model::{
     Secrets, Submission, VolumeKey, VolumeSpec,
 };
 
+use crate::AclCommand;
+
 #[derive(Debug, Clone, PartialEq)]
 pub enum Command {
     RegisterJob(Box<Registration>),
@@ -46,6 +48,7 @@ pub enum Command {
     },
     /// Collects all that can be collected, however recent.
     CollectGarbage,
+    Acl(Box<AclCommand>),
 
     /// For a volume that exists, this updates it, and a raised size expands it. A new host volume
     /// has an empty id, and is given one.
@@ -188,6 +191,9 @@ pub enum Rejection {
     /// A storage profile, a pool, a reservation or a pre-existing volume.
     #[error("{what} not found")]
     StorageNotFound { what: String },
+    /// A policy, a role or a token.
+    #[error("ACL {what} not found")]
+    AclNotFound { what: String },
 
     #[error("job {:?} is in nonexistent namespace {:?}", job.id, job.namespace)]
     UnknownNamespace { job: JobKey },
@@ -209,6 +215,10 @@ pub enum Rejection {
     TooLarge { what: String, bytes: usize, limit: usize },
     #[error("{what} is built in, and cannot be changed in that way")]
     BuiltIn { what: String },
+    #[error("ACL bootstrap already done (reset index: {index})")]
+    Bootstrapped { index: Index },
+    #[error("Invalid bootstrap reset index (specified {given}, reset index: {index})")]
+    WrongResetIndex { given: Index, index: Index },
 
     /// Nomad's CLI recognises this by the words before the colon.
     #[error("Enforcing job modify index {expected}: {}", describe_mismatch(*expected, *actual))]
@@ -246,6 +256,7 @@ impl Rejection {
             | Self::NamespaceNotFound { .. }
             | Self::VolumeNotFound { .. }
             | Self::StorageNotFound { .. }
+            | Self::AclNotFound { .. }
             | Self::PoolNotFound { .. } => RejectionKind::NotFound,
             Self::UnknownNamespace { .. }
             | Self::UnknownPool { .. }
@@ -255,6 +266,8 @@ impl Rejection {
             | Self::ProfileChanged { .. }
             | Self::Invalid { .. }
             | Self::TooLarge { .. }
+            | Self::Bootstrapped { .. }
+            | Self::WrongResetIndex { .. }
             | Self::BuiltIn { .. } => RejectionKind::Invalid,
             Self::IndexMismatch { .. }
             | Self::Conflict { .. }

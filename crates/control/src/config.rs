@@ -11,6 +11,16 @@ pub struct Config {
     pub job_max_count: u32,
     pub gc: GcConfig,
     pub pools: PoolConfig,
+    pub acl: AclConfig,
+}
+
+/// The bounds on the life of a token that expires.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct AclConfig {
+    pub min_token_ttl: Duration,
+    pub max_token_ttl: Duration,
+    /// How long an expired token is kept.
+    pub token_gc_threshold: Duration,
 }
 
 /// The rounds in which storage pools are measured.
@@ -43,6 +53,18 @@ impl Default for Config {
             job_max_count: 50_000,
             gc: GcConfig::default(),
             pools: PoolConfig::default(),
+            acl: AclConfig::default(),
+        }
+    }
+}
+
+/// Nomad's defaults.
+impl Default for AclConfig {
+    fn default() -> Self {
+        Self {
+            min_token_ttl: Duration::from_mins(1),
+            max_token_ttl: Duration::from_hours(24),
+            token_gc_threshold: Duration::from_hours(1),
         }
     }
 }

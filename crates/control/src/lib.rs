@@ -5,6 +5,7 @@
 //! messages and answers the commands. The core runs ahead meanwhile, so a shell that fails to
 //! commit must drop it and start again from the store.
 
+mod acl_command;
 mod admit;
 mod admit_profile;
 mod admit_volume;
@@ -17,6 +18,7 @@ mod plan;
 mod state;
 mod stored;
 
+pub use acl_command::*;
 pub use command::*;
 pub use config::*;
 pub use plan::*;

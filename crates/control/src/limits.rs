@@ -23,6 +23,12 @@ pub const MAX_NAME_BYTES: usize = 1024;
 pub const MAX_GRANT_BYTES: usize = 64 << 10;
 /// Of a node's description of itself, or a namespace's or pool's.
 pub const MAX_DESCRIPTION_BYTES: usize = 128 << 10;
+/// Of an ACL policy: its text, and its rules with every capability spelled out.
+pub const MAX_POLICY_BYTES: usize = 512 << 10;
+/// Of the name of a token, and the description of a policy or a role.
+pub const MAX_ACL_TEXT_BYTES: usize = 256;
+/// Of a token's policies, a token's roles, and a role's policies.
+pub const MAX_ACL_LINKS: usize = 256;
 /// Of a volume's spec, and of each thing that its plugin says of it.
 pub const MAX_VOLUME_BYTES: usize = 64 << 10;
 /// Of an allocation's claims, with their attachments and pins.

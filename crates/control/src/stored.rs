@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use model::acl::{AccessorId, Policy, PolicyName, Role, RoleId, Token};
 use model::{
     AllocId, Allocation, Attachment, Claim, ClaimId, ClusterId, Epoch, EvalId, Evaluation, Index,
     Job, JobKey, Namespace, NamespaceName, Node, NodeId, NodePool, Operation, OperationId,
@@ -77,11 +78,21 @@ pub(crate) struct Pin {
     pub volume: VolumeKey,
 }
 
+/// When ACLs were last bootstrapped. It outlasts the token that was made then.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Bootstrap {
+    pub index: Index,
+}
+
 #[derive(Debug, Clone, Serialize)]
 #[serde(untagged)]
 pub(crate) enum Record {
     Namespace(Arc<Namespace>),
     Pool(Arc<NodePool>),
+    Bootstrap(Bootstrap),
+    Policy(Arc<Policy>),
+    Role(Arc<Role>),
+    Token(Arc<Token>),
     Node(Arc<Node>),
     Version(Arc<Job>),
     Submission(#[serde(skip)] Index, Arc<Submission>),
@@ -106,6 +117,10 @@ pub(crate) enum Record {
 pub(crate) enum Key {
     Namespace(NamespaceName),
     Pool(PoolName),
+    Bootstrap,
+    Policy(PolicyName),
+    Role(RoleId),
+    Token(AccessorId),
     Node(NodeId),
     Version(Index),
     Submission(Index),
@@ -128,6 +143,10 @@ impl Key {
         match self {
             Self::Namespace(name) => format!("namespace/{name}"),
             Self::Pool(name) => format!("pool/{name}"),
+            Self::Bootstrap => "acl/bootstrap".into(),
+            Self::Policy(name) => format!("policy/{name}"),
+            Self::Role(id) => format!("role/{id}"),
+            Self::Token(accessor) => format!("token/{accessor}"),
             Self::Node(id) => format!("node/{id}"),
             Self::Version(index) => format!("version/{index}"),
             Self::Submission(index) => format!("submission/{index}"),
@@ -157,6 +176,10 @@ impl Record {
         match self {
             Self::Namespace(namespace) => Key::Namespace(namespace.name.clone()),
             Self::Pool(pool) => Key::Pool(pool.name.clone()),
+            Self::Bootstrap(_) => Key::Bootstrap,
+            Self::Policy(policy) => Key::Policy(policy.name.clone()),
+            Self::Role(role) => Key::Role(role.id),
+            Self::Token(token) => Key::Token(token.accessor),
             Self::Node(node) => Key::Node(node.info.id),
             Self::Version(job) => Key::Version(job.index),
             Self::Submission(index, _) => Key::Submission(*index),
@@ -187,6 +210,10 @@ impl Record {
         let record = match key.split_once('/').ok_or_else(misplaced)? {
             ("namespace", _) => Self::Namespace(decode(key, value)?),
             ("pool", _) => Self::Pool(decode(key, value)?),
+            ("acl", _) => Self::Bootstrap(decode(key, value)?),
+            ("policy", _) => Self::Policy(decode(key, value)?),
+            ("role", _) => Self::Role(decode(key, value)?),
+            ("token", _) => Self::Token(decode(key, value)?),
             ("node", _) => Self::Node(decode(key, value)?),
             ("version", _) => Self::Version(decode(key, value)?),
             ("submission", index) => {

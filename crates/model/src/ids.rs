@@ -76,6 +76,12 @@ uuid_type!(EvalId, "an evaluation id");
 uuid_type!(NodeId, "a node id");
 uuid_type!(OperationId, "an operation id");
 uuid_type!(
+    /// The public name of an ACL token.
+    AccessorId,
+    "an accessor id"
+);
+uuid_type!(RoleId, "a role id");
+uuid_type!(
     /// Renewed whenever what was planned against a provider's pools may no longer hold.
     PoolVersion,
     "a pool version"

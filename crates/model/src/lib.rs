@@ -3,6 +3,7 @@
 //! These types are also what the store and the RPC carry, as JSON. A field's name is therefore part
 //! of a stored format, and a new field needs a default.
 
+pub mod acl;
 mod allocation;
 pub mod call;
 pub mod capability;

@@ -69,6 +69,7 @@ name_type!(
 name_type!(GroupName);
 name_type!(PluginId);
 name_type!(ProfileName);
+name_type!(PolicyName);
 name_type!(
     /// Unique within a namespace.
     VolumeId

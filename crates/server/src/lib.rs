@@ -22,9 +22,10 @@ use std::sync::{Arc, mpsc};
 use std::thread;
 
 pub use control::{
-    Command, Config as CoreConfig, GcConfig, GroupPlan, GroupSummary, Import, ImportTerms,
-    InstanceView, JobStatus, JobView, Kind, Plan, PluginView, PoolConfig, PoolView, ProviderView,
-    Registration, Rejection, RejectionKind, Reply, ReservationKey, ReservationView, State,
+    AclCommand, AclConfig, Command, Config as CoreConfig, Expiry, GcConfig, GroupPlan,
+    GroupSummary, Import, ImportTerms, InstanceView, JobStatus, JobView, Kind, Plan, PluginView,
+    PoolConfig, PoolView, ProviderView, Registration, Rejection, RejectionKind, Reply,
+    ReservationKey, ReservationView, RoleLink, RoleTerms, State, TokenTerms,
 };
 use store::Store;
 use tokio::sync::watch;

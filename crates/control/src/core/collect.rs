@@ -3,7 +3,10 @@
 use std::ops::Bound::{self, Excluded, Unbounded};
 use std::time::Duration;
 
-use model::{AllocId, EvalId, JobKey, JobKind, NodeId, NodeStatus, OperationId, Timestamp, Uptime};
+use model::{
+    AccessorId, AllocId, EvalId, JobKey, JobKind, NodeId, NodeStatus, OperationId, Timestamp,
+    Uptime,
+};
 
 use super::Core;
 use crate::JobStatus;
@@ -35,6 +38,7 @@ enum Cursor {
     Evaluations(Bound<EvalId>),
     Operations(Bound<OperationId>),
     Versions(Bound<JobKey>),
+    Tokens(Bound<AccessorId>),
     Nodes(Bound<NodeId>),
 }
 
@@ -110,7 +114,12 @@ impl Core {
             }
             Cursor::Versions(after) => {
                 let next = job_after(after).cloned().inspect(|key| self.trim_versions(key));
-                next.map_or(Cursor::Nodes(Unbounded), |key| Cursor::Versions(Excluded(key)))
+                next.map_or(Cursor::Tokens(Unbounded), |key| Cursor::Versions(Excluded(key)))
+            }
+            Cursor::Tokens(after) => {
+                let next = state.acl_tokens((*after, Unbounded)).next().map(|it| it.accessor);
+                let next = next.inspect(|accessor| self.collect_token(*accessor));
+                next.map_or(Cursor::Nodes(Unbounded), |id| Cursor::Tokens(Excluded(id)))
             }
             Cursor::Nodes(after) => {
                 let id = state.nodes((*after, Unbounded)).next().map(|node| node.info.id)?;
@@ -173,6 +182,13 @@ impl Core {
             && self.now.wall.since(ended_at) >= OUTCOME_KEPT
         {
             self.step(1).delete(&Key::Operation(id));
+        }
+    }
+
+    fn collect_token(&mut self, accessor: AccessorId) {
+        let expires_at = self.state().acl_token(accessor).and_then(|token| token.expires_at);
+        if expires_at.is_some_and(|at| self.is_old(at, self.config.acl.token_gc_threshold)) {
+            self.step(1).delete(&Key::Token(accessor));
         }
     }
 

@@ -3,6 +3,7 @@
 //! Nothing that is held only in memory needs recovering. A new core looks at every seat of every
 //! job and at every volume, and so finishes whatever its predecessor left half done.
 
+mod acl;
 mod agenda;
 mod assignment;
 mod collect;
@@ -108,6 +109,7 @@ impl Core {
                 self.collect_now();
                 Ok(Reply::default())
             }
+            Command::Acl(command) => self.acl_command(*command).map(plain),
             Command::CreateVolume(spec) => self.define_volume(*spec, None),
             Command::RegisterVolume { spec, backing } => self.define_volume(*spec, Some(backing)),
             Command::DeregisterVolume { volume, force } => self.deregister_volume(&volume, force),

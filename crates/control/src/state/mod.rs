@@ -1,5 +1,6 @@
 //! A snapshot of the cluster, and the reads that it answers.
 
+mod acl;
 mod job;
 mod needed;
 mod plans;
@@ -21,6 +22,7 @@ use model::{
 };
 use scheduler::{Fleet, Roster};
 
+use self::acl::Acl;
 pub use self::job::{GroupSummary, JobStatus, JobView};
 use self::job::{JobEntry, Version};
 pub(crate) use self::plugins::UNPROBED;
@@ -36,6 +38,7 @@ pub struct State {
     pub(crate) index: Index,
     namespaces: OrdMap<NamespaceName, Arc<Namespace>>,
     pools: OrdMap<PoolName, Arc<NodePool>>,
+    acl: Acl,
     fleet: Fleet,
     /// Every job of which anything is left, purged ones too.
     jobs: OrdMap<JobKey, JobEntry>,
@@ -60,6 +63,8 @@ pub enum Kind {
     Nodes,
     Namespaces,
     NodePools,
+    /// ACL policies, roles and tokens.
+    Acl,
     /// Volumes with their claims, attachments and operations, their holders and their plugins.
     Volumes,
     Plugins,
@@ -72,7 +77,7 @@ pub enum Kind {
 /// When things last changed. This is not stored: a load assumes that everything just did.
 #[derive(Debug, Clone, Default)]
 struct Changed {
-    kinds: [Index; 11],
+    kinds: [Index; 12],
     jobs: OrdMap<JobKey, Index>,
     node_allocations: OrdMap<NodeId, Index>,
     host_volumes: Index,

@@ -17,6 +17,12 @@ impl State {
             Record::Pool(pool) => {
                 self.touch(Kind::NodePools).pools.insert(pool.name.clone(), pool);
             }
+            Record::Bootstrap(bootstrap) => self.acl.bootstrap = Some(bootstrap.index),
+            Record::Policy(policy) => {
+                self.touch(Kind::Acl).acl.policies.insert(policy.name.clone(), policy);
+            }
+            Record::Role(role) => drop(self.touch(Kind::Acl).acl.roles.insert(role.id, role)),
+            Record::Token(token) => self.touch(Kind::Acl).acl.put_token(token),
             Record::Node(node) => self.set_node(node.info.id, Some(node)),
             Record::Version(job) => self.put_version(job),
             Record::Submission(index, submission) => {
@@ -61,6 +67,10 @@ impl State {
         match key {
             Key::Namespace(name) => drop(self.touch(Kind::Namespaces).namespaces.remove(name)),
             Key::Pool(name) => drop(self.touch(Kind::NodePools).pools.remove(name)),
+            Key::Bootstrap => self.acl.bootstrap = None,
+            Key::Policy(name) => drop(self.touch(Kind::Acl).acl.policies.remove(name)),
+            Key::Role(id) => drop(self.touch(Kind::Acl).acl.roles.remove(id)),
+            Key::Token(accessor) => self.touch(Kind::Acl).acl.delete_token(*accessor),
             Key::Node(id) => self.set_node(*id, None),
             Key::Version(index) => {
                 if let Some(version) = self.versions.remove(index) {
