@@ -100,6 +100,13 @@ pub fn hidden(alloc_dir: &Path) -> Result<PathBuf, Error> {
     Ok(Directory::open(alloc_dir)?.child(HIDDEN, 0o700, None)?.path)
 }
 
+/// Makes a directory that a job binds, directly in an allocation's directory that exists.
+pub fn make_for_binds(path: &Path) -> Result<(), Error> {
+    let (alloc_dir, name) =
+        path.parent().zip(path.file_name()).ok_or_else(|| failed(path, Errno::INVAL))?;
+    Directory::open(alloc_dir)?.child(name, 0o755, None).map(drop)
+}
+
 /// Readies a task's directory to be its root: gives it real directories by the names in
 /// `mount_points`, and `links`, each a name and its target, in place of whatever has those names.
 pub fn furnish_root(

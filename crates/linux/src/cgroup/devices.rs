@@ -28,7 +28,8 @@ pub struct DeviceRule {
 
 impl DeviceRule {
     /// What every container needs. It may make any node, as package managers do, but open only
-    /// `null`, `zero`, `full`, `random`, `urandom`, `tty`, `console`, `ptmx` and its terminals.
+    /// `null`, `zero`, `full`, `random`, `urandom`, `tty`, `ptmx`, its terminals, and `net/tun`, which
+    /// VPN images make for themselves. `console` is left out: a node for it opens the host's.
     pub fn standard() -> Vec<Self> {
         let node =
             |kind| Self { kind, major: None, minor: None, read: false, write: false, mknod: true };
@@ -39,7 +40,7 @@ impl DeviceRule {
             write: true,
             ..node(DeviceKind::Char)
         };
-        let singles = [(1, 3), (1, 5), (1, 7), (1, 8), (1, 9), (5, 0), (5, 1), (5, 2)];
+        let singles = [(1, 3), (1, 5), (1, 7), (1, 8), (1, 9), (5, 0), (5, 2), (10, 200)];
         let mut rules = vec![node(DeviceKind::Block), node(DeviceKind::Char), usable(136, None)];
         rules.extend(singles.map(|(major, minor)| usable(major, Some(minor))));
         rules

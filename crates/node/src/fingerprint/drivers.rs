@@ -7,7 +7,7 @@ use model::{Container, DriverInfo, RawExec};
 use super::CgroupFacts;
 use crate::{Config, DriversConfig, runtime};
 
-/// The release of Docker whose defaults containers get.
+/// No Docker is installed. This is for jobs that constrain on it, which would match no node without.
 const DOCKER_VERSION: &str = "20.10.0";
 
 const RAW_EXEC_IS_OFF: &str =

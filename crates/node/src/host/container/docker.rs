@@ -42,7 +42,7 @@ impl Starting<'_> {
         self.set_namespaces(&mut draft, job, &hostname)?;
         self.set_guards(&mut draft, job, &capabilities, consent)?;
 
-        draft.add_volumes(self.volume_binds()?)?;
+        draft.add_volumes(self.volume_binds(&capabilities)?)?;
         self.add_job_mounts(&mut draft, job, &image, consent)?;
         self.add_plugin_mounts(&mut draft)?;
         self.add_shared_directory(&mut draft)?;

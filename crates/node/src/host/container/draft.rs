@@ -5,11 +5,17 @@ use std::path::{Path, PathBuf};
 
 use keeper::{DeviceRule, Root, Source, Stage};
 use model::{NamespaceMode, Propagation};
-use oci::bundle::{Mount, Namespace, NamespaceKind, Process, SYSTEM_MOUNT_POINTS, Specification};
+use oci::bundle::{Mount, Namespace, NamespaceKind, Process, Specification};
 
 use super::Error;
+use super::network::RESOLV_CONF;
 
 const DEV: &str = "/dev";
+const PROC: &str = "/proc";
+
+/// Mounts at or under these come after the others, in this order. The first is often a symlink into
+/// another mount. The kernel's file systems cover any mount that a symlink has led to their places.
+const LATE: [&str; 4] = [RESOLV_CONF, "/sys", PROC, DEV];
 
 /// The job's own mounts are added first, since each takes the place of a usual one.
 pub(super) struct Draft {
@@ -62,6 +68,12 @@ impl Draft {
     pub fn mount(&mut self, mount: Mount) -> Result<(), Error> {
         if self.has_mount_at(&mount.destination) {
             let why = "the task has another mount there";
+            return Err(Error::Misplaced { target: mount.destination, why });
+        }
+        // They hold symlinks, such as `self/root`, that lead anywhere.
+        if mount.destination.parent().and_then(Path::parent).is_some_and(|it| it.starts_with(PROC))
+        {
+            let why = "it is inside a directory of /proc";
             return Err(Error::Misplaced { target: mount.destination, why });
         }
         self.specification.mounts.push(mount);
@@ -126,16 +138,12 @@ impl Draft {
     }
 }
 
-/// Parents go before their children, and no symlink in a task's files can lead a mount where it would
-/// do harm. So the kernel's file systems come late, and cover any that was led to their places.
-/// Shared ones come last, as a mount inside one would spread to the host and outlive the task there.
+/// Parents go before their children. Shared ones come last, as a mount inside one would spread to the
+/// host and outlive the task there.
 fn order(mounts: &mut [Mount]) -> Result<(), Error> {
     let depth = |mount: &Mount| mount.destination.components().count();
-    let is_in_system = |mount: &Mount| {
-        let top = mount.destination.iter().nth(1).unwrap_or_default();
-        SYSTEM_MOUNT_POINTS.iter().any(|name| top == *name)
-    };
-    mounts.sort_by_key(|mount| (mount.is_shared(), is_in_system(mount), depth(mount)));
+    let lateness = |mount: &Mount| LATE.iter().position(|it| mount.destination.starts_with(it));
+    mounts.sort_by_key(|mount| (mount.is_shared(), lateness(mount), depth(mount)));
     for outer in &*mounts {
         let why = match outer.is_shared() {
             true => "it is inside a bidirectional mount",
@@ -186,11 +194,13 @@ mod tests {
 
     #[test]
     fn a_jobs_mounts_replace_the_usual_ones_and_are_made_in_a_safe_order() {
-        let ordered = targets("/out! /a/b /dev /a").unwrap();
-        assert_eq!(ordered, "/a /a/b /proc /sys /dev /sys/fs/cgroup /out");
+        let ordered = targets("/out! /proc/meminfo /etc/resolv.conf /a/b /dev /a").unwrap();
+        let late = "/etc/resolv.conf /sys /sys/fs/cgroup /proc /proc/meminfo /dev";
+        assert_eq!(ordered, format!("/a /a/b {late} /out"));
         for (own, why) in [
             ("/a /a/", "another mount"),
             ("/a/b /a!", "inside a bidirectional"),
+            ("/proc/self/root/dev", "a directory of /proc"),
             ("/dev/", "only the host's"),
             ("/dev/shm /dev/shm/a", "another mount in /dev"),
         ] {

@@ -20,8 +20,8 @@ use crate::task_dirs::{self, LOCAL, SHARED};
 
 const COMMAND_DIRECTORIES: [&str; 3] = ["/usr/local/bin", "/usr/bin", "/bin"];
 
-/// They are hidden even from a task that is root.
-const HOST_SECRETS: [&str; 8] = [
+/// They are hidden whatever their modes, and even from a task that is root.
+const HOST_SECRETS: [&str; 10] = [
     "/etc/gshadow",
     "/etc/gshadow-",
     "/etc/shadow",
@@ -30,6 +30,8 @@ const HOST_SECRETS: [&str; 8] = [
     "/etc/ssh/ssh_host_ed25519_key",
     "/etc/ssh/ssh_host_rsa_key",
     "/etc/nomad.d",
+    "/etc/tentpeg",
+    "/etc/tentpeg.d",
 ];
 
 impl Starting<'_> {
@@ -38,7 +40,7 @@ impl Starting<'_> {
         let config = &self.host.config.drivers.exec;
         let capabilities = self.exec_capabilities(&job)?;
         let runtime = self.default_runtime().map_err(Error::from)?;
-        let volumes = self.volume_binds()?;
+        let volumes = self.volume_binds(&capabilities)?;
         let (chroot, command) = self.prepare_root(&job.command, &volumes)?;
 
         let variables = self.environment.variables().iter();

@@ -13,7 +13,7 @@ use super::{Error, Starting};
 use crate::host::HostError;
 use crate::host::launch::PrepareError;
 use crate::host::mounts::make_socket_directory;
-use crate::task_dirs::{HIDDEN, LOCAL, SECRETS, SHARED};
+use crate::task_dirs::{self, HIDDEN, LOCAL, SECRETS, SHARED};
 
 /// A `volume_mount`, resolved.
 pub(super) struct VolumeBind {
@@ -23,15 +23,21 @@ pub(super) struct VolumeBind {
 }
 
 impl Starting<'_> {
-    /// A relative destination starts at the container's root.
-    pub(super) fn volume_binds(&self) -> Result<Vec<VolumeBind>, Error> {
+    /// A relative destination starts at the container's root. A task that cannot mount has nothing to
+    /// pass back to the host, and so gets no shared mount that could pass back one of the runtime's.
+    pub(super) fn volume_binds(&self, capabilities: &[&str]) -> Result<Vec<VolumeBind>, Error> {
+        let can_mount = capabilities.contains(&"sys_admin");
         let bind = |mount| {
             let volume = self.host.volume_source(self.attempt.alloc, self.work, mount);
             let volume = volume.map_err(PrepareError::from)?;
             let target = Path::new("/").join(self.environment.destination(mount)?);
             check_container_path(&target.to_string_lossy()).map_err(at("volume_mount"))?;
+            let propagation = match mount.propagation {
+                Propagation::Bidirectional if !can_mount => Propagation::HostToTask,
+                asked => asked,
+            };
             let source = Source {
-                propagation: mount.propagation,
+                propagation,
                 is_claimed: volume.is_claimed,
                 ..source(volume.path, volume.read_only || mount.read_only)
             };
@@ -132,10 +138,22 @@ impl Starting<'_> {
                 if propagation == Propagation::Bidirectional && found.beneath.is_some() {
                     consent.privilege("a bidirectional bind of a task's directory")?;
                 }
+                if let Some(top) = found.beneath.as_ref().filter(|_| is_made_if_missing) {
+                    self.make_top_directory(top)?;
+                }
                 Source { propagation, is_made_if_missing, ..found }
             }
         };
         Ok(draft.bind(Source { read_only: *read_only, ..source }, target)?)
+    }
+
+    /// Makes one such as `../data`. A task's own is left to its start, which gives it its owner.
+    fn make_top_directory(&self, top: &Path) -> Result<(), Error> {
+        if self.work.tasks().iter().any(|task| top.ends_with(task.name.as_str())) {
+            return Ok(());
+        }
+        let top = top.to_owned();
+        Ok(linux::apart(move || task_dirs::make_for_binds(&top))?)
     }
 
     fn named_source(
@@ -163,8 +181,8 @@ impl Draft {
     }
 }
 
-/// A path with no `..`, and the directory of a task, or the shared one, that it is in. The
-/// allocation's own directory counts as the host's: whoever has that can replace those.
+/// A path with no `..`, and the entry of the allocation's directory that it is in. That directory
+/// itself counts as the host's: whoever has it can replace its entries.
 fn place(alloc_dir: &Path, task: &str, path: &str) -> (PathBuf, Option<PathBuf>) {
     let mut resolved = PathBuf::new();
     for component in alloc_dir.join(task).join(path).components() {

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use testimage::{Image, Registry, add_program};
 use testkit::{isolated, marker, pids_with, scratch, wait_for};
 
-use super::exec::lines_of;
+use super::exec::{assert_refused, lines_of};
 use crate::harness::*;
 
 /// An agent, and the image that its `docker` tasks run.
@@ -127,6 +127,22 @@ fn a_task_gains_no_privilege() {
         assert_eq!(site.run(as_app.clone()), expected("1000 0 0 0", "a80405fb"));
         let strict = as_app.with(json!({ "Config": { "security_opt": ["no-new-privileges"] } }));
         assert_eq!(site.run(strict), expected("1000 1000 1000 1000", "00000000"));
+    });
+}
+
+#[test]
+fn no_mount_of_a_job_covers_dev_or_spreads_to_the_host() {
+    isolated(|| {
+        let Some(site) = Site::start() else { return };
+        let cover = json!({ "Config": { "volumes": ["local/dev:/proc/self/root/dev"] } });
+        assert_refused(&site.agent, Task::docker(&site.image, "true").with(cover), "of /proc");
+
+        let both_ways = json!({ "VolumeMounts": [
+            { "Volume": "tools", "Destination": "/tools", "PropagationMode": "bidirectional" },
+        ] });
+        for task in site.tasks("grep ' /tools ' /proc/self/mountinfo | grep -oE 'shared|master'") {
+            assert_eq!(site.run(task.with(both_ways.clone())), ["master"]);
+        }
     });
 }
 

@@ -169,6 +169,17 @@ fn a_job_shapes_its_container_with_no_consent_needed() {
 }
 
 #[test]
+fn a_missing_source_beside_the_tasks_directory_is_made() {
+    isolated(|| {
+        let Some((registry, image)) = serve(&[]) else { return };
+        let agent = Agent::both().registry(&registry).start();
+        let volumes = json!({ "volumes": ["../data/db:/db", "../data:/all"] });
+        let task = container(&image, "touch /db/rows; ls /all/db", volumes);
+        assert_eq!(run(&agent, task), ["rows"]);
+    });
+}
+
+#[test]
 fn the_host_is_out_of_reach_until_the_operator_consents() {
     isolated(|| {
         let Some((registry, image)) = serve(&[]) else { return };

@@ -129,6 +129,34 @@ fn chroot_env_is_all_that_a_task_sees_and_a_command_is_found_in_its_volume() {
     });
 }
 
+/// Gives this test's mount namespace a small `/etc`, whose `resolv.conf` is resolvconf's.
+fn replace_etc() -> Mounted {
+    let etc = scratch().join("etc");
+    for name in ["tentpeg/logins.json", "tentpeg.d/agent.hcl"] {
+        write_file(&format!("etc/{name}"), "secret\n");
+    }
+    for name in ["passwd", "group"] {
+        fs::copy(Path::new("/etc").join(name), etc.join(name)).unwrap();
+    }
+    fs::create_dir("/run/resolvconf").unwrap();
+    fs::write("/run/resolvconf/resolv.conf", "nameserver 127.0.0.1\n").unwrap();
+    symlink("../run/resolvconf/resolv.conf", etc.join("resolv.conf")).unwrap();
+    Mounted::bind(&etc, "/etc".as_ref())
+}
+
+#[test]
+fn a_task_has_its_own_resolver_under_resolvconf_and_none_of_the_agents_config() {
+    isolated(|| {
+        let Some(_) = testkit::program("runc") else { return };
+        let _etc = replace_etc();
+        let agent = Agent::both().start();
+        let task = Task::exec("cat /etc/resolv.conf /etc/tentpeg*/* || true");
+        let network = json!({ "Mode": "host", "DNS": { "Servers": ["127.0.0.9"] } });
+        let job = Job::batch("look", task).with_group(json!({ "Networks": [network] }));
+        assert_eq!(lines_of(&agent, job), ["nameserver 127.0.0.9"]);
+    });
+}
+
 #[test]
 fn symlinks_planted_before_a_restart_lead_nowhere_outside() {
     isolated(|| {
