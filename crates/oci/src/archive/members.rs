@@ -34,12 +34,15 @@ pub struct Members {
 }
 
 impl Members {
-    pub fn index(file: File, scratch: &Path) -> Result<Self, Error> {
+    pub fn index(file: File, scratch: &Path, may_go_on: &dyn Fn() -> bool) -> Result<Self, Error> {
         if !file.metadata().map_err(layer::Error::Source)?.is_file() {
             return Err(Error::NotAFile);
         }
         let (compression, _) = Compression::sniff(whole(&file)).map_err(layer::Error::reading)?;
-        let tar = if compression == Compression::None { file } else { expand(&file, scratch)? };
+        let tar = match compression {
+            Compression::None => file,
+            _ => expand(&file, scratch, may_go_on)?,
+        };
         let length = tar.metadata().map_err(layer::Error::Source)?.len();
         let mut members = Self { tar, files: HashMap::new(), links: HashMap::new() };
         members.scan(length).map_err(layer::Error::reading)?;
@@ -90,7 +93,7 @@ impl Members {
     }
 }
 
-fn expand(compressed: &File, scratch: &Path) -> Result<File, layer::Error> {
+fn expand(compressed: &File, scratch: &Path, may_go_on: &dyn Fn() -> bool) -> Result<File, Error> {
     let writing = |cause| layer::Error::writing(scratch.to_owned(), cause);
     let flags = OFlags::TMPFILE | OFlags::RDWR | OFlags::CLOEXEC;
     let unnamed = rustix::fs::open(scratch, flags, Mode::RUSR | Mode::WUSR);
@@ -98,7 +101,7 @@ fn expand(compressed: &File, scratch: &Path) -> Result<File, layer::Error> {
     let mut tar = decompress::sniffed(whole(compressed)).map_err(layer::Error::reading)?;
     let mut buffer = vec![0; BUFFER_BYTES];
     let mut size = 0;
-    loop {
+    while may_go_on() {
         let count = tar.read(&mut buffer).map_err(layer::Error::reading)?;
         if count == 0 {
             return Ok(expanded);
@@ -107,6 +110,7 @@ fn expand(compressed: &File, scratch: &Path) -> Result<File, layer::Error> {
         limits::EXPANDED_BYTES.check(size).map_err(layer::Error::reading)?;
         expanded.write_all(&buffer[..count]).map_err(writing)?;
     }
+    Err(Error::GivenUp)
 }
 
 fn whole(file: &File) -> Source<At<'_>> {

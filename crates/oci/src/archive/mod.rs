@@ -17,6 +17,8 @@ use members::Members;
 pub enum Error {
     #[error(transparent)]
     Tar(#[from] layer::Error),
+    #[error("the archive was given up while it was being expanded")]
+    GivenUp,
     #[error("the archive is not a regular file")]
     NotAFile,
     #[error("the archive has neither manifest.json nor index.json, so it holds no saved image")]
@@ -34,7 +36,10 @@ pub enum Error {
 impl Error {
     /// Whether the same archive could succeed another time.
     pub fn may_pass(&self) -> bool {
-        matches!(self, Self::Tar(error) if error.may_pass())
+        match self {
+            Self::Tar(error) => error.may_pass(),
+            other => matches!(other, Self::GivenUp),
+        }
     }
 
     fn invalid(path: &Path, why: impl ToString) -> Self {
@@ -55,8 +60,9 @@ pub struct Saved {
 
 impl Archive {
     /// A compressed archive is first expanded into a file with no name, in the directory `scratch`.
-    pub fn open(file: File, scratch: &Path) -> Result<Self, Error> {
-        Members::index(file, scratch).map(Self)
+    /// That can take minutes, and goes on only while `may_go_on`.
+    pub fn open(file: File, scratch: &Path, may_go_on: &dyn Fn() -> bool) -> Result<Self, Error> {
+        Members::index(file, scratch, may_go_on).map(Self)
     }
 
     /// The first image with a name that `is_wanted`. It is given names as the archive spells them,

@@ -202,7 +202,9 @@ impl<'a> Pull<'a> {
         (self.request.report)(Progress::Loading);
         let (Puller { store, machine, .. }, wanted) = (self.puller, self.request.reference);
         let scratch = store.draft()?;
-        let archive = Archive::open(file, &scratch.path)?;
+        let archive = Archive::open(file, &scratch.path, &|| self.patience.check().is_ok());
+        self.patience.check()?;
+        let archive = archive?;
         let is_wanted =
             |name: &str| name == wanted.version() || name.parse().as_ref() == Ok(wanted);
         let saved = archive.image(is_wanted, machine.architecture())?;

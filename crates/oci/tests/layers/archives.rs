@@ -13,7 +13,7 @@ use crate::support::*;
 fn open(bytes: &[u8]) -> Result<Archive, Error> {
     let mut file = tempfile::tempfile().unwrap();
     file.write_all(bytes).unwrap();
-    Archive::open(file, &std::env::temp_dir())
+    Archive::open(file, &std::env::temp_dir(), &|| true)
 }
 
 /// The configuration and then each layer.
@@ -167,5 +167,16 @@ fn what_is_no_saved_image_is_refused() {
     }
     assert_fails(open(&tar(&[file("a", [1; 9000])])[..5000]), "ends in the middle of an entry");
     assert_fails(open(&tar(&vec![directory("a"); 8193])), "more than 16384 entries");
-    assert_fails(Archive::open(File::open(".").unwrap(), ".".as_ref()), "not a regular file");
+    let here = File::open(".").unwrap();
+    assert_fails(Archive::open(here, ".".as_ref(), &|| true), "not a regular file");
+}
+
+#[test]
+fn expanding_an_archive_can_be_given_up_midway() {
+    let mut compressed = tempfile::tempfile().unwrap();
+    compressed.write_all(&gzip(&tar(&[file("a", vec![0; 4 << 20])]))).unwrap();
+    let turns = std::cell::Cell::new(0);
+    let may_go_on = || turns.replace(turns.get() + 1) < 2;
+    let outcome = Archive::open(compressed, &std::env::temp_dir(), &may_go_on);
+    assert!(matches!(outcome, Err(Error::GivenUp)));
 }
