@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use http::header::{AUTHORIZATION, CONTENT_TYPE, WWW_AUTHENTICATE};
-use http::{HeaderMap, HeaderValue, Method};
+use http::{HeaderMap, HeaderValue, Method, StatusCode};
 use serde::Deserialize;
 use url::{Url, form_urlencoded};
 
@@ -39,6 +39,9 @@ pub(super) struct Applicant<'a> {
 impl Challenge {
     /// A token is preferred, since it can be had with no login.
     pub fn of(answer: &Answer) -> Option<Self> {
+        if answer.status != StatusCode::UNAUTHORIZED {
+            return None;
+        }
         let headers = answer.headers.get_all(WWW_AUTHENTICATE).iter();
         let all = headers.filter_map(|header| header.to_str().ok()).flat_map(Self::parse);
         all.min_by_key(|challenge| *challenge == Self::Basic)

@@ -189,17 +189,18 @@ impl<'a> Repository<'a> {
     /// Gives only an answer that is a success.
     fn ask(&self, query: Query, patience: &Patience) -> Result<Answer> {
         let (call, mut answer) = self.first_call(&query, patience)?;
-        // This is also how a token that has expired is replaced. A challenge from where a redirect
-        // led is not answered, since that would give the login to whomever it names.
-        if answer.status == StatusCode::UNAUTHORIZED
-            && answer.url.origin() == call.url.origin()
+        // This is also how a token that has expired is replaced.
+        if answer.is_from(&call.url)
             && let Some(challenge) = Challenge::of(&answer)
         {
             answer = self.log_in(&challenge, &call, patience)?;
         }
+        if !answer.is_from(&call.url) {
+            answer = self.enter_as_guest(answer, &call, patience)?;
+        }
         match answer.status {
             status if status.is_success() => Ok(answer),
-            status if is_refusal(status) => Err(self.refusal(remark(answer, patience))),
+            _ if is_refusal(&answer, &call) => Err(self.refusal(remark(answer, patience))),
             StatusCode::NOT_FOUND => {
                 let (registry, what) = (self.host.clone(), query.what);
                 Err(PullError::NotFound { registry, what, said: remark(answer, patience) })
@@ -246,10 +247,8 @@ impl<'a> Repository<'a> {
             let said = match challenge.reply(&applicant, &self.transport, patience)? {
                 Reply::Refused(said) => said,
                 Reply::Authorization(value) => {
-                    let mut call = call.clone();
-                    call.headers.insert(AUTHORIZATION, value.clone());
-                    let answer = self.transport.send(call, patience)?;
-                    if !is_refusal(answer.status) {
+                    let answer = self.transport.send(call.authorized(value.clone()), patience)?;
+                    if !is_refusal(&answer, call) {
                         *lock(&self.authorization) = Some(value);
                         return Ok(answer);
                     }
@@ -259,6 +258,19 @@ impl<'a> Repository<'a> {
             first_remark.get_or_insert(said);
         }
         Err(self.refusal(first_remark.unwrap_or_default()))
+    }
+
+    /// A project's own domain may redirect to a public registry, which wants a token of everyone.
+    /// The login is not offered for it, since it would go to whomever the challenge names.
+    fn enter_as_guest(&self, answer: Answer, call: &Call, patience: &Patience) -> Result<Answer> {
+        let Some(challenge) = Challenge::of(&answer) else { return Ok(answer) };
+        let guest = Applicant { registry: &answer.url, repository: &self.name, login: None };
+        match challenge.reply(&guest, &self.transport, patience)? {
+            Reply::Refused(_) => Ok(answer),
+            Reply::Authorization(value) => {
+                self.transport.send(Call { url: answer.url, ..call.authorized(value) }, patience)
+            }
+        }
     }
 
     fn login(&self, patience: &Patience) -> Result<Option<Login>> {
@@ -292,8 +304,10 @@ fn claimed_digest(answer: &Answer) -> Option<Digest> {
     answer.header("docker-content-digest")?.parse().ok()
 }
 
-fn is_refusal(status: StatusCode) -> bool {
-    matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN)
+/// A host that a redirect led to has not seen the login, and so cannot have refused it.
+fn is_refusal(answer: &Answer, call: &Call) -> bool {
+    answer.is_from(&call.url)
+        && matches!(answer.status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN)
 }
 
 fn complaint(answer: Answer, patience: &Patience) -> PullError {

@@ -7,11 +7,13 @@ use tokio_rustls::TlsConnector;
 use tokio_rustls::rustls::client::danger::{
     HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier,
 };
+use tokio_rustls::rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
 use tokio_rustls::rustls::crypto::{self, WebPkiSupportedAlgorithms};
 use tokio_rustls::rustls::pki_types::pem::{self, PemObject};
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
+use tokio_rustls::rustls::server::ParsedCertificate;
 use tokio_rustls::rustls::{
-    ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme,
+    CertificateError, ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme,
 };
 
 use super::Registries;
@@ -49,14 +51,15 @@ impl Trust {
     pub fn connector(&self) -> Result<TlsConnector> {
         #[expect(deprecated, reason = "ring only lacks a post-quantum key exchange")]
         let provider = Arc::new(crypto::ring::default_provider());
-        let anyone = Arc::new(Anyone(provider.signature_verification_algorithms));
+        let verifier = Verifier {
+            algorithms: provider.signature_verification_algorithms,
+            authorities: (!self.is_insecure).then(|| self.read_authorities()).transpose()?,
+        };
         let builder = ClientConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()
-            .map_err(|error| PullError::System(error.to_string()))?;
-        let builder = match self.is_insecure {
-            true => builder.dangerous().with_custom_certificate_verifier(anyone),
-            false => builder.with_root_certificates(self.roots()?),
-        };
+            .map_err(|error| PullError::System(error.to_string()))?
+            .dangerous()
+            .with_custom_certificate_verifier(Arc::new(verifier));
         let Some((certificate, key_file)) = &self.client_files else {
             return Ok(Arc::new(builder.with_no_client_auth()).into());
         };
@@ -65,13 +68,14 @@ impl Trust {
         Ok(Arc::new(config.map_err(|error| PullError::unusable(key_file.display(), error))?).into())
     }
 
-    fn roots(&self) -> Result<RootCertStore> {
-        let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+    fn read_authorities(&self) -> Result<Authorities> {
+        let mut all = rustls_native_certs::load_native_certs().certs;
         for file in &self.authorities {
-            roots.add_parsable_certificates(certificates(file)?);
+            all.extend(certificates(file)?);
         }
-        Ok(roots)
+        let mut roots = RootCertStore::empty();
+        roots.add_parsable_certificates(all.iter().map(|it| CertificateDer::from(it.as_ref())));
+        Ok(Authorities { roots, certificates: all })
     }
 }
 
@@ -91,20 +95,40 @@ fn unreadable(file: &Path, cause: pem::Error) -> PullError {
     }
 }
 
-/// Takes any certificate whose key the server holds.
 #[derive(Debug)]
-struct Anyone(WebPkiSupportedAlgorithms);
+struct Verifier {
+    algorithms: WebPkiSupportedAlgorithms,
+    /// With none, it takes any certificate whose key the server holds.
+    authorities: Option<Authorities>,
+}
 
-impl ServerCertVerifier for Anyone {
+#[derive(Debug)]
+struct Authorities {
+    roots: RootCertStore,
+    certificates: Vec<CertificateDer<'static>>,
+}
+
+impl ServerCertVerifier for Verifier {
     fn verify_server_cert(
         &self,
-        _: &CertificateDer<'_>,
-        _: &[CertificateDer<'_>],
-        _: &ServerName<'_>,
+        certificate: &CertificateDer<'_>,
+        chain: &[CertificateDer<'_>],
+        name: &ServerName<'_>,
         _: &[u8],
-        _: UnixTime,
+        now: UnixTime,
     ) -> std::result::Result<ServerCertVerified, Error> {
-        Ok(ServerCertVerified::assertion())
+        let Some(Authorities { roots, certificates }) = &self.authorities else {
+            return Ok(ServerCertVerified::assertion());
+        };
+        let (parsed, algorithms) = (ParsedCertificate::try_from(certificate)?, self.algorithms.all);
+        match verify_server_cert_signed_by_trust_anchor(&parsed, roots, chain, now, algorithms) {
+            // `openssl req -x509` marks a certificate as an authority's. Docker lets a server show
+            // one that is itself trusted, and rustls objects, once it has checked the dates.
+            Err(Error::InvalidCertificate(CertificateError::Other(_)))
+                if certificates.contains(certificate) => {}
+            verdict => verdict?,
+        }
+        verify_server_name(&parsed, name).map(|()| ServerCertVerified::assertion())
     }
 
     fn verify_tls12_signature(
@@ -113,7 +137,7 @@ impl ServerCertVerifier for Anyone {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> std::result::Result<HandshakeSignatureValid, Error> {
-        crypto::verify_tls12_signature(message, certificate, signature, &self.0)
+        crypto::verify_tls12_signature(message, certificate, signature, &self.algorithms)
     }
 
     fn verify_tls13_signature(
@@ -122,10 +146,10 @@ impl ServerCertVerifier for Anyone {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> std::result::Result<HandshakeSignatureValid, Error> {
-        crypto::verify_tls13_signature(message, certificate, signature, &self.0)
+        crypto::verify_tls13_signature(message, certificate, signature, &self.algorithms)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.0.supported_schemes()
+        self.algorithms.supported_schemes()
     }
 }

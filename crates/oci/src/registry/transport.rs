@@ -42,6 +42,14 @@ pub(super) struct Call {
     pub body: Bytes,
 }
 
+impl Call {
+    pub fn authorized(&self, value: HeaderValue) -> Self {
+        let mut call = self.clone();
+        call.headers.insert(AUTHORIZATION, value);
+        call
+    }
+}
+
 pub(super) struct Answer {
     pub status: StatusCode,
     pub headers: HeaderMap,
@@ -174,6 +182,11 @@ impl Answer {
         Ok(all)
     }
 
+    /// Whether it came from the origin of `url`.
+    pub fn is_from(&self, url: &Url) -> bool {
+        self.url.origin() == url.origin()
+    }
+
     pub fn header(&self, name: &str) -> Option<&str> {
         self.headers.get(name)?.to_str().ok()
     }
@@ -260,9 +273,20 @@ fn failure(url: &Url, error: &(dyn Error + 'static)) -> PullError {
             let cause = "its certificate is from an unknown authority, which `ca_file` can name";
             PullError::Tls { host, cause: cause.to_owned() }
         }
-        Some(_) => PullError::Tls { host, cause: cause.to_string() },
-        None => PullError::Unreachable { host, cause: cause.to_string() },
+        Some(error) if !may_pass(error) => PullError::Tls { host, cause: cause.to_string() },
+        _ => PullError::Unreachable { host, cause: cause.to_string() },
     }
+}
+
+/// A damaged record, a server in trouble, or a clock that has yet to be set after a boot.
+fn may_pass(error: &rustls::Error) -> bool {
+    use rustls::CertificateError::NotValidYetContext;
+    matches!(
+        error,
+        rustls::Error::DecryptError
+            | rustls::Error::AlertReceived(rustls::AlertDescription::InternalError)
+            | rustls::Error::InvalidCertificate(NotValidYetContext { .. })
+    )
 }
 
 fn silent(url: &Url, time: Duration) -> PullError {

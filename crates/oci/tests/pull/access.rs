@@ -3,6 +3,7 @@
 use std::fs;
 use std::io::{self, Write};
 use std::net::TcpStream;
+use std::path::Path;
 
 use oci::{Proxies, RegistrySettings};
 use rcgen::{BasicConstraints, CertificateParams, DnType, IsCa, Issuer, KeyPair};
@@ -64,6 +65,45 @@ fn tls_is_verified_both_ways_with_the_files_of_either_place() {
             fs::copy(file(name), directory.join(name)).unwrap();
         }
         pull(&mutual, strict()).unwrap();
+    });
+}
+
+/// `openssl req -x509`, as Docker's manual has it, marks the certificate as an authority's.
+#[test]
+fn a_registry_may_show_the_very_certificate_that_is_trusted() {
+    testkit::isolated(|| {
+        let (Some(first), Some(image)) = (Registry::start(), Image::empty()) else { return };
+        first.push(&image.layer(|root| fs::write(root.join("a"), "").unwrap()), "app:1");
+        let start = |port: u16, host: &str, years: [i32; 2]| {
+            let file = |ending| testkit::scratch().join(format!("{port}.{ending}"));
+            let key = KeyPair::generate().unwrap();
+            let mut own = CertificateParams::new([host.to_owned()]).unwrap();
+            own.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+            [own.not_before, own.not_after] = years.map(|year| rcgen::date_time_ymd(year, 1, 1));
+            fs::write(file("crt"), own.self_signed(&key).unwrap().pem()).unwrap();
+            fs::write(file("key"), key.serialize_pem()).unwrap();
+            let registry = Registry::start_with(port, |config| {
+                config["storage"]["filesystem"]["rootdirectory"] = json!(first.storage());
+                config["http"]["tls"] = json!({ "certificate": file("crt"), "key": file("key") });
+            });
+            (registry.unwrap(), file("crt"))
+        };
+        let pull = |registry: &Registry, file: &Path| {
+            let settings = RegistrySettings { ca_file: Some(file.into()), ..Default::default() };
+            let node = Node::with_settings(&registry.address, settings);
+            node.ask(&format!("{}/app:1", registry.address), Ask::password(Registry::PASSWORD))
+        };
+
+        let (sound, sound_file) = start(5001, "127.0.0.1", [2000, 4000]);
+        pull(&sound, &sound_file).unwrap();
+        assert_unfit(pull(&sound, &first.ca_file()), "cannot set up TLS");
+        let (misnamed, file) = start(5002, "other.test", [2000, 4000]);
+        assert_unfit(pull(&misnamed, &file), "not valid for name");
+        let (expired, file) = start(5003, "127.0.0.1", [2000, 2001]);
+        assert_unfit(pull(&expired, &file), "expired");
+        // As it seems to a node whose clock has yet to be set.
+        let (early, file) = start(5004, "127.0.0.1", [3999, 4000]);
+        assert_may_pass(pull(&early, &file), "not valid yet");
     });
 }
 

@@ -92,10 +92,36 @@ fn a_redirect_takes_no_login_along_and_every_answer_has_a_limit() {
         let pull = |tag| Node::new().ask(&name(&front, tag), Ask::password("mine"));
 
         pull("1").unwrap();
-        assert_unfit(pull("nosy"), "refused a pull with no login");
+        assert_unfit(pull("nosy"), &format!("{} answered 401", store.address));
         assert_eq!((store.requests("").len(), store.requests("authorization").len()), (4, 0));
         assert_unfit(pull("loop"), "redirects too many times");
         assert_unfit(pull("huge"), "larger than the limit of 4 MiB");
+    });
+}
+
+#[test]
+fn a_registry_that_a_redirect_leads_to_is_asked_for_a_token_with_no_login() {
+    testkit::isolated(|| {
+        let Some(registry) = Open::start(5000) else { return };
+        registry.push("1", &[&layer(&[("file", "text")])]);
+        let tokens = Server::start(|_| Message::answer(200, &[], br#"{"token": "guest"}"#));
+        let challenge = format!(r#"WWW-Authenticate: Bearer realm="http://{}""#, tokens.address);
+        let behind = Server::start(move |request| match request.header("authorization") {
+            _ if request.subject().ends_with("/barred") => Message::answer(403, &[], b""),
+            Some("Bearer guest") => request.send(REGISTRY),
+            _ => Message::answer(401, &[&challenge], b""),
+        });
+        let moved = format!("Location: http://{}", behind.address);
+        let front = Server::start(move |request| match request.header("authorization") {
+            Some(_) => Message::answer(307, &[&format!("{moved}{}", request.subject())], b""),
+            None => Message::answer(401, &["WWW-Authenticate: Basic"], b""),
+        });
+        let pull = |tag| Node::new().ask(&name(&front, tag), Ask::password("mine"));
+
+        assert_eq!(read(&pull("1").unwrap(), "file"), "text");
+        assert_unfit(pull("barred"), &format!("{} answered 403", behind.address));
+        assert!(tokens.requests("authorization").is_empty() && behind.requests("Basic").is_empty());
+        assert!(front.requests("guest").is_empty());
     });
 }
 
