@@ -26,6 +26,6 @@ pub use state::{
     GroupSummary, InstanceView, JobStatus, JobView, Kind, PluginView, PoolView, ProviderView,
     ReservationView, State,
 };
-pub use stored::{Batch, LoadError, MAX_BATCH_BYTES, MAX_BATCH_KEYS};
+pub use stored::{Batch, LoadError, MAX_BATCH_BYTES, MAX_BATCH_KEYS, Replica};
 
 pub use self::core::{Core, Output};

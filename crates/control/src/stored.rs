@@ -1,5 +1,7 @@
 //! The stored form of a [`State`]: one JSON value for each object, under a key that names it.
 
+mod replica;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -12,6 +14,7 @@ use model::{
 };
 use serde::{Deserialize, Serialize};
 
+pub use self::replica::Replica;
 use crate::State;
 
 /// What etcd takes in one transaction, with a margin. Every store is held to it.
@@ -270,6 +273,10 @@ fn decode<'a, T: Deserialize<'a>>(key: &str, value: &'a [u8]) -> Result<T, LoadE
 }
 
 impl Header {
+    fn apply(&self, state: &mut State) {
+        (state.cluster, state.epoch, state.index) = (self.cluster, self.epoch, self.index);
+    }
+
     fn decode(value: &[u8]) -> Result<Self, LoadError> {
         #[derive(Deserialize)]
         struct Versioned {
@@ -289,6 +296,13 @@ impl State {
         K: AsRef<str>,
         V: AsRef<[u8]>,
     {
+        Self::load_noting(pairs, |_| {})
+    }
+
+    fn load_noting(
+        pairs: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<[u8]>)>,
+        mut note: impl FnMut(&Key),
+    ) -> Result<Self, LoadError> {
         let (mut header, mut damage, mut records) = (None, None, BTreeMap::new());
         for (key, value) in pairs {
             if key.as_ref() == HEADER_KEY {
@@ -305,8 +319,7 @@ impl State {
 
         let mut state = Self::default();
         if let Some(header) = &header {
-            (state.cluster, state.epoch, state.index) =
-                (header.cluster, header.epoch, header.index);
+            header.apply(&mut state);
         }
         for (key, record) in records {
             let missing = match header {
@@ -316,6 +329,7 @@ impl State {
             if let Some(missing) = missing {
                 return Err(LoadError::Dangling { key: key.text(), missing });
             }
+            note(&key);
             let record = state.share(record);
             state.put(record);
         }

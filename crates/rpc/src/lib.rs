@@ -9,6 +9,7 @@
 mod call;
 mod client;
 mod codec;
+mod council;
 mod forward;
 mod link;
 mod relay;
@@ -17,7 +18,8 @@ mod session;
 mod wire;
 
 pub use call::{Call, Caller};
-pub use client::Client;
+pub use client::{Client, Unanswered};
+pub use council::Council;
 pub use forward::Body;
 pub use link::{InvalidAddress, Link, LinkEvent, Sender, check_address, connect};
 pub use service::{Handler, serve};

@@ -1,9 +1,12 @@
-//! A node's connection to its servers, made again whenever it breaks.
+//! A node's connection to the server that leads, made again whenever it breaks.
 
+use std::collections::BTreeSet;
 use std::error::Error;
 use std::net::Ipv6Addr;
 use std::time::{Duration, Instant};
 
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
 use http::uri::Authority;
 use model::protocol::{FromNode, ToNode};
 use tokio::sync::{mpsc, watch};
@@ -15,7 +18,7 @@ use uuid::Uuid;
 
 use crate::wire::cluster_client::ClusterClient;
 use crate::wire::{self, Answer, Order};
-use crate::{Call, Caller, Client, call, relay};
+use crate::{Call, Caller, Client, Council, call, council, relay};
 
 /// A restarting server is usually back within the first few tries.
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
@@ -23,6 +26,10 @@ const FIRST_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 /// For the lookup, the connection and the session's opening together.
 const OPEN_TIMEOUT: Duration = Duration::from_secs(5);
+/// After this much of it from a leader, the node asks whether another has taken over.
+const SILENCE: Duration = council::BEACON.saturating_mul(2);
+/// Nodes hear of a new leader all at once, and register with it over this long.
+const FAILOVER_SPREAD: Duration = Duration::from_millis(200);
 /// Events that the node has yet to take. Beyond this the server is made to wait.
 const EVENT_QUEUE: usize = 256;
 
@@ -68,12 +75,13 @@ pub fn check_address(address: &str) -> Result<(), InvalidAddress> {
     endpoint(address).map(drop)
 }
 
-/// Starts to connect to one of `servers`, each `HOST` or `HOST:PORT`. Call it within a runtime.
+/// Starts to connect to the leader among `servers`, each `HOST` or `HOST:PORT`, and those that they
+/// name. Call it within a runtime.
 pub fn connect(servers: Vec<String>) -> (Link, Client) {
     let (events, event_receiver) = mpsc::channel(EVENT_QUEUE);
     let (session, sender) = watch::channel(None);
     let (stub, connection) = watch::channel(None);
-    let dialer = Dialer { events, session, stub };
+    let dialer = Dialer { events, session, stub, learnt: watch::Sender::default() };
     tokio::spawn(async move {
         tokio::select! {
             () = dialer.events.closed() => {}
@@ -87,56 +95,118 @@ struct Dialer {
     events: mpsc::Sender<LinkEvent>,
     session: watch::Sender<Option<mpsc::Sender<FromNode>>>,
     stub: watch::Sender<Option<Stub>>,
+    /// The servers that the cluster has, as one of them last said.
+    learnt: watch::Sender<Vec<String>>,
 }
 
 impl Dialer {
-    async fn keep_connected(&self, servers: &[String]) {
-        let mut jitter = fastrand::Rng::with_seed(Uuid::new_v4().as_u64_pair().1);
-        let mut pause = FIRST_PAUSE;
-        let mut failures = 0;
-        for server in servers.iter().cycle() {
-            match timeout(OPEN_TIMEOUT, open(server)).await.unwrap_or_else(|late| Err(late.into()))
-            {
-                Ok(opened) => {
-                    let since = Instant::now();
-                    self.attend(server, opened).await;
-                    failures = 0;
-                    // A server that hangs up at once must not be dialled at full speed.
-                    if since.elapsed() > LONGEST_PAUSE {
-                        pause = FIRST_PAUSE;
-                    }
-                }
-                Err(error) => {
-                    failures += 1;
-                    if failures <= servers.len() {
-                        let cause = root_cause(&*error);
-                        tracing::warn!(server, cause, "cannot reach a server; trying on");
-                    }
-                }
+    async fn keep_connected(&self, configured: &[String]) {
+        let mut backoff = Backoff::new();
+        let mut opened = self.find_leader(configured, None).await;
+        loop {
+            let since = Instant::now();
+            if let Some(successor) = self.attend(configured, opened).await {
+                opened = successor;
+                continue;
             }
-            sleep(pause.mul_f64(0.5 + jitter.f64() / 2.0)).await;
-            pause = (pause * 2).min(LONGEST_PAUSE);
+            // A server that hangs up at once must not be dialled at full speed.
+            if since.elapsed() > LONGEST_PAUSE {
+                backoff = Backoff::new();
+            }
+            backoff.wait().await;
+            opened = self.find_leader(configured, None).await;
         }
-        // With no server to dial, the node runs on as one whose servers are away.
-        std::future::pending().await
     }
 
-    /// Passes on what the server says, until the session's stream ends.
-    async fn attend(&self, server: &str, Opened { stub, messages, mut orders }: Opened) {
+    /// Dials every server at once, so that one that hangs holds up nothing. With no server to dial,
+    /// the node runs on as one whose servers are away.
+    async fn find_leader(&self, configured: &[String], except_term: Option<u64>) -> Opened {
+        let mut learnt = self.learnt.subscribe();
+        let (mut dialled, mut suits) = (BTreeSet::new(), FuturesUnordered::new());
+        loop {
+            for server in configured.iter().chain(&*learnt.borrow_and_update()) {
+                if dialled.insert(server.clone()) {
+                    suits.push(self.court(server.clone(), except_term));
+                }
+            }
+            tokio::select! {
+                Some(opened) = suits.next() => return opened,
+                _ = learnt.changed() => {}
+            }
+        }
+    }
+
+    /// Returns once `server` leads.
+    async fn court(&self, server: String, except_term: Option<u64>) -> Opened {
+        let (mut backoff, mut has_warned) = (Backoff::new(), false);
+        loop {
+            let opening = timeout(OPEN_TIMEOUT, open(&server)).await;
+            match opening.unwrap_or_else(|late| Err(late.into())) {
+                Ok(opened) if !opened.is_elected => return opened,
+                Ok(mut opened) => {
+                    if let Some(term) = self.await_term(&mut opened.orders, except_term).await {
+                        sleep(FAILOVER_SPREAD.mul_f64(backoff.jitter.f64())).await;
+                        return Opened { term: Some(term), ..opened };
+                    }
+                }
+                Err(error) if !std::mem::replace(&mut has_warned, true) => {
+                    let cause = root_cause(&*error);
+                    tracing::warn!(server, cause, "cannot reach a server; trying on");
+                }
+                Err(_) => {}
+            }
+            backoff.wait().await;
+        }
+    }
+
+    async fn await_term(&self, orders: &mut Streaming<Order>, except: Option<u64>) -> Option<u64> {
+        while let Ok(Some(Order::Council(Council { term, servers }))) = orders.message().await {
+            self.learn(servers);
+            if term.is_some() && term != except {
+                return term;
+            }
+        }
+        None
+    }
+
+    fn learn(&self, servers: Vec<String>) {
+        self.learnt.send_if_modified(|learnt| {
+            let is_news = !servers.is_empty() && *learnt != servers;
+            if is_news {
+                *learnt = servers;
+            }
+            is_news
+        });
+    }
+
+    /// Passes on what the server says, until the session's stream ends or another server leads.
+    async fn attend(&self, configured: &[String], opened: Opened) -> Option<Opened> {
+        let Opened { server, stub, messages, mut orders, term, .. } = opened;
         tracing::info!(server, "connected to a server");
         self.session.send_replace(Some(messages));
         self.stub.send_replace(Some(stub.clone()));
         let _ = self.events.send(LinkEvent::Connected).await;
-        let cause = loop {
-            let event = match orders.message().await {
+        let (cause, successor) = loop {
+            let order = tokio::select! {
+                biased;
+                order = orders.message() => order,
+                successor = self.await_successor(configured, term), if term.is_some() => {
+                    break ("it fell silent, and another leads".to_owned(), Some(successor));
+                }
+            };
+            let event = match order {
                 Ok(Some(Order::Message(message))) => LinkEvent::Message(message),
+                Ok(Some(Order::Council(council))) => {
+                    self.learn(council.servers);
+                    continue;
+                }
                 Ok(Some(Order::Call { id, request })) => {
                     let (caller, call) = Call::new(request);
                     tokio::spawn(answer(stub.clone(), id, caller));
                     LinkEvent::Call(call)
                 }
-                Ok(None) => break "the server closed the session".to_owned(),
-                Err(status) => break root_cause(&status),
+                Ok(None) => break ("the server closed the session".to_owned(), None),
+                Err(status) => break (root_cause(&status), None),
             };
             let _ = self.events.send(event).await;
         };
@@ -144,13 +214,42 @@ impl Dialer {
         self.session.send_replace(None);
         self.stub.send_replace(None);
         let _ = self.events.send(LinkEvent::Disconnected).await;
+        successor
+    }
+
+    /// Silence alone is no reason to leave a leader, which may be sending something large.
+    async fn await_successor(&self, configured: &[String], term: Option<u64>) -> Opened {
+        sleep(SILENCE).await;
+        self.find_leader(configured, term).await
+    }
+}
+
+/// Pauses that double, each shortened at random so that a fleet does not dial in step.
+struct Backoff {
+    pause: Duration,
+    jitter: fastrand::Rng,
+}
+
+impl Backoff {
+    fn new() -> Self {
+        let jitter = fastrand::Rng::with_seed(Uuid::new_v4().as_u64_pair().1);
+        Self { pause: FIRST_PAUSE, jitter }
+    }
+
+    async fn wait(&mut self) {
+        sleep(self.pause.mul_f64(0.5 + self.jitter.f64() / 2.0)).await;
+        self.pause = (self.pause * 2).min(LONGEST_PAUSE);
     }
 }
 
 struct Opened {
+    server: String,
     stub: Stub,
     messages: mpsc::Sender<FromNode>,
     orders: Streaming<Order>,
+    /// Whether the server is one of several, and so will say when it leads.
+    is_elected: bool,
+    term: Option<u64>,
 }
 
 async fn open(server: &str) -> Result<Opened, BoxError> {
@@ -158,8 +257,10 @@ async fn open(server: &str) -> Result<Opened, BoxError> {
         .max_decoding_message_size(wire::MAX_MESSAGE_BYTES)
         .max_encoding_message_size(wire::MAX_MESSAGE_BYTES);
     let (messages, outgoing) = mpsc::channel(wire::SESSION_QUEUE);
-    let orders = stub.session(ReceiverStream::new(outgoing)).await?.into_inner();
-    Ok(Opened { stub, messages, orders })
+    let response = stub.session(ReceiverStream::new(outgoing)).await?;
+    let is_elected = response.metadata().contains_key(council::ELECTED_HEADER);
+    let (server, orders) = (server.to_owned(), response.into_inner());
+    Ok(Opened { server, stub, messages, orders, is_elected, term: None })
 }
 
 async fn answer(mut stub: Stub, id: Uuid, caller: Caller) {

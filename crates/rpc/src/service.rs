@@ -10,7 +10,7 @@ use futures_util::{Stream, StreamExt};
 use http::{HeaderMap, StatusCode, header};
 use model::{NodeId, call::Request};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::sync::CancellationToken;
 use tonic::transport::Server;
@@ -21,7 +21,7 @@ use tower::{Service, ServiceExt};
 use crate::session::{Line, Ringing};
 use crate::wire::cluster_server::{Cluster, ClusterServer};
 use crate::wire::{self, Answer, ApiRequest, ApiResponse, FromNode, Order, Question};
-use crate::{Body, Caller, Peer, Session, call, forward, relay};
+use crate::{Body, Caller, Council, Peer, Session, call, council, forward, relay};
 
 /// Accepting fails when descriptors run out, and would fail again at once.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
@@ -33,6 +33,11 @@ pub trait Handler: Clone + Send + Sync + 'static {
 
     /// Calls a node on behalf of another agent.
     fn call(&self, node: NodeId, request: Request) -> Caller;
+
+    /// For one of several servers, which is handed sessions only while it leads.
+    fn council(&self) -> Option<watch::Receiver<Council>> {
+        None
+    }
 }
 
 /// Serves nodes, and has `api` answer the HTTP requests that they forward. Dropping the future
@@ -120,9 +125,12 @@ impl<H: Handler> Cluster for Methods<H> {
         let ended = self.stopped.child_token();
         let peer = Peer { orders, ringing: self.ringing.clone(), ended: ended.clone() };
         let session = Session::new(call.into_inner(), peer);
-        let handler = self.handler.clone();
-        tokio::spawn(async move { handler.session(session).await });
-        Ok(replies(outgoing, ended))
+        let (council, mut response) = (self.handler.council(), replies(outgoing, ended));
+        if council.is_some() {
+            response.metadata_mut().insert(council::ELECTED_HEADER, 1.into());
+        }
+        tokio::spawn(council::preside(self.handler.clone(), council, session));
+        Ok(response)
     }
 
     async fn answer(&self, call: Opening<Answer>) -> Result<Response<Replies<Question>>, Status> {

@@ -35,6 +35,7 @@ pub const SESSION_QUEUE: usize = 4096;
 #[serde(rename_all = "snake_case")]
 pub enum Order {
     Message(ToNode),
+    Council(crate::Council),
     /// Asks the node to open a stream that begins with [`Answer::Open`].
     Call {
         id: Uuid,

@@ -28,6 +28,7 @@ pub struct Cluster {
     pub orders: BTreeMap<ClaimId, ClaimOrder>,
     pub assigned: BTreeMap<AllocId, Assigned>,
     messages: Vec<(NodeId, ToNode)>,
+    follower: Replica,
     counter: u64,
 }
 
@@ -58,6 +59,7 @@ impl Cluster {
             orders: BTreeMap::new(),
             assigned: BTreeMap::new(),
             messages: Vec::new(),
+            follower: Replica::default(),
             counter: 0,
         };
         cluster.settle();
@@ -69,10 +71,19 @@ impl Cluster {
     pub fn flush(&mut self) {
         let Output { batches, messages, state } = self.core.take_output();
         batches.iter().for_each(|batch| commit(&mut self.store, batch));
+        self.follow(&batches, &state);
         self.batches.extend(batches);
         messages.iter().for_each(|(node, sent)| self.hear(*node, &sent.message));
         self.messages.extend(messages);
         self.state = state;
+    }
+
+    /// Every story also shows that a follower, which sees only the batches, keeps the same state.
+    fn follow(&mut self, batches: &[Batch], state: &State) {
+        for batch in batches {
+            self.follower = mem::take(&mut self.follower).apply(&batch.changes).unwrap();
+        }
+        assert!(batches.is_empty() || self.follower.state() == state, "the follower has strayed");
     }
 
     fn hear(&mut self, node: NodeId, message: &ServerMessage) {
@@ -100,7 +111,8 @@ impl Cluster {
     /// A new server takes over from what is in the store. It has not ticked yet.
     pub fn restart(&mut self) {
         self.counter += 1;
-        let state = State::load(&self.store).unwrap();
+        self.follower = Replica::load(&self.store).unwrap();
+        let state = self.follower.state().clone();
         self.core = Core::new(state, Config::default(), self.counter, self.now);
         self.sessions.clear();
         self.errands.clear();
