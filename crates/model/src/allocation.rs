@@ -50,6 +50,11 @@ impl Allocation {
         self.stop.is_none() && self.holds_resources()
     }
 
+    /// Replaced while its node was down, and not told to stop, since it may yet come back.
+    pub fn is_standing_by(&self) -> bool {
+        self.is_wanted() && self.next.is_some()
+    }
+
     pub fn client_status(&self) -> ClientStatus {
         match self.status.phase {
             Phase::Complete => ClientStatus::Complete,
@@ -104,6 +109,16 @@ pub enum StopReason {
     Rescheduled,
     Operator,
     Fenced,
+    LeaseExpired,
+    OriginalKept,
+    ReplacementKept,
+}
+
+impl Stop {
+    /// Whether the server takes the allocation to be over, although its node has not said so.
+    pub const fn is_forfeit(self) -> bool {
+        matches!(self.reason, StopReason::Fenced | StopReason::LeaseExpired)
+    }
 }
 
 impl Display for StopReason {
@@ -117,6 +132,9 @@ impl Display for StopReason {
             Self::Rescheduled => "it failed and was rescheduled",
             Self::Operator => "an operator stopped it",
             Self::Fenced => "an operator fenced its node, or took a volume from it",
+            Self::LeaseExpired => "its lease ran out while its node was down",
+            Self::OriginalKept => "the allocation that it replaced came back, and was kept",
+            Self::ReplacementKept => "it came back, and its replacement was kept",
         })
     }
 }

@@ -6,9 +6,9 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Driver, GroupName, GroupNetwork, Index, JobKey, LogPolicy, Placement, PluginTask, PoolName,
-    PortRequest, ReschedulePolicy, ResourceRequest, RestartPolicy, Signal, TaskName, Timestamp,
-    VolumeMount, VolumeRequest,
+    Disconnect, Driver, GroupName, GroupNetwork, Index, JobKey, LogPolicy, Placement, PluginTask,
+    PoolName, PortRequest, ReschedulePolicy, ResourceRequest, RestartPolicy, Signal, TaskName,
+    Timestamp, VolumeMount, VolumeRequest,
 };
 
 pub type Meta = BTreeMap<String, String>;
@@ -106,6 +106,8 @@ pub struct Group {
     pub restart: RestartPolicy,
     /// `None` for jobs that run on every node.
     pub reschedule: Option<ReschedulePolicy>,
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub disconnect: Disconnect,
     pub shutdown_delay: Duration,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub volumes: Vec<VolumeRequest>,

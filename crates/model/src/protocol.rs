@@ -14,7 +14,7 @@ use crate::controller::{Answer, Call, Fault};
 use crate::{
     AllocId, AllocStatus, ClaimId, ClaimStatus, ClusterId, Epoch, ErrandId, Grant, Index, Job,
     NodeId, NodeInfo, NodePlugin, PluginId, Properties, Secrets, SessionId, Sharing, Slot, Stop,
-    StrayVolumes, Usage, VolumeHandle, VolumeKey,
+    StrayVolumes, Uptime, Usage, VolumeHandle, VolumeKey,
 };
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -33,6 +33,11 @@ pub enum NodeMessage {
         cluster: Option<ClusterId>,
     },
     Heartbeat,
+    /// A heartbeat that also asks for the node's leases to be renewed.
+    Renew {
+        /// By the node's clock.
+        sent_at: Uptime,
+    },
     Report(Report),
 }
 
@@ -77,6 +82,13 @@ pub enum ServerMessage {
         /// How many assignments the session has been sent, so that a node notices a lost one.
         assignments: u64,
         /// A late copy of a registration can reopen a session on a new leader, which counts from 0.
+        epoch: Epoch,
+    },
+    /// Renews the lease of all that the session's first `assignments` leave with the node. Only a
+    /// server that still led after the request arrived may say so.
+    Renewed {
+        sent_at: Uptime,
+        assignments: u64,
         epoch: Epoch,
     },
     /// The report with this number is durable.

@@ -144,6 +144,7 @@ pub enum EventKind {
     MainTasksEnded,
     DirectoryLost,
     CleanedUp,
+    LeaseExpired,
     WaitingForVolume {
         reason: String,
     },
@@ -188,6 +189,7 @@ impl EventKind {
             Self::MainTasksEnded => "Main Tasks Dead",
             Self::DirectoryLost => "Directory Lost",
             Self::CleanedUp => "Node Cleanup",
+            Self::LeaseExpired => "Lease Expired",
             Self::WaitingForVolume { .. } => "Waiting for Volume",
             Self::PluginUnhealthy { .. } => "Plugin became unhealthy",
             Self::Preparing { .. } => "Driver",
@@ -225,6 +227,7 @@ impl Display for EventKind {
             Self::MainTasksEnded => f.write_str("Main tasks in the group died"),
             Self::DirectoryLost => f.write_str("The task's directory was removed under it"),
             Self::CleanedUp => f.write_str("The node was told to stop all of its work"),
+            Self::LeaseExpired => f.write_str("Stopped, since no server renewed its lease in time"),
         }
     }
 }

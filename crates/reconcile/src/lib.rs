@@ -16,6 +16,7 @@ mod attempt;
 mod fixture;
 mod goals;
 mod journal;
+mod lease;
 mod ledger;
 mod lifecycle;
 mod outbox;
@@ -31,6 +32,7 @@ mod storage;
 mod task;
 mod wait;
 
+pub use lease::{Leases, Tenure, Term};
 pub use ledger::{Change, Debt, Ledger, OpenAttempt, Position, Record, StopCause, Stopping, Write};
 pub use reconciler::{Event, Output, Reconciler, Settings};
 pub use requests::{Refusal, Standing};

@@ -160,7 +160,8 @@ impl Session {
                 return Some(Heard::Notice(Notice::Refused { reason }));
             }
             ServerMessage::Assignment(assignment) => assignment.sequence > expected,
-            ServerMessage::Alive { assignments, epoch } => {
+            ServerMessage::Alive { assignments, epoch }
+            | ServerMessage::Renewed { assignments, epoch, .. } => {
                 assignments > expected || is_new_leader(epoch)
             }
             ServerMessage::SessionEnded => true,

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use model::controller::{Answer, Call, Fault};
 use model::{
-    AllocId, AttemptId, CoreSet, ErrandId, Fixture, FixtureId, Grant, Group, Job, PluginFacts,
-    Signal, Slot, Task, VolumeHandle,
+    AllocId, AttemptId, CoreSet, ErrandId, Fixture, FixtureId, Grant, Group, Job, Lease,
+    PluginFacts, Signal, Slot, Task, VolumeHandle,
 };
 
 use crate::{Endpoint, Found, Plugin, Seen, VolumeAction, VolumeSeen};
@@ -90,6 +90,10 @@ pub struct Work {
 impl Work {
     pub fn group(&self) -> Option<&Group> {
         self.job.spec.group(&self.slot.group)
+    }
+
+    pub fn lease(&self) -> Option<Lease> {
+        self.group()?.lease()
     }
 
     pub fn tasks(&self) -> &[Task] {

@@ -36,6 +36,7 @@ fn same_group((old, new): (&Group, &Group)) -> bool {
         placement: _,
         restart: _,
         reschedule: _,
+        disconnect: _,
         shutdown_delay: _,
     } = old;
     (meta, disk_mb, ports, tasks.len()) == (&new.meta, &new.disk_mb, &new.ports, new.tasks.len())

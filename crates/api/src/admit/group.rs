@@ -56,6 +56,7 @@ fn fields(block: TaskGroup, kind: JobKind, report: &mut Report) -> Group {
         volumes: &volumes,
     };
     Group {
+        disconnect: Default::default(),
         name: name.into(),
         count,
         meta,

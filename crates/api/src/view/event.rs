@@ -63,6 +63,7 @@ pub fn task_event(event: &model::TaskEvent) -> TaskEvent {
         | EventKind::Killed
         | EventKind::LeaderEnded
         | EventKind::CleanedUp
+        | EventKind::LeaseExpired
         | EventKind::WaitingForVolume { .. }
         | EventKind::PluginUnhealthy { .. }
         | EventKind::MainTasksEnded => {}

@@ -135,7 +135,7 @@ impl Core {
         self.now = now;
         match message {
             NodeMessage::Register { info, cluster } => self.register(node, session, info, cluster),
-            NodeMessage::Heartbeat => self.heartbeat(node, session),
+            NodeMessage::Heartbeat | NodeMessage::Renew { .. } => self.heartbeat(node, session),
             NodeMessage::Report(report) => self.report(node, session, report),
         }
         self.journal.seal();

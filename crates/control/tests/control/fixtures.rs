@@ -93,6 +93,7 @@ pub fn job(id: &str, kind: JobKind, count: u32) -> JobSpec {
         volume_mounts: Default::default(),
     };
     let group = Group {
+        disconnect: Default::default(),
         network: Default::default(),
         name: "main".into(),
         count,

@@ -44,6 +44,7 @@ fn task(env: &[(&str, &str)]) -> Task {
 
 fn job(task: Task) -> Job {
     let group = Group {
+        disconnect: Default::default(),
         network: Default::default(),
         name: "store".into(),
         count: 3,

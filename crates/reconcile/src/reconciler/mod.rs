@@ -23,7 +23,7 @@ use crate::journal::{Durability, Journal};
 use crate::outbox::Outbox;
 use crate::session::{Heard, Session};
 use crate::storage::{Namer, Storage};
-use crate::{Endpoint, Found, Ledger, Notice, Step, StepResult, Work, Write};
+use crate::{Endpoint, Found, Leases, Ledger, Notice, Step, StepResult, Work, Write};
 
 /// How long new work waits to learn whose the things on the host are. A look that takes longer is
 /// hung, and must not hold up the whole node.
@@ -61,6 +61,8 @@ pub enum Event {
 
 #[derive(Debug, Default)]
 pub struct Output {
+    /// If they have changed. The host must have them before any of `steps` or `messages` goes out.
+    pub leases: Option<Leases>,
     pub steps: Vec<Step>,
     /// Acquisitions under way that nobody awaits any more. Each must still be answered.
     pub abandoned: Vec<FixtureId>,

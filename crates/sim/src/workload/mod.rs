@@ -86,6 +86,7 @@ pub fn job(id: &str, kind: JobKind, count: u32, tasks: Vec<Task>) -> JobSpec {
     let (limit, backoff) = (RescheduleLimit::Unlimited, Backoff::Constant);
     let reschedule = ReschedulePolicy { limit, delay, backoff, max_delay: delay };
     let group = Group {
+        disconnect: Default::default(),
         network: Default::default(),
         name: "g".into(),
         count,
