@@ -29,6 +29,7 @@ install_test_tools() {
     install_system_packages "${CONTAINER_PACKAGES[@]}"
     install_guest_kernel || without "$KERNEL_PACKAGE"
     install_postgres || without postgresql
+    install_etcd || without etcd
     if [[ -z ${TENTPEG_TEST_PYTHON_NOMAD:-} ]]; then
         if install_python_tools; then
             export TENTPEG_TEST_PYTHON_NOMAD=$TOOLS/python/bin/python
@@ -92,6 +93,27 @@ install_postgres() {
     rm -f "$setting"
     return "$status"
 }
+
+# The packages are only unpacked: installing the server's would start it as a service.
+install_etcd() {
+    [[ -z ${TENTPEG_TEST_ETCD:-} ]] || return 0
+    command -v etcd >/dev/null && command -v etcdctl >/dev/null && return
+    local home=$TOOLS/etcd
+    if [[ ! -d $home ]]; then
+        apt-get --quiet update && unpack_etcd "$home" || return
+    fi
+    export TENTPEG_TEST_ETCD=$home/etcd TENTPEG_TEST_ETCDCTL=$home/etcdctl
+}
+
+unpack_etcd() (
+    local work=$1.unpacking package
+    rm -rf "$work" && mkdir -p "$work" && cd "$work" &&
+        apt-get --quiet --option APT::Sandbox::User=root download etcd-server etcd-client || return
+    for package in ./*.deb; do
+        dpkg-deb --extract "$package" . || return
+    done
+    mv usr/bin "$1" && rm -rf "$work"
+)
 
 # The package is only unpacked: installing it would change how this machine boots.
 install_guest_kernel() {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use rusqlite::ErrorCode;
 
-use crate::{MAX_BATCH_BYTES, MAX_BATCH_KEYS};
+use crate::{MAX_BATCH_BYTES, MAX_BATCH_KEYS, etcd};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -25,9 +25,25 @@ pub enum Error {
          {MAX_BATCH_KEYS} keys and {MAX_BATCH_BYTES} bytes"
     )]
     TooLarge { keys: usize, bytes: usize },
+    #[error(transparent)]
+    Etcd(#[from] etcd::Error),
 }
 
 impl Error {
+    /// Whether some or all of a failed commit may be in the store, or may yet get there.
+    pub fn may_be_saved(&self) -> bool {
+        matches!(self, Self::Etcd(etcd::Error::Uncertain(_)))
+    }
+
+    /// Whether waiting will not help.
+    pub fn needs_operator(&self) -> bool {
+        match self {
+            Self::Damaged { .. } | Self::NewerFormat { .. } => true,
+            Self::Etcd(error) => error.needs_operator(),
+            _ => false,
+        }
+    }
+
     pub(crate) fn damaged(path: &Path, reason: impl ToString) -> Self {
         Self::Damaged { path: path.to_owned(), reason: reason.to_string() }
     }

@@ -7,9 +7,10 @@ use std::time::Duration;
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags};
 
-use crate::batch::{self, Batch};
+use crate::batch::{self, Batch, checksum};
 use crate::error::{At, Error};
 use crate::files::{self, Witness};
+use crate::writer::{Pairs, Writer};
 
 const APPLICATION_ID: i32 = i32::from_be_bytes(*b"TPEG");
 const FORMAT: i32 = 1;
@@ -93,11 +94,36 @@ impl Store {
         if batches.iter().all(Vec::is_empty) {
             return Ok(());
         }
-        write(&mut self.connection, batches, self.commits + 1).at(&self.path)?;
+        self.write(Onto::Contents, batches)
+    }
+
+    fn write(&mut self, onto: Onto, batches: &[Batch]) -> Result<(), Error> {
+        write(&mut self.connection, onto, batches, self.commits + 1).at(&self.path)?;
         self.commits += 1;
         self.witness.record(self.commits);
         Ok(())
     }
+}
+
+impl Writer for Store {
+    fn commit(&mut self, batches: &[Batch]) -> Result<(), Error> {
+        Store::commit(self, batches)
+    }
+
+    /// The lock on the file cannot be lost.
+    fn confirm(&mut self) -> Result<(), Error> {
+        Ok(())
+    }
+
+    fn replace(&mut self, pairs: Pairs) -> Result<(), Error> {
+        self.write(Onto::Nothing, &batch::singly(pairs)?)
+    }
+}
+
+/// What a write's batches are applied to.
+enum Onto {
+    Contents,
+    Nothing,
 }
 
 /// Builds the database under another name, so that a file at `path` is always a whole store.
@@ -151,8 +177,16 @@ fn check_format(connection: &Connection, path: &Path) -> Result<(), Error> {
     }
 }
 
-fn write(connection: &mut Connection, batches: &[Batch], commits: i64) -> rusqlite::Result<()> {
+fn write(
+    connection: &mut Connection,
+    onto: Onto,
+    batches: &[Batch],
+    commits: i64,
+) -> rusqlite::Result<()> {
     let transaction = connection.transaction()?;
+    if let Onto::Nothing = onto {
+        transaction.execute("DELETE FROM pairs", [])?;
+    }
     {
         let mut put = transaction.prepare("INSERT OR REPLACE INTO pairs VALUES (?1, ?2, ?3)")?;
         let mut delete = transaction.prepare("DELETE FROM pairs WHERE key = ?1")?;
@@ -165,14 +199,6 @@ fn write(connection: &mut Connection, batches: &[Batch], commits: i64) -> rusqli
     }
     transaction.execute("UPDATE history SET commits = ?1", [commits])?;
     transaction.commit()
-}
-
-fn checksum(key: &str, value: &[u8]) -> u32 {
-    let mut hasher = crc32fast::Hasher::new();
-    hasher.update(&(key.len() as u64).to_le_bytes());
-    hasher.update(key.as_bytes());
-    hasher.update(value);
-    hasher.finalize()
 }
 
 #[cfg(test)]

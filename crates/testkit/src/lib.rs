@@ -23,6 +23,7 @@
 //! The helpers here panic when they fail, as assertions do.
 
 mod cgroup_tree;
+mod etcd;
 mod host;
 mod init;
 mod isolation;
@@ -31,6 +32,7 @@ mod stage;
 mod supervisor;
 mod wait;
 
+pub use etcd::{Etcd, EtcdMember};
 pub use host::{
     Mount, Process, cgroup_mounts, cgroups, is_alive, marker, mounts, pids_with, processes,
 };
