@@ -2,7 +2,7 @@
 
 use model::{
     AllocId, Backing, Capability, EvalId, Index, JobKey, JobKind, JobSpec, Meta, NamespaceName,
-    NodeId, OperationId, PluginId, PoolName, Profile, ProfileName, Properties, ProviderKey,
+    NodeId, OperationId, PluginId, PoolName, Profile, ProfileName, Properties, ProviderKey, RoleId,
     Secrets, Submission, VolumeKey, VolumeSpec,
 };
 
@@ -191,9 +191,8 @@ pub enum Rejection {
     /// A storage profile, a pool, a reservation or a pre-existing volume.
     #[error("{what} not found")]
     StorageNotFound { what: String },
-    /// A policy, a role or a token.
-    #[error("ACL {what} not found")]
-    AclNotFound { what: String },
+    #[error("ACL role {role} not found")]
+    RoleNotFound { role: RoleId },
 
     #[error("job {:?} is in nonexistent namespace {:?}", job.id, job.namespace)]
     UnknownNamespace { job: JobKey },
@@ -256,7 +255,7 @@ impl Rejection {
             | Self::NamespaceNotFound { .. }
             | Self::VolumeNotFound { .. }
             | Self::StorageNotFound { .. }
-            | Self::AclNotFound { .. }
+            | Self::RoleNotFound { .. }
             | Self::PoolNotFound { .. } => RejectionKind::NotFound,
             Self::UnknownNamespace { .. }
             | Self::UnknownPool { .. }

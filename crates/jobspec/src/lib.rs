@@ -1,14 +1,15 @@
 //! Reads HCL into API types, with located errors.
 //!
 //! [`parse_job`] reads a job file, in HCL2 or JSON. [`parse_volume`] reads a volume
-//! specification, and [`parse_profiles`] a set of storage profiles. [`hcl1`] reads the older syntax,
-//! which agent configuration is in too.
+//! specification, [`parse_profiles`] a set of storage profiles, and [`parse_policy`] an ACL policy.
+//! [`hcl1`] reads the older syntax, which agent configuration is in too.
 
 mod diagnostic;
 pub mod hcl1;
 mod hcl2;
 mod job;
 pub mod limits;
+mod policy;
 mod profiles;
 mod scanner;
 mod size;
@@ -17,6 +18,7 @@ mod volume;
 
 pub use diagnostic::{Diagnostic, Diagnostics};
 pub use job::{Format, Options, Parsed, parse_job};
+pub use policy::parse_policy;
 pub use profiles::{ParsedProfiles, parse_profiles};
 pub use size::parse_size;
 pub use source::{Location, Source};

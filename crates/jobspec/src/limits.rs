@@ -5,6 +5,9 @@ use std::time::Duration;
 /// The largest file. Twice what the store accepts as one job, which leaves room for comments.
 pub const MAX_FILE_BYTES: usize = 2 << 20;
 
+/// The largest ACL policy: about a thousand rules. Each request looks through its token's rules.
+pub const MAX_POLICY_BYTES: usize = 64 << 10;
+
 /// How deep blocks, expressions and values nest. Real files stay under 15; this many levels fit a
 /// 2 MiB stack in a debug build.
 pub const MAX_NESTING: usize = 64;

@@ -44,6 +44,9 @@ enum Command {
     /// Work with namespaces
     #[command(subcommand)]
     Namespace(cli::namespace::Command),
+    /// Manage access control: policies, roles and tokens
+    #[command(subcommand)]
+    Acl(cli::acl::Command),
     /// Look at servers
     #[command(subcommand)]
     Server(cli::cluster::ServerCommand),
@@ -100,6 +103,7 @@ fn dispatch(command: Command) -> cli::Outcome {
         Command::Storage(command) => command.run(),
         Command::Eval(command) => command.run(),
         Command::Namespace(command) => command.run(),
+        Command::Acl(command) => command.run(),
         Command::Server(command) => command.run(),
         Command::System(command) => command.run(),
         Command::Version(style) => cli::cluster::version(&style),

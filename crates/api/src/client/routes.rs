@@ -94,6 +94,19 @@ routes! {
     namespace(name) -> Namespace = ["namespace", name];
     change_namespace(name) -> IgnoredAny = ["namespace", name];
 
+    acl_bootstrap() -> AclToken = ["acl", "bootstrap"];
+    acl_policies() -> Vec<AclPolicy> = ["acl", "policies"];
+    own_acl_policies() -> Vec<AclPolicy> = ["acl", "policy", "self"];
+    acl_policy(name) -> AclPolicy = ["acl", "policy", name];
+    acl_roles() -> Vec<AclRole> = ["acl", "roles"];
+    new_acl_role() -> AclRole = ["acl", "role"];
+    acl_role(id) -> AclRole = ["acl", "role", id];
+    acl_role_named(name) -> AclRole = ["acl", "role", "name", name];
+    acl_tokens() -> Vec<AclToken> = ["acl", "tokens"];
+    new_acl_token() -> AclToken = ["acl", "token"];
+    own_acl_token() -> AclToken = ["acl", "token", "self"];
+    acl_token(accessor) -> AclToken = ["acl", "token", accessor];
+
     agent_self() -> AgentSelf = ["agent", "self"];
     members() -> ServerMembers = ["agent", "members"];
     leader() -> String = ["status", "leader"];

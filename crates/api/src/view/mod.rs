@@ -1,5 +1,6 @@
 //! The model, as Nomad's clients expect to read it. Each function takes all that it shows.
 
+mod acl;
 mod allocation;
 mod cluster;
 mod config;
@@ -20,6 +21,7 @@ mod why;
 
 use std::collections::BTreeMap;
 
+pub use acl::{acl_policy, acl_policy_stub, acl_role, acl_token, anonymous_acl_token};
 pub use allocation::{allocated_resources, allocation, allocation_stub};
 pub use cluster::{namespace, node, node_pool, node_stub};
 pub use evaluation::{evaluation, failures};

@@ -6,6 +6,7 @@
 #[macro_use]
 pub(crate) mod declare;
 
+mod acl;
 mod allocation;
 mod cluster;
 mod evaluation;
@@ -20,6 +21,7 @@ mod streams;
 mod volume;
 mod why;
 
+pub use acl::*;
 pub use allocation::*;
 pub use cluster::*;
 pub use evaluation::*;

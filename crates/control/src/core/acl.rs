@@ -205,13 +205,14 @@ impl Core {
 
     fn role(&self, id: RoleId) -> Result<&Role, Rejection> {
         let role = self.state().acl_role(id).map(Arc::as_ref);
-        role.ok_or_else(|| Rejection::AclNotFound { what: format!("role {id}") })
+        role.ok_or(Rejection::RoleNotFound { role: id })
     }
 
-    /// The error leaves out the accessor, in case it is a secret that was given by mistake.
+    /// As in Nomad, changing a token that does not exist is a bad request. The error leaves out the
+    /// accessor, in case it is a secret that was given by mistake.
     fn token(&self, accessor: AccessorId) -> Result<&Token, Rejection> {
         let token = self.state().acl_token(accessor).map(Arc::as_ref);
-        token.ok_or_else(|| Rejection::AclNotFound { what: "token".into() })
+        token.ok_or_else(|| invalid(TOKEN, "not found"))
     }
 }
 

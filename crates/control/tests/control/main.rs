@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used, reason = "clippy does not count a test's helpers as tests")]
 
+mod acl;
 mod claims;
 mod cluster;
 mod collection;

@@ -139,15 +139,21 @@ impl<'a> Body<'a> {
     pub fn labelled_blocks(&mut self, key: &str) -> Result<Vec<(String, Body<'a>)>, Diagnostic> {
         let mut labelled = Vec::new();
         for block in self.blocks(key)? {
-            for label in &block.items {
-                if !elements(&label.node).iter().all(|node| matches!(node.value, Value::Object(_)))
-                {
-                    let error = block.location.error(format!("{} needs a name", block.path));
-                    return Err(error.with_help(format!("write it as {key} \"NAME\" {{ ... }}")));
-                }
-                let bodies = block.bodies_of(label)?;
-                labelled.extend(bodies.into_iter().map(|body| (label.key.clone(), body)));
+            labelled.extend(block.by_label(key)?);
+        }
+        Ok(labelled)
+    }
+
+    /// Reads this block, which is named `key`, as one that has labels.
+    pub(crate) fn by_label(&self, key: &str) -> Result<Vec<(String, Body<'a>)>, Diagnostic> {
+        let mut labelled = Vec::new();
+        for label in &self.items {
+            if !elements(&label.node).iter().all(|node| matches!(node.value, Value::Object(_))) {
+                let error = self.location.error(format!("{} needs a name", self.path));
+                return Err(error.with_help(format!("write it as {key} \"NAME\" {{ ... }}")));
             }
+            let bodies = self.bodies_of(label)?;
+            labelled.extend(bodies.into_iter().map(|body| (label.key.clone(), body)));
         }
         Ok(labelled)
     }
@@ -198,7 +204,7 @@ impl<'a> Body<'a> {
 }
 
 /// The elements of a list, or else the node alone.
-fn elements(node: &Node) -> &[Node] {
+pub(crate) fn elements(node: &Node) -> &[Node] {
     match &node.value {
         Value::List(nodes) => nodes,
         _ => std::slice::from_ref(node),

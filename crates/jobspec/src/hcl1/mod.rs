@@ -8,6 +8,7 @@ pub(crate) mod json;
 mod syntax;
 
 pub use body::Body;
+pub(crate) use body::elements;
 
 use crate::source::Quoting;
 use crate::{Diagnostics, Location, Source};

@@ -4,6 +4,7 @@ mod evaluation;
 mod hcl1;
 mod jobs;
 mod limits;
+mod policies;
 mod profiles;
 mod properties;
 mod variables;

@@ -1,5 +1,6 @@
 //! The commands that talk to an agent, and what they share.
 
+pub mod acl;
 pub mod alloc;
 pub mod cluster;
 mod confirm;

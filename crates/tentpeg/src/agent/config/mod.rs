@@ -1,5 +1,6 @@
 //! Nomad's agent configuration: defaults, then each file in order, then the flags.
 
+mod acl;
 mod client;
 mod drivers;
 mod files;
@@ -42,6 +43,7 @@ pub(super) struct Config {
     pub log_level: LevelFilter,
     pub log_json: bool,
     pub http: Service,
+    pub acl: acl::Acl,
     pub control_plane: ControlPlane,
     pub profiles: Option<::server::ProfileWatch>,
     /// Its `data_dir` and `http_address` are not known until the agent starts.
@@ -118,6 +120,7 @@ impl Config {
         Ok(Self {
             ignored: in_force().flat_map(Unhonoured::ignored).collect(),
             http: service(&settings, "HTTP", &settings.http, DEFAULT_HTTP_PORT)?,
+            acl: settings.acl.check(&server.core.acl)?,
             control_plane: control_plane(&settings)?,
             profiles: server.profiles.clone(),
             node: node.map(|node| node::Config {

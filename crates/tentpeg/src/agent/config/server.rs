@@ -36,7 +36,6 @@ const MEANINGLESS: &[&str] = &[
 ];
 
 const UNBUILT: &[&str] = &[
-    "acl_token_gc_threshold",
     "csi_plugin_gc_threshold",
     "csi_volume_claim_gc_interval",
     "csi_volume_claim_gc_threshold",
@@ -82,6 +81,7 @@ impl ServerSettings {
             ("eval_gc_threshold", &mut core.gc.eval_threshold),
             ("batch_eval_gc_threshold", &mut core.gc.batch_eval_threshold),
             ("node_gc_threshold", &mut core.gc.node_threshold),
+            ("acl_token_gc_threshold", &mut core.acl.token_gc_threshold),
         ] {
             merge(setting, body.duration(key)?);
         }

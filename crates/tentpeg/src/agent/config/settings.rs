@@ -8,6 +8,7 @@ use jobspec::hcl1::{self, Body};
 use jobspec::{Diagnostics, Source};
 use tracing::level_filters::LevelFilter;
 
+use super::acl::AclSettings;
 use super::client::ClientSettings;
 use super::reading::{NO_MEANING, NOT_YET, Unhonoured, merge, parsed, set};
 use super::server::ServerSettings;
@@ -41,8 +42,7 @@ const OTHER_LOGS: &[&str] = &[
 ];
 
 /// Blocks that protect a cluster, and the keys that turn them on.
-const PROTECTIONS: [(&str, &[&str]); 3] =
-    [("acl", &["enabled"]), ("audit", &["enabled"]), ("tls", &["http", "rpc"])];
+const PROTECTIONS: [(&str, &[&str]); 2] = [("audit", &["enabled"]), ("tls", &["http", "rpc"])];
 
 pub(super) const UNPROTECTED: &str =
     "Tentpeg cannot give this protection yet, and will not run as though it did";
@@ -62,6 +62,7 @@ pub(super) struct Settings {
     pub allow_insecure: bool,
     pub http: ServiceSettings,
     pub rpc: ServiceSettings,
+    pub acl: AclSettings,
     pub server: ServerSettings,
     pub client: ClientSettings,
     pub unhonoured: Unhonoured,
@@ -90,6 +91,7 @@ impl Settings {
             allow_insecure: false,
             http: ServiceSettings::default(),
             rpc: ServiceSettings::default(),
+            acl: AclSettings::default(),
             server: ServerSettings { enabled: dev, ..ServerSettings::default() },
             client,
             unhonoured: Unhonoured::default(),
@@ -106,6 +108,9 @@ impl Settings {
         set(&mut self.log_level, parsed(&mut body, "log_level", value::log_level)?);
         merge(&mut self.log_json, body.bool("log_json")?);
         self.read_network(&mut body)?;
+        if let Some(block) = body.block("acl")? {
+            self.acl.read(block, &mut self.server.core.acl, &mut self.unhonoured)?;
+        }
         if let Some(block) = body.block("server")? {
             self.server.read(block)?;
         }

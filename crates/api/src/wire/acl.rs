@@ -1,0 +1,59 @@
+//! ACL policies, roles and tokens.
+
+use serde_json::Value;
+
+use super::Time;
+
+wire_types! {
+    AclBootstrapRequest {
+        "BootstrapSecret" secret: String,
+    }
+
+    AclPolicy {
+        "Name" name: String,
+        "Description" description: String,
+        /// A list leaves it out.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        "Rules" rules: Option<String>,
+        "JobACL" job_acl: Value,
+        "CreateIndex" create_index: u64,
+        "ModifyIndex" modify_index: u64,
+    }
+
+    AclRole {
+        "ID" id: String,
+        "Name" name: String,
+        "Description" description: String,
+        "Policies" policies: Vec<AclPolicyLink>,
+        "CreateIndex" create_index: u64,
+        "ModifyIndex" modify_index: u64,
+    }
+
+    AclPolicyLink {
+        "Name" name: String,
+    }
+
+    AclToken {
+        "AccessorID" accessor_id: String,
+        /// Empty unless the token is new, or is the request's own. A list leaves it out.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        "SecretID" secret_id: Option<String>,
+        "Name" name: String,
+        "Type" r#type: String,
+        "Policies" policies: Option<Vec<String>>,
+        "Roles" roles: Option<Vec<AclRoleLink>>,
+        "Global" global: bool,
+        "CreateTime" create_time: Time,
+        "ExpirationTime" expiration_time: Time,
+        /// Text such as `1h`, or nanoseconds.
+        "ExpirationTTL" expiration_ttl: Value,
+        "CreateIndex" create_index: u64,
+        "ModifyIndex" modify_index: u64,
+    }
+
+    /// In a request, either field is enough.
+    AclRoleLink {
+        "ID" id: String,
+        "Name" name: String,
+    }
+}
