@@ -1,12 +1,15 @@
 //! A machine that runs tasks.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 use std::net::IpAddr;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use uuid::Uuid;
 
+use crate::acl::SecretHash;
 use crate::{
     AllocId, CoreSet, Grant, HostVolume, Meta, NetworkMode, NodeId, NodePlugin, PluginId, PoolName,
     Stamps, Timestamp, VolumeHandle,
@@ -20,6 +23,9 @@ pub type StrayVolumes = BTreeMap<AllocId, BTreeSet<VolumeHandle>>;
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Node {
     pub info: Arc<NodeInfo>,
+    /// Of the first secret that it registered with. Nobody can register as this node without it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub secret_hash: Option<SecretHash>,
     pub status: NodeStatus,
     pub status_changed_at: Timestamp,
     /// Work on the node that the server never heard of. It runs on, and counts as used.
@@ -55,6 +61,22 @@ pub struct NodeEvent {
     pub message: String,
 }
 
+/// Proves a node's id, which a certificate that many nodes share cannot.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct NodeSecret(pub Uuid);
+
+impl NodeSecret {
+    pub fn hash(self) -> SecretHash {
+        SecretHash::of(&self.0.to_string())
+    }
+}
+
+impl fmt::Debug for NodeSecret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("NodeSecret")
+    }
+}
+
 /// What a node says of itself: its configuration and its fingerprint.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct NodeInfo {
@@ -65,6 +87,11 @@ pub struct NodeInfo {
     pub pool: PoolName,
     /// `HOST:PORT` of its agent's API.
     pub http_address: String,
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub serves_https: bool,
+    /// Only on its way to the server, which keeps [`Node::secret_hash`] in its place.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub secret: Option<NodeSecret>,
     pub attributes: BTreeMap<String, String>,
     pub meta: Meta,
     pub drivers: BTreeMap<String, DriverInfo>,

@@ -1,14 +1,16 @@
 //! Which node this is, and of which cluster. A copy is kept beside everything that the node leaves
-//! on its host, so that it stays the same node for as long as anything of it is left.
+//! on its host, so that it stays the same node for as long as anything of it is left. Each copy
+//! holds the node's secret too, so only its owner may read it.
 
-use std::fs::{self, File};
+use std::fs::{self, File, Permissions};
 use std::io::Write;
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use linux::Context;
 use linux::cgroup::Cgroups;
 use linux::files::if_present;
-use model::{ClusterId, NodeId};
+use model::{ClusterId, NodeId, NodeSecret};
 use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
@@ -20,12 +22,16 @@ use crate::storage::Disks;
 
 const FORMAT: u32 = 1;
 const ON_DISK: &str = "node-id";
+const OWNER_ONLY: u32 = 0o600;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Identity {
     format: u32,
     pub node: NodeId,
     pub cluster: Option<ClusterId>,
+    /// Absent from the copies that earlier releases wrote.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub secret: Option<NodeSecret>,
 }
 
 /// The copy on a disk. Any agent can be pointed at a disk, so it says which one wrote it.
@@ -76,8 +82,10 @@ impl Copies {
             match copy.map(|bytes| bytes.as_deref().map(serde_json::from_slice::<Identity>)) {
                 Ok(Some(Ok(copy))) => {
                     let first = found.get_or_insert(copy);
-                    first.cluster =
-                        first.cluster.or(copy.cluster.filter(|_| copy.node == first.node));
+                    if copy.node == first.node {
+                        first.cluster = first.cluster.or(copy.cluster);
+                        first.secret = first.secret.or(copy.secret);
+                    }
                 }
                 Ok(Some(Err(error))) => {
                     tracing::warn!(%error, "a copy of the node's id is damaged")
@@ -107,8 +115,19 @@ impl Copies {
     }
 
     pub fn create(&self) -> linux::Result<Identity> {
-        let identity = Identity { format: FORMAT, node: Uuid::new_v4().into(), cluster: None };
+        let (node, secret) = (Uuid::new_v4().into(), Some(NodeSecret(Uuid::new_v4())));
+        let identity = Identity { format: FORMAT, node, cluster: None, secret };
         self.write(identity).map(|()| identity)
+    }
+
+    /// Mends the copies of an identity that was found, and gives it a secret if it has none.
+    pub fn renew(&self, found: Identity) -> Identity {
+        let secret = found.secret.or_else(|| Some(NodeSecret(Uuid::new_v4())));
+        let renewed = Identity { secret, ..found };
+        let Err(error) = self.write(renewed) else { return renewed };
+        tracing::warn!(%error, "cannot renew a copy of the node's id");
+        // A server that learnt a secret which was never saved would lock the node out.
+        found
     }
 
     /// Brings every copy up to date, as far as it can. The first is synced. So are those on disks,
@@ -172,7 +191,10 @@ fn read(path: &Path) -> linux::Result<Option<Vec<u8>>> {
 
 fn replace(path: &Path, text: &str, sync: bool) -> std::io::Result<()> {
     let draft = path.with_extension("new");
-    let mut file = File::create(&draft)?;
+    let mut file =
+        File::options().write(true).create(true).truncate(true).mode(OWNER_ONLY).open(&draft)?;
+    // For a draft that was left behind. Some file systems have no modes to set.
+    let _ = file.set_permissions(Permissions::from_mode(OWNER_ONLY));
     file.write_all(text.as_bytes())?;
     if sync {
         file.sync_all()?;

@@ -100,7 +100,7 @@ impl Node {
         let info = Arc::new(fingerprint(&config, identity.node, facts)?);
         let boot = linux::boot_id()?;
         let settings = Settings {
-            info: info.clone(),
+            info: Arc::new(model::NodeInfo { secret: identity.secret, ..(*info).clone() }),
             boot,
             first_session: Uuid::new_v4().into(),
             traced_cluster: identity.cluster,
@@ -234,8 +234,5 @@ fn identify(copies: &Copies, layout: &Layout) -> linux::Result<Identity> {
             identity.node
         );
     }
-    if let Err(error) = copies.write(identity) {
-        tracing::warn!(%error, "cannot renew a copy of the node's id");
-    }
-    Ok(identity)
+    Ok(copies.renew(identity))
 }

@@ -31,6 +31,8 @@ fn settings() -> Settings {
         class: String::new(),
         pool: PoolName::default(),
         http_address: String::new(),
+        serves_https: false,
+        secret: None,
         attributes: [].into(),
         meta: Meta::new(),
         drivers: [].into(),

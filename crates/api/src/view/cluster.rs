@@ -26,6 +26,7 @@ pub fn node<'a>(node: &model::Node, dynamic: impl Iterator<Item = &'a model::Vol
         node_class: info.class.clone(),
         node_pool: info.pool.to_string(),
         http_addr: info.http_address.clone(),
+        tls_enabled: info.serves_https,
         attributes: info.attributes.clone(),
         meta: info.meta.clone(),
         node_resources: resources(info),

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use model::protocol::ServerMessage;
 use model::{
-    Allocation, ClusterId, Meta, Node, NodeEvent, NodeId, NodeInfo, NodeStatus, PoolName, SessionId,
+    Allocation, ClusterId, Meta, Node, NodeEvent, NodeId, NodeInfo, NodeSecret, NodeStatus,
+    PoolName, SessionId,
 };
 
 use super::Core;
@@ -129,6 +130,13 @@ impl Core {
         if info.id != node {
             return Err(format!("node {node} describes itself as {}", info.id));
         }
+        let known = self.state().node(node).and_then(|known| known.secret_hash);
+        if known.is_some() && known != info.secret.map(NodeSecret::hash) {
+            return Err(format!(
+                "node {node} first registered with another secret; if that is lost, purge the \
+                 node once it is down"
+            ));
+        }
         if info.pool.as_str() == PoolName::ALL {
             return Err(format!("no node can be in the built-in node pool {:?}", PoolName::ALL));
         }
@@ -138,22 +146,27 @@ impl Core {
             .map_err(|rejection| rejection.to_string())
     }
 
-    fn record_registration(&mut self, info: Arc<NodeInfo>) {
+    fn record_registration(&mut self, mut info: Arc<NodeInfo>) {
+        let secret_hash = info.secret.map(NodeSecret::hash);
+        if secret_hash.is_some() {
+            Arc::make_mut(&mut info).secret = None;
+        }
         let id = info.id;
         let old = self.state().node(id).cloned();
         let event = match &old {
             None => "Node registered",
             Some(old) if old.status == NodeStatus::Down => "Node re-registered",
-            Some(old) if old.info != info => "Node updated",
+            Some(old) if old.info != info || old.secret_hash != secret_hash => "Node updated",
             Some(_) => return,
         };
         if self.state().node_pool(&info.pool).is_none() {
             self.write_node_pool(info.pool.clone(), String::new(), Meta::new());
         }
         let node = match old {
-            Some(old) => Node { info, ..Node::clone(&old) },
+            Some(old) => Node { info, secret_hash, ..Node::clone(&old) },
             None => Node {
                 info,
+                secret_hash,
                 status: NodeStatus::Ready,
                 status_changed_at: self.now.wall,
                 strays: Default::default(),

@@ -27,6 +27,8 @@ pub fn node(number: u128) -> NodeInfo {
         class: String::new(),
         pool: PoolName::default(),
         http_address: "127.0.0.1:4646".into(),
+        serves_https: false,
+        secret: None,
         attributes: [("kernel.name".into(), "linux".into())].into(),
         meta: Meta::new(),
         drivers: [(RawExec::NAME.into(), driver)].into(),

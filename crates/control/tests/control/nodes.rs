@@ -202,3 +202,31 @@ fn a_session_that_a_late_registration_reopens_shows_the_new_leaders_epoch() {
     let alive = ServerMessage::Alive { assignments: 1, epoch: Epoch(2) };
     assert_eq!(cluster.take_messages(ONE).pop(), Some(alive));
 }
+
+#[test]
+fn a_node_that_has_shown_a_secret_cannot_be_posed_as() {
+    let with_secret = |secret: Option<u128>| NodeInfo {
+        secret: secret.map(|secret| NodeSecret(node_id(secret).to_string().parse().unwrap())),
+        ..node(1)
+    };
+    let mut cluster = Cluster::with([with_secret(None)]);
+    cluster.run(service(1));
+    cluster.join(with_secret(Some(7)));
+    assert_eq!(cluster.state.node(ONE).unwrap().info.secret, None);
+    cluster.restart();
+    cluster.join(with_secret(Some(7)));
+    assert_eq!(cluster.take_assignment(ONE).allocs.len(), 1);
+
+    let session = SessionId::from_u128(999_999);
+    for secret in [None, Some(8)] {
+        let info = Arc::new(with_secret(secret));
+        cluster.send(ONE, session, NodeMessage::Register { info, cluster: None });
+        cluster.send(ONE, session, NodeMessage::Heartbeat);
+        assert!(matches!(
+            cluster.take_messages(ONE)[..],
+            [ServerMessage::Refused { .. }, ServerMessage::SessionEnded]
+        ));
+    }
+    cluster.send(ONE, cluster.sessions[&ONE], NodeMessage::Heartbeat);
+    assert!(matches!(cluster.take_messages(ONE)[..], [ServerMessage::Alive { .. }]));
+}

@@ -16,9 +16,9 @@ use super::{Cgroup, Controller, Removal, limits};
 use crate::files::names_in;
 use crate::{Context, Error, Result};
 
-/// Cgroups take `user.` attributes from Linux 5.7; `trusted.` ones need a capability that
-/// containers lack.
-const LABEL_ATTRIBUTES: [&str; 2] = ["user.tentpeg", "trusted.tentpeg"];
+/// A label holds a secret, and only root can read `trusted.` attributes. They need a capability
+/// that containers lack; cgroups take `user.` ones from Linux 5.7.
+const LABEL_ATTRIBUTES: [&str; 2] = ["trusted.tentpeg", "user.tentpeg"];
 
 /// Ample for a few ids.
 const MAX_LABEL_BYTES: usize = 1024;
@@ -217,7 +217,8 @@ impl Cgroups {
                 ..=MAX_LABEL_BYTES => set(preferred),
                 _ => Err(Errno::TOOBIG),
             };
-            let result = if result == Err(Errno::OPNOTSUPP) { set(fallback) } else { result };
+            let is_barred = matches!(result, Err(Errno::OPNOTSUPP | Errno::PERM));
+            let result = if is_barred { set(fallback) } else { result };
             result.context("label", tree)?;
         }
         Ok(())

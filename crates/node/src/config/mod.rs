@@ -29,6 +29,7 @@ pub struct Config {
     pub meta: Meta,
     /// `HOST:PORT` of this agent's API.
     pub http_address: String,
+    pub serves_https: bool,
     /// Whose address tasks' ports are on. That of the default route, if `None`.
     pub network_interface: Option<String>,
     pub overrides: CapacityOverrides,
@@ -118,6 +119,7 @@ impl Config {
             pool: PoolName::default(),
             meta: Meta::new(),
             http_address: "127.0.0.1:4646".to_owned(),
+            serves_https: false,
             network_interface: None,
             overrides: CapacityOverrides::default(),
             reserved: Reserved::default(),

@@ -87,6 +87,8 @@ pub fn fingerprint(
         class: config.class.clone(),
         pool: config.pool.clone(),
         http_address: config.http_address.clone(),
+        serves_https: config.serves_https,
+        secret: None,
         attributes: facts.chain(numa()).filter(|(_, value)| !value.is_empty()).collect(),
         meta: config.meta.clone(),
         drivers,

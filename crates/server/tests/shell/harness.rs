@@ -89,6 +89,8 @@ fn info() -> NodeInfo {
         class: String::new(),
         pool: Default::default(),
         http_address: "127.0.0.1:4646".into(),
+        serves_https: false,
+        secret: None,
         attributes: [].into(),
         meta: [].into(),
         drivers: [].into(),

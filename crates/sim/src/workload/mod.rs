@@ -31,6 +31,8 @@ pub fn node(id: NodeId) -> NodeInfo {
         class: String::new(),
         pool: Default::default(),
         http_address: String::new(),
+        serves_https: false,
+        secret: None,
         attributes: Default::default(),
         meta: Default::default(),
         drivers: Driver::NAMES.map(|name| (name.to_owned(), driver.clone())).into(),
