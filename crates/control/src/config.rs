@@ -14,9 +14,10 @@ pub struct Config {
     pub acl: AclConfig,
 }
 
-/// The bounds on the life of a token that expires.
+/// Whether tokens are asked for, and the bounds on the life of one that expires.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct AclConfig {
+    pub enabled: bool,
     pub min_token_ttl: Duration,
     pub max_token_ttl: Duration,
     /// How long an expired token is kept.
@@ -62,6 +63,7 @@ impl Default for Config {
 impl Default for AclConfig {
     fn default() -> Self {
         Self {
+            enabled: false,
             min_token_ttl: Duration::from_mins(1),
             max_token_ttl: Duration::from_hours(24),
             token_gc_threshold: Duration::from_hours(1),

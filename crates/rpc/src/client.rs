@@ -6,7 +6,7 @@ use bytes::Bytes;
 use http::{Response, StatusCode, header};
 use http_body_util::Full;
 use model::NodeId;
-use model::call::Request;
+use model::call::{Data, Request};
 use tokio::sync::{mpsc, watch};
 use tokio::time::{sleep, timeout};
 use tokio_stream::wrappers::ReceiverStream;
@@ -78,26 +78,27 @@ impl Client {
         }
     }
 
-    /// Calls any node, through the server.
-    pub fn call(&self, node: NodeId, request: Request) -> Caller {
+    /// Calls any node, through the server, which judges the call by the token's secret.
+    pub fn call(&self, node: NodeId, request: Request, secret: Option<&str>) -> Caller {
+        let token = secret.map(|secret| Data(secret.into()));
         let (caller, mut call) = Call::new(request);
         let client = self.clone();
         tokio::spawn(async move {
-            if let Err(status) = client.ask(node, &mut call).await {
+            if let Err(status) = client.ask(node, token, &mut call).await {
                 call.unavailable(no_server(&status)).await;
             }
         });
         caller
     }
 
-    async fn ask(&self, node: NodeId, call: &mut Call) -> Result<(), Status> {
+    async fn ask(&self, node: NodeId, token: Option<Data>, call: &mut Call) -> Result<(), Status> {
         let stub = connected(&mut self.connection.clone()).await;
         let mut stub = stub.ok_or_else(|| Status::unavailable(NOT_CONNECTED))?;
         if call.output.is_closed() {
             return Ok(());
         }
         let (questions, outgoing) = mpsc::channel(call::QUEUE);
-        let _ = questions.try_send(Question::Open { node, request: call.request.clone() });
+        let _ = questions.try_send(Question::Open { node, request: call.request.clone(), token });
         let answers = stub.ask(ReceiverStream::new(outgoing)).await?.into_inner();
         let asked = relay::ask(call, questions, answers).await;
         asked.map_err(|relay::CutOff| Status::unavailable("the connection broke"))

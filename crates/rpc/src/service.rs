@@ -8,6 +8,7 @@ use bytes::Bytes;
 use futures_util::stream::{self, BoxStream};
 use futures_util::{Stream, StreamExt};
 use http::{HeaderMap, StatusCode, header};
+use model::acl::SecretHash;
 use model::{NodeId, call::Request};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{mpsc, watch};
@@ -31,8 +32,8 @@ pub trait Handler: Clone + Send + Sync + 'static {
     /// Attends to a node that has connected. The session ends when this returns.
     fn session(&self, session: Session) -> impl Future<Output = ()> + Send;
 
-    /// Calls a node on behalf of another agent.
-    fn call(&self, node: NodeId, request: Request) -> Caller;
+    /// Calls a node on behalf of another agent, if the token with this secret allows it.
+    fn call(&self, node: NodeId, request: Request, secret: Option<SecretHash>) -> Caller;
 
     /// For one of several servers, which is handed sessions only while it leads.
     fn council(&self) -> Option<watch::Receiver<Council>> {
@@ -145,11 +146,12 @@ impl<H: Handler> Cluster for Methods<H> {
 
     async fn ask(&self, call: Opening<Question>) -> Result<Response<Replies<Answer>>, Status> {
         let mut questions = call.into_inner();
-        let Some(Question::Open { node, request }) = questions.message().await? else {
+        let Some(Question::Open { node, request, token }) = questions.message().await? else {
             return Err(Status::invalid_argument("a call must begin with its request"));
         };
         let (answers, outgoing) = mpsc::channel(call::QUEUE);
-        tokio::spawn(relay::answer(self.handler.call(node, request), questions, answers));
+        let secret = token.map(|token| SecretHash::of(&String::from_utf8_lossy(&token.0)));
+        tokio::spawn(relay::answer(self.handler.call(node, request, secret), questions, answers));
         Ok(replies(outgoing, self.stopped.clone()))
     }
 

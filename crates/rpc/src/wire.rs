@@ -51,6 +51,9 @@ pub enum Question {
     Open {
         node: NodeId,
         request: Request,
+        /// The secret of the ACL token on whose behalf the call is made.
+        #[serde(default)]
+        token: Option<Data>,
     },
     Input(Input),
     EndOfInput,

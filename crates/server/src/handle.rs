@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use control::{Command, Config, Plan, Registration, Rejection, Reply, State};
 use model::NodeId;
+use model::acl::SecretHash;
 use model::call::Request;
 use rpc::{Call, Caller, Session};
 use tokio::sync::{oneshot, watch};
@@ -61,7 +62,7 @@ impl rpc::Handler for Handle {
         self.nodes.attend(session, &self.inbox).await;
     }
 
-    fn call(&self, node: NodeId, request: Request) -> Caller {
-        Self::call(self, node, request)
+    fn call(&self, node: NodeId, request: Request, secret: Option<SecretHash>) -> Caller {
+        self.call_for_agent(node, request, secret)
     }
 }

@@ -9,6 +9,7 @@
 //! Nothing leaves the commit thread before it is durable. Reads use the last [`State`] that did,
 //! and wait for neither thread.
 
+mod calls;
 mod clock;
 mod commit;
 mod core_loop;
@@ -30,6 +31,7 @@ pub use control::{
 use store::Store;
 use tokio::sync::watch;
 
+pub use crate::calls::censor;
 use crate::commit::Committer;
 use crate::core_loop::{CoreLoop, Inbox};
 pub use crate::error::{CommandError, OpenError};

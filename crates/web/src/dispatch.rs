@@ -10,6 +10,7 @@ use bytes::Bytes;
 use futures_util::StreamExt;
 use http::header::{CONTENT_SECURITY_POLICY, X_CONTENT_TYPE_OPTIONS};
 use http::{HeaderValue, StatusCode};
+use model::acl::Permissions;
 use server::{Command, CommandError, Rejection, Reply};
 use tokio::sync::Semaphore;
 
@@ -17,7 +18,7 @@ use crate::error::{Error, Result};
 use crate::query::Query;
 use crate::request::Request;
 use crate::routes::{self, Handler, OnServer};
-use crate::{Agent, Cluster, blocking, guard, relay};
+use crate::{Agent, Cluster, access, blocking, exec, guard, relay};
 
 /// Room for the largest job along with the text that it was parsed from, escaped as a JSON string.
 const MAX_BODY_BYTES: usize = 8 << 20;
@@ -42,7 +43,7 @@ pub async fn dispatch(State(agent): State<Arc<Agent>>, request: http::Request<Bo
 async fn answer(agent: Arc<Agent>, request: http::Request<Body>) -> Result<Response> {
     let (head, body) = request.into_parts();
     guard::check(&head, &agent.about)?;
-    let (handler, subject) = routes::find(&head.method, head.uri.path())?;
+    let (handler, need, subject) = routes::find(&head.method, head.uri.path())?;
     let query = Query::parse(head.uri.query().unwrap_or_default())?;
     let region = &agent.about.region;
     // Nomad's client says `global` to a node when it was told no region.
@@ -54,7 +55,21 @@ async fn answer(agent: Arc<Agent>, request: http::Request<Body>) -> Result<Respo
     let body = tokio::time::timeout(BODY_TIMEOUT, read_body(body)).await;
     let body =
         body.map_err(|_| Error::new(StatusCode::REQUEST_TIMEOUT, "the body came too slowly"));
-    let request = Request { agent: agent.clone(), head, subject, query, body: body??, pretty };
+    let mut request = Request {
+        agent: agent.clone(),
+        head,
+        subject,
+        query,
+        body: body??,
+        pretty,
+        need,
+        permissions: Permissions::default(),
+        owner: None,
+    };
+    // A server judges its own routes, and `exec` a token that is yet to come over the websocket.
+    if !matches!(handler, Handler::Server(_)) && !exec::awaits_token(&request)? {
+        access::judge_here(&mut request).await?;
+    }
 
     match (handler, &agent.cluster) {
         (Handler::Agent(handler), _) => off_thread(move || handler(&request)).await,
@@ -85,10 +100,13 @@ async fn read_body(body: Body) -> Result<Bytes> {
     Ok(whole.into())
 }
 
-async fn run(handler: OnServer, server: &server::Handle, request: Request) -> Result<Response> {
+async fn run(handler: OnServer, server: &server::Handle, mut request: Request) -> Result<Response> {
+    access::judge(&server.state(), &mut request)?;
     match handler {
         OnServer::Read(changed, show) => {
             let (state, index) = blocking::wait(server, &request, changed).await?;
+            // The token may have been revoked during the wait, or the object have come to be.
+            access::judge(&state, &mut request)?;
             let response = off_thread(move || show(&state, &request)).await.into_response();
             Ok(blocking::stamp(response, index))
         }

@@ -2,6 +2,7 @@
 
 use axum::response::{IntoResponse, Response};
 use http::StatusCode;
+use model::acl::TokenError;
 use model::call::{Failure, FailureKind};
 use server::{Rejection, RejectionKind};
 
@@ -32,6 +33,15 @@ impl Error {
         Self::new(StatusCode::NOT_FOUND, format!("{kind} not found"))
     }
 
+    /// Nomad's words, which its clients look for.
+    pub fn denied() -> Self {
+        Self::new(StatusCode::FORBIDDEN, "Permission denied")
+    }
+
+    pub fn denied_for(reason: impl std::fmt::Display) -> Self {
+        Self::new(StatusCode::FORBIDDEN, format!("Permission denied: {reason}"))
+    }
+
     pub fn unsupported(field: &str) -> Self {
         Self::invalid(format!("{field}: not supported by Tentpeg"))
     }
@@ -59,6 +69,15 @@ impl From<Failure> for Error {
             FailureKind::Internal => StatusCode::INTERNAL_SERVER_ERROR,
         };
         Self { status, message: failure.message }
+    }
+}
+
+impl From<TokenError> for Error {
+    fn from(error: TokenError) -> Self {
+        match error {
+            TokenError::NotFound => Self::denied(),
+            TokenError::Expired => Self::new(StatusCode::FORBIDDEN, error),
+        }
     }
 }
 

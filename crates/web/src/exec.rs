@@ -13,9 +13,10 @@ use serde::Deserialize;
 use tokio::sync::mpsc::{Receiver, Sender};
 use tokio::time::timeout;
 
+use crate::access::{self, Need};
 use crate::error::{Error, Result};
 use crate::relay;
-use crate::request::Request;
+use crate::request::{Request, TOKEN_HEADER};
 
 /// Far above the few KiB that clients send at a time.
 const MAX_MESSAGE_BYTES: usize = 1 << 20;
@@ -25,6 +26,11 @@ const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(10);
 const PATIENCE: Duration = Duration::from_secs(10);
 /// A control frame holds 125 bytes, two of which are the code.
 const MAX_REASON_BYTES: usize = 123;
+
+/// A browser cannot set a websocket's headers, and sends its token in a first message.
+pub fn awaits_token(request: &Request) -> Result<bool> {
+    Ok(request.need == Need::Exec && request.query.flag("ws_handshake")?)
+}
 
 pub async fn exec(mut request: Request) -> Result<Response> {
     let alloc = request.id()?;
@@ -38,12 +44,12 @@ pub async fn exec(mut request: Request) -> Result<Response> {
     let upgrade = upgrade.map_err(|rejection| Error::invalid(rejection.body_text()))?;
     let upgrade = upgrade.max_message_size(MAX_MESSAGE_BYTES).max_frame_size(MAX_MESSAGE_BYTES);
 
-    if !request.query.flag("ws_handshake")? {
+    if !awaits_token(&request)? {
         let caller = relay::open(&request, alloc, call).await?;
         return Ok(upgrade.on_upgrade(|socket| converse(socket, caller)));
     }
     Ok(upgrade.on_upgrade(async move |mut socket| {
-        let opened = match read_handshake(&mut socket).await {
+        let opened = match shake_hands(&mut socket, &mut request).await {
             Ok(()) => relay::open(&request, alloc, call).await,
             Err(error) => Err(error),
         };
@@ -54,16 +60,25 @@ pub async fn exec(mut request: Request) -> Result<Response> {
     }))
 }
 
-/// A browser cannot set a websocket's headers, and sends its token in a first message.
-async fn read_handshake(socket: &mut WebSocket) -> Result<()> {
+async fn shake_hands(socket: &mut WebSocket, request: &mut Request) -> Result<()> {
+    if let Some(secret) = read_handshake(socket).await?.filter(|secret| !secret.is_empty()) {
+        let secret = secret.try_into().map_err(|_| Error::denied())?;
+        request.head.headers.insert(TOKEN_HEADER, secret);
+    }
+    access::judge_here(request).await
+}
+
+async fn read_handshake(socket: &mut WebSocket) -> Result<Option<String>> {
     #[derive(Deserialize)]
     struct Handshake {
         version: u32,
+        auth_token: Option<String>,
     }
     if let Ok(Some(Ok(message))) = timeout(PATIENCE, socket.recv()).await
-        && let Ok(Handshake { version: 1 }) = serde_json::from_slice(&message.into_data())
+        && let Ok(Handshake { version: 1, auth_token }) =
+            serde_json::from_slice(&message.into_data())
     {
-        return Ok(());
+        return Ok(auth_token);
     }
     Err(Error::parameter("ws_handshake", r#"the first message must hold "version": 1"#))
 }

@@ -1,8 +1,10 @@
 //! Nomad's HTTP API.
 //!
-//! A request passes the `guard`, is looked up in the table of `routes`, and goes to one of the
-//! `handlers`. An agent without a server forwards what concerns the cluster, and answers the rest.
+//! A request passes the `guard`, is looked up in the table of `routes`, has its `access` judged,
+//! and goes to one of the `handlers`. An agent without a server forwards what concerns the cluster,
+//! and answers the rest.
 
+mod access;
 mod blocking;
 mod dispatch;
 mod error;
@@ -23,12 +25,15 @@ use std::sync::Arc;
 
 use axum::Router;
 
+pub use crate::access::Acl;
 pub use crate::handlers::profiles::read_profiles;
 pub use crate::listen::serve;
+pub use crate::routes::all as routes;
 
 /// All that the API of one agent stands on.
 pub struct Agent {
     pub about: About,
+    pub acl: Acl,
     pub cluster: Cluster,
     pub node: Option<node::Handle>,
 }

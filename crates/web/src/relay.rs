@@ -4,14 +4,14 @@ use axum::body::Body;
 use axum::response::Response;
 use bytes::Bytes;
 use http::header::AUTHORIZATION;
-use http::{HeaderMap, Uri};
+use http::{HeaderMap, StatusCode, Uri};
 use model::call::{self, Failure, FailureKind, Output};
 use model::{AllocId, NodeId};
 use rpc::Caller;
 
 use crate::Cluster;
 use crate::error::{Error, Result};
-use crate::request::Request;
+use crate::request::{Request, TOKEN_HEADER};
 
 /// What a node says of an allocation that it does not have.
 const NOT_HERE: &str = "alloc not found";
@@ -29,7 +29,7 @@ pub async fn forward(client: &rpc::Client, request: Request) -> Response {
 /// The other headers describe the hop to this agent, whose guard has judged them.
 fn credentials(headers: &HeaderMap) -> HeaderMap {
     let wanted = headers.iter().filter(|&(name, _)| {
-        name == AUTHORIZATION || name == "x-nomad-token" || name == api::SECRETS_HEADER
+        name == AUTHORIZATION || name == TOKEN_HEADER || name == api::SECRETS_HEADER
     });
     wanted.map(|(name, value)| (name.clone(), value.clone())).collect()
 }
@@ -61,9 +61,15 @@ pub async fn ask_node(request: &Request, call: call::Request) -> Result<Output> 
                 Cluster::Local(server) => {
                     server.state().node(node).ok_or_else(|| Error::not_found("node"))?;
                 }
-                Cluster::Remote(client) => drop(look_up(client, request, "node", node).await?),
+                Cluster::Remote(client) => {
+                    match look_up(client, request, &format!("node/{node}")).await {
+                        // Not every call needs the right to read its node.
+                        Err(error) if error.status != StatusCode::FORBIDDEN => return Err(error),
+                        _ => {}
+                    }
+                }
             }
-            agent.cluster.call(node, call)
+            agent.cluster.call(node, call, request.secret())
         }
     };
     Ok(first_output(caller).await?.0)
@@ -82,7 +88,7 @@ async fn call_allocation(
         }
     }
     let node = node_of(request, alloc).await?;
-    Ok(first_output(request.agent.cluster.call(node, call)).await?)
+    Ok(first_output(request.agent.cluster.call(node, call, request.secret())).await?)
 }
 
 pub async fn first_output(mut caller: Caller) -> Result<(Output, Caller), Failure> {
@@ -99,26 +105,24 @@ async fn node_of(request: &Request, alloc: AllocId) -> Result<NodeId> {
         #[serde(rename = "NodeID")]
         node: NodeId,
     }
+    if let Some(node) = request.owner.as_ref().and_then(|owner| owner.node) {
+        return Ok(node);
+    }
     match &request.agent.cluster {
         Cluster::Local(server) => {
             let node = server.state().allocation(alloc).map(|alloc| alloc.node);
             node.ok_or_else(|| Error::not_found("alloc"))
         }
         Cluster::Remote(client) => {
-            let body = look_up(client, request, "allocation", alloc).await?;
+            let body = look_up(client, request, &format!("allocation/{alloc}")).await?;
             Ok(serde_json::from_slice::<Placed>(&body).map_err(Error::internal)?.node)
         }
     }
 }
 
 /// Reads an object from a server, on behalf of whoever sent `request`.
-async fn look_up(
-    client: &rpc::Client,
-    request: &Request,
-    kind: &str,
-    id: impl std::fmt::Display,
-) -> Result<Bytes> {
-    let question = http::Request::get(format!("/v1/{kind}/{id}")).body(Bytes::new());
+pub async fn look_up(client: &rpc::Client, request: &Request, path: &str) -> Result<Bytes> {
+    let question = http::Request::get(format!("/v1/{path}")).body(Bytes::new());
     let mut question = question.map_err(Error::internal)?;
     *question.headers_mut() = credentials(&request.head.headers);
     let (head, body) = client.forward(question).await.into_parts();
@@ -132,10 +136,11 @@ async fn look_up(
 }
 
 impl Cluster {
-    fn call(&self, node: NodeId, call: call::Request) -> Caller {
+    /// A server does not trust other agents, and judges what they relay by its token.
+    fn call(&self, node: NodeId, call: call::Request, secret: Option<&str>) -> Caller {
         match self {
             Self::Local(server) => server.call(node, call),
-            Self::Remote(client) => client.call(node, call),
+            Self::Remote(client) => client.call(node, call, secret),
         }
     }
 }

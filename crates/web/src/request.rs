@@ -8,14 +8,17 @@ use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use http::header::CONTENT_TYPE;
 use http::request::Parts;
+use model::acl::{NamespaceCapability, Permissions};
 use model::{JobKey, NamespaceName, Secrets, VolumeKey};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::Agent;
+use crate::access::{self, Need, Owner};
 use crate::error::{Error, Result};
 use crate::query::Query;
 
+pub const TOKEN_HEADER: &str = "x-nomad-token";
 const EVERY_NAMESPACE: &str = "*";
 
 /// Not `Debug`, since it holds tokens and jobs.
@@ -27,6 +30,11 @@ pub struct Request {
     pub query: Query,
     pub body: Bytes,
     pub pretty: bool,
+    pub need: Need,
+    /// None, until it has been judged. With ACLs off, then all.
+    pub permissions: Permissions,
+    /// Of the allocation or evaluation in the path, once it has been judged by that.
+    pub owner: Option<Owner>,
 }
 
 impl Request {
@@ -47,7 +55,26 @@ impl Request {
         }
     }
 
-    /// `None` stands for all of them.
+    /// That of its token. One that is not text reads as a secret that no token has.
+    pub fn secret(&self) -> Option<&str> {
+        let header = |name| Some(self.head.headers.get(name)?.to_str().unwrap_or("Bearer ?"));
+        let bearer = || {
+            let (scheme, secret) = header("authorization")?.split_once(' ')?;
+            scheme.eq_ignore_ascii_case("bearer").then_some(secret.trim())
+        };
+        let is_given = |secret: &&str| !secret.is_empty();
+        header(TOKEN_HEADER).filter(is_given).or_else(bearer).filter(is_given)
+    }
+
+    pub fn may(&self, namespace: &str, capability: NamespaceCapability) -> bool {
+        self.permissions.in_namespace(namespace, capability)
+    }
+
+    pub fn require(&self, namespace: &str, capability: NamespaceCapability) -> Result<()> {
+        access::require(self.may(namespace, capability))
+    }
+
+    /// `None` stands for all of them. A list goes by a [`Scope`](access::Scope) instead.
     pub fn namespaces(&self) -> Option<NamespaceName> {
         match self.query.text("namespace") {
             None => Some(NamespaceName::default()),

@@ -3,9 +3,13 @@
 use axum::response::Response;
 use futures_util::future::BoxFuture;
 use http::{Method, StatusCode};
+use model::acl::Level::{List, Read, Write};
+use model::acl::NamespaceCapability::*;
+use model::acl::PoolCapability as Pools;
 use server::{Reply, State};
 
 use self::Verb::{Delete, Get, Put};
+use crate::access::Need::{self, *};
 use crate::blocking::Changed;
 use crate::error::{Error, Result};
 use crate::handlers::{
@@ -13,7 +17,7 @@ use crate::handlers::{
     operations, plugins, pools, profiles, provision, search, submit, tenancy, volumes, why,
 };
 use crate::request::Request;
-use crate::{exec, handlers, query};
+use crate::{access, exec, handlers, query};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Verb {
@@ -78,138 +82,155 @@ macro_rules! storage {
 const UNSUPPORTED: Handler = Handler::Agent(absent::unsupported);
 const NONE_EXIST: Handler = read(absent::never_changed, absent::empty_list);
 
+const PARSE: Need = Any(&[Namespace(ParseJob), Namespace(SubmitJob)]);
+const POOL_NODES: Need = All(&[Pool(Pools::Read), Node(Read)]);
+const POOL_JOBS: Need = All(&[Pool(Pools::Read), Namespace(ReadJob)]);
+const LIST_VOLUMES: Need = Any(&[Namespace(CsiListVolume), Namespace(HostVolumeRead)]);
+const SEARCH: Need = Any(&[
+    Namespace(ListJobs),
+    Namespace(ReadJob),
+    LIST_VOLUMES,
+    Node(Read),
+    Plugin(List),
+    SomePool(Pools::Read),
+]);
+const NODE_WHY: Need = Any(&[Node(Read), Somewhere(ReadJob)]);
+/// It names what every namespace has on a host, as the agent's log does.
+const AUDIT: Need = All(&[Node(Read), Agent(Read)]);
+
 /// Paths are under `/v1/`. A `*` is one segment, and a `**` is a job's id, which may hold slashes.
 /// The first path that fits decides, so `job/**` comes after the paths that it would swallow.
 #[rustfmt::skip]
-static ROUTES: &[(Verb, &str, Handler)] = &[
-    (Get,    "jobs",                        read(jobs::any_changed, jobs::list)),
-    (Put,    "jobs",                        write(submit::register, submit::acknowledge)),
-    (Put,    "jobs/parse",                  Handler::Evaluator(submit::parse)),
-    (Put,    "validate/job",                Handler::Agent(submit::validate)),
-    (Get,    "job/**/versions",             read(jobs::changed, jobs::versions)),
-    (Get,    "job/**/submission",           read(jobs::changed, jobs::submission)),
-    (Get,    "job/**/summary",              read(jobs::changed, jobs::summary)),
-    (Get,    "job/**/allocations",          read(jobs::changed, allocations::of_job)),
-    (Get,    "job/**/evaluations",          read(jobs::changed, evaluations::of_job)),
-    (Get,    "job/**/why",                  compute(why::job)),
-    (Put,    "job/**/plan",                 compute(submit::plan)),
-    (Put,    "job/**/evaluate",             write(submit::evaluate, submit::acknowledge)),
-    (Get,    "job/**/deployment",           read(absent::never_changed, absent::null)),
-    (Get,    "job/**/deployments",          NONE_EXIST),
-    (Get,    "job/**/services",             NONE_EXIST),
-    (Get,    "job/**/actions",              NONE_EXIST),
-    (Put,    "job/**/dispatch",             UNSUPPORTED),
-    (Put,    "job/**/periodic/force",       UNSUPPORTED),
-    (Put,    "job/**/revert",               UNSUPPORTED),
-    (Put,    "job/**/stable",               UNSUPPORTED),
-    (Get,    "job/**/scale",                UNSUPPORTED),
-    (Put,    "job/**/scale",                UNSUPPORTED),
-    (Put,    "job/**/tag",                  UNSUPPORTED),
-    (Delete, "job/**/tag",                  UNSUPPORTED),
-    (Get,    "job/**",                      read(jobs::changed, jobs::read)),
-    (Put,    "job/**",                      write(submit::register, submit::acknowledge)),
-    (Delete, "job/**",                      write(submit::stop, submit::acknowledge)),
+static ROUTES: &[(Verb, &str, Need, Handler)] = &[
+    (Get,    "jobs",                        Namespace(ListJobs),           read(jobs::any_changed, jobs::list)),
+    (Put,    "jobs",                        Somewhere(SubmitJob),          write(submit::register, submit::acknowledge)),
+    (Put,    "jobs/parse",                  PARSE,                         Handler::Evaluator(submit::parse)),
+    (Put,    "validate/job",                Somewhere(ReadJob),            Handler::Agent(submit::validate)),
+    (Get,    "job/**/versions",             Namespace(ReadJob),            read(jobs::changed, jobs::versions)),
+    (Get,    "job/**/submission",           Namespace(ReadJob),            read(jobs::changed, jobs::submission)),
+    (Get,    "job/**/summary",              Namespace(ReadJob),            read(jobs::changed, jobs::summary)),
+    (Get,    "job/**/allocations",          Namespace(ReadJob),            read(jobs::changed, allocations::of_job)),
+    (Get,    "job/**/evaluations",          Namespace(ReadJob),            read(jobs::changed, evaluations::of_job)),
+    (Get,    "job/**/why",                  Namespace(ReadJob),            compute(why::job)),
+    (Put,    "job/**/plan",                 Somewhere(SubmitJob),          compute(submit::plan)),
+    (Put,    "job/**/evaluate",             Namespace(SubmitJob),          write(submit::evaluate, submit::acknowledge)),
+    (Get,    "job/**/deployment",           Namespace(ReadJob),            read(absent::never_changed, absent::null)),
+    (Get,    "job/**/deployments",          Namespace(ReadJob),            NONE_EXIST),
+    (Get,    "job/**/services",             Namespace(ReadJob),            NONE_EXIST),
+    (Get,    "job/**/actions",              Namespace(ReadJob),            NONE_EXIST),
+    (Put,    "job/**/dispatch",             Namespace(DispatchJob),        UNSUPPORTED),
+    (Put,    "job/**/periodic/force",       Namespace(SubmitJob),          UNSUPPORTED),
+    (Put,    "job/**/revert",               Namespace(SubmitJob),          UNSUPPORTED),
+    (Put,    "job/**/stable",               Namespace(SubmitJob),          UNSUPPORTED),
+    (Get,    "job/**/scale",                Namespace(ReadJob),            UNSUPPORTED),
+    (Put,    "job/**/scale",                Namespace(ScaleJob),           UNSUPPORTED),
+    (Put,    "job/**/tag",                  Namespace(SubmitJob),          UNSUPPORTED),
+    (Delete, "job/**/tag",                  Namespace(SubmitJob),          UNSUPPORTED),
+    (Get,    "job/**",                      Namespace(ReadJob),            read(jobs::changed, jobs::read)),
+    (Put,    "job/**",                      Somewhere(SubmitJob),          write(submit::register, submit::acknowledge)),
+    (Delete, "job/**",                      Namespace(SubmitJob),          write(submit::stop, submit::acknowledge)),
 
-    (Get,    "allocations",                 read(allocations::any_changed, allocations::list)),
-    (Get,    "allocation/*",                read(allocations::changed, allocations::read)),
-    (Get,    "allocation/*/why",            compute(why::allocation)),
-    (Put,    "allocation/*/stop",           write(allocations::stop, allocations::acknowledge)),
-    (Get,    "allocation/*/services",       read(allocations::changed, allocations::services)),
-    (Get,    "allocation/*/checks",         read(allocations::changed, allocations::checks)),
-    (Get,    "client/allocation/*/checks",  read(allocations::changed, allocations::checks)),
+    (Get,    "allocations",                 Namespace(ReadJob),            read(allocations::any_changed, allocations::list)),
+    (Get,    "allocation/*",                Allocation(ReadJob),           read(allocations::changed, allocations::read)),
+    (Get,    "allocation/*/why",            Allocation(ReadJob),           compute(why::allocation)),
+    (Put,    "allocation/*/stop",           Allocation(AllocLifecycle),    write(allocations::stop, allocations::acknowledge)),
+    (Get,    "allocation/*/services",       Allocation(ReadJob),           read(allocations::changed, allocations::services)),
+    (Get,    "allocation/*/checks",         Allocation(ReadJob),           read(allocations::changed, allocations::checks)),
+    (Get,    "client/allocation/*/checks",  Allocation(ReadJob),           read(allocations::changed, allocations::checks)),
 
-    (Get,    "evaluations",                 read(evaluations::any_changed, evaluations::list)),
-    (Get,    "evaluations/count",           read(evaluations::any_changed, evaluations::count)),
-    (Get,    "evaluation/*",                read(evaluations::changed, evaluations::read)),
-    (Get,    "evaluation/*/allocations",    read(evaluations::job_changed, allocations::of_evaluation)),
+    (Get,    "evaluations",                 Namespace(ReadJob),            read(evaluations::any_changed, evaluations::list)),
+    (Get,    "evaluations/count",           Namespace(ReadJob),            read(evaluations::any_changed, evaluations::count)),
+    (Get,    "evaluation/*",                Evaluation(ReadJob),           read(evaluations::changed, evaluations::read)),
+    (Get,    "evaluation/*/allocations",    Evaluation(ReadJob),           read(evaluations::job_changed, allocations::of_evaluation)),
 
-    (Get,    "node/pools",                  read(tenancy::pools_changed, tenancy::pools)),
-    (Put,    "node/pools",                  write(tenancy::put_pool, handlers::done)),
-    (Get,    "node/pool/*",                 read(tenancy::pool_changed, tenancy::pool)),
-    (Put,    "node/pool/*",                 write(tenancy::put_pool, handlers::done)),
-    (Delete, "node/pool/*",                 write(tenancy::delete_pool, handlers::done)),
-    (Get,    "node/pool/*/nodes",           read(nodes::any_changed, nodes::of_pool)),
-    (Get,    "node/pool/*/jobs",            read(jobs::any_changed, jobs::of_pool)),
-    (Get,    "nodes",                       read(nodes::any_changed, nodes::list)),
-    (Get,    "node/*",                      read(nodes::changed, nodes::read)),
-    (Get,    "node/*/allocations",          read(nodes::allocations_changed, allocations::of_node)),
-    (Get,    "node/*/why",                  compute(why::node)),
-    (Put,    "node/*/purge",                write(nodes::purge, nodes::acknowledge)),
-    (Put,    "node/*/fence",                write(nodes::fence, nodes::acknowledge)),
+    (Get,    "node/pools",                  Token,                         read(tenancy::pools_changed, tenancy::pools)),
+    (Put,    "node/pools",                  Pool(Pools::Write),            write(tenancy::put_pool, handlers::done)),
+    (Get,    "node/pool/*",                 Pool(Pools::Read),             read(tenancy::pool_changed, tenancy::pool)),
+    (Put,    "node/pool/*",                 Pool(Pools::Write),            write(tenancy::put_pool, handlers::done)),
+    (Delete, "node/pool/*",                 Pool(Pools::Delete),           write(tenancy::delete_pool, handlers::done)),
+    (Get,    "node/pool/*/nodes",           POOL_NODES,                    read(nodes::any_changed, nodes::of_pool)),
+    (Get,    "node/pool/*/jobs",            POOL_JOBS,                     read(jobs::any_changed, jobs::of_pool)),
+    (Get,    "nodes",                       Node(Read),                    read(nodes::any_changed, nodes::list)),
+    (Get,    "node/*",                      Node(Read),                    read(nodes::changed, nodes::read)),
+    (Get,    "node/*/allocations",          Node(Read),                    read(nodes::allocations_changed, allocations::of_node)),
+    (Get,    "node/*/why",                  Node(Read),                    compute(why::node)),
+    (Put,    "node/*/purge",                Node(Write),                   write(nodes::purge, nodes::acknowledge)),
+    (Put,    "node/*/fence",                Node(Write),                   write(nodes::fence, nodes::acknowledge)),
 
-    (Get,    "namespaces",                  read(tenancy::namespaces_changed, tenancy::namespaces)),
-    (Put,    "namespace",                   write(tenancy::put_namespace, handlers::done)),
-    (Get,    "namespace/*",                 read(tenancy::namespace_changed, tenancy::namespace)),
-    (Put,    "namespace/*",                 write(tenancy::put_namespace, handlers::done)),
-    (Delete, "namespace/*",                 write(tenancy::delete_namespace, handlers::done)),
+    (Get,    "namespaces",                  Token,                         read(tenancy::namespaces_changed, tenancy::namespaces)),
+    (Put,    "namespace",                   Management,                    write(tenancy::put_namespace, handlers::done)),
+    (Get,    "namespace/*",                 Token,                         read(tenancy::namespace_changed, tenancy::namespace)),
+    (Put,    "namespace/*",                 Management,                    write(tenancy::put_namespace, handlers::done)),
+    (Delete, "namespace/*",                 Management,                    write(tenancy::delete_namespace, handlers::done)),
 
-    (Get,    "volumes",                     read(volumes::changed, volumes::list)),
-    (Get,    "volumes/external",            storage!(external::volumes)),
-    (Get,    "volumes/snapshot",            storage!(external::snapshots)),
-    (Put,    "volumes/snapshot",            storage!(provision::create_snapshots)),
-    (Delete, "volumes/snapshot",            storage!(provision::delete_snapshot)),
-    (Get,    "volumes/claims",              UNSUPPORTED),
-    (Delete, "volumes/claim/*",             UNSUPPORTED),
-    (Get,    "volume/csi/*",                read(volumes::changed, volumes::read_csi)),
-    (Put,    "volume/csi/*",                storage!(provision::register_csi)),
-    (Delete, "volume/csi/*",                storage!(provision::deregister)),
-    (Put,    "volume/csi/*/create",         storage!(provision::create_csi)),
-    (Delete, "volume/csi/*/delete",         storage!(provision::delete_csi)),
-    (Delete, "volume/csi/*/detach",         storage!(provision::detach)),
-    (Get,    "volume/csi/*/why",            compute(why::csi_volume)),
-    (Put,    "volume/host/create",          storage!(provision::create_host)),
-    (Put,    "volume/host/register",        storage!(provision::register_host)),
-    (Get,    "volume/host/*",               read(volumes::changed, volumes::read_host)),
-    (Delete, "volume/host/*",               storage!(provision::delete_host)),
-    (Delete, "volume/host/*/delete",        storage!(provision::delete_host)),
-    (Get,    "volume/host/*/why",           compute(why::host_volume)),
-    (Get,    "plugins",                     read(plugins::any_changed, plugins::list)),
-    (Get,    "plugin/csi/*",                read(plugins::changed, plugins::read)),
-    (Get,    "storage/operations",          read(operations::any_changed, operations::list)),
-    (Get,    "storage/profiles",            read(profiles::changed, profiles::read)),
-    (Put,    "storage/profiles",            write(profiles::apply, profiles::acknowledge)),
-    (Get,    "storage/providers",           read(pools::changed, pools::providers)),
-    (Get,    "storage/pools",               read(pools::changed, pools::list)),
-    (Put,    "storage/pools/reserve",       storage!(pools::reserve)),
-    (Put,    "storage/pools/unreserve",     storage!(pools::unreserve)),
-    (Get,    "storage/pools/volumes",       read(pools::changed, pools::preexisting)),
-    (Put,    "storage/pools/import",        storage!(pools::import)),
+    (Get,    "volumes",                     LIST_VOLUMES,                  read(volumes::changed, volumes::list)),
+    (Get,    "volumes/external",            Namespace(CsiListVolume),      storage!(external::volumes)),
+    (Get,    "volumes/snapshot",            Namespace(CsiListVolume),      storage!(external::snapshots)),
+    (Put,    "volumes/snapshot",            Namespace(CsiWriteVolume),     storage!(provision::create_snapshots)),
+    (Delete, "volumes/snapshot",            Namespace(CsiWriteVolume),     storage!(provision::delete_snapshot)),
+    (Get,    "volumes/claims",              Namespace(HostVolumeRead),     UNSUPPORTED),
+    (Delete, "volumes/claim/*",             Namespace(HostVolumeWrite),    UNSUPPORTED),
+    (Get,    "volume/csi/*",                Namespace(CsiReadVolume),      read(volumes::changed, volumes::read_csi)),
+    (Put,    "volume/csi/*",                Somewhere(CsiWriteVolume),     storage!(provision::register_csi)),
+    (Delete, "volume/csi/*",                Namespace(CsiWriteVolume),     storage!(provision::deregister)),
+    (Put,    "volume/csi/*/create",         Somewhere(CsiWriteVolume),     storage!(provision::create_csi)),
+    (Delete, "volume/csi/*/delete",         Namespace(CsiWriteVolume),     storage!(provision::delete_csi)),
+    (Delete, "volume/csi/*/detach",         Namespace(CsiWriteVolume),     storage!(provision::detach)),
+    (Get,    "volume/csi/*/why",            Namespace(CsiReadVolume),      compute(why::csi_volume)),
+    (Put,    "volume/host/create",          Somewhere(HostVolumeCreate),   storage!(provision::create_host)),
+    (Put,    "volume/host/register",        Somewhere(HostVolumeRegister), storage!(provision::register_host)),
+    (Get,    "volume/host/*",               Namespace(HostVolumeRead),     read(volumes::changed, volumes::read_host)),
+    (Delete, "volume/host/*",               Namespace(HostVolumeDelete),   storage!(provision::delete_host)),
+    (Delete, "volume/host/*/delete",        Namespace(HostVolumeDelete),   storage!(provision::delete_host)),
+    (Get,    "volume/host/*/why",           Namespace(HostVolumeRead),     compute(why::host_volume)),
+    (Get,    "plugins",                     Plugin(List),                  read(plugins::any_changed, plugins::list)),
+    (Get,    "plugin/csi/*",                Plugin(Read),                  read(plugins::changed, plugins::read)),
+    (Get,    "storage/operations",          Namespace(CsiReadVolume),      read(operations::any_changed, operations::list)),
+    (Get,    "storage/profiles",            Plugin(Read),                  read(profiles::changed, profiles::read)),
+    (Put,    "storage/profiles",            Operator(Write),               write(profiles::apply, profiles::acknowledge)),
+    (Get,    "storage/providers",           Plugin(Read),                  read(pools::changed, pools::providers)),
+    (Get,    "storage/pools",               Plugin(Read),                  read(pools::changed, pools::list)),
+    (Put,    "storage/pools/reserve",       Operator(Write),               storage!(pools::reserve)),
+    (Put,    "storage/pools/unreserve",     Operator(Write),               storage!(pools::unreserve)),
+    (Get,    "storage/pools/volumes",       Operator(Read),                read(pools::changed, pools::preexisting)),
+    (Put,    "storage/pools/import",        Operator(Write),               storage!(pools::import)),
 
-    (Get,    "deployments",                 NONE_EXIST),
-    (Get,    "services",                    NONE_EXIST),
+    (Get,    "deployments",                 Namespace(ReadJob),            NONE_EXIST),
+    (Get,    "services",                    Namespace(ReadJob),            NONE_EXIST),
 
-    (Put,    "search",                      compute(search::by_prefix)),
-    (Get,    "regions",                     Handler::Agent(agent::regions)),
-    (Get,    "status/leader",               compute(agent::leader)),
-    (Get,    "status/peers",                compute(agent::peers)),
-    (Get,    "agent/members",               compute(agent::members)),
-    (Get,    "agent/self",                  Handler::Agent(agent::describe)),
-    (Get,    "agent/servers",               Handler::Agent(agent::servers)),
-    (Get,    "agent/health",                Handler::Agent(agent::health)),
-    (Put,    "system/gc",                   write(agent::collect_garbage, handlers::done)),
-    (Put,    "system/reconcile/summaries",  compute(agent::reconcile_summaries)),
+    (Put,    "search",                      SEARCH,                        compute(search::by_prefix)),
+    (Get,    "regions",                     Nothing,                       Handler::Agent(agent::regions)),
+    (Get,    "status/leader",               Nothing,                       compute(agent::leader)),
+    (Get,    "status/peers",                Nothing,                       compute(agent::peers)),
+    (Get,    "agent/members",               Node(Read),                    compute(agent::members)),
+    (Get,    "agent/access",                OwnJudgement,                  compute(access::standing)),
+    (Get,    "agent/self",                  Agent(Read),                   Handler::Agent(agent::describe)),
+    (Get,    "agent/servers",               Agent(Read),                   Handler::Agent(agent::servers)),
+    (Get,    "agent/health",                Nothing,                       Handler::Agent(agent::health)),
+    (Put,    "system/gc",                   Management,                    write(agent::collect_garbage, handlers::done)),
+    (Put,    "system/reconcile/summaries",  Management,                    compute(agent::reconcile_summaries)),
 
-    (Get,    "client/stats",                node!(client::host_stats)),
-    (Get,    "client/why",                  node!(why::on_node)),
-    (Get,    "client/audit",                node!(why::audit)),
-    (Get,    "client/gc",                   node!(client::collect_all)),
-    (Put,    "client/gc",                   node!(client::collect_all)),
-    (Get,    "client/allocation/*/gc",      node!(client::collect)),
-    (Put,    "client/allocation/*/gc",      node!(client::collect)),
-    (Get,    "client/allocation/*/stats",   node!(client::stats)),
-    (Put,    "client/allocation/*/signal",  node!(client::signal)),
-    (Put,    "client/allocation/*/restart", node!(client::restart)),
-    (Get,    "client/allocation/*/exec",    node!(exec::exec)),
-    (Get,    "client/fs/ls/*",              node!(files::list)),
-    (Get,    "client/fs/stat/*",            node!(files::stat)),
-    (Get,    "client/fs/cat/*",             node!(files::cat)),
-    (Get,    "client/fs/readat/*",          node!(files::read_at)),
-    (Get,    "client/fs/stream/*",          node!(files::stream)),
-    (Get,    "client/fs/logs/*",            node!(files::logs)),
+    (Get,    "client/stats",                Node(Read),                    node!(client::host_stats)),
+    (Get,    "client/why",                  NODE_WHY,                      node!(why::on_node)),
+    (Get,    "client/audit",                AUDIT,                         node!(why::audit)),
+    (Get,    "client/gc",                   Node(Write),                   node!(client::collect_all)),
+    (Put,    "client/gc",                   Node(Write),                   node!(client::collect_all)),
+    (Get,    "client/allocation/*/gc",      Allocation(SubmitJob),         node!(client::collect)),
+    (Put,    "client/allocation/*/gc",      Allocation(SubmitJob),         node!(client::collect)),
+    (Get,    "client/allocation/*/stats",   Allocation(ReadJob),           node!(client::stats)),
+    (Put,    "client/allocation/*/signal",  Allocation(AllocLifecycle),    node!(client::signal)),
+    (Put,    "client/allocation/*/restart", Allocation(AllocLifecycle),    node!(client::restart)),
+    (Get,    "client/allocation/*/exec",    Exec,                          node!(exec::exec)),
+    (Get,    "client/fs/ls/*",              Allocation(ReadFs),            node!(files::list)),
+    (Get,    "client/fs/stat/*",            Allocation(ReadFs),            node!(files::stat)),
+    (Get,    "client/fs/cat/*",             Allocation(ReadFs),            node!(files::cat)),
+    (Get,    "client/fs/readat/*",          Allocation(ReadFs),            node!(files::read_at)),
+    (Get,    "client/fs/stream/*",          Allocation(ReadFs),            node!(files::stream)),
+    (Get,    "client/fs/logs/*",            Allocation(ReadLogs),          node!(files::logs)),
 ];
 
-/// The handler, and the id or name in the path.
-pub fn find(method: &Method, path: &str) -> Result<(Handler, String)> {
+/// The handler, what it needs of a token, and the id or name in the path.
+pub fn find(method: &Method, path: &str) -> Result<(Handler, Need, String)> {
     let (pattern, subject) = locate(path)?;
     let verb = match *method {
         Method::GET => Some(Get),
@@ -219,13 +240,23 @@ pub fn find(method: &Method, path: &str) -> Result<(Handler, String)> {
     };
     let route = ROUTES.iter().find(|route| Some(route.0) == verb && route.1 == pattern);
     let invalid = || Error::new(StatusCode::METHOD_NOT_ALLOWED, "Invalid method");
-    Ok((route.ok_or_else(invalid)?.2, subject))
+    let &(_, _, need, handler) = route.ok_or_else(invalid)?;
+    Ok((handler, need, subject))
+}
+
+/// The method and the pattern of every route.
+pub fn all() -> impl Iterator<Item = (Method, &'static str)> {
+    ROUTES.iter().map(|&(verb, pattern, ..)| match verb {
+        Get => (Method::GET, pattern),
+        Put => (Method::PUT, pattern),
+        Delete => (Method::DELETE, pattern),
+    })
 }
 
 /// The path is matched before it is decoded, so an escaped slash is always part of a name.
 fn locate(path: &str) -> Result<(&'static str, String)> {
     let fitting = path.strip_prefix("/v1/").and_then(|path| {
-        ROUTES.iter().find_map(|(_, pattern, _)| Some((*pattern, subject(pattern, path)?)))
+        ROUTES.iter().find_map(|(_, pattern, ..)| Some((*pattern, subject(pattern, path)?)))
     });
     let unknown = || Error::new(StatusCode::NOT_FOUND, format!("no such route: {path}"));
     let (pattern, subject) = fitting.ok_or_else(unknown)?;
@@ -254,7 +285,7 @@ mod tests {
         #[test]
         fn every_route_is_reached_by_any_escaped_name(name in "(?s).+(/plan|/summary)?") {
             let escaped = utf8_percent_encode(&name, NON_ALPHANUMERIC).to_string();
-            for (_, pattern, _) in ROUTES {
+            for (_, pattern, ..) in ROUTES {
                 let path = format!("/v1/{}", pattern.replace("**", "*").replace('*', &escaped));
                 let subject = if pattern.contains('*') { name.clone() } else { String::new() };
                 prop_assert_eq!(locate(&path), Ok((*pattern, subject)));

@@ -36,7 +36,7 @@ impl rpc::Handler for Switchboard {
         }
     }
 
-    fn call(&self, _: NodeId, request: Request) -> Caller {
+    fn call(&self, _: NodeId, request: Request, _: Option<model::acl::SecretHash>) -> Caller {
         let (caller, call) = Call::new(request);
         let peer = self.0.borrow().clone().unwrap();
         tokio::spawn(async move { peer.call(call).await });
@@ -92,7 +92,7 @@ impl Pair {
 
     /// A call from the node to itself through the server, which crosses both kinds of stream.
     async fn call(&mut self) -> (Caller, Call) {
-        let caller = self.client.call(NODE, Request::HostUsage);
+        let caller = self.client.call(NODE, Request::HostUsage, None);
         let LinkEvent::Call(call) = self.event().await else { panic!("expected a call") };
         assert_eq!(call.request, Request::HostUsage);
         (caller, call)
@@ -171,7 +171,7 @@ async fn a_lost_server_fails_the_call_and_the_node_dials_again() {
 #[tokio::test]
 async fn a_lost_node_fails_the_call() {
     let mut pair = Pair::start().await;
-    let mut caller = rpc::Handler::call(&pair.switchboard, NODE, Request::HostUsage);
+    let mut caller = rpc::Handler::call(&pair.switchboard, NODE, Request::HostUsage, None);
     let _call = pair.event().await;
     drop(pair.link);
     let last = soon(caller.output.recv()).await;

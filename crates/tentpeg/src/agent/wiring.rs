@@ -70,6 +70,7 @@ impl Agent {
                 rpc_address: rpc.as_ref().map(|rpc| rpc.advertised.parse().unwrap_or(rpc.local)),
                 servers,
             },
+            acl: web::Acl::new(config.acl.enabled, config.acl.token_ttl),
             cluster: cluster.or(client.map(web::Cluster::Remote)).context("no server or node")?,
             node: node.as_ref().map(Node::handle),
         };

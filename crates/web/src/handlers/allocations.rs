@@ -4,10 +4,12 @@ use std::sync::Arc;
 
 use api::{AllocStopResponse, AllocationListStub, view};
 use axum::response::Response;
-use model::{AllocId, Allocation, Index, Job, NamespaceName};
+use model::acl::NamespaceCapability::ReadJob;
+use model::{AllocId, Allocation, Index, Job};
 use server::{Command, Kind, Reply, State};
 
 use super::{Order, absent, eval_id};
+use crate::access::Scope;
 use crate::error::{Error, Result};
 use crate::listing;
 use crate::request::Request;
@@ -23,16 +25,16 @@ pub fn changed(state: &State, request: &Request) -> Result<Index> {
 
 pub fn matching<'a>(
     state: &'a State,
-    namespace: Option<NamespaceName>,
+    scope: Scope,
     prefix: &str,
 ) -> impl Iterator<Item = &'a Arc<Allocation>> {
     let allocs =
         listing::ids_with::<AllocId>(prefix).into_iter().flat_map(|ids| state.allocations(ids));
-    allocs.filter(move |alloc| namespace.as_ref().is_none_or(|it| *it == alloc.slot.job.namespace))
+    allocs.filter(move |alloc| scope.holds(&alloc.slot.job.namespace))
 }
 
 pub fn list(state: &State, request: &Request) -> Result<Response> {
-    stubs(state, request, matching(state, request.namespaces(), request.prefix()))
+    stubs(state, request, matching(state, Scope::of(request, ReadJob), request.prefix()))
 }
 
 pub fn of_job(state: &State, request: &Request) -> Result<Response> {
@@ -51,7 +53,11 @@ pub fn of_evaluation(state: &State, request: &Request) -> Result<Response> {
 /// Unlike the other lists, it holds whole allocations.
 pub fn of_node(state: &State, request: &Request) -> Result<Response> {
     let allocs = state.node_allocations(request.id()?);
-    respond(state, request, allocs, view::allocation)
+    respond(state, request, allocs.filter(|alloc| may_read(request, alloc)), view::allocation)
+}
+
+pub fn may_read(request: &Request, alloc: &Allocation) -> bool {
+    request.may(&alloc.slot.job.namespace, ReadJob)
 }
 
 pub fn read(state: &State, request: &Request) -> Result<Response> {

@@ -5,9 +5,11 @@ use std::sync::Arc;
 
 use api::view;
 use axum::response::Response;
-use model::{EvalId, Evaluation, Index, NamespaceName};
+use model::acl::NamespaceCapability::ReadJob;
+use model::{EvalId, Evaluation, Index};
 use server::{Kind, State};
 
+use crate::access::Scope;
 use crate::error::{Error, Result};
 use crate::listing::{self, Filter};
 use crate::request::Request;
@@ -31,12 +33,12 @@ pub fn job_changed(state: &State, request: &Request) -> Result<Index> {
 
 pub fn matching<'a>(
     state: &'a State,
-    namespace: Option<NamespaceName>,
+    scope: Scope,
     prefix: &str,
 ) -> impl Iterator<Item = &'a Arc<Evaluation>> {
     let evals =
         listing::ids_with::<EvalId>(prefix).into_iter().flat_map(|ids| state.evaluations(ids));
-    evals.filter(move |eval| namespace.as_ref().is_none_or(|name| *name == eval.job.namespace))
+    evals.filter(move |eval| scope.holds(&eval.job.namespace))
 }
 
 pub fn list(state: &State, request: &Request) -> Result<Response> {
@@ -85,7 +87,7 @@ fn related(state: &State, start: &Evaluation) -> BTreeSet<EvalId> {
 
 fn asked_for<'a>(state: &'a State, request: &Request) -> impl Iterator<Item = &'a Arc<Evaluation>> {
     let (job, status) = (request.query.text("job"), request.query.text("status"));
-    matching(state, request.namespaces(), request.prefix()).filter(move |eval| {
+    matching(state, Scope::of(request, ReadJob), request.prefix()).filter(move |eval| {
         job.is_none_or(|job| job == eval.job.id.as_str())
             && status.is_none_or(|status| status == eval.status.name())
     })

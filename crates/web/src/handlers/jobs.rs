@@ -2,10 +2,12 @@
 
 use api::{JobListStub, JobSummary, JobVersionsResponse, TaskGroupSummary, diff, view};
 use axum::response::Response;
-use model::{Index, Job, NamespaceName};
+use model::acl::NamespaceCapability::{ListJobs, ReadJob};
+use model::{Index, Job};
 use server::{GroupSummary, JobView, Kind, State};
 
 use super::tenancy;
+use crate::access::Scope;
 use crate::error::{Error, Result};
 use crate::listing;
 use crate::request::Request;
@@ -20,21 +22,21 @@ pub fn changed(state: &State, request: &Request) -> Result<Index> {
 
 pub fn matching<'a>(
     state: &'a State,
-    namespace: Option<NamespaceName>,
+    scope: Scope,
     prefix: &str,
 ) -> impl Iterator<Item = JobView<'a>> {
     let names = state.namespaces().map(|namespace| &namespace.name);
-    let asked = names.filter(move |name| namespace.as_ref().is_none_or(|only| only == *name));
+    let asked = names.filter(move |name| scope.holds(name));
     asked.flat_map(move |name| state.jobs_in(name, prefix))
 }
 
 pub fn list(state: &State, request: &Request) -> Result<Response> {
-    respond(state, request, matching(state, request.namespaces(), request.prefix()))
+    respond(state, request, matching(state, Scope::of(request, ListJobs), request.prefix()))
 }
 
 pub fn of_pool(state: &State, request: &Request) -> Result<Response> {
     let pool = &tenancy::find_pool(state, request)?.name;
-    let jobs = matching(state, request.namespaces(), request.prefix());
+    let jobs = matching(state, Scope::of(request, ReadJob), request.prefix());
     respond(state, request, jobs.filter(|found| found.job.spec.node_pool == *pool))
 }
 
@@ -111,7 +113,12 @@ fn respond<'a>(
 ) -> Result<Response> {
     let with_meta = request.query.flag("meta")?;
     let items = jobs.map(|found| (found.job.spec.key.clone(), found));
-    listing::respond(request, items, whole, |found| {
+    // A filter could otherwise spell out the tasks of a job that may only be listed.
+    let filtered = |found: JobView<'_>| match request.may(&found.job.spec.key.namespace, ReadJob) {
+        true => whole(found),
+        false => api::Job { task_groups: Vec::new(), ..whole(found) },
+    };
+    listing::respond(request, items, filtered, |found| {
         let (status, summary) = (found.status().name(), summarize(state, found));
         JobListStub {
             meta: with_meta.then(|| found.job.spec.meta.clone()),

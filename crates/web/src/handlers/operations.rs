@@ -6,11 +6,14 @@ use std::time::Duration;
 use api::{StorageOperation, view};
 use axum::response::Response;
 use http::StatusCode;
+use model::acl::Level;
+use model::acl::NamespaceCapability::CsiReadVolume;
 use model::controller::{Code, Fault};
 use model::{Index, Operation, OperationId, OperationStatus};
 use server::{Command, CommandError, Handle, Kind, Reply, State};
 use tokio::time::Instant;
 
+use crate::access::Scope;
 use crate::error::{Error, Result};
 use crate::request::Request;
 use crate::{dispatch, listing};
@@ -22,13 +25,13 @@ pub fn any_changed(state: &State, _: &Request) -> Result<Index> {
     Ok(state.changed(Kind::Operations))
 }
 
-/// One that concerns no volume or reservation is in every namespace.
+/// One that concerns no volume or reservation is in every namespace, for who may read plugins.
 pub fn list(state: &State, request: &Request) -> Result<Response> {
-    let (namespace, status) = (request.namespaces(), request.query.text("status"));
+    let (scope, status) = (Scope::of(request, CsiReadVolume), request.query.text("status"));
     let ids = listing::ids_with::<OperationId>(request.prefix());
     let operations = ids.into_iter().flat_map(|ids| state.operations(ids)).filter(|operation| {
-        let namespaces = namespace.as_ref().zip(operation.namespace());
-        namespaces.is_none_or(|(asked, own)| asked == own)
+        let namespace = operation.namespace();
+        namespace.map_or(request.permissions.plugin(Level::Read), |own| scope.holds(own))
             && status.is_none_or(|status| status == operation.status.name())
     });
     let items = operations.map(|it| ((it.stamps.create_index, it.id), it.as_ref()));

@@ -48,7 +48,10 @@ pub fn list(state: &State, request: &Request) -> Result<Response> {
 pub fn read(state: &State, request: &Request) -> Result<Response> {
     let plugin = find(state, &request.subject)?;
     let allocs: BTreeSet<_> = instances(plugin).filter_map(|it| it.instance.alloc).collect();
-    let allocations = allocs.into_iter().filter_map(|id| allocations::stub(state, id)).collect();
+    let may_read =
+        |id: &_| state.allocation(*id).is_some_and(|it| allocations::may_read(request, it));
+    let allocations =
+        allocs.into_iter().filter(may_read).filter_map(|id| allocations::stub(state, id)).collect();
     request.json(&CsiPlugin { allocations, ..summary(state, plugin.id) })
 }
 

@@ -5,6 +5,8 @@ use api::{
     StorageProvider, view,
 };
 use axum::response::Response;
+use model::acl::Level;
+use model::acl::NamespaceCapability::CsiWriteVolume;
 use model::{Backing, Index, Provider, ProviderKey};
 use server::{
     Command, Handle, Import, ImportTerms, Kind, PoolView, ProviderView, ReservationKey,
@@ -28,13 +30,13 @@ pub fn list(state: &State, request: &Request) -> Result<Response> {
     let pools = matching(state, request).flat_map(|at| at.pools().map(move |pool| (at, pool)));
     let pools = pools.filter(|(_, pool)| profile.is_none_or(|name| name == pool.profile.as_str()));
     let items = pools.map(|(at, pool)| (position(at, pool.profile), (at, pool)));
-    let show = |(at, view)| pool(state, at, view);
+    let show = |(at, view)| pool(state, request, at, view);
     listing::respond(request, items, show, show)
 }
 
 pub fn providers(state: &State, request: &Request) -> Result<Response> {
     let items = matching(state, request).map(|at| (position(at, ""), at));
-    let show = |at| provider(state, at);
+    let show = |at| provider(state, request, at);
     listing::respond(request, items, show, show)
 }
 
@@ -72,6 +74,7 @@ pub async fn import(server: Handle, request: Request) -> Result<Response> {
     })
     .await?;
     let AdmittedImport { provider, external_id, volume, profile, capability } = admitted;
+    request.require(&volume.namespace, CsiWriteVolume)?;
     let terms = profile.map_or(ImportTerms::AsItIs(capability), ImportTerms::Profile);
     let import = Box::new(Import { provider, external_id, volume: volume.clone(), terms });
     let state = Commands::new(&server, &request)?.run(Command::ImportVolume(import)).await?.state;
@@ -101,7 +104,7 @@ fn position(provider: ProviderView, name: &str) -> (ProviderKey, String) {
     (provider.record.key.clone(), name.to_owned())
 }
 
-fn pool(state: &State, provider: ProviderView, pool: PoolView) -> StoragePool {
+fn pool(state: &State, request: &Request, provider: ProviderView, pool: PoolView) -> StoragePool {
     let record = provider.record;
     let reservations = provider.reservations().filter(|it| it.profile == pool.profile);
     let trouble = provider.profile_troubles().find(|(profile, _)| *profile == pool.profile);
@@ -113,12 +116,12 @@ fn pool(state: &State, provider: ProviderView, pool: PoolView) -> StoragePool {
         free_bytes: pool.free_bytes,
         reserved_bytes: pool.reserved_bytes,
         version: record.version.to_string(),
-        reservations: reservations.map(reservation).collect(),
+        reservations: shown(request, reservations),
         trouble: trouble.map_or("", |(_, trouble)| trouble).to_owned(),
     }
 }
 
-fn provider(state: &State, provider: ProviderView) -> StorageProvider {
+fn provider(state: &State, request: &Request, provider: ProviderView) -> StorageProvider {
     let (record, listing) = (provider.record, &provider.record.listing);
     let troubles = provider.profile_troubles().map(|(name, why)| (name.to_string(), why.into()));
     let cut = listing.is_cut_short.then(|| "it has more volumes than can be listed".to_owned());
@@ -127,11 +130,21 @@ fn provider(state: &State, provider: ProviderView) -> StorageProvider {
         node_name: node_name(state, record),
         plugin_id: record.key.plugin.to_string(),
         version: record.version.to_string(),
-        reservations: provider.reservations().map(reservation).collect(),
+        reservations: shown(request, provider.reservations()),
         trouble: provider.trouble().unwrap_or_default(),
         profile_troubles: troubles.collect(),
         listing_trouble: listing.trouble.clone().or(cut).unwrap_or_default(),
     }
+}
+
+/// An operator, who makes reservations, sees those of every namespace.
+fn shown<'a>(
+    request: &Request,
+    all: impl Iterator<Item = ReservationView<'a>>,
+) -> Vec<Reservation> {
+    let may = &request.permissions;
+    let seen = all.filter(|it| may.operator(Level::Read) || may.sees_namespace(it.namespace));
+    seen.map(reservation).collect()
 }
 
 fn reservation(view: ReservationView) -> Reservation {

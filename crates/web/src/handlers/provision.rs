@@ -8,6 +8,7 @@ use api::{
     CsiVolumeResponse, HostVolumeRequest, HostVolumeResponse, Intent, view,
 };
 use axum::response::Response;
+use model::acl::NamespaceCapability::{CsiWriteVolume, HostVolumeCreate, HostVolumeRegister};
 use model::{
     Claim, ClaimPhase, NodeStatus, OperationKind, OperationStatus, Secrets, Volume, VolumeKey,
 };
@@ -55,6 +56,9 @@ async fn write_csi(server: &Handle, request: Request, intent: Intent) -> Result<
         Ok((admitted.map_err(Error::invalid)?, request))
     })
     .await?;
+    for volume in &admitted {
+        request.require(&volume.spec.key.namespace, CsiWriteVolume)?;
+    }
     let commands = Commands::new(server, &request)?;
     let (mut volumes, mut warnings) = (Vec::new(), Vec::new());
     for volume in admitted {
@@ -76,6 +80,11 @@ async fn write_host(server: &Handle, request: Request, intent: Intent) -> Result
         Ok((admitted.map_err(Error::invalid)?, request))
     })
     .await?;
+    let capability = match intent {
+        Intent::Create => HostVolumeCreate,
+        Intent::Register => HostVolumeRegister,
+    };
+    request.require(&admitted.spec.key.namespace, capability)?;
     let (commands, mut warnings) = (Commands::new(server, &request)?, Vec::new());
     let (state, volume) = write(server, &commands, admitted, &mut warnings).await?;
     let (volume, warnings) = (volumes::host(&state, &volume), api::warnings_text(&warnings));

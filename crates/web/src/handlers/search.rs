@@ -2,10 +2,13 @@
 
 use api::{SearchRequest, SearchResponse};
 use axum::response::Response;
+use model::acl::NamespaceCapability::{ListJobs, ReadJob};
+use model::acl::{Level, PoolCapability};
 use server::Handle;
 
 use super::volumes::Type;
 use super::{allocations, evaluations, jobs, nodes, plugins};
+use crate::access::Scope;
 use crate::error::{Error, Result};
 use crate::request::Request;
 
@@ -18,18 +21,22 @@ const ABSENT: [&str; 3] = ["deployment", "scaling_policy", "vars"];
 pub fn by_prefix(server: &Handle, request: &Request) -> Result<Response> {
     let SearchRequest { prefix, context } = request.decode()?;
     let (state, prefix) = (&server.state(), prefix.as_str());
-    let namespace = || request.namespaces();
+    let (may, scope) = (&request.permissions, |capability| Scope::of(request, capability));
     let namespaces = state.namespaces().map(|namespace| &namespace.name);
     let pools = state.node_pools().map(|pool| &pool.name);
-    let volumes = |of: Type| of.matching(state, namespace(), prefix).map(|it| &it.spec.key.id);
+    let namespaces = namespaces.filter(|name| may.sees_namespace(name));
+    let pools = pools.filter(|name| may.in_node_pool(name, PoolCapability::Read));
+    let nodes = nodes::matching(state, prefix).filter(|_| may.node(Level::Read));
+    let plugins = plugins::matching(state, prefix).filter(|_| may.plugin(Level::List));
+    let volumes = |of: Type| of.matching(state, request, prefix).map(|it| &it.spec.key.id);
     let present = [
-        ("jobs", ids(jobs::matching(state, namespace(), prefix).map(|it| &it.job.spec.key.id))),
-        ("allocs", ids(allocations::matching(state, namespace(), prefix).map(|it| it.id))),
-        ("evals", ids(evaluations::matching(state, namespace(), prefix).map(|it| it.id))),
-        ("nodes", ids(nodes::matching(state, prefix).map(|it| it.info.id))),
+        ("jobs", ids(jobs::matching(state, scope(ListJobs), prefix).map(|it| &it.job.spec.key.id))),
+        ("allocs", ids(allocations::matching(state, scope(ReadJob), prefix).map(|it| it.id))),
+        ("evals", ids(evaluations::matching(state, scope(ReadJob), prefix).map(|it| it.id))),
+        ("nodes", ids(nodes.map(|it| it.info.id))),
         ("volumes", ids(volumes(Type::Csi))),
         ("host_volumes", ids(volumes(Type::Host))),
-        ("plugins", ids(plugins::matching(state, prefix).map(|it| it.id))),
+        ("plugins", ids(plugins.map(|it| it.id))),
         ("namespaces", ids(namespaces.filter(|name| name.starts_with(prefix)))),
         ("node_pools", ids(pools.filter(|name| name.starts_with(prefix)))),
     ];

@@ -7,10 +7,12 @@ use api::{
 };
 use axum::response::Response;
 use jobspec::Source;
+use model::acl::NamespaceCapability::{self, ReadJob, SubmitJob};
 use model::{Index, NamespaceName};
 use server::{Command, GroupPlan, Handle, Registration, Reply};
 
 use super::{Order, eval_id, jobs};
+use crate::access;
 use crate::error::{Error, Result};
 use crate::request::Request;
 
@@ -38,7 +40,7 @@ pub fn parse(request: &Request) -> Result<Response> {
 pub fn validate(request: &Request) -> Result<Response> {
     let JobValidateRequest { job } = request.decode()?;
     let mut verdict = JobValidateResponse { driver_config_validated: true, ..Default::default() };
-    match admit(request, job)? {
+    match admit(request, job, ReadJob)? {
         Ok(admitted) => verdict.warnings = api::warnings_text(&admitted.warnings),
         Err(invalid) => {
             verdict.error = invalid.to_string();
@@ -50,7 +52,7 @@ pub fn validate(request: &Request) -> Result<Response> {
 
 pub fn plan(server: &Handle, request: &Request) -> Result<Response> {
     let body: JobPlanRequest = request.decode()?;
-    let admitted = admit(request, body.job)?.map_err(Error::invalid)?;
+    let admitted = admit_to_run(request, body.job)?;
     let warnings = api::warnings_text(&admitted.warnings);
     let plan = server.plan(registration(admitted))?;
     let updates = plan.groups.iter().map(|(name, group)| (name.to_string(), updates(*group)));
@@ -78,7 +80,7 @@ pub fn register(request: &Request) -> Result<Order> {
     if body.preserve_resources {
         return Err(Error::unsupported("PreserveResources"));
     }
-    let mut admitted = admit(request, body.job)?.map_err(Error::invalid)?;
+    let mut admitted = admit_to_run(request, body.job)?;
     let warnings = std::mem::take(&mut admitted.warnings);
     let registration = Registration {
         submission: body.submission.map(Into::into),
@@ -117,8 +119,18 @@ pub fn acknowledge(reply: &Reply, request: &Request) -> Result<Response> {
     })
 }
 
+fn admit_to_run(request: &Request, job: Option<api::Job>) -> Result<Admitted> {
+    let admitted = admit(request, job, SubmitJob)?.map_err(Error::invalid)?;
+    access::job::judge(&request.permissions, &admitted.spec)?;
+    Ok(admitted)
+}
+
 /// The outer error is the request's, and the inner one the job's.
-fn admit(request: &Request, job: Option<api::Job>) -> Result<Result<Admitted, api::Invalid>> {
+fn admit(
+    request: &Request,
+    job: Option<api::Job>,
+    capability: NamespaceCapability,
+) -> Result<Result<Admitted, api::Invalid>> {
     let mut job = job.ok_or_else(|| Error::invalid("Job: is required"))?;
     request.agreed("Job.ID", job.id.as_deref().or(job.name.as_deref()).unwrap_or_default())?;
 
@@ -135,6 +147,7 @@ fn admit(request: &Request, job: Option<api::Job>) -> Result<Result<Admitted, ap
             format!("{namespace:?} is not the job's {own:?}"),
         ));
     }
+    request.require(job.namespace.as_deref().unwrap_or(&namespace), capability)?;
     Ok(api::admit(&job, Defaults { namespace: &namespace, region: &request.agent.about.region }))
 }
 

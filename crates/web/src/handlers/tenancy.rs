@@ -2,11 +2,13 @@
 
 use api::view;
 use axum::response::Response;
+use model::acl::PoolCapability;
 use model::{Index, NodePool};
 use serde_json::Value;
 use server::{Command, Kind, State};
 
 use super::Order;
+use crate::access::require;
 use crate::error::{Error, Result};
 use crate::listing;
 use crate::request::Request;
@@ -16,17 +18,20 @@ pub fn namespaces_changed(state: &State, _: &Request) -> Result<Index> {
 }
 
 pub fn namespace_changed(state: &State, request: &Request) -> Result<Index> {
+    require(request.permissions.sees_namespace(&request.subject))?;
     let namespace = state.namespace(&request.subject);
     Ok(namespace.map_or(state.changed(Kind::Namespaces), |found| found.stamps.modify_index))
 }
 
 pub fn namespaces(state: &State, request: &Request) -> Result<Response> {
     let matching = state.namespaces().filter(|it| it.name.starts_with(request.prefix()));
+    let matching = matching.filter(|it| request.permissions.sees_namespace(&it.name));
     let items = matching.map(|namespace| (namespace.name.to_string(), &**namespace));
     listing::respond(request, items, view::namespace, view::namespace)
 }
 
 pub fn namespace(state: &State, request: &Request) -> Result<Response> {
+    require(request.permissions.sees_namespace(&request.subject))?;
     let namespace = state.namespace(&request.subject);
     request.json(&view::namespace(namespace.ok_or_else(|| Error::not_found("Namespace"))?))
 }
@@ -57,6 +62,8 @@ pub fn pool_changed(state: &State, request: &Request) -> Result<Index> {
 
 pub fn pools(state: &State, request: &Request) -> Result<Response> {
     let matching = state.node_pools().filter(|pool| pool.name.starts_with(request.prefix()));
+    let may = &request.permissions;
+    let matching = matching.filter(|pool| may.in_node_pool(&pool.name, PoolCapability::Read));
     let items = matching.map(|pool| (pool.name.to_string(), &**pool));
     listing::respond(request, items, view::node_pool, view::node_pool)
 }
@@ -72,7 +79,9 @@ pub fn find_pool<'a>(state: &'a State, request: &Request) -> Result<&'a NodePool
 pub fn put_pool(request: &Request) -> Result<Order> {
     let body: api::NodePool = request.decode()?;
     refuse_if_set("SchedulerConfiguration", &body.scheduler_configuration)?;
-    let name = request.agreed("Name", &body.name)?.into();
+    let name = request.agreed("Name", &body.name)?;
+    require(request.permissions.in_node_pool(name, PoolCapability::Write))?;
+    let name = name.into();
     Ok(Command::PutNodePool { name, description: body.description, meta: body.meta }.into())
 }
 

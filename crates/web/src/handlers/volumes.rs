@@ -6,10 +6,12 @@ use std::sync::Arc;
 use api::view::{self, VolumeUse};
 use api::{CsiPlugin, CsiVolume, HostVolume};
 use axum::response::Response;
-use model::{Index, NamespaceName, NodeId, Volume, VolumeKey, VolumeKind};
+use model::acl::NamespaceCapability;
+use model::{Index, NodeId, Volume, VolumeKey, VolumeKind};
 use server::{Kind, State};
 
 use super::{absent, allocations, operations, plugins};
+use crate::access::{self, Need, Scope};
 use crate::error::{Error, Result};
 use crate::listing;
 use crate::request::Request;
@@ -29,6 +31,17 @@ impl Type {
         }
     }
 
+    fn capability_to_list(self) -> NamespaceCapability {
+        match self {
+            Self::Csi => NamespaceCapability::CsiListVolume,
+            Self::Host => NamespaceCapability::HostVolumeRead,
+        }
+    }
+
+    fn judge_list(self, request: &Request) -> Result<()> {
+        access::require(Need::Namespace(self.capability_to_list()).is_met(request))
+    }
+
     pub fn find<'a>(self, state: &'a State, key: &VolumeKey) -> Result<&'a Volume> {
         let volume = state.volume(key).filter(|volume| Self::of(volume) == self);
         volume.map(Arc::as_ref).ok_or_else(|| Error::not_found("volume"))
@@ -37,12 +50,13 @@ impl Type {
     pub fn matching<'a>(
         self,
         state: &'a State,
-        namespace: Option<NamespaceName>,
+        request: &Request,
         prefix: &'a str,
-    ) -> impl Iterator<Item = &'a Volume> {
+    ) -> impl Iterator<Item = &'a Volume> + use<'a> {
+        let scope = Scope::of(request, self.capability_to_list());
         let namespaces = state.namespaces().map(|namespace| &namespace.name);
         namespaces
-            .filter(move |name| namespace.as_ref().is_none_or(|asked| asked == *name))
+            .filter(move |name| scope.holds(name))
             .flat_map(move |name| state.volumes_in(name, prefix))
             .map(Arc::as_ref)
             .filter(move |volume| Self::of(volume) == self)
@@ -63,6 +77,7 @@ pub fn list(state: &State, request: &Request) -> Result<Response> {
 }
 
 fn list_csi(state: &State, request: &Request) -> Result<Response> {
+    Type::Csi.judge_list(request)?;
     let is_on_node = |volume: &&Volume| {
         let mut attachments = state.volume_attachments(&volume.spec.key);
         request.query.text("node_id").is_none_or(|prefix| {
@@ -81,6 +96,7 @@ fn list_csi(state: &State, request: &Request) -> Result<Response> {
 }
 
 fn list_host(state: &State, request: &Request) -> Result<Response> {
+    Type::Host.judge_list(request)?;
     let (node, pool) = (request.query.text("node_id"), request.query.text("node_pool"));
     let volumes = listed(Type::Host, state, request).filter(|volume| {
         let home = volume.home.and_then(|node| state.node(node));
@@ -98,7 +114,7 @@ fn listed<'a>(
     request: &'a Request,
 ) -> impl Iterator<Item = &'a Volume> {
     let plugin = request.query.text("plugin_id").unwrap_or_default();
-    let volumes = r#type.matching(state, request.namespaces(), request.prefix());
+    let volumes = r#type.matching(state, request, request.prefix());
     volumes.filter(move |volume| volume.spec.plugin.starts_with(plugin))
 }
 

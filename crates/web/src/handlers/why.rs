@@ -10,8 +10,8 @@ use model::Allocation;
 use model::call::{self, Output};
 use server::{Handle, State};
 
-use super::plugins;
 use super::volumes::{self, Type};
+use super::{allocations, plugins};
 use crate::error::{Error, Result};
 use crate::request::Request;
 use crate::{Cluster, relay};
@@ -22,7 +22,7 @@ const NODE_PATIENCE: Duration = Duration::from_secs(5);
 pub fn allocation(server: &Handle, request: &Request) -> Result<Response> {
     let state = server.state();
     let alloc = state.allocation(request.id()?).ok_or_else(|| Error::not_found("alloc"))?;
-    let allocations = explain(&state, [alloc].into_iter());
+    let allocations = explain(&state, request, [alloc].into_iter());
     let (kind, id) = ("allocation".to_owned(), alloc.id.to_string());
     request.json(&Why { kind, id, allocations, ..Why::default() })
 }
@@ -36,14 +36,14 @@ pub fn job(server: &Handle, request: &Request) -> Result<Response> {
             || (alloc.next.is_none() && alloc.job_index >= found.job.create_index)
     });
     let blocked = found.blocked().map(Arc::as_ref);
-    request.json(&view::why_job(found.job, blocked, explain(&state, current)))
+    request.json(&view::why_job(found.job, blocked, explain(&state, request, current)))
 }
 
 pub fn node(server: &Handle, request: &Request) -> Result<Response> {
     let (state, id) = (server.state(), request.id()?);
     let node = state.node(id).ok_or_else(|| Error::not_found("node"))?;
     let unended = state.node_allocations(id).filter(|alloc| alloc.holds_resources());
-    request.json(&view::why_node(node, explain(&state, unended)))
+    request.json(&view::why_node(node, explain(&state, request, unended)))
 }
 
 pub fn csi_volume(server: &Handle, request: &Request) -> Result<Response> {
@@ -58,12 +58,17 @@ fn volume(state: &State, request: &Request, r#type: Type) -> Result<Response> {
     let key = request.volume_key()?;
     let volume = r#type.find(state, &key)?;
     let holders = BTreeSet::from_iter(state.volume_claims(&key).map(|claim| claim.id.alloc));
-    let holders = explain(state, holders.into_iter().filter_map(|id| state.allocation(id)));
+    let holders =
+        explain(state, request, holders.into_iter().filter_map(|id| state.allocation(id)));
     let plugin = plugins::summary(state, &volume.spec.plugin);
     request.json(&view::why_volume(volume, &plugin, &volumes::in_use(state, volume), holders))
 }
 
-fn explain<'a>(state: &State, allocs: impl Iterator<Item = &'a Arc<Allocation>>) -> Vec<AllocWhy> {
+fn explain<'a>(
+    state: &State,
+    request: &Request,
+    allocs: impl Iterator<Item = &'a Arc<Allocation>>,
+) -> Vec<AllocWhy> {
     let explain = |alloc: &Arc<Allocation>| {
         let node = state.node(alloc.node).map(Arc::as_ref);
         let follow_up = alloc.follow_up.and_then(|eval| state.evaluation(eval));
@@ -73,13 +78,16 @@ fn explain<'a>(state: &State, allocs: impl Iterator<Item = &'a Arc<Allocation>>)
         }));
         why
     };
-    allocs.map(explain).collect()
+    allocs.filter(|alloc| allocations::may_read(request, alloc)).map(explain).collect()
 }
 
 pub async fn on_node(request: Request) -> Result<Response> {
     let answer = tokio::time::timeout(NODE_PATIENCE, relay::ask_node(&request, call::Request::Why));
     let answer = answer.await.map_err(|_| Error::unavailable("the node does not answer"))??;
-    let Output::Explanation(explanation) = answer else { return Err(Error::unexpected_answer()) };
+    let Output::Explanation(mut explanation) = answer else {
+        return Err(Error::unexpected_answer());
+    };
+    server::censor(&mut explanation, &request.permissions);
     let no_server = matches!(&request.agent.cluster, Cluster::Remote(it) if !it.is_connected());
     request.json(&view::why_on_node(&explanation, no_server))
 }

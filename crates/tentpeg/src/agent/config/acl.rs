@@ -8,7 +8,6 @@ use jobspec::hcl1::Body;
 use server::AclConfig;
 
 use super::reading::{NO_MEANING, Unhonoured, merge, unquoted};
-use super::settings::UNPROTECTED;
 
 /// Nomad's, for each of the three.
 const DEFAULT_CACHE_TTL: Duration = Duration::from_secs(30);
@@ -35,7 +34,7 @@ impl AclSettings {
         unhonoured: &mut Unhonoured,
     ) -> Result<(), Diagnostics> {
         merge(&mut self.enabled, body.bool("enabled")?);
-        unhonoured.refuse(&mut body, &["enabled"], UNPROTECTED);
+        core.enabled = self.enabled;
         for (key, ttl) in CACHE_TTLS.iter().zip(&mut self.cache_ttls) {
             merge(ttl, body.duration(key)?);
         }

@@ -242,7 +242,6 @@ fn a_mistake_or_a_refusal_names_its_place() {
         ("data_dir = \"data\"", "is not an absolute path"),
         ("log_level = \"3\"", "log_level: \"3\" is not trace"),
         ("bind_addr = \"{{ GetAllIPs }}\"", "bind_addr: {{ GetAllIPs }} is not supported"),
-        ("acl { enabled = true }", "1.hcl:1:7: acl.enabled: Tentpeg cannot give this protection"),
         ("tls { rpc = \"true\" }", "tls.rpc: Tentpeg cannot give"),
         ("keyring \"awskms\" {}", "keyring: Tentpeg cannot give"),
         ("client { disable_remote_exec = true }", "client.disable_remote_exec: Tentpeg cannot"),
