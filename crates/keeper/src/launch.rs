@@ -45,6 +45,10 @@ pub struct Launch {
     pub logs: Option<Logs>,
     pub kill_signal: Signal,
     pub kill_timeout: Duration,
+    /// The page of a [`linux::Lease`]. When it runs out the task is stopped, whatever has become of
+    /// the agent or the keeper. With root, the task is in a pid namespace, and is not its first
+    /// process; a program of the host then needs [`Mounts::has_own_proc`].
+    pub lease: Option<PathBuf>,
     /// Comes back as [`crate::Record::note`].
     pub note: serde_json::Value,
 }

@@ -30,7 +30,7 @@ pub use connection::Connection;
 pub use container::{Container, Root, Source, Stage};
 pub use exec_io::{ExecPipes, ExecStdio, Terminal, WindowSize};
 pub use exits::ExitsDir;
-pub use keep::{STOP_SIGNAL, attempt_kept_by};
+pub use keep::{STOP_SIGNAL, attempt_kept_by, attempt_leased_by};
 pub use launch::{Launch, Logs};
 pub use linux::cgroup::{DeviceKind, DeviceRule};
 pub use protocol::{Event, PROTOCOL_VERSION, Phase, State};

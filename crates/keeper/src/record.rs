@@ -17,6 +17,9 @@ pub struct Outcome {
     pub finished_at: Timestamp,
     /// Whether a stop was asked for, or a volume was lost, while the main process was alive.
     pub stop_asked: bool,
+    /// Its lease ran out, and ended it or kept it from starting.
+    #[serde(default)]
+    pub lease_ran_out: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -144,12 +144,14 @@ fn guard(directory: &File, line: &UnixStream, limit: Timespec) -> ! {
     unsafe { libc::_exit(0) }
 }
 
-/// The guard must not keep its parent's sockets and locks alive.
-fn close_all_but(mut kept: [RawFd; 2]) {
+/// For a fork that never returns, and must not keep its parent's sockets and locks alive.
+pub(crate) fn close_all_but<const N: usize>(mut kept: [RawFd; N]) {
     kept.sort_unstable();
     let most = getrlimit(Resource::Nofile).current.and_then(|most| most.try_into().ok());
-    for gap in [0..kept[0], kept[0] + 1..kept[1], kept[1] + 1..most.unwrap_or(RawFd::MAX)] {
-        // SAFETY: the guard never uses or drops the owners of these descriptors.
+    let starts = [0].into_iter().chain(kept.map(|descriptor| descriptor + 1));
+    let ends = kept.into_iter().chain([most.unwrap_or(RawFd::MAX)]);
+    for gap in starts.zip(ends).map(|(start, end)| start..end) {
+        // SAFETY: the fork never uses or drops the owners of these descriptors.
         unsafe {
             if !gap.is_empty()
                 && libc::syscall(libc::SYS_close_range, gap.start, gap.end - 1, 0) < 0

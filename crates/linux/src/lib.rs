@@ -6,6 +6,7 @@
 
 #![allow(unsafe_code)]
 
+mod alarm;
 mod apart;
 mod byte_lock;
 pub mod cgroup;
@@ -15,6 +16,7 @@ pub mod file_system;
 pub mod files;
 mod freeze;
 mod ioctl;
+mod lease;
 mod loop_device;
 mod loop_numbers;
 pub mod mount;
@@ -25,22 +27,26 @@ mod other_namespace;
 mod pidfd;
 pub mod process;
 pub mod reception;
+mod shared_words;
 mod signal;
 mod stat;
 mod tree;
 mod user;
 
+pub use alarm::Alarm;
 pub use apart::apart;
 pub use byte_lock::ByteLock;
 pub use clock::{boot_id, now, uptime};
 pub use error::{Context, Error, Result};
 pub use freeze::{Freeze, Thawed, thaw_file_system};
+pub use lease::{Lease, Term};
 pub use loop_device::LoopDevice;
 pub use loop_numbers::LoopNumber;
 pub use mount_watch::MountWatch;
 pub use open_files::{original_open_files_limit, raise_open_files_limit};
 pub use other_namespace::path_from_here;
 pub use pidfd::PidFd;
+pub use shared_words::SharedWords;
 pub use signal::kernel_signal;
 pub use stat::{has_executed, parent_of};
 pub use tree::{RemoveTreeError, remove_tree};

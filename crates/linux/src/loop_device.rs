@@ -29,6 +29,8 @@ const LOOP_CONFIGURE: u32 = 0x4C0A;
 const AUTOCLEAR: u32 = 4;
 const DIRECT_IO: u32 = 16;
 
+const PAST_THE_END: u64 = 1 << 62;
+
 /// `struct loop_info64`.
 #[repr(C)]
 #[derive(Clone, Copy)]
@@ -118,6 +120,11 @@ impl LoopDevice {
         Ok(found)
     }
 
+    /// Whether the device at `path` is among [`Self::backed_by`], without opening it.
+    pub fn is_backed_by(path: &Path, file_name: &str) -> Result<bool> {
+        is_backed_by(&path.file_name().unwrap_or_default().to_string_lossy(), file_name)
+    }
+
     pub fn path(&self) -> PathBuf {
         Path::new("/dev").join(self.number.name())
     }
@@ -176,7 +183,11 @@ impl LoopDevice {
     /// Moves it past the end of its file, so that every later read and write fails. The kernel
     /// first writes what is dirty in the device's own cache.
     pub fn cut_off(&self) -> Result<()> {
-        self.set_status(Status { offset: 1 << 62, ..self.status()? })
+        self.set_status(Status { offset: PAST_THE_END, ..self.status()? })
+    }
+
+    pub fn is_cut_off(&self) -> Result<bool> {
+        Ok(self.status()?.offset == PAST_THE_END)
     }
 
     /// A discard punches a hole in the file. A device of the host's is refused, since the ban may

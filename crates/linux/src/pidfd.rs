@@ -35,6 +35,12 @@ impl PidFd {
     }
 }
 
+impl From<OwnedFd> for PidFd {
+    fn from(received: OwnedFd) -> Self {
+        Self(received)
+    }
+}
+
 impl AsFd for PidFd {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.0.as_fd()

@@ -1,10 +1,11 @@
 //! The keeper's own process, from its fork to its exit. It has one thread, and wakes only for an
-//! event, or for a deadline while it starts, signals or stops the task.
+//! event, or for a deadline while it starts, signals or stops the task, or at a lease's expiry.
 
 mod container;
 mod delivery;
 mod exec;
 mod failure;
+mod leash;
 mod logs;
 mod main_process;
 mod peers;
@@ -23,6 +24,7 @@ use linux::process::{Forker, Signals, Title};
 use model::AttemptId;
 use rustix::process::{getpid, set_child_subreaper, setsid};
 
+use self::leash::Leash;
 use self::peers::Peers;
 use self::recorder::Recorder;
 use self::supervise::Supervisor;
@@ -39,12 +41,22 @@ use crate::{Event, Launch, Phase, State, wire};
 pub const STOP_SIGNAL: model::Signal = model::Signal::Pwr;
 
 const TITLE: &str = "tentpeg-keeper";
+const INIT_TITLE: &str = "tentpeg-init";
 
 /// The attempt that a process says it keeps. Believe it only of one in the keepers' cgroup.
 pub fn attempt_kept_by(pid: u32) -> linux::Result<Option<AttemptId>> {
+    attempt_after(TITLE, pid)
+}
+
+/// The same, of the init that a leased task runs under.
+pub fn attempt_leased_by(pid: u32) -> linux::Result<Option<AttemptId>> {
+    attempt_after(INIT_TITLE, pid)
+}
+
+fn attempt_after(name: &str, pid: u32) -> linux::Result<Option<AttemptId>> {
     let title = linux::files::read_of_process(pid, "cmdline")?.unwrap_or_default();
     let title = String::from_utf8_lossy(&title);
-    Ok(title.strip_prefix(TITLE).and_then(|rest| rest.trim_matches([' ', '\0']).parse().ok()))
+    Ok(title.strip_prefix(name).and_then(|rest| rest.trim_matches([' ', '\0']).parse().ok()))
 }
 
 /// `connection` leads to the agent, and `payload` holds the launch.
@@ -78,11 +90,19 @@ pub(crate) fn run(
 
     let mut peers = Peers::new(listener, connection);
     let mut recorder = Recorder::new(token, started_at, &launch.attempt, setup);
-    let container = launch.container.take();
-    let started = Task::start(&launch, container, (setup, forker), &mut recorder.token);
+    let mut leash = None;
+    let leashed = launch.lease.as_ref().map_or(Ok(()), |lease| {
+        Ok(leash.insert(Leash::open(lease, &launch)?).fasten(&launch, forker, title)?)
+    });
+    let (container, leash) = (launch.container.take(), leash.as_ref());
+    let start = |()| Task::start(&launch, container, leash, (setup, forker), &mut recorder.token);
+    let started = leashed.and_then(start);
     let (outcome, stop_deadline) = match started {
         Ok((task, start)) => Supervisor::new(task, start, &mut recorder, &mut peers).run(&signals),
-        Err(error) => (recorder.record(error.into_ending(&launch.home), false), None),
+        Err(error) => {
+            let lease_ran_out = leash.is_some_and(Leash::has_run_out);
+            (recorder.record(error.into_ending(&launch.home), false, lease_ran_out), None)
+        }
     };
     recorder.finish(&outcome);
     let state = State { stop_deadline, ..State::new(Phase::Ended(outcome)) };

@@ -29,13 +29,14 @@ impl<'a> Recorder<'a> {
     }
 
     /// Writes the outcome in the token, where it outlives this process. That costs no sync.
-    pub fn record(&mut self, ending: Ending, stop_asked: bool) -> Outcome {
+    pub fn record(&mut self, ending: Ending, stop_asked: bool, lease_ran_out: bool) -> Outcome {
         let outcome = Outcome {
             ending,
             boot_id: self.setup.boot_id,
             started_at: self.started_at,
             finished_at: linux::now(),
-            stop_asked,
+            stop_asked: stop_asked || lease_ran_out,
+            lease_ran_out,
         };
         let _ = self.token.append(&Entry::Ended(outcome.clone()));
         crash::reach(Point::OutcomeRecorded);

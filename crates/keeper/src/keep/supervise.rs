@@ -10,6 +10,7 @@ use rustix::process::{Pid, WaitOptions, WaitStatus, wait};
 
 use super::container::Progress;
 use super::failure::{StartError, reason_for};
+use super::leash::{Due, Leash};
 use super::main_process::{MainProcess, killed};
 use super::peers::Peers;
 use super::recorder::Recorder;
@@ -94,6 +95,7 @@ impl<'a, 'b> Supervisor<'a, 'b> {
                     }
                 }
             }
+            self.keep_to_lease();
             self.advance_container();
             self.main.iter_mut().for_each(|main| main.deliver(linux::uptime()));
             self.peers.drop_closed();
@@ -141,7 +143,28 @@ impl<'a, 'b> Supervisor<'a, 'b> {
             Some(Start::Container(starting)) => starting.next_look(now),
             _ => self.main.as_ref().and_then(MainProcess::next_look),
         };
-        kill.into_iter().chain(look).min()
+        let expiry =
+            self.lease_due().map(|due| if let Due::LookAgain(at) = due { at } else { now });
+        kill.into_iter().chain(look).chain(expiry).min()
+    }
+
+    /// `None` once the lease has nothing more to ask.
+    fn lease_due(&self) -> Option<Due> {
+        let due = self.task.setting.leash.filter(|_| self.outcome.is_none())?.due();
+        match (&due, self.state.stop_deadline) {
+            (Due::Kill(at), Some(deadline)) if deadline <= *at => None,
+            _ => Some(due),
+        }
+    }
+
+    /// Its end also cuts short a stop that had longer.
+    fn keep_to_lease(&mut self) {
+        let Some(Due::Kill(deadline)) = self.lease_due() else { return };
+        if self.state.stop_deadline.is_none() {
+            self.begin_stop(self.launch.kill_signal, deadline);
+        } else {
+            self.set_deadline(deadline);
+        }
     }
 
     fn accept(&mut self) {
@@ -273,7 +296,11 @@ impl<'a, 'b> Supervisor<'a, 'b> {
     /// The first ending stands, and is recorded before anything that may take time.
     fn conclude(&mut self, ending: Ending) {
         let stop_asked = self.state.stop_deadline.is_some();
-        self.outcome.get_or_insert_with(|| self.recorder.record(ending, stop_asked));
+        // A keeper that was held up may find an overdue lease beside a task that had ended by itself.
+        let is_its_own = matches!(&ending, Ending::Exited(exit) if *exit != killed());
+        let is_cause = |leash: &Leash| leash.has_run_out() && (leash.is_signalled() || !is_its_own);
+        let lease_ran_out = self.task.setting.leash.is_some_and(is_cause);
+        self.outcome.get_or_insert_with(|| self.recorder.record(ending, stop_asked, lease_ran_out));
     }
 
     /// Returns the outcome once nothing is left, and until then kills what is due to be killed.
@@ -335,8 +362,13 @@ impl<'a, 'b> Supervisor<'a, 'b> {
         if self.state.stop_deadline.is_some() || self.outcome.is_some() {
             return Some(Event::State(self.state.clone()));
         }
+        self.begin_stop(signal, linux::uptime() + timeout);
+        None
+    }
+
+    fn begin_stop(&mut self, signal: Signal, deadline: Uptime) {
         crash::reach(Point::StopReceived);
-        self.set_deadline(linux::uptime() + timeout);
+        self.set_deadline(deadline);
         crash::reach(Point::StopRecorded);
         if self.is_creating() {
             // There is no program yet that could use the time.
@@ -344,14 +376,15 @@ impl<'a, 'b> Supervisor<'a, 'b> {
             self.conclude(Ending::Exited(killed()));
             self.reap();
         }
-        let _ = self.signal(signal);
+        if self.task.setting.leash.is_none_or(Leash::take_signal) {
+            let _ = self.signal(signal);
+        }
         crash::reach(Point::StopSignalled);
         // A frozen task could not use its time to shut down.
         if let Some(cgroup) = &self.launch.cgroup {
             let _ = cgroup.thaw();
         }
         self.peers.tell_all(&Event::State(self.state.clone()));
-        None
     }
 
     fn exec(

@@ -15,6 +15,7 @@ use rustix::process::{Pid, WaitStatus};
 use super::container::{self, Contained, Starting, Streams};
 use super::exec::Exec;
 use super::failure::{Refusal, StartError};
+use super::leash::Leash;
 use super::logs::LogStreams;
 use crate::crash::{self, Point};
 use crate::launch::Setup;
@@ -44,6 +45,7 @@ pub(super) struct Task<'a> {
 pub(super) struct Setting<'a> {
     pub launch: &'a Launch,
     pub forker: &'a Forker,
+    pub leash: Option<&'a Leash>,
     open_files: u64,
     network: Option<File>,
 }
@@ -59,12 +61,13 @@ impl<'a> Task<'a> {
     pub fn start(
         launch: &'a Launch,
         container: Option<Container>,
+        leash: Option<&'a Leash>,
         (setup, forker): (&Setup, &'a Forker),
         token: &mut HeldToken,
     ) -> Result<(Self, Start), StartError> {
         let network = launch.network.as_ref().map(File::open).transpose();
         let network = network.map_err(SpawnError::Network)?;
-        let setting = Setting { launch, forker, open_files: setup.open_files, network };
+        let setting = Setting { launch, forker, leash, open_files: setup.open_files, network };
         let uid = match &container {
             Some(container) => container::uid(container),
             None => launch.credentials.as_ref().map(|credentials| credentials.uid),
@@ -87,6 +90,9 @@ impl<'a> Task<'a> {
             Some(container) => Start::Container(Starting::begin(&setting, container, stdio)?),
             None => Start::Program(spawn(&setting.command(), stdio)?),
         };
+        if let (Some(leash), Start::Program(child)) = (leash, &start) {
+            leash.name_main(child.pid);
+        }
         crash::reach(Point::Spawned);
         Ok((Self { setting, logs, namespace: None, container: None, uid, _input: input }, start))
     }

@@ -4,6 +4,7 @@
 mod containers;
 mod crashes;
 mod endings;
+mod leases;
 mod logs;
 mod networks;
 mod node;

@@ -98,6 +98,7 @@ impl Node {
             }),
             kill_signal: Signal::Term,
             kill_timeout: 10 * PATIENCE,
+            lease: None,
             note: serde_json::json!({ "job": "a\nb" }),
             attempt,
         }

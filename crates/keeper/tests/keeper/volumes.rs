@@ -58,6 +58,7 @@ impl Node {
     pub fn mounting(&self, number: u32, binds: &[Bind], script: &str) -> Launch {
         let (base, home) = (self.home.join("alloc"), directory(self.task_dir()));
         let mounts = Mounts {
+            has_own_proc: false,
             base,
             binds: binds.to_vec(),
             mount_root: self.mount_root(),

@@ -10,7 +10,7 @@ use std::path::{Component, Path};
 use model::Propagation;
 use rustix::fs::{self, CWD, FileType, Mode, OFlags};
 use rustix::io::Errno;
-use rustix::mount::{MountPropagationFlags as Flags, mount_change};
+use rustix::mount::{MountFlags, MountPropagationFlags as Flags, mount, mount_change};
 use rustix::process::umask;
 
 use super::child::{Failure, Step, unshare_mounts};
@@ -23,6 +23,7 @@ pub(super) struct Binds<'a> {
     base: CString,
     mount_root: CString,
     is_plugin: bool,
+    has_own_proc: bool,
     resolver: Option<CString>,
     /// Parents before children.
     items: Vec<Item<'a>>,
@@ -63,7 +64,8 @@ impl<'a> Binds<'a> {
         }
         let (base, mount_root) = (c_path(&mounts.base)?, c_path(&mounts.mount_root)?);
         let resolver = mounts.resolver.as_deref().map(c_path).transpose()?;
-        Ok(Self { base, mount_root, is_plugin: mounts.is_plugin, resolver, items })
+        let Mounts { is_plugin, has_own_proc, .. } = *mounts;
+        Ok(Self { base, mount_root, is_plugin, has_own_proc, resolver, items })
     }
 
     /// Moves into a new namespace with the binds in it, and sends that to `parent`.
@@ -72,7 +74,7 @@ impl<'a> Binds<'a> {
         unshare_mounts().map_err(failed)?;
         // Only a copy made before the namespace becomes a slave can propagate back to the host.
         self.items.iter().try_for_each(Item::copy_source)?;
-        self.part_from_host().map_err(failed)?;
+        self.part_from_host().and_then(|()| self.replace_proc()).map_err(failed)?;
         self.replace_resolver().map_err(|errno| Failure::new(Step::Resolver, errno))?;
         let inherited = umask(Mode::WGRP | Mode::WOTH);
         self.items.iter().try_for_each(|item| self.attach(item, owner))?;
@@ -100,6 +102,11 @@ impl<'a> Binds<'a> {
         mount_change(c"/", Flags::DOWNSTREAM | Flags::REC)?;
         detach_all(CWD, &self.mount_root)?;
         kept.map_or(Ok(()), |tree| tree.attach(mount_root()?.as_fd()).map(drop))
+    }
+
+    fn replace_proc(&self) -> Result<(), Errno> {
+        let flags = MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOEXEC;
+        if self.has_own_proc { mount(c"proc", c"/proc", c"proc", flags, c"") } else { Ok(()) }
     }
 
     fn replace_resolver(&self) -> Result<(), Errno> {

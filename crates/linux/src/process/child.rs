@@ -13,6 +13,7 @@ use rustix::process::{self, Gid, Pid, Resource, Rlimit, Signal, Uid};
 use rustix::{stdio, thread};
 
 use super::binds::Binds;
+use super::pid_namespace::may_be_child_of;
 use super::{Namespace, Stdio};
 use crate::cgroup::Entrance;
 use crate::error::last_errno;
@@ -159,7 +160,7 @@ impl Plan<'_> {
 
     fn die_with_parent(&self) -> Result<(), Errno> {
         process::set_parent_process_death_signal(Some(Signal::KILL))?;
-        if process::getppid() == Some(self.parent) { Ok(()) } else { Err(Errno::SRCH) }
+        if may_be_child_of(self.parent) { Ok(()) } else { Err(Errno::SRCH) }
     }
 
     fn enter_cgroup(&self, in_unified: bool) -> Result<(), Errno> {

@@ -4,12 +4,14 @@ mod binds;
 mod child;
 mod destination;
 mod error;
+mod pid_namespace;
 mod spawn;
 mod supervisor;
 mod view;
 
 pub use destination::give_if_new;
 pub use error::SpawnError;
+pub use pid_namespace::{PidNamespace, withdraw_from_host};
 pub use spawn::{Child, Command, Stdio, spawn};
 pub use supervisor::{
     Forked, Forker, Signals, Title, block_all_signals, children, close_inherited_descriptors,

@@ -45,6 +45,8 @@ pub struct Mounts {
     pub is_plugin: bool,
     /// A file to show in place of `/etc/resolv.conf`, until the host replaces its own. It needs root.
     pub resolver: Option<PathBuf>,
+    /// Mounts `/proc` afresh, for a process in a pid namespace of its own. It needs root.
+    pub has_own_proc: bool,
 }
 
 impl Mounts {

@@ -26,6 +26,13 @@ pub(super) fn complete(container: &mut Container, bundle: &Bundle) {
     }
 }
 
+/// In place of any other that it would have.
+pub(super) fn join_pid_namespace(container: &mut Container, path: &Path) {
+    let namespaces = &mut container.specification["linux"]["namespaces"];
+    let others = namespaces.as_array().into_iter().flatten().filter(|it| it["type"] != "pid");
+    *namespaces = others.cloned().chain([json!({ "type": "pid", "path": path })]).collect();
+}
+
 pub(in crate::keep) fn uid(container: &Container) -> Option<u32> {
     container.specification["process"]["user"]["uid"].as_u64()?.try_into().ok()
 }

@@ -22,6 +22,7 @@ use super::{Contained, RUNTIME_NEED, specification, stage};
 use crate::Container;
 use crate::crash::{self, Point};
 use crate::keep::failure::{Refusal, StartError};
+use crate::keep::leash::Leash;
 use crate::keep::logs::LogStreams;
 use crate::keep::task::{Setting, exit_of, number_of};
 
@@ -64,6 +65,9 @@ impl Starting {
     ) -> Result<Box<Self>, StartError> {
         let bundle = Bundle::new()?;
         specification::complete(&mut container, &bundle);
+        if let Some(namespace) = setting.leash.and_then(Leash::namespace) {
+            specification::join_pid_namespace(&mut container, &namespace.path());
+        }
         bundle.write(SPECIFICATION, container.specification.to_string())?;
         container.files.iter().try_for_each(|(name, text)| bundle.add_file(name, text))?;
         let mut room = Room::default();
@@ -125,6 +129,9 @@ impl Starting {
 
     fn release(&mut self, setting: &Setting<'_>, pid: Pid) -> Result<Released, StartError> {
         crash::reach(Point::ContainerCreated);
+        if let Some(leash) = setting.leash {
+            leash.name_main(pid);
+        }
         if let Some(rules) = &self.devices {
             setting.cgroup()?.restrict_devices(rules).map_err(|error| Refusal::of_node(&error))?;
         }

@@ -1,6 +1,7 @@
 //! Containers, which the real runc sets up.
 
 mod execs;
+mod leases;
 mod limits;
 mod lives;
 mod mounts;
