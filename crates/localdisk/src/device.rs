@@ -32,7 +32,17 @@ pub struct Device {
 }
 
 impl Label {
-    fn parse(text: &str) -> Option<Self> {
+    /// Whether its mount has a guard. Only a shared disk's volume can move.
+    pub const fn is_guarded(&self) -> bool {
+        self.node.is_some() && !self.is_block
+    }
+
+    /// Whether its attachment has ended.
+    pub fn is_void(&self, manifest: &Manifest) -> bool {
+        manifest.attachments.values().all(|attachment| attachment.epoch != self.epoch)
+    }
+
+    pub fn parse(text: &str) -> Option<Self> {
         let ["tentpeg", node, epoch, kind, access] = text.split(' ').collect::<Vec<_>>()[..] else {
             return None;
         };
@@ -106,9 +116,11 @@ impl Device {
         Ok(self.places()?.iter().any(|place| place == path))
     }
 
-    /// Whether the volume has been taken from this node since the device was made.
+    /// Whether the volume has been taken from this node since the device was made, or its guard has
+    /// given it up.
     pub fn is_stale(&self, manifest: Option<&Manifest>) -> bool {
-        manifest.is_none_or(|it| it.attachments.values().all(|it| it.epoch != self.label.epoch))
+        manifest.is_none_or(|manifest| self.label.is_void(manifest))
+            || self.handle.is_cut_off().unwrap_or(false)
     }
 
     /// Makes sure that neither its users nor its unmounting write anything more.

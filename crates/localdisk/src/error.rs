@@ -62,6 +62,8 @@ pub enum Error {
     Published { id: Id, path: PathBuf },
     #[error("{0} is still held by a mount, in some namespace or on some node, or by a process")]
     Held(Id),
+    #[error("{0} cannot be mounted under a lease that has run out")]
+    LeaseRanOut(Id),
     #[error("{0} is attached for reading only")]
     ReadOnly(Id),
     #[error(
@@ -117,6 +119,7 @@ impl Error {
             Unfinished(_) | Attached { .. } | NotAttached(_) | NotStaged { .. } => {
                 Code::FailedPrecondition
             }
+            LeaseRanOut(_) => Code::FailedPrecondition,
             Published { .. } | Held(_) | ReadOnly(_) | GrowsLater(_) => Code::FailedPrecondition,
             // A repeat of a spoiled copy would freeze the volume again, most likely to the same end.
             CannotCopy { .. } | CannotAttach { .. } | Spoiled { .. } => Code::FailedPrecondition,

@@ -59,13 +59,17 @@ impl Item<'_> {
         self.file("frozen")
     }
 
+    pub fn manifest_path(&self) -> PathBuf {
+        self.file("json")
+    }
+
     fn file(&self, extension: &str) -> PathBuf {
         self.disk.items_directory().join(format!("{}.{extension}", self.id))
     }
 
     /// `None` only if there is no data either.
     pub fn manifest(&self) -> Result<Option<Manifest>> {
-        let path = self.file("json");
+        let path = self.manifest_path();
         let problem = match stored::read::<Manifest>(&path)? {
             Some(manifest) if manifest.id == self.id.to_string() => return Ok(Some(manifest)),
             Some(manifest) => format!("is the manifest of {:?}", manifest.id),
@@ -89,7 +93,7 @@ impl Item<'_> {
     }
 
     pub fn save(&self, manifest: &Manifest) -> Result<()> {
-        stored::write(&self.file("json"), &self.file("new"), manifest)
+        stored::write(&self.manifest_path(), &self.file("new"), manifest)
     }
 
     pub fn share(&self) -> Result<Share> {
@@ -169,7 +173,7 @@ impl Item<'_> {
             linux::remove_tree(&self.data(layout))?;
             stored::sync_parent(&self.image())?;
         }
-        for path in [self.freeze_note(), self.file("new"), self.file("json")] {
+        for path in [self.freeze_note(), self.file("new"), self.manifest_path()] {
             remove_file(&path)?;
         }
         stored::sync_parent(&self.image())

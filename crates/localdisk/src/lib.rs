@@ -9,7 +9,7 @@
 //! |---|---|---|
 //! | A name's byte in the disk's lock file | A call | Calls on one volume, in any process |
 //! | The first byte of that file | A call, briefly | Reservations of space |
-//! | `flock` on an image | Its loop device, or a program | Users of the data |
+//! | `flock` on an image | Its loop device, or a program. A guard can let go of it | Users of the data |
 
 mod authority;
 mod config;
@@ -17,6 +17,7 @@ mod controller;
 mod device;
 mod disk;
 mod error;
+mod guard;
 mod id;
 mod item;
 mod manifest;
@@ -32,4 +33,6 @@ mod service;
 mod stored;
 
 pub use config::{BadDisk, Config, DiskConfig};
+pub use guard::run_guard;
 pub use serve::{ServeError, serve};
+pub use volume::guard::GUARD_ARG;

@@ -81,8 +81,10 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    if std::env::args_os().nth(1).is_some_and(|first| first == node::SPAWNER_ARG) {
-        node::run_spawner();
+    match std::env::args_os().nth(1) {
+        Some(first) if first == node::SPAWNER_ARG => node::run_spawner(),
+        Some(first) if first == localdisk::GUARD_ARG => localdisk::run_guard(),
+        _ => {}
     }
     match cli::flags::parse::<Command>(std::env::args_os()) {
         Ok(command) => cli::finish(dispatch(command)),

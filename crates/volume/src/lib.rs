@@ -6,6 +6,7 @@
 
 pub mod csi;
 pub mod docker;
+pub mod guard;
 mod limits;
 mod redact;
 mod socket;

@@ -5,8 +5,11 @@ mod size;
 mod stage;
 mod unmount;
 
+use std::path::Path;
+
 use crate::device::Device;
 use crate::error::{Error, Result};
+use crate::guard::Post;
 use crate::id::{Id, Kind};
 use crate::manifest::Manifest;
 use crate::plugin::{Held, Plugin};
@@ -40,11 +43,19 @@ impl Plugin {
     }
 }
 
+/// Does the guard's work, in case the guard is late. The devices are stale from then on.
+fn silence_if_lapsed(devices: &[Device], staging: &Path) -> Result<()> {
+    match Post::beside(staging).has_lease_ended()? {
+        true => devices.iter().try_for_each(Device::silence),
+        false => Ok(()),
+    }
+}
+
 /// Returns whether the devices are from an attachment that has ended.
 fn silence_if_stale(id: Id, devices: &[Device], manifest: Option<&Manifest>) -> Result<bool> {
     let is_stale = devices.iter().any(|device| device.is_stale(manifest));
     if is_stale {
-        tracing::warn!("{id} was detached while it was mounted here, so the mount is shut down");
+        tracing::warn!("{id} was given up while it was mounted here, so the mount is shut down");
         devices.iter().try_for_each(Device::silence)?;
     }
     Ok(is_stale)

@@ -11,10 +11,11 @@ use rustix::fs::StatVfsMountFlags;
 use rustix::mount::{MountFlags, mount_remount};
 use volume::csi::wire::{Mode, NodePublishVolumeRequest, NodeUnpublishVolumeRequest};
 
-use super::silence_if_stale;
 use super::unmount::{Peers, unmount_tree};
+use super::{silence_if_lapsed, silence_if_stale};
 use crate::device::{Device, Label, device_at};
 use crate::error::{Error, Result};
+use crate::guard::{Post, Terms};
 use crate::id::{Id, Kind};
 use crate::item::{Item, Use};
 use crate::manifest::Layout;
@@ -30,6 +31,7 @@ impl Plugin {
         let (id, manifest) = (item.id, item.ready()?);
         access.check(manifest.layout)?;
         let devices = self.devices(id)?;
+        silence_if_lapsed(&devices, staging)?;
         let is_stale = silence_if_stale(id, &devices, Some(&manifest))?;
         let attachment = manifest.attachment_of(id, &self.node_id)?;
         let is_read_only = request.readonly
@@ -47,6 +49,10 @@ impl Plugin {
         };
         let staged = staged.filter(|device| !is_stale && device.label.is_block == access.is_block);
         let staged = staged.ok_or_else(|| Error::NotStaged { id, path: staging.clone() })?;
+        if staged.label.is_guarded() {
+            let terms = Terms::read(id, &request.volume_context)?;
+            Post::beside(staging).fill(&item, staged, None, &terms)?;
+        }
         if is_mount_point(target)? {
             check_is_same(id, &devices, target, is_read_only)?;
         } else {

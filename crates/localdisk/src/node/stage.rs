@@ -1,6 +1,6 @@
 //! Giving a volume its loop device and its one mount, and proving that both are gone again.
 
-use std::fs;
+use std::fs::{self, File};
 use std::path::Path;
 
 use linux::Context;
@@ -10,11 +10,12 @@ use rustix::io::Errno;
 use rustix::mount::MountFlags;
 use volume::csi::wire::{NodeStageVolumeRequest, NodeUnstageVolumeRequest};
 
-use super::silence_if_stale;
 use super::size::{grow_mounted, grow_unmounted};
 use super::unmount::{Peers, unmount_tree};
+use super::{silence_if_lapsed, silence_if_stale};
 use crate::device::{Device, Label};
 use crate::error::{Error, Result};
+use crate::guard::{Post, Terms};
 use crate::id::{Id, Kind, digest};
 use crate::item::{Item, Use};
 use crate::manifest::{Layout, Manifest};
@@ -30,6 +31,7 @@ impl Plugin {
         let item = self.hold(Id::requested(Kind::Volume, &request.volume_id)?)?;
         let id = item.id;
         let mut devices = self.devices(id)?;
+        silence_if_lapsed(&devices, staging)?;
         if silence_if_stale(id, &devices, item.manifest()?.as_ref())? {
             self.take_down(id, std::mem::take(&mut devices), staging)?;
         }
@@ -53,21 +55,24 @@ impl Plugin {
             is_block: access.is_block,
             is_read_only: attachment.is_read_only,
         };
+        let terms = label.is_guarded().then(|| Terms::read(id, &request.volume_context));
+        let site = Site { staging, access: &access, terms: terms.transpose()? };
         if label.is_read_only && !label.is_block && !manifest.is_settled {
             // A read-only device cannot replay a journal, so the first reader mounts it to write.
             let writer = Label { is_read_only: false, ..label };
-            let device = bring_up(&item, &mut manifest, devices, writer, &access, staging)?;
+            let device = bring_up(&item, &mut manifest, devices, writer, &site)?;
             self.take_down(id, vec![device], staging)?;
             manifest.is_settled = true;
             item.save(&manifest)?;
             devices = Vec::new();
         }
-        bring_up(&item, &mut manifest, devices, label, &access, staging).map(drop)
+        bring_up(&item, &mut manifest, devices, label, &site).map(drop)
     }
 
     pub fn unstage(&self, request: &NodeUnstageVolumeRequest) -> Result<()> {
         let staging = &place("a staging path", &request.staging_target_path)?;
         self.going_down(&request.volume_id, |id, devices, volume| {
+            silence_if_lapsed(&devices, staging)?;
             let was_writing = devices.iter().any(|device| !device.label.is_read_only);
             self.take_down(id, devices, staging)?;
             let Some((item, manifest)) = volume else { return Ok(()) };
@@ -96,8 +101,18 @@ impl Plugin {
                 unmount_tree(id, staging, Peers::LoseTheirs)?;
             }
         }
-        self.release(id, devices)
+        self.release(id, devices)?;
+        // Only now, since an unmount writes, and can hang for longer than a lease.
+        Post::beside(staging).close(id)
     }
+}
+
+/// Where and how a volume is to be mounted.
+struct Site<'a> {
+    staging: &'a Path,
+    access: &'a Access,
+    /// `None` if it needs no guard.
+    terms: Option<Terms>,
 }
 
 /// Goes on from wherever an earlier call got to.
@@ -106,13 +121,20 @@ fn bring_up(
     manifest: &mut Manifest,
     devices: Vec<Device>,
     label: Label,
-    access: &Access,
-    staging: &Path,
+    Site { staging, access, terms }: &Site<'_>,
 ) -> Result<Device> {
-    let device = match devices.into_iter().find(|device| device.label == label) {
-        Some(device) => device,
-        None => attach(item, manifest, label)?,
+    let post = Post::beside(staging);
+    if devices.is_empty() {
+        // The guard of a device that has just gone may still hold the image's lock.
+        post.close(item.id)?;
+    }
+    let (device, image) = match devices.into_iter().find(|device| device.label == label) {
+        Some(device) => (device, None),
+        None => attach(item, manifest, label).map(|(device, image)| (device, Some(image)))?,
     };
+    if let Some(terms) = terms {
+        post.fill(item, &device, image, terms)?;
+    }
     device.forbid_discard();
     if label.is_block {
         // No mount holds it.
@@ -136,9 +158,11 @@ fn bring_up(
     Ok(device)
 }
 
-fn attach(item: &Item<'_>, manifest: &mut Manifest, label: Label) -> Result<Device> {
+/// Also returns the open file by which the device holds the image's lock.
+fn attach(item: &Item<'_>, manifest: &mut Manifest, label: Label) -> Result<(Device, File)> {
     if label.is_read_only {
-        return Device::attach(item, &item.lock(manifest.layout, Use::Read)?, label);
+        let image = item.lock(manifest.layout, Use::Read)?;
+        return Ok((Device::attach(item, &image, label)?, image));
     }
     let image = item.lock(manifest.layout, Use::Write)?;
     item.extend(&image, manifest.bytes)?;
@@ -151,7 +175,7 @@ fn attach(item: &Item<'_>, manifest: &mut Manifest, label: Label) -> Result<Devi
     if let Err(error) = item.fill_holes(&image) {
         tracing::warn!("{} is not fully allocated: {error}", item.id);
     }
-    Ok(device)
+    Ok((device, image))
 }
 
 fn mount(device: &Device, layout: Layout, options: &MountOptions, at: &Path, id: Id) -> Result<()> {

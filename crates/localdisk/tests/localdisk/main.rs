@@ -6,6 +6,7 @@ mod accounts;
 mod calls;
 mod copies;
 mod damage;
+mod guards;
 mod lifecycle;
 mod process;
 mod rig;

@@ -4,6 +4,9 @@ use std::time::Duration;
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
+    if arguments.first().is_some_and(|first| first == localdisk::GUARD_ARG) {
+        localdisk::run_guard();
+    }
     let [socket, node_id, freeze_limit, disks @ ..] = &arguments[..] else {
         return Err("too few arguments".into());
     };

@@ -11,6 +11,7 @@ use tonic::Code;
 use volume::csi::wire::{Mode, NodeGetInfoRequest};
 
 use crate::calls::{capability, creation, refused};
+use crate::guards::only_guard;
 use crate::rig::*;
 
 fn two_nodes() -> (Plugin, Plugin) {
@@ -80,6 +81,8 @@ fn a_fenced_mount_writes_nothing_over_its_successor_as_it_is_taken_down() {
             let volume = one.create(kind, kind, 300 * MIB);
             let target = one.up(&volume.by(capability(kind, Mode::SingleNodeWriter, &[flags])));
             write_synced(&target.join("old"), "synced");
+            // Without its guard, the mount learns of the fence only from the next call.
+            kill(only_guard());
             two.detach_from(&volume, "n1").unwrap();
             two.attach_to(&volume, "n2").unwrap();
             refused(two.stage(&volume), Code::FailedPrecondition, "still held");
@@ -95,6 +98,7 @@ fn a_fenced_mount_writes_nothing_over_its_successor_as_it_is_taken_down() {
             one.unstage(&volume).unwrap();
             assert!(image() == before, "{kind} wrote to the image");
             assert_eq!(names_in(&two.up(&volume)), ["new", "old"]);
+            two.down(&volume);
         }
     });
 }

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use model::controller::Code;
-use testkit::{is_alive, isolated, scratch};
+use testkit::{is_alive, isolated, scratch, wait_until};
 
 use super::cast::*;
 
@@ -136,11 +136,12 @@ fn a_volume_of_a_shared_disk_moves_from_a_fenced_node_which_does_it_no_harm_on_r
         server.submit(&job.on(&second));
         server.cli(&["node", "fence", &id]).succeeds();
 
-        // The operator was wrong, and the image's lock is the last defence.
-        server.wait_for_status("data", &["agent-6646", "staging it failed"]);
-        db.assert_undisturbed();
-        first.restart();
+        // The operator was wrong, and the mount's guard is the last defence.
         db.journal.wait_for_start(2);
+        assert!(is_alive(db.pid));
+        std::fs::write(volume::target_of(&db.alloc).join("rows"), "stale").unwrap_err();
+        first.restart();
+        wait_until("the old device is gone", || volume::loop_files().len() == 1);
         assert!(!is_alive(db.pid));
         assert_eq!(rows_of(&server.wait_for_alloc("db", "running")), "db\ndb\n");
     });
