@@ -257,6 +257,12 @@ pub enum HoldingKind {
     Network,
     /// A pin on an image.
     Image,
+    /// The page with an allocation's deadlines.
+    Lease,
+    /// The process that a leased task runs under.
+    Init,
+    /// The process that guards a shared volume's mount.
+    Guard,
 }
 
 impl HoldingKind {
@@ -272,6 +278,9 @@ impl HoldingKind {
             Self::Mount => "mount",
             Self::Network => "network",
             Self::Image => "image",
+            Self::Lease => "lease",
+            Self::Init => "init",
+            Self::Guard => "guard",
             Self::Mark => "mark",
             Self::LoopDevice => "loop device",
         }

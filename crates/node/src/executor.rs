@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use model::FixtureId;
 use model::controller::Fault;
-use reconcile::{Change, Event, Step, StepKind, StepResult, Write};
+use reconcile::{Change, Event, Leases, Step, StepKind, StepResult, Write};
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 use tokio::sync::oneshot;
 
@@ -36,6 +36,10 @@ impl Executor {
             failures.log(&step, &result);
             let _ = events.send(Event::Finished(step, result));
         });
+    }
+
+    pub fn renew(&self, leases: Leases) {
+        self.host.storage.leases.renew(leases);
     }
 
     /// Only a pull is cut short. A network's plugins are left to finish, and are then undone.

@@ -124,6 +124,10 @@ impl Layout {
         self.claim(claim).join(TARGET)
     }
 
+    pub fn leases(&self) -> PathBuf {
+        self.mount_root.join("leases")
+    }
+
     pub fn sockets(&self) -> PathBuf {
         self.mount_root.join("csi")
     }

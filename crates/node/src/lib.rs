@@ -25,6 +25,7 @@ mod identity;
 mod images;
 mod lanes;
 mod layout;
+mod leases;
 mod ledger;
 mod lifetime;
 mod networks;

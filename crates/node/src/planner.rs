@@ -117,6 +117,7 @@ impl Loop {
         events.for_each(|event| core.handle(event, now));
         let output = core.plan(now);
         drop(core);
+        output.leases.into_iter().for_each(|leases| self.executor.renew(leases));
         output.messages.into_iter().for_each(|message| self.link.sender.send(message));
         if let Some(write) = output.write {
             let _ = self.ledger.send(write);

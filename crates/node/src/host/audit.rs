@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use model::call::HoldingKind;
-use model::{AllocId, AttemptId, ClaimId, FixtureId, VolumeHandle};
+use model::{AllocId, AttemptId, ClaimId, FixtureId, PluginId, VolumeHandle};
 
 use super::Host;
 
@@ -40,6 +40,10 @@ impl Host {
             let path = self.run_dir.alloc_path(alloc).display().to_string();
             add(Owner::Alloc(alloc), HoldingKind::Directory, path);
         }
+        for alloc in self.storage.leases.allocs()? {
+            let path = self.storage.leases.of_alloc(alloc).display().to_string();
+            add(Owner::Alloc(alloc), HoldingKind::Lease, path);
+        }
         for attempt in self.exits.attempts()? {
             let path = self.layout.exits().join(attempt.to_string()).display().to_string();
             add(Owner::Attempt(attempt), HoldingKind::ExitRecord, path);
@@ -56,14 +60,25 @@ impl Host {
         }
         let spawner = super::lock(&self.spawner).as_ref().map(|spawner| spawner.pid());
         for pid in cgroups.keepers().pids()? {
-            match keeper::attempt_kept_by(pid)? {
-                Some(attempt) => add(Owner::Attempt(attempt), HoldingKind::Keeper, pid.to_string()),
-                None if spawner == Some(pid) => {
-                    add(Owner::Agent, HoldingKind::Spawner, pid.to_string())
-                }
-                None => add(Owner::Nobody, HoldingKind::Process, pid.to_string()),
+            let (owner, kind) = match spawner == Some(pid) {
+                true => (Owner::Agent, HoldingKind::Spawner),
+                false => role_of(pid)?,
             };
+            add(owner, kind, pid.to_string());
         }
         Ok(seen)
     }
+}
+
+/// What a process in the keepers' cgroup says it is.
+fn role_of(pid: u32) -> linux::Result<(Owner, HoldingKind)> {
+    Ok(if let Some(attempt) = keeper::attempt_kept_by(pid)? {
+        (Owner::Attempt(attempt), HoldingKind::Keeper)
+    } else if let Some(attempt) = keeper::attempt_leased_by(pid)? {
+        (Owner::Attempt(attempt), HoldingKind::Init)
+    } else if let Some(id) = volume::guard::volume_guarded_by(pid)? {
+        (Owner::Volume(VolumeHandle { plugin: PluginId::LOCAL.into(), id }), HoldingKind::Guard)
+    } else {
+        (Owner::Nobody, HoldingKind::Process)
+    })
 }

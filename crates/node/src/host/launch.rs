@@ -101,7 +101,12 @@ impl Host {
     }
 
     pub(super) fn launch(&self, attempt: &AttemptId, work: &Work) -> Result<(), HostError> {
-        let launch = self.describe(attempt, work)?;
+        let mut launch = self.describe(attempt, work)?;
+        if work.lease().is_some() {
+            self.storage.prepare_root()?;
+            let page = self.storage.leases.for_launch(attempt.alloc)?;
+            launch.lease = Some(page.ok_or(HostError::NoLease)?);
+        }
         let launched = self.spawner()?.launch(&launch)?;
         self.keepers.watch(attempt, launched.connection).map_err(lost(attempt))
     }
@@ -184,6 +189,7 @@ impl Host {
             container: None,
             kill_signal: terms.signal.unwrap_or(Signal::Term),
             kill_timeout: terms.timeout,
+            lease: None,
             note: serde_json::to_value(Note::of(work, task))?,
         })
     }

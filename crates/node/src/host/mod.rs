@@ -61,6 +61,8 @@ pub(crate) enum HostError {
     Network(#[from] networks::Error),
     #[error("cannot reach the keeper of {attempt}: {cause}")]
     Keeper { attempt: AttemptId, cause: std::io::Error },
+    #[error("its lease has run out")]
+    NoLease,
     #[error("{what} is still in use")]
     Busy { what: String },
 }
@@ -104,9 +106,10 @@ impl Host {
         info: Arc<NodeInfo>,
         layout: Layout,
         cgroups: Option<Cgroups>,
-        storage: Storage,
+        mut storage: Storage,
         hints: UnboundedSender<Event>,
     ) -> Self {
+        storage.guards_cgroup = cgroups.as_ref().map(Cgroups::keepers);
         let directories = DirWatch::start(hints.clone()).inspect_err(|error| {
             tracing::warn!(%error, "a removed task directory will be noticed only at a restart");
         });
@@ -198,6 +201,7 @@ impl Host {
         let mut directories = self.alloc_directories()?;
         directories.extend(self.run_dir.allocs()?);
         directories.extend(self.storage.plugin_allocs()?);
+        directories.extend(self.storage.leases.allocs()?);
         // In the order in which an attempt leaves its traces, so that none slips between them.
         let mut attempts = self.cgroups.as_ref().map_or(Ok(BTreeSet::new()), Cgroups::attempts)?;
         attempts.extend(self.run_dir.attempts()?);
@@ -231,6 +235,7 @@ impl Host {
             self.exits.remove(attempt)?;
         }
         self.storage.remove_plugin_directories(alloc)?;
+        self.storage.leases.remove_alloc(alloc)?;
         let directory = self.layout.alloc(alloc);
         Ok(linux::apart(move || linux::remove_tree(&directory))?)
     }
@@ -241,6 +246,8 @@ impl Host {
         for alloc in self.run_dir.allocs()? {
             removed(self.run_dir.remove_alloc(alloc)?, "a run directory")?;
         }
+        let leases = &self.storage.leases;
+        leases.allocs()?.into_iter().try_for_each(|alloc| leases.remove_alloc(alloc))?;
         self.networks.vacate()?;
         self.storage.vacate()?;
         if let Some(cgroups) = &self.cgroups {

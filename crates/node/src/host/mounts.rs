@@ -56,8 +56,16 @@ impl Host {
         let binds =
             task.volume_mounts.iter().map(bind).collect::<Result<Vec<_>, PrepareError>>()?;
         let (mount_root, is_plugin) = (self.layout.mount_root.clone(), task.plugin.is_some());
-        let is_needed = !binds.is_empty() || resolver.is_some();
-        Ok(is_needed.then_some(Mounts { base, binds, mount_root, is_plugin, resolver }))
+        let has_own_proc = work.lease().is_some();
+        let is_needed = !binds.is_empty() || resolver.is_some() || has_own_proc;
+        Ok(is_needed.then_some(Mounts {
+            base,
+            binds,
+            mount_root,
+            is_plugin,
+            resolver,
+            has_own_proc,
+        }))
     }
 
     pub(super) fn volume_source(

@@ -131,6 +131,10 @@ impl Host {
         let (keepers, mut candidates) = (cgroups.keepers().pids()?, Vec::new());
         for pid in members {
             let Some(parent) = parent_of(pid)?.filter(|it| keepers.contains(it)) else { continue };
+            // A leased task's orphans are its init's.
+            if keeper::attempt_leased_by(parent)?.is_some() {
+                continue;
+            }
             let open = |pid| PidFd::open(pid).map_err(lost(attempt));
             if let (Some(process), Some(keeper)) = (open(pid)?, open(parent)?) {
                 candidates.push((pid, parent, Child { process, keeper }));

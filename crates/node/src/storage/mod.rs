@@ -4,6 +4,7 @@
 
 mod disks;
 mod driver;
+mod guards;
 mod liveness;
 mod local;
 mod marks;
@@ -25,6 +26,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use linux::Context;
+use linux::cgroup::Cgroup;
 use linux::files::names_in;
 use model::controller::{Answer, Call, Fault};
 use model::{AllocId, BootId, NodeId, PluginId, VolumeHandle};
@@ -44,6 +46,7 @@ use self::thaw::Thawing;
 use crate::Config;
 use crate::lanes::Lanes;
 use crate::layout::Layout;
+use crate::leases::LeasePages;
 
 /// A task gets its volumes bound before it takes on its user, so only the agent's needs a way in.
 const PRIVATE: u32 = 0o700;
@@ -58,6 +61,8 @@ pub(crate) enum Error {
     NotMounted { path: PathBuf },
     #[error("the mount at {} is dead, and can be made again only once no task uses it", path.display())]
     Dead { path: PathBuf },
+    #[error("the lease of the mount at {} has run out", path.display())]
+    Lapsed { path: PathBuf },
     #[error("{} is still mounted", path.display())]
     StillMounted { path: PathBuf },
     #[error("{} is still there", path.display())]
@@ -70,13 +75,16 @@ impl From<Error> for StepResult {
     fn from(error: Error) -> Self {
         match error {
             Error::Fault(fault) => Self::Faulted(fault),
-            Error::Dead { .. } => Self::Unfit(error.to_string()),
+            Error::Dead { .. } | Error::Lapsed { .. } => Self::Unfit(error.to_string()),
             error => Self::Failed(error.to_string()),
         }
     }
 }
 
 pub(crate) struct Storage {
+    pub leases: Arc<LeasePages>,
+    /// Where the guards of mounts live, so that they do not end with the agent's cgroup.
+    pub guards_cgroup: Option<Cgroup>,
     node: NodeId,
     layout: Layout,
     root: Arc<Root>,
@@ -100,6 +108,8 @@ impl Storage {
         let local = (!disks.is_empty())
             .then(|| Local::new(&config.spawner_program, layout.local_socket(), node, disks));
         Self {
+            leases: Arc::new(LeasePages::new(layout)),
+            guards_cgroup: None,
             node,
             layout: layout.clone(),
             root,

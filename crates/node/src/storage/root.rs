@@ -48,7 +48,8 @@ impl Root {
             remove_empty(&volume.join(STAGING))?;
             remove_empty(&volume)?;
         }
-        for directory in [layout.volumes(), layout.claims(), layout.sockets(), layout.strays()] {
+        let of_volumes = [layout.volumes(), layout.claims(), layout.sockets(), layout.strays()];
+        for directory in of_volumes.into_iter().chain([layout.leases()]) {
             remove_empty(&directory)?;
         }
         refuse_entries(&layout.mount_root)?;

@@ -74,8 +74,12 @@ impl Volume<'_> {
     async fn stage(&self, plugin: &Plugin, terms: &MountTerms) -> Result<(), Error> {
         let driver = self.storage.driver(&plugin.endpoint)?;
         let (root, has_stage) = (self.storage.root.clone(), plugin.facts.has(Feature::Stage));
+        let leases = self.storage.leases.clone();
         let begin = move |site: Site| {
             root.prepare()?;
+            if leases.has_run_out(&site.handle)? {
+                return Err(Error::Lapsed { path: site.place });
+            }
             site.mark(Level::Rising, false)?;
             if has_stage && !places::is_mounted(&site.place)? {
                 make_directory(&site.place, PRIVATE)?;
@@ -84,6 +88,7 @@ impl Volume<'_> {
         };
         self.at(&Subject::Stage, begin).await?;
         if let Driver::Csi(client) = driver {
+            let terms = &self.storage.with_guard_terms(self.handle, terms).await?;
             client.stage(&self.handle.id, &self.staging(plugin), terms, &plugin.facts).await?;
         }
         self.prove_up(&Subject::Stage).await
@@ -98,6 +103,7 @@ impl Volume<'_> {
             Ok(site.marks.link(&site.handle, &site.of)?)
         };
         self.at(&publication.subject, begin).await?;
+        let terms = &self.storage.with_guard_terms(self.handle, terms).await?;
         driver.publish(self.storage, &publication, terms).await?;
         self.prove_up(&publication.subject).await
     }
@@ -170,8 +176,10 @@ impl Volume<'_> {
         if let Driver::Csi(client) = driver {
             client.unstage(&self.handle.id, &self.staging(plugin), terms, &plugin.facts).await?;
         }
-        let prove = |site: Site| {
+        let leases = self.storage.leases.clone();
+        let prove = move |site: Site| {
             site.remove(&site.place)?;
+            leases.remove_volume(&site.handle)?;
             site.marks.clear(&site.handle, &site.of)?;
             // Some plugins keep a file of their own beside the staging directory.
             site.remove(site.parent())

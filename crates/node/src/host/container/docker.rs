@@ -123,8 +123,8 @@ impl Starting<'_> {
         if job.ipc_mode == NamespaceMode::Host && !draft.has_mount_at("/dev") {
             draft.bind_if_free(source("/dev/shm", false), "/dev/shm")?;
         }
-        // In the host's pid namespace it would not be the first process.
-        if job.init && job.pid_mode == NamespaceMode::Private {
+        // In the host's pid namespace it would not be the first process, and a lease brings its own.
+        if job.init && job.pid_mode == NamespaceMode::Private && self.work.lease().is_none() {
             draft.bind(source(runtime::init()?, true), INIT)?;
             draft.specification.process.args.splice(..0, [INIT, "--"].map(str::to_owned));
         }
