@@ -21,6 +21,7 @@ mod request;
 mod routes;
 
 use std::net::SocketAddr;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use axum::Router;
@@ -35,6 +36,8 @@ pub struct Agent {
     pub about: About,
     pub acl: Acl,
     pub cluster: Cluster,
+    /// Where this agent's server, if it has one, keeps its files.
+    pub server_directory: PathBuf,
     pub node: Option<node::Handle>,
 }
 

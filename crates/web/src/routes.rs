@@ -13,7 +13,7 @@ use crate::access::Need::{self, *};
 use crate::blocking::Changed;
 use crate::error::{Error, Result};
 use crate::handlers::{
-    Order, absent, agent, allocations, client, evaluations, external, files, jobs, nodes,
+    Order, absent, acl, agent, allocations, client, evaluations, external, files, jobs, nodes,
     operations, plugins, pools, profiles, provision, search, submit, tenancy, volumes, why,
 };
 use crate::request::Request;
@@ -46,7 +46,7 @@ pub enum OnServer {
     /// Changes nothing, and does not wait.
     Compute(Compute),
     Write(Decide, Acknowledge),
-    /// Waits for a storage plugin.
+    /// Gives its own commands, and may wait for a storage plugin.
     Storage(fn(server::Handle, Request) -> BoxFuture<'static, Result<Response>>),
 }
 
@@ -194,6 +194,32 @@ static ROUTES: &[(Verb, &str, Need, Handler)] = &[
     (Put,    "storage/pools/unreserve",     Operator(Write),               storage!(pools::unreserve)),
     (Get,    "storage/pools/volumes",       Operator(Read),                read(pools::changed, pools::preexisting)),
     (Put,    "storage/pools/import",        Operator(Write),               storage!(pools::import)),
+
+    (Put,    "acl/bootstrap",               OwnJudgement,                  storage!(acl::tokens::bootstrap)),
+    (Get,    "acl/policies",                OwnJudgement,                  read(acl::changed, acl::policies::list)),
+    (Get,    "acl/policy/self",             OwnJudgement,                  read(acl::changed, acl::policies::own)),
+    (Get,    "acl/policy/*",                OwnJudgement,                  read(acl::changed, acl::policies::read)),
+    (Put,    "acl/policy/*",                Management,                    storage!(acl::policies::put)),
+    (Delete, "acl/policy/*",                Management,                    storage!(acl::policies::delete)),
+    (Get,    "acl/roles",                   OwnJudgement,                  read(acl::changed, acl::roles::list)),
+    (Put,    "acl/role",                    Management,                    storage!(acl::roles::create)),
+    (Get,    "acl/role/name/*",             OwnJudgement,                  read(acl::changed, acl::roles::read_by_name)),
+    (Get,    "acl/role/*",                  OwnJudgement,                  read(acl::changed, acl::roles::read)),
+    (Put,    "acl/role/*",                  Management,                    storage!(acl::roles::update)),
+    (Delete, "acl/role/*",                  Management,                    storage!(acl::roles::delete)),
+    (Get,    "acl/tokens",                  Management,                    read(acl::changed, acl::tokens::list)),
+    (Put,    "acl/token",                   Management,                    storage!(acl::tokens::create)),
+    (Get,    "acl/token/self",              OwnJudgement,                  read(acl::changed, acl::tokens::own)),
+    (Put,    "acl/token/onetime",           Management,                    UNSUPPORTED),
+    (Put,    "acl/token/onetime/exchange",  Management,                    UNSUPPORTED),
+    (Get,    "acl/token/*",                 OwnJudgement,                  read(acl::changed, acl::tokens::read)),
+    (Put,    "acl/token/*",                 Management,                    storage!(acl::tokens::update)),
+    (Delete, "acl/token/*",                 Management,                    storage!(acl::tokens::delete)),
+    (Get,    "acl/auth-methods",            Management,                    UNSUPPORTED),
+    (Put,    "acl/auth-method",             Management,                    UNSUPPORTED),
+    (Get,    "acl/binding-rules",           Management,                    UNSUPPORTED),
+    (Put,    "acl/binding-rule",            Management,                    UNSUPPORTED),
+    (Put,    "acl/login",                   Management,                    UNSUPPORTED),
 
     (Get,    "deployments",                 Namespace(ReadJob),            NONE_EXIST),
     (Get,    "services",                    Namespace(ReadJob),            NONE_EXIST),

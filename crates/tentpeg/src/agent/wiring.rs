@@ -72,6 +72,7 @@ impl Agent {
             },
             acl: web::Acl::new(config.acl.enabled, config.acl.token_ttl),
             cluster: cluster.or(client.map(web::Cluster::Remote)).context("no server or node")?,
+            server_directory: data_dir.path().join("server"),
             node: node.as_ref().map(Node::handle),
         };
         tracing::info!(

@@ -41,7 +41,7 @@ pub fn servers(request: &Request) -> Result<Response> {
 }
 
 pub fn describe(request: &Request) -> Result<Response> {
-    let Agent { about, acl, cluster, node } = &*request.agent;
+    let Agent { about, acl, cluster, node, .. } = &*request.agent;
     let mut stats = BTreeMap::new();
     if let Cluster::Local(server) = cluster {
         let facts = [

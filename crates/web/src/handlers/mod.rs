@@ -1,6 +1,7 @@
 //! What each route does, by subject.
 
 pub mod absent;
+pub mod acl;
 pub mod agent;
 pub mod allocations;
 pub mod client;
