@@ -54,7 +54,7 @@ impl Reconcile {
 /// ```text
 ///  request sent ──period──▶ kill signal ──grace──▶ killed ──▶ mounts shut ──▶ given up
 /// ```
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Lease {
     pub period: Duration,
     /// The longest kill timeout of its tasks.

@@ -28,6 +28,9 @@ pub struct Node {
     pub secret_hash: Option<SecretHash>,
     pub status: NodeStatus,
     pub status_changed_at: Timestamp,
+    /// While it is down with leases, when the leader's wait for them began. It is only for showing.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub leases_count_from: Option<Timestamp>,
     /// Work on the node that the server never heard of. It runs on, and counts as used.
     pub strays: BTreeMap<AllocId, Arc<Grant>>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]

@@ -149,6 +149,9 @@ pub struct ClaimOrder {
     pub handle: VolumeHandle,
     pub sharing: Sharing,
     pub permit: Permit,
+    /// The volume leaves a silent node once all of its claims there have outlived such a lease.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lease: Option<crate::Lease>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -13,6 +13,7 @@ use crate::fixture::Fixtures;
 use crate::goals::Goals;
 use crate::journal::Durability;
 use crate::lifecycle::Siblings;
+use crate::reconciler::Leave;
 use crate::task::{Decision, TaskPlanner, Watch};
 use crate::{Action, Note, Record, Settings, Step, StepKind, StepResult, VolumeWait, Wait, Work};
 
@@ -78,6 +79,9 @@ pub(crate) struct Circumstances<'a> {
     pub durability: &'a Durability,
     /// Another allocation of the same slot that is not gone yet.
     pub predecessor: Option<AllocId>,
+    pub leave: Leave,
+    /// An allocation that the node has forfeited, and must clear away before it starts anything.
+    pub cleanup_ahead: Option<AllocId>,
     pub may_start_offline: bool,
     pub cleaning_up: bool,
     /// No order will come, so what no process uses is let go.
@@ -272,7 +276,7 @@ impl Alloc {
                         plan.wake_by(time);
                         wait
                     }
-                    Next::Do(action) => held_by_ledger(&action, around).unwrap_or_else(|| {
+                    Next::Do(action) => held_back(&action, around).unwrap_or_else(|| {
                         let (kind, task) = (action.kind(), task.clone());
                         attempt.began(kind);
                         plan.steps
@@ -334,7 +338,10 @@ impl Alloc {
     }
 }
 
-fn held_by_ledger(action: &Action, around: &Circumstances) -> Option<Wait> {
+fn held_back(action: &Action, around: &Circumstances) -> Option<Wait> {
+    if matches!(action, Action::Launch(_)) && around.leave != Leave::Given {
+        return Some(Wait::Lease);
+    }
     let acquires =
         matches!(action, Action::MakeDirectory(_) | Action::MakeCgroup(_) | Action::Launch(_));
     around.ledger_wait(acquires).filter(|_| *action != Action::Observe)

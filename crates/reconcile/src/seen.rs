@@ -98,6 +98,7 @@ pub struct Ending {
     pub finished_at: Timestamp,
     /// It was asked to stop, so its exit says nothing about its work.
     pub interrupted: bool,
+    pub lease_ran_out: bool,
 }
 
 #[derive(Debug, Clone, PartialEq)]

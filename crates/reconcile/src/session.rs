@@ -43,6 +43,7 @@ impl Display for Notice {
 /// What a message from the server comes to.
 pub(crate) enum Heard {
     Assignment(Assignment, Position),
+    Renewed { sent_at: Uptime },
     Confirmed(u64),
     Notice(Notice),
 }
@@ -55,6 +56,10 @@ pub(crate) struct Session {
     position: Option<Position>,
     /// The cluster that the host's traces name, where the ledger is lost.
     traced_cluster: Option<ClusterId>,
+    /// How often leases are renewed, while there are any.
+    renewal_interval: Option<Duration>,
+    /// When that was last asked for in this session.
+    renewal_sent_at: Option<Uptime>,
     pub outgoing: Vec<FromNode>,
 }
 
@@ -73,7 +78,17 @@ impl Session {
         traced_cluster: Option<ClusterId>,
     ) -> Self {
         let (stage, patience, outgoing) = (Stage::Disconnected, FIRST_PATIENCE, Vec::new());
-        Self { info, id, stage, patience, position, traced_cluster, outgoing }
+        Self {
+            renewal_interval: None,
+            renewal_sent_at: None,
+            info,
+            id,
+            stage,
+            patience,
+            position,
+            traced_cluster,
+            outgoing,
+        }
     }
 
     /// How often the server wants to hear from the node, if a session is open.
@@ -107,6 +122,7 @@ impl Session {
 
     /// Whatever is still on its way for the session so far is ignored from now on.
     fn leave_session(&mut self) {
+        self.renewal_sent_at = None;
         self.id = SessionId::from_u128(self.id.as_u128().wrapping_add(1));
     }
 
@@ -125,7 +141,24 @@ impl Session {
         match self.stage {
             Stage::Disconnected => None,
             Stage::Registering { retry_at } => Some(retry_at),
-            Stage::Open { heartbeat_at, .. } => Some(heartbeat_at),
+            Stage::Open { heartbeat_at, .. } => {
+                Some(self.renewal_due().map_or(heartbeat_at, |due| due.min(heartbeat_at)))
+            }
+        }
+    }
+
+    fn renewal_due(&self) -> Option<Uptime> {
+        Some(self.renewal_sent_at? + self.renewal_interval?.min(self.interval()?))
+    }
+
+    /// A renewal does for a heartbeat too.
+    pub fn renew_every(&mut self, renewal_interval: Option<Duration>, now: Uptime) {
+        self.renewal_interval = renewal_interval;
+        let is_due = renewal_interval.is_some() && self.renewal_due().is_none_or(|due| due <= now);
+        if let (true, Stage::Open { interval, heartbeat_at, .. }) = (is_due, &mut self.stage) {
+            *heartbeat_at = now + *interval;
+            self.renewal_sent_at = Some(now);
+            self.send(NodeMessage::Renew { sent_at: now });
         }
     }
 
@@ -154,6 +187,13 @@ impl Session {
             ServerMessage::Assignment(assignment) if is_new_leader(assignment.epoch) => true,
             ServerMessage::Assignment(assignment) if assignment.sequence == expected => {
                 return Some(self.judge(assignment, now));
+            }
+            // Only with every assignment so far does the node know what it is still to run.
+            ServerMessage::Renewed { sent_at, assignments, epoch }
+                if (1..=expected).contains(&assignments)
+                    && self.position.is_some_and(|at| at.epoch == epoch) =>
+            {
+                return Some(Heard::Renewed { sent_at });
             }
             ServerMessage::Confirmed { report } => return Some(Heard::Confirmed(report)),
             ServerMessage::Refused { reason } => {

@@ -13,6 +13,8 @@ pub enum Wait {
     Inventory,
     /// The task was found not running, and no assignment since then has listed it.
     Assignment,
+    Lease,
+    Cleanup(AllocId),
     Predecessor(AllocId),
     StartOrder(TaskName),
     StopOrder(TaskName),
@@ -47,6 +49,12 @@ impl Display for Wait {
             Self::Assignment => f.write_str(
                 "found not running when the agent started; \
                  waiting for the leader's assignment, in case it has been moved",
+            ),
+            Self::Lease => f.write_str("waiting for the leader to renew its lease"),
+            Self::Cleanup(alloc) => write!(
+                f,
+                "waiting for allocation {}, which was taken from this node, to be cleared away",
+                alloc.short()
             ),
             Self::Predecessor(alloc) => {
                 write!(f, "waiting for its predecessor {} to be gone", alloc.short())

@@ -41,6 +41,8 @@ fn same_group((old, new): (&Group, &Group)) -> bool {
     } = old;
     (meta, disk_mb, ports, tasks.len()) == (&new.meta, &new.disk_mb, &new.ports, new.tasks.len())
         && *network == new.network
+        // Node and server must never go by different leases, so an allocation keeps its own.
+        && old.lease() == new.lease()
         && volumes.iter().map(without_size).eq(new.volumes.iter().map(without_size))
         && tasks.iter().all(|old| new.task(&old.name).is_some_and(|new| same_task(old, new)))
 }

@@ -26,7 +26,7 @@ pub enum Decision {
 impl<'a> Snapshot<'a> {
     /// Every seat that may need something: those that the job asks for, and those still filled.
     pub fn seats(&self) -> BTreeSet<Seat> {
-        let filled = self.roster.iter().filter(|(_, alloc)| is_seated(alloc));
+        let filled = self.roster.iter().filter(|(_, it)| is_seated(it) || it.is_standing_by());
         let mut seats: BTreeSet<_> = filled.map(|(seat, _)| seat.clone()).collect();
         let Some(job) = self.job else { return seats };
         for group in &job.spec.groups {
@@ -63,11 +63,11 @@ impl<'a> Snapshot<'a> {
             && alloc.stop.is_none_or(|stop| stop.reason == StopReason::Rescheduled)
     }
 
-    fn is_of_this_run(&self, alloc: &Allocation) -> bool {
+    pub(crate) fn is_of_this_run(&self, alloc: &Allocation) -> bool {
         self.job.is_some() && alloc.job_index >= self.run_index
     }
 
-    fn group_asking_for(&self, seat: &Seat) -> Option<(&'a Job, &'a Group)> {
+    pub(crate) fn group_asking_for(&self, seat: &Seat) -> Option<(&'a Job, &'a Group)> {
         let job = self.job?;
         let group = job.spec.group(&seat.group)?;
         let asked = match (seat.position, job.spec.kind.runs_on_every_node()) {
@@ -76,6 +76,11 @@ impl<'a> Snapshot<'a> {
             _ => false,
         };
         asked.then_some((job, group))
+    }
+
+    /// The group in the version that the allocation runs.
+    fn group_of(&self, alloc: &Allocation) -> Option<&'a Group> {
+        self.versions.version(alloc.job_index)?.spec.group(&alloc.slot.group)
     }
 
     fn tasks_changed(&self, alloc: &Allocation, job: &Job) -> bool {
@@ -147,7 +152,9 @@ impl Scheduler {
     ) -> Decision {
         let bound_to_node = matches!(seat.position, Position::Node(_));
         let Some(host) = snapshot.fleet.host(alloc.node).filter(|host| host.is_ready()) else {
-            return if bound_to_node {
+            // One that is leased is told to stop once its lease has run out.
+            let waits = |own: &Group| own.lease().is_some() || !own.disconnect.replace;
+            return if bound_to_node || snapshot.group_of(alloc).is_some_and(waits) {
                 Decision::Keep
             } else {
                 Decision::Replace(StopReason::NodeDown)

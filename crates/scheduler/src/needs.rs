@@ -9,6 +9,9 @@ use crate::ports;
 /// The attribute in which a node says why it has no bridge.
 const WHY_NO_BRIDGE: &str = "tentpeg.bridge.unavailable";
 
+const NO_LEASES: &str =
+    "missing leases: stop_on_client_after needs an agent that runs as root, and is new enough";
+
 const ABSENT: &str = "the node does not have it";
 
 pub(crate) struct Needs {
@@ -17,6 +20,7 @@ pub(crate) struct Needs {
     modes: BTreeMap<NetworkMode, Fixture>,
     /// Those that name a host network.
     ports: Vec<PortRequest>,
+    is_leased: bool,
 }
 
 impl Needs {
@@ -26,6 +30,7 @@ impl Needs {
             drivers: group.tasks.iter().map(|task| task.driver.name()).collect(),
             modes: networks.map(|(owner, mode)| (mode, owner)).collect(),
             ports: group.ports.iter().filter(|port| port.host_network.is_some()).cloned().collect(),
+            is_leased: group.lease().is_some(),
         }
     }
 
@@ -38,6 +43,9 @@ impl Needs {
                 None => ABSENT,
             };
             return Err(format!("missing drivers: {name}: {why}"));
+        }
+        if self.is_leased && !node.enforces_leases() {
+            return Err(NO_LEASES.into());
         }
         let lacking = self.modes.iter().find(|(mode, _)| !node.networks.modes.contains(mode));
         if let Some((mode, owner)) = lacking {

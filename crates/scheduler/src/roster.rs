@@ -4,11 +4,12 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use imbl::OrdMap;
-use model::{Allocation, GroupName, Index, JobKey, JobKind, NodeId, Slot};
+use model::{Allocation, GroupName, Index, JobKey, JobKind, NodeId, Slot, Stop, StopReason};
 
 use crate::{Counts, Sign};
 
-/// A place in a job that at most one wanted allocation fills: always the latest that was put there.
+/// A place in a job that at most one wanted allocation fills: the latest that was put there,
+/// unless that gave way to one which came back. Others may [stand by](Allocation::is_standing_by).
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Seat {
     pub group: GroupName,
@@ -53,8 +54,17 @@ pub struct Roster {
 
 impl Roster {
     pub fn latest(&self, seat: &Seat) -> Option<&Arc<Allocation>> {
+        let gave_way = |stop: Stop| stop.reason == StopReason::OriginalKept;
+        self.of_seat(seat).rfind(|alloc| !alloc.stop.is_some_and(gave_way))
+    }
+
+    /// Oldest first.
+    pub fn of_seat<'a>(
+        &'a self,
+        seat: &Seat,
+    ) -> impl DoubleEndedIterator<Item = &'a Arc<Allocation>> + use<'a> {
         let seat = (seat.clone(), Index(0))..=(seat.clone(), Index(u64::MAX));
-        self.members.range(seat).next_back().map(|(_, alloc)| alloc)
+        self.members.range(seat).map(|(_, alloc)| alloc)
     }
 
     /// The nodes on which allocations of the seat's slot hold room that its next one can have.

@@ -81,6 +81,7 @@ fn ended_with_a_claim() -> Assignment {
         }],
         forgotten: Vec::new(),
         claims: vec![ClaimOrder {
+            lease: None,
             id: ClaimId { alloc, label: "data".into() },
             volume: VolumeKey { namespace: Default::default(), id: "data".into() },
             handle: VolumeHandle { plugin: PLUGIN.into(), id: "data".to_owned() },

@@ -3,6 +3,7 @@
 use model::{Group, JobKind, Role};
 
 use super::container_networks::check_containers;
+use super::disconnect::{OlderFields, check_leased_tasks};
 use super::limits::{MAX_COUNT, MAX_NAME_BYTES};
 use super::network::Ports;
 use super::placement::{Level, placement};
@@ -20,6 +21,7 @@ pub(super) fn group(block: TaskGroup, kind: JobKind, report: &mut Report) -> Gro
         let group = fields(block, kind, report);
         check_tasks(&group, report);
         check_containers(&group, report);
+        check_leased_tasks(&group, report);
         group
     })
 }
@@ -29,10 +31,10 @@ fn fields(block: TaskGroup, kind: JobKind, report: &mut Report) -> Group {
     #[rustfmt::skip]
     let TaskGroup {
         name, count, constraints, affinities, spreads, tasks, restart_policy, reschedule_policy,
-        ephemeral_disk, networks, meta, shutdown_delay, volumes,
+        ephemeral_disk, networks, meta, shutdown_delay, volumes, disconnect,
+        stop_after_client_disconnect, max_client_disconnect, prevent_reschedule_on_lost,
         // Judged by `unsupported`.
-        disconnect: _, update: _, migrate: _, services: _, scaling: _, consul: _,
-        stop_after_client_disconnect: _, max_client_disconnect: _, prevent_reschedule_on_lost: _,
+        update: _, migrate: _, services: _, scaling: _, consul: _,
     } = block;
 
     let name = name.unwrap_or_default();
@@ -55,8 +57,12 @@ fn fields(block: TaskGroup, kind: JobKind, report: &mut Report) -> Group {
         ports: &mut ports,
         volumes: &volumes,
     };
+    let older = OlderFields {
+        stop_after_client_disconnect,
+        max_client_disconnect,
+        prevent_reschedule_on_lost,
+    };
     Group {
-        disconnect: Default::default(),
         name: name.into(),
         count,
         meta,
@@ -64,6 +70,12 @@ fn fields(block: TaskGroup, kind: JobKind, report: &mut Report) -> Group {
         disk_mb: disk_mb(ephemeral_disk.unwrap_or_default(), report),
         restart,
         reschedule: reschedule_policy.map(|block| policy::reschedule(block, kind, report)),
+        disconnect: super::disconnect::disconnect(
+            disconnect.unwrap_or_default(),
+            &older,
+            kind,
+            report,
+        ),
         shutdown_delay: report.duration("shutdown_delay", shutdown_delay),
         tasks: tasks.into_iter().map(|block| task(block, &mut around, report)).collect(),
         ports: ports.finish(report),

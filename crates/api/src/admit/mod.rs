@@ -4,6 +4,7 @@
 //! honoured or refused. After a problem the walk goes on with a stand-in value, to find the rest.
 
 mod container_networks;
+mod disconnect;
 mod driver;
 mod group;
 mod host_volume;

@@ -220,8 +220,10 @@ fn what_cannot_be_honoured_is_refused_by_name() {
         json!([
             [{"Services": [{}]}, "service is not"],
             [{"Scaling": {}}, "scaling is not"], [{"Consul": {"Partition": "p"}}, "consul is not"],
-            [{"Disconnect": {"LostAfter": 1}}, "disconnect is not"],
-            [{"MaxClientDisconnect": 1}, "max_client_disconnect is not"],
+            [{"Disconnect": {"StopOnClientAfter": 1}}, "stop_on_client_after must be at least 2s"],
+            [{"Disconnect": {"Reconcile": "best"}}, "disconnect: reconcile must be one of"],
+            [{"Disconnect": {"LostAfter": 1}, "MaxClientDisconnect": 2}, "disagree"],
+            [{"MaxClientDisconnect": 1, "StopAfterClientDisconnect": 5_000_000_000_u64}, "cannot both be set"],
             [{"Migrate": {"MaxParallel": 2}}, "migrate is not"],
             [{"EphemeralDisk": {"Sticky": true}}, "ephemeral_disk: sticky is not"],
             [{"Networks": [{"DynamicPorts": [{"Label": "a", "IgnoreCollision": true}]}]}, "ignore_collision"],

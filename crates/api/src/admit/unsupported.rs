@@ -4,8 +4,7 @@
 use super::Report;
 use crate::Job;
 use crate::job::{
-    Consul, DisconnectStrategy, MigrateStrategy, Nanoseconds, Task, TaskGroup, UpdateStrategy,
-    WorkloadIdentity,
+    Consul, MigrateStrategy, Nanoseconds, Task, TaskGroup, UpdateStrategy, WorkloadIdentity,
 };
 use crate::suggest::quoted;
 
@@ -49,10 +48,6 @@ pub(super) fn in_group(group: &TaskGroup, report: &mut Report) {
         ("service", !group.services.is_empty()),
         ("scaling", group.scaling.is_some()),
         ("consul", !group.consul.as_ref().is_none_or(is_default_consul)),
-        ("disconnect", !group.disconnect.as_ref().is_none_or(is_default_disconnect)),
-        ("stop_after_client_disconnect", says_something(&group.stop_after_client_disconnect)),
-        ("max_client_disconnect", says_something(&group.max_client_disconnect)),
-        ("prevent_reschedule_on_lost", says_something(&group.prevent_reschedule_on_lost)),
     ]);
 }
 
@@ -142,14 +137,6 @@ fn is_default_migrate(migrate: &MigrateStrategy) -> bool {
 fn is_default_consul(Consul { namespace, cluster, partition }: &Consul) -> bool {
     [namespace, cluster].iter().all(|name| matches!(name.as_str(), "" | "default"))
         && partition.is_empty()
-}
-
-fn is_default_disconnect(disconnect: &DisconnectStrategy) -> bool {
-    let DisconnectStrategy { lost_after, stop_on_client_after, replace, reconcile } = disconnect;
-    !says_something(lost_after)
-        && !says_something(stop_on_client_after)
-        && *replace != Some(false)
-        && matches!(reconcile.as_deref(), None | Some("" | "best_score"))
 }
 
 /// Nomad gives every task this identity, and shows it to none.

@@ -9,8 +9,9 @@ use super::config::config;
 use super::{memory_max_mb, network, volume_request};
 use crate::duration::nanoseconds;
 use crate::job::{
-    Affinity, Constraint, EphemeralDisk, JobUi, JobUiLink, LogConfig, ReschedulePolicy, Resources,
-    RestartPolicy, Spread, SpreadTarget, Task, TaskGroup, TaskLifecycle,
+    Affinity, Constraint, DisconnectStrategy, EphemeralDisk, JobUi, JobUiLink, LogConfig,
+    ReschedulePolicy, Resources, RestartPolicy, Spread, SpreadTarget, Task, TaskGroup,
+    TaskLifecycle,
 };
 use crate::{Job, JobListStub, JobSubmission, JobSummary, TaskGroupSummary};
 
@@ -134,7 +135,17 @@ fn group(group: &model::Group) -> TaskGroup {
         volumes: group.volumes.iter().map(volume_request::volume).collect(),
         meta: group.meta.clone(),
         shutdown_delay: Some(nanoseconds(group.shutdown_delay)).filter(|delay| *delay != 0),
+        disconnect: Some(group.disconnect).filter(|it| *it != Default::default()).map(disconnect),
         ..Default::default()
+    }
+}
+
+fn disconnect(block: model::Disconnect) -> DisconnectStrategy {
+    DisconnectStrategy {
+        lost_after: Some(nanoseconds(block.lost_after.unwrap_or_default())),
+        stop_on_client_after: block.stop_on_client_after.map(nanoseconds),
+        replace: Some(block.replace),
+        reconcile: Some(block.reconcile.name().into()),
     }
 }
 

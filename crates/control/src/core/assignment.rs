@@ -51,5 +51,6 @@ pub(super) fn claim_order(state: &State, claim: &Claim) -> Option<ClaimOrder> {
         handle: volume.handle()?,
         sharing: Sharing::of(&claim.usage, volume.host().is_some()),
         permit,
+        lease: state.claim_lease(claim),
     })
 }

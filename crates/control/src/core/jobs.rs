@@ -110,7 +110,7 @@ impl Core {
         let is_done = alloc.status.phase == Phase::Complete
             && version.is_some_and(|job| job.spec.kind.runs_to_completion());
         let eval = self.request_evaluation(&alloc.slot.job, Trigger::AllocStop, None);
-        if alloc.stop.is_none() && alloc.next.is_none() && !is_done {
+        if (alloc.stop.is_none() && alloc.next.is_none() && !is_done) || alloc.is_standing_by() {
             self.order_stop(&alloc, Stop { reason: StopReason::Operator, skip_shutdown_delay });
             self.agenda.review_allocation(self.journal.state(), &alloc, None);
         } else if skip_shutdown_delay {
@@ -145,6 +145,10 @@ impl Core {
         step.put_allocation(Allocation { stop: Some(stop), order_index, ..alloc.clone() });
         self.sessions.order_changed(alloc);
         self.holder_changed(alloc);
+        self.silences.look_at(alloc.node, self.now.uptime);
+        if stop.is_forfeit() {
+            self.send_successors(alloc);
+        }
         if alloc.is_wanted() {
             self.agenda.left(&alloc.slot.job, alloc.node);
         }

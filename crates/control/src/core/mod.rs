@@ -13,6 +13,7 @@ mod nodes;
 mod pass;
 mod reports;
 mod sessions;
+mod silence;
 mod storage;
 mod tenancy;
 mod unplaced;
@@ -24,6 +25,7 @@ use model::{ClusterId, NodeId, Now, SessionId, Uptime};
 use self::agenda::Agenda;
 use self::collect::Collector;
 use self::sessions::Sessions;
+use self::silence::Silences;
 use self::storage::Docket;
 use crate::journal::{Journal, Step};
 use crate::{Batch, Command, Config, Rejection, Reply, State};
@@ -38,6 +40,7 @@ pub struct Core {
     /// As last told.
     now: Now,
     sessions: Sessions,
+    silences: Silences,
     agenda: Agenda,
     docket: Docket,
     collector: Collector,
@@ -77,6 +80,7 @@ impl Core {
             rng,
             now,
             sessions: Sessions::default(),
+            silences: Silences::default(),
             agenda: Agenda::default(),
             docket: Docket::default(),
         }
@@ -135,7 +139,8 @@ impl Core {
         self.now = now;
         match message {
             NodeMessage::Register { info, cluster } => self.register(node, session, info, cluster),
-            NodeMessage::Heartbeat | NodeMessage::Renew { .. } => self.heartbeat(node, session),
+            NodeMessage::Heartbeat => self.heartbeat(node, session),
+            NodeMessage::Renew { sent_at } => self.renew(node, session, sent_at),
             NodeMessage::Report(report) => self.report(node, session, report),
         }
         self.journal.seal();
@@ -152,6 +157,7 @@ impl Core {
     pub fn tick(&mut self, now: Now) {
         self.now = now;
         self.expire_nodes(TICK_BUDGET);
+        self.tend_silences(TICK_BUDGET);
         self.schedule(TICK_BUDGET);
         self.tend_storage(TICK_BUDGET);
         self.tend_providers(TICK_BUDGET);
@@ -169,6 +175,7 @@ impl Core {
             follow_up,
             self.docket.next_timer(),
             self.sessions.next_deadline(),
+            self.silences.next_timer(),
             Some(self.collector.due()),
         ];
         deadlines.into_iter().flatten().min()

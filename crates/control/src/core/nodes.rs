@@ -1,11 +1,12 @@
 //! A node's life: it registers, sends heartbeats, falls silent, and is removed.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use model::protocol::ServerMessage;
 use model::{
     Allocation, ClusterId, Meta, Node, NodeEvent, NodeId, NodeInfo, NodeSecret, NodeStatus,
-    PoolName, SessionId,
+    PoolName, SessionId, Uptime,
 };
 
 use super::Core;
@@ -22,7 +23,10 @@ impl Core {
         for node in self.state().clone().nodes(..) {
             match node.status {
                 NodeStatus::Ready => self.heard_from(node.info.id),
-                NodeStatus::Down => drop(self.mark_silent(node.info.id)),
+                NodeStatus::Down => {
+                    self.mark_silent(node.info.id);
+                    self.begin_silence(node.info.id, Duration::ZERO);
+                }
             }
         }
     }
@@ -58,6 +62,13 @@ impl Core {
         }
     }
 
+    /// Nothing is given up while a session is open, so its assignments say all that is renewed.
+    pub(super) fn renew(&mut self, node: NodeId, session: SessionId, sent_at: Uptime) {
+        if self.accept(node, session) {
+            self.sessions.send_renewed(node, sent_at, self.state().epoch());
+        }
+    }
+
     /// Whether a message belongs to the node's session. If not, the node is told to start over.
     pub(super) fn accept(&mut self, node: NodeId, session: SessionId) -> bool {
         let is_current = self.sessions.is_current(node, session);
@@ -79,6 +90,7 @@ impl Core {
                 self.put_node(node, NodeStatus::Down, "Node heartbeat missed");
             }
             budget = budget.saturating_sub(1 + self.mark_silent(id));
+            self.begin_silence(id, self.config.heartbeat_interval + self.config.heartbeat_grace);
             self.agenda.node_changed(self.journal.state(), id);
             self.node_status_changed(id);
         }
@@ -88,6 +100,12 @@ impl Core {
         match self.state().node(node).ok_or(Rejection::NodeNotFound { node })?.status {
             NodeStatus::Ready => return Err(Rejection::NodeNotDown { node }),
             NodeStatus::Down => self.check_no_volumes(node)?,
+        }
+        let state = self.state();
+        if let Some(alloc) = state.holders(node).find(|it| state.binding_lease(it).is_some()) {
+            let (alloc, fence) = (alloc.id.short(), format!("tentpeg node fence {}", node.short()));
+            let reason = format!("still has a lease on allocation {alloc}: wait, or run `{fence}`");
+            return Err(Rejection::Conflict { what: state.name_node(node), reason });
         }
         self.remove_node(node);
         Ok(())
@@ -107,6 +125,7 @@ impl Core {
         self.remove_providers(node);
         self.step(1).delete(&Key::Node(node));
         self.sessions.forget(node);
+        self.silences.end(node);
         self.node_status_changed(node);
     }
 
@@ -163,12 +182,13 @@ impl Core {
             self.write_node_pool(info.pool.clone(), String::new(), Meta::new());
         }
         let node = match old {
-            Some(old) => Node { info, secret_hash, ..Node::clone(&old) },
+            Some(old) => Node { info, leases_count_from: None, secret_hash, ..Node::clone(&old) },
             None => Node {
                 info,
                 secret_hash,
                 status: NodeStatus::Ready,
                 status_changed_at: self.now.wall,
+                leases_count_from: None,
                 strays: Default::default(),
                 stray_volumes: Default::default(),
                 events: Vec::new(),
@@ -197,6 +217,7 @@ impl Core {
         let Self { config, now, .. } = self;
         let deadline = now.uptime + config.heartbeat_interval + config.heartbeat_grace;
         self.sessions.set_deadline(node, deadline);
+        self.silences.end(node);
     }
 
     /// Returns how many allocations it marked.

@@ -12,7 +12,8 @@ use model::{
     Stop, StopReason, Timestamp, Trigger,
 };
 use scheduler::{
-    Among, Choice, Decision, Scheduler, Seat, Sign, has_distinct_property, inherited_history,
+    Among, Choice, Decision, Reunion, Scheduler, Seat, Sign, has_distinct_property,
+    inherited_history,
 };
 
 use super::Core;
@@ -104,6 +105,7 @@ impl Pass<'_> {
     fn review(&mut self, seat: &Seat) {
         let was_unplaced = (self.backlog.unplaced.get_mut(&seat.group))
             .is_some_and(|unplaced| unplaced.remove(seat));
+        self.reunite(seat);
         let decision = self.decide(seat);
         match (decision, self.latest(seat)) {
             (Decision::Keep, _) => {}
@@ -115,6 +117,26 @@ impl Pass<'_> {
             (Decision::Reschedule(due), Some(alloc)) if self.wait(seat, &alloc, due) => {}
             _ => self.find_room(seat, was_unplaced),
         }
+    }
+
+    fn reunite(&mut self, seat: &Seat) {
+        while let Some(snapshot) = self.core.state().snapshot(&self.key)
+            && let Some((original, reunion)) = snapshot.next_reunion(seat)
+        {
+            let original = original.clone();
+            match reunion {
+                Reunion::Stop(reason) => self.stop(&original, reason),
+                Reunion::Reinstate => self.reinstate(&original),
+            }
+        }
+    }
+
+    /// A new leader that finds this half done decides the same, and finishes it.
+    fn reinstate(&mut self, original: &Allocation) {
+        let mates = self.core.state().seat_mates(original);
+        let later: Vec<_> = mates.skip_while(|it| it.id != original.id).skip(1).cloned().collect();
+        later.iter().for_each(|alloc| self.stop(alloc, StopReason::OriginalKept));
+        self.core.step(1).put_allocation(Allocation { next: None, ..original.clone() });
     }
 
     fn stop(&mut self, alloc: &Allocation, reason: StopReason) {
@@ -191,6 +213,11 @@ impl Pass<'_> {
         let (id, now) = (AllocId::from_u128(self.core.new_id()), self.core.now.wall);
         let snapshot = self.core.state().snapshot(&self.key);
         let previous = snapshot.and_then(|snapshot| snapshot.predecessor(seat)).cloned();
+
+        // Under `lost_after` it stands by, and is not told to stop.
+        let may_return = previous.as_ref().and_then(|it| self.core.state().lost_at(it));
+        let stands_by = may_return.is_some_and(|lost_at| now < lost_at);
+        let reason = reason.filter(|reason| !(stands_by && *reason == StopReason::NodeDown));
 
         let slot = seat.slot(&job.spec.key);
         if let Some(group) = job.spec.group(&seat.group) {

@@ -52,8 +52,12 @@ impl Core {
             self.holder_changed(old);
         }
         if !phase.has_ended() {
+            if old.is_standing_by() {
+                self.agenda.review_allocation(self.journal.state(), old, Some(old.node));
+            }
             return;
         }
+        self.send_successors(old);
         self.agenda.room_on(old.node);
         if old.is_wanted() {
             let (job, state) = (&old.slot.job, self.journal.state());

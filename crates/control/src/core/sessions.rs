@@ -193,6 +193,12 @@ impl Sessions {
         }
     }
 
+    pub fn send_renewed(&mut self, node: NodeId, sent_at: Uptime, epoch: Epoch) {
+        if let Some(&Session { id, assignments, .. }) = self.session(node) {
+            self.send(node, id, ServerMessage::Renewed { sent_at, assignments, epoch });
+        }
+    }
+
     /// All that changed for a node since the last call goes into one assignment.
     pub fn take_messages(&mut self, state: &State, config: &Config) -> Vec<(NodeId, ToNode)> {
         self.check_stopping_plugins(state);
@@ -230,8 +236,8 @@ impl Sessions {
         let Some(Peer { session: Some(session), errands, .. }) = self.peers.get_mut(&node) else {
             return;
         };
-        unsent.changed.retain(|alloc| state.held_back_by(*alloc).is_none());
-        unsent.claims.retain(|claim| state.held_back_by(claim.alloc).is_none());
+        unsent.changed.retain(|alloc| !state.is_held_back(*alloc));
+        unsent.claims.retain(|claim| !state.is_held_back(claim.alloc));
         let allocs = || unsent.changed.iter().filter_map(|id| state.allocation(*id));
         let unended = allocs().filter(|alloc| alloc.holds_resources());
         let versions: BTreeSet<_> = unended.map(|alloc| alloc.job_index).collect();

@@ -2,6 +2,7 @@
 
 mod acl;
 mod job;
+mod leases;
 mod needed;
 mod plans;
 mod plugins;

@@ -113,6 +113,9 @@ impl State {
     fn holder_wait(&self, claim: &Claim) -> Option<String> {
         let node = self.name_node(claim.node);
         if !self.is_ready(claim.node) {
+            if self.wait_to_move(&claim.volume, claim.node).is_some() {
+                return Some(format!("{node}, which is down, to return or its lease to run out"));
+            }
             let fence = format!("tentpeg node fence {}", claim.node.short());
             return Some(format!("{node}, which is down, to return or be fenced (`{fence}`)"));
         }

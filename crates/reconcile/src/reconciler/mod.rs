@@ -3,6 +3,7 @@
 mod chore;
 mod fixtures;
 mod indexes;
+mod leases;
 mod strays;
 mod volumes;
 
@@ -13,6 +14,8 @@ use std::time::Duration;
 
 pub(crate) use chore::Chore;
 use indexes::Indexes;
+pub(crate) use leases::Leave;
+use leases::Tenancy;
 use model::protocol::{Assignment, FromNode, NodeMessage, ToNode};
 use model::{
     AllocId, BootId, ClusterId, CoreSet, FixtureId, NodeInfo, Now, SessionId, Uptime, VolumeHandle,
@@ -101,6 +104,7 @@ pub struct Reconciler {
     pub(crate) objection: Option<Notice>,
     namer: Option<Namer>,
     indexes: Indexes,
+    tenancy: Tenancy,
     session: Session,
     outbox: Outbox,
     contact: Contact,
@@ -142,6 +146,7 @@ impl Reconciler {
             objection: None,
             namer: None,
             indexes: Indexes::default(),
+            tenancy: Tenancy::default(),
             session: Session::new(info, first_session, ledger.position, traced_cluster),
             outbox: Outbox::default(),
             contact: Contact::Awaited { give_up_at },
@@ -195,6 +200,7 @@ impl Reconciler {
                 self.journal.moved_to(position);
                 self.obey(&assignment, now);
             }
+            Some(Heard::Renewed { sent_at }) => self.renewed(sent_at),
             Some(Heard::Confirmed(report)) => {
                 let (revisions, storage) = self.outbox.confirmed(report);
                 self.storage.confirmed(storage);
@@ -331,6 +337,7 @@ impl Reconciler {
         if has_inventory {
             self.plan_report(now.uptime);
         }
+        output.leases = self.plan_leases(now.uptime);
         output.write = self.journal.next_write(&self.allocs, now.uptime);
         output.messages = take(&mut self.session.outgoing);
         output.notices = take(&mut self.notices);
@@ -366,10 +373,13 @@ impl Reconciler {
                 self.indexes.enter_slot(*id, alloc);
             }
         }
+        // So can one that was forfeited, and one that must wait for it to be cleared away.
+        self.dirty.clone().into_iter().for_each(|id| self.note_tenancy(id));
         self.dirty.append(&mut self.storage.touched);
         loop {
             while let Some(id) = self.dirty.pop_first() {
                 self.plan_alloc(id, now, output);
+                self.note_tenancy(id);
                 output.planned.push(id);
             }
             self.storage.plan_volumes(&mut self.journal, now.uptime, &mut output.steps);
@@ -396,6 +406,7 @@ impl Reconciler {
     fn plan_alloc(&mut self, id: AllocId, now: Now, output: &mut Output) {
         let stranger = self.identify_until.and(self.indexes.any_unidentified());
         let predecessor = self.indexes.predecessor(id, &self.allocs).or(stranger);
+        let (leave, cleanup_ahead) = (self.leave_of(id, now.uptime), self.cleanup_ahead_of(id));
         let lingers_for = self.lingers_for(id);
         let cleaning_up = self.cleaning_up && lingers_for.is_none();
         let is_giving_up = cleaning_up || self.is_disowned();
@@ -417,6 +428,8 @@ impl Reconciler {
             now,
             durability: &durability,
             predecessor,
+            leave,
+            cleanup_ahead,
             may_start_offline: self.contact == Contact::GivenUp,
             cleaning_up,
             is_giving_up,

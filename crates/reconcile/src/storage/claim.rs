@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use model::ClaimStatus;
 use model::protocol::{MountTerms, Permit};
+use model::{ClaimStatus, Lease};
 
 use super::backoff::Backoff;
 use super::tally::Tally;
@@ -16,6 +16,7 @@ pub(super) struct Claim {
     pub tally: Tally,
     /// `None` unless the server has listed it in this session.
     pub permit: Option<Permit>,
+    pub lease: Option<Lease>,
     /// Of a named volume, for which the node needs no permit.
     pub own_terms: Option<Arc<MountTerms>>,
     pub user: User,
@@ -70,6 +71,7 @@ impl Claim {
             level: Level::Down,
             tally: Tally::Uncounted,
             permit: None,
+            lease: None,
             own_terms: None,
             user: User::default(),
             is_checked: false,
@@ -94,6 +96,10 @@ impl Claim {
             Some(Permit::Granted(terms)) => Some(terms),
             _ => self.own_terms.as_ref(),
         }
+    }
+
+    pub fn is_unleased(&self) -> bool {
+        self.lease.is_none() && matches!(self.permit, Some(Permit::Granted(_)))
     }
 
     pub fn is_over(&self) -> bool {

@@ -181,6 +181,7 @@ impl Volume {
             Durability::Failing(error) => return Some(VolumeWait::LedgerFailing(error)),
         }
         match self.stage {
+            _ if self.is_revoked => None,
             Level::Falling if census.holders == 0 => None,
             // From a stage that is gone, a plugin could publish the empty directory beneath it.
             Level::Up if !self.is_checked => {

@@ -8,6 +8,7 @@ mod backoff;
 mod claim;
 mod drive;
 mod errands;
+mod holds;
 mod named;
 mod news;
 mod plugins;
@@ -25,7 +26,9 @@ use std::mem::take;
 pub(crate) use claim::{Need, Presence, User};
 use model::controller::Code;
 use model::protocol::{Assignment, ClaimOrder};
-use model::{AllocId, ClaimId, PluginId, PluginRole, TaskName, Uptime, VolumeHandle, VolumeLabel};
+use model::{
+    AllocId, ClaimId, ClaimPhase, PluginId, PluginRole, TaskName, Uptime, VolumeHandle, VolumeLabel,
+};
 pub(crate) use named::mounts;
 pub use named::{NamedClaim, Namer};
 pub(crate) use plugins::Provider;
@@ -36,6 +39,7 @@ pub use wait::VolumeWait;
 use self::claim::Claim;
 use self::drive::Around;
 use self::errands::Errands;
+use self::holds::Holds;
 use self::news::News;
 use self::plugins::Plugins;
 use self::volume::Volume;
@@ -56,6 +60,7 @@ pub(crate) struct Storage {
     plugins: Plugins,
     errands: Errands,
     news: News,
+    pub holds: Holds,
     /// The server has answered since the agent started.
     has_heard: bool,
 }
@@ -132,7 +137,7 @@ impl Storage {
                 journal.debt_changed(id.clone(), Some(Debt { handle: handle.clone(), tag }));
             }
         }
-        self.change(id, |claim| claim.permit = permit);
+        self.change(id, |claim| (claim.permit, claim.lease) = (permit, order.lease));
         self.touched.insert(id.alloc);
         if let Some(volume) = self.volumes.get_mut(handle) {
             volume.hurry();
@@ -222,6 +227,7 @@ impl Storage {
                 journal.debt_changed(id.clone(), Some(debt));
             }
         }
+        volume.follow_revocation();
         let before: Vec<_> = volume.claims.values().map(|claim| claim.wait.clone()).collect();
         let plan = volume.plan(&Around {
             plugin,
@@ -238,6 +244,9 @@ impl Storage {
                 self.touched.insert(id.alloc);
             }
             if let Some(status) = status.filter(|status| claim.told.as_ref() != Some(status)) {
+                if status.phase == ClaimPhase::Released && claim.is_unleased() {
+                    volume.unleased_until = Some(now);
+                }
                 claim.told = Some(status.clone());
                 self.news.claims.insert(id.clone(), status);
             }
@@ -251,6 +260,7 @@ impl Storage {
             self.claims.remove(&id);
             self.touched.insert(id.alloc);
         }
+        self.holds.set(handle, volume.hold());
         if volume.claims.is_empty() && volume.holds_nothing() {
             self.volumes.remove(handle);
         }

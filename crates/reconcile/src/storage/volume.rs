@@ -32,6 +32,10 @@ pub(super) struct Volume {
     pub staging: Backoff,
     pub growth: Backoff,
     pub grown_to: u64,
+    /// When it last had a user with no lease. The server hears so later, and counts from then.
+    pub unleased_until: Option<Uptime>,
+    /// Its claims were taken away, and what was mounted under them is not yet gone.
+    pub is_revoked: bool,
     /// What its stage waits for.
     pub wait: Option<VolumeWait>,
 }
@@ -160,7 +164,7 @@ impl Volume {
     }
 
     /// A publish that is merely in doubt must not keep a broken stage from being taken down.
-    fn condemn_stage(&mut self) {
+    pub fn condemn_stage(&mut self) {
         self.stage = Level::Falling;
         let rising = self.claims.values_mut().filter(|claim| claim.level == Level::Rising);
         rising.for_each(|claim| claim.level = Level::Falling);

@@ -87,11 +87,17 @@ impl TaskPlanner<'_> {
                 if !has_started {
                     self.mark_started(open, ending.started_at);
                 }
+                if ending.lease_ran_out {
+                    self.status().record(ending.finished_at, EventKind::LeaseExpired);
+                }
                 self.status().record(ending.finished_at, EventKind::Exited(exit));
                 // The agent kills a task whose keeper is stalled, and so never heard of the stop.
                 let was_killed =
                     open.stopping.is_some() && exit.signal == Some(SIGKILL) && !exit.oom_killed;
-                return match (ending.interrupted || was_killed, exit.is_success()) {
+                return match (
+                    ending.interrupted || ending.lease_ran_out || was_killed,
+                    exit.is_success(),
+                ) {
                     (true, _) => Account::Interrupted,
                     (false, true) => Account::Succeeded,
                     (false, false) => Account::Failed,

@@ -14,6 +14,7 @@ use crate::alloc::{Circumstances, Wanted};
 use crate::attempt::{Attempt, Launch, LaunchError};
 use crate::journal::Durability;
 use crate::lifecycle::{EndCause, Siblings};
+use crate::reconciler::Leave;
 use crate::{
     KeeperSeen, OpenAttempt, Record, StopCause, StopTerms, Stopping, VolumeWait, Wait, Work,
     restart,
@@ -89,6 +90,10 @@ impl TaskPlanner<'_> {
         if self.around.cleaning_up {
             return Some(EndCause::Cleanup);
         }
+        // Not even a poststop task may run beside the allocation's replacement.
+        if self.around.leave == Leave::Forfeited {
+            return Some(EndCause::Ordered);
+        }
         self.siblings().end_cause(self.task)
     }
 
@@ -122,6 +127,9 @@ impl TaskPlanner<'_> {
         if !self.watch.holds_nothing() {
             return Decision::Drive;
         }
+        if let Some(wait) = self.wait_for_leave() {
+            return Decision::Wait(wait);
+        }
         if let Some(other) = self.around.predecessor.filter(|_| !self.siblings().any_has_started())
         {
             return Decision::Wait(Wait::Predecessor(other));
@@ -148,6 +156,17 @@ impl TaskPlanner<'_> {
         let needed = group.into_iter().flat_map(|group| Fixture::needed_by(group, self.task));
         self.watch.attempts.insert(number, Attempt::intended(needed.collect()));
         Decision::Moved
+    }
+
+    fn wait_for_leave(&mut self) -> Option<Wait> {
+        match self.around.leave {
+            Leave::Given => self.around.cleanup_ahead.map(Wait::Cleanup),
+            Leave::Awaited | Leave::Forfeited => Some(Wait::Lease),
+            Leave::Unlisted => {
+                self.watch.supervised = false;
+                Some(Wait::Assignment)
+            }
+        }
     }
 
     fn wait_for_volumes(&mut self) -> Option<Decision> {
@@ -198,7 +217,8 @@ impl TaskPlanner<'_> {
             attempt.launch_error =
                 Some(LaunchError::OfNode(format!("cannot write the node's ledger: {error}")));
         }
-        let is_doomed = attempt.is_spent() || open.stopping.is_some();
+        let is_doomed =
+            attempt.is_spent() || open.stopping.is_some() || self.around.leave == Leave::Unlisted;
         if is_doomed {
             attempt.cancel_launch();
         }

@@ -15,7 +15,13 @@ const SWEEP_PATIENCE: Duration = Duration::from_secs(5);
 
 impl Keeper {
     pub(super) fn ending(&self, outcome: Outcome, finished_at: Timestamp) -> Ending {
-        Ending { outcome, started_at: self.started_at, finished_at, interrupted: self.is_stopping }
+        Ending {
+            outcome,
+            started_at: self.started_at,
+            finished_at,
+            interrupted: self.is_stopping,
+            lease_ran_out: false,
+        }
     }
 }
 

@@ -59,7 +59,12 @@ pub fn acknowledge(reply: &Reply, request: &Request) -> Result<Response> {
 }
 
 fn whole(state: &State, node: &Node) -> api::Node {
-    view::node(node, state.node_host_volumes(node.info.id).map(Arc::as_ref))
+    let view = view::node(node, state.node_host_volumes(node.info.id).map(Arc::as_ref));
+    api::Node { status: status(state, node), ..view }
+}
+
+fn status(state: &State, node: &Node) -> String {
+    if state.is_disconnected(node.info.id) { "disconnected" } else { node.status.name() }.into()
 }
 
 fn respond<'a>(
@@ -73,6 +78,10 @@ fn respond<'a>(
         request,
         items,
         |node| whole(state, node),
-        |node| view::node_stub(node, resources, os),
+        |node| {
+            let mut stub = view::node_stub(node, resources, os);
+            stub.status = status(state, node);
+            stub
+        },
     )
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use api::{AllocWhy, Why, view};
 use axum::response::Response;
@@ -76,6 +76,7 @@ fn explain<'a>(
         why.reasons.extend(state.allocation_claims(alloc.id).filter_map(|claim| {
             Some(format!("volume {:?}: {}", claim.volume.id, state.claim_wait(claim)?))
         }));
+        why.reasons.extend(state.disconnect_waits(alloc, SystemTime::now().into()));
         why
     };
     allocs.filter(|alloc| allocations::may_read(request, alloc)).map(explain).collect()

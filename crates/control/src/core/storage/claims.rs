@@ -171,7 +171,7 @@ impl Core {
                 && suits(stock, attachment, claim)
         });
         if is_attached
-            && state.held_back_by(claim.id.alloc).is_none()
+            && !state.is_held_back(claim.id.alloc)
             && state.obstacle(stock, claim).is_none()
             && stock.attachment_ahead_of(claim).is_none()
         {

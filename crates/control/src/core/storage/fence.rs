@@ -43,7 +43,7 @@ impl Core {
     }
 
     /// Takes one volume, or all, from a down node. A holder is told to stop before its claim goes.
-    pub(super) fn evict(&mut self, node: NodeId, only: Option<&VolumeKey>) {
+    pub(in crate::core) fn evict(&mut self, node: NodeId, only: Option<&VolumeKey>) {
         let state = self.state().clone();
         let (holders, claims): (Vec<_>, Vec<_>) = match only {
             None => (state.holders(node).collect(), state.node_claims(node).collect()),
@@ -55,7 +55,7 @@ impl Core {
                 )
             }
         };
-        holders.into_iter().for_each(|alloc| self.stop_at_once(alloc));
+        holders.into_iter().for_each(|alloc| self.stop_at_once(alloc, only.is_none()));
         claims.into_iter().for_each(|claim| self.drop_claim(claim));
         self.evict_strays(node, only);
         let operation = only.and_then(|key| state.next_operation(key));
@@ -65,10 +65,17 @@ impl Core {
     }
 
     /// If the node does come back, its tasks must not linger on volumes that have moved.
-    fn stop_at_once(&mut self, alloc: &Allocation) {
-        if alloc.holds_resources() && alloc.stop.is_none_or(|stop| !stop.skip_shutdown_delay) {
-            let reason = alloc.stop.map_or(StopReason::Fenced, |stop| stop.reason);
-            self.order_stop(alloc, Stop { reason, skip_shutdown_delay: true });
+    /// A fence ends a lease. Taking one volume does not, as it says nothing of the tasks.
+    fn stop_at_once(&mut self, alloc: &Allocation, is_fenced: bool) {
+        let earlier = alloc.stop.map(|stop| stop.reason);
+        let reason = match (self.state().binding_lease(alloc), is_fenced) {
+            (Some(_), true) => StopReason::Fenced,
+            (Some(_), false) => earlier.unwrap_or(StopReason::Operator),
+            (None, _) => earlier.unwrap_or(StopReason::Fenced),
+        };
+        let stop = Stop { reason, skip_shutdown_delay: true };
+        if alloc.holds_resources() && alloc.stop != Some(stop) {
+            self.order_stop(alloc, stop);
             self.agenda.review_allocation(self.journal.state(), alloc, Some(alloc.node));
         }
     }

@@ -159,6 +159,7 @@ fn a_named_user_and_a_single_writer_of_one_volume_take_turns() {
     node.set(ONE, Need::Mount, Presence::Gone);
     node.set(ONE, Need::Keep, Presence::Running);
     let order = ClaimOrder {
+        lease: None,
         id: ClaimId { alloc: TWO, label: "data".into() },
         volume: VolumeKey { namespace: "default".into(), id: "registered".into() },
         handle: handle(),

@@ -197,6 +197,7 @@ impl Core {
             self.agenda.left(job, alloc.node);
         }
         self.agenda.room_on(alloc.node);
+        self.send_successors(alloc);
         before.allocation_claims(alloc.id).for_each(|claim| self.drop_claim(claim));
     }
 }
