@@ -115,7 +115,12 @@ impl Client {
             let attempt = timeout(limit.min(left), async {
                 let link = self.link(turn).await?;
                 sent = true;
-                ask(link).await.map_err(|status| self.judge(&status))
+                // If etcd turns authentication on later, it takes our certificate for the user.
+                let owes_login = self.config.login.is_some() && link.token.is_none();
+                ask(link).await.map_err(|status| match self.judge(&status) {
+                    Setback::Final(Error::Denied(cause)) if owes_login => Setback::Passing(cause),
+                    setback => setback,
+                })
             });
             let outcome = tokio::select! {
                 biased;

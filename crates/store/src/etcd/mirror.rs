@@ -6,12 +6,12 @@ use super::client::{Client, Patience};
 use super::error::Result;
 use super::header::{Header, Tally};
 use super::layout::Layout;
-use super::wire::{Change, Entry, Operation, Range, Txn};
+use super::wire::{Change, Entry, Range};
 use crate::{Batch, Pairs};
 
 const PAGE_KEYS: i64 = 500;
 
-/// The small keys, which one read gives.
+/// The header and the seats, at one revision.
 #[derive(Debug, Default)]
 pub(super) struct Outline {
     pub revision: i64,
@@ -25,14 +25,13 @@ pub(super) struct Outline {
 }
 
 impl Outline {
-    /// Linearizable.
+    /// Linearizable. It is no transaction, since a full etcd may refuse even one that only reads.
     pub async fn read(client: &Client, layout: &Layout) -> Result<Self> {
-        let reads = [Range::one(layout.header()), Range::all(layout.seats())];
-        let outcome =
-            client.call(Txn { then: reads.map(Operation::read).into(), ..Txn::default() });
-        let outcome = outcome.await?;
-        let mut outline = Self { revision: outcome.stamp.revision, ..Self::default() };
-        for entry in outcome.entries() {
+        let header = client.call(Range::one(layout.header())).await?;
+        let revision = header.stamp.revision;
+        let seats = client.call(Range { revision, ..Range::all(layout.seats()) }).await?;
+        let mut outline = Self { revision, ..Self::default() };
+        for entry in header.entries.into_iter().chain(seats.entries) {
             outline.note(layout, Change { deleted: false, entry })?;
         }
         Ok(outline)

@@ -73,6 +73,8 @@ impl Range {
 
 #[derive(Clone, Message)]
 pub(super) struct Found {
+    #[prost(message, required, tag = "1")]
+    pub stamp: Stamp,
     #[prost(message, repeated, tag = "2")]
     pub entries: Vec<Entry>,
     #[prost(bool, tag = "3")]

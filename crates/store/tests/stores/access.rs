@@ -36,6 +36,7 @@ fn a_server_gets_in_by_certificate_and_password_and_renews_its_token() {
                 &key,
                 "--trusted-ca-file",
                 &our_cert,
+                "--client-cert-auth",
                 "--bcrypt-cost=4",
             ],
             &["--cacert", &cert, "--cert", &our_cert, "--key", &our_key, "--user=root:root"],
