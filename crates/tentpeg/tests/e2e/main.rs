@@ -7,6 +7,7 @@ mod agent_config;
 mod basics;
 mod benchmarks;
 mod cli;
+mod cluster;
 mod containers;
 mod crash_matrix;
 mod csi_plugin_command;

@@ -1,0 +1,3 @@
+//! Several machines, and who may use them.
+
+mod tokens;
