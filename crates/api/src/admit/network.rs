@@ -147,7 +147,16 @@ fn check_network(
     }
     check_dns(dns, ["dns: servers", "dns: searches", "dns: options"], report);
     for (name, value) in cni_args {
-        report.setting("cni: args", check_cni_arg(name, value));
+        // A value may be a secret, so it is not shown.
+        if report.setting("cni: args", check_cni_arg(name, "")).is_some() {
+            report.require(
+                check_cni_arg(name, value).is_ok(),
+                format_args!(
+                    r#"cni: args: the value of {} cannot hold ";", "=" or a NUL byte"#,
+                    quoted(name)
+                ),
+            );
+        }
     }
     report.require(
         cni_args.is_empty() || matches!(mode, NetworkMode::Bridge | NetworkMode::Cni(_)),
