@@ -14,20 +14,20 @@ use crate::mark::make_directory;
 /// Keeps other agents from removing the bridge while a namespace is being plugged into it.
 pub(super) struct Use {
     _lock: File,
-    /// Nobody is on it, so a change of its address disturbs nobody.
-    pub is_idle: bool,
+    /// Tentpeg made it and nobody is on it, so a change of its address disturbs nobody.
+    pub may_renumber: bool,
 }
 
 impl Use {
     pub fn begin(bridge: &str) -> Result<Self> {
         let lock = open_lock()?;
         lock.lock_shared().context("lock", LEASES)?;
+        let flag = made_by_tentpeg(bridge);
         let Some(link) = Link::find(bridge)? else {
-            let flag = made_by_tentpeg(bridge);
             fs::write(&flag, "").context("create", &flag)?;
-            return Ok(Self { _lock: lock, is_idle: true });
+            return Ok(Self { _lock: lock, may_renumber: true });
         };
-        Ok(Self { _lock: lock, is_idle: !link.has_ports()? })
+        Ok(Self { _lock: lock, may_renumber: flag.exists() && !link.has_ports()? })
     }
 }
 

@@ -122,6 +122,15 @@ impl Bridge {
 
     /// As [`Attachments::attach`], with the bridge's chain in place of the request's.
     pub fn attach(&self, name: &str, request: Request) -> Result<()> {
+        self.plug_in(name, request, self.config.hairpin)
+    }
+
+    /// The namespace reaches its own mapped ports, whatever the configuration says.
+    pub fn attach_with_hairpin(&self, name: &str, request: Request) -> Result<()> {
+        self.plug_in(name, request, true)
+    }
+
+    fn plug_in(&self, name: &str, request: Request, hairpin: bool) -> Result<()> {
         self.config.require(&self.attachments.plugins)?;
         self.drop_former_subnets()?;
         make_directory(&self.records)?;
@@ -129,7 +138,8 @@ impl Bridge {
             fs::write(&record, "").context("create", &record)?;
         }
         let device = Use::begin(&self.config.name)?;
-        let chain = self.config.chain(!request.ports.is_empty(), device.is_idle);
+        let config = BridgeConfig { hairpin, ..self.config.clone() };
+        let chain = config.chain(!request.ports.is_empty(), device.may_renumber);
         // A reload of the host's firewall drops the rules, so they are checked every time. That
         // costs no time beside the plugins.
         thread::scope(|scope| {

@@ -7,7 +7,7 @@ use std::path::Path;
 use cni::{BridgeConfig, PortMapping};
 use testkit::PATIENCE;
 
-use crate::site::{Agent, ask, holdings, inside, port, serve, shell, story};
+use crate::site::{Agent, ask, holdings, inside, port, request, serve, shell, story};
 
 /// Another machine, at 10.7.0.2, which has no route to the bridge. The host is 10.7.0.1.
 fn neighbour() -> &'static Path {
@@ -109,10 +109,29 @@ fn agents_share_the_bridge_and_take_nothing_of_each_others() {
         let subnet = "10.8.0.0/24".parse().unwrap();
         let third = Agent::with("third", BridgeConfig { subnet, ..Default::default() }, PATIENCE);
         let before = holdings();
-        let error = third.bridge.attach("n6", crate::site::request("n6", &[])).unwrap_err();
+        let error = third.bridge.attach("n6", request("n6", &[])).unwrap_err();
         assert!(error.to_string().contains("already has an IP address"), "{error}");
         assert_eq!(holdings(), before);
         assert_eq!(ask("127.0.0.1:8081"), "172.26.64.1");
+    });
+}
+
+#[test]
+fn only_a_bridge_that_tentpeg_made_takes_a_new_subnet() {
+    story(|| {
+        let agent = Agent::new("agent");
+        agent.join("old", &[]);
+        agent.attachments.detach("old").unwrap();
+        let config = BridgeConfig { subnet: "10.8.0.0/24".parse().unwrap(), ..Default::default() };
+        let new = Agent::with("other", config, PATIENCE).join("new", &[]);
+        assert_eq!(new.outcome.addresses[0].to_string(), "10.8.0.2");
+
+        shell("ip link add operators type bridge; ip address add 10.9.0.1/24 dev operators");
+        let config = BridgeConfig { name: "operators".into(), ..Default::default() };
+        let third = Agent::with("third", config, PATIENCE);
+        let error = third.bridge.attach("web", request("web", &[])).unwrap_err().to_string();
+        assert!(error.contains("already has an IP address"), "{error}");
+        assert!(shell("ip address show operators").contains("10.9.0.1/24"));
     });
 }
 

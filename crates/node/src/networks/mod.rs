@@ -132,6 +132,10 @@ impl Networks {
         let (name, container_id) = (name(id), container_id(id));
         let request = Request { container_id, arguments, ports, ..Request::default() };
         Ok(match mode {
+            // Under Docker, a container reaches the ports that it publishes.
+            NetworkMode::Bridge if id.fixture != Fixture::GroupNetwork => {
+                self.bridge.attach_with_hairpin(&name, request)
+            }
             NetworkMode::Bridge => self.bridge.attach(&name, request),
             NetworkMode::Cni(network) => {
                 let chain = Catalog::read(&self.config_dir).into_network(network)?;

@@ -72,14 +72,19 @@ fn namespace_of(pid: u32) -> PathBuf {
     fs::read_link(format!("/proc/{pid}/ns/net")).unwrap()
 }
 
+/// Does `work` in the network namespace of `pid`.
+fn beside<T: Send>(pid: u32, work: impl FnOnce() -> T + Send) -> T {
+    let namespace = File::open(format!("/proc/{pid}/ns/net")).unwrap();
+    let enter_and_work = || {
+        rustix::thread::move_into_link_name_space(namespace.as_fd(), None).unwrap();
+        work()
+    };
+    std::thread::scope(|scope| scope.spawn(enter_and_work).join().unwrap())
+}
+
 /// Listens in the network namespace of `pid`, and tells each caller `name`.
 fn serve(pid: u32, port: u16, name: &'static str) {
-    let namespace = File::open(format!("/proc/{pid}/ns/net")).unwrap();
-    let listening = std::thread::spawn(move || {
-        rustix::thread::move_into_link_name_space(namespace.as_fd(), None).unwrap();
-        TcpListener::bind(("0.0.0.0", port)).unwrap()
-    });
-    let listener = listening.join().unwrap();
+    let listener = beside(pid, || TcpListener::bind(("0.0.0.0", port)).unwrap());
     std::thread::spawn(move || {
         listener.incoming().flatten().try_for_each(|mut caller| caller.write_all(name.as_bytes()))
     });
@@ -292,10 +297,11 @@ fn ports_are_published_on_their_own_host_networks() {
 
         let marker = testkit::marker();
         let container = Task::docker(&image, &format!("exec sleep 86400 {marker}"))
-            .with(json!({ "Config": { "ports": ["http"], "port_map": [{ "old": 81 }] } }));
+            .with(json!({ "Config": { "ports": ["http", "lan"], "port_map": [{ "old": 81 }] } }));
         let ports = json!([
             { "Label": "http", "Value": 8080, "To": 80 },
             { "Label": "old", "Value": 8081 },
+            { "Label": "lan", "Value": 8083, "To": 80, "HostNetwork": "lan" },
             { "Label": "unlisted", "Value": 8082, "To": 80 },
         ]);
         agent
@@ -309,6 +315,8 @@ fn ports_are_published_on_their_own_host_networks() {
         assert_eq!(ask("127.0.0.1:8080").as_deref(), Some("http"));
         assert_eq!(ask("127.0.0.1:8081").as_deref(), Some("old"));
         assert_eq!([ask("127.0.0.1:8082"), ask("10.7.0.1:8081")], [None, None]);
+        // As under Docker, a container reaches the address that it tells others.
+        assert_eq!(beside(pid, || ask("10.7.0.1:8083")).as_deref(), Some("http"));
 
         for job in ["group", "own"] {
             agent.stop_job(job);
