@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-use model::FixtureId;
 use model::controller::Fault;
-use reconcile::{Change, Event, Leases, Step, StepKind, StepResult, Write};
+use model::{Driver, FixtureId};
+use reconcile::{Action, Change, Event, Leases, Step, StepKind, StepResult, Write};
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 use tokio::sync::oneshot;
 
@@ -60,6 +60,7 @@ pub(crate) async fn perform(host: Arc<Host>, step: Step, asked_at: Instant) -> S
             answer.map_or_else(Into::into, StepResult::Answered)
         }
         step => {
+            let lanes = if runs_programs(&step) { &host.program_lanes } else { storage.lanes() };
             let own = host.clone();
             let work = move || {
                 #[cfg(feature = "crash-points")]
@@ -68,10 +69,20 @@ pub(crate) async fn perform(host: Arc<Host>, step: Step, asked_at: Instant) -> S
             };
             let performed = match kind {
                 StepKind::PullImage => pull_aside(work).await,
-                _ => storage.lanes().run(work).await.map_err(|panic| panic.to_string()),
+                _ => lanes.run(work).await.map_err(|panic| panic.to_string()),
             };
             performed.unwrap_or_else(StepResult::Failed)
         }
+    }
+}
+
+fn runs_programs(step: &Step) -> bool {
+    match step {
+        Step::Fixture(id, _) => id.fixture.is_network(),
+        Step::Attempt(attempt, Action::Launch(work)) => {
+            work.task(&attempt.task).is_some_and(|task| !matches!(task.driver, Driver::RawExec(_)))
+        }
+        _ => false,
     }
 }
 

@@ -10,22 +10,33 @@ use tokio::task::{JoinError, spawn_blocking};
 const LANES: usize = 8;
 /// Work that takes longer may be hung. It keeps its thread, and gives up its lane to the others.
 const LANE_TIME: Duration = Duration::from_millis(100);
+/// The same for a runtime or a chain of CNI plugins, which take far longer even when all is well.
+const PROGRAM_LANE_TIME: Duration = Duration::from_secs(2);
 
 #[derive(Clone)]
-pub(crate) struct Lanes(Arc<Semaphore>);
+pub(crate) struct Lanes {
+    free: Arc<Semaphore>,
+    lane_time: Duration,
+}
 
 impl Lanes {
     pub fn new() -> Self {
-        Self(Arc::new(Semaphore::new(LANES)))
+        Self { free: Arc::new(Semaphore::new(LANES)), lane_time: LANE_TIME }
+    }
+
+    /// For steps that run programs. In the usual lanes each would pass for hung, and a hundred
+    /// containers would start a hundred runtimes at once.
+    pub fn for_programs() -> Self {
+        Self { lane_time: PROGRAM_LANE_TIME, ..Self::new() }
     }
 
     pub async fn run<T: Send + 'static>(
         &self,
         work: impl FnOnce() -> T + Send + 'static,
     ) -> Result<T, JoinError> {
-        let lane = self.0.acquire().await;
+        let lane = self.free.acquire().await;
         let mut work = spawn_blocking(work);
-        let in_time = tokio::time::timeout(LANE_TIME, &mut work).await;
+        let in_time = tokio::time::timeout(self.lane_time, &mut work).await;
         drop(lane);
         match in_time {
             Ok(result) => result,
@@ -35,7 +46,7 @@ impl Lanes {
 
     /// Returns once `work` has ended or given up its lane.
     pub async fn start(&self, work: impl FnOnce() + Send + 'static) {
-        let _lane = self.0.acquire().await;
-        let _ = tokio::time::timeout(LANE_TIME, spawn_blocking(work)).await;
+        let _lane = self.free.acquire().await;
+        let _ = tokio::time::timeout(self.lane_time, spawn_blocking(work)).await;
     }
 }

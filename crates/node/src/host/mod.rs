@@ -35,6 +35,7 @@ use self::roll_call::RollCall;
 use crate::Config;
 use crate::environment::Variables;
 use crate::images::{self, Images};
+use crate::lanes::Lanes;
 use crate::layout::Layout;
 use crate::networks::{self, Networks};
 use crate::storage::{self, Storage};
@@ -86,6 +87,7 @@ pub(crate) struct Host {
     pub storage: Storage,
     pub images: Images,
     pub networks: Networks,
+    pub program_lanes: Lanes,
     /// `None` without root.
     cgroups: Option<Cgroups>,
     parent_cgroup: Option<String>,
@@ -121,6 +123,7 @@ impl Host {
             spawner: Mutex::default(),
             images: Images::new(&config, &layout, hints.clone()),
             networks: Networks::new(&config, &layout),
+            program_lanes: Lanes::for_programs(),
             keepers: Keepers::new(hints),
             roll_call: RollCall::default(),
             directories: directories.ok(),

@@ -88,6 +88,8 @@ fn runtime() -> Result<Runtime> {
     tokio::runtime::Builder::new_multi_thread()
         .worker_threads(cores.clamp(2, MOST_WORKERS))
         .thread_name("agent")
+        // A thread ends once it has idled for a while, which is when a burst of work is over.
+        .on_thread_stop(linux::process::release_free_memory)
         .enable_all()
         .build()
         .context("cannot start the agent's threads")

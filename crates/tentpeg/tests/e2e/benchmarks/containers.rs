@@ -14,6 +14,8 @@ use super::{SAMPLES, keepers, report, time};
 use crate::harness::{Agent, Job, Program, Task, wait_until_no_task_is_left};
 
 const CONTAINERS: u32 = 100;
+/// Long enough for the agent's idle threads to end.
+const REST: Duration = Duration::from_secs(15);
 const CNI_PATH: &str = "/usr/lib/cni";
 
 #[test]
@@ -89,8 +91,9 @@ fn start(agent: &Agent, job: impl Fn(&str) -> Job) -> Duration {
     taken
 }
 
-/// Of the agent and all that it started, but for the tasks.
+/// Of the agent and all that it started, but for the tasks, once it is at rest.
 fn kibibytes_of_tentpeg() -> u32 {
+    std::thread::sleep(REST);
     let mut own = testkit::processes();
     own.retain(|it| it.argv.first().is_some_and(|name| name.contains("tentpeg")));
     own.into_iter().map(|process| kibibytes(process.pid)).sum()
