@@ -3,7 +3,7 @@
 use std::sync::{Arc, mpsc};
 
 use control::{Output, Rejection, Reply, State};
-use store::Store;
+use store::Writer;
 use tokio::sync::watch;
 
 use crate::core_loop::{Asker, Inbox};
@@ -20,12 +20,20 @@ pub(crate) struct Work {
 
 pub(crate) struct Committer {
     /// Dropped before `publisher`, whose end tells that the store is closed.
-    store: Store,
+    store: Box<dyn Writer>,
+    on_failure: OnFailure,
     publisher: watch::Sender<State>,
     nodes: Nodes,
     inbox: Inbox,
     /// The last commit's, if it failed.
     failure: Option<Failure>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum OnFailure {
+    /// For the only server, whose store holds just what it has acknowledged.
+    TryAgain,
+    StepDown,
 }
 
 struct Failure {
@@ -35,18 +43,25 @@ struct Failure {
 
 impl Committer {
     pub(crate) fn new(
-        store: Store,
+        store: Box<dyn Writer>,
+        on_failure: OnFailure,
         publisher: watch::Sender<State>,
         nodes: Nodes,
         inbox: Inbox,
     ) -> Self {
-        Self { store, publisher, nodes, inbox, failure: None }
+        Self { store, on_failure, publisher, nodes, inbox, failure: None }
     }
 
     pub(crate) fn run(mut self, queue: &mpsc::Receiver<Work>) {
-        while let Ok(first) = queue.recv() {
+        while !self.has_stepped_down()
+            && let Ok(first) = queue.recv()
+        {
             self.commit([first].into_iter().chain(queue.try_iter().take(RUN_AHEAD)).collect());
         }
+    }
+
+    pub(crate) fn has_stepped_down(&self) -> bool {
+        self.on_failure == OnFailure::StepDown && self.failure.is_some()
     }
 
     pub(crate) fn commit(&mut self, mut group: Vec<Work>) {
@@ -58,15 +73,12 @@ impl Committer {
 
         let batches = group.iter_mut().flat_map(|work| work.output.batches.drain(..));
         let batches: Vec<_> = batches.map(|batch| batch.changes).collect();
-        if let Err(error) = self.store.commit(&batches) {
-            if self.failure.is_none() {
-                tracing::error!(%error, "cannot save changes; serving reads, and trying again");
-            }
-            let cause = Arc::new(error);
-            self.inbox.commit_failed(Arc::clone(&cause));
-            refuse(group, &cause);
-            self.failure = Some(Failure { generation, cause });
-            return;
+        // Either call begins after the core took all that the group answers, and fails unless this
+        // server leads. So no deposed leader starts a task, renews a lease or vouches for a read.
+        let saved =
+            if batches.is_empty() { self.store.confirm() } else { self.store.commit(&batches) };
+        if let Err(error) = saved {
+            return self.fail(group, Failure { generation, cause: Arc::new(error) });
         }
 
         if let Some(last) = group.last().filter(|_| !batches.is_empty()) {
@@ -83,10 +95,31 @@ impl Committer {
             self.nodes.end_sessions();
         }
     }
+
+    fn fail(&mut self, group: Vec<Work>, failure: Failure) {
+        let error = &failure.cause;
+        match self.on_failure {
+            OnFailure::StepDown => {
+                tracing::warn!(%error, "giving up the lead");
+                self.inbox.stop();
+            }
+            OnFailure::TryAgain => {
+                if self.failure.is_none() {
+                    tracing::error!(%error, "cannot save changes; serving reads, and trying again");
+                }
+                self.inbox.commit_failed(Arc::clone(error));
+            }
+        }
+        refuse(group, error);
+        self.failure = Some(failure);
+    }
 }
 
 fn refuse(lost: impl IntoIterator<Item = Work>, cause: &Arc<store::Error>) {
     for (asker, _) in lost.into_iter().flat_map(|work| work.answers) {
-        let _ = asker.send(Err(CommandError::NotSaved { cause: Arc::clone(cause) }));
+        let _ = asker.send(Err(match Arc::clone(cause) {
+            cause if cause.may_be_saved() => CommandError::InDoubt { cause },
+            cause => CommandError::NotSaved { cause },
+        }));
     }
 }

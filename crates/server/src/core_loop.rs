@@ -21,9 +21,17 @@ const RETRY_PAUSE: Duration = Duration::from_secs(1);
 pub(crate) type Asker = oneshot::Sender<Result<Reply, CommandError>>;
 
 pub(crate) enum Event {
-    Command { command: Command, asker: Asker },
+    Command {
+        command: Command,
+        asker: Asker,
+    },
+    /// A command that changes nothing, and so is answered once the lead has been confirmed.
+    Confirm(Asker),
     Message(FromNode),
-    Disconnected { node: NodeId, session: SessionId },
+    Disconnected {
+        node: NodeId,
+        session: SessionId,
+    },
     CommitFailed(Arc<store::Error>),
     Stop,
 }
@@ -127,6 +135,7 @@ impl CoreLoop {
                 self.lead();
                 self.handle(command);
             }
+            (Event::Confirm(asker), _) => self.answers.push((asker, Ok(Reply::default()))),
             (Event::Message(message), Phase::Leading(core)) => core.receive(message, clock::now()),
             (Event::Disconnected { node, session }, Phase::Leading(core)) => {
                 core.disconnected(node, session);

@@ -1,4 +1,4 @@
-//! Why a server does not start, and why a command fails.
+//! Why a server does not start or go on, and why a command fails.
 
 use std::io;
 use std::path::PathBuf;
@@ -13,6 +13,13 @@ pub enum OpenError {
          cluster. Tasks on nodes keep running either way."
     )]
     Damaged { directory: PathBuf, reason: String },
+    #[error(
+        "the state under {prefix:?} in etcd is damaged: {cause}\nSet another prefix, and restore a \
+         snapshot into it. Tasks on nodes keep running meanwhile."
+    )]
+    DamagedInEtcd { prefix: String, cause: LoadError },
+    #[error("the server stopped on an internal error")]
+    Panicked,
     #[error("cannot read {path}: {cause}")]
     Newer { path: PathBuf, cause: LoadError },
     #[error(transparent)]
@@ -28,6 +35,12 @@ pub enum CommandError {
     /// It can be tried again.
     #[error("the server could not save the change: {cause}")]
     NotSaved { cause: Arc<store::Error> },
+    /// A later leader has either the change or a valid first part of it, or nothing.
+    #[error("the change may or may not have been made: {cause}")]
+    InDoubt { cause: Arc<store::Error> },
+    /// It can be tried again.
+    #[error("No cluster leader: this server has lost the lead, and changed nothing")]
+    NotLeader,
     #[error("the server is stopping")]
     Stopping,
 }

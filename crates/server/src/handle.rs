@@ -6,26 +6,28 @@ use control::{Command, Config, Plan, Registration, Rejection, Reply, State};
 use model::NodeId;
 use model::acl::SecretHash;
 use model::call::Request;
-use rpc::{Call, Caller, Session};
+use rpc::{Call, Caller, Council, Session};
 use tokio::sync::{oneshot, watch};
 
-use crate::core_loop::{Event, Inbox};
-use crate::nodes::Nodes;
+use crate::core_loop::{Asker, Event};
 use crate::profiles::SharedStatus;
-use crate::{CommandError, clock};
+use crate::succession::Peerage;
+use crate::term::Term;
+use crate::{CommandError, Standing, clock};
 
 /// It is also an [`rpc::Handler`]: `rpc::serve(listener, handle, router)` serves the nodes.
 #[derive(Clone)]
 pub struct Handle {
-    pub(crate) inbox: Inbox,
+    /// Present while this server leads.
+    pub(crate) term: watch::Sender<Option<Term>>,
+    pub(crate) peerage: Option<Arc<Peerage>>,
     pub(crate) published: watch::Receiver<State>,
-    pub(crate) nodes: Nodes,
     pub(crate) config: Arc<Config>,
     pub(crate) profile_watch: SharedStatus,
 }
 
 impl Handle {
-    /// The latest durable state. It holds every command that has been answered.
+    /// The latest durable state. It holds every command that this server has answered.
     pub fn state(&self) -> State {
         self.published.borrow().clone()
     }
@@ -39,9 +41,50 @@ impl Handle {
 
     /// Answers once the command's changes are durable. Dropping the future does not undo it.
     pub async fn command(&self, command: Command) -> Result<Reply, CommandError> {
+        self.ask(|asker| Event::Command { command, asker }).await
+    }
+
+    /// After this, [`Self::state`] holds all that any server had answered before it.
+    pub async fn confirm(&self) -> Result<(), CommandError> {
+        match self.peerage {
+            Some(_) => self.ask(Event::Confirm).await.map(drop),
+            None => Ok(()),
+        }
+    }
+
+    /// The commit thread answers all that it tried to save, so what goes unanswered was not saved.
+    async fn ask(&self, event: impl FnOnce(Asker) -> Event) -> Result<Reply, CommandError> {
         let (asker, answer) = oneshot::channel();
-        self.inbox.send(Event::Command { command, asker }).await;
-        answer.await.unwrap_or(Err(CommandError::Stopping))
+        self.term().ok_or(CommandError::NotLeader)?.inbox.send(event(asker)).await;
+        answer.await.unwrap_or(Err(match self.peerage {
+            Some(_) => CommandError::NotLeader,
+            None => CommandError::Stopping,
+        }))
+    }
+
+    /// As far as this server knows. Only [`Self::confirm`] proves it.
+    pub fn leads(&self) -> bool {
+        self.term.borrow().is_some()
+    }
+
+    /// `None` for a cluster's only server.
+    pub fn standing(&self) -> Option<Standing> {
+        Some(self.peerage.as_ref()?.standing.borrow().clone())
+    }
+
+    /// Gives one of several servers its way to whichever leads.
+    pub fn set_link(&self, client: rpc::Client) {
+        if let Some(peerage) = &self.peerage {
+            let _ = peerage.link.set(client);
+        }
+    }
+
+    pub fn link(&self) -> Option<&rpc::Client> {
+        self.peerage.as_ref()?.link.get()
+    }
+
+    pub(crate) fn term(&self) -> Option<Term> {
+        self.term.borrow().clone()
     }
 
     /// What registering a job would do. It runs the scheduler on the calling thread.
@@ -49,17 +92,26 @@ impl Handle {
         control::plan(&self.state(), &self.config, registration, clock::now())
     }
 
-    /// Waits briefly for a node that is not connected. Call it within a runtime.
+    /// Only the leader can. It waits briefly for a node that is not connected. Call it within a runtime.
     pub fn call(&self, node: NodeId, request: Request) -> Caller {
         let (caller, call) = Call::new(request);
-        tokio::spawn(self.nodes.clone().call(node, call));
+        match self.term() {
+            Some(term) => tokio::spawn(term.nodes.call(node, call)),
+            None => tokio::spawn(call.unavailable(CommandError::NotLeader)),
+        };
         caller
     }
 }
 
 impl rpc::Handler for Handle {
     async fn session(&self, session: Session) {
-        self.nodes.attend(session, &self.inbox).await;
+        if let Some(term) = self.term() {
+            term.nodes.attend(session, &term.inbox).await;
+        }
+    }
+
+    fn council(&self) -> Option<watch::Receiver<Council>> {
+        Some(self.peerage.as_ref()?.council.subscribe())
     }
 
     fn call(&self, node: NodeId, request: Request, secret: Option<SecretHash>) -> Caller {

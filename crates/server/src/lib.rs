@@ -8,6 +8,9 @@
 //!
 //! Nothing leaves the commit thread before it is durable. Reads use the last [`State`] that did,
 //! and wait for neither thread.
+//!
+//! On etcd those threads last for one term as leader. Another, in `succession`, begins and ends the
+//! terms, and keeps the [`State`] warm between them.
 
 mod calls;
 mod clock;
@@ -17,10 +20,13 @@ mod error;
 mod handle;
 mod nodes;
 mod profiles;
+mod standing;
+mod succession;
+mod term;
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, mpsc};
-use std::thread;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 pub use control::{
     AclCommand, AclConfig, Command, Config as CoreConfig, Expiry, GcConfig, GroupPlan,
@@ -29,15 +35,17 @@ pub use control::{
     ReservationKey, ReservationView, RoleLink, RoleTerms, State, TokenTerms,
 };
 use store::Store;
+pub use store::etcd::{Config as EtcdConfig, Login as EtcdLogin};
 use tokio::sync::watch;
 
 pub use crate::calls::censor;
-use crate::commit::Committer;
-use crate::core_loop::{CoreLoop, Inbox};
+use crate::commit::OnFailure;
 pub use crate::error::{CommandError, OpenError};
 pub use crate::handle::Handle;
-use crate::nodes::Nodes;
 pub use crate::profiles::{ParseProfiles, ProfileUri, ProfileWatch, WatchStatus};
+pub use crate::standing::{Member, Standing};
+use crate::succession::{Peerage, Succession};
+use crate::term::Term;
 
 /// Rounds of the core that may wait for a sync: plenty to share one, and little to lose if it fails.
 const RUN_AHEAD: usize = 64;
@@ -46,7 +54,7 @@ const STORE_FILE: &str = "state.db";
 
 #[derive(Debug, Clone)]
 pub struct Config {
-    /// Holds the store. It is made if it is missing.
+    /// Holds the store or, with etcd, a witness of its commits. It is made if it is missing.
     pub directory: PathBuf,
     pub core: CoreConfig,
 }
@@ -60,41 +68,70 @@ impl Server {
     /// Loads the store and takes the lead. It blocks, and needs no runtime.
     pub fn open(config: Config) -> Result<Self, OpenError> {
         let (store, state) = load(&config.directory)?;
-        let (inbox, events) = Inbox::new();
         let (publisher, published) = watch::channel(state);
-        let nodes = Nodes::default();
+        let begun = Term::begin(Box::new(store), OnFailure::TryAgain, publisher, &config.core)?;
+        let term = watch::Sender::new(begun.map(|(term, _threads)| term));
+        Ok(Self::with(term, None, published, config.core))
+    }
 
-        let mut committer = Committer::new(store, publisher, nodes.clone(), inbox.clone());
-        let mut core_loop = CoreLoop::new(config.core.clone(), published.clone());
-        // The first state that anyone reads then has the cluster's id and its built-in objects.
-        committer.commit(core_loop.take_work().into_iter().collect());
+    /// Becomes one of the servers that share a prefix in etcd. It does not wait for etcd.
+    pub fn join(config: Config, etcd: EtcdConfig, me: Member) -> Result<Self, OpenError> {
+        let unused = config.directory.join(STORE_FILE);
+        if unused.exists() {
+            let path = unused.display();
+            tracing::warn!("{path} is not read with etcd: move its state with a snapshot");
+        }
+        let (term, peerage) = (watch::Sender::default(), Arc::<Peerage>::default());
+        let (publisher, published) = watch::channel(State::default());
+        let server =
+            Self::with(term.clone(), Some(peerage.clone()), published, config.core.clone());
+        let succession = Succession::new((config, etcd, me), peerage, term, publisher);
+        let seat = succession.take_seat()?;
+        term::spawn("server-seat", move || succession.run(seat))?;
+        Ok(server)
+    }
 
-        let (work, queue) = mpsc::sync_channel(RUN_AHEAD);
-        spawn("server-commit", move || committer.run(&queue))?;
-        spawn("server-core", move || core_loop.run(&events, &work))?;
-        let (config, profile_watch) = (Arc::new(config.core), Arc::default());
-        Ok(Self { handle: Handle { inbox, published, nodes, config, profile_watch } })
+    fn with(
+        term: watch::Sender<Option<Term>>,
+        peerage: Option<Arc<Peerage>>,
+        published: watch::Receiver<State>,
+        config: CoreConfig,
+    ) -> Self {
+        let (config, profile_watch) = (Arc::new(config), Arc::default());
+        Self { handle: Handle { term, peerage, published, config, profile_watch } }
     }
 
     pub fn handle(&self) -> Handle {
         self.handle.clone()
     }
 
-    /// Returns when the server's threads have ended. Before a shutdown, that means a panic.
+    /// Returns when the server's threads have ended. Before a shutdown, that means a
+    /// [failure](Self::failure), or else a panic.
     pub async fn halted(&self) {
         let _ = self.handle.watch().wait_for(|_| false).await;
     }
 
+    pub fn failure(&self) -> Option<&OpenError> {
+        self.handle.peerage.as_ref()?.failure.get()
+    }
+
     /// Commits and answers the commands that were already taken, and closes the store.
     pub async fn shutdown(self) {
-        self.handle.inbox.stop();
+        self.stop();
         self.halted().await;
+    }
+
+    fn stop(&self) {
+        match &self.handle.peerage {
+            Some(peerage) => peerage.is_stopping.store(true, Ordering::Relaxed),
+            None => self.handle.term().into_iter().for_each(|term| term.inbox.stop()),
+        }
     }
 }
 
 impl Drop for Server {
     fn drop(&mut self) {
-        self.handle.inbox.stop();
+        self.stop();
     }
 }
 
@@ -111,9 +148,4 @@ fn load(directory: &Path) -> Result<(Store, State), OpenError> {
         other => damaged(format!("{} is damaged: {other}", path.display())),
     })?;
     Ok((store, state))
-}
-
-fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> Result<(), OpenError> {
-    let spawned = thread::Builder::new().name(name.to_owned()).spawn(body);
-    spawned.map(drop).map_err(|cause| OpenError::Thread { cause })
 }

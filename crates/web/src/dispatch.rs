@@ -18,7 +18,8 @@ use crate::error::{Error, Result};
 use crate::query::Query;
 use crate::request::Request;
 use crate::routes::{self, Handler, OnServer};
-use crate::{Agent, Cluster, access, blocking, exec, guard, relay};
+use crate::venue::{self, Venue};
+use crate::{Agent, access, blocking, exec, guard};
 
 /// Room for the largest job along with the text that it was parsed from, escaped as a JSON string.
 const MAX_BODY_BYTES: usize = 8 << 20;
@@ -71,12 +72,16 @@ async fn answer(agent: Arc<Agent>, request: http::Request<Body>) -> Result<Respo
         access::judge_here(&mut request).await?;
     }
 
-    match (handler, &agent.cluster) {
-        (Handler::Agent(handler), _) => off_thread(move || handler(&request)).await,
-        (Handler::Evaluator(handler), _) => evaluate(move || handler(&request)).await,
-        (Handler::Node(handler), _) => handler(request).await,
-        (Handler::Server(handler), Cluster::Local(server)) => run(handler, server, request).await,
-        (Handler::Server(_), Cluster::Remote(client)) => Ok(relay::forward(client, request).await),
+    match handler {
+        Handler::Agent(handler) => off_thread(move || handler(&request)).await,
+        Handler::Evaluator(handler) => evaluate(move || handler(&request)).await,
+        Handler::Node(handler) => handler(request).await,
+        Handler::Server(handler) => match venue::find(&request, handler).await? {
+            Venue::Here(server) => {
+                Ok(venue::stamp_contact(&server, run(handler, &server, request).await?))
+            }
+            Venue::Elsewhere(response) => Ok(response),
+        },
     }
 }
 

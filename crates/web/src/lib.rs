@@ -19,6 +19,7 @@ mod query;
 mod relay;
 mod request;
 mod routes;
+mod venue;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;

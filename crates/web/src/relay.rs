@@ -1,7 +1,6 @@
 //! Finds who can answer: this agent's node, another node, or a server elsewhere.
 
 use axum::body::Body;
-use axum::response::Response;
 use bytes::Bytes;
 use http::header::AUTHORIZATION;
 use http::{HeaderMap, StatusCode, Uri};
@@ -16,14 +15,14 @@ use crate::request::{Request, TOKEN_HEADER};
 /// What a node says of an allocation that it does not have.
 const NOT_HERE: &str = "alloc not found";
 
-/// Has a server answer in this agent's place.
-pub async fn forward(client: &rpc::Client, request: Request) -> Response {
-    let mut forwarded = http::Request::new(request.body);
-    *forwarded.method_mut() = request.head.method;
+/// The request as a server is to get it, to answer in this agent's place.
+pub fn for_server(request: &Request) -> http::Request<Bytes> {
+    let mut forwarded = http::Request::new(request.body.clone());
+    *forwarded.method_mut() = request.head.method.clone();
     *forwarded.uri_mut() =
-        request.head.uri.into_parts().path_and_query.map(Uri::from).unwrap_or_default();
+        request.head.uri.path_and_query().cloned().map(Uri::from).unwrap_or_default();
     *forwarded.headers_mut() = credentials(&request.head.headers);
-    client.forward(forwarded).await.map(Body::new)
+    forwarded
 }
 
 /// The other headers describe the hop to this agent, whose guard has judged them.
@@ -57,16 +56,12 @@ pub async fn ask_node(request: &Request, call: call::Request) -> Result<Output> 
         (None, Some(own)) => own.call(call),
         (Some(node), Some(own)) if node == own.id() => own.call(call),
         (Some(node), _) => {
-            match &agent.cluster {
-                Cluster::Local(server) => {
-                    server.state().node(node).ok_or_else(|| Error::not_found("node"))?;
-                }
-                Cluster::Remote(client) => {
-                    match look_up(client, request, &format!("node/{node}")).await {
-                        // Not every call needs the right to read its node.
-                        Err(error) if error.status != StatusCode::FORBIDDEN => return Err(error),
-                        _ => {}
-                    }
+            if agent.cluster.known(|state| state.node(node).map(drop)).is_none() {
+                let client = agent.cluster.remote().ok_or_else(|| Error::not_found("node"))?;
+                match look_up(client, request, &format!("node/{node}")).await {
+                    // Not every call needs the right to read its node.
+                    Err(error) if error.status != StatusCode::FORBIDDEN => return Err(error),
+                    _ => {}
                 }
             }
             agent.cluster.call(node, call, request.secret())
@@ -108,16 +103,13 @@ async fn node_of(request: &Request, alloc: AllocId) -> Result<NodeId> {
     if let Some(node) = request.owner.as_ref().and_then(|owner| owner.node) {
         return Ok(node);
     }
-    match &request.agent.cluster {
-        Cluster::Local(server) => {
-            let node = server.state().allocation(alloc).map(|alloc| alloc.node);
-            node.ok_or_else(|| Error::not_found("alloc"))
-        }
-        Cluster::Remote(client) => {
-            let body = look_up(client, request, &format!("allocation/{alloc}")).await?;
-            Ok(serde_json::from_slice::<Placed>(&body).map_err(Error::internal)?.node)
-        }
+    let cluster = &request.agent.cluster;
+    if let Some(node) = cluster.known(|state| state.allocation(alloc).map(|alloc| alloc.node)) {
+        return Ok(node);
     }
+    let client = cluster.remote().ok_or_else(|| Error::not_found("alloc"))?;
+    let body = look_up(client, request, &format!("allocation/{alloc}")).await?;
+    Ok(serde_json::from_slice::<Placed>(&body).map_err(Error::internal)?.node)
 }
 
 /// Reads an object from a server, on behalf of whoever sent `request`.
@@ -136,11 +128,19 @@ pub async fn look_up(client: &rpc::Client, request: &Request, path: &str) -> Res
 }
 
 impl Cluster {
+    /// What this agent's own server knows. A follower may not know it yet.
+    fn known<T>(&self, find: impl FnOnce(&server::State) -> Option<T>) -> Option<T> {
+        match self {
+            Self::Local(server) => find(&server.state()),
+            Self::Remote(_) => None,
+        }
+    }
+
     /// A server does not trust other agents, and judges what they relay by its token.
     fn call(&self, node: NodeId, call: call::Request, secret: Option<&str>) -> Caller {
-        match self {
-            Self::Local(server) => server.call(node, call),
-            Self::Remote(client) => client.call(node, call, secret),
+        match (self, self.remote()) {
+            (Self::Remote(client), _) | (_, Some(client)) => client.call(node, call, secret),
+            (Self::Local(server), None) => server.call(node, call),
         }
     }
 }

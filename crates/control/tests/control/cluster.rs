@@ -80,8 +80,10 @@ impl Cluster {
 
     /// Every story also shows that a follower, which sees only the batches, keeps the same state.
     fn follow(&mut self, batches: &[Batch], state: &State) {
-        for batch in batches {
-            self.follower = mem::take(&mut self.follower).apply(&batch.changes).unwrap();
+        // A store may put several batches into one transaction.
+        for together in batches.chunks(1 + state.index().0 as usize % 8) {
+            let merged = BTreeMap::from_iter(together.iter().flat_map(|it| it.changes.clone()));
+            self.follower = mem::take(&mut self.follower).apply(&Vec::from_iter(merged)).unwrap();
         }
         assert!(batches.is_empty() || self.follower.state() == state, "the follower has strayed");
     }

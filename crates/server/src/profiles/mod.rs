@@ -50,7 +50,8 @@ pub struct WatchStatus {
 pub type ParseProfiles = fn(&State, String, &[u8]) -> Result<(Vec<Profile>, Vec<String>), String>;
 
 impl Handle {
-    /// From this call on, [`Self::profile_watch`] has a status. The future does the work.
+    /// From this call on, [`Self::profile_watch`] has a status. The future does the work, whenever
+    /// this server leads.
     pub fn watch_profiles(
         &self,
         config: ProfileWatch,
@@ -58,7 +59,20 @@ impl Handle {
     ) -> impl Future<Output = ()> + use<> {
         let status = WatchStatus { uri: config.uri.clone(), has_applied: false, error: None };
         self.profile_watch.send_replace(Some(status));
-        Watcher { server: self.clone(), config, parse, latest: None }.run()
+        let (server, mut terms) = (self.clone(), self.term.subscribe());
+        async move {
+            while terms.wait_for(Option::is_some).await.is_ok() {
+                let (server, config) = (server.clone(), config.clone());
+                let watching = async {
+                    Watcher { server, config, parse, latest: None }.run().await;
+                    std::future::pending().await
+                };
+                tokio::select! {
+                    () = watching => {}
+                    _ = terms.changed() => {}
+                }
+            }
+        }
     }
 
     /// `None` unless the profiles come from a URI.

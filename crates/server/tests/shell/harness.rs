@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use model::protocol::{Assignment, FromNode, NodeMessage, ServerMessage};
-use model::{Capacity, ClusterId, NodeId, NodeInfo, SessionId};
+use model::{Capacity, ClusterId, DriverInfo, NodeId, NodeInfo, SessionId};
 use rpc::{Link, LinkEvent};
 use server::{Command, Config, CoreConfig, Server};
 use tokio::net::TcpListener;
@@ -63,8 +63,12 @@ impl ScriptedNode {
         }
     }
 
-    pub async fn exchange(&mut self, message: NodeMessage) -> ServerMessage {
+    pub fn send(&self, message: NodeMessage) {
         self.link.sender.send(FromNode { node: NODE, session: self.session, message });
+    }
+
+    pub async fn exchange(&mut self, message: NodeMessage) -> ServerMessage {
+        self.send(message);
         self.message().await
     }
 
@@ -93,13 +97,14 @@ fn info() -> NodeInfo {
         secret: None,
         attributes: [].into(),
         meta: [].into(),
-        drivers: [].into(),
+        drivers: [("raw_exec".into(), DriverInfo { usable: true, description: String::new() })]
+            .into(),
         capacity: Capacity {
-            cpu_mhz: 1000,
+            cpu_mhz: 1 << 30,
             cores: [].into(),
             core_mhz: 1000,
-            memory_mb: 1000,
-            disk_mb: 1000,
+            memory_mb: 1 << 30,
+            disk_mb: 1 << 30,
             address: Ipv4Addr::LOCALHOST.into(),
             interface: "lo".into(),
             dynamic_ports: 20_000..=32_000,

@@ -3,5 +3,6 @@
 #![cfg(test)]
 
 mod durability;
+mod elected;
 mod harness;
 mod nodes;

@@ -52,8 +52,8 @@ pub struct Args {
     /// Log in JSON
     #[arg(long)]
     pub(super) log_json: bool,
-    /// How many servers the cluster has, which must be 1
-    #[arg(long, value_name = "COUNT", value_parser = value::server_count)]
+    /// How many servers the cluster has, which must be 1 unless its store is etcd
+    #[arg(long, value_name = "COUNT")]
     pub(super) bootstrap_expect: Option<u32>,
     /// What to do with the tasks that an earlier agent left
     #[arg(long, value_name = "MODE", value_enum, default_value_t)]

@@ -25,7 +25,7 @@ pub(super) struct Agent {
     server: Option<Server>,
     node: Option<Node>,
     listening: JoinSet<()>,
-    /// The watch of storage profiles, which ends by itself if it is to read them only once.
+    /// The watch of storage profiles.
     watching: JoinSet<()>,
     data_dir: DataDir,
 }
@@ -40,13 +40,26 @@ impl Agent {
             ControlPlane::Local { rpc, core } => {
                 let rpc = listen::open(&rpc)?;
                 let directory = data_dir.path().join("server");
-                (Some((Server::open(server::Config { directory, core: *core })?, rpc)), Vec::new())
+                let settings = server::Config { directory, core: *core };
+                let me = server::Member {
+                    name: config.name.clone(),
+                    region: config.region.clone(),
+                    datacenter: config.datacenter.clone(),
+                    address: rpc.advertised.clone(),
+                    version: model::VERSION.to_owned(),
+                };
+                let server = match config.etcd {
+                    Some(etcd) => Server::join(settings, etcd, me)?,
+                    None => Server::open(settings)?,
+                };
+                (Some((server, rpc)), Vec::new())
             }
             ControlPlane::Remote { servers } => (None, servers),
         };
         let (server, rpc) = local.unzip();
 
         // A node dials the server in its own process as it would any other, so there is one path.
+        // From it, it learns of the other servers.
         let dialled =
             rpc.as_ref().map_or_else(|| servers.clone(), |rpc| vec![rpc.local.to_string()]);
         let (node, client) = match config.node {
@@ -56,8 +69,16 @@ impl Agent {
                 let node = Node::start(node::Config { data_dir, http_address, ..node }, link);
                 (Some(node.context("cannot start the node")?), Some(client))
             }
+            None if server.as_ref().is_some_and(|it| it.handle().standing().is_some()) => {
+                let (mut link, client) = rpc::connect(dialled);
+                tokio::spawn(async move { while link.events.recv().await.is_some() {} });
+                (None, Some(client))
+            }
             None => (None, None),
         };
+        if let Some((server, client)) = server.as_ref().zip(client.clone()) {
+            server.handle().set_link(client);
+        }
         data_dir.protect();
 
         let cluster = server.as_ref().map(|server| web::Cluster::Local(server.handle()));
@@ -118,7 +139,7 @@ impl Agent {
         ready.map(drop).context("the node did not register with its server")
     }
 
-    /// Returns if a part has stopped by itself, which only a bug can make it do.
+    /// Returns if a part has stopped by itself, which only a bug or a refused store can make it do.
     pub(super) async fn halted(&mut self) -> anyhow::Error {
         let server_halted = async {
             match &self.server {
@@ -138,7 +159,10 @@ impl Agent {
             _ = self.listening.join_next() => "listener",
             Some(Err(_)) = self.watching.join_next() => "watch of storage profiles",
         };
-        anyhow!("the agent's {part} stopped on an internal error")
+        match self.server.as_ref().and_then(Server::failure) {
+            Some(failure) => anyhow!("{failure}"),
+            None => anyhow!("the agent's {part} stopped on an internal error"),
+        }
     }
 
     /// Leaves tasks running for the next agent, except in dev mode, which leaves nothing.

@@ -84,9 +84,10 @@ pub async fn judge_here(request: &mut Request) -> Result<()> {
         return Ok(());
     }
     let agent = request.agent.clone();
-    match &agent.cluster {
-        Cluster::Local(server) => judge(&server.state(), request)?,
-        Cluster::Remote(client) => {
+    // A follower's copy may lack a new token, or still have one that was revoked.
+    match (&agent.cluster, agent.cluster.remote().filter(|_| agent.acl.enabled)) {
+        (Cluster::Local(server), None) => judge(&server.state(), request)?,
+        (Cluster::Remote(client), _) | (_, Some(client)) => {
             let standing = remote::standing(client, request).await?;
             conclude(request, standing)?;
         }

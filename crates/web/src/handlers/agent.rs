@@ -1,13 +1,12 @@
 //! What an agent says of itself and of its cluster, and the cluster's upkeep.
 
 use std::collections::BTreeMap;
-use std::net::SocketAddr;
 
 use api::{AgentHealth, AgentHealthResponse, AgentMember, AgentSelf, ServerMembers};
 use axum::response::Response;
 use http::StatusCode;
 use serde_json::json;
-use server::{Command, Handle};
+use server::{Command, Handle, Member, Standing};
 
 use super::Order;
 use crate::error::{Error, Result};
@@ -18,21 +17,22 @@ pub fn regions(request: &Request) -> Result<Response> {
     request.json(&[&request.agent.about.region])
 }
 
-pub fn leader(_: &Handle, request: &Request) -> Result<Response> {
-    request.json(&own_server(request)?)
+/// Empty while there is none.
+pub fn leader(server: &Handle, request: &Request) -> Result<Response> {
+    request.json(&standing(server, request)?.leader.unwrap_or_default())
 }
 
-pub fn peers(_: &Handle, request: &Request) -> Result<Response> {
-    request.json(&[own_server(request)?])
+pub fn peers(server: &Handle, request: &Request) -> Result<Response> {
+    request.json(&standing(server, request)?.addresses())
 }
 
-pub fn members(_: &Handle, request: &Request) -> Result<Response> {
+pub fn members(server: &Handle, request: &Request) -> Result<Response> {
     let about = &request.agent.about;
     request.json(&ServerMembers {
         server_name: about.name.clone(),
         server_region: about.region.clone(),
         server_dc: about.datacenter.clone(),
-        members: vec![member(about, own_server(request)?)],
+        members: standing(server, request)?.members.iter().map(member).collect(),
     })
 }
 
@@ -46,8 +46,8 @@ pub fn describe(request: &Request) -> Result<Response> {
     if let Cluster::Local(server) = cluster {
         let facts = [
             ("server", true.to_string()),
-            ("leader", true.to_string()),
-            ("leader_addr", own_server(request)?.to_string()),
+            ("leader", server.leads().to_string()),
+            ("leader_addr", standing(server, request)?.leader.unwrap_or_default()),
             ("index", server.state().index().to_string()),
         ];
         stats.insert("nomad".to_owned(), keyed(facts));
@@ -68,17 +68,23 @@ pub fn describe(request: &Request) -> Result<Response> {
         ("UI", json!({ "Enabled": false, "ShowCLIHints": false })),
         ("Version", json!({ "Version": model::NOMAD_VERSION, "Tentpeg": model::VERSION })),
     ]);
-    let member = about.rpc_address.map(|address| member(about, address)).unwrap_or_default();
+    let member = own_server(about).as_ref().map(member).unwrap_or_default();
     request.json(&AgentSelf { config, member, stats })
 }
 
 pub fn health(request: &Request) -> Result<Response> {
     let agent = &request.agent;
-    let (ok, problem) = match &agent.cluster {
-        Cluster::Local(server) => (server.watch().has_changed().is_ok(), "the server has stopped"),
-        Cluster::Remote(client) => (client.is_connected(), "not connected to a server"),
+    let own_problem = match &agent.cluster {
+        Cluster::Local(server) if server.watch().has_changed().is_err() => {
+            Some("the server has stopped".to_owned())
+        }
+        Cluster::Local(server) => server.standing().and_then(|standing| standing.problem()),
+        Cluster::Remote(_) => None,
     };
-    let health = || AgentHealth { ok, message: if ok { "ok" } else { problem }.to_owned() };
+    let is_cut_off = agent.cluster.remote().is_some_and(|client| !client.is_connected());
+    let problem = own_problem.or(is_cut_off.then(|| "not connected to a server".to_owned()));
+    let ok = problem.is_none();
+    let health = || AgentHealth { ok, message: problem.as_deref().unwrap_or("ok").to_owned() };
     let mut response = request.json(&AgentHealthResponse {
         client: agent.node.is_some().then(health),
         server: matches!(agent.cluster, Cluster::Local(_)).then(health),
@@ -98,27 +104,41 @@ pub fn reconcile_summaries(_: &Handle, _: &Request) -> Result<Response> {
     Ok(Response::default())
 }
 
-fn own_server(request: &Request) -> Result<SocketAddr> {
-    request.agent.about.rpc_address.ok_or_else(|| Error::internal("the server has no address"))
+/// A server that has no peers is its cluster's one member, and leads it.
+fn standing(server: &Handle, request: &Request) -> Result<Standing> {
+    let alone = || own_server(&request.agent.about).map(Standing::alone);
+    server.standing().or_else(alone).ok_or_else(|| Error::internal("the server has no address"))
+}
+
+fn own_server(about: &About) -> Option<Member> {
+    Some(Member {
+        name: about.name.clone(),
+        region: about.region.clone(),
+        datacenter: about.datacenter.clone(),
+        address: about.rpc_address?.to_string(),
+        version: model::VERSION.to_owned(),
+    })
 }
 
 fn known_servers(about: &About) -> Vec<String> {
     about.rpc_address.map_or_else(|| about.servers.clone(), |own| vec![own.to_string()])
 }
 
-fn member(about: &About, address: SocketAddr) -> AgentMember {
+fn member(server: &Member) -> AgentMember {
+    let (host, port) = server.address.rsplit_once(':').unwrap_or((&server.address, ""));
+    let host = host.trim_matches(['[', ']']);
     AgentMember {
-        name: format!("{}.{}", about.name, about.region),
-        addr: address.ip().to_string(),
-        port: address.port(),
+        name: format!("{}.{}", server.name, server.region),
+        addr: host.to_owned(),
+        port: port.parse().unwrap_or_default(),
         status: "alive".to_owned(),
         tags: keyed([
             ("role", "nomad".to_owned()),
-            ("region", about.region.clone()),
-            ("dc", about.datacenter.clone()),
-            ("build", model::VERSION.to_owned()),
-            ("rpc_addr", address.ip().to_string()),
-            ("port", address.port().to_string()),
+            ("region", server.region.clone()),
+            ("dc", server.datacenter.clone()),
+            ("build", server.version.clone()),
+            ("rpc_addr", host.to_owned()),
+            ("port", port.to_owned()),
         ]),
     }
 }

@@ -13,8 +13,8 @@ use server::{Handle, State};
 use super::volumes::{self, Type};
 use super::{allocations, plugins};
 use crate::error::{Error, Result};
+use crate::relay;
 use crate::request::Request;
-use crate::{Cluster, relay};
 
 /// A node answers from memory, so one that takes this long is itself the thing that is stuck.
 const NODE_PATIENCE: Duration = Duration::from_secs(5);
@@ -89,7 +89,7 @@ pub async fn on_node(request: Request) -> Result<Response> {
         return Err(Error::unexpected_answer());
     };
     server::censor(&mut explanation, &request.permissions);
-    let no_server = matches!(&request.agent.cluster, Cluster::Remote(it) if !it.is_connected());
+    let no_server = request.agent.cluster.remote().is_some_and(|it| !it.is_connected());
     request.json(&view::why_on_node(&explanation, no_server))
 }
 

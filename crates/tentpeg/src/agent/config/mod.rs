@@ -11,6 +11,7 @@ mod reading;
 mod server;
 mod settings;
 mod storage;
+mod store;
 mod template;
 #[cfg(test)]
 mod tests;
@@ -45,6 +46,8 @@ pub(super) struct Config {
     pub http: Service,
     pub acl: acl::Acl,
     pub control_plane: ControlPlane,
+    /// The store of a server that is one of several.
+    pub etcd: Option<::server::EtcdConfig>,
     pub profiles: Option<::server::ProfileWatch>,
     /// Its `data_dir` and `http_address` are not known until the agent starts.
     pub node: Option<node::Config>,
@@ -106,6 +109,7 @@ impl Config {
         let in_force = [
             Some(&settings.unhonoured),
             server.enabled.then_some(&server.unhonoured),
+            server.enabled.then_some(server.unhonoured_of_peers()),
             client.enabled.then_some(&client.unhonoured),
         ];
         let in_force = || in_force.into_iter().flatten();
@@ -122,6 +126,7 @@ impl Config {
             http: service(&settings, "HTTP", &settings.http, DEFAULT_HTTP_PORT)?,
             acl: settings.acl.check(&server.core.acl)?,
             control_plane: control_plane(&settings)?,
+            etcd: server.etcd.clone(),
             profiles: server.profiles.clone(),
             node: node.map(|node| node::Config {
                 name: Some(name.clone()),

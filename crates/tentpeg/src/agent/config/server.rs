@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use jobspec::Diagnostics;
 use jobspec::hcl1::Body;
-use server::{CoreConfig, ProfileWatch};
+use server::{CoreConfig, EtcdConfig, ProfileWatch};
 
-use super::reading::{NO_MEANING, NOT_YET, Unhonoured, merge, parsed, set};
+use super::reading::{NO_MEANING, NOT_YET, Unhonoured, merge, set};
 use super::settings::UNPROTECTED;
-use super::{profiles, value};
+use super::{profiles, store};
 
 /// They tune Nomad's Raft, gossip, workers and licence.
 const MEANINGLESS: &[&str] = &[
@@ -57,7 +57,11 @@ const UNBUILT: &[&str] = &[
 const JOINS: &[&str] = &["retry_join", "start_join"];
 
 /// Ignoring a join would quietly make a second cluster.
-const ONE_SERVER: &str = "Tentpeg runs one server, so it has none to join";
+const NONE_TO_JOIN: &str =
+    "without store \"etcd\", Tentpeg runs one server, so it has none to join";
+pub(super) const ONE_SERVER: &str =
+    "Tentpeg runs one server without store \"etcd\", so this must be 1";
+const FOUND_IN_ETCD: &str = "servers find each other in etcd, and any number of them will do";
 
 /// A timer that is set much shorter than this does nothing but keep a processor busy.
 pub(super) const SHORTEST_PERIOD: Duration = Duration::from_millis(10);
@@ -67,10 +71,18 @@ pub(super) struct ServerSettings {
     pub enabled: bool,
     pub core: CoreConfig,
     pub profiles: Option<ProfileWatch>,
+    pub etcd: Option<EtcdConfig>,
     pub unhonoured: Unhonoured,
+    /// What is said of other servers is judged by the store, which a later file may name.
+    pub if_alone: Unhonoured,
+    pub if_on_etcd: Unhonoured,
 }
 
 impl ServerSettings {
+    pub fn unhonoured_of_peers(&self) -> &Unhonoured {
+        if self.etcd.is_some() { &self.if_on_etcd } else { &self.if_alone }
+    }
+
     pub fn read(&mut self, mut body: Body) -> Result<(), Diagnostics> {
         merge(&mut self.enabled, body.bool("enabled")?);
         let core = &mut self.core;
@@ -108,8 +120,29 @@ impl ServerSettings {
         if let Some(block) = body.block("storage_profiles")? {
             self.profiles = Some(profiles::read(block)?);
         }
+        set::<EtcdConfig>(&mut self.etcd, store::read(&mut body)?);
+        self.read_peers(&mut body)?;
         self.read_unhonoured(&mut body)?;
         body.finish()
+    }
+
+    fn read_peers(&mut self, body: &mut Body) -> Result<(), Diagnostics> {
+        let key = "bootstrap_expect";
+        if body.integer::<u32>(key)?.is_some_and(|count| count > 1) {
+            self.if_alone.refuse_with(body.error(key, ONE_SERVER));
+            self.if_on_etcd.ignore_path(body.path_of(key), FOUND_IN_ETCD);
+        }
+        self.read_joins(body);
+        if let Some(mut join) = body.block("server_join")? {
+            self.read_joins(&mut join);
+            self.unhonoured.ignore_rest(&join, NO_MEANING);
+        }
+        Ok(())
+    }
+
+    fn read_joins(&mut self, body: &mut Body) {
+        self.if_alone.refuse(body, JOINS, NONE_TO_JOIN);
+        self.if_on_etcd.ignore(body, JOINS, FOUND_IN_ETCD);
     }
 
     fn read_unhonoured(&mut self, body: &mut Body) -> Result<(), Diagnostics> {
@@ -117,14 +150,6 @@ impl ServerSettings {
         unhonoured.ignore(body, MEANINGLESS, NO_MEANING);
         unhonoured.ignore(body, UNBUILT, NOT_YET);
         unhonoured.refuse_moved(body, "data_dir", "server")?;
-        if let Err(refusal) = parsed(body, "bootstrap_expect", value::server_count) {
-            unhonoured.refuse_with(refusal);
-        }
-        unhonoured.refuse(body, JOINS, ONE_SERVER);
-        if let Some(mut join) = body.block("server_join")? {
-            unhonoured.refuse(&mut join, JOINS, ONE_SERVER);
-            unhonoured.ignore_rest(&join, NO_MEANING);
-        }
         if let Some(mut introduction) = body.block("client_introduction")? {
             if introduction.string("enforcement")?.is_some_and(|level| level == "strict") {
                 unhonoured.refuse_with(introduction.error("enforcement", UNPROTECTED));

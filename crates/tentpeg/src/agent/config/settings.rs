@@ -183,6 +183,12 @@ impl Settings {
         self.recover = args.recover;
         set(&mut self.bind_addr, args.bind);
         self.server.enabled |= args.server;
+        let expects_peers = args.bootstrap_expect.is_some_and(|count| count > 1);
+        anyhow::ensure!(
+            !expects_peers || self.server.etcd.is_some(),
+            "-bootstrap-expect: {}",
+            super::server::ONE_SERVER
+        );
 
         let ClientSettings { enabled, servers, node, .. } = &mut self.client;
         *enabled |= args.client;

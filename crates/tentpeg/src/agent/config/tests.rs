@@ -262,6 +262,27 @@ fn a_mistake_or_a_refusal_names_its_place() {
 }
 
 #[test]
+fn peers_are_found_in_etcd_whichever_file_names_it() {
+    let peers = r#"server { bootstrap_expect = 3, retry_join = ["a"] }"#;
+    let store = |rest: &str| {
+        format!(r#"server {{ store "etcd" {{ endpoints = ["http://127.0.0.1:2379"], {rest} }} }}"#)
+    };
+    let config = load(&[SERVER, peers, &store(r#"prefix = "a/""#)], &["--bootstrap-expect=3"]);
+    let config = config.unwrap();
+    assert_eq!(config.etcd.unwrap().prefix, "a/");
+    assert_eq!(config.ignored.iter().filter(|line| line.contains("in etcd")).count(), 2);
+    for (text, expected) in [
+        (store(r#"password = "hunter2""#), "username: password needs this"),
+        (store(r#"pasword = "hunter2""#), "unknown key"),
+        (r#"server { store "etcd" {} }"#.to_owned(), "endpoint"),
+        (r#"server { store "consul" {} }"#.to_owned(), "there is no store"),
+    ] {
+        let error = load(&[SERVER, &text], &[]).unwrap_err();
+        assert!(error.contains(expected) && !error.contains("hunter2"), "{text}: {error}");
+    }
+}
+
+#[test]
 fn an_address_may_be_a_template() {
     let text = r#"bind_addr = "{{ GetInterfaceIP \"lo\" }}"
         advertise { http = "{{ GetInterfaceIP `lo` }}:80" }"#;

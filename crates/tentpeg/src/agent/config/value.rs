@@ -76,14 +76,6 @@ pub fn pool(text: &str) -> Parsed<PoolName> {
     }
 }
 
-pub fn server_count(text: &str) -> Parsed<u32> {
-    match text.parse() {
-        Ok(count @ 0..=1) => Ok(count),
-        Ok(_) => Err("Tentpeg runs one server, so this must be 1".to_owned()),
-        Err(_) => Err(format!("{text:?} is not a count")),
-    }
-}
-
 pub fn server(text: &str) -> Parsed<String> {
     if text.contains("provider=") {
         return Err("cloud auto-join is not supported: list the servers' addresses".to_owned());

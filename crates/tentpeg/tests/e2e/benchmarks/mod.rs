@@ -1,6 +1,7 @@
 //! Figures that are printed and not judged, since they depend on the machine.
 
 mod containers;
+mod failover;
 mod storage;
 
 use std::time::{Duration, Instant};

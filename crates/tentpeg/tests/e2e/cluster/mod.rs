@@ -1,3 +1,5 @@
 //! Several machines, and who may use them.
 
+mod failover;
+pub mod servers;
 mod tokens;

@@ -1,0 +1,65 @@
+//! One spell of leading: a core, the thread that commits its work, and the nodes that it speaks to.
+
+use std::sync::mpsc;
+use std::thread::{self, JoinHandle};
+
+use control::State;
+use store::Writer;
+use tokio::sync::watch;
+
+use crate::commit::{Committer, OnFailure};
+use crate::core_loop::{CoreLoop, Inbox};
+use crate::nodes::Nodes;
+use crate::{CoreConfig, OpenError, RUN_AHEAD};
+
+/// Nothing that was sent to one term reaches the next.
+#[derive(Clone)]
+pub(crate) struct Term {
+    pub inbox: Inbox,
+    pub nodes: Nodes,
+}
+
+/// Those of a term. They end when its inbox is stopped, or when it steps down.
+pub(crate) struct Threads([JoinHandle<()>; 2]);
+
+impl Threads {
+    /// Returns whether they ended without a panic.
+    pub(crate) fn join(self) -> bool {
+        self.0.map(JoinHandle::join).iter().all(Result::is_ok)
+    }
+}
+
+impl Term {
+    /// Leads from the state that `publisher` holds. `None` if it had to step down at once.
+    pub(crate) fn begin(
+        store: Box<dyn Writer>,
+        on_failure: OnFailure,
+        publisher: watch::Sender<State>,
+        config: &CoreConfig,
+    ) -> Result<Option<(Self, Threads)>, OpenError> {
+        let (inbox, events) = Inbox::new();
+        let nodes = Nodes::default();
+        let mut core_loop = CoreLoop::new(config.clone(), publisher.subscribe());
+        let mut committer =
+            Committer::new(store, on_failure, publisher, nodes.clone(), inbox.clone());
+        // The first state that anyone reads then has the cluster's id and its built-in objects.
+        committer.commit(core_loop.take_work().into_iter().collect());
+        if committer.has_stepped_down() {
+            return Ok(None);
+        }
+        let (work, queue) = mpsc::sync_channel(RUN_AHEAD);
+        let threads = Threads([
+            spawn("server-commit", move || committer.run(&queue))?,
+            spawn("server-core", move || core_loop.run(&events, &work))?,
+        ]);
+        Ok(Some((Self { inbox, nodes }, threads)))
+    }
+}
+
+pub(crate) fn spawn(
+    name: &str,
+    body: impl FnOnce() + Send + 'static,
+) -> Result<JoinHandle<()>, OpenError> {
+    let spawned = thread::Builder::new().name(name.to_owned()).spawn(body);
+    spawned.map_err(|cause| OpenError::Thread { cause })
+}
