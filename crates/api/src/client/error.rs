@@ -33,6 +33,11 @@ impl Error {
         matches!(self, Self::Request { cause: Cause::Refused { status: 404, .. }, .. })
     }
 
+    /// Whether the token does not allow it.
+    pub fn is_denied(&self) -> bool {
+        matches!(self, Self::Request { cause: Cause::Refused { status: 403, .. }, .. })
+    }
+
     /// Whether the agent could not reach the server or the node that the request is for.
     pub fn is_unavailable(&self) -> bool {
         matches!(self, Self::Request { cause: Cause::Refused { status: 503, .. }, .. })

@@ -51,8 +51,7 @@ impl Args {
     pub fn run(self) -> Outcome {
         ensure!(!self.id.is_empty(), "the name or ID is empty");
         let client = self.connection.client()?;
-        let ask_own = |_| client.get(&routes::why_on_node());
-        let own = lookup::own_node(&client)?.map(ask_own).transpose()?;
+        let own = ask_own_node(&client)?;
         let matches = search(&client, &self.id, own.as_ref())?;
         let inquiry = Inquiry { client, own, matches };
         let why = inquiry.explain(&self.id)?;
@@ -61,6 +60,16 @@ impl Args {
         } else {
             output::done(page(&why, self.detail))
         }
+    }
+}
+
+/// `None` if the agent has no node, or the token may not ask whether it has.
+fn ask_own_node(client: &Client) -> Result<Option<Why>> {
+    let ask = |_| Ok(client.get(&routes::why_on_node())?);
+    let own = lookup::own_node(client).and_then(|node| node.map(ask).transpose());
+    match own {
+        Err(error) if error.downcast_ref().is_some_and(api::client::Error::is_denied) => Ok(None),
+        own => own,
     }
 }
 

@@ -32,7 +32,7 @@ fn run_task(agent: &Agent) -> String {
 }
 
 /// A failure is the status that refused the upgrade.
-fn connect(
+pub fn connect(
     agent: &Agent,
     alloc: &str,
     query: &[(&str, &str)],
@@ -54,7 +54,7 @@ fn connect(
 }
 
 /// Sends `messages`, and returns all that comes back, with the reason for the close last.
-fn converse(mut socket: WebSocket<TcpStream>, messages: &[Value]) -> Vec<Value> {
+pub fn converse(mut socket: WebSocket<TcpStream>, messages: &[Value]) -> Vec<Value> {
     messages.iter().for_each(|message| socket.send(message.to_string().into()).unwrap());
     let mut answers = Vec::new();
     loop {

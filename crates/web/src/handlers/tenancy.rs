@@ -2,16 +2,17 @@
 
 use api::view;
 use axum::response::Response;
-use model::acl::PoolCapability;
+use http::StatusCode;
+use model::acl::{NamespaceCapability, PoolCapability};
 use model::{Index, NodePool};
 use serde_json::Value;
-use server::{Command, Kind, State};
+use server::{Command, JobStatus, JobView, Kind, State};
 
 use super::Order;
 use crate::access::require;
 use crate::error::{Error, Result};
-use crate::listing;
 use crate::request::Request;
+use crate::{Cluster, listing};
 
 pub fn namespaces_changed(state: &State, _: &Request) -> Result<Index> {
     Ok(state.changed(Kind::Namespaces))
@@ -86,7 +87,21 @@ pub fn put_pool(request: &Request) -> Result<Order> {
 }
 
 pub fn delete_pool(request: &Request) -> Result<Order> {
+    // The server's own refusal would name the job.
+    if let Cluster::Local(server) = &request.agent.cluster
+        && server.state().jobs(..).any(|found| is_unseen_user(found, request))
+    {
+        let message = format!("node pool {:?} is in use by a job", request.subject);
+        return Err(Error::new(StatusCode::CONFLICT, message));
+    }
     Ok(Command::DeleteNodePool { name: request.subject.as_str().into() }.into())
+}
+
+fn is_unseen_user(found: JobView<'_>, request: &Request) -> bool {
+    let spec = &found.job.spec;
+    spec.node_pool.as_str() == request.subject
+        && !request.may(&spec.key.namespace, NamespaceCapability::ListJobs)
+        && found.status() != JobStatus::Dead
 }
 
 fn refuse_if_set(field: &str, value: &Value) -> Result<()> {

@@ -9,7 +9,7 @@ use model::{
 };
 
 use super::controllers::is_unswept;
-use super::{Lane, title};
+use super::{Lane, title_beside};
 use crate::core::Core;
 use crate::limits::{self, MAX_VOLUME_BYTES};
 use crate::{State, admit_volume};
@@ -224,7 +224,9 @@ fn check_answer(state: &State, operation: &Operation, answer: Answer) -> Result<
             let host = operation.volume.as_ref().and_then(|key| state.volume(key)?.host());
             // Two records of one disk would each let a writer in.
             if let Some(owner) = state.owner_of(handle.clone(), host) {
-                let why = format!("{handle} is already {}", title(&owner.volume.spec.key));
+                let owner = &owner.volume.spec.key;
+                let owner = title_beside(owner, operation.volume.as_ref().unwrap_or(owner));
+                let why = format!("{handle} is already {owner}");
                 return Err(Fault::new(Code::AlreadyExists, why));
             }
         }

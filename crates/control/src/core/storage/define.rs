@@ -5,7 +5,7 @@ use model::{
     Volume, VolumeHandle, VolumeId, VolumeKey, VolumeKind, VolumeSpec,
 };
 
-use super::{conflict, hosts, title};
+use super::{conflict, hosts, title_beside};
 use crate::admit_volume::{self, check_growth, check_update, invalid};
 use crate::core::Core;
 use crate::limits::MAX_PENDING_OPERATIONS;
@@ -63,7 +63,9 @@ impl Core {
             state.owner_of(VolumeHandle { plugin: spec.plugin.clone(), id: id.clone() }, home);
         let namesake = || state.created_as(&spec.plugin, id).filter(|_| backing.is_none());
         if let Some(other) = owner.or_else(namesake) {
-            let reason = format!("is already {}", title(&other.volume.spec.key));
+            let other = &other.volume.spec.key;
+            let own = if self.config.acl.enabled { &spec.key } else { other };
+            let reason = format!("is already {}", title_beside(other, own));
             return Err(Rejection::Conflict {
                 what: format!("{id:?} of plugin {:?}", spec.plugin),
                 reason,

@@ -132,6 +132,11 @@ fn is_unfinished(state: &State, stock: &Stock) -> bool {
         || state.size_to_grow_to(&stock.volume).is_some()
 }
 
+/// For a message to the sender of `own`, who may have no right to know of another namespace.
+fn title_beside(key: &VolumeKey, own: &VolumeKey) -> String {
+    if key.namespace == own.namespace { title(key) } else { "a volume of another namespace".into() }
+}
+
 fn title(key: &VolumeKey) -> String {
     format!("volume {:?} in namespace {:?}", key.id, key.namespace)
 }

@@ -1,5 +1,6 @@
 //! Several machines, and who may use them.
 
+mod acl;
 mod failover;
 pub mod servers;
 mod tokens;
