@@ -87,7 +87,7 @@ impl Host {
             },
         };
         Ok(KeeperSeen::Ended(Ending {
-            lease_ran_out: false,
+            lease_ran_out: outcome.lease_ran_out,
             outcome: match outcome.ending {
                 keeper::Ending::Exited(exit) => Outcome::Exited(exit),
                 keeper::Ending::FailedToStart { reason, is_nodes_fault } => match is_nodes_fault {
