@@ -71,8 +71,9 @@ impl Lease {
     const MOUNT_DELAY: Duration = Duration::from_millis(500);
     /// For the kill and the shutdown of the mounts to take effect.
     const MARGIN: Duration = Duration::from_secs(2);
-    /// A node's clock may be slower than a server's by one part in this many.
-    const DRIFT: u32 = 50;
+    /// A node's clock may be slower than a server's by one part in this many, as a time daemon
+    /// that is catching up can slew a clock by a twelfth.
+    const DRIFT: u32 = 8;
 
     /// From a request for renewal until no process is left, by the node's clock.
     pub const fn until_killed(self) -> Duration {

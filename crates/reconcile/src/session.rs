@@ -190,8 +190,7 @@ impl Session {
             }
             // Only with every assignment so far does the node know what it is still to run.
             ServerMessage::Renewed { sent_at, assignments, epoch }
-                if (1..=expected).contains(&assignments)
-                    && self.position.is_some_and(|at| at.epoch == epoch) =>
+                if assignments == expected && self.position.is_some_and(|at| at.epoch == epoch) =>
             {
                 return Some(Heard::Renewed { sent_at });
             }

@@ -75,7 +75,7 @@ faults! {
     SlowCall 0,
     VanishedMount 1,
 
-    // Only runs with containers have those from here on.
+    // Only runs with containers have those of this paragraph.
     SlowPull 0,
     /// No image can be fetched for a while.
     RegistryDown 1,
@@ -87,6 +87,10 @@ faults! {
     HalfMadeNetwork 0,
     /// Every DEL fails halfway for a while.
     NetworksStuck 1,
+
+    // Only runs with leases have this.
+    /// Another server takes the lead, while the old one runs on and keeps some nodes talking to it.
+    LeaderDeposed 2,
 }
 
 #[derive(Debug, Default)]
@@ -98,7 +102,12 @@ impl Mix {
     }
 
     pub fn add_those_of_containers(&mut self, rng: &mut Rng) {
-        self.0.append(&mut Self::among(Fault::SlowPull.., rng).0);
+        self.0.append(&mut Self::among(Fault::SlowPull..Fault::LeaderDeposed, rng).0);
+    }
+
+    pub fn add_those_of_leases(&mut self, rng: &mut Rng) {
+        self.0.insert(Fault::Partition);
+        self.0.extend([Fault::LeaderDeposed, Fault::ClockDrift].into_iter().filter(|_| rng.bool()));
     }
 
     fn among(range: impl RangeBounds<Fault>, rng: &mut Rng) -> Self {

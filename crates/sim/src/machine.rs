@@ -28,6 +28,8 @@ pub(crate) struct Machine {
     /// Tells one run of the agent from the next.
     pub runs: u64,
     pub partitioned_until: Time,
+    /// Till then, what it sends goes to the leader that has been deposed.
+    pub misled_until: Time,
     pub off_until: Time,
     pub registry_down_until: Time,
     pub networks_stuck_until: Time,
@@ -62,6 +64,7 @@ impl Machine {
             agent: None,
             runs: 0,
             partitioned_until: Time::ZERO,
+            misled_until: Time::ZERO,
             off_until: Time::ZERO,
             registry_down_until: Time::ZERO,
             networks_stuck_until: Time::ZERO,

@@ -12,19 +12,33 @@ pub(crate) struct Server {
     pub clock: Clock,
     store: BTreeMap<String, Vec<u8>>,
     pub core: Option<Core>,
+    /// One that has lost the lead, and does not know it.
+    pub deposed: Option<Core>,
     /// What the core has run ahead by, oldest first, each with the commands that it answers.
     pub uncommitted: VecDeque<(Output, Option<Index>)>,
     /// What the store holds.
     pub durable: State,
     pub runs: u64,
     pub has_periodic_rounds: bool,
+    /// A node is marked down so soon that its leases are what the server waits for.
+    pub is_impatient: bool,
 }
 
 impl Server {
     pub fn new(clock: Clock) -> Self {
         let (store, uncommitted) = (BTreeMap::new(), VecDeque::new());
         let durable = State::default();
-        Self { clock, store, core: None, uncommitted, durable, runs: 0, has_periodic_rounds: true }
+        Self {
+            clock,
+            store,
+            core: None,
+            uncommitted,
+            durable,
+            runs: 0,
+            has_periodic_rounds: true,
+            deposed: None,
+            is_impatient: false,
+        }
     }
 
     pub fn start(&mut self, seed: u64, time: Time) {
@@ -40,7 +54,11 @@ impl Server {
         // And that a slow call is overdue.
         let round_interval = keep * u32::from(self.has_periodic_rounds);
         let pools = PoolConfig { round_interval, overdue_after: Duration::from_secs(8) };
-        let config = Config { gc, pools, ..Config::default() };
+        let mut config = Config { gc, pools, ..Config::default() };
+        if self.is_impatient {
+            config.heartbeat_interval = Duration::from_secs(2);
+            config.heartbeat_grace = Duration::from_secs(2);
+        }
         self.runs += 1;
         self.core = Some(Core::new(self.durable.clone(), config, seed, self.clock.read(time)));
     }

@@ -20,6 +20,9 @@ fn two_thousand_seeds_break_no_guarantee_and_take_every_step() {
     {
         assert!(tally.count(story) >= 100, "too few {story}:\n{tally}");
     }
+    for story in ["leases run out", "mounts shut down", "LeaderDeposed"] {
+        assert!(tally.count(story) > 0, "no {story}:\n{tally}");
+    }
     let shortages = ["creates out of room", "growths out of room"];
     for story in shortages.into_iter().chain(["later pages listed", "deletes under a dead profile"])
     {

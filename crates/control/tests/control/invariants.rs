@@ -10,7 +10,7 @@ pub fn check(state: &State) {
     for alloc in state.allocations(..) {
         let job = state.version(alloc.job_index).expect("an allocation's version is kept");
         let node = job.spec.kind.runs_on_every_node().then_some(alloc.node);
-        if alloc.is_wanted() {
+        if alloc.is_wanted() && alloc.next.is_none() {
             assert!(seats.insert((&alloc.slot, node)), "two are wanted in {}", alloc.slot);
         }
     }

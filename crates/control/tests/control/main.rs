@@ -6,6 +6,7 @@ mod acl;
 mod claims;
 mod cluster;
 mod collection;
+mod disconnect;
 mod fixtures;
 mod invariants;
 mod jobs;

@@ -40,6 +40,8 @@ pub enum Guarantee {
     NoStaleStart,
     UnknownIsNotGone,
     OneWriter,
+    /// A leased task never runs beside another copy of its instance, on any node.
+    OneCopy,
     DataStays,
     TrueCapacity,
     Durable,
@@ -315,6 +317,7 @@ impl Checker {
         match happening {
             Happening::Started(attempt, work) => {
                 self.started(node, attempt, work, host, stored, time)?;
+                self.check_one_copy(attempt, work, machines)?;
                 fixtures::check_equipped(attempt, work, host)?;
                 volumes::check_binds(node, attempt, work, machines, stored)?;
             }
@@ -341,7 +344,13 @@ impl Checker {
                 volumes::check_released(*alloc, host)?;
             }
             Happening::Released(id) => fixtures::check_unused(id, host)?,
-            Happening::Hint(_) => {}
+            Happening::Lapsed(attempt) => {
+                self.bereaved.insert(attempt.alloc);
+                if let Some(life) = self.lives.get_mut(attempt) {
+                    (life.was_disturbed, life.may_be_stopped) = (true, true);
+                }
+            }
+            Happening::Hint(_) | Happening::ShutDown(_) => {}
         }
         Ok(())
     }

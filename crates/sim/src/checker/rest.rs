@@ -123,7 +123,8 @@ pub(super) fn check_runs(alloc: &Allocation, Scene { state, machines, .. }: &Sce
     }
     let job = state.version(alloc.job_index).filter(|it| !it.spec.kind.runs_to_completion());
     let group = job.and_then(|job| job.spec.group(&alloc.slot.group));
-    let is_in_place = alloc.stop.is_none() && !alloc.silent && group.is_some();
+    let is_in_place =
+        alloc.stop.is_none() && alloc.next.is_none() && !alloc.silent && group.is_some();
     ensure!(is_in_place, Convergence, "{:?} is still {:?}", alloc.id, alloc.client_status());
     let lasting = group.iter().flat_map(|group| &group.tasks);
     for task in lasting.filter(|task| task.role == Role::Main || task.role.is_sidecar()) {

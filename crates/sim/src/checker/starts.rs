@@ -46,6 +46,21 @@ impl Checker {
         Ok(())
     }
 
+    pub(super) fn check_one_copy(
+        &self,
+        attempt: &AttemptId,
+        work: &Work,
+        machines: &[Machine],
+    ) -> Verdict {
+        let is_copy = |life: &Life| life.work.slot == work.slot && life.work.lease().is_some();
+        let mut running = machines.iter().flat_map(|machine| machine.host.able_to_run());
+        let copy = running.find(|other| {
+            other.alloc != attempt.alloc && self.lives.get(other).is_some_and(is_copy)
+        });
+        ensure!(copy.is_none(), OneCopy, "{attempt:?} started while {copy:?} could run");
+        Ok(())
+    }
+
     pub(super) fn started(
         &mut self,
         node: usize,

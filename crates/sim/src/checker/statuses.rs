@@ -31,7 +31,7 @@ impl Checker {
         }
         fixtures::check_counted(state, machines)?;
         let mut seats = BTreeSet::new();
-        for alloc in state.allocations(..).filter(|alloc| alloc.is_wanted()) {
+        for alloc in state.allocations(..).filter(|it| it.is_wanted() && it.next.is_none()) {
             let per_node =
                 state.version(alloc.job_index).is_some_and(|it| it.spec.kind.runs_on_every_node());
             let is_alone = seats.insert((&alloc.slot, per_node.then_some(alloc.node)));

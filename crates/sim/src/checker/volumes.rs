@@ -8,7 +8,7 @@ use super::calls::check_unused;
 use super::{Checker, Loss, Verdict, ensure};
 use crate::backend::{Backend, MountId, Request};
 use crate::clock::Time;
-use crate::host::Host;
+use crate::host::{Host, Mounts};
 use crate::machine::Machine;
 
 impl Checker {
@@ -58,9 +58,13 @@ impl Checker {
             }
             // A mount that vanishes after it was looked at makes the launch fail, as it should.
             Step::Attempt(attempt, Action::Launch(work)) => {
-                let targets = &machine.host.mounts.targets;
+                let Mounts { targets, shut_down, .. } = &machine.host.mounts;
                 let missing = Host::claims_of(attempt, work).find(|it| !targets.contains_key(it));
-                ensure!(missing.is_none(), UnknownIsNotGone, "{attempt:?} lacks {missing:?}");
+                ensure!(
+                    missing.is_none() || !shut_down.is_empty(),
+                    UnknownIsNotGone,
+                    "{attempt:?} lacks {missing:?}"
+                );
             }
             _ => {}
         }

@@ -88,6 +88,7 @@ impl Host {
         self.keepers.clear();
         self.processes.clear();
         self.timers.clear();
+        self.deadlines = Default::default();
         self.mounts = Mounts::default();
         let rng = &mut self.rng;
         self.fixtures.cut_power(|| rng.u32(..4) == 0);

@@ -20,7 +20,7 @@ impl Keeper {
             started_at: self.started_at,
             finished_at,
             interrupted: self.is_stopping,
-            lease_ran_out: false,
+            lease_ran_out: self.lease_ran_out,
         }
     }
 }
@@ -35,6 +35,7 @@ impl Host {
                 processes.due_exit.get_or_insert(Exit { code, signal: None, oom_killed: false });
             }
             (Timer::StopDeadline, Some(keeper), _) => keeper.is_past_deadline = true,
+            (Timer::LeaseKill, ..) => self.kill_all(attempt, true),
             (Timer::GiveUpSweeping, Some(keeper), _) => keeper.has_given_up_sweeping = true,
             (Timer::Resume, Some(keeper), _) => keeper.is_paused = false,
             (Timer::Unstick, _, Some(processes)) => processes.is_stuck = false,
@@ -67,6 +68,7 @@ impl Host {
             asked: None,
             is_stopping: false,
             is_past_deadline: false,
+            lease_ran_out: false,
             exit: None,
             has_given_up_sweeping: false,
             is_paused: false,
@@ -95,6 +97,12 @@ impl Host {
         let has_home = self.has_directory(attempt) && self.cgroups.contains_key(attempt);
         if !has_home {
             return self.end_keeper(attempt, Outcome::LaunchFailed("no home".to_owned()));
+        }
+        if work.lease().is_some() {
+            if !self.has_lease(attempt.alloc) {
+                return self.end_keeper(attempt, Outcome::LaunchFailed("no lease".to_owned()));
+            }
+            self.deadlines.watched.insert(attempt.clone());
         }
         let bind = |claim| self.mounts.mounted_at(&claim).cloned().map(|mount| (claim, mount));
         let Some(binds) = Self::claims_of(attempt, &work).map(bind).collect() else {

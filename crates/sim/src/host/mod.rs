@@ -5,6 +5,7 @@
 
 mod faults;
 mod fixtures;
+mod leases;
 mod life;
 mod mounts;
 mod steps;
@@ -14,10 +15,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fastrand::Rng;
-use model::{AllocId, AttemptId, ClaimId, Exit, FixtureId, PluginRole, TaskName, Timestamp};
+use model::{
+    AllocId, AttemptId, ClaimId, Exit, FixtureId, PluginRole, TaskName, Timestamp, VolumeHandle,
+};
 use reconcile::{Ending, Endpoint, Note, StopTerms, Work};
 
 pub use self::fixtures::Fixtures;
+use self::leases::Deadlines;
 pub use self::mounts::{Mount, Mounts};
 pub use crate::clock::Time;
 
@@ -48,6 +52,10 @@ pub enum Happening {
     FailedToStart(AttemptId),
     /// The agent signalled, froze or killed a main process that was alive.
     Disturbed(AttemptId),
+    /// Its lease has run out.
+    Lapsed(AttemptId),
+    /// The volume's guard has shut its file system down.
+    ShutDown(VolumeHandle),
     /// With its exit code, unless the power was cut.
     MainEnded(AttemptId, Option<i32>),
     /// The keeper has made the outcome durable.
@@ -85,6 +93,7 @@ pub struct Host {
     lines: BTreeMap<AttemptId, Line>,
     timers: BTreeMap<(Time, u64), (AttemptId, Timer)>,
     timers_set: u64,
+    deadlines: Deadlines,
     happenings: Vec<Happening>,
 }
 
@@ -112,6 +121,7 @@ struct Keeper {
     asked: Option<StopTerms>,
     is_stopping: bool,
     is_past_deadline: bool,
+    lease_ran_out: bool,
     exit: Option<Exit>,
     has_given_up_sweeping: bool,
     /// Someone has sent it SIGSTOP.
@@ -147,6 +157,8 @@ enum Timer {
     Start,
     Exit(i32),
     StopDeadline,
+    /// The task's init ends, and takes every process with it.
+    LeaseKill,
     GiveUpSweeping,
     Frozen,
     Unstick,
@@ -179,6 +191,7 @@ impl Host {
             lines: BTreeMap::new(),
             timers: BTreeMap::new(),
             timers_set: 0,
+            deadlines: Deadlines::default(),
             happenings: Vec::new(),
         }
     }
@@ -186,6 +199,7 @@ impl Host {
     /// Lets time pass, and with it whatever tasks and keepers do by themselves.
     pub fn advance(&mut self, time: Time, wall: Timestamp) {
         (self.time, self.wall) = (time, wall);
+        self.enforce_leases();
         while let Some(due) = self.timers.first_entry().filter(|due| due.key().0 <= time) {
             let (attempt, timer) = due.remove();
             self.fire(&attempt, timer);
@@ -193,7 +207,8 @@ impl Host {
     }
 
     pub fn wake_at(&self) -> Option<Time> {
-        self.timers.first_key_value().map(|((time, _), _)| *time)
+        let timer = self.timers.first_key_value().map(|((time, _), _)| *time);
+        timer.into_iter().chain(self.next_lease_end()).min()
     }
 
     fn after(&mut self, span: Duration, attempt: &AttemptId, timer: Timer) {

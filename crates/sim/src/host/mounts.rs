@@ -1,6 +1,6 @@
 //! The mount root: what plugins have mounted there, and the executor's marks beside it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use model::controller::{Code, Fault};
 use model::{ClaimId, PluginId, Usage, VolumeHandle};
@@ -12,6 +12,8 @@ pub struct Mounts {
     pub marks: BTreeMap<VolumeHandle, VolumeSeen>,
     pub stages: BTreeMap<VolumeHandle, Mount>,
     pub targets: BTreeMap<ClaimId, Mount>,
+    /// Volumes that their guards have shut down since they were last staged.
+    pub shut_down: BTreeSet<VolumeHandle>,
 }
 
 #[derive(Debug, Clone)]
@@ -52,7 +54,8 @@ impl Mounts {
 
     pub(super) fn look(&self, handle: &VolumeHandle) -> VolumeSeen {
         let mut seen = self.marks.get(handle).cloned().unwrap_or_default();
-        if seen.stage == Level::Up && self.stages.get(handle).is_some_and(|it| it.has_vanished) {
+        let has_vanished = self.stages.get(handle).is_some_and(|it| it.has_vanished);
+        if seen.stage == Level::Up && (has_vanished || self.shut_down.contains(handle)) {
             seen.stage = Level::Falling;
         }
         for (claim, (level, _)) in &mut seen.claims {
@@ -93,6 +96,7 @@ impl Mounts {
     pub fn serve(&mut self, handle: &VolumeHandle, action: &VolumeAction) -> Result<(), Fault> {
         match action {
             VolumeAction::Stage(_, terms) => {
+                self.shut_down.remove(handle);
                 self.stages.insert(handle.clone(), Mount::new(handle, &terms.usage));
             }
             VolumeAction::Publish { claim, terms, .. } if self.mounted_at(claim).is_none() => {

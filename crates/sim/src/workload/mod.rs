@@ -1,6 +1,7 @@
 //! The nodes and jobs of a run.
 
 mod containers;
+mod leases;
 mod pools;
 mod storage;
 
@@ -9,12 +10,13 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use model::{
-    Backoff, Capacity, CpuRequest, Driver, DriverInfo, Group, JobKey, JobKind, JobSpec, LogPolicy,
-    MemoryMax, NetworkMode, NodeId, NodeInfo, NodeNetworks, Placement, RawExec, RescheduleLimit,
-    ReschedulePolicy, ResourceRequest, RestartMode, RestartPolicy, Role, Task,
+    Backoff, Capacity, CpuRequest, Driver, DriverInfo, Group, JobKey, JobKind, JobSpec, Lease,
+    LogPolicy, MemoryMax, NetworkMode, NodeId, NodeInfo, NodeNetworks, Placement, RawExec,
+    RescheduleLimit, ReschedulePolicy, ResourceRequest, RestartMode, RestartPolicy, Role, Task,
 };
 
 pub(crate) use self::containers::add_containers;
+pub(crate) use self::leases::add_leases;
 pub(crate) use self::pools::{MIB, PLAIN, add_pool_volumes, all_profiles, resize, some_profiles};
 pub(crate) use self::storage::{RIVAL, add_volumes, is_plugin, uses};
 use crate::clock::{between, one_in};
@@ -33,7 +35,7 @@ pub fn node(id: NodeId) -> NodeInfo {
         http_address: String::new(),
         serves_https: false,
         secret: None,
-        attributes: Default::default(),
+        attributes: [(Lease::ATTRIBUTE.to_owned(), "true".to_owned())].into(),
         meta: Default::default(),
         drivers: Driver::NAMES.map(|name| (name.to_owned(), driver.clone())).into(),
         capacity: Capacity {

@@ -114,6 +114,9 @@ impl World {
             !output.messages.is_empty(),
             self.time,
         )?;
+        if let Some(leases) = output.leases {
+            machine.host.take_leases(leases, |uptime| machine.clock.when(uptime));
+        }
         if output.write.is_some() {
             agent.write = output.write;
             self.after_ms(0, 10, self.for_agent(node, AgentDue::Write));
@@ -249,6 +252,11 @@ impl World {
     /// Shows the checker what has just happened on a host, and passes hints on to its agent.
     pub(super) fn witness(&mut self, node: usize) -> Verdict {
         for happening in self.machines[node].host.take_happenings() {
+            match happening {
+                Happening::Lapsed(_) => self.trace.count("leases run out"),
+                Happening::ShutDown(_) => self.trace.count("mounts shut down"),
+                _ => {}
+            }
             match &happening {
                 Happening::Hint(alloc) => self.tell(node, Event::Changed(*alloc)),
                 Happening::Started(attempt, work) => {

@@ -37,7 +37,16 @@ fn faulted(code: Code, message: &str) -> StepResult {
     StepResult::Faulted(controller::Fault::new(code, message))
 }
 
+fn barred() -> StepResult {
+    StepResult::Failed("its lease has run out".to_owned())
+}
+
 impl World {
+    fn is_barred(&self, request: &Request) -> bool {
+        let host = &self.machines[request.node].host;
+        matches!(&request.step, Step::Volume(handle, action) if host.is_barred(handle, action))
+    }
+
     pub(super) fn call_plugin(&mut self, request: Request) -> Verdict {
         let node = request.node;
         if let Step::Volume(handle, action) = &request.step {
@@ -49,6 +58,9 @@ impl World {
                 self.kill_agent(node);
                 return Ok(());
             }
+        }
+        if self.is_barred(&request) {
+            return self.conclude(request, barred());
         }
         if !request.is_offered() {
             return self.conclude(request, StepResult::Done);
@@ -120,6 +132,9 @@ impl World {
             return Ok(());
         };
         let node = request.node;
+        if self.is_barred(&request) {
+            return self.fail_call(request, caller, barred());
+        }
         self.checker.check_call(&request, &self.backend, &self.machines, &self.server.durable)?;
         let mut result = self.backend.serve(&request, &mut self.machines[node]);
         self.count_pool_call(&request, &result);

@@ -101,7 +101,7 @@ impl World {
         if has_changes { self.judge_store() } else { Ok(()) }
     }
 
-    fn judge_store(&mut self) -> Verdict {
+    pub(super) fn judge_store(&mut self) -> Verdict {
         if self.trace.is_kept() {
             for alloc in self.checker.changed(&self.server.durable) {
                 let tasks = alloc.status.tasks.iter().map(|(name, it)| {

@@ -19,6 +19,10 @@ impl World {
             self.announce(fault, None);
             return self.crash_server();
         }
+        if fault == Fault::LeaderDeposed {
+            self.announce(fault, None);
+            return self.depose_leader();
+        }
         let node = self.rng.usize(..self.machines.len());
         let span = between(&mut self.rng, 0, LONGEST_FAULT_MS);
         self.announce(fault, Some(node));

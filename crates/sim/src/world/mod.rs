@@ -9,6 +9,7 @@ mod mischief;
 mod network;
 mod plugins;
 mod quartermaster;
+mod usurper;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -40,6 +41,8 @@ const MAX_EVENTS: u64 = 300_000;
 const POOLS_EVERY: u64 = 10;
 /// One seed in this many has containers and networks.
 const CONTAINERS_EVERY: u64 = 3;
+/// One seed in this many has `disconnect` blocks, and leaders that are deposed.
+const LEASES_EVERY: u64 = 20;
 
 type Verdict = Result<(), Violation>;
 
@@ -65,6 +68,10 @@ enum Due {
         node: usize,
     },
     StartServer,
+    /// The node finds that the server which it talks to does not lead.
+    Undeceive {
+        node: usize,
+    },
     Commit {
         run: u64,
     },
@@ -123,7 +130,8 @@ impl World {
         let names = ["a", "b", "c"].into_iter().take(rng.usize(1..=3));
         let mut jobs: Vec<_> = names.map(|name| workload::random_job(name, &mut rng)).collect();
         let has_pools = seed % POOLS_EVERY == POOLS_EVERY - 1;
-        let (mut faults, volumes) = match one_in(&mut rng, 4) {
+        let has_leases = seed % LEASES_EVERY == 1;
+        let (mut faults, volumes) = match one_in(&mut rng, if has_leases { 2 } else { 4 }) {
             _ if has_pools => {
                 (Mix::random(&mut rng), workload::add_pool_volumes(&mut jobs, &mut rng))
             }
@@ -134,9 +142,14 @@ impl World {
             workload::add_containers(&mut jobs, &mut rng);
             faults.add_those_of_containers(&mut rng);
         }
+        if has_leases {
+            workload::add_leases(&mut jobs, &volumes, &mut rng);
+            faults.add_those_of_leases(&mut rng);
+        }
+        let sizes = if has_leases { 2..=3 } else { 1..=2 };
         let drifts = faults.has(Fault::ClockDrift);
         let machines: Vec<_> =
-            (0..rng.usize(1..=2)).map(|number| Machine::new(number, drifts, &mut rng)).collect();
+            (0..rng.usize(sizes)).map(|number| Machine::new(number, drifts, &mut rng)).collect();
         let mut world = Self {
             jobs,
             volumes,
@@ -154,6 +167,7 @@ impl World {
             faults,
             rng,
         };
+        world.server.is_impatient = has_leases;
         if has_pools {
             world.install_drives();
         }
@@ -270,6 +284,7 @@ impl World {
             Due::Call { ticket } => self.resume_call(ticket)?,
             Due::CallDeadline { ticket } => self.time_out(ticket)?,
             Due::StartAgent { node } => self.start_agent(node)?,
+            Due::Undeceive { node } => self.disconnect(node),
             Due::StartServer => self.start_server(),
             Due::Commit { run } if run == self.server.runs => self.commit()?,
             Due::Commit { .. } => {}

@@ -56,6 +56,9 @@ impl World {
     }
 
     pub(super) fn deliver_to_server(&mut self, node: usize, message: FromNode) {
+        if self.time < self.machines[node].misled_until {
+            return self.deliver_to_deposed(message);
+        }
         let is_partitioned = self.is_partitioned(node);
         if let Some(core) = self.server.core.as_mut().filter(|_| !is_partitioned) {
             core.receive(message, self.server.clock.read(self.time));
