@@ -8,12 +8,14 @@ use std::time::{Duration, Instant};
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use http::uri::Authority;
+use hyper_util::rt::TokioIo;
 use model::protocol::{FromNode, ToNode};
 use tokio::sync::{mpsc, watch};
 use tokio::time::{sleep, timeout};
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::Streaming;
 use tonic::transport::{Channel, Endpoint};
+use transport::Tls;
 use uuid::Uuid;
 
 use crate::wire::cluster_client::ClusterClient;
@@ -75,13 +77,18 @@ pub fn check_address(address: &str) -> Result<(), InvalidAddress> {
     endpoint(address).map(drop)
 }
 
+/// As [`connect_with`], but without TLS.
+pub fn connect(servers: Vec<String>) -> (Link, Client) {
+    connect_with(servers, Tls::default())
+}
+
 /// Starts to connect to the leader among `servers`, each `HOST` or `HOST:PORT`, and those that they
 /// name. Call it within a runtime.
-pub fn connect(servers: Vec<String>) -> (Link, Client) {
+pub fn connect_with(servers: Vec<String>, tls: Tls) -> (Link, Client) {
     let (events, event_receiver) = mpsc::channel(EVENT_QUEUE);
     let (session, sender) = watch::channel(None);
     let (stub, connection) = watch::channel(None);
-    let dialer = Dialer { events, session, stub, learnt: watch::Sender::default() };
+    let dialer = Dialer { tls, events, session, stub, learnt: watch::Sender::default() };
     tokio::spawn(async move {
         tokio::select! {
             () = dialer.events.closed() => {}
@@ -92,6 +99,7 @@ pub fn connect(servers: Vec<String>) -> (Link, Client) {
 }
 
 struct Dialer {
+    tls: Tls,
     events: mpsc::Sender<LinkEvent>,
     session: watch::Sender<Option<mpsc::Sender<FromNode>>>,
     stub: watch::Sender<Option<Stub>>,
@@ -140,7 +148,7 @@ impl Dialer {
     async fn court(&self, server: String, except_term: Option<u64>) -> Opened {
         let (mut backoff, mut has_warned) = (Backoff::new(), false);
         loop {
-            let opening = timeout(OPEN_TIMEOUT, open(&server)).await;
+            let opening = timeout(OPEN_TIMEOUT, open(&server, &self.tls)).await;
             match opening.unwrap_or_else(|late| Err(late.into())) {
                 Ok(opened) if !opened.is_elected => return opened,
                 Ok(mut opened) => {
@@ -252,8 +260,13 @@ struct Opened {
     term: Option<u64>,
 }
 
-async fn open(server: &str) -> Result<Opened, BoxError> {
-    let mut stub = ClusterClient::new(endpoint(server)?.connect().await?)
+async fn open(server: &str, tls: &Tls) -> Result<Opened, BoxError> {
+    let tls = tls.clone();
+    let connector = tower::service_fn(move |uri: http::Uri| {
+        let tls = tls.clone();
+        async move { tls.dial(uri.authority().map_or("", Authority::as_str)).await.map(TokioIo::new) }
+    });
+    let mut stub = ClusterClient::new(endpoint(server)?.connect_with_connector(connector).await?)
         .max_decoding_message_size(wire::MAX_MESSAGE_BYTES)
         .max_encoding_message_size(wire::MAX_MESSAGE_BYTES);
     let (messages, outgoing) = mpsc::channel(wire::SESSION_QUEUE);
@@ -276,7 +289,6 @@ fn endpoint(address: &str) -> Result<Endpoint, InvalidAddress> {
         .and_then(|authority| Endpoint::from_shared(format!("http://{authority}")).ok())
         .ok_or_else(|| InvalidAddress { address: address.to_owned() })?;
     Ok(endpoint
-        .tcp_nodelay(true)
         .initial_stream_window_size(wire::STREAM_WINDOW_BYTES)
         .initial_connection_window_size(wire::CONNECTION_WINDOW_BYTES)
         .http2_keep_alive_interval(wire::PING_AFTER)

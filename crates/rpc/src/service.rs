@@ -2,15 +2,13 @@
 
 use std::convert::Infallible;
 use std::error::Error;
-use std::time::Duration;
 
 use bytes::Bytes;
+use futures_util::StreamExt;
 use futures_util::stream::{self, BoxStream};
-use futures_util::{Stream, StreamExt};
 use http::{HeaderMap, StatusCode, header};
 use model::acl::SecretHash;
 use model::{NodeId, call::Request};
-use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{mpsc, watch};
 use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::sync::CancellationToken;
@@ -18,14 +16,13 @@ use tonic::transport::Server;
 use tonic::{Response, Status, Streaming};
 use tower::util::BoxCloneSyncService;
 use tower::{Service, ServiceExt};
+use transport::Listener;
 
+use crate::incoming::connections;
 use crate::session::{Line, Ringing};
 use crate::wire::cluster_server::{Cluster, ClusterServer};
 use crate::wire::{self, Answer, ApiRequest, ApiResponse, FromNode, Order, Question};
 use crate::{Body, Caller, Council, Peer, Session, call, council, forward, relay};
-
-/// Accepting fails when descriptors run out, and would fail again at once.
-const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 /// What a server does with its nodes.
 pub trait Handler: Clone + Send + Sync + 'static {
@@ -43,7 +40,7 @@ pub trait Handler: Clone + Send + Sync + 'static {
 
 /// Serves nodes, and has `api` answer the HTTP requests that they forward. Dropping the future
 /// closes the listener and breaks off every stream.
-pub async fn serve<Api, ApiBody>(listener: TcpListener, handler: impl Handler, api: Api)
+pub async fn serve<Api, ApiBody>(listener: impl Into<Listener>, handler: impl Handler, api: Api)
 where
     Api: Service<http::Request<Body>, Response = http::Response<ApiBody>, Error = Infallible>,
     Api: Clone + Send + Sync + 'static,
@@ -75,7 +72,7 @@ where
         .max_concurrent_streams(wire::MAX_STREAMS)
         .http2_keepalive_interval(Some(wire::PING_AFTER))
         .http2_keepalive_timeout(Some(wire::PING_TIMEOUT))
-        .serve_with_incoming_shutdown(guarded, connections(listener), stopped.cancelled());
+        .serve_with_incoming_shutdown(guarded, connections(listener.into()), stopped.cancelled());
     if let Err(error) = served.await {
         tracing::error!(%error, "stopped serving nodes");
     }
@@ -91,17 +88,6 @@ fn refusal(headers: &HeaderMap) -> Option<StatusCode> {
     } else {
         None
     }
-}
-
-fn connections(listener: TcpListener) -> impl Stream<Item = std::io::Result<TcpStream>> {
-    stream::unfold(listener, async |listener| {
-        let accepted = listener.accept().await;
-        if let Err(error) = &accepted {
-            tracing::warn!(%error, "cannot accept a node's connection");
-            tokio::time::sleep(ACCEPT_PAUSE).await;
-        }
-        Some((accepted.and_then(|(stream, _)| stream.set_nodelay(true).map(|()| stream)), listener))
-    })
 }
 
 struct Methods<H> {

@@ -50,6 +50,9 @@ enum Command {
     /// Look at servers
     #[command(subcommand)]
     Server(cli::cluster::ServerCommand),
+    /// Make and look at certificates
+    #[command(subcommand)]
+    Tls(cli::tls::Command),
     /// Maintain the cluster
     #[command(subcommand)]
     System(cli::cluster::SystemCommand),
@@ -107,6 +110,7 @@ fn dispatch(command: Command) -> cli::Outcome {
         Command::Namespace(command) => command.run(),
         Command::Acl(command) => command.run(),
         Command::Server(command) => command.run(),
+        Command::Tls(command) => command.run(),
         Command::System(command) => command.run(),
         Command::Version(style) => cli::cluster::version(&style),
         Command::Status(args) => args.run(),

@@ -6,9 +6,10 @@
 use std::time::Duration;
 
 use axum::response::Response;
-use http::HeaderValue;
+use http::{HeaderValue, StatusCode};
 use model::Index;
 use server::State;
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 use crate::error::{Error, Result};
 use crate::query::Query;
@@ -17,6 +18,10 @@ use crate::request::Request;
 /// Both are Nomad's.
 const DEFAULT_WAIT: Duration = Duration::from_secs(5 * 60);
 const MAX_WAIT: Duration = Duration::from_secs(10 * 60);
+
+/// Every commit wakes each of them, so their number bounds what a commit costs.
+const MAX_WAITING: usize = 8192;
+static WAITING: Semaphore = Semaphore::const_new(MAX_WAITING);
 
 /// When a route's answer last changed.
 pub type Changed = fn(&State, &Request) -> Result<Index>;
@@ -30,7 +35,7 @@ pub async fn wait(
     let known = Index(request.query.number("index")?.unwrap_or(0));
     let deadline = tokio::time::Instant::now() + patience(&request.query)?;
     let mut states = server.watch();
-    let mut may_wait = true;
+    let (mut may_wait, mut seat) = (true, None);
     loop {
         let state = states.borrow_and_update().clone();
         // A client that was given 0 would ask again at once, for ever.
@@ -40,12 +45,22 @@ pub async fn wait(
         }
         // Held through the wait, it would keep old versions of everything in memory.
         drop(state);
+        if seat.is_none() {
+            seat = Some(take_seat(&WAITING)?);
+        }
         may_wait = match tokio::time::timeout_at(deadline, states.changed()).await {
             Ok(Ok(())) => true,
             Ok(Err(_)) => return Err(Error::unavailable(server::CommandError::Stopping)),
             Err(_) => false,
         };
     }
+}
+
+fn take_seat(seats: &Semaphore) -> Result<SemaphorePermit<'_>> {
+    seats.try_acquire().map_err(|_| {
+        let message = format!("{MAX_WAITING} blocking queries are waiting, which is the limit");
+        Error::new(StatusCode::TOO_MANY_REQUESTS, message)
+    })
 }
 
 pub fn patience(query: &Query) -> Result<Duration> {
@@ -71,6 +86,15 @@ pub fn stamp(mut response: Response, index: Index) -> Response {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_query_too_many_is_refused_at_once() {
+        let seats = Semaphore::new(1);
+        let first = take_seat(&seats).unwrap();
+        assert!(take_seat(&seats).unwrap_err().message.contains("the limit"));
+        drop(first);
+        assert!(take_seat(&seats).is_ok());
+    }
 
     #[test]
     fn a_wait_needs_a_unit_and_is_capped() {

@@ -13,19 +13,23 @@ use http::{HeaderValue, StatusCode};
 
 use crate::About;
 use crate::error::{Error, Result};
+use crate::listen::Secure;
 
 const FETCH_SITE: &str = "sec-fetch-site";
 
 pub fn check(request: &Parts, about: &About) -> Result<()> {
     let headers = request.headers.get_all(HOST).into_iter().map(text);
     let hosts: Vec<&str> = headers.chain(request.uri.authority().map(Authority::as_str)).collect();
-    if let Some(host) = hosts.iter().find(|host| !is_own(host, about)) {
+    // Over TLS, a browser has already found its `Host` among the certificate's names.
+    let is_secure = request.extensions.get::<Secure>().is_some();
+    if let Some(host) = hosts.iter().find(|host| !is_secure && !is_own(host, about)) {
         return Err(refusal(format!(
             "Host {host:?} is not this agent; use its IP address, localhost or its configured name"
         )));
     }
     for origin in request.headers.get_all(ORIGIN).into_iter().map(text) {
-        let authority = origin.strip_prefix("http://").unwrap_or_default();
+        let scheme = if is_secure { "https://" } else { "http://" };
+        let authority = origin.strip_prefix(scheme).unwrap_or_default();
         if !hosts.iter().any(|host| host.eq_ignore_ascii_case(authority)) {
             return Err(refusal(format!("Origin {origin:?} is not this agent's own")));
         }
@@ -64,6 +68,8 @@ fn host_of(authority: &str) -> Option<String> {
 mod tests {
     use super::*;
 
+    const OVER_TLS: &str = "/over-tls";
+
     fn passes(uri: &str, headers: &[(&str, &str)]) -> bool {
         let about = About {
             name: "db1".to_owned(),
@@ -76,6 +82,7 @@ mod tests {
         let request = headers
             .iter()
             .fold(http::Request::get(uri), |request, (name, value)| request.header(*name, *value));
+        let request = if uri == OVER_TLS { request.extension(Secure) } else { request };
         check(&request.body(()).unwrap().into_parts().0, &about).is_ok()
     }
 
@@ -101,6 +108,13 @@ mod tests {
             assert!(!from(origin), "{origin}");
         }
         assert!(!passes("/", &[("origin", "null")]));
+    }
+
+    #[test]
+    fn over_tls_any_host_passes_but_only_from_its_own_origin() {
+        let from = |origin| passes(OVER_TLS, &[("host", "a.example"), ("origin", origin)]);
+        assert!(from("https://a.example"));
+        assert!(!from("http://a.example") && !from("https://b.example"));
     }
 
     #[test]

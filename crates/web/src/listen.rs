@@ -3,32 +3,37 @@
 use std::time::Duration;
 
 use axum::Router;
-use axum::serve::Listener;
 use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
-use tokio::net::TcpListener;
+use transport::{Listener, Protocol};
 
 /// How long a connection may take over its next request's headers, idle time included. Go's and
 /// Rust's clients drop an idle connection after 90 s, so they never reuse one as it is closed.
 const HEADER_TIMEOUT: Duration = Duration::from_secs(100);
 
+/// Marks a request that came over TLS.
+#[derive(Clone, Copy)]
+pub struct Secure;
+
 /// Accepts connections until it is dropped.
-pub async fn serve(listener: TcpListener, router: Router) {
-    serve_with(listener, router, HEADER_TIMEOUT).await;
+pub async fn serve(listener: impl Into<Listener>, router: Router) {
+    serve_with(listener.into(), router, HEADER_TIMEOUT).await;
 }
 
-async fn serve_with(mut listener: TcpListener, router: Router, header_timeout: Duration) {
+async fn serve_with(mut listener: Listener, router: Router, header_timeout: Duration) {
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(header_timeout);
     loop {
-        // Unlike the socket's own, this `accept` waits out a lack of descriptors.
-        let (socket, _) = Listener::accept(&mut listener).await;
-        // Otherwise a frame of a log or a keystroke's echo waits for the one before to be acknowledged.
-        if let Err(error) = socket.set_nodelay(true) {
-            tracing::debug!(%error, "cannot set TCP_NODELAY");
-        }
-        let service = TowerToHyperService::new(router.clone());
+        let socket = listener.accept(Protocol::Http).await;
+        let (is_secure, routes) = (socket.is_secure(), TowerToHyperService::new(router.clone()));
+        let service = service_fn(move |mut request: http::Request<hyper::body::Incoming>| {
+            if is_secure {
+                request.extensions_mut().insert(Secure);
+            }
+            routes.call(request)
+        });
         tokio::spawn(http.serve_connection(TokioIo::new(socket), service).with_upgrades());
     }
 }
@@ -36,7 +41,7 @@ async fn serve_with(mut listener: TcpListener, router: Router, header_timeout: D
 #[cfg(test)]
 mod tests {
     use tokio::io::{AsyncReadExt, AsyncWriteExt};
-    use tokio::net::TcpStream;
+    use tokio::net::{TcpListener, TcpStream};
     use tokio::time::{sleep, timeout};
 
     use super::*;
@@ -50,7 +55,7 @@ mod tests {
             sleep(3 * LIMIT).await;
             "late"
         };
-        tokio::spawn(serve_with(listener, Router::new().fallback(slow), LIMIT));
+        tokio::spawn(serve_with(listener.into(), Router::new().fallback(slow), LIMIT));
         let until_closed = async |sent: &str| {
             let (mut socket, mut answer) =
                 (TcpStream::connect(address).await.unwrap(), String::new());

@@ -9,13 +9,14 @@ use reqwest::Url;
 
 use super::Error;
 
-/// `http://HOST:PORT`, `HOST:PORT` or `unix://PATH`.
+/// `http://HOST:PORT`, `https://HOST:PORT`, `HOST:PORT` or `unix://PATH`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Address {
     /// An IPv6 host is in brackets.
     Tcp {
         host: String,
         port: u16,
+        tls: bool,
     },
     Unix(PathBuf),
 }
@@ -29,9 +30,18 @@ impl Address {
             || ip.is_ok_and(|ip| ip.to_canonical().is_loopback() || ip.is_unspecified())
     }
 
+    pub(super) fn has_tls(&self) -> bool {
+        matches!(self, Self::Tcp { tls: true, .. })
+    }
+
+    /// `http` or `ws`, with an `s` if it is called for.
+    pub(super) fn origin(&self, scheme: &str) -> String {
+        format!("{scheme}{}://{}", if self.has_tls() { "s" } else { "" }, self.authority())
+    }
+
     pub(super) fn authority(&self) -> String {
         match self {
-            Self::Tcp { host, port } => format!("{host}:{port}"),
+            Self::Tcp { host, port, .. } => format!("{host}:{port}"),
             Self::Unix(_) => "localhost".to_owned(),
         }
     }
@@ -42,20 +52,21 @@ impl FromStr for Address {
 
     fn from_str(text: &str) -> Result<Self, Error> {
         let invalid = |reason| Error::Address { reason };
-        let rest = match text.split_once("://").unwrap_or(("http", text)) {
+        let (scheme, rest) = match text.split_once("://").unwrap_or(("http", text)) {
             ("unix", "") => return Err(invalid("it names no socket")),
             ("unix", path) => return Ok(Self::Unix(path.into())),
-            ("http", rest) => rest,
-            ("https", _) => return Err(invalid("TLS is not supported yet")),
-            _ => return Err(invalid("its scheme is neither http nor unix")),
+            web @ ("http" | "https", _) => web,
+            _ => return Err(invalid("its scheme is not http, https or unix")),
         };
-        let url = Url::parse(&format!("http://{rest}"))
+        let url = Url::parse(&format!("{scheme}://{rest}"))
             .map_err(|_| invalid("its host or port is malformed"))?;
         if !url.username().is_empty() || url.password().is_some() {
             return Err(invalid("it holds a user name or a password"));
         }
         match (url.host_str(), url.port_or_known_default(), url.path(), url.query()) {
-            (Some(host), Some(port), "/", None) => Ok(Self::Tcp { host: host.to_owned(), port }),
+            (Some(host), Some(port), "/", None) => {
+                Ok(Self::Tcp { host: host.to_owned(), port, tls: scheme == "https" })
+            }
             _ => Err(invalid("it holds more than a host and a port")),
         }
     }
@@ -64,7 +75,7 @@ impl FromStr for Address {
 impl fmt::Display for Address {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Tcp { .. } => write!(formatter, "http://{}", self.authority()),
+            Self::Tcp { .. } => formatter.write_str(&self.origin("http")),
             Self::Unix(path) => write!(formatter, "unix://{}", path.display()),
         }
     }
@@ -81,6 +92,7 @@ mod tests {
             ("localhost:1", "http://localhost:1", true),
             ("http://[::1]:4646", "http://[::1]:4646", true),
             ("unix:///run/a b.sock", "unix:///run/a b.sock", true),
+            ("https://nomad.example", "https://nomad.example:443", false),
             ("http://nomad.example", "http://nomad.example:80", false),
         ] {
             let address: Address = text.parse().unwrap();
@@ -90,8 +102,7 @@ mod tests {
 
     #[test]
     fn a_bad_address_is_refused_without_repeating_its_password() {
-        for text in ["", "unix://", "https://a", "ftp://a", "a:99999", "a/ui", "http://me:secret@a"]
-        {
+        for text in ["", "unix://", "ftp://a", "a:99999", "a/ui", "http://me:secret@a"] {
             let error = text.parse::<Address>().unwrap_err();
             assert!(!error.to_string().contains("secret"), "{error}");
         }

@@ -10,7 +10,7 @@ const MAX_MESSAGE_BYTES: u64 = 16 << 10;
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(
-        "the agent's address cannot be used: {reason} (expected http://HOST:PORT or unix://PATH)"
+        "the agent's address cannot be used: {reason} (expected http[s]://HOST:PORT or unix://PATH)"
     )]
     Address { reason: &'static str },
     #[error("the token holds characters that no token has")]
@@ -22,6 +22,8 @@ pub enum Error {
     Secret { key: String },
     #[error("{name:?} cannot be used as a name or an ID")]
     Name { name: String },
+    #[error(transparent)]
+    Tls(#[from] transport::Error),
     #[error("cannot set up an HTTP client")]
     Setup(#[source] reqwest::Error),
     #[error("{cause}\n  (asked {address} for {request})")]
@@ -71,7 +73,7 @@ impl Cause {
         let innermost = chain.last().unwrap_or(error);
         match innermost.downcast_ref().map(io::Error::kind) {
             Some(io::ErrorKind::ConnectionRefused | io::ErrorKind::NotFound) => Self::NoAgent,
-            _ => Self::Transport { reason: innermost.to_string() },
+            _ => Self::Transport { reason: with_advice(innermost.to_string()) },
         }
     }
 
@@ -84,6 +86,20 @@ impl Cause {
             message => message.to_owned(),
         };
         Self::Refused { status: status.as_u16(), message }
+    }
+}
+
+/// TLS says what went wrong, but not which flag puts it right.
+fn with_advice(reason: String) -> String {
+    const ADVICE: [(&str, &str); 4] = [
+        ("UnknownIssuer", "name the agent's authority with -ca-cert or NOMAD_CACERT"),
+        ("not valid for name", "choose one with -tls-server-name or NOMAD_TLS_SERVER_NAME"),
+        ("CertificateRequired", "give -client-cert and -client-key"),
+        ("InvalidContentType", "the agent does not speak TLS, so use http://"),
+    ];
+    match ADVICE.iter().find(|(sign, _)| reason.contains(sign)) {
+        Some((_, advice)) => format!("{reason}; {advice}"),
+        None => reason,
     }
 }
 

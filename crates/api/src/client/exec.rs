@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use model::call::Input;
 use reqwest::Method;
 use serde_json::json;
+use transport::client::Connector;
 use tungstenite::client::IntoClientRequest;
 use tungstenite::protocol::Role;
 use tungstenite::{HandshakeError, Message, WebSocket};
@@ -48,7 +49,8 @@ impl Client {
         if let Some(token) = &self.token {
             request.headers_mut().insert(TOKEN_HEADER, token.clone());
         }
-        let socket = Socket::connect(&self.address).map_err(|error| broken(&asked, &error))?;
+        let socket =
+            Socket::connect(&self.address, &self.tls).map_err(|error| broken(&asked, &error))?;
         let writing_half =
             Socket { reader: Box::new(io::empty()), writer: Arc::clone(&socket.writer) };
         let (reading, _) = tungstenite::client(request, socket).map_err(|error| match error {
@@ -144,12 +146,16 @@ struct Socket {
 }
 
 impl Socket {
-    fn connect(address: &Address) -> io::Result<Self> {
+    fn connect(address: &Address, connector: &Connector) -> io::Result<Self> {
         match address {
-            Address::Tcp { .. } => {
+            Address::Tcp { host, tls, .. } => {
                 let stream = TcpStream::connect(address.authority())?;
                 // Each key press is a packet of its own.
                 stream.set_nodelay(true)?;
+                if *tls {
+                    let (reader, writer) = connector.secure(host, stream)?;
+                    return Ok(Self::new(reader, writer));
+                }
                 Ok(Self::new(stream.try_clone()?, stream))
             }
             Address::Unix(path) => {
@@ -159,7 +165,7 @@ impl Socket {
         }
     }
 
-    fn new<S: Read + Write + Send + 'static>(reader: S, writer: S) -> Self {
+    fn new(reader: impl Read + Send + 'static, writer: impl Write + Send + 'static) -> Self {
         Self { reader: Box::new(reader), writer: Arc::new(Mutex::new(writer)) }
     }
 }

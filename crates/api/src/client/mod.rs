@@ -15,6 +15,7 @@ use reqwest::blocking::{RequestBuilder, Response};
 use reqwest::header::HeaderValue;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use transport::client::Connector;
 
 pub use address::Address;
 pub use error::{Cause, Error};
@@ -43,12 +44,14 @@ pub struct Settings {
     pub namespace: Option<String>,
     pub region: Option<String>,
     pub token: Option<String>,
+    /// Only an `https` address uses it.
+    pub tls: transport::client::Settings,
 }
 
 impl Settings {
     /// Anonymous, and in the agent's own region and default namespace.
     pub fn new(address: Address) -> Self {
-        Self { address, namespace: None, region: None, token: None }
+        Self { address, namespace: None, region: None, token: None, tls: Default::default() }
     }
 }
 
@@ -66,6 +69,7 @@ pub struct Answer<T> {
 #[derive(Clone)]
 pub struct Client {
     http: reqwest::blocking::Client,
+    tls: Connector,
     address: Address,
     namespace: Option<String>,
     region: Option<String>,
@@ -75,9 +79,12 @@ pub struct Client {
 
 impl Client {
     pub fn new(settings: Settings) -> Result<Self, Error> {
-        let Settings { address, namespace, region, token } = settings;
+        let Settings { address, namespace, region, token, tls } = settings;
+        let tls =
+            if address.has_tls() { Connector::new(&tls) } else { Connector::trusting_nobody() }?;
         // A redirect would carry the token to whoever it names.
         let mut builder = reqwest::blocking::Client::builder()
+            .tls_backend_preconfigured(tls.config())
             .redirect(reqwest::redirect::Policy::none())
             .connect_timeout(CONNECT_TIMEOUT)
             .timeout(SILENCE_TIMEOUT);
@@ -91,7 +98,7 @@ impl Client {
         let mut token = token.map_err(|_| Error::Token)?;
         token.iter_mut().for_each(|token| token.set_sensitive(true));
         let http = builder.build().map_err(Error::Setup)?;
-        Ok(Self { http, address, namespace, region, token, secrets: None })
+        Ok(Self { http, tls, address, namespace, region, token, secrets: None })
     }
 
     pub fn namespace(&self) -> Option<&str> {
@@ -201,7 +208,7 @@ impl Client {
         let route = scope
             .into_iter()
             .fold(route.clone(), |route, (name, value)| route.with_some(name, value.as_ref()));
-        Ok(format!("{scheme}://{}{}", self.address.authority(), route.target()?))
+        Ok(self.address.origin(scheme) + &route.target()?)
     }
 
     fn asked<T>(&self, method: &Method, route: &Route<T>) -> error::Asked {

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use tokio::runtime::Runtime;
 use tracing::level_filters::LevelFilter;
 
@@ -23,6 +23,8 @@ impl DevCluster {
     pub fn start(mut options: DevOptions) -> Result<Self> {
         options.log_level.get_or_insert(LevelFilter::WARN);
         let config = Config::load(Args { options, dev: true, ..Args::default() })?;
+        let advice = "run \"tentpeg agent -dev\" instead";
+        ensure!(!config.tls.settings.http, "this command cannot use tls.http: {advice}");
         logging::start(&config);
 
         let kept_in = config.data_dir.clone();

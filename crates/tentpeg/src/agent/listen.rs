@@ -5,6 +5,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use anyhow::{Context, Result};
 use tokio::net::{TcpListener, TcpSocket};
+use transport::{Listener, Tls};
 
 use super::config::Service;
 
@@ -13,14 +14,14 @@ const BACKLOG: u32 = 4096;
 
 /// One service's listeners, which share a port.
 pub(super) struct Listeners {
-    pub sockets: Vec<TcpListener>,
+    pub sockets: Vec<Listener>,
     /// `HOST:PORT`, for others.
     pub advertised: String,
     /// For this process.
     pub local: SocketAddr,
 }
 
-pub(super) fn open(service: &Service) -> Result<Listeners> {
+pub(super) fn open(service: &Service, tls: &Tls) -> Result<Listeners> {
     let Service { name, addresses, port, .. } = service;
     let mut first = SocketAddr::new(*addresses.first().context("no address to listen on")?, *port);
     let failure = |address| format!("cannot listen for {name} on {address}");
@@ -45,6 +46,8 @@ pub(super) fn open(service: &Service) -> Result<Listeners> {
         specific => specific,
     };
     let advertised = service.advertised(first.port());
+    let guarded = |socket| Listener::new(socket, tls.clone(), service.limits);
+    let sockets = sockets.into_iter().map(guarded).collect();
     Ok(Listeners { sockets, advertised, local: SocketAddr::new(local, first.port()) })
 }
 
@@ -70,13 +73,14 @@ mod tests {
             port: address.port(),
             may_move: false,
             advertise: None,
+            limits: transport::Limits::default(),
         };
-        let refusal = open(&service).err().unwrap().to_string();
+        let refusal = open(&service, &Tls::default()).err().unwrap().to_string();
         assert_eq!(refusal, format!("cannot listen for HTTP on {address}"));
 
         service.may_move = true;
-        let moved = open(&service).unwrap();
+        let moved = open(&service, &Tls::default()).unwrap();
         assert_ne!(moved.local, address);
-        assert_eq!(moved.advertised, moved.sockets[0].local_addr().unwrap().to_string());
+        assert_eq!(moved.advertised, moved.local.to_string());
     }
 }

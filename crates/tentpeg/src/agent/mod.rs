@@ -1,6 +1,7 @@
 //! `tentpeg agent`: reads the configuration, and runs a server, a node or both behind the API.
 
 mod args;
+mod certificates;
 mod cleanup;
 mod config;
 mod data_dir;
@@ -54,7 +55,7 @@ async fn run_until_stopped(config: Config) -> Result<()> {
                 if is_dev {
                     break Ok(());
                 }
-                tracing::info!("SIGHUP changes nothing: to apply new settings, restart the agent");
+                agent.certificates.reload();
             }
             error = agent.halted() => break Err(error),
         }

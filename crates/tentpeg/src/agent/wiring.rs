@@ -9,6 +9,7 @@ use server::Server;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
+use super::certificates::Certificates;
 use super::config::{Config, ControlPlane};
 use super::data_dir::DataDir;
 use super::listen::{self, Listeners};
@@ -20,6 +21,7 @@ const STORE_CLOSE_WAIT: Duration = Duration::from_secs(3);
 const NODE_READY_WAIT: Duration = Duration::from_secs(30);
 
 pub(super) struct Agent {
+    pub certificates: Certificates,
     is_dev: bool,
     http_address: SocketAddr,
     server: Option<Server>,
@@ -34,11 +36,13 @@ impl Agent {
     /// Call it within a runtime. The node comes after all else that can fail, as it alone touches
     /// the host outside `data_dir`.
     pub(super) fn start(config: Config) -> Result<Self> {
+        let certificates = Certificates::load(config.tls)?;
+        let tls = &certificates.tls;
         let mut data_dir = DataDir::claim(config.data_dir.as_deref())?;
-        let http = listen::open(&config.http)?;
+        let http = listen::open(&config.http, tls)?;
         let (local, servers) = match config.control_plane {
             ControlPlane::Local { rpc, core } => {
-                let rpc = listen::open(&rpc)?;
+                let rpc = listen::open(&rpc, tls)?;
                 let directory = data_dir.path().join("server");
                 let settings = server::Config { directory, core: *core };
                 let me = server::Member {
@@ -65,12 +69,12 @@ impl Agent {
         let (node, client) = match config.node {
             Some(node) => {
                 let (data_dir, http_address) = (data_dir.path().into(), http.advertised.clone());
-                let (link, client) = rpc::connect(dialled);
+                let (link, client) = rpc::connect_with(dialled, tls.clone());
                 let node = Node::start(node::Config { data_dir, http_address, ..node }, link);
                 (Some(node.context("cannot start the node")?), Some(client))
             }
             None if server.as_ref().is_some_and(|it| it.handle().standing().is_some()) => {
-                let (mut link, client) = rpc::connect(dialled);
+                let (mut link, client) = rpc::connect_with(dialled, tls.clone());
                 tokio::spawn(async move { while link.events.recv().await.is_some() {} });
                 (None, Some(client))
             }
@@ -111,6 +115,7 @@ impl Agent {
         }
         Ok(Self {
             watching,
+            certificates,
             is_dev: config.dev,
             http_address: http.local,
             listening: serve(api, http, server.as_ref().zip(rpc)),

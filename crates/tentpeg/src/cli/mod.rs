@@ -21,6 +21,7 @@ pub mod status;
 pub mod storage;
 mod tables;
 mod template;
+pub mod tls;
 pub mod volume;
 pub mod why;
 

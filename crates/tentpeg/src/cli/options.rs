@@ -10,12 +10,12 @@ use serde::de::DeserializeOwned;
 use super::template::Template;
 use super::{Outcome, output};
 
-const GENERAL: &str = "General options";
+pub(super) const GENERAL: &str = "General options";
 
 /// Which agent to ask, and as whom.
 #[derive(clap::Args)]
 pub struct Connection {
-    /// The agent, as http://HOST:PORT or unix://PATH [default: http://127.0.0.1:4646]
+    /// The agent, as http[s]://HOST:PORT or unix://PATH [default: http://127.0.0.1:4646]
     #[arg(long, env = "NOMAD_ADDR", hide_env_values = true, help_heading = GENERAL)]
     address: Option<String>,
     /// The namespace of jobs, allocations and volumes. In reads, "*" is all of them
@@ -27,6 +27,8 @@ pub struct Connection {
     /// The secret of an ACL token
     #[arg(long, env = "NOMAD_TOKEN", hide_env_values = true, help_heading = GENERAL)]
     token: Option<String>,
+    #[command(flatten)]
+    tls: super::tls::Trust,
     // Scripts written for Nomad pass these. No command's output has colour.
     #[arg(long = "no-color", alias = "force-color", hide = true)]
     _color: bool,
@@ -45,6 +47,7 @@ impl Connection {
             namespace: given(&self.namespace),
             region: given(&self.region),
             token: given(&self.token),
+            tls: self.tls.settings(),
         })
     }
 }

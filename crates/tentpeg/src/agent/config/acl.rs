@@ -22,7 +22,7 @@ pub(in crate::agent) struct Acl {
 
 #[derive(Debug, Default)]
 pub(super) struct AclSettings {
-    enabled: bool,
+    pub enabled: bool,
     cache_ttls: [Option<Duration>; CACHE_TTLS.len()],
 }
 

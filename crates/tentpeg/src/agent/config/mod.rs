@@ -15,6 +15,7 @@ mod store;
 mod template;
 #[cfg(test)]
 mod tests;
+mod tls;
 pub(super) mod value;
 
 use std::net::{IpAddr, Ipv4Addr};
@@ -26,6 +27,7 @@ use tracing::level_filters::LevelFilter;
 
 use self::reading::Unhonoured;
 use self::settings::{ServiceSettings, Settings};
+pub(super) use self::tls::TlsConfig;
 use self::value::HostAndPort;
 use super::args::{Args, Recover};
 
@@ -44,6 +46,7 @@ pub(super) struct Config {
     pub log_level: LevelFilter,
     pub log_json: bool,
     pub http: Service,
+    pub tls: TlsConfig,
     pub acl: acl::Acl,
     pub control_plane: ControlPlane,
     /// The store of a server that is one of several.
@@ -70,6 +73,7 @@ pub(super) struct Service {
     /// Whether any free port will do if this one is taken.
     pub may_move: bool,
     pub advertise: Option<HostAndPort>,
+    pub limits: transport::Limits,
 }
 
 impl Service {
@@ -84,16 +88,17 @@ impl Service {
 impl Config {
     pub fn load(args: Args) -> Result<Self> {
         let mut settings = Settings::new(args.dev);
-        for path in &args.options.config {
+        let sources = args.options.config.clone();
+        for path in &sources {
             for source in files::read(path)? {
                 settings.read(source)?;
             }
         }
         settings.apply(args)?;
-        Self::check(settings)
+        Self::check(settings, sources)
     }
 
-    fn check(settings: Settings) -> Result<Self> {
+    fn check(settings: Settings, sources: Vec<PathBuf>) -> Result<Self> {
         let (server, client) = (&settings.server, &settings.client);
         ensure!(
             server.enabled || client.enabled,
@@ -121,15 +126,19 @@ impl Config {
 
         let name = settings.name.clone().unwrap_or_else(host_name);
         let node = client.enabled.then(|| client.node_config()).transpose()?;
+        let (region, is_server) = (settings.region.clone(), server.enabled);
+        let tls = transport::Settings { region, is_server, ..settings.tls.clone() };
         Ok(Self {
+            tls: TlsConfig { settings: tls, sources },
             ignored: in_force().flat_map(Unhonoured::ignored).collect(),
-            http: service(&settings, "HTTP", &settings.http, DEFAULT_HTTP_PORT)?,
+            http: service(&settings, "HTTP", &settings.http, settings.tls.http, DEFAULT_HTTP_PORT)?,
             acl: settings.acl.check(&server.core.acl)?,
             control_plane: control_plane(&settings)?,
             etcd: server.etcd.clone(),
             profiles: server.profiles.clone(),
             node: node.map(|node| node::Config {
                 name: Some(name.clone()),
+                serves_https: settings.tls.http,
                 region: settings.region.clone(),
                 datacenter: settings.datacenter.clone(),
                 ..node
@@ -147,7 +156,7 @@ impl Config {
 
 fn control_plane(settings: &Settings) -> Result<ControlPlane> {
     if settings.server.enabled {
-        let rpc = service(settings, "RPC", &settings.rpc, rpc::DEFAULT_PORT)?;
+        let rpc = service(settings, "RPC", &settings.rpc, settings.tls.rpc, rpc::DEFAULT_PORT)?;
         return Ok(ControlPlane::Local { rpc, core: settings.server.core.clone().into() });
     }
     let servers = settings.client.servers.clone();
@@ -163,17 +172,21 @@ fn service(
     settings: &Settings,
     name: &'static str,
     chosen: &ServiceSettings,
+    has_tls: bool,
     default_port: u16,
 ) -> Result<Service> {
     let bind = settings.bind_addr.unwrap_or(Ipv4Addr::LOCALHOST.into());
     let addresses = chosen.addresses.clone().unwrap_or_else(|| vec![bind]);
     let exposed = addresses.iter().find(|address| !address.to_canonical().is_loopback());
-    if let Some(address) = exposed.filter(|_| !settings.allow_insecure) {
+    let tls = (!has_tls).then(|| format!("tls.{}", name.to_lowercase()));
+    let acl = (!settings.acl.enabled).then(|| "acl.enabled".to_owned());
+    let lacking = Vec::from_iter(tls.into_iter().chain(acl)).join(" and ");
+    if let Some(address) = exposed.filter(|_| !settings.allow_insecure && !lacking.is_empty()) {
         bail!(
-            "refusing to listen for {name} on {address}: Tentpeg has no TLS or ACLs yet, so anyone \
-             who can reach that address could run code as root on every node\n\
-             Bind to 127.0.0.1 or, on a network that you trust, set allow_insecure = true in a \
-             configuration file."
+            "refusing to listen for {name} on {address}: without {lacking}, a stranger on that \
+             network could run code as root on every node\n\
+             Turn on TLS and ACLs, bind to 127.0.0.1 or, on a network that you trust, set \
+             allow_insecure = true in a configuration file."
         );
     }
     Ok(Service {
@@ -182,6 +195,7 @@ fn service(
         port: chosen.port.unwrap_or(default_port),
         may_move: settings.dev && chosen.port.is_none(),
         advertise: chosen.advertise.clone(),
+        limits: chosen.limits,
     })
 }
 

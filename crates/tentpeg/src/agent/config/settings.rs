@@ -12,6 +12,7 @@ use super::acl::AclSettings;
 use super::client::ClientSettings;
 use super::reading::{NO_MEANING, NOT_YET, Unhonoured, merge, parsed, set};
 use super::server::ServerSettings;
+use super::tls;
 use super::value::{self, HostAndPort};
 use crate::agent::args::{Args, Recover};
 
@@ -28,8 +29,7 @@ const MEANINGLESS: &[&str] = &[
     "rpc",
 ];
 
-const UNBUILT: &[&str] =
-    &["consul", "http_api_response_headers", "limits", "telemetry", "ui", "vault"];
+const UNBUILT: &[&str] = &["consul", "http_api_response_headers", "telemetry", "ui", "vault"];
 
 const OTHER_LOGS: &[&str] = &[
     "enable_syslog",
@@ -40,9 +40,6 @@ const OTHER_LOGS: &[&str] = &[
     "log_rotate_max_files",
     "syslog_facility",
 ];
-
-/// Blocks that protect a cluster, and the keys that turn them on.
-const PROTECTIONS: [(&str, &[&str]); 2] = [("audit", &["enabled"]), ("tls", &["http", "rpc"])];
 
 pub(super) const UNPROTECTED: &str =
     "Tentpeg cannot give this protection yet, and will not run as though it did";
@@ -62,6 +59,7 @@ pub(super) struct Settings {
     pub allow_insecure: bool,
     pub http: ServiceSettings,
     pub rpc: ServiceSettings,
+    pub tls: transport::Settings,
     pub acl: AclSettings,
     pub server: ServerSettings,
     pub client: ClientSettings,
@@ -73,6 +71,7 @@ pub(super) struct ServiceSettings {
     pub addresses: Option<Vec<IpAddr>>,
     pub port: Option<u16>,
     pub advertise: Option<HostAndPort>,
+    pub limits: transport::Limits,
 }
 
 impl Settings {
@@ -91,6 +90,7 @@ impl Settings {
             allow_insecure: false,
             http: ServiceSettings::default(),
             rpc: ServiceSettings::default(),
+            tls: transport::Settings::default(),
             acl: AclSettings::default(),
             server: ServerSettings { enabled: dev, ..ServerSettings::default() },
             client,
@@ -128,6 +128,8 @@ impl Settings {
         set(&mut self.bind_addr, parsed(body, "bind_addr", value::ip_address)?);
         // Unlike Nomad's switches, this one can be turned off again by a later file.
         set(&mut self.allow_insecure, body.bool("allow_insecure")?);
+        tls::read(body, &mut self.tls, &mut self.unhonoured)?;
+        tls::read_limits(body, &mut self.http.limits, &mut self.rpc.limits)?;
         self.read_services(body, "addresses", |service, block, key| {
             set(&mut service.addresses, parsed(block, key, value::ip_addresses)?);
             Ok(())
@@ -162,12 +164,10 @@ impl Settings {
         unhonoured.ignore(body, UNBUILT, NOT_YET);
         unhonoured.ignore(body, OTHER_LOGS, "Tentpeg logs to standard error");
         unhonoured.refuse(body, &["keyring", "sentinel"], UNPROTECTED);
-        for (name, switches) in PROTECTIONS {
-            if let Some(mut block) = body.block(name)? {
-                unhonoured.refuse(&mut block, switches, UNPROTECTED);
-                // Any other key might be a misspelt switch, so each is named in the log.
-                unhonoured.ignore_rest(&block, NOT_YET);
-            }
+        if let Some(mut block) = body.block("audit")? {
+            unhonoured.refuse(&mut block, &["enabled"], UNPROTECTED);
+            // Any other key might be a misspelt switch, so each is named in the log.
+            unhonoured.ignore_rest(&block, NOT_YET);
         }
         Ok(())
     }

@@ -242,7 +242,7 @@ fn a_mistake_or_a_refusal_names_its_place() {
         ("data_dir = \"data\"", "is not an absolute path"),
         ("log_level = \"3\"", "log_level: \"3\" is not trace"),
         ("bind_addr = \"{{ GetAllIPs }}\"", "bind_addr: {{ GetAllIPs }} is not supported"),
-        ("tls { rpc = \"true\" }", "tls.rpc: Tentpeg cannot give"),
+        ("tls { rpc_upgrade_mode = \"true\" }", "tls.rpc_upgrade_mode: a port takes TLS or"),
         ("keyring \"awskms\" {}", "keyring: Tentpeg cannot give"),
         ("client { disable_remote_exec = true }", "client.disable_remote_exec: Tentpeg cannot"),
         ("client { alloc_dir = \"/fast\" }", "client.alloc_dir:"),

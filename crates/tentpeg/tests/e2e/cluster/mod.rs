@@ -3,4 +3,5 @@
 mod acl;
 mod failover;
 pub mod servers;
+mod tls;
 mod tokens;

@@ -11,7 +11,8 @@ use super::Agent;
 /// It keeps no connection, as the agent at the other end may be killed.
 static CLIENT: LazyLock<Client> = LazyLock::new(|| {
     let builder = Client::builder().no_proxy().pool_max_idle_per_host(0);
-    builder.timeout(testkit::PATIENCE).build().unwrap()
+    let tls = transport::client::Connector::trusting_nobody().unwrap().config();
+    builder.tls_backend_preconfigured(tls).timeout(testkit::PATIENCE).build().unwrap()
 });
 
 impl Agent {

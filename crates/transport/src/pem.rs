@@ -1,0 +1,55 @@
+//! Reads certificates and keys from files.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use tokio_rustls::rustls::pki_types::pem::PemObject;
+use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use tokio_rustls::rustls::sign::CertifiedKey;
+use tokio_rustls::rustls::{self, RootCertStore};
+
+use crate::{Error, provider};
+
+/// Several times a system's whole bundle of authorities.
+const MAX_FILE_BYTES: u64 = 1 << 20;
+
+/// At least one.
+pub(crate) fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, Error> {
+    let text = read(path)?;
+    let all = CertificateDer::pem_slice_iter(&text).collect::<Result<Vec<_>, _>>();
+    let all = all.ok().filter(|all| !all.is_empty());
+    all.ok_or_else(|| Error::file(path, "it holds no certificate in PEM, or a damaged one"))
+}
+
+pub(crate) fn authorities(path: &Path) -> Result<RootCertStore, Error> {
+    let mut roots = RootCertStore::empty();
+    for certificate in certificates(path)? {
+        roots.add(certificate).map_err(|error| Error::file(path, error))?;
+    }
+    Ok(roots)
+}
+
+/// A chain of certificates, and the key of the first.
+pub(crate) fn certified_key(cert_file: &Path, key_file: &Path) -> Result<CertifiedKey, Error> {
+    let chain = certificates(cert_file)?;
+    // The parser's own error may quote a line of the key.
+    let key = PrivateKeyDer::from_pem_slice(&read(key_file)?)
+        .map_err(|_| Error::file(key_file, "it holds no unencrypted private key in PEM"))?;
+    CertifiedKey::from_der(chain, key, &provider()).map_err(|error| match error {
+        rustls::Error::InconsistentKeys(_) => {
+            Error::file(key_file, format!("it is not the key of {}", cert_file.display()))
+        }
+        rustls::Error::InvalidCertificate(_) => Error::file(cert_file, error),
+        _ => Error::file(key_file, error),
+    })
+}
+
+fn read(path: &Path) -> Result<Vec<u8>, Error> {
+    let mut bytes = Vec::new();
+    let read = File::open(path).and_then(|it| it.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes));
+    if read.map_err(|error| Error::file(path, error))? as u64 > MAX_FILE_BYTES {
+        return Err(Error::file(path, "it is over the limit of 1 MiB"));
+    }
+    Ok(bytes)
+}
