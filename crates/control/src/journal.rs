@@ -7,14 +7,14 @@ use std::sync::Arc;
 use model::{Allocation, ClusterId, Index, Stamps, Timestamp};
 
 use crate::stored::{Key, Record};
-use crate::{Batch, MAX_BATCH_BYTES, MAX_BATCH_KEYS, State};
+use crate::{Batch, MAX_BATCH_BYTES, MAX_BATCH_KEYS, SEAL_BYTES, State};
 
 /// The most that one ordinary step may write. The limits in [`crate::limits`] keep it so.
 const MAX_STEP_BYTES: usize = 800 << 10;
 /// Covers a new evaluation, however its job's id is escaped.
 const MAX_SMALL_RECORD_BYTES: usize = 8 << 10;
-/// Covers the header, which goes into every batch.
-const HEADER_BYTES: usize = 256;
+/// Covers the header, which goes into every batch, and the seals on its values.
+const OVERHEAD_BYTES: usize = 256 + MAX_BATCH_KEYS * SEAL_BYTES;
 
 pub(crate) struct Journal {
     state: State,
@@ -63,7 +63,7 @@ impl Journal {
     fn reserve(&mut self, keys: usize, bytes: usize, now: Timestamp) -> Step<'_> {
         let is_full = |open: &OpenBatch| {
             open.changes.len() + keys >= MAX_BATCH_KEYS
-                || open.bytes + bytes + HEADER_BYTES > MAX_BATCH_BYTES
+                || open.bytes + bytes + OVERHEAD_BYTES > MAX_BATCH_BYTES
         };
         if self.open.as_ref().is_some_and(is_full) {
             self.seal();
@@ -78,7 +78,7 @@ impl Journal {
     /// Later steps go into a later batch.
     pub fn seal(&mut self) {
         let Some(OpenBatch { changes, bytes }) = self.open.take() else { return };
-        debug_assert!(changes.len() < MAX_BATCH_KEYS && bytes + HEADER_BYTES <= MAX_BATCH_BYTES);
+        debug_assert!(changes.len() < MAX_BATCH_KEYS && bytes + OVERHEAD_BYTES <= MAX_BATCH_BYTES);
         let changes = changes.into_iter().chain([self.state.header()]).collect();
         self.sealed.push(Batch { index: self.state.index, changes });
     }

@@ -26,6 +26,8 @@ pub use state::{
     GroupSummary, InstanceView, JobStatus, JobView, Kind, PluginView, PoolView, ProviderView,
     ReservationView, State,
 };
-pub use stored::{Batch, LoadError, MAX_BATCH_BYTES, MAX_BATCH_KEYS, Replica};
+pub use stored::{
+    Batch, LoadError, MAX_BATCH_BYTES, MAX_BATCH_KEYS, Replica, SEAL_BYTES, may_hold_secrets,
+};
 
 pub use self::core::{Core, Output};

@@ -22,6 +22,9 @@ pub const MAX_BATCH_KEYS: usize = 120;
 /// Of keys and values together.
 pub const MAX_BATCH_BYTES: usize = 1 << 20;
 
+/// What each value of a batch leaves free, for a shell that encrypts it.
+pub const SEAL_BYTES: usize = 48;
+
 const FORMAT: u32 = 3;
 const HEADER_KEY: &str = "cluster";
 
@@ -52,6 +55,8 @@ struct Header {
     cluster: Option<ClusterId>,
     epoch: Epoch,
     index: Index,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    restored_at: Option<Index>,
 }
 
 /// Where a job stands: the part of it that is not a version.
@@ -70,6 +75,12 @@ pub(crate) struct Standing {
 /// An operator's word that a down node is powered off. It holds until the node registers again.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Fence {
+    pub node: NodeId,
+}
+
+/// A node that may hold anything, as it has neither reported nor been fenced since a restore.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Unheard {
     pub node: NodeId,
 }
 
@@ -103,6 +114,7 @@ pub(crate) enum Record {
     Evaluation(Arc<Evaluation>),
     Allocation(Arc<Allocation>),
     Fence(Fence),
+    Unheard(Unheard),
     Volume(Arc<Volume>),
     Attachment(Arc<Attachment>),
     Claim(Arc<Claim>),
@@ -131,6 +143,7 @@ pub(crate) enum Key {
     Evaluation(EvalId),
     Allocation(AllocId),
     Fence(NodeId),
+    Unheard(NodeId),
     Volume(VolumeKey),
     Attachment(VolumeKey, NodeId),
     Claim(ClaimId),
@@ -157,6 +170,7 @@ impl Key {
             Self::Evaluation(id) => format!("evaluation/{id}"),
             Self::Allocation(id) => format!("allocation/{id}"),
             Self::Fence(node) => format!("fence/{node}"),
+            Self::Unheard(node) => format!("unheard/{node}"),
             Self::Volume(key) => format!("volume/{}/{}", key.namespace, key.id),
             Self::Attachment(key, node) => {
                 format!("attachment/{node}/{}/{}", key.namespace, key.id)
@@ -190,6 +204,7 @@ impl Record {
             Self::Evaluation(eval) => Key::Evaluation(eval.id),
             Self::Allocation(alloc) => Key::Allocation(alloc.id),
             Self::Fence(fence) => Key::Fence(fence.node),
+            Self::Unheard(unheard) => Key::Unheard(unheard.node),
             Self::Volume(volume) => Key::Volume(volume.spec.key.clone()),
             Self::Attachment(it) => Key::Attachment(it.volume.clone(), it.node),
             Self::Claim(claim) => Key::Claim(claim.id.clone()),
@@ -227,6 +242,7 @@ impl Record {
             ("evaluation", _) => Self::Evaluation(decode(key, value)?),
             ("allocation", _) => Self::Allocation(decode(key, value)?),
             ("fence", _) => Self::Fence(decode(key, value)?),
+            ("unheard", _) => Self::Unheard(decode(key, value)?),
             ("volume", _) => Self::Volume(decode(key, value)?),
             ("attachment", _) => Self::Attachment(decode(key, value)?),
             ("claim", _) => Self::Claim(decode(key, value)?),
@@ -253,6 +269,7 @@ impl Record {
                 homeless.then_some(Key::Node(alloc.node))
             }),
             Self::Fence(fence) => node(fence.node),
+            Self::Unheard(unheard) => node(unheard.node),
             Self::Provider(provider) => node(provider.key.node),
             Self::Attachment(it) => volume(&it.volume).or_else(|| node(it.node)),
             Self::Claim(claim) => (state.attachment(&claim.volume, claim.node).is_none())
@@ -262,6 +279,21 @@ impl Record {
             _ => None,
         }
     }
+}
+
+/// Whether a key's value can hold a volume's secrets, mount flags, or a job with its passwords.
+pub fn may_hold_secrets(key: &str) -> bool {
+    const KINDS: &[&str] = &[
+        "attachment",
+        "claim",
+        "meaning",
+        "operation",
+        "profiles",
+        "submission",
+        "version",
+        "volume",
+    ];
+    key.split_once('/').is_some_and(|(kind, _)| KINDS.contains(&kind))
 }
 
 pub(crate) fn encode(value: &impl Serialize) -> Vec<u8> {
@@ -275,6 +307,7 @@ fn decode<'a, T: Deserialize<'a>>(key: &str, value: &'a [u8]) -> Result<T, LoadE
 impl Header {
     fn apply(&self, state: &mut State) {
         (state.cluster, state.epoch, state.index) = (self.cluster, self.epoch, self.index);
+        state.restored_at = self.restored_at;
     }
 
     fn decode(value: &[u8]) -> Result<Self, LoadError> {
@@ -356,7 +389,15 @@ impl State {
     }
 
     pub(crate) fn header(&self) -> (String, Option<Vec<u8>>) {
-        let Self { cluster, epoch, index, .. } = *self;
-        (HEADER_KEY.into(), Some(encode(&Header { format: FORMAT, cluster, epoch, index })))
+        let Self { cluster, epoch, index, restored_at, .. } = *self;
+        let header = Header { format: FORMAT, cluster, epoch, index, restored_at };
+        (HEADER_KEY.into(), Some(encode(&header)))
+    }
+
+    /// All that a store holds of this state. [`Self::load`] is the way back.
+    pub fn pairs(&self) -> Vec<(String, Vec<u8>)> {
+        let (key, header) = self.header();
+        let records = self.records().into_iter().map(|it| (it.key().text(), it.encode()));
+        header.map(|header| (key, header)).into_iter().chain(records).collect()
     }
 }

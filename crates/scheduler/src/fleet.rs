@@ -4,7 +4,7 @@ use std::net::IpAddr;
 use std::ops::{Add, RangeBounds, Sub};
 use std::sync::Arc;
 
-use imbl::OrdMap;
+use imbl::{OrdMap, OrdSet};
 use model::{AllocId, Allocation, Grant, Node, NodeId, NodeStatus, PoolName, Slot};
 
 use crate::{Counts, Sign};
@@ -14,6 +14,8 @@ pub struct Fleet {
     hosts: OrdMap<NodeId, Host>,
     /// Ready nodes, by pool and datacenter.
     pub(crate) ready: Counts<(PoolName, String)>,
+    /// Nodes that have not said what they hold since the state was restored from a snapshot.
+    pub unheard: OrdSet<NodeId>,
 }
 
 impl Fleet {

@@ -75,7 +75,10 @@ impl Scheduler {
             metrics.nodes_evaluated += 1;
             let apart =
                 |()| rules.keeps_apart(snapshot, &host.node.info, leaving).map_err(Cow::from);
-            let suits = rules.filter(host).and_then(apart);
+            let suits = match snapshot.fleet.unheard.contains(&host.id()) {
+                true => Err("node has not reported since the restore".into()),
+                false => rules.filter(host).and_then(apart),
+            };
             let fit = suits.and_then(|()| match seeker.find(host) {
                 Ok(_) => Ok(Fit::find(host, group, &slot, rng)),
                 Err(Lack::Room(pool)) => Ok(Err(Shortage::Other(pool))),

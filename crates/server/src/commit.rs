@@ -16,6 +16,8 @@ pub(crate) struct Work {
     pub output: Output,
     /// A rejection waits too, since its reason may be a change that is not yet durable.
     pub answers: Vec<(Asker, Result<Reply, Rejection>)>,
+    /// Its state came from a snapshot, and does not follow from the store by its batches.
+    pub replaces: bool,
 }
 
 pub(crate) struct Committer {
@@ -75,8 +77,12 @@ impl Committer {
         let batches: Vec<_> = batches.map(|batch| batch.changes).collect();
         // Either call begins after the core took all that the group answers, and fails unless this
         // server leads. So no deposed leader starts a task, renews a lease or vouches for a read.
-        let saved =
-            if batches.is_empty() { self.store.confirm() } else { self.store.commit(&batches) };
+        let replaces = group.iter().any(|work| work.replaces);
+        let saved = match group.last() {
+            Some(last) if replaces => self.store.replace(last.output.state.pairs()),
+            _ if batches.is_empty() => self.store.confirm(),
+            _ => self.store.commit(&batches),
+        };
         if let Err(error) = saved {
             return self.fail(group, Failure { generation, cause: Arc::new(error) });
         }
@@ -89,6 +95,10 @@ impl Committer {
             for (asker, answer) in answers {
                 let _ = asker.send(answer.map_err(CommandError::from));
             }
+        }
+        if replaces {
+            tracing::warn!("the cluster's state was restored from a snapshot");
+            self.nodes.end_sessions();
         }
         if self.failure.take().is_some() {
             tracing::info!("saving changes again");

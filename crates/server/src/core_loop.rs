@@ -27,6 +27,10 @@ pub(crate) enum Event {
     },
     /// A command that changes nothing, and so is answered once the lead has been confirmed.
     Confirm(Asker),
+    Restore {
+        snapshot: Box<State>,
+        asker: Asker,
+    },
     Message(FromNode),
     Disconnected {
         node: NodeId,
@@ -74,6 +78,8 @@ pub(crate) struct CoreLoop {
     /// Counts the cores that were dropped, so that their work can be told from this one's.
     generation: u64,
     answers: Vec<(Asker, Result<Reply, Rejection>)>,
+    /// The core began from a snapshot, and none of its work has been taken yet.
+    is_restored: bool,
 }
 
 enum Phase {
@@ -87,7 +93,7 @@ enum Phase {
 impl CoreLoop {
     pub(crate) fn new(config: Config, durable: watch::Receiver<State>) -> Self {
         let phase = Phase::Leading(new_core(&config, &durable));
-        Self { config, durable, phase, generation: 0, answers: Vec::new() }
+        Self { config, durable, phase, generation: 0, answers: Vec::new(), is_restored: false }
     }
 
     pub(crate) fn run(mut self, events: &mpsc::Receiver<Queued>, commits: &mpsc::SyncSender<Work>) {
@@ -116,7 +122,8 @@ impl CoreLoop {
         let Phase::Leading(core) = &mut self.phase else { return None };
         let (output, answers) = (core.take_output(), std::mem::take(&mut self.answers));
         let is_idle = output.batches.is_empty() && output.messages.is_empty() && answers.is_empty();
-        (!is_idle).then_some(Work { generation: self.generation, output, answers })
+        let replaces = std::mem::take(&mut self.is_restored);
+        (!is_idle).then_some(Work { generation: self.generation, output, answers, replaces })
     }
 
     fn next_wake(&self) -> Option<Uptime> {
@@ -136,6 +143,7 @@ impl CoreLoop {
                 self.handle(command);
             }
             (Event::Confirm(asker), _) => self.answers.push((asker, Ok(Reply::default()))),
+            (Event::Restore { snapshot, asker }, _) => self.restore(*snapshot, asker),
             (Event::Message(message), Phase::Leading(core)) => core.receive(message, clock::now()),
             (Event::Disconnected { node, session }, Phase::Leading(core)) => {
                 core.disconnected(node, session);
@@ -145,6 +153,7 @@ impl CoreLoop {
                     let _ = asker.send(Err(CommandError::NotSaved { cause: Arc::clone(&cause) }));
                 }
                 self.generation += 1;
+                self.is_restored = false;
                 self.phase = Phase::Resting { until: clock::now().uptime + RETRY_PAUSE };
             }
             (Event::Message(_) | Event::Disconnected { .. }, Phase::Resting { .. })
@@ -160,6 +169,19 @@ impl CoreLoop {
                 Phase::Resting { .. } => self.lead(),
             }
         }
+    }
+
+    /// What the old core did in this round counts as done just before, and is replaced with the rest.
+    fn restore(&mut self, snapshot: State, asker: Asker) {
+        let replaced = match &mut self.phase {
+            Phase::Leading(core) => core.take_output().state,
+            Phase::Resting { .. } => self.durable.borrow().clone(),
+        };
+        let now = clock::now();
+        let state = snapshot.restored(&replaced, now.wall);
+        self.answers.push((asker, Ok(Reply { index: state.index(), ..Reply::default() })));
+        let core = Core::new(state, self.config.clone(), clock::fresh_seed(), now);
+        (self.phase, self.is_restored) = (Phase::Leading(Box::new(core)), true);
     }
 
     fn lead(&mut self) {

@@ -6,18 +6,23 @@ use std::sync::Arc;
 
 use control::{LoadError, Rejection};
 
+use crate::KeyError;
+
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {
     #[error(
-        "{reason}\nRestore {directory} from a backup, or move it away to start a new, empty \
-         cluster. Tasks on nodes keep running either way."
+        "{reason}\nMove the files state.db* out of {directory}, keep the key, start the server, and \
+         run `tentpeg operator snapshot restore`. Or put the whole directory back from a backup. \
+         Tasks on nodes keep running either way."
     )]
     Damaged { directory: PathBuf, reason: String },
     #[error(
         "the state under {prefix:?} in etcd is damaged: {cause}\nSet another prefix, and restore a \
          snapshot into it. Tasks on nodes keep running meanwhile."
     )]
-    DamagedInEtcd { prefix: String, cause: LoadError },
+    DamagedInEtcd { prefix: String, cause: String },
+    #[error(transparent)]
+    Key(#[from] KeyError),
     #[error("the server stopped on an internal error")]
     Panicked,
     #[error("cannot read {path}: {cause}")]

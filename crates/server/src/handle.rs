@@ -10,7 +10,9 @@ use rpc::{Call, Caller, Council, Session};
 use tokio::sync::{oneshot, watch};
 
 use crate::core_loop::{Asker, Event};
+use crate::key::Key;
 use crate::profiles::SharedStatus;
+use crate::snapshot::{self, Snapshot, Verified};
 use crate::succession::Peerage;
 use crate::term::Term;
 use crate::{CommandError, Standing, clock};
@@ -24,6 +26,7 @@ pub struct Handle {
     pub(crate) published: watch::Receiver<State>,
     pub(crate) config: Arc<Config>,
     pub(crate) profile_watch: SharedStatus,
+    pub(crate) key: Key,
 }
 
 impl Handle {
@@ -50,6 +53,21 @@ impl Handle {
             Some(_) => self.ask(Event::Confirm).await.map(drop),
             None => Ok(()),
         }
+    }
+
+    /// The file of a state. It works on the calling thread.
+    pub fn save(&self, state: &State) -> Vec<u8> {
+        snapshot::write(state, &self.key, clock::now().wall)
+    }
+
+    /// Reads a snapshot with this server's key. It works on the calling thread.
+    pub fn verify(&self, file: &[u8]) -> Result<Verified, snapshot::Error> {
+        Snapshot::read(file)?.verify(&self.key)
+    }
+
+    /// Puts the snapshot in place of the whole state, at one stroke.
+    pub async fn restore(&self, snapshot: Verified) -> Result<Reply, CommandError> {
+        self.ask(|asker| Event::Restore { snapshot: snapshot.0, asker }).await
     }
 
     /// The commit thread answers all that it tried to save, so what goes unanswered was not saved.

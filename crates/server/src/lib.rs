@@ -18,13 +18,16 @@ mod commit;
 mod core_loop;
 mod error;
 mod handle;
+mod key;
 mod nodes;
 mod profiles;
+mod sealing;
+pub mod snapshot;
 mod standing;
 mod succession;
 mod term;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
@@ -34,15 +37,18 @@ pub use control::{
     PoolConfig, PoolView, ProviderView, Registration, Rejection, RejectionKind, Reply,
     ReservationKey, ReservationView, RoleLink, RoleTerms, State, TokenTerms,
 };
-use store::Store;
 pub use store::etcd::{Config as EtcdConfig, Login as EtcdLogin};
+use store::{Store, Writer};
 use tokio::sync::watch;
 
 pub use crate::calls::censor;
 use crate::commit::OnFailure;
 pub use crate::error::{CommandError, OpenError};
 pub use crate::handle::Handle;
+use crate::key::Key;
+pub use crate::key::KeyError;
 pub use crate::profiles::{ParseProfiles, ProfileUri, ProfileWatch, WatchStatus};
+use crate::sealing::{Sealed, Unopened};
 pub use crate::standing::{Member, Standing};
 use crate::succession::{Peerage, Succession};
 use crate::term::Term;
@@ -51,12 +57,21 @@ use crate::term::Term;
 const RUN_AHEAD: usize = 64;
 
 const STORE_FILE: &str = "state.db";
+const KEY_FILE: &str = "key";
 
 #[derive(Debug, Clone)]
 pub struct Config {
     /// Holds the store or, with etcd, a witness of its commits. It is made if it is missing.
     pub directory: PathBuf,
+    /// Seals the store's secrets. By default it is in `directory`.
+    pub key_file: Option<PathBuf>,
     pub core: CoreConfig,
+}
+
+impl Config {
+    fn key_path(&self) -> PathBuf {
+        self.key_file.clone().unwrap_or_else(|| self.directory.join(KEY_FILE))
+    }
 }
 
 /// A running server. Dropping it stops it, as [`Server::shutdown`] does, but without waiting.
@@ -67,15 +82,18 @@ pub struct Server {
 impl Server {
     /// Loads the store and takes the lead. It blocks, and needs no runtime.
     pub fn open(config: Config) -> Result<Self, OpenError> {
-        let (store, state) = load(&config.directory)?;
+        let (store, key, state) = load(&config)?;
+        let store = Sealed::new(store, key.clone());
         let (publisher, published) = watch::channel(state);
         let begun = Term::begin(Box::new(store), OnFailure::TryAgain, publisher, &config.core)?;
         let term = watch::Sender::new(begun.map(|(term, _threads)| term));
-        Ok(Self::with(term, None, published, config.core))
+        Ok(Self::with(term, None, published, config.core, key))
     }
 
     /// Becomes one of the servers that share a prefix in etcd. It does not wait for etcd.
     pub fn join(config: Config, etcd: EtcdConfig, me: Member) -> Result<Self, OpenError> {
+        let path = config.key_path();
+        let key = Key::read(&path)?.ok_or(KeyError::Unshared { path })?;
         let unused = config.directory.join(STORE_FILE);
         if unused.exists() {
             let path = unused.display();
@@ -83,9 +101,14 @@ impl Server {
         }
         let (term, peerage) = (watch::Sender::default(), Arc::<Peerage>::default());
         let (publisher, published) = watch::channel(State::default());
-        let server =
-            Self::with(term.clone(), Some(peerage.clone()), published, config.core.clone());
-        let succession = Succession::new((config, etcd, me), peerage, term, publisher);
+        let server = Self::with(
+            term.clone(),
+            Some(peerage.clone()),
+            published,
+            config.core.clone(),
+            key.clone(),
+        );
+        let succession = Succession::new((config, etcd, me), key, peerage, term, publisher);
         let seat = succession.take_seat()?;
         term::spawn("server-seat", move || succession.run(seat))?;
         Ok(server)
@@ -96,9 +119,10 @@ impl Server {
         peerage: Option<Arc<Peerage>>,
         published: watch::Receiver<State>,
         config: CoreConfig,
+        key: Key,
     ) -> Self {
         let (config, profile_watch) = (Arc::new(config), Arc::default());
-        Self { handle: Handle { term, peerage, published, config, profile_watch } }
+        Self { handle: Handle { term, peerage, published, config, profile_watch, key } }
     }
 
     pub fn handle(&self) -> Handle {
@@ -135,17 +159,30 @@ impl Drop for Server {
     }
 }
 
-fn load(directory: &Path) -> Result<(Store, State), OpenError> {
+fn load(config: &Config) -> Result<(Store, Key, State), OpenError> {
+    let directory = &config.directory;
     let path = directory.join(STORE_FILE);
     let damaged = |reason| OpenError::Damaged { directory: directory.to_owned(), reason };
     let loaded = Store::open(&path).and_then(|store| Ok((store.load()?, store)));
-    let (pairs, store) = loaded.map_err(|error| match error {
+    let (pairs, mut store) = loaded.map_err(|error| match error {
         store::Error::Damaged { .. } => damaged(error.to_string()),
         other => OpenError::Store(other),
+    })?;
+    let key = Key::of_store(&config.key_path(), &pairs)?;
+    let needs_sealing = sealing::has_secrets_in_clear(&pairs);
+    let pairs = key.open_all(pairs).map_err(|error| match error {
+        Unopened::Key(error) => error.into(),
+        broken => damaged(format!("{} is damaged: {broken}", path.display())),
     })?;
     let state = State::load(pairs).map_err(|cause| match cause {
         control::LoadError::Newer { .. } => OpenError::Newer { path, cause },
         other => damaged(format!("{} is damaged: {other}", path.display())),
     })?;
-    Ok((store, state))
+    if needs_sealing {
+        store.replace(key.seal_all(state.pairs())).map_err(OpenError::Store)?;
+        if let Err(error) = store.scrub() {
+            tracing::warn!(%error, "the store is sealed, but its free pages may still hold secrets");
+        }
+    }
+    Ok((store, key, state))
 }

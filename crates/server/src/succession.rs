@@ -10,6 +10,8 @@ use store::etcd::{self, Event, Seat};
 use tokio::sync::watch;
 
 use crate::commit::OnFailure;
+use crate::key::Key;
+use crate::sealing::{Sealed, Unopened};
 use crate::term::{Term, Threads};
 use crate::{Config, Member, OpenError, Standing, clock};
 
@@ -31,6 +33,7 @@ pub(crate) struct Succession {
     config: Config,
     etcd: etcd::Config,
     me: Member,
+    key: Key,
     peerage: Arc<Peerage>,
     term: watch::Sender<Option<Term>>,
     publisher: watch::Sender<State>,
@@ -63,12 +66,14 @@ impl From<OpenError> for Leaving {
 impl Succession {
     pub(crate) fn new(
         (config, etcd, me): (Config, etcd::Config, Member),
+        key: Key,
         peerage: Arc<Peerage>,
         term: watch::Sender<Option<Term>>,
         publisher: watch::Sender<State>,
     ) -> Self {
         let role = Role::Waiting;
-        let this = Self { config, etcd, me, peerage, term, publisher, role, other_leader: None };
+        let this =
+            Self { config, etcd, me, key, peerage, term, publisher, role, other_leader: None };
         this.announce(|standing| standing.trouble = Some("etcd has yet to answer".to_owned()));
         this
     }
@@ -113,10 +118,12 @@ impl Succession {
         match event {
             Event::Reset(pairs) => {
                 self.step_down()?;
+                let pairs = self.key.open_all(pairs).map_err(|cause| self.unopened(cause))?;
                 let replica = Replica::load(pairs).map_err(|cause| self.unreadable(cause))?;
                 self.follow(replica);
             }
             Event::Changed(batch) => {
+                let batch = self.key.open_batch(batch).map_err(|cause| self.unopened(cause))?;
                 if let Some(replica) = self.take_replica() {
                     self.follow(replica.apply(&batch).map_err(Leaving::Strayed)?);
                 }
@@ -133,7 +140,15 @@ impl Succession {
         let prefix = self.etcd.prefix.clone();
         match cause {
             LoadError::Newer { .. } => OpenError::Newer { path: prefix.into(), cause },
-            cause => OpenError::DamagedInEtcd { prefix, cause },
+            cause => OpenError::DamagedInEtcd { prefix, cause: cause.to_string() },
+        }
+    }
+
+    fn unopened(&self, cause: Unopened) -> OpenError {
+        let prefix = self.etcd.prefix.clone();
+        match cause {
+            Unopened::Key(error) => error.into(),
+            broken => OpenError::DamagedInEtcd { prefix, cause: broken.to_string() },
         }
     }
 
@@ -156,6 +171,7 @@ impl Succession {
         // Without a current copy the term is dropped, which declines it.
         let Some(_outdated) = self.take_replica() else { return Ok(()) };
         let publisher = self.publisher.clone();
+        let store = Sealed::new(store, self.key.clone());
         let begun = Term::begin(Box::new(store), OnFailure::StepDown, publisher, &self.config.core);
         if let Some((term, threads)) = begun? {
             tracing::info!(epoch = self.publisher.borrow().epoch().0, "this server leads");

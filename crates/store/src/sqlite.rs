@@ -97,6 +97,12 @@ impl Store {
         self.write(Onto::Contents, batches)
     }
 
+    /// Rewrites the files, so that nothing is left in them of values that were replaced.
+    pub fn scrub(&self) -> Result<(), Error> {
+        self.connection.execute_batch("VACUUM").at(&self.path)?;
+        self.connection.query_one("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(())).at(&self.path)
+    }
+
     fn write(&mut self, onto: Onto, batches: &[Batch]) -> Result<(), Error> {
         write(&mut self.connection, onto, batches, self.commits + 1).at(&self.path)?;
         self.commits += 1;

@@ -47,6 +47,9 @@ enum Command {
     /// Manage access control: policies, roles and tokens
     #[command(subcommand)]
     Acl(cli::acl::Command),
+    /// Back the cluster up, and restore it
+    #[command(subcommand)]
+    Operator(cli::operator::Command),
     /// Look at servers
     #[command(subcommand)]
     Server(cli::cluster::ServerCommand),
@@ -109,6 +112,7 @@ fn dispatch(command: Command) -> cli::Outcome {
         Command::Eval(command) => command.run(),
         Command::Namespace(command) => command.run(),
         Command::Acl(command) => command.run(),
+        Command::Operator(command) => command.run(),
         Command::Server(command) => command.run(),
         Command::Tls(command) => command.run(),
         Command::System(command) => command.run(),

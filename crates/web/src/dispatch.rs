@@ -15,6 +15,7 @@ use server::{Command, CommandError, Rejection, Reply};
 use tokio::sync::Semaphore;
 
 use crate::error::{Error, Result};
+use crate::handlers::snapshots;
 use crate::query::Query;
 use crate::request::Request;
 use crate::routes::{self, Handler, OnServer};
@@ -53,20 +54,27 @@ async fn answer(agent: Arc<Agent>, request: http::Request<Body>) -> Result<Respo
         return Err(Error::parameter("region", format!("this is {region:?}, not {other:?}")));
     }
     let pretty = query.switch("pretty")?;
-    let body = tokio::time::timeout(BODY_TIMEOUT, read_body(body)).await;
-    let body =
-        body.map_err(|_| Error::new(StatusCode::REQUEST_TIMEOUT, "the body came too slowly"));
     let mut request = Request {
         agent: agent.clone(),
         head,
         subject,
         query,
-        body: body??,
+        body: Bytes::new(),
         pretty,
         need,
         permissions: Permissions::default(),
         owner: None,
     };
+    let (limit, patience) = if snapshots::is_restore(&request) {
+        // Only a sender who may restore gets this much of the agent's memory.
+        access::judge_here(&mut request).await?;
+        (snapshots::MAX_BYTES, snapshots::TIMEOUT)
+    } else {
+        (MAX_BODY_BYTES, BODY_TIMEOUT)
+    };
+    let too_slow = |_| Error::new(StatusCode::REQUEST_TIMEOUT, "the body came too slowly");
+    request.body =
+        tokio::time::timeout(patience, read_body(body, limit)).await.map_err(too_slow)??;
     // A server judges its own routes, and `exec` a token that is yet to come over the websocket.
     if !matches!(handler, Handler::Server(_)) && !exec::awaits_token(&request)? {
         access::judge_here(&mut request).await?;
@@ -85,19 +93,19 @@ async fn answer(agent: Arc<Agent>, request: http::Request<Body>) -> Result<Respo
     }
 }
 
-async fn read_body(body: Body) -> Result<Bytes> {
+async fn read_body(body: Body, limit: usize) -> Result<Bytes> {
     let too_large = || {
-        let message = format!("the body is over the limit of {} MiB", MAX_BODY_BYTES >> 20);
+        let message = format!("the body is over the limit of {} MiB", limit >> 20);
         Error::new(StatusCode::PAYLOAD_TOO_LARGE, message)
     };
-    if body.size_hint().lower() > MAX_BODY_BYTES as u64 {
+    if body.size_hint().lower() > limit as u64 {
         return Err(too_large());
     }
     let (mut pieces, mut whole) = (body.into_data_stream(), Vec::new());
     while let Some(piece) = pieces.next().await {
         let piece =
             piece.map_err(|error| Error::invalid(format!("cannot read the body: {error}")))?;
-        if whole.len() + piece.len() > MAX_BODY_BYTES {
+        if whole.len() + piece.len() > limit {
             return Err(too_large());
         }
         whole.extend_from_slice(&piece);

@@ -14,7 +14,8 @@ use crate::blocking::Changed;
 use crate::error::{Error, Result};
 use crate::handlers::{
     Order, absent, acl, agent, allocations, client, evaluations, external, files, jobs, nodes,
-    operations, plugins, pools, profiles, provision, search, submit, tenancy, volumes, why,
+    operations, plugins, pools, profiles, provision, search, snapshots, submit, tenancy, volumes,
+    why,
 };
 use crate::request::Request;
 use crate::{access, exec, handlers, query};
@@ -233,6 +234,8 @@ static ROUTES: &[(Verb, &str, Need, Handler)] = &[
     (Get,    "agent/self",                  Agent(Read),                   Handler::Agent(agent::describe)),
     (Get,    "agent/servers",               Agent(Read),                   Handler::Agent(agent::servers)),
     (Get,    "agent/health",                Nothing,                       Handler::Agent(agent::health)),
+    (Get,    "operator/snapshot",           Management,                    storage!(snapshots::save)),
+    (Put,    "operator/snapshot",           Management,                    storage!(snapshots::restore)),
     (Put,    "system/gc",                   Management,                    write(agent::collect_garbage, handlers::done)),
     (Put,    "system/reconcile/summaries",  Management,                    compute(agent::reconcile_summaries)),
 

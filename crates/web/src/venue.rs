@@ -19,6 +19,9 @@ const FORWARDED: &str = "x-tentpeg-forwarded";
 /// Says that nothing was done, so that even a write may be sent again.
 const NOT_THE_LEADER: StatusCode = StatusCode::MISDIRECTED_REQUEST;
 
+/// It goes in one message, and in base64. Only a snapshot can be larger.
+const MAX_FORWARDED_BYTES: usize = rpc::MAX_MESSAGE_BYTES / 2;
+
 /// Outlasts an election.
 const PATIENCE: Duration = Duration::from_secs(5);
 const RETRY_PAUSE: Duration = Duration::from_millis(50);
@@ -48,6 +51,11 @@ pub async fn find(request: &Request, handler: OnServer) -> Result<Venue> {
             if request.head.headers.contains_key(FORWARDED) {
                 return Err(Error::new(NOT_THE_LEADER, "this server does not lead"));
             }
+        }
+        if request.body.len() > MAX_FORWARDED_BYTES {
+            let most = MAX_FORWARDED_BYTES >> 20;
+            let message = format!("a body over {most} MiB is not forwarded: send it to the leader");
+            return Err(Error::new(StatusCode::PAYLOAD_TOO_LARGE, message));
         }
         let client = cluster.link().ok_or_else(|| no_leader(cluster))?;
         match client.try_forward(&forwarded(request)).await {

@@ -1,6 +1,7 @@
 //! Files and logs, as they arrive.
 
 use std::io::{BufReader, Read};
+use std::time::Duration;
 
 use reqwest::Method;
 
@@ -10,6 +11,9 @@ use crate::StreamFrame;
 
 /// What a pipe holds, so that one chunk is one write.
 const CHUNK_BYTES: usize = 64 << 10;
+
+/// Longer than an agent waits for a snapshot.
+const UPLOAD_TIMEOUT: Duration = Duration::from_mins(20);
 
 /// A stream's bytes. It is over after its first error.
 pub type Chunks = Box<dyn Iterator<Item = Result<Vec<u8>, Error>> + Send>;
@@ -33,6 +37,12 @@ impl Client {
                 }
             }
         })))
+    }
+
+    /// Sends a file that may be large, and slow to take in.
+    pub fn upload<T>(&self, route: &Route<T>, file: Vec<u8>) -> Result<(), Error> {
+        self.send(Method::PUT, route, |request| request.body(file).timeout(UPLOAD_TIMEOUT))
+            .map(drop)
     }
 
     /// The data of each frame. A heartbeat gives an empty chunk.

@@ -33,7 +33,9 @@ pub(super) fn assigned(state: &State, alloc: &Allocation) -> Assigned {
 pub(super) fn claim_order(state: &State, claim: &Claim) -> Option<ClaimOrder> {
     let volume = state.volume(&claim.volume)?;
     let backing = volume.backing.as_ref()?;
+    let doubt = state.doubt_of(claim);
     let permit = match &state.attachment(&claim.volume, claim.node)?.stage {
+        _ if doubt.is_some() => Permit::Withheld(doubt),
         AttachmentStage::Attached { publish_context } if claim.is_granted => {
             Permit::Granted(Arc::new(MountTerms {
                 usage: volume.spec.complete(&claim.usage),

@@ -12,6 +12,7 @@ mod jobs;
 mod nodes;
 mod pass;
 mod reports;
+mod restore;
 mod sessions;
 mod silence;
 mod storage;

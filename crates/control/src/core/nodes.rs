@@ -122,6 +122,7 @@ impl Core {
             }
         }
         self.lift_fence(node);
+        self.account_for(node);
         self.remove_providers(node);
         self.step(1).delete(&Key::Node(node));
         self.sessions.forget(node);

@@ -24,6 +24,7 @@ impl Core {
             && self.sessions.is_newest(node, Topic::Strays, report.number)
         {
             self.record_strays(node, strays, report.stray_volumes);
+            self.account_for(node);
         }
         for (id, status) in report.statuses {
             let known = self.state().allocation(id);

@@ -147,6 +147,10 @@ impl Sessions {
         }
     }
 
+    pub fn is_withheld(&self, claim: &Claim) -> bool {
+        self.session(claim.node).is_some_and(|session| session.withheld.contains_key(&claim.id))
+    }
+
     pub fn claim_dropped(&mut self, claim: &Claim) {
         if let Some(session) = self.session_mut(claim.node) {
             session.withheld.remove(&claim.id);

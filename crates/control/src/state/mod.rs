@@ -7,6 +7,8 @@ mod needed;
 mod plans;
 mod plugins;
 mod pools;
+mod records;
+mod restore;
 mod scheduling;
 mod volumes;
 mod waits;
@@ -37,6 +39,8 @@ pub struct State {
     pub(crate) cluster: Option<ClusterId>,
     pub(crate) epoch: Epoch,
     pub(crate) index: Index,
+    /// Whatever is older than this came from a snapshot.
+    pub(crate) restored_at: Option<Index>,
     namespaces: OrdMap<NamespaceName, Arc<Namespace>>,
     pools: OrdMap<PoolName, Arc<NodePool>>,
     acl: Acl,

@@ -12,6 +12,7 @@ use super::State;
 pub(crate) enum Obstacle<'a> {
     Claim(&'a Claim),
     Stray(NodeId, AllocId),
+    Unheard(NodeId),
 }
 
 impl State {
@@ -28,7 +29,8 @@ impl State {
             let moment = || format!("the volume to be attached to {}", self.name_node(claim.node));
             return Some(self.withheld_for(claim).unwrap_or_else(|| waiting(&moment())));
         }
-        self.holder_wait(claim).as_deref().map(waiting)
+        let doubt = self.doubt_of(claim).filter(|_| is_wanted && self.is_ready(claim.node));
+        doubt.or_else(|| self.holder_wait(claim).as_deref().map(waiting))
     }
 
     /// What the attachment's attach or detach waits for. `None` if neither is under way.
@@ -53,12 +55,16 @@ impl State {
             Some(Obstacle::Stray(node, stray)) => {
                 format!("{} to release the volume", self.name_stray(node, stray))
             }
+            Some(Obstacle::Unheard(node)) => self.name_unheard(node),
             None => self.attach_trouble(stock, claim)?,
         };
         Some(waiting(&what))
     }
 
     pub(crate) fn obstacle<'a>(&self, stock: &'a Stock, claim: &Claim) -> Option<Obstacle<'a>> {
+        if let Some(node) = self.possible_holder(&stock.volume).filter(|_| !claim.is_granted) {
+            return Some(Obstacle::Unheard(node));
+        }
         stock.claim_ahead_of(claim).map(|holder| Obstacle::Claim(holder)).or_else(|| {
             let wanted = Use::of(&claim.usage, claim.node);
             let (node, stray) = self.depot().conflicting_stray(&stock.volume, wanted)?;

@@ -6,7 +6,7 @@ use model::{Allocation, EvalStatus, Evaluation, Job, JobKey};
 use scheduler::{Counts, Sign};
 
 use super::{JobEntry, Kind, State, Version};
-use crate::stored::{Fence, Key, Pin, Record, Standing};
+use crate::stored::{Fence, Key, Pin, Record, Standing, Unheard};
 
 impl State {
     pub(crate) fn put(&mut self, record: Record) {
@@ -40,6 +40,9 @@ impl State {
             Record::Allocation(alloc) => self.put_allocation(&alloc),
             Record::Fence(Fence { node }) => {
                 self.touch(Kind::Nodes).storage.fenced.insert(node);
+            }
+            Record::Unheard(Unheard { node }) => {
+                self.touch(Kind::Nodes).fleet.unheard.insert(node);
             }
             Record::Volume(volume) => self.set_volume(&volume.spec.key.clone(), Some(volume)),
             Record::Attachment(new) => {
@@ -95,6 +98,9 @@ impl State {
             }
             Key::Fence(node) => {
                 self.touch(Kind::Nodes).storage.fenced.remove(node);
+            }
+            Key::Unheard(node) => {
+                self.touch(Kind::Nodes).touch(Kind::Volumes).fleet.unheard.remove(node);
             }
             Key::Volume(key) => self.set_volume(key, None),
             Key::Attachment(volume, node) => {

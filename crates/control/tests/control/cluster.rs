@@ -115,6 +115,7 @@ impl Cluster {
         self.counter += 1;
         self.follower = Replica::load(&self.store).unwrap();
         let state = self.follower.state().clone();
+        assert!(State::load(state.pairs()).unwrap() == state, "a snapshot would lose something");
         self.core = Core::new(state, Config::default(), self.counter, self.now);
         self.sessions.clear();
         self.errands.clear();

@@ -22,6 +22,7 @@ mod random_pools;
 mod random_volumes;
 mod rescheduling;
 mod reservations;
+mod restores;
 mod rounds;
 mod site;
 mod storage;

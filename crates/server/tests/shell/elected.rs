@@ -9,7 +9,7 @@ use server::{Command, CommandError, CoreConfig, EtcdConfig, Member, Server};
 use testkit::{Etcd, wait_until};
 use tokio::runtime::Runtime;
 
-use crate::harness::{ScriptedNode, config, listen, put_namespace, soon};
+use crate::harness::{KEY, ScriptedNode, config, listen, put_namespace, soon};
 
 /// Returns once it knows who leads. Its lease and its patience with nodes outlast any load.
 fn join(etcd: &Etcd, name: &str, lease: Duration) -> Server {
@@ -23,6 +23,8 @@ fn join(etcd: &Etcd, name: &str, lease: Duration) -> Server {
     let store = EtcdConfig { endpoints: etcd.endpoints(), lease, ..EtcdConfig::default() };
     let mut config = config(&testkit::scratch().join(name));
     config.core = CoreConfig { heartbeat_grace: Duration::from_hours(1), ..config.core };
+    config.key_file = Some(testkit::scratch().join("shared.key"));
+    std::fs::write(config.key_file.as_ref().unwrap(), KEY).unwrap();
     let server = Server::join(config, store, me).unwrap();
     wait_until("it knows a leader", || server.handle().standing().unwrap().leader.is_some());
     server

@@ -15,8 +15,10 @@ pub async fn soon<T>(future: impl Future<Output = T>) -> T {
     tokio::time::timeout(testkit::PATIENCE, future).await.unwrap()
 }
 
+pub const KEY: &str = "AAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8=\n";
+
 pub fn config(directory: &Path) -> Config {
-    Config { directory: directory.join("server"), core: CoreConfig::default() }
+    Config { directory: directory.join("server"), key_file: None, core: CoreConfig::default() }
 }
 
 pub fn put_namespace(name: &str) -> Command {

@@ -2,6 +2,7 @@
 
 #![cfg(test)]
 
+mod backups;
 mod durability;
 mod elected;
 mod harness;

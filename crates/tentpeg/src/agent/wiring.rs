@@ -44,7 +44,7 @@ impl Agent {
             ControlPlane::Local { rpc, core } => {
                 let rpc = listen::open(&rpc, tls)?;
                 let directory = data_dir.path().join("server");
-                let settings = server::Config { directory, core: *core };
+                let settings = server::Config { directory, key_file: config.key_file, core: *core };
                 let me = server::Member {
                     name: config.name.clone(),
                     region: config.region.clone(),

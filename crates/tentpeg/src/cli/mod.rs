@@ -12,6 +12,7 @@ mod lookup;
 mod monitor;
 pub mod namespace;
 pub mod node;
+pub mod operator;
 pub mod options;
 pub mod output;
 pub mod placement;

@@ -85,6 +85,7 @@ impl Core {
         }
         let claims = waiting(self);
         claims.iter().for_each(|claim| self.grant(claim));
+        self.review_doubts(key);
         attachments.len() + claims.len()
     }
 

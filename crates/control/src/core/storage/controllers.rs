@@ -25,6 +25,9 @@ pub(super) fn judge(
     now: Uptime,
     rng: &mut Rng,
 ) -> Verdict {
+    if let Some(risk) = state.risk_of(operation) {
+        return Verdict::Wait(risk);
+    }
     let stock = operation.volume.as_ref().and_then(|key| state.stock(key));
     if let Some(verdict) = stock.and_then(|stock| judge_removal(state, operation, stock)) {
         return verdict;

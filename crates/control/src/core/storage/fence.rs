@@ -21,6 +21,7 @@ impl Core {
             self.put_node(Node::clone(&node), NodeStatus::Down, "Node fenced");
         }
         self.evict(id, None);
+        self.account_for(id);
         self.node_status_changed(id);
         Ok(())
     }
@@ -28,6 +29,14 @@ impl Core {
     /// Why a node cannot be forgotten: that would free its claims, or lose a detach that is owed.
     pub(in crate::core) fn check_no_volumes(&self, node: NodeId) -> Result<(), Rejection> {
         let state = self.state();
+        if state.is_unheard(node) && state.volumes(..).next().is_some() {
+            let fence = format!("tentpeg node fence {}", node.short());
+            let reason = format!(
+                "has not reported since the restore, and may have any volume: once it is powered \
+                 off, run `{fence}`"
+            );
+            return Err(Rejection::Conflict { what: state.name_node(node), reason });
+        }
         let of_strays = || state.volume(state.held_by_strays(state.node(node)?).first()?);
         let Some(volume) = state.node_volumes(node).next().or_else(of_strays) else {
             return Ok(());

@@ -42,13 +42,15 @@ impl Core {
             self.docket.add(Lane::of(operation));
             let next = operation.volume.as_ref().and_then(|key| state.next_operation(key));
             let has_turn = next.is_none_or(|next| next.id == operation.id);
-            if let Some(node) = operation.controller.filter(|_| has_turn) {
+            let may_go_on = has_turn && state.risk_of(operation).is_none();
+            if let Some(node) = operation.controller.filter(|_| may_go_on) {
                 self.send_errand(operation, node);
             }
         }
         for node in state.nodes(..).map(|node| node.info.id) {
             if state.is_fenced(node) {
                 self.evict(node, None);
+                self.account_for(node);
             }
             self.review_providers(node);
         }

@@ -51,6 +51,7 @@ pub(super) struct Config {
     pub control_plane: ControlPlane,
     /// The store of a server that is one of several.
     pub etcd: Option<::server::EtcdConfig>,
+    pub key_file: Option<PathBuf>,
     pub profiles: Option<::server::ProfileWatch>,
     /// Its `data_dir` and `http_address` are not known until the agent starts.
     pub node: Option<node::Config>,
@@ -135,6 +136,7 @@ impl Config {
             acl: settings.acl.check(&server.core.acl)?,
             control_plane: control_plane(&settings)?,
             etcd: server.etcd.clone(),
+            key_file: server.key_file.clone(),
             profiles: server.profiles.clone(),
             node: node.map(|node| node::Config {
                 name: Some(name.clone()),

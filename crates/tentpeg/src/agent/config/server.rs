@@ -1,14 +1,15 @@
 //! The `server` block.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use jobspec::Diagnostics;
 use jobspec::hcl1::Body;
 use server::{CoreConfig, EtcdConfig, ProfileWatch};
 
-use super::reading::{NO_MEANING, NOT_YET, Unhonoured, merge, set};
+use super::reading::{NO_MEANING, NOT_YET, Unhonoured, merge, parsed, set};
 use super::settings::UNPROTECTED;
-use super::{profiles, store};
+use super::{profiles, store, value};
 
 /// They tune Nomad's Raft, gossip, workers and licence.
 const MEANINGLESS: &[&str] = &[
@@ -72,6 +73,7 @@ pub(super) struct ServerSettings {
     pub core: CoreConfig,
     pub profiles: Option<ProfileWatch>,
     pub etcd: Option<EtcdConfig>,
+    pub key_file: Option<PathBuf>,
     pub unhonoured: Unhonoured,
     /// What is said of other servers is judged by the store, which a later file may name.
     pub if_alone: Unhonoured,
@@ -121,6 +123,7 @@ impl ServerSettings {
             self.profiles = Some(profiles::read(block)?);
         }
         set::<EtcdConfig>(&mut self.etcd, store::read(&mut body)?);
+        set::<PathBuf>(&mut self.key_file, parsed(&mut body, "key_file", value::absolute_path)?);
         self.read_peers(&mut body)?;
         self.read_unhonoured(&mut body)?;
         body.finish()

@@ -1,6 +1,7 @@
 //! Several machines, and who may use them.
 
 mod acl;
+mod backups;
 mod failover;
 pub mod servers;
 mod tls;

@@ -8,7 +8,17 @@ use crate::harness::Agent;
 
 /// The configuration of a server that keeps its state in `etcd`.
 pub fn on(etcd: &Etcd) -> String {
-    format!(r#"server {{ store "etcd" {{ endpoints = {:?} }} }}"#, etcd.endpoints())
+    let (endpoints, key) = (etcd.endpoints(), shared_key());
+    format!(r#"server {{ key_file = {key:?}, store "etcd" {{ endpoints = {endpoints:?} }} }}"#)
+}
+
+/// A file for the `key_file` of all of a test's servers.
+pub fn shared_key() -> std::path::PathBuf {
+    let path = testkit::scratch().join("shared.key");
+    if !path.exists() {
+        std::fs::write(&path, "AAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8=\n").unwrap();
+    }
+    path
 }
 
 /// Servers alone, on ports 4646, 4656 and so on.

@@ -1,0 +1,90 @@
+//! A state from a snapshot, and what it may not take for granted until its nodes have reported.
+
+use std::sync::Arc;
+
+use model::{
+    Claim, ClaimPhase, ClaimStatus, Epoch, Index, NodeId, Operation, OperationKind, Stamps,
+    Timestamp, Volume,
+};
+use scheduler::Use;
+
+use super::{Changed, State};
+use crate::stored::{Key, Record, Unheard};
+
+impl State {
+    /// Makes a snapshot's state the successor of `replaced`.
+    ///
+    /// The store that knew how far the cluster had come may be gone, so the clock vouches for it:
+    /// no cluster elects a leader every millisecond, or commits every microsecond. The index must
+    /// leap too, since nodes know a job's versions by it.
+    #[must_use]
+    pub fn restored(mut self, replaced: &Self, now: Timestamp) -> Self {
+        let micros = u64::try_from(now.0).unwrap_or(0) / 1000;
+        self.epoch = self.epoch.max(replaced.epoch).max(Epoch(micros / 1000));
+        self.index = self.index.max(replaced.index).max(Index(micros)).next();
+        self.restored_at = Some(self.index);
+        let snapshot = self.clone();
+        for node in snapshot.nodes(..).map(|node| node.info.id) {
+            // A node that was fenced then may have come back since.
+            self.delete(&Key::Fence(node));
+            self.put(Record::Unheard(Unheard { node }));
+            for claim in snapshot.node_claims(node) {
+                let unproven = Claim { status: ClaimStatus::default(), ..Claim::clone(claim) };
+                self.put(Record::Claim(Arc::new(unproven)));
+            }
+        }
+        self.changed = Changed::default();
+        self.assume_all_changed();
+        self
+    }
+
+    /// Whether the node has neither reported nor been fenced since a restore.
+    pub fn is_unheard(&self, node: NodeId) -> bool {
+        self.fleet.unheard.contains(&node)
+    }
+
+    /// A node that may have taken the volume after the snapshot was made.
+    pub(crate) fn possible_holder(&self, volume: &Volume) -> Option<NodeId> {
+        match volume.host() {
+            Some(host) => Some(host).filter(|host| self.is_unheard(*host)),
+            None => self.fleet.unheard.get_min().copied(),
+        }
+    }
+
+    pub(crate) fn name_unheard(&self, node: NodeId) -> String {
+        let (name, fence) = (self.name_node(node), format!("tentpeg node fence {}", node.short()));
+        format!("{name} to report after the restore, or be fenced (`{fence}`)")
+    }
+
+    fn is_from_snapshot(&self, stamps: Stamps) -> bool {
+        Some(stamps.create_index) < self.restored_at
+    }
+
+    /// Why a grant from the snapshot is not repeated. It is to a node that still has the mount.
+    pub(crate) fn doubt_of(&self, claim: &Claim) -> Option<String> {
+        if !self.is_from_snapshot(claim.stamps) || claim.status.phase == ClaimPhase::Mounted {
+            return None;
+        }
+        let volume = self.volume(&claim.volume)?;
+        if let Some(node) = self.possible_holder(volume) {
+            return Some(format!("waiting for {}", self.name_unheard(node)));
+        }
+        let wanted = Use::of(&claim.usage, claim.node);
+        let (node, stray) = self.depot().conflicting_stray(volume, wanted)?;
+        Some(format!("waiting for {} to release the volume", self.name_stray(node, stray)))
+    }
+
+    /// Why an operation could take a volume from a user that the snapshot does not know of.
+    pub(crate) fn risk_of(&self, operation: &Operation) -> Option<String> {
+        let is_harmful = operation.kind.node().is_some() || operation.kind.removes_volume();
+        let key = operation.volume.as_ref().filter(|_| is_harmful)?;
+        if let Some(node) = self.possible_holder(self.volume(key)?) {
+            return Some(format!("waiting for {}", self.name_unheard(node)));
+        }
+        let OperationKind::Detach { node } = operation.kind else { return None };
+        let mut strays =
+            self.depot().strays(key).filter(|_| self.is_from_snapshot(operation.stamps));
+        let (_, stray) = strays.find(|(home, _)| *home == node)?;
+        Some(format!("waiting for {} to release the volume", self.name_stray(node, stray)))
+    }
+}
