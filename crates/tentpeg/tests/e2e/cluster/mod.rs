@@ -3,6 +3,7 @@
 mod acl;
 mod backups;
 mod failover;
+mod leases;
 pub mod servers;
 mod tls;
 mod tokens;
