@@ -48,7 +48,7 @@ pub enum KeyError {
 #[derive(Clone)]
 pub(crate) struct Key {
     pub path: Arc<Path>,
-    secret: hkdf::Prk,
+    secret: Arc<hkdf::Prk>,
 }
 
 impl Key {
@@ -74,7 +74,7 @@ impl Key {
 
     fn new(path: &Path, bytes: [u8; KEY_BYTES]) -> Self {
         let secret = hkdf::Salt::new(hkdf::HKDF_SHA256, b"tentpeg key_file").extract(&bytes);
-        Self { path: path.into(), secret }
+        Self { path: path.into(), secret: secret.into() }
     }
 
     /// The result opens only under the same `name`.
