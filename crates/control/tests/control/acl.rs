@@ -5,7 +5,7 @@ use std::time::Duration;
 use control::{AclCommand, Command, Expiry, Rejection, RoleLink, RoleTerms, State, TokenTerms};
 use model::acl::NamespaceCapability::{self, Deny, ReadJob, ReadLogs, SubmitJob};
 use model::acl::{Level, Permissions, Rules, SecretHash, TokenError, TokenKind};
-use model::{AccessorId, Index, RoleId, Timestamp};
+use model::{AccessorId, Index, NodeSecret, RoleId, Timestamp};
 
 use crate::cluster::Cluster;
 
@@ -168,6 +168,8 @@ fn the_stored_form_is_read() {
     let pairs = include_str!("store-v3-acl.txt").lines().map(|line| line.split_once(' ').unwrap());
     let state = State::load(pairs).unwrap();
     assert_eq!(state.acl_bootstrap(), Some(Index(2)));
+    let node_secret = NodeSecret("00000000-0000-0000-0000-000000000007".parse().unwrap());
+    assert_eq!(state.nodes(..).next().unwrap().secret_hash, Some(node_secret.hash()));
     let may = state.access(Some(secret(1)), Timestamp(4)).unwrap().permissions;
     assert!(may.in_namespace("qa-1", ReadLogs) && may.node(Level::Read));
     assert!(may.sees_node_pool("gpu") && !may.plugin(Level::List));
