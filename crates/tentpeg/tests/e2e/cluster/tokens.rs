@@ -95,13 +95,18 @@ fn bootstrap_works_once_and_again_after_a_reset() {
         nobody.fails("acl bootstrap", &format!("already done (reset index: {index})"));
 
         let reset = agent.data_dir.join("server/acl-bootstrap-reset");
+        fs::write(&reset, "999\n").unwrap();
+        nobody.fails("acl bootstrap", "Invalid bootstrap reset index (specified 999,");
+        Bearer::of(&agent, CHOSEN_SECRET).run("operator snapshot save before.snap");
         fs::write(reset, format!("{index}\n")).unwrap();
         let second = nobody.json("acl bootstrap");
-        nobody
-            .fails("acl bootstrap", &format!("Invalid bootstrap reset index (specified {index},"));
         let root = Bearer::of(&agent, text(&second, "SecretID"));
         root.run(&format!("acl token delete {}", text(&first, "AccessorID")));
         Bearer::of(&agent, CHOSEN_SECRET).fails("acl token self", DENIED);
+
+        // This brings back the index that the file named.
+        root.run("operator snapshot restore before.snap");
+        nobody.fails("acl bootstrap", &format!("already done (reset index: {index})"));
     });
 }
 

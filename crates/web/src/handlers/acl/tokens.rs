@@ -64,7 +64,11 @@ pub async fn bootstrap(server: server::Handle, request: Request) -> Result<Respo
         let command = AclCommand::Bootstrap { accessor, secret: SecretHash::of(&secret), reset };
         Ok((command, (accessor, secret)))
     };
-    change(server, request, decide, show).await
+    change(server, request, decide, |state, request, issued| {
+        remove_reset_file(request);
+        show(state, request, issued)
+    })
+    .await
 }
 
 pub async fn create(server: server::Handle, request: Request) -> Result<Response> {
@@ -110,6 +114,16 @@ fn reset_index(request: &Request) -> Option<Index> {
         }
     };
     index.inspect_err(|cause| tracing::warn!("ignoring {}: {cause}", path.display())).ok()
+}
+
+/// A restore can bring back the index that it holds, and anyone could then bootstrap.
+fn remove_reset_file(request: &Request) {
+    let path = request.agent.server_directory.join(RESET_FILE);
+    if let Err(error) = std::fs::remove_file(&path)
+        && error.kind() != ErrorKind::NotFound
+    {
+        tracing::warn!(%error, "cannot remove {}; remove it by hand", path.display());
+    }
 }
 
 fn terms(accessor: AccessorId, body: AclToken) -> Result<TokenTerms> {
