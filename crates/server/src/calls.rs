@@ -12,6 +12,13 @@ use rpc::{Call, Caller};
 use crate::{Handle, clock};
 
 impl Handle {
+    /// Servers that share a store keep its ACLs once those are bootstrapped, so that a line missing
+    /// from one server's configuration does not open the cluster.
+    pub fn has_acls(&self) -> bool {
+        self.config.acl.enabled
+            || self.peerage.is_some() && self.published.borrow().acl_bootstrap().is_some()
+    }
+
     pub(crate) fn call_for_agent(
         &self,
         node: NodeId,
@@ -19,7 +26,7 @@ impl Handle {
         secret: Option<SecretHash>,
     ) -> Caller {
         let state = self.state();
-        let may = match self.config.acl.enabled {
+        let may = match self.has_acls() {
             true => state.access(secret, clock::now().wall).ok().map(|it| it.permissions),
             false => Some(Permissions::Management),
         };

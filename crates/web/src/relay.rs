@@ -3,12 +3,13 @@
 use axum::body::Body;
 use bytes::Bytes;
 use http::header::AUTHORIZATION;
-use http::{HeaderMap, StatusCode, Uri};
+use http::{HeaderMap, HeaderValue, StatusCode, Uri};
 use model::call::{self, Failure, FailureKind, Output};
 use model::{AllocId, NodeId};
 use rpc::Caller;
 
 use crate::Cluster;
+use crate::access::EXPECTS_ACLS;
 use crate::error::{Error, Result};
 use crate::request::{Request, TOKEN_HEADER};
 
@@ -22,6 +23,9 @@ pub fn for_server(request: &Request) -> http::Request<Bytes> {
     *forwarded.uri_mut() =
         request.head.uri.path_and_query().cloned().map(Uri::from).unwrap_or_default();
     *forwarded.headers_mut() = credentials(&request.head.headers);
+    if request.agent.has_acls() {
+        forwarded.headers_mut().insert(EXPECTS_ACLS, HeaderValue::from_static("1"));
+    }
     forwarded
 }
 

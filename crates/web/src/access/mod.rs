@@ -6,6 +6,7 @@
 pub mod job;
 mod need;
 mod remote;
+pub mod volume;
 
 use std::time::{Duration, SystemTime};
 
@@ -16,19 +17,28 @@ use serde::{Deserialize, Serialize};
 use server::{Handle, State};
 
 pub use self::need::{Need, Owner};
-use crate::Cluster;
 use crate::error::{Error, Result};
 use crate::request::Request;
+use crate::{Agent, Cluster};
+
+/// On a request that was forwarded by an agent with ACLs, which counts on the server to judge it.
+pub const EXPECTS_ACLS: &str = "x-tentpeg-expects-acls";
 
 /// An agent's `acl` block, and what it has lately been told of tokens.
 pub struct Acl {
-    pub enabled: bool,
+    enabled: bool,
     cache: remote::Cache,
 }
 
 impl Acl {
     pub fn new(enabled: bool, token_ttl: Duration) -> Self {
         Self { enabled, cache: remote::Cache::new(token_ttl) }
+    }
+}
+
+impl Agent {
+    pub(crate) fn has_acls(&self) -> bool {
+        self.acl.enabled || matches!(&self.cluster, Cluster::Local(server) if server.has_acls())
     }
 }
 
@@ -68,11 +78,12 @@ pub fn judge(state: &State, request: &mut Request) -> Result<()> {
     if !request.need.looks_at_token() {
         return Ok(());
     }
-    let standing = match request.agent.acl.enabled {
+    let standing = match request.agent.has_acls() {
         true => {
             let (access, owner) = (access(state, request)?, request.need.owner(state, request));
             Some(Standing { access, owner })
         }
+        false if request.head.headers.contains_key(EXPECTS_ACLS) => return Err(servers_lack_acls()),
         false => None,
     };
     conclude(request, standing)
@@ -85,7 +96,7 @@ pub async fn judge_here(request: &mut Request) -> Result<()> {
     }
     let agent = request.agent.clone();
     // A follower's copy may lack a new token, or still have one that was revoked.
-    match (&agent.cluster, agent.cluster.remote().filter(|_| agent.acl.enabled)) {
+    match (&agent.cluster, agent.cluster.remote().filter(|_| agent.has_acls())) {
         (Cluster::Local(server), None) => judge(&server.state(), request)?,
         (Cluster::Remote(client), _) | (_, Some(client)) => {
             let standing = remote::standing(client, request).await?;
@@ -102,7 +113,7 @@ pub async fn judge_here(request: &mut Request) -> Result<()> {
 
 /// Answers another agent's question about a token: its [`Standing`], or null with ACLs off.
 pub fn standing(server: &Handle, request: &Request) -> Result<Response> {
-    if !request.agent.acl.enabled {
+    if !request.agent.has_acls() {
         return request.json(&());
     }
     let state = server.state();
@@ -114,6 +125,10 @@ pub fn standing(server: &Handle, request: &Request) -> Result<Response> {
 
 fn access(state: &State, request: &Request) -> Result<Access> {
     Ok(state.access(request.secret().map(SecretHash::of), SystemTime::now().into())?)
+}
+
+fn servers_lack_acls() -> Error {
+    Error::denied_for("this agent has ACLs enabled, and its servers do not")
 }
 
 /// There is no `standing` with ACLs off.

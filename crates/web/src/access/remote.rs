@@ -9,7 +9,7 @@ use model::AllocId;
 use model::acl::{SecretHash, TokenError};
 use tokio::time::timeout;
 
-use super::Standing;
+use super::{Standing, servers_lack_acls};
 use crate::error::{Error, Result};
 use crate::relay;
 use crate::request::Request;
@@ -39,14 +39,13 @@ struct Known {
 
 /// `None` if ACLs are off. An agent whose own are off follows a server that says otherwise.
 pub async fn standing(client: &rpc::Client, request: &Request) -> Result<Option<Standing>> {
-    let acl = &request.agent.acl;
-    let cache = &acl.cache;
+    let (has_acls, cache) = (request.agent.has_acls(), &request.agent.acl.cache);
     let key = (request.secret().map(SecretHash::of), request.need.allocation(request));
     if let Some(standing) = cache.get(&key) {
         let has_expired = standing.access.has_expired(SystemTime::now().into());
         return if has_expired { Err(TokenError::Expired.into()) } else { Ok(Some(standing)) };
     }
-    let is_guarded = acl.enabled || cache.known().cluster_has_acls;
+    let is_guarded = has_acls || cache.known().cluster_has_acls;
     if !is_guarded && (!client.is_connected() || cache.was_lately_open()) {
         return Ok(None);
     }
@@ -60,10 +59,7 @@ pub async fn standing(client: &rpc::Client, request: &Request) -> Result<Option<
             cache.put(key, asked_at, &standing);
             Ok(Some(standing))
         }
-        Ok(None) if acl.enabled => Err(Error::new(
-            StatusCode::FORBIDDEN,
-            "Permission denied: this agent has ACLs enabled, and its servers do not",
-        )),
+        Ok(None) if has_acls => Err(servers_lack_acls()),
         Err(refusal) if refusal.status == StatusCode::FORBIDDEN => {
             cache.known().cluster_has_acls = true;
             Err(refusal)

@@ -41,7 +41,7 @@ pub fn servers(request: &Request) -> Result<Response> {
 }
 
 pub fn describe(request: &Request) -> Result<Response> {
-    let Agent { about, acl, cluster, node, .. } = &*request.agent;
+    let Agent { about, cluster, node, .. } = &*request.agent;
     let mut stats = BTreeMap::new();
     if let Cluster::Local(server) = cluster {
         let facts = [
@@ -64,7 +64,7 @@ pub fn describe(request: &Request) -> Result<Response> {
         ("AdvertiseAddrs", json!({ "HTTP": about.http_address, "RPC": about.rpc_address })),
         ("Server", json!({ "Enabled": matches!(cluster, Cluster::Local(_)) })),
         ("Client", json!({ "Enabled": node.is_some(), "Servers": about.servers })),
-        ("ACL", json!({ "Enabled": acl.enabled })),
+        ("ACL", json!({ "Enabled": request.agent.has_acls() })),
         ("UI", json!({ "Enabled": false, "ShowCLIHints": false })),
         ("Version", json!({ "Version": model::NOMAD_VERSION, "Tentpeg": model::VERSION })),
     ]);

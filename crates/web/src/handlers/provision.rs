@@ -8,7 +8,7 @@ use api::{
     CsiVolumeResponse, HostVolumeRequest, HostVolumeResponse, Intent, view,
 };
 use axum::response::Response;
-use model::acl::NamespaceCapability::{CsiWriteVolume, HostVolumeCreate, HostVolumeRegister};
+use model::acl::NamespaceCapability::{HostVolumeCreate, HostVolumeRegister};
 use model::{
     Claim, ClaimPhase, NodeStatus, OperationKind, OperationStatus, Secrets, Volume, VolumeKey,
 };
@@ -19,10 +19,10 @@ use tokio::time::Instant;
 
 use super::operations::{self, Commands, Done};
 use super::volumes::{self, Type};
-use crate::blocking;
 use crate::dispatch::off_thread;
 use crate::error::{Error, Result};
 use crate::request::Request;
+use crate::{access, blocking};
 
 /// Volumes or snapshots in one request.
 const MAX_BATCH: usize = 32;
@@ -56,12 +56,15 @@ async fn write_csi(server: &Handle, request: Request, intent: Intent) -> Result<
         Ok((admitted.map_err(Error::invalid)?, request))
     })
     .await?;
-    for volume in &admitted {
-        request.require(&volume.spec.key.namespace, CsiWriteVolume)?;
-    }
+    let judge = |volume: &AdmittedVolume| {
+        access::volume::judge(&request.permissions, &server.state(), &volume.spec)
+    };
+    admitted.iter().try_for_each(judge)?;
     let commands = Commands::new(server, &request)?;
     let (mut volumes, mut warnings) = (Vec::new(), Vec::new());
     for volume in admitted {
+        // The state has moved on while those before it were made.
+        judge(&volume)?;
         let (state, volume) = write(server, &commands, volume, &mut warnings).await?;
         volumes.push(volumes::csi(&state, &volume));
     }

@@ -64,7 +64,8 @@ impl Core {
         let namesake = || state.created_as(&spec.plugin, id).filter(|_| backing.is_none());
         if let Some(other) = owner.or_else(namesake) {
             let other = &other.volume.spec.key;
-            let own = if self.config.acl.enabled { &spec.key } else { other };
+            let has_acls = self.config.acl.enabled || state.acl_bootstrap().is_some();
+            let own = if has_acls { &spec.key } else { other };
             let reason = format!("is already {}", title_beside(other, own));
             return Err(Rejection::Conflict {
                 what: format!("{id:?} of plugin {:?}", spec.plugin),

@@ -9,12 +9,12 @@ use testkit::{isolated, wait_for_ok};
 use crate::harness::*;
 use crate::http_calls::{connect, converse};
 
-const ACLS: &str = "acl { enabled = true }";
-const ROOT: &str = "5f0c6f0e-7d53-4c1a-9b57-0d6f3a2e8c11";
+pub(super) const ACLS: &str = "acl { enabled = true }";
+pub(super) const ROOT: &str = "5f0c6f0e-7d53-4c1a-9b57-0d6f3a2e8c11";
 const UNKNOWN: &str = "00000000-0000-4000-8000-000000000000";
-const DENIED: &str = "Permission denied";
+pub(super) const DENIED: &str = "Permission denied";
 
-const QA_WRITER: &str = r#"namespace "qa" { policy = "write" }"#;
+pub(super) const QA_WRITER: &str = r#"namespace "qa" { policy = "write" }"#;
 
 /// The routes that never look at a token.
 const OPEN: &[&str] = &["GET regions", "GET status/leader", "GET status/peers", "GET agent/health"];
@@ -32,8 +32,8 @@ const SHOW_ONES_OWN: &[&str] = &[
 ];
 
 /// A server and a node, with a job `web` in `default` and a job `test` in `qa`.
-struct Site {
-    server: Agent,
+pub(super) struct Site {
+    pub server: Agent,
     node: Agent,
     node_id: String,
     web: String,
@@ -41,7 +41,7 @@ struct Site {
 }
 
 impl Site {
-    fn start(node_config: &str) -> Self {
+    pub fn start(node_config: &str) -> Self {
         let brief_tokens = r#"acl { token_min_expiration_ttl = "1s" }"#;
         let server = Agent::server().config(ACLS).config(brief_tokens).spawn();
         wait_for_ok("the server answers", || server.try_get("status/leader"));
@@ -65,12 +65,12 @@ impl Site {
         Self { server, node, node_id, web: text(&web["ID"]), test: text(&test["ID"]) }
     }
 
-    fn root(&self) -> Bearer<'_> {
+    pub fn root(&self) -> Bearer<'_> {
         Bearer(&self.server, ROOT)
     }
 
     /// The secret of a new token, with a new policy of this name.
-    fn token(&self, name: &str, rules: &str) -> String {
+    pub fn token(&self, name: &str, rules: &str) -> String {
         self.root().put(&format!("acl/policy/{name}"), json!({ "Name": name, "Rules": rules }));
         let token = self.root().put("acl/token", json!({ "Type": "client", "Policies": [name] }));
         token["SecretID"].as_str().unwrap().to_owned()
@@ -112,35 +112,35 @@ impl Site {
     }
 }
 
-fn job(id: &str, namespace: &str) -> Job {
+pub(super) fn job(id: &str, namespace: &str) -> Job {
     let task = Task::shell("echo ready; exec sleep 86400");
     Job::service(id, task).with(json!({ "Namespace": namespace }))
 }
 
 /// An agent, and the secret to ask it with. An empty one is no token.
 #[derive(Clone, Copy)]
-struct Bearer<'a>(&'a Agent, &'a str);
+pub(super) struct Bearer<'a>(pub &'a Agent, pub &'a str);
 
 impl Bearer<'_> {
     fn request(self, method: Method, path: &str) -> RequestBuilder {
         self.0.request(method, path).header("X-Nomad-Token", self.1)
     }
 
-    fn try_get(self, path: &str) -> (u16, String) {
+    pub fn try_get(self, path: &str) -> (u16, String) {
         answer(self.request(Method::GET, path))
     }
 
-    fn try_put(self, path: &str, body: Value) -> (u16, String) {
+    pub fn try_put(self, path: &str, body: Value) -> (u16, String) {
         answer(self.request(Method::PUT, path).json(&body))
     }
 
     #[track_caller]
-    fn get(self, path: &str) -> Value {
+    pub fn get(self, path: &str) -> Value {
         accepted(self.try_get(path))
     }
 
     #[track_caller]
-    fn put(self, path: &str, body: Value) -> Value {
+    pub fn put(self, path: &str, body: Value) -> Value {
         accepted(self.try_put(path, body))
     }
 
@@ -162,7 +162,7 @@ fn accepted((status, text): (u16, String)) -> Value {
 }
 
 #[track_caller]
-fn assert_denied((status, text): (u16, String), words: &str) {
+pub(super) fn assert_denied((status, text): (u16, String), words: &str) {
     assert!(status == 403 && text.contains(words), "{status}: {text}");
 }
 
@@ -170,7 +170,7 @@ fn column(rows: &Value, field: &str) -> Vec<Value> {
     rows.as_array().unwrap().iter().map(|row| row[field].clone()).collect()
 }
 
-fn logs(alloc: &str) -> String {
+pub(super) fn logs(alloc: &str) -> String {
     format!("client/fs/logs/{alloc}?task=main&type=stdout&plain=true")
 }
 

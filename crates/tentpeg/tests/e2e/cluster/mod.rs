@@ -3,6 +3,7 @@
 mod acl;
 mod backups;
 mod failover;
+mod guards;
 mod leases;
 pub mod servers;
 mod tls;

@@ -25,7 +25,7 @@ pub fn changed(state: &State, request: &Request) -> Result<Index> {
 }
 
 fn check_enabled(request: &Request) -> Result<()> {
-    if request.agent.acl.enabled { Ok(()) } else { Err(Error::invalid("ACL support disabled")) }
+    if request.agent.has_acls() { Ok(()) } else { Err(Error::invalid("ACL support disabled")) }
 }
 
 /// The request's token, or `None` if it has none.
