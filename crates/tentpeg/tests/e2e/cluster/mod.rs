@@ -5,6 +5,7 @@ mod backups;
 mod failover;
 mod guards;
 mod leases;
+mod operator;
 pub mod servers;
 mod tls;
 mod tokens;
