@@ -121,7 +121,7 @@ impl Dialer {
             if since.elapsed() > LONGEST_PAUSE {
                 backoff = Backoff::new();
             }
-            backoff.wait().await;
+            sleep(backoff.next_pause()).await;
             opened = self.find_leader(configured, None).await;
         }
     }
@@ -163,7 +163,7 @@ impl Dialer {
                 }
                 Err(_) => {}
             }
-            backoff.wait().await;
+            sleep(backoff.next_pause()).await;
         }
     }
 
@@ -244,9 +244,10 @@ impl Backoff {
         Self { pause: FIRST_PAUSE, jitter }
     }
 
-    async fn wait(&mut self) {
-        sleep(self.pause.mul_f64(0.5 + self.jitter.f64() / 2.0)).await;
+    fn next_pause(&mut self) -> Duration {
+        let pause = self.pause.mul_f64(0.5 + self.jitter.f64() / 2.0);
         self.pause = (self.pause * 2).min(LONGEST_PAUSE);
+        pause
     }
 }
 
@@ -317,6 +318,17 @@ fn root_cause(error: &(dyn Error + 'static)) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn nodes_pause_for_different_times_and_never_for_long() {
+        let pauses = || {
+            let mut backoff = Backoff::new();
+            (0..20).map(|_| backoff.next_pause()).collect::<Vec<_>>()
+        };
+        let (one, other) = (pauses(), pauses());
+        assert_ne!(one, other);
+        assert!(one[0] <= FIRST_PAUSE && (LONGEST_PAUSE / 2..=LONGEST_PAUSE).contains(&one[19]));
+    }
 
     #[test]
     fn an_address_without_a_port_gets_the_default() {

@@ -17,8 +17,8 @@ pub enum OpenError {
     )]
     Damaged { directory: PathBuf, reason: String },
     #[error(
-        "the state under {prefix:?} in etcd is damaged: {cause}\nSet another prefix, and restore a \
-         snapshot into it. Tasks on nodes keep running meanwhile."
+        "the state under {prefix:?} in etcd is damaged: {cause}\nSet another prefix, remove \
+         server/etcd-commits from each server's data_dir, and restore a snapshot. Tasks on nodes keep running meanwhile."
     )]
     DamagedInEtcd { prefix: String, cause: String },
     #[error(transparent)]

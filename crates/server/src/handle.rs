@@ -85,6 +85,11 @@ impl Handle {
         self.term.borrow().is_some()
     }
 
+    /// Returns once this server knows that it does not lead.
+    pub async fn deposed(&self) {
+        let _ = self.term.subscribe().wait_for(Option::is_none).await;
+    }
+
     /// `None` for a cluster's only server.
     pub fn standing(&self) -> Option<Standing> {
         Some(self.peerage.as_ref()?.standing.borrow().clone())

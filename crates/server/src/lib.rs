@@ -22,6 +22,7 @@ mod key;
 mod nodes;
 mod profiles;
 mod sealing;
+mod seating;
 pub mod snapshot;
 mod standing;
 mod succession;

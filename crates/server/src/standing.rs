@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
 
-/// What a server says of itself in etcd, for as long as it is alive. A later release may add fields.
+/// What a server says of itself in etcd, for as long as it is alive.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Member {
     pub name: String,
@@ -23,7 +23,7 @@ pub struct Standing {
     pub leader: Option<String>,
     /// Since when this server has known of no leader.
     pub leaderless_since: Option<Instant>,
-    /// Why this server does not follow the store, if it does not.
+    /// Why this server cannot follow the store or use the leader, if so.
     pub trouble: Option<String>,
 }
 

@@ -13,7 +13,7 @@ use crate::commit::OnFailure;
 use crate::key::Key;
 use crate::sealing::{Sealed, Unopened};
 use crate::term::{Term, Threads};
-use crate::{Config, Member, OpenError, Standing, clock};
+use crate::{Config, Member, OpenError, Standing, clock, seating};
 
 /// How soon an order to stop is noticed.
 const STOP_CHECK: Duration = Duration::from_millis(100);
@@ -79,7 +79,7 @@ impl Succession {
     }
 
     pub(crate) fn take_seat(&self) -> Result<Seat, OpenError> {
-        let record = serde_json::to_vec(&self.me).unwrap_or_default();
+        let record = seating::encode(&self.me);
         Seat::open(&self.etcd, &self.config.directory, record).map_err(OpenError::Store)
     }
 
@@ -169,7 +169,8 @@ impl Succession {
 
     fn lead(&mut self, store: etcd::Term) -> Result<(), OpenError> {
         // Without a current copy the term is dropped, which declines it.
-        let Some(_outdated) = self.take_replica() else { return Ok(()) };
+        let Some(replica) = self.take_replica() else { return Ok(()) };
+        self.publisher.send_replace(replica.succeed());
         let publisher = self.publisher.clone();
         let store = Sealed::new(store, self.key.clone());
         let begun = Term::begin(Box::new(store), OnFailure::StepDown, publisher, &self.config.core);
@@ -195,14 +196,11 @@ impl Succession {
     }
 
     fn note_members(&mut self, seats: &[etcd::Member]) {
-        let read = |seat: &etcd::Member| serde_json::from_slice::<Member>(&seat.record).ok();
-        let first = seats.first().filter(|first| !first.is_me).and_then(read);
-        // An earlier run of this very server stays in line until its lease runs out.
-        self.other_leader = first.map(|it| it.address).filter(|it| *it != self.me.address);
-        let mut members: Vec<_> = seats.iter().rev().filter_map(read).collect();
-        members.sort_by(|one, other| (&one.name, &one.address).cmp(&(&other.name, &other.address)));
-        members.dedup_by(|older, newer| older.address == newer.address);
-        self.announce(|standing| (standing.members, standing.trouble) = (members, None));
+        let (members, leader) = (seating::members(seats), seating::other_leader(seats, &self.me));
+        let trouble = leader.as_ref().err().map(ToString::to_string);
+        trouble.iter().for_each(|trouble| tracing::warn!("{trouble}"));
+        self.other_leader = leader.unwrap_or_default();
+        self.announce(|standing| (standing.members, standing.trouble) = (members, trouble));
     }
 
     fn note_trouble(&mut self, error: store::Error) -> Result<(), OpenError> {

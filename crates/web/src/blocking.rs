@@ -10,6 +10,7 @@ use http::{HeaderValue, StatusCode};
 use model::Index;
 use server::State;
 use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::time::{Instant, sleep_until};
 
 use crate::error::{Error, Result};
 use crate::query::Query;
@@ -33,14 +34,17 @@ pub async fn wait(
     changed: Changed,
 ) -> Result<(State, Index)> {
     let known = Index(request.query.number("index")?.unwrap_or(0));
-    let deadline = tokio::time::Instant::now() + patience(&request.query)?;
+    let deadline = Instant::now() + patience(&request.query)?;
+    let needs_leader = !request.query.switch("stale")?;
     let mut states = server.watch();
     let (mut may_wait, mut seat) = (true, None);
     loop {
         let state = states.borrow_and_update().clone();
         // A client that was given 0 would ask again at once, for ever.
-        let index = changed(&state, request)?.max(Index(1));
+        let index = changed(&state, request)?.max(state.last_restore().unwrap_or(Index(1)));
         if index > known || !may_wait {
+            // Another server may have given this same answer a later index.
+            let index = if known <= state.index() { index.max(known) } else { index };
             return Ok((state, index));
         }
         // Held through the wait, it would keep old versions of everything in memory.
@@ -48,10 +52,14 @@ pub async fn wait(
         if seat.is_none() {
             seat = Some(take_seat(&WAITING)?);
         }
-        may_wait = match tokio::time::timeout_at(deadline, states.changed()).await {
-            Ok(Ok(())) => true,
-            Ok(Err(_)) => return Err(Error::unavailable(server::CommandError::Stopping)),
-            Err(_) => false,
+        may_wait = tokio::select! {
+            changed = states.changed() => match changed {
+                Ok(()) => Instant::now() < deadline,
+                Err(_) => return Err(Error::unavailable(server::CommandError::Stopping)),
+            },
+            () = sleep_until(deadline) => false,
+            // It may hear of no more changes. The client's next query finds the leader.
+            () = server.deposed(), if needs_leader => false,
         };
     }
 }

@@ -44,8 +44,9 @@ pub async fn find(request: &Request, handler: OnServer) -> Result<Venue> {
     loop {
         if let Cluster::Local(server) = cluster {
             let is_local = needs_no_leader || may_be_stale && server.state().cluster().is_some();
-            // A write is checked as it commits.
-            if is_local || server.leads() && (!is_read || server.confirm().await.is_ok()) {
+            // A write is fenced as it commits, but may be refused before that, from this server's
+            // state. And one that a deposed leader has not tried can still go to its successor.
+            if is_local || server.confirm().await.is_ok() {
                 return Ok(Venue::Here(server.clone()));
             }
             if request.head.headers.contains_key(FORWARDED) {

@@ -86,6 +86,8 @@ struct Changed {
     jobs: OrdMap<JobKey, Index>,
     node_allocations: OrdMap<NodeId, Index>,
     host_volumes: Index,
+    /// Nothing counts as having changed earlier than this.
+    floor: Index,
 }
 
 /// States with the same contents are equal, however they came by them.
@@ -112,23 +114,33 @@ impl State {
 
     /// No object of this kind has changed since. It never falls.
     pub fn changed(&self, kind: Kind) -> Index {
-        self.changed.kinds[kind as usize]
+        self.changed.kinds[kind as usize].max(self.changed.floor)
     }
 
     /// Neither the job nor its versions, allocations or evaluations have changed since.
     pub fn job_changed(&self, key: &JobKey) -> Index {
-        self.changed.jobs.get(key).copied().unwrap_or(self.changed(Kind::Jobs))
+        let changed = self.changed.jobs.get(key);
+        changed.copied().unwrap_or(self.changed(Kind::Jobs)).max(self.changed.floor)
     }
 
     /// No dynamic host volume has come, gone or changed since.
     pub fn host_volumes_changed(&self) -> Index {
-        self.changed.host_volumes
+        self.changed.host_volumes.max(self.changed.floor)
     }
 
     /// None of the node's allocations has changed since.
     pub fn node_allocations_changed(&self, node: NodeId) -> Index {
         let changed = self.changed.node_allocations.get(&node);
-        changed.copied().unwrap_or(self.changed(Kind::Allocations))
+        changed.copied().unwrap_or(self.changed(Kind::Allocations)).max(self.changed.floor)
+    }
+
+    /// An object may have gone back to an older `modify_index` then.
+    pub fn last_restore(&self) -> Option<Index> {
+        self.restored_at
+    }
+
+    pub(crate) fn assume_all_changed(&mut self) {
+        self.changed.floor = self.index;
     }
 
     pub fn namespace(&self, name: &str) -> Option<&Arc<Namespace>> {

@@ -114,11 +114,6 @@ impl State {
         }
     }
 
-    pub(crate) fn assume_all_changed(&mut self) {
-        self.changed.kinds.fill(self.index);
-        self.changed.host_volumes = self.index;
-    }
-
     pub(super) fn touch(&mut self, kind: Kind) -> &mut Self {
         self.changed.kinds[kind as usize] = self.index;
         self

@@ -29,6 +29,13 @@ impl Replica {
         &self.state
     }
 
+    /// The state to lead from. The last leader may have dated any change as late as its last
+    /// commit, and a client must not see such an index fall.
+    pub fn succeed(mut self) -> State {
+        self.state.assume_all_changed();
+        self.state
+    }
+
     /// Takes in the changes of one batch, in any order. After an error, load a new replica.
     pub fn apply(mut self, changes: &[(String, Option<Vec<u8>>)]) -> Result<Self, LoadError> {
         let mut records = BTreeMap::new();

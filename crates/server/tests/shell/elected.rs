@@ -1,18 +1,19 @@
 //! Servers that share a real etcd.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use model::protocol::{NodeMessage, ServerMessage};
 use rpc::LinkEvent;
 use serde_json::json;
-use server::{Command, CommandError, CoreConfig, EtcdConfig, Member, Server};
+use server::{Command, CommandError, CoreConfig, EtcdConfig, Kind, Member, Server, State};
 use testkit::{Etcd, wait_until};
 use tokio::runtime::Runtime;
 
-use crate::harness::{KEY, ScriptedNode, config, listen, put_namespace, soon};
+use crate::harness::{KEY, NODE, ScriptedNode, config, listen, put_namespace, soon};
 
-/// Returns once it knows who leads. Its lease and its patience with nodes outlast any load.
-fn join(etcd: &Etcd, name: &str, lease: Duration) -> Server {
+/// Its address goes by the length of its name. Its patience with nodes outlasts any load.
+fn start(etcd: &Etcd, name: &str, lease: Duration) -> Server {
     let me = Member {
         name: name.to_owned(),
         region: "global".to_owned(),
@@ -25,9 +26,21 @@ fn join(etcd: &Etcd, name: &str, lease: Duration) -> Server {
     config.core = CoreConfig { heartbeat_grace: Duration::from_hours(1), ..config.core };
     config.key_file = Some(testkit::scratch().join("shared.key"));
     std::fs::write(config.key_file.as_ref().unwrap(), KEY).unwrap();
-    let server = Server::join(config, store, me).unwrap();
+    Server::join(config, store, me).unwrap()
+}
+
+/// Returns once it knows who leads.
+fn join(etcd: &Etcd, name: &str, lease: Duration) -> Server {
+    let server = start(etcd, name, lease);
     wait_until("it knows a leader", || server.handle().standing().unwrap().leader.is_some());
     server
+}
+
+/// Ends a server's lease, as its running out would. The leader's place in line is 0.
+fn unseat(etcd: &Etcd, place: usize) {
+    let seats = etcd.ctl(&["get", "--prefix", "tentpeg/seats/", "--sort-by=CREATE", "--keys-only"]);
+    let (_, lease) = seats.split_whitespace().nth(place).unwrap().rsplit_once('/').unwrap();
+    etcd.ctl(&["lease", "revoke", lease]);
 }
 
 fn many_instances(count: u32) -> Command {
@@ -44,29 +57,86 @@ fn many_instances(count: u32) -> Command {
 }
 
 #[test]
-fn a_plan_for_ten_thousand_commits_and_a_follower_takes_over_with_all_of_it() {
-    const COUNT: u32 = 10_000;
+fn a_plan_for_ten_thousand_commits_though_its_leader_falls_part_way() {
+    const COUNT: usize = 10_000;
     testkit::isolated(|| {
         let Some(etcd) = Etcd::start(1) else { return };
         let lease = Duration::from_secs(60);
         let (first, second) = (join(&etcd, "first", lease), join(&etcd, "second", lease));
-        let (leader, follower) = (first.handle(), second.handle());
+        let (old, new) = (first.handle(), second.handle());
+        let placed = |state: State| state.allocations(..).count();
+        let runtime = Runtime::new().unwrap();
+        let _node = runtime.block_on(async {
+            let refused = new.command(put_namespace("a")).await;
+            assert!(matches!(refused, Err(CommandError::NotLeader)));
+            let mut node = ScriptedNode::connect(listen(&first).await).await;
+            node.register().await;
+            node
+        });
+        let (epoch, submitter) = (old.state().epoch(), old.clone());
+        runtime.spawn(async move { submitter.command(many_instances(COUNT as u32)).await });
+        wait_until("a part is committed", || placed(new.state()) > 0);
+        unseat(&etcd, 0);
+        wait_until("the follower leads", || new.leads());
+        assert!(new.state().epoch() > epoch);
+
+        runtime.block_on(async {
+            ScriptedNode::connect(listen(&second).await).await.register().await;
+        });
+        wait_until("the plan is finished", || placed(new.state()) >= COUNT);
+        // The old leader reads the part afresh, which checks it, and follows the rest.
+        wait_until("the old leader follows", || old.state() == new.state());
+        let state = new.state();
+        let instances: BTreeSet<_> = state.allocations(..).map(|it| it.slot.index).collect();
+        assert_eq!((instances.len(), placed(state)), (COUNT, COUNT));
+    });
+}
+
+#[test]
+fn no_index_falls_when_the_lead_passes_to_a_server_that_has_followed_for_longer() {
+    testkit::isolated(|| {
+        let Some(etcd) = Etcd::start(1) else { return };
+        let lease = Duration::from_secs(60);
+        let (first, elder) = (join(&etcd, "first", lease), join(&etcd, "the elder", lease));
         let runtime = Runtime::new().unwrap();
         runtime.block_on(async {
-            let refused = follower.command(put_namespace("a")).await;
-            assert!(matches!(refused, Err(CommandError::NotLeader)));
             ScriptedNode::connect(listen(&first).await).await.register().await;
-            soon(leader.command(many_instances(COUNT))).await.unwrap();
-            let mut states = follower.watch();
-            while follower.state().allocations(..).count() < COUNT as usize {
-                soon(states.changed()).await.unwrap();
-            }
-            soon(first.shutdown()).await;
+            soon(first.handle().command(many_instances(1))).await.unwrap();
+            soon(first.handle().command(put_namespace("later"))).await.unwrap();
         });
-        wait_until("the follower leads", || follower.leads());
-        assert!(follower.state().allocations(..).eq(leader.state().allocations(..)));
-        assert!(follower.state().epoch() > leader.state().epoch());
-        runtime.block_on(soon(follower.command(put_namespace("a")))).unwrap();
+        // It loads the state, and so knows only that nothing in it changed later than that.
+        let younger = join(&etcd, "younger", lease);
+        unseat(&etcd, 1);
+
+        let indexes = [(first, younger.handle()), (younger, elder.handle())].map(|(old, new)| {
+            runtime.block_on(soon(old.shutdown()));
+            wait_until("the next in line leads", || new.leads());
+            let state = new.state();
+            let job = state.job_changed(&state.jobs(..).next().unwrap().job.spec.key);
+            [job, state.node_allocations_changed(NODE), state.changed(Kind::NodePools)]
+        });
+        let [before, after] = indexes;
+        assert!(before.iter().zip(&after).all(|(old, new)| old <= new), "{indexes:?}");
+    });
+}
+
+#[test]
+fn a_server_says_why_it_cannot_use_the_leader() {
+    testkit::isolated(|| {
+        let Some(etcd) = Etcd::start(1) else { return };
+        let lease = Duration::from_secs(60);
+        let _leader = join(&etcd, "one", lease);
+        let twin = start(&etcd, "two", lease);
+        let says = |server: &Server, words| {
+            let problem = || server.handle().standing().unwrap().problem().unwrap_or_default();
+            wait_until(words, || problem().contains(words));
+        };
+        says(&twin, r#"server "one" leads, and advertises this server's address"#);
+
+        etcd.ctl(&["put", "tentpeg/seats/newer", r#"{"format":2}"#]);
+        unseat(&etcd, 1);
+        unseat(&etcd, 0);
+        says(&twin, "from a newer Tentpeg");
     });
 }
 

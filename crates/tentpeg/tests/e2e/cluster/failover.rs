@@ -157,3 +157,21 @@ fn without_etcd_writes_fail_clearly_and_tasks_and_nodes_are_left_alone() {
         probe.assert_undisturbed();
     });
 }
+
+#[test]
+fn a_leader_that_has_lost_etcd_keeps_no_watcher_waiting_and_refuses_nothing_from_memory() {
+    testkit::isolated(|| {
+        let Some(etcd) = Etcd::start(1) else { return };
+        let server = Agent::server().config(&servers::on(&etcd)).start();
+        let index = servers::index_of(&server, "jobs");
+        let watcher = send(&server, &format!("GET /v1/jobs?index={index}&wait=10m"), "");
+        put_namespace(&server, "meanwhile").unwrap();
+
+        etcd.pause(0);
+        // Another leader may have made it by now.
+        let unknown = send(&server, "DELETE /v1/volume/csi/data/delete", "");
+        assert_eq!(status_of(unknown), 503);
+        // It is 503 if the query had yet to begin its wait.
+        assert!(matches!(status_of(watcher), 200 | 503));
+    });
+}
