@@ -135,6 +135,13 @@ mod tests {
     }
 
     #[test]
+    fn only_a_record_that_says_so_was_ended_by_a_lease() {
+        let leased = include_str!("../tests/keeper/record-v1-lease.txt");
+        let outcome = |journal: &str| Record::parse(journal.as_bytes()).unwrap().outcome.unwrap();
+        assert_eq!([JOURNAL, leased].map(|journal| outcome(journal).lease_ran_out), [false, true]);
+    }
+
+    #[test]
     fn a_failure_to_start_that_names_no_culprit_is_the_jobs() {
         let ending: Ending = serde_json::from_str(r#"{"failed_to_start":{"reason":""}}"#).unwrap();
         assert_eq!(ending, Ending::FailedToStart { reason: String::new(), is_nodes_fault: false });

@@ -245,6 +245,21 @@ mod tests {
         let container = group.tasks[0].driver.container().unwrap();
         assert_eq!((&*container.image.name, container.volumes.len()), ("registry.test/db:1", 1));
         assert_eq!(record.status.tasks["t"].events[2].kind.to_string(), "Downloading image");
+        assert_eq!(group.disconnect, model::Disconnect::default());
+    }
+
+    #[test]
+    fn a_lease_in_the_third_format_is_read() {
+        let directory = tempfile::tempdir().unwrap();
+        let path = directory.path().join("ledger.db");
+        store_sample(&path, include_str!("../tests/ledger-v3-lease.txt"));
+
+        let (_, ledger) = LedgerFile::open(path).unwrap();
+        let record = ledger.allocs.values().next().unwrap();
+        let lease = ledger.jobs[&record.job_index].spec.groups[0].lease().unwrap();
+        assert_eq!((lease.period.as_secs(), lease.grace.as_secs()), (20, 5));
+        assert!(record.stop.unwrap().is_forfeit());
+        assert_eq!(record.status.tasks["t"].events[4].kind, model::EventKind::LeaseExpired);
     }
 
     #[test]

@@ -67,9 +67,8 @@ pub fn inherited_history(
             history.split_off(history.len().saturating_sub(kept as usize))
         }
         // A move is no fresh start.
-        (Some(StopReason::NodeDown | StopReason::NodeUnsuitable | StopReason::LeaseExpired), _) => {
-            history
-        }
+        (Some(StopReason::NodeDown | StopReason::NodeUnsuitable), _) => history,
+        (Some(StopReason::Fenced | StopReason::LeaseExpired), _) => history,
         (None, _) if previous.is_standing_by() => history,
         _ => Vec::new(),
     }

@@ -152,3 +152,50 @@ fn an_allocation_is_lost_once_lost_after_has_passed() {
     assert!(!cluster.state.is_disconnected(original.node));
     assert_eq!(cluster.only("web").id, replacement);
 }
+
+#[test]
+fn a_fence_tells_the_node_of_itself_whatever_the_allocation_was_stopped_for() {
+    let mut cluster = Cluster::with([node(1)]);
+    cluster.run(service(1));
+    let old = cluster.only("web");
+    cluster.join(node(2));
+    cluster.lose(old.node);
+    assert_eq!(cluster.stop_reason(&old), Some(StopReason::NodeDown));
+    cluster.command(fence(1));
+    cluster.join(node(1));
+    assert!(cluster.assigned[&old.id].stop.unwrap().is_forfeit());
+}
+
+#[test]
+fn a_replacement_that_gave_way_does_not_get_the_seat_back_by_a_fence() {
+    let (mut cluster, original, _) = replaced_under_lost_after(Reconcile::KeepOriginal);
+    cluster.join(node(1));
+    cluster.report(&original, Phase::Running);
+    cluster.lose(node(2).id);
+    cluster.command(fence(2));
+    assert_eq!(cluster.only("web").id, original.id);
+}
+
+#[test]
+fn the_stored_form_is_read_and_so_is_one_from_before_leases() {
+    let load = |sample: &str| {
+        State::load(sample.lines().map(|line| line.split_once(' ').unwrap())).unwrap()
+    };
+    let block = |state: &State, alloc: &Allocation| {
+        state.version(alloc.job_index).unwrap().spec.groups[0].disconnect
+    };
+    let state = load(include_str!("store-v3-disconnect.txt"));
+    let first_of = |job| state.job_allocations(&key(job)).next().unwrap().clone();
+    let (db, web) = (first_of("db"), first_of("web"));
+    assert_eq!(block(&state, &db).stop_on_client_after, Some(seconds(30)));
+    assert_eq!(db.stop.unwrap().reason, StopReason::LeaseExpired);
+    assert!(state.node(db.node).unwrap().leases_count_from.is_some());
+    let Disconnect { lost_after, reconcile, .. } = block(&state, &web);
+    assert_eq!((lost_after, reconcile), (Some(seconds(600)), Reconcile::LongestRunning));
+    assert!(web.is_standing_by() && !block(&state, &first_of("cache")).replace);
+
+    let older = load(include_str!("store-v3.txt"));
+    let alloc = older.allocations(..).next().unwrap();
+    assert_eq!(block(&older, alloc), Disconnect::default());
+    assert_eq!(older.node(alloc.node).unwrap().leases_count_from, None);
+}

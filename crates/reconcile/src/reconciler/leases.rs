@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::mem::take;
 use std::time::Duration;
 
-use model::{AllocId, Lease, Role, Stop, Uptime};
+use model::{AllocId, Lease, Stop, Uptime};
 
 use super::Reconciler;
 use crate::alloc::{Alloc, Wanted};
@@ -26,7 +26,7 @@ pub(super) struct Tenancy {
     forfeited: BTreeSet<AllocId>,
 }
 
-/// Whether an allocation's lease lets a task start.
+/// Whether an allocation's lease, or a fence, lets a task start.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Leave {
     Given,
@@ -49,10 +49,12 @@ impl Reconciler {
 
     pub(super) fn leave_of(&self, id: AllocId, now: Uptime) -> Leave {
         let Some(alloc) = self.allocs.get(&id) else { return Leave::Given };
+        if alloc.is_forfeited() {
+            return Leave::Forfeited;
+        }
         let Some(lease) = alloc.lease() else { return Leave::Given };
         let is_live = |sent_at| now < Term::of(lease, sent_at).stop_at;
         match alloc.wanted {
-            _ if alloc.is_forfeited() => Leave::Forfeited,
             Wanted::Assigned if self.tenancy.renewed_at.is_some_and(is_live) => Leave::Given,
             Wanted::Assigned | Wanted::NotHeard => Leave::Awaited,
             Wanted::Unlisted | Wanted::Ended => Leave::Unlisted,
@@ -82,7 +84,7 @@ impl Reconciler {
             Some((Wanted::Ended, _)) => self.storage.revoke_unlisted(id, true),
             _ => {}
         }
-        let is_left = |it: &Alloc| it.has_old_processes() || self.storage.is_releasing(id);
+        let is_left = |it: &Alloc| !it.holds_nothing() || self.storage.has_release_ahead(id);
         if alloc.is_some_and(|alloc| alloc.is_forfeited() && is_left(alloc)) {
             self.tenancy.forfeited.insert(id);
         } else if self.tenancy.forfeited.remove(&id) && self.tenancy.forfeited.is_empty() {
@@ -119,13 +121,5 @@ impl Alloc {
 
     fn is_forfeited(&self) -> bool {
         self.stop().is_some_and(Stop::is_forfeit)
-    }
-
-    /// A poststop task is no leftover, and may take as long as it likes.
-    fn has_old_processes(&self) -> bool {
-        let role = |name| Some(self.known.as_ref()?.work.task(name)?.role);
-        self.tasks
-            .iter()
-            .any(|(name, it)| !it.holds_nothing() && role(name) != Some(Role::Poststop))
     }
 }

@@ -107,15 +107,15 @@ impl Storage {
         }
     }
 
-    /// Whether a release of the allocation's is under way, and in no trouble.
-    pub fn is_releasing(&self, alloc: AllocId) -> bool {
+    /// Whether the allocation has a claim that is yet to be released, and in no trouble.
+    pub fn has_release_ahead(&self, alloc: AllocId) -> bool {
         use VolumeWait::{Holder, Plugin, Refused, Retry, Slow};
         self.claims_of(alloc).any(|(_, claim)| {
             let is_held_up = matches!(
                 claim.wait,
                 Some(Plugin { .. } | Retry { .. } | Refused { .. } | Slow(_) | Holder(_))
             );
-            claim.is_over() && !claim.is_released && !is_held_up
+            !claim.is_released && !is_held_up
         })
     }
 }

@@ -75,12 +75,15 @@ impl Core {
 
     /// If the node does come back, its tasks must not linger on volumes that have moved.
     /// A fence ends a lease. Taking one volume does not, as it says nothing of the tasks.
+    /// Only the reason tells a node to clear the allocation away first, so it replaces an earlier one.
     fn stop_at_once(&mut self, alloc: &Allocation, is_fenced: bool) {
         let earlier = alloc.stop.map(|stop| stop.reason);
-        let reason = match (self.state().binding_lease(alloc), is_fenced) {
-            (Some(_), true) => StopReason::Fenced,
-            (Some(_), false) => earlier.unwrap_or(StopReason::Operator),
-            (None, _) => earlier.unwrap_or(StopReason::Fenced),
+        let keeps_lease = !is_fenced && self.state().binding_lease(alloc).is_some();
+        let reason = match earlier {
+            _ if keeps_lease => earlier.unwrap_or(StopReason::Operator),
+            // One is a forfeit already, and the other says who has the seat.
+            Some(reason @ (StopReason::LeaseExpired | StopReason::OriginalKept)) => reason,
+            _ => StopReason::Fenced,
         };
         let stop = Stop { reason, skip_shutdown_delay: true };
         if alloc.holds_resources() && alloc.stop != Some(stop) {

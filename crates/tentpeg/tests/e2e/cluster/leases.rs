@@ -3,6 +3,7 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use linux::Lease;
 use rustix::process::Signal;
@@ -20,7 +21,7 @@ const WRITE: &str = r#"trap '' TERM
     setsid sh -c 'while :; do echo $NOMAD_ALLOC_ID >> data/journal; sleep 0.2; done' &
     wait"#;
 
-fn leased(job: Job, seconds: u64) -> Job {
+pub(super) fn leased(job: Job, seconds: u64) -> Job {
     job.with_group(json!({ "Disconnect": { "StopOnClientAfter": seconds * SECOND } }))
 }
 
@@ -38,6 +39,14 @@ fn common_directory() -> (PathBuf, String) {
         fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(0o777)).unwrap();
     }
     (journal, format!("client {{\n host_volume \"data\" {{ path = {path:?} }}\n}}"))
+}
+
+/// The configuration of nodes that share a disk, and a volume on it.
+pub(super) fn common_disk() -> (String, Volume) {
+    let path = scratch().join("nfs");
+    fs::create_dir(&path).unwrap();
+    let disk = format!("client {{\n disk \"nfs\" {{\n path = {path:?}\n shared = true\n }}\n}}");
+    (disk, Volume::local("data").with(r#"parameters { disk = "nfs" }"#))
 }
 
 fn rows(journal: &Path) -> Vec<String> {
@@ -123,19 +132,39 @@ fn writers_whose_agent_and_keepers_are_stopped_never_write_beside_their_successo
     });
 }
 
+/// The ports from which the server's RPC port has been dialled.
+fn dialling_ports() -> Vec<String> {
+    let port = |address: &str| u16::from_str_radix(address.split_once(':')?.1, 16).ok();
+    let sockets = fs::read_to_string("/proc/net/tcp").unwrap();
+    let ends = sockets.lines().map(|it| Vec::from_iter(it.split_whitespace().filter_map(port)));
+    ends.filter(|ends| ends.get(1) == Some(&4647)).map(|ends| ends[0].to_string()).collect()
+}
+
 /// nomad #24679.
 #[test]
-fn many_tasks_of_a_killed_agent_are_all_dead_before_any_replacement_starts() {
+fn many_tasks_of_a_cut_off_node_are_all_dead_before_any_replacement_starts() {
     const COUNT: u32 = 12;
     isolated(|| {
+        let Some(iptables) = testkit::program("iptables").map(Program::new) else { return };
+        let discard = |packets: &[&str]| {
+            let rule = [&["-A", "INPUT", "-p", "tcp", "--dport", "4647"], packets, &["-j", "DROP"]];
+            iptables.run(&rule.concat()).succeeds();
+        };
         let (journal, config) = common_directory();
         let server = Agent::server().config(QUICK_HEARTBEATS).start();
         let node = |port| Agent::client_of(&server).port(port).config(&config).start();
-        let mut first = node(5646);
+        let first = node(5646);
         server.submit(&writer("many", Task::shell(WRITE), &Volume::host("data")).count(COUNT));
         let old = wait_for_writers(&journal, COUNT as usize);
-        let _second = node(6646);
-        first.kill();
+        let (ports, _second) = (dialling_ports(), node(6646));
+
+        discard(&["--syn"]);
+        ports.iter().for_each(|port| discard(&["--sport", port]));
+        assert_all_ended_before_any_successor(&journal, &old);
+        first.wait_for_why(&old[0], &["waiting for the leader to renew its lease"]);
+
+        iptables.run(&["-F", "INPUT"]).succeeds();
+        server.wait_for_allocs("many", "complete", COUNT as usize);
         assert_all_ended_before_any_successor(&journal, &old);
     });
 }
@@ -143,14 +172,11 @@ fn many_tasks_of_a_killed_agent_are_all_dead_before_any_replacement_starts() {
 #[test]
 fn a_shared_volume_moves_from_a_dead_agent_whose_dirty_pages_never_reach_it() {
     isolated(|| {
-        let path = scratch().join("nfs");
-        fs::create_dir(&path).unwrap();
-        let disk =
-            format!("client {{\n disk \"nfs\" {{\n path = {path:?}\n shared = true\n }}\n}}");
+        let (disk, data) = common_disk();
         let server = Agent::server().config(QUICK_HEARTBEATS).start();
         let node = |port| Agent::client_of(&server).port(port).config(&disk).start();
         let mut first = node(5646);
-        let data = server.made(Volume::local("data").with(r#"parameters { disk = "nfs" }"#));
+        server.create_volume(&data);
         let task = Task::shell(
             "echo $NOMAD_ALLOC_ID >> data/journal; sync data/journal data
             head -c 1000000 /dev/zero > data/dirty-$NOMAD_ALLOC_ID; echo up; exec sleep 86400",
@@ -177,12 +203,12 @@ fn a_shared_volume_moves_from_a_dead_agent_whose_dirty_pages_never_reach_it() {
         });
         server.wait_for_stdout(&new, "main", "up");
         assert!(processes_of(&old).is_empty());
-        fs::write(stale.join("late"), "").unwrap_err();
+        let late = fs::write(stale.join("late"), "");
 
-        // The old node unmounts. What is on the image shows only at a fresh mount.
-        first.restart();
-        wait_until("the old device is gone", || volume::loop_files().len() == 1);
+        // The old node unmounts last. What is on the image shows only at a fresh mount.
         server.stop_job("db");
+        wait_until("the new device is gone", || volume::loop_files().len() == 1);
+        first.restart();
         volume::wait_until_all_are_released();
         wait_until("no guard is left", || titled("volume-guard").is_empty());
         let reader = Job::batch("reader", Task::shell("cat data/journal; echo end"));
@@ -192,47 +218,81 @@ fn a_shared_volume_moves_from_a_dead_agent_whose_dirty_pages_never_reach_it() {
         let mut rows: Vec<_> = text.lines().collect();
         rows.dedup();
         assert_eq!(rows, [old.as_str(), new.as_str(), "end"]);
+        late.unwrap_err();
         assert!([first, second].iter().all(|node| !audit(node).contains("\"init\"")));
     });
+}
+
+/// A server, and apart from it a node with a guarded volume.
+fn apart_with_a_volume() -> (Agent, Agent, Volume) {
+    let (server, (disk, data)) = (Agent::server().start(), common_disk());
+    let offline = r#"client { restart_offline_after = "1ms" }"#;
+    let node = Agent::client_of(&server).config(&disk).config(offline).start();
+    server.create_volume(&data);
+    (server, node, data)
+}
+
+/// The only allocation's lease, and the only volume's.
+fn pages(alloc: &str) -> [Lease; 2] {
+    let only_in = |directory: &Path| fs::read_dir(directory).unwrap().next().unwrap().unwrap();
+    let root = only_in(volume::MOUNT_ROOTS.as_ref()).path();
+    let mut beside_stages = volume::mounts().into_iter().map(|it| it.with_file_name("lease"));
+    let of_volume = beside_stages.find(|page| page.exists()).unwrap();
+    [root.join("leases").join(alloc), of_volume].map(|page| Lease::open(&page).unwrap().unwrap())
 }
 
 #[test]
 fn an_agent_that_restarts_within_the_lease_renews_it_and_disturbs_nothing() {
     isolated(|| {
-        let (server, mut node) = Agent::apart();
-        let db = server.launch(&leased(Job::probe("db"), 60));
-        let (run_dir, pids) = (host::run_dir(), processes_of(&db.alloc));
-        let page = Path::new(volume::MOUNT_ROOTS).join(run_dir.file_name().unwrap()).join("leases");
-        let lease = Lease::open(&page.join(&db.alloc)).unwrap().unwrap();
+        let (server, mut node, data) = apart_with_a_volume();
+        let db = server.launch(&leased(Job::writer("db", &data), 60));
+        let holders = || (processes_of(&db.alloc), titled("volume-guard"));
+        let (run_dir, pages, at_first) = (host::run_dir(), pages(&db.alloc), holders());
         for is_wiped in [false, true] {
             node.kill();
             if is_wiped {
                 fs::remove_dir_all(&run_dir).unwrap();
                 fs::remove_dir_all(node.data_dir.join("client")).unwrap();
             }
-            let before = lease.check().expires_at;
+            let before = pages.each_ref().map(|page| page.check().expires_at);
             node.restart();
-            wait_until("the lease is renewed", || lease.check().expires_at > before);
+            for (page, before) in pages.iter().zip(before) {
+                wait_until("the lease is renewed", || page.check().expires_at > before);
+                assert!(page.check().expires_at < linux::uptime() + Duration::from_secs(120));
+            }
             node.wait_until_adopted(&db.alloc);
-            assert_eq!((db.journal.lines().len(), &processes_of(&db.alloc)), (1, &pids));
+            assert_eq!((db.journal.lines().len(), &holders()), (1, &at_first));
         }
         server.stop_job("db");
-        db.journal.wait_for_signal("TERM");
+        db.journal.wait_for_signal("INT");
         wait_until_no_task_is_left();
     });
 }
 
 #[test]
-fn a_task_that_its_lease_stopped_says_so_and_runs_again_once_a_server_is_back() {
+fn a_task_that_its_lease_stopped_says_so_and_runs_again_on_a_fresh_mount_once_a_server_is_back() {
     isolated(|| {
-        let (mut server, _node) = Agent::apart();
-        let job = leased(Job::service("db", Task::probe("db")), 2 * SHORT).restarts(0, 0);
-        let db = server.launch(&job);
+        let (mut server, mut node, data) = apart_with_a_volume();
+        let write = r#"echo row >> "$OLDPWD/data/rows"; sync "$OLDPWD/data/rows" "$OLDPWD/data""#;
+        let task = Task::probe_that("db", "exit 0", write).killed_by("SIGTERM", 1);
+        let job = leased(Job::service("db", task), 2 * SHORT).restarts(0, 0);
+        let db = server.launch(&job.mounting(&data, "data"));
         server.kill();
         db.journal.wait_for_signal("TERM");
-        wait_until("the task is dead", || processes_of(&db.alloc).is_empty());
+        wait_until("the guard has acted", || titled("volume-guard").is_empty());
+        assert!(processes_of(&db.alloc).is_empty());
+        node.wait_for_why(&db.alloc, &["waiting for the leader to renew its lease"]);
+
+        // `restart_offline_after` is no lease.
+        node.kill();
+        node.respawn();
+        node.wait_for_why(&db.alloc, &["waiting for the leader to renew its lease"]);
+        assert_eq!(db.journal.starts().len(), 1);
+
         server.restart();
         db.journal.wait_for_start(2);
         server.wait_for_event(&db.alloc, "main", "Lease Expired");
+        assert_eq!(rows(&volume::target_of(&db.alloc).join("rows")), ["row", "row"]);
+        assert_eq!(titled("volume-guard").len(), 1);
     });
 }

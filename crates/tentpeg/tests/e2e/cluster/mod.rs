@@ -2,6 +2,7 @@
 
 mod acl;
 mod backups;
+mod disconnect;
 mod failover;
 mod guards;
 mod leases;

@@ -1,0 +1,116 @@
+//! What a node that comes back does first, when its old work has moved on.
+#![allow(clippy::unwrap_used, reason = "clippy does not count a test's helpers as tests")]
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use model::protocol::{Assigned, Assignment, ServerMessage, ToNode};
+use model::*;
+use reconcile::{Endpoint, Event, Found, Ledger, Level, Reconciler, Settings, Step, StepKind};
+use reconcile::{StepResult, Tag, VolumeSeen};
+use sim::workload;
+
+const NOW: Now = Now { wall: Timestamp(0), uptime: Uptime(0) };
+
+/// Its steps wait until the test finishes them.
+struct Node {
+    core: Reconciler,
+    session: SessionId,
+    steps: Vec<Step>,
+}
+
+impl Node {
+    /// No process of `old` is left, but its volume is still mounted.
+    fn with_a_mount_of(old: AllocId) -> Self {
+        let settings = Settings {
+            info: Arc::new(workload::node(NodeId::from_u128(1))),
+            boot: BootId::from_u128(1),
+            first_session: SessionId::from_u128(1),
+            traced_cluster: None,
+            has_cgroup_kill: true,
+            max_kill_timeout: Duration::ZERO,
+            gc_max_allocs: 10,
+            restart_offline_after: None,
+        };
+        let core = Reconciler::new(settings, Ledger::default(), NOW);
+        let mut node = Self { core, session: SessionId::MIN, steps: Vec::new() };
+        let plugin = Endpoint { plugin: "disks".into(), role: PluginRole::Node, task: None };
+        node.handle(Event::Plugins([plugin].into()));
+        node.finish(StepKind::Probe, StepResult::Probed(Arc::default()));
+        let volumes = [VolumeHandle { plugin: "disks".into(), id: "disk".into() }].into();
+        node.finish(StepKind::Inventory, StepResult::Found(Found { volumes, ..Found::default() }));
+        let volume = VolumeKey { namespace: NamespaceName::default(), id: "data".into() };
+        let mark = (Level::Up, Tag { volume, sharing: Sharing::Exclusive });
+        let claims = [(ClaimId { alloc: old, label: "v".into() }, mark)].into();
+        let seen = VolumeSeen { stage: Level::Up, claims };
+        node.finish(StepKind::LookAtVolume, StepResult::VolumeSeen(seen));
+        node.handle(Event::Connected);
+        node
+    }
+
+    /// Each allocation is an instance of one job.
+    fn assign(&mut self, allocs: &[(AllocId, Option<Stop>)]) {
+        let tasks = vec![workload::task("main", Role::Main)];
+        let spec = workload::job("web", JobKind::Service, 2, tasks);
+        let (key, index, submitted_at) = (spec.key.clone(), Index(1), Timestamp(0));
+        let job =
+            Job { spec, version: 0, stopped: false, index, create_index: index, submitted_at };
+        let assigned = |(&(id, stop), instance): (&(AllocId, Option<Stop>), u32)| Assigned {
+            id,
+            slot: Slot { job: key.clone(), group: "g".into(), index: instance },
+            create_index: index,
+            job_index: index,
+            grant: Arc::default(),
+            stop,
+            status: Arc::default(),
+            needed_by: None,
+        };
+        let message = ServerMessage::Assignment(Assignment {
+            cluster: ClusterId::from_u128(1),
+            epoch: Epoch(1),
+            index,
+            sequence: 0,
+            heartbeat_interval: Duration::from_secs(3600),
+            jobs: vec![Arc::new(job)],
+            allocs: allocs.iter().zip(0..).map(assigned).collect(),
+            forgotten: Vec::new(),
+            claims: Vec::new(),
+            errands: Vec::new(),
+        });
+        self.handle(Event::Message(ToNode { session: self.session, message }));
+    }
+
+    fn handle(&mut self, event: Event) {
+        self.core.handle(event, NOW);
+        let output = self.core.plan(NOW);
+        self.session = output.messages.last().map_or(self.session, |message| message.session);
+        self.steps.extend(output.steps);
+        if output.write.is_some() {
+            self.handle(Event::Written(Ok(())));
+        }
+    }
+
+    fn finish(&mut self, kind: StepKind, result: StepResult) {
+        let step = self.steps.remove(self.steps.iter().position(|it| it.kind() == kind).unwrap());
+        self.handle(Event::Finished(step, result));
+    }
+
+    fn is_starting(&self, alloc: AllocId) -> bool {
+        !self.core.record(alloc).unwrap().open.is_empty()
+    }
+}
+
+#[test]
+fn new_work_waits_for_a_forfeited_mount_whichever_is_planned_first() {
+    let (first, second) = (AllocId::from_u128(1), AllocId::from_u128(2));
+    for (old, new) in [(first, second), (second, first)] {
+        let mut node = Node::with_a_mount_of(old);
+        let fenced = Stop { reason: StopReason::Fenced, skip_shutdown_delay: true };
+        node.assign(&[(old, Some(fenced)), (new, None)]);
+        for step in [StepKind::Unpublish, StepKind::Unstage] {
+            assert!(!node.is_starting(new), "before {step:?}");
+            node.finish(step, StepResult::Done);
+        }
+        assert!(node.is_starting(new));
+    }
+}
