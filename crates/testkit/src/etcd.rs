@@ -79,8 +79,9 @@ impl Etcd {
         let log = File::options().create(true).append(true).open(path.with_extension("log"));
         let mut command = Command::new(&self.etcd);
         if let Some(namespace) = namespace {
-            command = Command::new("ip");
-            command.args(["netns", "exec", namespace]).arg(&self.etcd);
+            // `ip netns exec` would also copy the test's mounts, and so keep them busy.
+            command = Command::new("nsenter");
+            command.arg(format!("--net=/run/netns/{namespace}")).arg(&self.etcd);
         }
         command
             .args(["--name", &format!("m{index}"), "--initial-cluster", &peers.join(",")])
@@ -98,6 +99,11 @@ impl Etcd {
             let _ = child.kill();
             let _ = child.wait();
         }
+    }
+
+    /// Of a member that has not been killed.
+    pub fn pid(&self, index: usize) -> u32 {
+        self.running[index].as_ref().expect("the member runs").id()
     }
 
     pub fn pause(&self, index: usize) {

@@ -2,6 +2,7 @@
 
 mod acl;
 mod backups;
+mod chaos;
 mod disconnect;
 mod failover;
 mod guards;

@@ -10,6 +10,7 @@ use super::program::{Outcome, Program, Running};
 /// Made by [`Agent::both`], [`Agent::server`] or [`Agent::client_of`]. If the test fails, the log
 /// of each of its runs is shown.
 pub struct Agent {
+    pub(super) host: String,
     pub port: u16,
     pub data_dir: PathBuf,
     /// `None` for a server alone.
@@ -29,7 +30,8 @@ impl Agent {
         data_dir: PathBuf,
     ) -> Self {
         let process = program.start(&args);
-        Self { port, data_dir, node_name, program, args, earlier_runs: Vec::new(), process }
+        let host = "127.0.0.1".to_owned();
+        Self { host, port, data_dir, node_name, program, args, earlier_runs: Vec::new(), process }
     }
 
     /// Waits until the API answers, and the agent's node, if it has one, is listed as ready. After a
@@ -90,7 +92,7 @@ impl Agent {
     }
 
     pub fn address(&self) -> String {
-        format!("http://127.0.0.1:{}", self.port)
+        format!("http://{}:{}", self.host, self.port)
     }
 
     /// Points a command line, ours or Nomad's, at this agent.

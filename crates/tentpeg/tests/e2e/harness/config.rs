@@ -9,6 +9,7 @@ use super::{Agent, Program, write_file};
 pub struct Builder {
     server: bool,
     client: bool,
+    host: Option<String>,
     port: u16,
     server_rpc_port: u16,
     extra: Vec<String>,
@@ -19,7 +20,15 @@ impl Agent {
     /// A server and a node in one process, on port 4646.
     pub fn both() -> Builder {
         let (extra, program) = (Vec::new(), Program::tentpeg());
-        Builder { server: true, client: true, port: 4646, server_rpc_port: 4647, extra, program }
+        Builder {
+            server: true,
+            client: true,
+            host: None,
+            port: 4646,
+            server_rpc_port: 4647,
+            extra,
+            program,
+        }
     }
 
     /// A server alone, on port 4646.
@@ -44,6 +53,13 @@ impl Builder {
         self
     }
 
+    /// In a network namespace that `ip netns` has made, where it listens at `address`.
+    pub fn on(self, namespace: &str, address: &str) -> Self {
+        let (host, program) = (Some(address.to_owned()), self.program.in_network(namespace));
+        let listening = format!("bind_addr = {address:?}\nallow_insecure = true");
+        Self { host, program, ..self }.config(&listening)
+    }
+
     pub fn env(self, name: &str, value: &str) -> Self {
         Self { program: self.program.env(name, value), ..self }
     }
@@ -65,7 +81,10 @@ impl Builder {
             let file = write_file(&format!("{name}/{index}.hcl"), text);
             args.push(format!("-config={}", file.display()));
         }
-        Agent::spawn(self.program, args, self.port, self.client.then_some(name), data_dir)
+        let node_name = self.client.then_some(name);
+        let mut agent = Agent::spawn(self.program, args, self.port, node_name, data_dir);
+        agent.host = self.host.unwrap_or(agent.host);
+        agent
     }
 
     /// The node claims ample CPU and memory, so that no test depends on the size of its machine.

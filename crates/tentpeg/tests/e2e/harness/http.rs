@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::Agent;
 
 /// It keeps no connection, as the agent at the other end may be killed.
-static CLIENT: LazyLock<Client> = LazyLock::new(|| {
+pub static CLIENT: LazyLock<Client> = LazyLock::new(|| {
     let builder = Client::builder().no_proxy().pool_max_idle_per_host(0);
     let tls = transport::client::Connector::trusting_nobody().unwrap().config();
     builder.tls_backend_preconfigured(tls).timeout(testkit::PATIENCE).build().unwrap()

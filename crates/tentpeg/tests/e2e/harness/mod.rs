@@ -22,6 +22,7 @@ pub mod volume;
 pub use agent::Agent;
 pub use asking::{AWAITS_ASSIGNMENT, QUICK_HEARTBEATS};
 pub use events::Events;
+pub use http::CLIENT as HTTP;
 pub use job::{Job, Task};
 pub use leftovers::{wait_until_no_task_is_left, wait_until_nothing_is_left};
 pub use probe::{Journal, Probe, SECOND};

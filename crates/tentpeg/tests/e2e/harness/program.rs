@@ -25,15 +25,21 @@ pub struct Program {
     path: PathBuf,
     env: Vec<(String, String)>,
     stdin: String,
+    network: Option<String>,
 }
 
 impl Program {
     pub fn new(path: impl AsRef<Path>) -> Self {
         let home = scratch().display().to_string();
-        Self { path: path.as_ref().to_owned(), env: Vec::new(), stdin: String::new() }
-            .env("PATH", "/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin")
-            .env("HOME", &home)
-            .env("TMPDIR", &home)
+        Self {
+            path: path.as_ref().to_owned(),
+            env: Vec::new(),
+            stdin: String::new(),
+            network: None,
+        }
+        .env("PATH", "/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin")
+        .env("HOME", &home)
+        .env("TMPDIR", &home)
     }
 
     pub fn tentpeg() -> Self {
@@ -59,6 +65,11 @@ impl Program {
         Self { stdin: text.to_owned(), ..self }
     }
 
+    /// In a network namespace that `ip netns` has made. Its mounts stay the test's.
+    pub fn in_network(self, namespace: &str) -> Self {
+        Self { network: Some(namespace.to_owned()), ..self }
+    }
+
     /// Runs it to its end.
     #[track_caller]
     pub fn run(&self, args: &[&str]) -> Outcome {
@@ -72,6 +83,10 @@ impl Program {
         let [stdout, stderr] = [(); 2].map(|()| NamedTempFile::new().unwrap());
         let append = |file: &NamedTempFile| File::options().append(true).open(file).unwrap();
         let mut command = Command::new(&self.path);
+        if let Some(namespace) = &self.network {
+            command = Command::new("nsenter");
+            command.arg(format!("--net=/run/netns/{namespace}")).arg(&self.path);
+        }
         command.args(args).env_clear().envs(self.env.iter().cloned()).current_dir(scratch());
         command.stdin(stdin).stdout(append(&stdout)).stderr(append(&stderr));
         let args: Vec<_> = command.get_args().collect();
