@@ -1,9 +1,11 @@
 //! What an operator can ask for, and the answers.
 
+use std::collections::BTreeSet;
+
 use model::{
-    AllocId, Backing, Capability, EvalId, Index, JobKey, JobKind, JobSpec, Meta, NamespaceName,
-    NodeId, OperationId, PluginId, PoolName, Profile, ProfileName, Properties, ProviderKey, RoleId,
-    Secrets, Submission, VolumeKey, VolumeSpec,
+    AllocId, Backing, Capability, EvalId, Fate, Index, JobKey, JobKind, JobSpec, Meta,
+    NamespaceName, NodeId, OperationId, PluginId, PoolName, Profile, ProfileName, Properties,
+    ProviderKey, RoleId, Secrets, Submission, VolumeKey, VolumeSpec,
 };
 
 use crate::AclCommand;
@@ -45,6 +47,13 @@ pub enum Command {
     /// Forgets a down node, and the allocations on it that have not ended.
     PurgeNode {
         node: NodeId,
+    },
+    /// Settles the work on a node that the server never heard of: all that is listed now, or `only`
+    /// some. A node of another cluster is also accepted into this one.
+    RejoinNode {
+        node: NodeId,
+        fate: Fate,
+        only: Option<BTreeSet<AllocId>>,
     },
     /// Collects all that can be collected, however recent.
     CollectGarbage,

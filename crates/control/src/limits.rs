@@ -43,6 +43,8 @@ pub const MAX_KNOWN_PROFILES: usize = 4096;
 pub const MAX_LISTING_BYTES: usize = 192 << 10;
 /// Of one provider.
 pub const MAX_RESERVATIONS: usize = 128;
+/// Of the allocations that a node of another cluster is shown with.
+pub const MAX_FOREIGN_WORK: usize = 4096;
 /// A provider's record can have two for each profile.
 const MAX_POOL_MESSAGE_BYTES: usize = 256;
 const MAX_PLUGINS_BYTES: usize = 96 << 10;

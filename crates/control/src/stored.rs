@@ -9,8 +9,8 @@ use model::acl::{AccessorId, Policy, PolicyName, Role, RoleId, Token};
 use model::{
     AllocId, Allocation, Attachment, Claim, ClaimId, ClusterId, Epoch, EvalId, Evaluation, Index,
     Job, JobKey, Namespace, NamespaceName, Node, NodeId, NodePool, Operation, OperationId,
-    PoolName, Profile, ProfileName, Profiles, Provider, ProviderKey, Slot, Stamps, Submission,
-    Volume, VolumeKey,
+    PoolName, Profile, ProfileName, Profiles, Provider, ProviderKey, Rejoin, Slot, Stamps,
+    Submission, Volume, VolumeKey,
 };
 use serde::{Deserialize, Serialize};
 
@@ -78,7 +78,8 @@ pub(crate) struct Fence {
     pub node: NodeId,
 }
 
-/// A node that may hold anything, as it has neither reported nor been fenced since a restore.
+/// A node that may hold anything, as it has neither reported nor been fenced since a restore, or
+/// since it came from another cluster.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Unheard {
     pub node: NodeId,
@@ -115,6 +116,7 @@ pub(crate) enum Record {
     Allocation(Arc<Allocation>),
     Fence(Fence),
     Unheard(Unheard),
+    Rejoin(Arc<Rejoin>),
     Volume(Arc<Volume>),
     Attachment(Arc<Attachment>),
     Claim(Arc<Claim>),
@@ -144,6 +146,7 @@ pub(crate) enum Key {
     Allocation(AllocId),
     Fence(NodeId),
     Unheard(NodeId),
+    Rejoin(NodeId),
     Volume(VolumeKey),
     Attachment(VolumeKey, NodeId),
     Claim(ClaimId),
@@ -171,6 +174,7 @@ impl Key {
             Self::Allocation(id) => format!("allocation/{id}"),
             Self::Fence(node) => format!("fence/{node}"),
             Self::Unheard(node) => format!("unheard/{node}"),
+            Self::Rejoin(node) => format!("rejoin/{node}"),
             Self::Volume(key) => format!("volume/{}/{}", key.namespace, key.id),
             Self::Attachment(key, node) => {
                 format!("attachment/{node}/{}/{}", key.namespace, key.id)
@@ -205,6 +209,7 @@ impl Record {
             Self::Allocation(alloc) => Key::Allocation(alloc.id),
             Self::Fence(fence) => Key::Fence(fence.node),
             Self::Unheard(unheard) => Key::Unheard(unheard.node),
+            Self::Rejoin(rejoin) => Key::Rejoin(rejoin.node),
             Self::Volume(volume) => Key::Volume(volume.spec.key.clone()),
             Self::Attachment(it) => Key::Attachment(it.volume.clone(), it.node),
             Self::Claim(claim) => Key::Claim(claim.id.clone()),
@@ -243,6 +248,7 @@ impl Record {
             ("allocation", _) => Self::Allocation(decode(key, value)?),
             ("fence", _) => Self::Fence(decode(key, value)?),
             ("unheard", _) => Self::Unheard(decode(key, value)?),
+            ("rejoin", _) => Self::Rejoin(decode(key, value)?),
             ("volume", _) => Self::Volume(decode(key, value)?),
             ("attachment", _) => Self::Attachment(decode(key, value)?),
             ("claim", _) => Self::Claim(decode(key, value)?),
@@ -270,6 +276,7 @@ impl Record {
             }),
             Self::Fence(fence) => node(fence.node),
             Self::Unheard(unheard) => node(unheard.node),
+            Self::Rejoin(rejoin) => node(rejoin.node),
             Self::Provider(provider) => node(provider.key.node),
             Self::Attachment(it) => volume(&it.volume).or_else(|| node(it.node)),
             Self::Claim(claim) => (state.attachment(&claim.volume, claim.node).is_none())

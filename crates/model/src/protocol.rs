@@ -4,7 +4,7 @@
 //! [`Assignment`], and then with one for each change. Whenever either side doubts what the other
 //! knows, the node registers again under a new [`SessionId`], and both start over from there.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -31,6 +31,12 @@ pub enum NodeMessage {
         info: Arc<NodeInfo>,
         /// The cluster that the node belongs to, unless it is new.
         cluster: Option<ClusterId>,
+    },
+    /// Follows a refusal for being of another cluster, so that an operator can see the node.
+    Petition {
+        info: Arc<NodeInfo>,
+        cluster: ClusterId,
+        work: BTreeSet<AllocId>,
     },
     Heartbeat,
     /// A heartbeat that also asks for the node's leases to be renewed.
@@ -100,6 +106,15 @@ pub enum ServerMessage {
     /// The registration cannot be accepted as it is.
     Refused {
         reason: String,
+        /// The node is of another cluster, and may send a [`NodeMessage::Petition`].
+        #[serde(default)]
+        is_foreign: bool,
+    },
+    /// Answers a petition, on an operator's order. The node writes its new cluster down, and then
+    /// registers again. It starts and stops nothing.
+    Invitation {
+        from: ClusterId,
+        to: ClusterId,
     },
 }
 
@@ -123,6 +138,9 @@ pub struct Assignment {
     /// A whole assignment has every errand that is still unanswered, and voids all others.
     #[serde(default)]
     pub errands: Vec<Errand>,
+    /// Strays that an operator has ordered to be stopped.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unwanted: Vec<AllocId>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

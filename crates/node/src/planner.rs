@@ -126,7 +126,7 @@ impl Loop {
         output.steps.into_iter().for_each(|step| self.executor.submit(step));
         for notice in output.notices {
             match notice {
-                Notice::Registered { .. } => tracing::info!("{notice}"),
+                Notice::Registered { .. } | Notice::Moved { .. } => tracing::info!("{notice}"),
                 _ => tracing::warn!("{notice}"),
             }
         }

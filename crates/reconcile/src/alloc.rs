@@ -84,6 +84,8 @@ pub(crate) struct Circumstances<'a> {
     pub cleanup_ahead: Option<AllocId>,
     pub may_start_offline: bool,
     pub cleaning_up: bool,
+    /// It is a stray, and an operator has ordered it to be stopped.
+    pub is_unwanted: bool,
     /// No order will come, so what no process uses is let go.
     pub is_giving_up: bool,
     /// The allocation's claims that are not ready for a task to start on, the most telling first.

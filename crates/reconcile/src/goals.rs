@@ -37,7 +37,7 @@ impl<'a> Goals<'a> {
         };
         let is_wanted = match self.known {
             _ if self.wanted == Wanted::Ended => false,
-            None => !self.around.cleaning_up && !is_broken(attempt),
+            None => !(self.around.cleaning_up || self.around.is_unwanted || is_broken(attempt)),
             Some(Known { record, work }) => match record.open.get(task) {
                 Some(open) if open.number == number => {
                     let is_due = open.stopping.is_some_and(|stop| stop.delayed_until.is_none());

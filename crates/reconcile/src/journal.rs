@@ -82,6 +82,11 @@ impl Journal {
         self.unsaved_position = Some(position);
     }
 
+    pub fn is_position_saved(&self) -> bool {
+        let under_way = self.under_way.as_ref().and_then(|write| write.position);
+        self.unsaved_position.or(under_way).is_none()
+    }
+
     pub fn durability(&self, id: AllocId) -> Durability {
         let under_way = self.under_way.as_ref().is_some_and(|write| write.allocs.contains_key(&id));
         match &self.failure {

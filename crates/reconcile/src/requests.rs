@@ -223,7 +223,7 @@ impl Reconciler {
         Ok(match (&alloc.removal, alloc.wanted) {
             (Removal::Failed { error, .. }, _) => Standing::Stuck(error.clone()),
             _ if self.inventory == Chore::Done && alloc.has_ended() => Standing::Ended,
-            _ if is_stopped || self.cleaning_up => Standing::BeingReleased,
+            _ if is_stopped || self.cleaning_up || self.is_unwanted(id) => Standing::BeingReleased,
             (_, Wanted::Ended) => Standing::BeingReleased,
             (_, Wanted::Assigned) => Standing::Wanted,
             (_, Wanted::NotHeard) => Standing::AwaitingServer,

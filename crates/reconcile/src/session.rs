@@ -1,11 +1,12 @@
 //! The node's side of its talk with the server: registering, heartbeats, and which orders count.
 
+use std::collections::BTreeSet;
 use std::fmt::{self, Display};
 use std::sync::Arc;
 use std::time::Duration;
 
 use model::protocol::{Assignment, FromNode, NodeMessage, ServerMessage, ToNode};
-use model::{ClusterId, NodeInfo, SessionId, Uptime};
+use model::{AllocId, ClusterId, Epoch, Index, NodeInfo, SessionId, Uptime};
 
 use crate::Position;
 
@@ -19,6 +20,7 @@ const LONGEST_PATIENCE: Duration = Duration::from_secs(16);
 pub enum Notice {
     Registered { cluster: ClusterId },
     Refused { reason: String },
+    Moved { from: ClusterId, to: ClusterId },
     ForeignAssignment { ours: ClusterId, theirs: ClusterId },
     OldAssignment { ours: Position, theirs: Position },
 }
@@ -28,6 +30,9 @@ impl Display for Notice {
         match self {
             Self::Registered { cluster } => write!(f, "registered with cluster {cluster}"),
             Self::Refused { reason } => write!(f, "the server refused this node: {reason}"),
+            Self::Moved { from, to } => {
+                write!(f, "moving from cluster {from} to {to}, on an operator's order")
+            }
             Self::ForeignAssignment { ours, theirs } => {
                 write!(f, "ignoring orders from cluster {theirs}: this node belongs to {ours}")
             }
@@ -45,6 +50,7 @@ pub(crate) enum Heard {
     Assignment(Assignment, Position),
     Renewed { sent_at: Uptime },
     Confirmed(u64),
+    Invited { from: ClusterId, to: Position },
     Notice(Notice),
 }
 
@@ -60,6 +66,10 @@ pub(crate) struct Session {
     renewal_interval: Option<Duration>,
     /// When that was last asked for in this session.
     renewal_sent_at: Option<Uptime>,
+    /// The server has refused the node as another cluster's, and has yet to be told what it runs.
+    owes_petition: bool,
+    /// It has been invited, and does not register until the ledger has its new cluster.
+    is_moving: bool,
     pub outgoing: Vec<FromNode>,
 }
 
@@ -81,6 +91,8 @@ impl Session {
         Self {
             renewal_interval: None,
             renewal_sent_at: None,
+            owes_petition: false,
+            is_moving: false,
             info,
             id,
             stage,
@@ -122,7 +134,7 @@ impl Session {
 
     /// Whatever is still on its way for the session so far is ignored from now on.
     fn leave_session(&mut self) {
-        self.renewal_sent_at = None;
+        (self.renewal_sent_at, self.owes_petition) = (None, false);
         self.id = SessionId::from_u128(self.id.as_u128().wrapping_add(1));
     }
 
@@ -130,7 +142,32 @@ impl Session {
         self.leave_session();
         self.stage = Stage::Registering { retry_at: now + self.patience };
         self.patience = (self.patience * 2).min(LONGEST_PATIENCE);
-        self.send(NodeMessage::Register { info: self.info.clone(), cluster: self.cluster() });
+        if !self.is_moving {
+            self.send(NodeMessage::Register { info: self.info.clone(), cluster: self.cluster() });
+        }
+    }
+
+    pub fn petition(&mut self, work: impl FnOnce() -> BTreeSet<AllocId>) {
+        let is_due = std::mem::take(&mut self.owes_petition)
+            && matches!(self.stage, Stage::Registering { .. });
+        if let Some(cluster) = self.cluster().filter(|_| is_due) {
+            self.send(NodeMessage::Petition { info: self.info.clone(), cluster, work: work() });
+        }
+    }
+
+    /// No epoch or index of the old cluster's says anything of the new one's.
+    fn begin_move(&mut self, from: ClusterId, cluster: ClusterId) -> Heard {
+        let to = Position { cluster, epoch: Epoch(0), index: Index(0) };
+        self.leave_session();
+        (self.position, self.is_moving) = (Some(to), true);
+        Heard::Invited { from, to }
+    }
+
+    /// The ledger has the node's position.
+    pub fn position_saved(&mut self, now: Uptime) {
+        if std::mem::take(&mut self.is_moving) && matches!(self.stage, Stage::Registering { .. }) {
+            self.connected(now);
+        }
     }
 
     pub fn send(&mut self, message: NodeMessage) {
@@ -195,8 +232,14 @@ impl Session {
                 return Some(Heard::Renewed { sent_at });
             }
             ServerMessage::Confirmed { report } => return Some(Heard::Confirmed(report)),
-            ServerMessage::Refused { reason } => {
+            ServerMessage::Refused { reason, is_foreign } => {
+                self.owes_petition = is_foreign;
                 return Some(Heard::Notice(Notice::Refused { reason }));
+            }
+            // A node that has a session with its own cluster listens to no other.
+            ServerMessage::Invitation { from, to } => {
+                let is_apt = expected == 0 && from != to && self.cluster() == Some(from);
+                return is_apt.then(|| self.begin_move(from, to));
             }
             ServerMessage::Assignment(assignment) => assignment.sequence > expected,
             ServerMessage::Alive { assignments, epoch }

@@ -1,4 +1,4 @@
-//! What a node tells a server that has lost its state.
+//! What a node tells a server that has lost its state, and what an operator can then order.
 #![allow(clippy::unwrap_used, reason = "clippy does not count a test's helpers as tests")]
 
 use std::collections::BTreeSet;
@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use model::protocol::*;
 use model::*;
+use reconcile::{Action, CgroupSeen, KeeperSeen, Position, Record, Running, Seen};
 use reconcile::{Event, Found, Ledger, Level, Reconciler, Settings, Step, StepResult};
 use reconcile::{StepKind, Tag, VolumeAction, VolumeSeen};
 
@@ -101,7 +102,12 @@ fn registered_agent() -> Agent {
         reconcile::Endpoint { plugin: "disks".into(), role: PluginRole::Node, task: None };
     agent.handle(Event::Plugins([endpoint].into()));
     agent.handle(Event::Connected);
-    agent.hear(ServerMessage::Assignment(Assignment {
+    agent.hear(ServerMessage::Assignment(empty_assignment()));
+    agent
+}
+
+fn empty_assignment() -> Assignment {
+    Assignment {
         cluster: ClusterId::MAX,
         epoch: Epoch::default(),
         index: Index(1),
@@ -112,8 +118,8 @@ fn registered_agent() -> Agent {
         forgotten: Vec::new(),
         claims: Vec::new(),
         errands: Vec::new(),
-    }));
-    agent
+        unwanted: Vec::new(),
+    }
 }
 
 fn volumes() -> BTreeSet<VolumeHandle> {
@@ -170,4 +176,105 @@ fn a_strays_network_and_its_volume_do_not_wait_for_each_other() {
     let kinds: Vec<_> = agent.steps.iter().map(Step::kind).collect();
     assert!(kinds.contains(&StepKind::RemoveNetwork), "{kinds:?}");
     assert!(kinds.contains(&StepKind::Unpublish), "{kinds:?}");
+}
+
+#[test]
+fn only_the_stray_that_the_current_session_names_is_stopped() {
+    let (mut agent, [named, other]) = (registered_agent(), [1, 2].map(AllocId::from_u128));
+    let order = |stray| Assignment { sequence: 1, unwanted: vec![stray], ..empty_assignment() };
+    let message = ServerMessage::Assignment(order(other));
+    agent.handle(Event::Message(ToNode { session: SessionId::MAX, message }));
+    agent.hear(ServerMessage::Assignment(order(named)));
+
+    let attempts = [named, other].map(|alloc| AttemptId { alloc, task: "t".into(), number: 1 });
+    let found = Found { attempts: attempts.into(), ..Found::default() };
+    agent.finish(|step| matches!(step, Step::Inventory), StepResult::Found(found));
+    for _ in [named, other] {
+        let keeper =
+            KeeperSeen::Running(Running { started_at: NOW.wall, stopping: false, note: None });
+        let seen = Seen { keeper, cgroup: CgroupSeen::Populated, directory_lost: false };
+        agent.finish(
+            |step| matches!(step, Step::Attempt(_, Action::Observe)),
+            StepResult::Seen(seen),
+        );
+    }
+    let touched = agent.steps.iter().filter_map(|step| match step {
+        Step::Attempt(attempt, _) => Some(attempt.alloc),
+        _ => None,
+    });
+    assert_eq!(touched.collect::<Vec<_>>(), [named]);
+    assert_eq!(agent.report.unwrap().strays.unwrap().len(), 2, "it counts until it is gone");
+}
+
+/// Of a node that has come far in its cluster, and has one allocation of job 7.
+fn ledger_of(cluster: ClusterId) -> Ledger {
+    let (key, index) = (JobKey { namespace: NamespaceName::default(), id: "old".into() }, Index(7));
+    let spec = JobSpec {
+        key: key.clone(),
+        name: "old".into(),
+        kind: JobKind::Service,
+        region: "global".into(),
+        priority: 50,
+        datacenters: Vec::new(),
+        node_pool: PoolName::default(),
+        meta: Meta::new(),
+        placement: Placement::default(),
+        groups: Vec::new(),
+        description: None,
+    };
+    let job = Job {
+        spec,
+        version: 0,
+        stopped: false,
+        index,
+        create_index: index,
+        submitted_at: NOW.wall,
+    };
+    let record = Record {
+        slot: Slot { job: key, group: "g".into(), index: 0 },
+        create_index: index,
+        job_index: index,
+        grant: Arc::default(),
+        stop: None,
+        status: AllocStatus::default(),
+        open: [].into(),
+        ending_since: None,
+    };
+    Ledger {
+        position: Some(Position { cluster, epoch: Epoch(99), index: Index(99) }),
+        jobs: [(index, Arc::new(job))].into(),
+        allocs: [(AllocId::MAX, record)].into(),
+        debts: [].into(),
+    }
+}
+
+#[test]
+fn a_node_moves_only_when_invited_and_registers_only_once_that_is_durable() {
+    let (from, to) = (ClusterId::from_u128(1), ClusterId::MAX);
+    let mut ledger = ledger_of(from);
+    let mut node = Reconciler::new(settings(), ledger.clone(), NOW);
+    let mut handle = |event| {
+        node.handle(event, NOW);
+        node.plan(NOW)
+    };
+    let session = handle(Event::Connected).messages[0].session;
+    let invitation = |session, from| {
+        Event::Message(ToNode { session, message: ServerMessage::Invitation { from, to } })
+    };
+    for stale in [invitation(SessionId::MAX, from), invitation(session, ClusterId::MIN)] {
+        assert!(handle(stale).write.is_none());
+    }
+
+    let output = handle(invitation(session, from));
+    assert!(output.messages.is_empty() && handle(Event::Connected).messages.is_empty());
+    output.write.unwrap().into_iter().for_each(|change| ledger.apply(change));
+    let index = ledger.allocs[&AllocId::MAX].job_index;
+    assert!(index > Index(1 << 60), "the new cluster will have a job 7 of its own");
+    assert_eq!((&*ledger.jobs[&index].spec.name, ledger.position.unwrap().cluster), ("old", to));
+
+    let FromNode { session, message, .. } = handle(Event::Written(Ok(()))).messages.remove(0);
+    assert!(matches!(message, NodeMessage::Register { cluster, .. } if cluster == Some(to)));
+    let message = ServerMessage::Assignment(empty_assignment());
+    let notices = handle(Event::Message(ToNode { session, message })).notices;
+    assert_eq!(notices, [reconcile::Notice::Registered { cluster: to }]);
 }

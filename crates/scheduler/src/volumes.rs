@@ -289,7 +289,8 @@ impl<'a> Seeker<'a> {
             return refuse(&format!("{} ({}){down}", holder(claim.id.alloc), claim.slot));
         }
         if let Some((node, stray)) = self.snapshot.depot.conflicting_stray(volume, wanted) {
-            return refuse(&format!("{}, a stray on node {}", holder(stray), node.short()));
+            let (stray, node) = (holder(stray), node.short());
+            return refuse(&format!("{stray}, a stray on node {node} (see `tentpeg node rejoin`)"));
         }
         Ok(wanted)
     }

@@ -38,8 +38,8 @@ pub use control::{
     PoolConfig, PoolView, ProviderView, Registration, Rejection, RejectionKind, Reply,
     ReservationKey, ReservationView, RoleLink, RoleTerms, State, TokenTerms,
 };
+use store::Store;
 pub use store::etcd::{Config as EtcdConfig, Login as EtcdLogin};
-use store::{Store, Writer};
 use tokio::sync::watch;
 
 pub use crate::calls::censor;
@@ -170,7 +170,7 @@ fn load(config: &Config) -> Result<(Store, Key, State), OpenError> {
         other => OpenError::Store(other),
     })?;
     let key = Key::of_store(&config.key_path(), &pairs)?;
-    let needs_sealing = sealing::has_secrets_in_clear(&pairs);
+    let needs_sealing = sealing::needs_sealing(&pairs);
     let pairs = key.open_all(pairs).map_err(|error| match error {
         Unopened::Key(error) => error.into(),
         broken => damaged(format!("{} is damaged: {broken}", path.display())),
@@ -180,10 +180,7 @@ fn load(config: &Config) -> Result<(Store, Key, State), OpenError> {
         other => damaged(format!("{} is damaged: {other}", path.display())),
     })?;
     if needs_sealing {
-        store.replace(key.seal_all(state.pairs())).map_err(OpenError::Store)?;
-        if let Err(error) = store.scrub() {
-            tracing::warn!(%error, "the store is sealed, but its free pages may still hold secrets");
-        }
+        sealing::seal_store(&mut store, &key, state.pairs()).map_err(OpenError::Store)?;
     }
     Ok((store, key, state))
 }

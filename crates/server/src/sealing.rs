@@ -2,12 +2,14 @@
 
 use std::path::Path;
 
-use store::{Batch, Pairs, Writer};
+use store::{Batch, Pairs, Store, Writer};
 
 use crate::key::{Key, KeyError, is_sealed};
 
 /// A sealed nothing, so that even a store without secrets knows its key.
 const MARK: &str = "seal";
+/// Present while the store's files may still hold what was sealed, in the clear.
+const UNSCRUBBED: &str = "unscrubbed";
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Unopened {
@@ -52,9 +54,25 @@ impl<W: Writer> Writer for Sealed<W> {
     }
 }
 
-/// Whether a store was written by a release that sealed nothing.
-pub(crate) fn has_secrets_in_clear(pairs: &Pairs) -> bool {
-    pairs.iter().any(|(name, value)| control::may_hold_secrets(name) && !is_sealed(value))
+/// Whether a release that sealed nothing wrote the store, and its files have yet to be rewritten.
+/// Even one that holds no secret now may have held some.
+pub(crate) fn needs_sealing(pairs: &Pairs) -> bool {
+    let has = |wanted| pairs.iter().any(|(name, _)| name == wanted);
+    !pairs.is_empty() && (!has(MARK) || has(UNSCRUBBED))
+}
+
+/// Puts `pairs` in place of what the store has, and then rewrites its files. It can be begun again
+/// after a crash at any point.
+pub(crate) fn seal_store(store: &mut Store, key: &Key, pairs: Pairs) -> Result<(), store::Error> {
+    let mut sealed = key.seal_all(pairs);
+    sealed.push((UNSCRUBBED.to_owned(), Vec::new()));
+    store.replace(sealed)?;
+    let scrubbed =
+        store.scrub().and_then(|()| store.commit(&[vec![(UNSCRUBBED.to_owned(), None)]]));
+    if let Err(error) = scrubbed {
+        tracing::warn!(%error, "the store's free pages may hold secrets until its next start");
+    }
+    Ok(())
 }
 
 impl Key {
@@ -62,7 +80,7 @@ impl Key {
     pub(crate) fn of_store(path: &Path, pairs: &Pairs) -> Result<Self, KeyError> {
         match Self::read(path)? {
             Some(key) => Ok(key),
-            None if pairs.iter().any(|(name, _)| name == MARK) => {
+            None if pairs.iter().any(|(_, value)| is_sealed(value)) => {
                 Err(KeyError::Lost { path: path.to_owned() })
             }
             None => {
@@ -89,6 +107,7 @@ impl Key {
     }
 
     pub(crate) fn open_batch(&self, mut batch: Batch) -> Result<Batch, Unopened> {
+        batch.retain(|(name, _)| name != UNSCRUBBED);
         let mark = batch.extract_if(.., |(name, _)| name == MARK).find_map(|(_, mark)| mark);
         if mark.is_some_and(|mark| self.open(MARK, &mark).is_none()) {
             return Err(Unopened::Key(KeyError::Wrong { path: self.path.to_path_buf() }));

@@ -79,6 +79,7 @@ impl Node {
                 needed_by: None,
             }],
             forgotten: Vec::new(),
+            unwanted: Vec::new(),
             claims: Vec::new(),
             errands: Vec::new(),
         });

@@ -80,6 +80,7 @@ fn ended_with_a_claim() -> Assignment {
             needed_by: None,
         }],
         forgotten: Vec::new(),
+        unwanted: Vec::new(),
         claims: vec![ClaimOrder {
             lease: None,
             id: ClaimId { alloc, label: "data".into() },

@@ -37,9 +37,13 @@ impl Store {
     pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref();
         let log_length = files::length(&files::with_suffix(path, files::LOG_SUFFIX))?;
+        let witness_length = files::length(&files::with_suffix(path, files::WITNESS_SUFFIX))?;
         match files::length(path)? {
             None if log_length.is_some_and(|length| length > 0) => {
                 return Err(Error::damaged(path, "it is missing, though its log is there"));
+            }
+            None if witness_length.is_some_and(|length| length > 0) => {
+                return Err(Error::damaged(path, "it is missing, though it has had commits"));
             }
             None => create(path)?,
             // SQLite would take an empty file for a new database, and delete its log.

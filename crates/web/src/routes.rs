@@ -157,6 +157,7 @@ static ROUTES: &[(Verb, &str, Need, Handler)] = &[
     (Get,    "node/*/why",                  Node(Read),                    compute(why::node)),
     (Put,    "node/*/purge",                Node(Write),                   write(nodes::purge, nodes::acknowledge)),
     (Put,    "node/*/fence",                Node(Write),                   write(nodes::fence, nodes::acknowledge)),
+    (Put,    "node/*/rejoin",               Node(Write),                   write(nodes::rejoin, nodes::acknowledge)),
 
     (Get,    "namespaces",                  Token,                         read(tenancy::namespaces_changed, tenancy::namespaces)),
     (Put,    "namespace",                   Management,                    write(tenancy::put_namespace, handlers::done)),

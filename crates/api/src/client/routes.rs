@@ -55,6 +55,7 @@ routes! {
     node(id) -> Node = ["node", id];
     node_allocations(id) -> Vec<Allocation> = ["node", id, "allocations"];
     fence_node(id) -> IgnoredAny = ["node", id, "fence"];
+    rejoin_node(id) -> IgnoredAny = ["node", id, "rejoin"];
     save_snapshot() -> Bytes = ["operator", "snapshot"];
     restore_snapshot() -> IgnoredAny = ["operator", "snapshot"];
     host_stats() -> HostStats = ["client", "stats"];

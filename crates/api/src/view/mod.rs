@@ -11,6 +11,7 @@ mod job;
 mod network;
 mod plugin;
 mod profile;
+mod rejoin;
 #[cfg(test)]
 mod tests;
 mod volume;
@@ -30,6 +31,7 @@ pub use host::{alloc_usage, file_info, host_stats};
 pub use job::{job, job_spec, job_stub, job_summary, submission};
 pub use plugin::{plugin, plugin_stub};
 pub use profile::profile_set;
+pub use rejoin::{rejoin_advice, unknown_allocs, why_unknown};
 pub use volume::*;
 pub use why::{audit, why_allocation, why_job, why_node, why_on_node, why_volume};
 

@@ -92,9 +92,6 @@ pub fn why_node(node: &Node, allocations: Vec<AllocWhy>) -> Why {
     let status = format!("{} since {}", node.status.name(), moment(node.status_changed_at));
     let unusable = node.info.drivers.iter().filter(|(_, driver)| !driver.usable);
     let drivers = unusable.map(|(name, driver)| format!("driver {name}: {}", driver.description));
-    let strays = node.strays.keys().map(|alloc| {
-        format!("it runs allocation {}, which the server never heard of", alloc.short())
-    });
     let plugins = node.plugins.iter().filter_map(|(id, plugin)| {
         let trouble =
             plugin.node.iter().chain(&plugin.controller).find_map(|it| it.trouble.as_ref());
@@ -103,7 +100,7 @@ pub fn why_node(node: &Node, allocations: Vec<AllocWhy>) -> Why {
     Why {
         kind: "node".into(),
         id: node.info.id.to_string(),
-        reasons: [status].into_iter().chain(drivers).chain(plugins).chain(strays).collect(),
+        reasons: [status].into_iter().chain(drivers).chain(plugins).collect(),
         allocations,
         ..Why::default()
     }

@@ -34,8 +34,22 @@ wire_types! {
         /// In seconds.
         "StatusUpdatedAt" status_updated_at: i64,
         "Events" events: Vec<NodeEvent>,
+        /// Tentpeg's own, as the next is: the other cluster that the node belongs to.
+        #[serde(skip_serializing_if = "String::is_empty")]
+        "ForeignCluster" foreign_cluster: String,
+        /// What it runs and the server never heard of, by id: `undecided`, `kept` or `stopping`.
+        #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+        "UnknownAllocs" unknown_allocs: BTreeMap<String, String>,
         "CreateIndex" create_index: u64,
         "ModifyIndex" modify_index: u64,
+    }
+
+    /// The body of `/v1/node/:id/rejoin`.
+    NodeRejoinRequest {
+        /// `keep` or `stop`.
+        "Action" action: String,
+        /// Null stands for all that the server lists as unknown.
+        "AllocIDs" alloc_ids: Option<Vec<String>>,
     }
 
     /// An entry of `/v1/nodes`.

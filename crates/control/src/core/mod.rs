@@ -11,6 +11,7 @@ mod conclude;
 mod jobs;
 mod nodes;
 mod pass;
+mod rejoin;
 mod reports;
 mod restore;
 mod sessions;
@@ -110,6 +111,9 @@ impl Core {
             }
             Command::DeleteNodePool { name } => self.delete_node_pool(name).map(plain),
             Command::PurgeNode { node } => self.purge_node(node).map(plain),
+            Command::RejoinNode { node, fate, only } => {
+                self.rejoin_node(node, fate, only).map(plain)
+            }
             Command::CollectGarbage => {
                 self.collect_now();
                 Ok(Reply::default())
@@ -140,6 +144,9 @@ impl Core {
         self.now = now;
         match message {
             NodeMessage::Register { info, cluster } => self.register(node, session, info, cluster),
+            NodeMessage::Petition { info, cluster, work } => {
+                self.petition(node, session, info, (cluster, work));
+            }
             NodeMessage::Heartbeat => self.heartbeat(node, session),
             NodeMessage::Renew { sent_at } => self.renew(node, session, sent_at),
             NodeMessage::Report(report) => self.report(node, session, report),

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use model::acl::SecretHash;
 use model::protocol::ServerMessage;
 use model::{
     Allocation, ClusterId, Meta, Node, NodeEvent, NodeId, NodeInfo, NodeSecret, NodeStatus,
@@ -38,13 +39,18 @@ impl Core {
         info: Arc<NodeInfo>,
         cluster: Option<ClusterId>,
     ) {
-        if let Err(reason) = self.check_registration(node, &info, cluster) {
-            return self.sessions.send(node, session, ServerMessage::Refused { reason });
+        let foreign = self.check_cluster(node, cluster);
+        let is_foreign = foreign.is_err();
+        if let Err(reason) = foreign.and_then(|()| self.check_registration(node, &info)) {
+            let refusal = ServerMessage::Refused { reason, is_foreign };
+            return self.sessions.send(node, session, refusal);
         }
         if self.sessions.has_ended(node, session) {
             return self.sessions.send(node, session, ServerMessage::SessionEnded);
         }
-        self.record_registration(info);
+        let has_hidden_past = self.has_hidden_past(node, cluster);
+        self.record_registration(info, has_hidden_past);
+        self.naturalize(node);
         self.heard_from(node);
         if self.sessions.is_current(node, session) {
             // If the node missed the first answer, this count tells it so.
@@ -123,6 +129,7 @@ impl Core {
         }
         self.lift_fence(node);
         self.account_for(node);
+        self.forget_rejoin(node);
         self.remove_providers(node);
         self.step(1).delete(&Key::Node(node));
         self.sessions.forget(node);
@@ -136,17 +143,18 @@ impl Core {
         }
     }
 
-    fn check_registration(
-        &self,
-        node: NodeId,
-        info: &NodeInfo,
-        cluster: Option<ClusterId>,
-    ) -> Result<(), String> {
-        if let Some((theirs, ours)) = cluster.zip(self.state().cluster())
-            && theirs != ours
-        {
-            return Err(format!("the node belongs to cluster {theirs}, and this is {ours}"));
+    fn check_cluster(&self, node: NodeId, cluster: Option<ClusterId>) -> Result<(), String> {
+        match cluster.zip(self.state().cluster()) {
+            Some((theirs, ours)) if theirs != ours => Err(format!(
+                "the node belongs to cluster {theirs}, and this is {ours}: restore a snapshot of \
+                 its cluster, or move it with `tentpeg node rejoin -keep|-stop {}`",
+                node.short()
+            )),
+            _ => Ok(()),
         }
+    }
+
+    pub(super) fn check_registration(&self, node: NodeId, info: &NodeInfo) -> Result<(), String> {
         if info.id != node {
             return Err(format!("node {node} describes itself as {}", info.id));
         }
@@ -166,15 +174,13 @@ impl Core {
             .map_err(|rejection| rejection.to_string())
     }
 
-    fn record_registration(&mut self, mut info: Arc<NodeInfo>) {
-        let secret_hash = info.secret.map(NodeSecret::hash);
-        if secret_hash.is_some() {
-            Arc::make_mut(&mut info).secret = None;
-        }
+    fn record_registration(&mut self, info: Arc<NodeInfo>, has_hidden_past: bool) {
+        let (info, secret_hash) = hide_secret(info);
         let id = info.id;
         let old = self.state().node(id).cloned();
         let event = match &old {
             None => "Node registered",
+            Some(_) if has_hidden_past => "Node rejoined",
             Some(old) if old.status == NodeStatus::Down => "Node re-registered",
             Some(old) if old.info != info || old.secret_hash != secret_hash => "Node updated",
             Some(_) => return,
@@ -184,23 +190,31 @@ impl Core {
         }
         let node = match old {
             Some(old) => Node { info, leases_count_from: None, secret_hash, ..Node::clone(&old) },
-            None => Node {
-                info,
-                secret_hash,
-                status: NodeStatus::Ready,
-                status_changed_at: self.now.wall,
-                leases_count_from: None,
-                strays: Default::default(),
-                stray_volumes: Default::default(),
-                events: Vec::new(),
-                stamps: self.step(1).created(),
-                plugins: Default::default(),
-            },
+            None => Node { secret_hash, ..self.new_node(info, NodeStatus::Ready) },
         };
         self.lift_fence(id);
         self.put_node(node, NodeStatus::Ready, event);
+        if has_hidden_past {
+            self.await_report(id);
+        }
         self.node_status_changed(id);
         self.agenda.node_changed(self.journal.state(), id);
+    }
+
+    pub(super) fn new_node(&mut self, info: Arc<NodeInfo>, status: NodeStatus) -> Node {
+        let (info, secret_hash) = hide_secret(info);
+        Node {
+            info,
+            secret_hash,
+            status,
+            status_changed_at: self.now.wall,
+            leases_count_from: None,
+            strays: Default::default(),
+            stray_volumes: Default::default(),
+            events: Vec::new(),
+            stamps: self.step(1).created(),
+            plugins: Default::default(),
+        }
     }
 
     pub(super) fn put_node(&mut self, mut node: Node, status: NodeStatus, event: &str) {
@@ -209,7 +223,8 @@ impl Core {
         }
         node.events.push(NodeEvent { at: self.now.wall, message: event.into() });
         node.events.drain(..node.events.len().saturating_sub(MAX_NODE_EVENTS));
-        let mut step = self.step(1);
+        // The second key is for the mark that keeps work off a node that has yet to report.
+        let mut step = self.step(2);
         node.stamps = step.modified(node.stamps);
         step.put(Record::Node(Arc::new(node)));
     }
@@ -230,4 +245,12 @@ impl Core {
         }
         heard.len()
     }
+}
+
+fn hide_secret(mut info: Arc<NodeInfo>) -> (Arc<NodeInfo>, Option<SecretHash>) {
+    let hash = info.secret.map(NodeSecret::hash);
+    if hash.is_some() {
+        Arc::make_mut(&mut info).secret = None;
+    }
+    (info, hash)
 }

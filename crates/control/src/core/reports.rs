@@ -82,14 +82,14 @@ impl Core {
         mut volumes: StrayVolumes,
     ) {
         let state = self.state();
-        let is_counted = |alloc: &Arc<Allocation>| alloc.node == id && alloc.holds_resources();
-        strays.retain(|stray, _| !state.allocation(*stray).is_some_and(is_counted));
-        volumes.retain(|stray, _| !state.allocation(*stray).is_some_and(is_counted));
+        strays.retain(|stray, _| !state.is_counted_on(id, *stray));
+        volumes.retain(|stray, _| !state.is_counted_on(id, *stray));
         // A node that has lost its ledger and its marks cannot say what a stray still has mounted.
         let known = state.node(id).into_iter().flat_map(|node| &node.stray_volumes);
         for (stray, handles) in known.filter(|(stray, _)| strays.contains_key(stray)) {
             volumes.entry(*stray).or_insert_with(|| handles.clone());
         }
+        self.retain_fates(id, |stray| strays.contains_key(stray));
         limits::fit_strays(&mut strays);
         limits::fit_stray_volumes(&mut volumes);
         self.put_strays(id, strays, volumes);

@@ -1,11 +1,24 @@
 //! Lifts what a restore holds back, as nodes report or are written off.
 
-use model::{NodeId, VolumeKey};
+use model::{ClusterId, NodeId, VolumeKey};
 
 use super::Core;
-use crate::stored::Key;
+use crate::stored::{Key, Record, Unheard};
 
 impl Core {
+    /// Whether a node that registers has obeyed orders that the state cannot know of: another
+    /// cluster's, or those given to a node that joined after the snapshot was made.
+    pub(super) fn has_hidden_past(&self, node: NodeId, cluster: Option<ClusterId>) -> bool {
+        let state = self.state();
+        let is_forgotten = state.restored_at.is_some() && state.node(node).is_none();
+        state.foreign(node).is_some() || (is_forgotten && cluster.is_some())
+    }
+
+    /// It shares a batch with the node's record, which must just have been written.
+    pub(super) fn await_report(&mut self, node: NodeId) {
+        self.journal.continue_step(self.now.wall).put(Record::Unheard(Unheard { node }));
+    }
+
     /// The state now says all that the node holds.
     pub(super) fn account_for(&mut self, node: NodeId) {
         if !self.state().is_unheard(node) {

@@ -35,6 +35,8 @@ struct Peer {
     session: Option<Session>,
     /// A late copy of a registration must not restart a sequence that the node has seen part of.
     ended: VecDeque<SessionId>,
+    /// Under which it last petitioned, unless it has registered since.
+    petition: Option<SessionId>,
     deadline: Option<Uptime>,
     /// Those that it has not answered.
     errands: BTreeMap<ErrandId, Errand>,
@@ -63,6 +65,7 @@ struct Unsent {
     forgotten: Vec<AllocId>,
     claims: BTreeSet<ClaimId>,
     errands: Vec<ErrandId>,
+    has_unwanted: bool,
 }
 
 impl Sessions {
@@ -83,13 +86,15 @@ impl Sessions {
         self.end(node);
         let session =
             Session { id, assignments: 0, newest: BTreeMap::new(), withheld: BTreeMap::new() };
-        self.peers.entry(node).or_default().session = Some(session);
+        let peer = self.peers.entry(node).or_default();
+        peer.ended.extend(peer.petition.take());
+        peer.session = Some(session);
         let changed = state.node_allocations(node).map(|alloc| alloc.id).collect();
         let claims = state.node_claims(node).map(|claim| claim.id.clone()).collect();
         let errands = self.errands(node).collect();
         self.assign(
             node,
-            Unsent { changed, forgotten: Vec::new(), claims, errands },
+            Unsent { changed, forgotten: Vec::new(), claims, errands, has_unwanted: true },
             state,
             config,
         );
@@ -181,6 +186,23 @@ impl Sessions {
         }
     }
 
+    pub fn unwanted_changed(&mut self, node: NodeId) {
+        if self.session(node).is_some() {
+            self.unsent.entry(node).or_default().has_unwanted = true;
+        }
+    }
+
+    pub fn petitioned(&mut self, node: NodeId, session: SessionId) {
+        self.peers.entry(node).or_default().petition = Some(session);
+    }
+
+    /// A node that this does not reach petitions again.
+    pub fn answer_petition(&mut self, node: NodeId, message: ServerMessage) {
+        if let Some(session) = self.peers.get(&node).and_then(|peer| peer.petition) {
+            self.send(node, session, message);
+        }
+    }
+
     pub fn collected(&mut self, alloc: &Allocation) {
         if self.session(alloc.node).is_some() {
             self.unsent.entry(alloc.node).or_default().forgotten.push(alloc.id);
@@ -258,7 +280,9 @@ impl Sessions {
         let claims: Vec<_> = claims.collect();
         let errands: Vec<_> =
             unsent.errands.iter().filter_map(|id| errands.get(id).cloned()).collect();
+        let unwanted = if unsent.has_unwanted { state.unwanted(node) } else { Vec::new() };
         let has_news = !(unsent.changed.is_empty()
+            && unwanted.is_empty()
             && unsent.forgotten.is_empty()
             && claims.is_empty()
             && errands.is_empty());
@@ -280,6 +304,7 @@ impl Sessions {
             forgotten: unsent.forgotten,
             claims,
             errands,
+            unwanted,
         };
         for (alloc, sent) in allocs().zip(&assignment.allocs) {
             if state.stopping_plugins(alloc).next().is_some() {

@@ -8,6 +8,7 @@ mod plans;
 mod plugins;
 mod pools;
 mod records;
+mod rejoin;
 mod restore;
 mod scheduling;
 mod volumes;
@@ -21,7 +22,7 @@ use std::sync::Arc;
 use imbl::{OrdMap, OrdSet};
 use model::{
     AllocId, Allocation, ClusterId, Epoch, EvalId, Evaluation, Index, Job, JobKey, Namespace,
-    NamespaceName, Node, NodeId, NodePool, PoolName, Submission,
+    NamespaceName, Node, NodeId, NodePool, PoolName, Rejoin, Submission,
 };
 use scheduler::{Fleet, Roster};
 
@@ -45,6 +46,7 @@ pub struct State {
     pools: OrdMap<PoolName, Arc<NodePool>>,
     acl: Acl,
     fleet: Fleet,
+    rejoins: OrdMap<NodeId, Arc<Rejoin>>,
     /// Every job of which anything is left, purged ones too.
     jobs: OrdMap<JobKey, JobEntry>,
     /// The jobs that a new node concerns.

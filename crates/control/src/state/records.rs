@@ -17,6 +17,7 @@ impl State {
         all.extend(self.nodes(..).cloned().map(Record::Node));
         all.extend(self.storage.fenced.iter().map(|&node| Record::Fence(Fence { node })));
         all.extend(self.fleet.unheard.iter().map(|&node| Record::Unheard(Unheard { node })));
+        all.extend(self.rejoins.values().cloned().map(Record::Rejoin));
         self.add_work(&mut all);
         self.add_storage(&mut all);
         all

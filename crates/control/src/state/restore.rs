@@ -28,6 +28,10 @@ impl State {
             // A node that was fenced then may have come back since.
             self.delete(&Key::Fence(node));
             self.put(Record::Unheard(Unheard { node }));
+            // Its owner may since have given it to another cluster on purpose.
+            if snapshot.foreign(node).is_some_and(|foreign| foreign.is_invited) {
+                self.delete(&Key::Rejoin(node));
+            }
             for claim in snapshot.node_claims(node) {
                 let unproven = Claim { status: ClaimStatus::default(), ..Claim::clone(claim) };
                 self.put(Record::Claim(Arc::new(unproven)));
@@ -53,7 +57,8 @@ impl State {
 
     pub(crate) fn name_unheard(&self, node: NodeId) -> String {
         let (name, fence) = (self.name_node(node), format!("tentpeg node fence {}", node.short()));
-        format!("{name} to report after the restore, or be fenced (`{fence}`)")
+        let cause = if self.restored_at.is_some() { "the restore" } else { "its move" };
+        format!("{name} to report after {cause}, or be fenced (`{fence}`)")
     }
 
     fn is_from_snapshot(&self, stamps: Stamps) -> bool {
@@ -71,7 +76,7 @@ impl State {
         }
         let wanted = Use::of(&claim.usage, claim.node);
         let (node, stray) = self.depot().conflicting_stray(volume, wanted)?;
-        Some(format!("waiting for {} to release the volume", self.name_stray(node, stray)))
+        Some(format!("waiting for {}", self.stray_release(node, stray)))
     }
 
     /// Why an operation could take a volume from a user that the snapshot does not know of.
@@ -85,6 +90,6 @@ impl State {
         let mut strays =
             self.depot().strays(key).filter(|_| self.is_from_snapshot(operation.stamps));
         let (_, stray) = strays.find(|(home, _)| *home == node)?;
-        Some(format!("waiting for {} to release the volume", self.name_stray(node, stray)))
+        Some(format!("waiting for {}", self.stray_release(node, stray)))
     }
 }

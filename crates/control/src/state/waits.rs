@@ -52,9 +52,7 @@ impl State {
                 let cause = self.holder_wait(holder).map(|wait| format!(", and so for {wait}"));
                 release + &cause.unwrap_or_default()
             }
-            Some(Obstacle::Stray(node, stray)) => {
-                format!("{} to release the volume", self.name_stray(node, stray))
-            }
+            Some(Obstacle::Stray(node, stray)) => self.stray_release(node, stray),
             Some(Obstacle::Unheard(node)) => self.name_unheard(node),
             None => self.attach_trouble(stock, claim)?,
         };
@@ -113,6 +111,11 @@ impl State {
 
     pub(crate) fn name_stray(&self, node: NodeId, stray: AllocId) -> String {
         format!("unknown allocation {} on {}", stray.short(), self.name_node(node))
+    }
+
+    pub(crate) fn stray_release(&self, node: NodeId, stray: AllocId) -> String {
+        let stop = format!("tentpeg node rejoin -stop {}", node.short());
+        format!("{} to release the volume, or be stopped (`{stop}`)", self.name_stray(node, stray))
     }
 
     /// What has to happen on a claim's node.

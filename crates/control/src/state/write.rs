@@ -44,6 +44,7 @@ impl State {
             Record::Unheard(Unheard { node }) => {
                 self.touch(Kind::Nodes).fleet.unheard.insert(node);
             }
+            Record::Rejoin(it) => drop(self.touch(Kind::Nodes).rejoins.insert(it.node, it)),
             Record::Volume(volume) => self.set_volume(&volume.spec.key.clone(), Some(volume)),
             Record::Attachment(new) => {
                 self.swap_attachment(self.attachment(&new.volume, new.node).cloned(), Some(new));
@@ -102,6 +103,7 @@ impl State {
             Key::Unheard(node) => {
                 self.touch(Kind::Nodes).touch(Kind::Volumes).fleet.unheard.remove(node);
             }
+            Key::Rejoin(node) => drop(self.touch(Kind::Nodes).rejoins.remove(node)),
             Key::Volume(key) => self.set_volume(key, None),
             Key::Attachment(volume, node) => {
                 self.swap_attachment(self.attachment(volume, *node).cloned(), None)

@@ -20,6 +20,7 @@ mod profiles;
 mod random;
 mod random_pools;
 mod random_volumes;
+mod rejoins;
 mod rescheduling;
 mod reservations;
 mod restores;

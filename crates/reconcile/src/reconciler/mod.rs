@@ -4,6 +4,7 @@ mod chore;
 mod fixtures;
 mod indexes;
 mod leases;
+mod rejoin;
 mod strays;
 mod volumes;
 
@@ -114,6 +115,8 @@ pub struct Reconciler {
     identify_until: Option<Uptime>,
     /// Removed during this session, so that an order still on its way cannot bring one back.
     removed: BTreeSet<AllocId>,
+    /// The strays that this session has said to stop. The inventory may have yet to find them.
+    unwanted: BTreeSet<AllocId>,
     /// The volumes that the inventory found, until each has a claim or is gone.
     untraced: BTreeSet<VolumeHandle>,
     reserving: Chore,
@@ -152,6 +155,7 @@ impl Reconciler {
             contact: Contact::Awaited { give_up_at },
             identify_until: None,
             removed: BTreeSet::new(),
+            unwanted: BTreeSet::new(),
             untraced: BTreeSet::new(),
             reserving: Chore::Done,
             reserved_cores: None,
@@ -171,6 +175,9 @@ impl Reconciler {
                 let (allocs, debts) = self.journal.written(result, now.uptime);
                 self.dirty.extend(allocs);
                 debts.iter().for_each(|id| self.storage.debt_written(id));
+                if self.journal.is_position_saved() {
+                    self.session.position_saved(now.uptime);
+                }
             }
             Event::Progress(id, message) => self.note_progress(&id, &message, now),
             Event::Plugins(endpoints) => self.storage.set_standing_plugins(endpoints),
@@ -208,6 +215,7 @@ impl Reconciler {
                     self.change(id, |alloc| alloc.confirmed = Some(revision));
                 }
             }
+            Some(Heard::Invited { from, to }) => self.move_to(from, to),
             Some(Heard::Notice(notice)) => {
                 if self.objection.replace(notice.clone()).is_none() {
                     self.plan_everything();
@@ -234,6 +242,8 @@ impl Reconciler {
             self.dirty.insert(order.id);
         }
         assignment.allocs.iter().for_each(|order| self.name_volumes(order.id));
+        self.unwanted.extend(&assignment.unwanted);
+        self.dirty.extend(&assignment.unwanted);
         for id in &assignment.forgotten {
             self.removed.remove(id);
             self.change(*id, |alloc| {
@@ -248,6 +258,7 @@ impl Reconciler {
         self.contact = Contact::Made;
         self.objection = None;
         self.removed.clear();
+        self.unwanted.clear();
         self.outbox.start_over();
         let listed: BTreeSet<_> = whole.allocs.iter().map(|order| order.id).collect();
         for (id, alloc) in &mut self.allocs {
@@ -336,6 +347,7 @@ impl Reconciler {
         self.storage.plan_plugins(has_inventory, now.uptime, &mut output.steps);
         if has_inventory {
             self.plan_report(now.uptime);
+            self.plan_petition();
         }
         output.leases = self.plan_leases(now.uptime);
         output.write = self.journal.next_write(&self.allocs, now.uptime);
@@ -409,6 +421,7 @@ impl Reconciler {
         let (leave, cleanup_ahead) = (self.leave_of(id, now.uptime), self.cleanup_ahead_of(id));
         let lingers_for = self.lingers_for(id);
         let cleaning_up = self.cleaning_up && lingers_for.is_none();
+        let is_unwanted = self.is_unwanted(id) && lingers_for.is_none();
         let is_giving_up = cleaning_up || self.is_disowned();
         self.lingering.remove(&id);
         let Some(alloc) = self.allocs.get_mut(&id) else {
@@ -418,6 +431,7 @@ impl Reconciler {
         match lingers_for {
             Some(user) => drop(self.lingering.insert(id, user)),
             None if alloc.take_up_stop() => self.journal.changed(id),
+            None if is_unwanted && alloc.dismiss() => self.journal.changed(id),
             None => {}
         }
         let is_assigned = alloc.wanted == Wanted::Assigned;
@@ -432,6 +446,7 @@ impl Reconciler {
             cleanup_ahead,
             may_start_offline: self.contact == Contact::GivenUp,
             cleaning_up,
+            is_unwanted,
             is_giving_up,
             volume_waits: volume_waits.as_deref().unwrap_or_default(),
             has_claims: self.storage.has_claims(id),

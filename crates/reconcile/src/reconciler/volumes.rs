@@ -31,13 +31,16 @@ impl Reconciler {
     pub(super) fn lingers_for(&self, id: AllocId) -> Option<String> {
         let alloc = self.allocs.get(&id)?;
         let is_hurried = alloc.put_off_stop.map(|stop| stop.skip_shutdown_delay);
-        if !self.cleaning_up && (is_hurried != Some(false) || !alloc.has_started()) {
+        let is_unwanted = self.is_unwanted(id);
+        let is_stopping = (is_hurried == Some(false) || is_unwanted) && alloc.has_started();
+        if !self.cleaning_up && !is_stopping {
             return None;
         }
         providers(id, alloc).iter().find_map(|Provider { endpoint, .. }| match self.cleaning_up {
             true => self.storage.user_of(endpoint),
             // A successor of the same slot could never start while this one ran.
             false if self.has_successor(endpoint) => None,
+            false if is_unwanted => self.storage.user_of(endpoint),
             false => self.storage.user_of(endpoint).or_else(|| alloc.needed_by.clone()),
         })
     }

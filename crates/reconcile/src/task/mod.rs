@@ -90,8 +90,8 @@ impl TaskPlanner<'_> {
         if self.around.cleaning_up {
             return Some(EndCause::Cleanup);
         }
-        // Not even a poststop task may run beside the allocation's replacement.
-        if self.around.leave == Leave::Forfeited {
+        // Not even a poststop task may run beside the allocation's replacement, which a stray may have.
+        if self.around.leave == Leave::Forfeited || self.around.is_unwanted {
             return Some(EndCause::Ordered);
         }
         self.siblings().end_cause(self.task)

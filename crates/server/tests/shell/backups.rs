@@ -78,6 +78,35 @@ async fn a_store_in_the_clear_is_sealed_as_it_opens() {
     }
 }
 
+/// Leaves the secret in the file's free pages, as a value that was deleted does.
+fn leave_secret_behind(store: &mut store::Store) {
+    for value in [Some(SECRET.repeat(10_000).into_bytes()), None] {
+        store.commit(&[vec![("version/1".to_owned(), value)]]).unwrap();
+    }
+    store.load().unwrap();
+}
+
+#[tokio::test]
+async fn secrets_that_are_gone_are_scrubbed_too_even_after_a_crash_in_the_midst_of_sealing() {
+    let never_sealed = ("seal".to_owned(), None);
+    let cut_short = ("unscrubbed".to_owned(), Some(Vec::new()));
+    for change in [never_sealed, cut_short] {
+        let directory = tempfile::tempdir().unwrap();
+        let config = config(directory.path());
+        let open_store = || store::Store::open(config.directory.join("state.db")).unwrap();
+        soon(Server::open(config.clone()).unwrap().shutdown()).await;
+        let mut store = open_store();
+        store.commit(&[vec![change]]).unwrap();
+        leave_secret_behind(&mut store);
+        drop(store);
+        assert!(any_file_shows_secret(&config.directory));
+
+        soon(Server::open(config.clone()).unwrap().shutdown()).await;
+        assert!(!any_file_shows_secret(&config.directory));
+        assert!(open_store().load().unwrap().iter().all(|(key, _)| key != "unscrubbed"));
+    }
+}
+
 #[tokio::test]
 async fn a_restore_replaces_the_state_for_good_and_calls_nodes_back() {
     let directory = tempfile::tempdir().unwrap();

@@ -70,7 +70,7 @@ fn damage_is_reported_until_the_store_is_set_aside() {
         files::with_suffix(path, files::LOG_SUFFIX)
     }
     type Damage = fn(&Path);
-    let cases: [(&str, bool, Damage); 9] = [
+    let cases: [(&str, bool, Damage); 10] = [
         ("emptied", true, |path| edit(path, Vec::clear)),
         ("emptied beside its log", false, |path| edit(path, Vec::clear)),
         ("truncated", true, |path| edit(path, |bytes| bytes.truncate(bytes.len() / 2))),
@@ -78,6 +78,7 @@ fn damage_is_reported_until_the_store_is_set_aside() {
         ("one bit flipped", true, |path| edit(path, |bytes| garble_a_value(bytes))),
         ("another program's", true, |path| edit(path, |bytes| bytes[68..72].fill(0))),
         ("deleted beside its log", false, |path| fs::remove_file(path).unwrap()),
+        ("deleted", true, |path| fs::remove_file(path).unwrap()),
         ("log deleted", false, |path| fs::remove_file(log(path)).unwrap()),
         ("log garbled", false, |path| edit(&log(path), |bytes| garble_a_value(bytes))),
     ];

@@ -139,7 +139,7 @@ fn another_clusters_server_starts_and_stops_nothing() {
         fs::remove_dir_all(node.data_dir.join("client")).unwrap();
         node.respawn();
         node.wait_for_why(&live.alloc, &["the server refused this node", "\"main\": running\n"]);
-        assert_eq!(server.get("nodes"), json!([]));
+        server.wait_for_node(&node.node_id(), "foreign");
         assert_eq!(dead.journal.starts(), [dead.pid]);
 
         server.kill();

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use api::view;
+use api::{NodeRejoinRequest, view};
 use axum::response::Response;
-use model::{Index, Node, NodeId, PoolName};
+use model::{Fate, Index, Node, NodeId, PoolName};
 use serde_json::json;
 use server::{Command, Kind, Reply, State};
 
@@ -19,6 +19,8 @@ pub fn any_changed(state: &State, _: &Request) -> Result<Index> {
 
 pub fn changed(state: &State, request: &Request) -> Result<Index> {
     let node = state.node(request.id()?);
+    // The work of another cluster's node changes apart from its record.
+    let node = node.filter(|node| state.foreign(node.info.id).is_none());
     let own = node.map_or(state.changed(Kind::Nodes), |node| node.stamps.modify_index);
     Ok(own.max(state.host_volumes_changed()))
 }
@@ -53,18 +55,40 @@ pub fn fence(request: &Request) -> Result<Order> {
     Ok(Command::FenceNode { node: request.id()? }.into())
 }
 
+pub fn rejoin(request: &Request) -> Result<Order> {
+    let NodeRejoinRequest { action, alloc_ids } = request.decode()?;
+    let fate = [Fate::Keep, Fate::Stop].into_iter().find(|fate| fate.name() == action);
+    let fate = fate.ok_or_else(|| Error::invalid(r#"Action must be "keep" or "stop""#))?;
+    let only = alloc_ids.map(|ids| ids.iter().map(|id| id.parse()).collect()).transpose();
+    let only =
+        only.map_err(|error: model::InvalidId| Error::invalid(format!("AllocIDs: {error}")))?;
+    Ok(Command::RejoinNode { node: request.id()?, fate, only }.into())
+}
+
 pub fn acknowledge(reply: &Reply, request: &Request) -> Result<Response> {
     let evals = reply.eval.as_slice();
     request.json(&json!({ "EvalIDs": evals, "NodeModifyIndex": reply.index, "Index": reply.index }))
 }
 
 fn whole(state: &State, node: &Node) -> api::Node {
-    let view = view::node(node, state.node_host_volumes(node.info.id).map(Arc::as_ref));
-    api::Node { status: status(state, node), ..view }
+    let id = node.info.id;
+    let (foreign, unknown) = (state.foreign(id), state.unknown_work(id));
+    api::Node {
+        status: status(state, node),
+        status_description: view::rejoin_advice(id, foreign, &unknown).unwrap_or_default(),
+        foreign_cluster: foreign.map(|it| it.cluster.to_string()).unwrap_or_default(),
+        unknown_allocs: view::unknown_allocs(&unknown),
+        ..view::node(node, state.node_host_volumes(id).map(Arc::as_ref))
+    }
 }
 
 fn status(state: &State, node: &Node) -> String {
-    if state.is_disconnected(node.info.id) { "disconnected" } else { node.status.name() }.into()
+    match node.info.id {
+        id if state.foreign(id).is_some() => "foreign",
+        id if state.is_disconnected(id) => "disconnected",
+        _ => node.status.name(),
+    }
+    .into()
 }
 
 fn respond<'a>(
@@ -80,7 +104,10 @@ fn respond<'a>(
         |node| whole(state, node),
         |node| {
             let mut stub = view::node_stub(node, resources, os);
+            let id = node.info.id;
+            let advice = view::rejoin_advice(id, state.foreign(id), &state.unknown_work(id));
             stub.status = status(state, node);
+            stub.status_description = advice.unwrap_or_default();
             stub
         },
     )

@@ -43,7 +43,11 @@ pub fn node(server: &Handle, request: &Request) -> Result<Response> {
     let (state, id) = (server.state(), request.id()?);
     let node = state.node(id).ok_or_else(|| Error::not_found("node"))?;
     let unended = state.node_allocations(id).filter(|alloc| alloc.holds_resources());
-    request.json(&view::why_node(node, explain(&state, request, unended)))
+    let mut why = view::why_node(node, explain(&state, request, unended));
+    let unknown = state.unknown_work(id);
+    why.reasons.extend(view::why_unknown(&unknown));
+    why.reasons.extend(view::rejoin_advice(id, state.foreign(id), &unknown));
+    request.json(&why)
 }
 
 pub fn csi_volume(server: &Handle, request: &Request) -> Result<Response> {

@@ -62,6 +62,7 @@ impl Node {
             jobs: Vec::new(),
             allocs: Vec::new(),
             forgotten: Vec::new(),
+            unwanted: Vec::new(),
             claims,
             errands,
         };

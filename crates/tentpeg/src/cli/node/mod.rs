@@ -4,14 +4,16 @@ mod audit;
 mod fence;
 pub mod page;
 mod pool;
+mod rejoin;
 mod volumes;
 
 use anyhow::{Context, Result};
 use api::NodeListStub;
 use api::client::{Client, routes};
 
+use super::format::short_id;
 use super::options::{Connection, Paging};
-use super::{Outcome, lookup, tables};
+use super::{Outcome, lookup, output, tables};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -24,6 +26,8 @@ pub enum Command {
     Audit(audit::Args),
     /// Declare that a node which is down is powered off, and free its claims on volumes
     Fence(fence::Args),
+    /// Settle work that the server never heard of, or move a node to this cluster
+    Rejoin(rejoin::Args),
     /// Work with node pools
     #[command(subcommand)]
     Pool(pool::Command),
@@ -35,6 +39,7 @@ impl Command {
             Self::Status(args) => args.run(),
             Self::Audit(args) => args.run(),
             Self::Fence(args) => args.run(),
+            Self::Rejoin(args) => args.run(),
             Self::Pool(command) => command.run(),
         }
     }
@@ -96,6 +101,14 @@ impl StatusArgs {
             .allocs
             .then(|| nodes.iter().map(count_running).collect::<Result<Vec<_>>>())
             .transpose()?;
-        Ok(tables::nodes(nodes, self.view.detail, self.os, running.as_deref()))
+        let table = tables::nodes(nodes, self.view.detail, self.os, running.as_deref());
+        let unsettled = nodes.iter().filter(|node| !node.status_description.is_empty());
+        let notes = unsettled.map(|node| {
+            output::harmless(&format!("Node {}: {}", short_id(&node.id), node.status_description))
+        });
+        Ok(match notes.collect::<Vec<_>>().join("\n") {
+            notes if notes.is_empty() => table,
+            notes => format!("{table}\n\n{notes}"),
+        })
     }
 }

@@ -4,6 +4,7 @@ use anyhow::Result;
 use api::client::{Client, routes};
 use api::{Allocation, AllocationListStub, HostStats, Node};
 
+use super::rejoin::unknown_table;
 use super::volumes::Storage;
 use crate::cli::format::{self, Detail, Fields, Page, bytes, mebibytes, row, table};
 use crate::cli::options::Style;
@@ -58,6 +59,7 @@ impl View {
         }
         let stubs: Vec<_> = allocations.into_iter().map(stub).collect();
         page.section("Allocations", tables::allocations(&stubs, self.detail));
+        page.section("Unknown Allocations", unknown_table(client, node, |_| true));
         if self.detail.verbose {
             page.section("Attributes", Fields::of(&node.attributes).render());
             page.section("Meta", Fields::of(&node.meta).render());
@@ -94,6 +96,7 @@ fn head(node: &Node, host: Option<&HostStats>, storage: &Storage) -> String {
         .and("Drain", node.drain)
         .and("Eligibility", &node.scheduling_eligibility)
         .and("Status", &node.status)
+        .and_some("Status Description", Some(&node.status_description).filter(|it| !it.is_empty()))
         .and_some("Uptime", host.map(|host| format::span(host.uptime)));
     let networks = Vec::from_iter(node.host_networks.keys().map(String::as_str));
     let modes = Vec::from_iter(node.node_resources.networks.iter().map(|it| it.mode.as_str()));

@@ -8,6 +8,7 @@ mod failover;
 mod guards;
 mod leases;
 mod operator;
+mod rejoin;
 pub mod servers;
 mod tls;
 mod tokens;
