@@ -157,6 +157,9 @@ pub struct Assigned {
     /// It runs a storage plugin whose stop has to wait for this, in words for people.
     #[serde(default)]
     pub needed_by: Option<String>,
+    /// A copy that a restore made the server forget may still run elsewhere, under the same lease.
+    #[serde(default)]
+    pub may_have_twin: bool,
 }
 
 /// A claim of one of the node's allocations. It is sent until the node has released it.

@@ -38,6 +38,8 @@ pub(crate) struct Alloc {
     pub put_off_stop: Option<Stop>,
     /// What the server still needs its plugin for.
     pub needed_by: Option<String>,
+    /// A copy that the server does not know may run on another node, until its lease runs out.
+    pub may_have_twin: bool,
 }
 
 #[derive(Debug)]
@@ -79,6 +81,8 @@ pub(crate) struct Circumstances<'a> {
     pub durability: &'a Durability,
     /// Another allocation of the same slot that is not gone yet.
     pub predecessor: Option<AllocId>,
+    /// One that may be running in its place. A restore can bring back one that had been replaced.
+    pub usurper: Option<AllocId>,
     pub leave: Leave,
     /// An allocation that the node has forfeited, and must clear away before it starts anything.
     pub cleanup_ahead: Option<AllocId>,
@@ -320,6 +324,8 @@ impl Alloc {
     pub fn removal_finished(&mut self, result: StepResult, now: Uptime) {
         self.removal = match result {
             StepResult::Failed(error) => Removal::Failed { retry_at: now + REMOVAL_RETRY, error },
+            // A new session began meanwhile, perhaps with a restored server, which needs the record.
+            _ if self.wanted == Wanted::Assigned && !self.is_reported() => Removal::Due,
             _ => Removal::Done,
         };
     }

@@ -51,6 +51,7 @@ impl Alloc {
         // A stop is never taken back, but it can be hurried.
         *stop = order.stop.filter(|stop| stop.skip_shutdown_delay).or(*stop).or(order.stop);
         self.needed_by.clone_from(&order.needed_by);
+        self.may_have_twin = order.may_have_twin;
 
         // Later on the server has only what this agent told it, so it cannot be ahead.
         if self.wanted != Wanted::Assigned {

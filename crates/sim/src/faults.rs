@@ -101,6 +101,15 @@ impl Mix {
         Self::among(..Fault::SlowPull, rng)
     }
 
+    /// A calm run keeps only the faults of servers, messages and clocks, and agents' crashes.
+    pub fn add_those_of_restores(&mut self, is_calm: bool) {
+        let mild = Fault::ServerCrash..=Fault::LongOutage;
+        let is_mild =
+            |it| mild.contains(&it) || matches!(it, Fault::AgentCrash | Fault::LeaderDeposed);
+        self.0.retain(|fault| !is_calm || is_mild(*fault));
+        self.0.insert(Fault::Partition);
+    }
+
     pub fn add_those_of_containers(&mut self, rng: &mut Rng) {
         self.0.append(&mut Self::among(Fault::SlowPull..Fault::LeaderDeposed, rng).0);
     }

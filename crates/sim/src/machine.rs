@@ -25,6 +25,8 @@ pub(crate) struct Machine {
     /// A node with this trusts its ledger alone, so it is spared the faults that leave one behind.
     pub restart_offline_after: Option<Duration>,
     pub agent: Option<Agent>,
+    /// Its operator has stopped the agent in order to run a cleanup.
+    pub is_due_a_cleanup: bool,
     /// Tells one run of the agent from the next.
     pub runs: u64,
     pub partitioned_until: Time,
@@ -46,6 +48,8 @@ pub(crate) struct Agent {
     pub is_connected: bool,
     /// It has obeyed an assignment, so it can tell a false one.
     pub has_obeyed: bool,
+    /// A server of another cluster has turned it away.
+    pub was_refused: bool,
     pub is_cleaning_up: bool,
 }
 
@@ -62,6 +66,7 @@ impl Machine {
             traced_cluster: None,
             restart_offline_after: one_in(rng, 8).then(|| between(rng, 1000, 10_000)),
             agent: None,
+            is_due_a_cleanup: false,
             runs: 0,
             partitioned_until: Time::ZERO,
             misled_until: Time::ZERO,
@@ -95,6 +100,7 @@ impl Machine {
             write: None,
             is_connected: false,
             has_obeyed: false,
+            was_refused: false,
             is_cleaning_up,
         });
     }

@@ -14,9 +14,11 @@ pub(crate) struct Server {
     pub core: Option<Core>,
     /// One that has lost the lead, and does not know it.
     pub deposed: Option<Core>,
+    /// One that has come up on an empty store, and so leads a cluster of its own.
+    pub empty: Option<Core>,
     /// What the core has run ahead by, oldest first, each with the commands that it answers.
     pub uncommitted: VecDeque<(Output, Option<Index>)>,
-    /// What the store holds.
+    /// What the store holds, or held when it was lost.
     pub durable: State,
     pub runs: u64,
     pub has_periodic_rounds: bool,
@@ -37,6 +39,7 @@ impl Server {
             runs: 0,
             has_periodic_rounds: true,
             deposed: None,
+            empty: None,
             is_impatient: false,
         }
     }
@@ -61,6 +64,23 @@ impl Server {
         }
         self.runs += 1;
         self.core = Some(Core::new(self.durable.clone(), config, seed, self.clock.read(time)));
+    }
+
+    pub fn start_empty(&mut self, seed: u64, time: Time) {
+        let now = self.clock.read(time);
+        self.empty = Some(Core::new(State::default(), Config::default(), seed, now));
+    }
+
+    /// Replaces all that the store holds at one stroke, the new core's first changes included.
+    pub fn restore(&mut self, snapshot: State, seed: u64, time: Time) {
+        let empty = self.empty.take().map(|mut core| core.take_output().state);
+        let replaced = empty.as_ref().unwrap_or(&self.durable);
+        self.durable = snapshot.restored(replaced, self.clock.read(time).wall);
+        self.start(seed, time);
+        if let Some(core) = &mut self.core {
+            self.durable = core.take_output().state;
+        }
+        self.store = self.durable.pairs().into_iter().collect();
     }
 
     pub fn commit(&mut self, batch: Batch) {

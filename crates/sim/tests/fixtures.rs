@@ -77,6 +77,7 @@ impl Node {
                 stop,
                 status: Arc::default(),
                 needed_by: None,
+                may_have_twin: false,
             }],
             forgotten: Vec::new(),
             unwanted: Vec::new(),

@@ -78,6 +78,7 @@ fn ended_with_a_claim() -> Assignment {
             stop: None,
             status: Arc::new(AllocStatus { phase: Phase::Complete, ..AllocStatus::default() }),
             needed_by: None,
+            may_have_twin: false,
         }],
         forgotten: Vec::new(),
         unwanted: Vec::new(),

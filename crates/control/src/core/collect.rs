@@ -198,6 +198,7 @@ impl Core {
             && self.is_old(node.status_changed_at, self.config.gc.node_threshold)
             && node.strays.is_empty()
             && self.state().foreign(id).is_none_or(|foreign| !foreign.is_invited)
+            && !self.state().is_unheard(id)
             && self.state().holders(id).next().is_none()
             && self.check_no_volumes(id).is_ok()
             && self.state().node_providers(id).all(|it| it.record.reservations.is_empty())

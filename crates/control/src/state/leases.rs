@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use model::{
-    AllocId, Allocation, AttachmentMode, Claim, Group, Lease, NodeId, Stop, Timestamp, VolumeKey,
+    AllocId, Allocation, AttachmentMode, Claim, Group, Lease, Node, NodeId, Stop, Timestamp,
+    VolumeKey,
 };
 
 use super::State;
@@ -73,6 +74,16 @@ impl State {
         let mut earlier =
             self.seat_mates(alloc).take_while(|it| alloc.is_wanted() && it.id != alloc.id);
         earlier.find(|it| it.node != alloc.node && self.binding_lease(it).is_some())
+    }
+
+    /// Whether another node may run a leased copy of it that is from after the restored snapshot.
+    pub(crate) fn may_have_twin(&self, alloc: &Allocation) -> bool {
+        let may_hide_one = |node: &Arc<Node>| {
+            node.info.id != alloc.node && (self.is_unheard(node.info.id) || !node.strays.is_empty())
+        };
+        self.restored_at.is_some()
+            && self.binding_lease(alloc).is_some()
+            && self.nodes(..).any(may_hide_one)
     }
 
     /// Whether its node may not hear of the allocation yet.

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use model::{
-    Claim, ClaimPhase, ClaimStatus, Epoch, Index, NodeId, Operation, OperationKind, Stamps,
-    Timestamp, Volume,
+    Allocation, Attachment, AttachmentStage, Claim, ClaimPhase, ClaimStatus, Epoch, Index, NodeId,
+    Operation, OperationKind, Stamps, Timestamp, Volume,
 };
 use scheduler::Use;
 
@@ -37,9 +37,34 @@ impl State {
                 self.put(Record::Claim(Arc::new(unproven)));
             }
         }
+        self.forget_those_in_line(&snapshot);
         self.changed = Changed::default();
         self.assume_all_changed();
         self
+    }
+
+    /// An allocation that was waiting for a volume or a lease may have it by now, and nothing would
+    /// show that. So it counts as placed after the snapshot, and its node reports what it holds.
+    fn forget_those_in_line(&mut self, snapshot: &Self) {
+        for alloc in snapshot.allocations(..).filter(|alloc| alloc.holds_resources()) {
+            let claims = || snapshot.allocation_claims(alloc.id);
+            if !snapshot.is_held_back(alloc.id) && claims().all(|claim| claim.is_granted) {
+                continue;
+            }
+            claims().for_each(|claim| self.delete(&Key::Claim(claim.id.clone())));
+            self.delete(&Key::Allocation(alloc.id));
+            if let Some(previous) = alloc.previous.and_then(|id| self.allocation(id)) {
+                let unreplaced = Allocation { next: None, ..Allocation::clone(previous) };
+                self.put(Record::Allocation(Arc::new(unreplaced)));
+            }
+        }
+    }
+
+    /// Whether only the snapshot says that a controller has attached the volume.
+    pub(crate) fn is_unproven(&self, attachment: &Attachment) -> bool {
+        Some(attachment.stamps.modify_index) < self.restored_at
+            && attachment.needs_detach
+            && matches!(attachment.stage, AttachmentStage::Attached { .. })
     }
 
     /// Whether the node has neither reported nor been fenced since a restore.
@@ -75,8 +100,11 @@ impl State {
             return Some(format!("waiting for {}", self.name_unheard(node)));
         }
         let wanted = Use::of(&claim.usage, claim.node);
-        let (node, stray) = self.depot().conflicting_stray(volume, wanted)?;
-        Some(format!("waiting for {}", self.stray_release(node, stray)))
+        if let Some((node, stray)) = self.depot().conflicting_stray(volume, wanted) {
+            return Some(format!("waiting for {}", self.stray_release(node, stray)));
+        }
+        self.is_unproven(self.attachment(&claim.volume, claim.node)?)
+            .then(|| "waiting for the volume to be attached again after the restore".into())
     }
 
     /// Why an operation could take a volume from a user that the snapshot does not know of.

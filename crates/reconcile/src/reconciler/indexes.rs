@@ -98,6 +98,11 @@ impl Indexes {
         same_slot.map(|(_, other)| *other).filter(move |other| *other != id)
     }
 
+    /// Another allocation of the same slot that runs.
+    pub fn active_rival(&self, id: AllocId, allocs: &BTreeMap<AllocId, Alloc>) -> Option<AllocId> {
+        self.rivals(id).find(|other| allocs.get(other).is_some_and(Alloc::is_active))
+    }
+
     /// Another allocation of the same slot that runs, or that came earlier and may yet run.
     pub fn predecessor(&self, id: AllocId, allocs: &BTreeMap<AllocId, Alloc>) -> Option<AllocId> {
         let age = |alloc: &Alloc| alloc.record().map(|record| record.create_index);

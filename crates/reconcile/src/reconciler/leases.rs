@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::mem::take;
 use std::time::Duration;
 
-use model::{AllocId, Lease, Stop, Uptime};
+use model::{AllocId, Epoch, Lease, Stop, Uptime};
 
 use super::Reconciler;
 use crate::alloc::{Alloc, Wanted};
@@ -18,12 +18,24 @@ pub(super) struct Tenancy {
     /// When the latest request that a server has answered was sent. It serves for all that the
     /// session lists, since the server counts from the last that it heard of the node.
     renewed_at: Option<Uptime>,
+    /// The leader that is obeyed, and a time since when no earlier one has renewed anything.
+    leader: Option<(Epoch, Uptime)>,
     leased: BTreeMap<AllocId, Lease>,
     /// The shortest period of any lease, on an allocation or on a claim.
     shortest: Option<Duration>,
     has_changed: bool,
     /// Allocations whose work has moved on, and that still hold something here.
     forfeited: BTreeSet<AllocId>,
+}
+
+impl Tenancy {
+    pub fn follow(&mut self, epoch: Epoch, now: Uptime) {
+        self.leader = self.leader.filter(|(known, _)| *known == epoch).or(Some((epoch, now)));
+    }
+
+    fn has_outlasted_earlier_leaders(&self, lease: Lease, now: Uptime) -> bool {
+        self.leader.is_some_and(|(_, since)| since + lease.until_given_up() <= now)
+    }
 }
 
 /// Whether an allocation's lease, or a fence, lets a task start.
@@ -54,7 +66,10 @@ impl Reconciler {
         }
         let Some(lease) = alloc.lease() else { return Leave::Given };
         let is_live = |sent_at| now < Term::of(lease, sent_at).stop_at;
+        let is_alone =
+            !alloc.may_have_twin || self.tenancy.has_outlasted_earlier_leaders(lease, now);
         match alloc.wanted {
+            Wanted::Assigned if !is_alone => Leave::Awaited,
             Wanted::Assigned if self.tenancy.renewed_at.is_some_and(is_live) => Leave::Given,
             Wanted::Assigned | Wanted::NotHeard => Leave::Awaited,
             Wanted::Unlisted | Wanted::Ended => Leave::Unlisted,

@@ -205,6 +205,7 @@ impl Reconciler {
             None => {}
             Some(Heard::Assignment(assignment, position)) => {
                 self.journal.moved_to(position);
+                self.tenancy.follow(position.epoch, now.uptime);
                 self.obey(&assignment, now);
             }
             Some(Heard::Renewed { sent_at }) => self.renewed(sent_at),
@@ -260,13 +261,16 @@ impl Reconciler {
         self.removed.clear();
         self.unwanted.clear();
         self.outbox.start_over();
-        let listed: BTreeSet<_> = whole.allocs.iter().map(|order| order.id).collect();
+        let listed: BTreeMap<_, _> = whole.allocs.iter().map(|it| (it.id, &it.status)).collect();
         for (id, alloc) in &mut self.allocs {
             // Even an unchanged status is said again, since the server may have marked it unknown.
             alloc.confirmed = None;
-            if !listed.contains(id) && alloc.wanted != Wanted::Ended {
-                alloc.wanted = Wanted::Unlisted;
-            }
+            alloc.wanted = match (listed.get(id), alloc.wanted) {
+                // A restored server has forgotten the end, and must be told of it again.
+                (Some(status), Wanted::Ended) if !status.phase.has_ended() => Wanted::NotHeard,
+                (Some(_), wanted) | (None, wanted @ Wanted::Ended) => wanted,
+                (None, _) => Wanted::Unlisted,
+            };
         }
         self.plan_everything();
     }
@@ -418,6 +422,8 @@ impl Reconciler {
     fn plan_alloc(&mut self, id: AllocId, now: Now, output: &mut Output) {
         let stranger = self.identify_until.and(self.indexes.any_unidentified());
         let predecessor = self.indexes.predecessor(id, &self.allocs).or(stranger);
+        let is_idle = self.allocs.get(&id).is_some_and(|alloc| !alloc.is_active());
+        let usurper = self.indexes.active_rival(id, &self.allocs).or(stranger).filter(|_| is_idle);
         let (leave, cleanup_ahead) = (self.leave_of(id, now.uptime), self.cleanup_ahead_of(id));
         let lingers_for = self.lingers_for(id);
         let cleaning_up = self.cleaning_up && lingers_for.is_none();
@@ -442,6 +448,7 @@ impl Reconciler {
             now,
             durability: &durability,
             predecessor,
+            usurper,
             leave,
             cleanup_ahead,
             may_start_offline: self.contact == Contact::GivenUp,

@@ -130,8 +130,8 @@ impl TaskPlanner<'_> {
         if let Some(wait) = self.wait_for_leave() {
             return Decision::Wait(wait);
         }
-        if let Some(other) = self.around.predecessor.filter(|_| !self.siblings().any_has_started())
-        {
+        let predecessor = self.around.predecessor.filter(|_| !self.siblings().any_has_started());
+        if let Some(other) = predecessor.or(self.around.usurper) {
             return Decision::Wait(Wait::Predecessor(other));
         }
         // The order of a lifecycle is for getting under way. It does not hold up a restart.

@@ -7,7 +7,7 @@ use model::{ClaimId, Usage, VolumeHandle};
 use reconcile::{Step, VolumeAction};
 
 use super::{Checker, Verdict, ensure};
-use crate::backend::{Attached, Backend, Request, Vendor};
+use crate::backend::{Attached, Backend, Disk, Request, Vendor};
 use crate::host::Host;
 use crate::machine::Machine;
 
@@ -27,7 +27,8 @@ impl Checker {
                 check_node_call(node, &handle, action, backend, &machine.host)?;
                 self.check_mount_ids(node, &handle, action, backend, machine)
             }
-            Step::Errand(_, _, call) => {
+            Step::Errand(id, _, call) => {
+                let stored = self.store_behind(id).unwrap_or(stored);
                 self.check_controller_call(&handle, call, backend, machines, stored)
             }
             _ => Ok(()),
@@ -59,9 +60,7 @@ impl Checker {
                 ensure!(!is_in_use, DataStays, "{handle} is deleted while it is in use");
             }
             Call::Attach { node, usage, .. } => {
-                let mut others = disk.attachments.iter().filter(|(it, _)| !is_named(**it, node));
-                let spans = |usage: &Usage| usage.capability.access.spans_nodes();
-                let rival = others.find(|(_, other)| !spans(usage) || !spans(&other.usage));
+                let rival = rival_attachments(disk, node, usage).next();
                 ensure!(rival.is_none(), OneWriter, "{handle} is attached to {node} and {rival:?}");
             }
             Call::Detach { node, .. } => {
@@ -105,6 +104,17 @@ impl Checker {
         }
         Ok(())
     }
+}
+
+/// Those beside which CSI allows no attachment to the node.
+pub(super) fn rival_attachments<'a>(
+    disk: &'a Disk,
+    node: &str,
+    usage: &Usage,
+) -> impl Iterator<Item = (&'a usize, &'a Attached)> {
+    let spans = |usage: &Usage| usage.capability.access.spans_nodes();
+    let others = disk.attachments.iter().filter(move |(it, _)| Vendor::node_id(**it) != node);
+    others.filter(move |(_, other)| !spans(usage) || !spans(&other.usage))
 }
 
 fn check_node_call(

@@ -51,19 +51,29 @@ impl Checker {
         check_unused(id, &machine.host)?;
         let facts = &self.nodes[node];
         let Some(record) = machine.ledger.allocs.get(&id.alloc) else {
-            let has_heard = machine.agent.as_ref().is_some_and(|agent| agent.has_obeyed);
+            let has_heard =
+                machine.agent.as_ref().is_some_and(|it| it.has_obeyed || it.was_refused);
             ensure!(has_heard || facts.is_cleaning_up, UnknownIsNotGone, "{id} goes unasked");
             return Ok(());
         };
         let is_finished = record.status.phase.has_ended()
             || record.status.tasks.values().all(|task| task.state == TaskState::Dead);
-        let is_unlisted = !facts.listed.contains_key(&id.alloc)
+        let is_unlisted = (!facts.listed.contains_key(&id.alloc) || self.was_forgotten(id.alloc))
             && machine.agent.as_ref().is_some_and(|agent| agent.has_obeyed);
         ensure!(
             is_finished || is_unlisted || facts.losses.contains(&Loss::Write),
             OrderedRelease,
             "{id} goes while a task may yet need it"
         );
+        Ok(())
+    }
+
+    /// The server gives no port away while it leads anywhere.
+    pub(super) fn check_ports_counted(&self, machine: &Machine, state: &State) -> Verdict {
+        for (id, _) in machine.host.fixtures.wired() {
+            let is_counted = self.is_counted(id.alloc, machine, state);
+            ensure!(is_counted, Accounted, "{id} stands, and its ports are given away");
+        }
         Ok(())
     }
 
@@ -123,15 +133,6 @@ pub(super) fn check_unused(id: &FixtureId, host: &Host) -> Verdict {
 pub(super) fn check_released(alloc: AllocId, host: &Host) -> Verdict {
     let left = host.fixtures.all().find(|id| id.alloc == alloc);
     ensure!(left.is_none(), OrderedRelease, "a directory went before {left:?}");
-    Ok(())
-}
-
-/// The server gives no port away while it leads anywhere.
-pub(super) fn check_counted(state: &State, machines: &[Machine]) -> Verdict {
-    for (id, _) in machines.iter().flat_map(|machine| machine.host.fixtures.wired()) {
-        let is_counted = state.allocation(id.alloc).is_some_and(|it| it.holds_resources());
-        ensure!(is_counted, Accounted, "{id} stands, and its ports are given away");
-    }
     Ok(())
 }
 

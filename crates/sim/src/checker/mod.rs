@@ -8,6 +8,7 @@ mod fixtures;
 mod pools;
 mod pools_at_rest;
 mod rest;
+mod restores;
 mod starts;
 mod statuses;
 mod volumes;
@@ -91,6 +92,8 @@ pub(crate) enum Loss {
     Write,
     /// Its clock has jumped.
     Time,
+    /// The server has been restored to before it heard how an attempt ended.
+    Store,
 }
 
 #[derive(Default)]
@@ -114,6 +117,7 @@ pub(crate) struct Checker {
     /// Docker's mount IDs on nodes that were fenced.
     fenced_ids: BTreeSet<MountId>,
     pools: pools::PoolFacts,
+    restores: restores::RestoreFacts,
 }
 
 #[derive(Default)]
@@ -155,9 +159,17 @@ struct Life {
 }
 
 impl Life {
+    /// Neither its node nor the server has a record of its end any more.
+    fn is_forgotten(&self) -> bool {
+        self.losses.contains(&Loss::Ledger) && self.losses.contains(&Loss::Store)
+    }
+
     /// The code that it exited with by itself, if its keeper saved that where it was not then lost.
     fn own_exit(&self) -> Option<i32> {
         let ending = self.saved.as_ref().filter(|_| !self.losses.contains(&Loss::Exits))?;
+        if self.is_forgotten() {
+            return None;
+        }
         match ending.outcome {
             Outcome::Exited(exit) if !self.was_disturbed && !ending.interrupted => Some(exit.code),
             _ => None,
@@ -319,7 +331,7 @@ impl Checker {
                 self.started(node, attempt, work, host, stored, time)?;
                 self.check_one_copy(attempt, work, machines)?;
                 fixtures::check_equipped(attempt, work, host)?;
-                volumes::check_binds(node, attempt, work, machines, stored)?;
+                self.check_binds(node, attempt, work, machines, stored)?;
             }
             Happening::FailedToStart(attempt) | Happening::NotSaved(attempt) => {
                 self.bereaved.insert(attempt.alloc);
@@ -332,7 +344,7 @@ impl Checker {
             Happening::Saved(attempt, ending) => {
                 self.lives.entry(attempt.clone()).and_modify(|it| it.saved = Some(ending.clone()));
             }
-            Happening::Forgotten(attempt) => statuses::check_forgotten(attempt, stored)?,
+            Happening::Forgotten(attempt) => self.check_forgotten(attempt, stored)?,
             Happening::DirectoryRemoved(alloc) => {
                 let held = host.cgroups().find(|attempt| attempt.alloc == *alloc);
                 ensure!(
@@ -371,12 +383,18 @@ impl Checker {
         let Some(life) = self.lives.get_mut(attempt) else { return Ok(()) };
         life.was_disturbed = true;
 
-        let has_reason = stored.allocation(attempt.alloc).is_none_or(|alloc| !alloc.is_wanted())
-            || self.cleaned_up.contains(&attempt.alloc)
-            || self.restarted.contains(attempt)
-            || life.may_be_stopped
-            || life.is_mute
-            || (life.work.tasks().len() > 1 && self.bereaved.contains(&attempt.alloc));
+        let (life, id) = (&self.lives[attempt], attempt.alloc);
+        let mut siblings = self.lives.iter().filter(|(other, _)| other.alloc == id);
+        let is_bereaved = self.bereaved.contains(&id) || siblings.any(|(_, it)| it.is_forgotten());
+        // That the server does not know of it is no order.
+        let has_reason =
+            stored.allocation(id).map_or(!self.was_forgotten(id), |it| !it.is_wanted())
+                || self.pasts(id).any(|past| !past.is_wanted())
+                || self.cleaned_up.contains(&attempt.alloc)
+                || self.restarted.contains(attempt)
+                || life.may_be_stopped
+                || life.is_mute
+                || (life.work.tasks().len() > 1 && is_bereaved);
         ensure!(
             has_reason,
             Undisturbed,

@@ -17,6 +17,10 @@ pub(super) struct PoolFacts {
     owners: BTreeMap<String, VolumeKey>,
     /// The ids of volumes that were imported with no profile.
     pub borrowed: BTreeSet<String>,
+    /// The names of instances' volumes that a restore made the server forget.
+    disowned: BTreeSet<String>,
+    /// Volumes with a call under way at a restore, by name or id. It may land after any round.
+    in_flight: BTreeSet<String>,
 }
 
 impl Checker {
@@ -26,6 +30,25 @@ impl Checker {
 
     pub fn knows_meaning_of(&self, profile: &ProfileName) -> bool {
         self.pools.meanings.contains_key(profile)
+    }
+
+    pub(super) fn rewind_pools(&mut self, lost: &State, state: &State) {
+        let facts = &mut self.pools;
+        for (name, key) in &facts.owners {
+            let handle = state.volume(key).and_then(|volume| volume.handle());
+            if handle.is_none_or(|handle| !handle.id.starts_with(name)) {
+                facts.disowned.insert(name.clone());
+                self.given_up.insert(name.clone());
+            }
+        }
+        for call in lost.operations(..).filter(|it| !it.status.has_ended()) {
+            if let Some(volume) = call.volume.as_ref().and_then(|key| lost.volume(key)) {
+                let id = volume.handle().map(|handle| handle.id);
+                facts.in_flight.insert(id.unwrap_or_else(|| name_given(call, volume)));
+            }
+        }
+        facts.meanings.clear();
+        facts.before = state.clone();
     }
 
     pub fn check_pools(&mut self, scene: &Scene) -> Verdict {
@@ -106,7 +129,9 @@ impl Checker {
     }
 
     fn check_one_volume_each(&self, Scene { state, backend, .. }: &Scene) -> Verdict {
-        let disks = backend.disks.iter().filter(|(handle, _)| !self.written_off.contains(handle));
+        let disks = backend.disks.iter().filter(|(handle, disk)| {
+            !self.written_off.contains(handle) && !self.pools.disowned.contains(&disk.name)
+        });
         let mut owners = BTreeSet::new();
         for key in disks.filter_map(|(_, disk)| self.pools.owners.get(&disk.name)) {
             ensure!(owners.insert(key), TrueCapacity, "{} has been made twice", key.id);
@@ -118,9 +143,13 @@ impl Checker {
         Ok(())
     }
 
-    /// The server cannot know of clutter, nor of what a fenced node made and never told of.
+    /// The server cannot know of clutter, nor of what a node made and never told it of.
     fn room(&self, node: usize, drive: &str, Scene { backend, .. }: &Scene) -> u64 {
-        let untold = self.written_off.iter().filter_map(|handle| backend.disks.get(handle));
+        let untold = backend.disks.iter().filter_map(|(handle, disk)| {
+            let was_in_flight =
+                [&handle.id, &disk.name].iter().any(|it| self.pools.in_flight.contains(*it));
+            (was_in_flight || self.written_off.contains(handle)).then_some(disk)
+        });
         let untold = untold.filter(|disk| disk.home == Some(node) && disk.drive == drive);
         backend.room(node, drive) + untold.map(|disk| disk.bytes).sum::<u64>()
     }

@@ -23,6 +23,8 @@ impl Checker {
             let is_ready =
                 state.node(machine.info.id).is_some_and(|it| it.status == NodeStatus::Ready);
             ensure!(is_ready, Convergence, "node {:?} is not ready", machine.info.id);
+            let obeyed = machine.ledger.position.map(|position| position.epoch);
+            ensure!(obeyed == Some(state.epoch()), Convergence, "a node still obeys {obeyed:?}");
             for attempt in machine.host.cgroups() {
                 let is_wanted =
                     state.allocation(attempt.alloc).is_some_and(|alloc| alloc.is_wanted());
@@ -69,6 +71,10 @@ impl Checker {
                     machines.iter().any(|it| it.host.mounts.mounted_at(&claim.id).is_some());
                 let can_grow = has_target && !claim.usage.read_only;
                 ensure!(is_grown || !can_grow, Convergence, "{} has not grown", key.id);
+            }
+            for &node in disk.iter().flat_map(|disk| disk.attachments.keys()) {
+                let is_recorded = state.attachment(key, machines[node].info.id).is_some();
+                ensure!(is_recorded, Accounted, "{} is left attached to node {node}", key.id);
             }
             for attachment in state.volume_attachments(key) {
                 let is_claimed = state.volume_claims(key).any(|it| it.node == attachment.node);

@@ -79,13 +79,14 @@ impl Checker {
         ensure!(beside.is_none(), NoStaleStart, "{attempt:?} started beside {beside:?}");
 
         let holds = stored.allocation(attempt.alloc).is_some_and(|alloc| alloc.holds_resources());
+        let holds = holds || self.is_unknown(attempt.alloc, stored);
         ensure!(holds, NoStaleStart, "{attempt:?} started, though its allocation had ended");
 
         let mut earlier = self.lives.iter().filter(|(other, _)| same_task(other));
         if let Some(((before, life), task)) = earlier.next_back().zip(work.task(&attempt.task)) {
             // With its ledger lost, and its tokens too, a node cannot know what it last began.
             let left_no_trace = life.losses.contains(&Loss::Ledger)
-                && (life.losses.contains(&Loss::Power) || life.losses.contains(&Loss::RunDir));
+                && !life.losses.is_disjoint(&[Loss::Power, Loss::RunDir, Loss::Store].into());
             let is_new = before.number < attempt.number;
             ensure!(is_new || left_no_trace, NoStaleStart, "{attempt:?} started after {before:?}");
             if !self.restarted.contains(before) {

@@ -25,11 +25,17 @@ impl Checker {
             "index {} was acknowledged",
             self.acknowledged
         );
-        for attempt in machines.iter().flat_map(|machine| machine.host.populated()) {
-            let is_counted = state.allocation(attempt.alloc).is_some_and(|it| it.holds_resources());
-            ensure!(is_counted, Accounted, "{attempt:?} has a process, and its room is given away");
+        for machine in machines {
+            let loose =
+                machine.host.populated().find(|it| !self.is_counted(it.alloc, machine, state));
+            ensure!(
+                loose.is_none(),
+                Accounted,
+                "{loose:?} has a process, and its room is given away"
+            );
+            self.check_ports_counted(machine, state)?;
         }
-        fixtures::check_counted(state, machines)?;
+        self.check_caution(state)?;
         let mut seats = BTreeSet::new();
         for alloc in state.allocations(..).filter(|it| it.is_wanted() && it.next.is_none()) {
             let per_node =
@@ -82,6 +88,23 @@ impl Checker {
         Ok(())
     }
 
+    pub(super) fn check_forgotten(&self, attempt: &AttemptId, stored: &State) -> Verdict {
+        let was_told = |alloc: &Allocation| {
+            !alloc.holds_resources()
+                || alloc.status.tasks.get(&attempt.task).is_some_and(|status| {
+                    (status.attempt, status.state != TaskState::Running) >= (attempt.number, true)
+                })
+        };
+        let is_told = stored.allocation(attempt.alloc).is_none_or(|alloc| was_told(alloc))
+            || self.pasts(attempt.alloc).any(was_told);
+        ensure!(
+            is_told,
+            Undisturbed,
+            "the exit of {attempt:?} was dropped before the server had it"
+        );
+        Ok(())
+    }
+
     /// With no new attempt, a task neither fails nor spends a restart, whatever it waits for.
     fn check_waiting_is_free(
         &self,
@@ -123,16 +146,5 @@ fn check_ending(attempt: &AttemptId, status: &TaskStatus, life: &Life) -> Verdic
         Undisturbed,
         "{attempt:?} exited {code:?}, not {told:?}"
     );
-    Ok(())
-}
-
-pub(super) fn check_forgotten(attempt: &AttemptId, stored: &State) -> Verdict {
-    let Some(alloc) = stored.allocation(attempt.alloc).filter(|it| it.holds_resources()) else {
-        return Ok(());
-    };
-    let is_told = alloc.status.tasks.get(&attempt.task).is_some_and(|status| {
-        (status.attempt, status.state != TaskState::Running) >= (attempt.number, true)
-    });
-    ensure!(is_told, Undisturbed, "the exit of {attempt:?} was dropped before the server had it");
     Ok(())
 }

@@ -1,10 +1,13 @@
 //! What must hold of volumes at every moment: who knows of each thing, and who may write.
 
 use control::{Command, ImportTerms, State};
-use model::{AccessMode, AllocId, AttachmentStage, AttemptId, ClaimId, Usage, VolumeHandle};
+use model::{
+    AccessMode, AllocId, Allocation, AttachmentStage, AttemptId, ClaimId, Usage, VolumeHandle,
+};
 use reconcile::{Action, Step, VolumeAction, Work};
 
 use super::calls::check_unused;
+use super::restores::is_kept_for_strays;
 use super::{Checker, Loss, Verdict, ensure};
 use crate::backend::{Backend, MountId, Request};
 use crate::clock::Time;
@@ -14,6 +17,9 @@ use crate::machine::Machine;
 impl Checker {
     /// Notes an order that the server has accepted.
     pub fn ordered(&mut self, command: &Command) {
+        if let Command::FenceNode { node } = command {
+            self.write_off(*node);
+        }
         match command {
             Command::DeleteVolume { volume, .. } => self.doomed.insert(volume.id.to_string()),
             Command::DeregisterVolume { volume, .. } => self.given_up.insert(volume.id.to_string()),
@@ -33,9 +39,14 @@ impl Checker {
         self.fenced_ids.extend(backend.mount_ids.keys().filter(|id| id.node == node).cloned());
     }
 
-    /// A fence took the ID's claim, and its node has lost a ledger, so nothing can name it.
+    /// A fence or a restore took the ID's claim.
+    fn is_unclaimed(&self, id: &MountId) -> bool {
+        self.fenced_ids.contains(id) || self.was_forgotten(id.claim.alloc)
+    }
+
+    /// Its node has lost a ledger too, so nothing can name it.
     pub(super) fn is_forsaken(&self, id: &MountId) -> bool {
-        self.fenced_ids.contains(id) && self.nodes[id.node].losses.contains(&Loss::Ledger)
+        self.is_unclaimed(id) && self.nodes[id.node].losses.contains(&Loss::Ledger)
     }
 
     pub(super) fn check_volume_step(
@@ -104,8 +115,9 @@ impl Checker {
                 || self.written_off.contains(handle);
             ensure!(is_listed, Accounted, "the server does not list {handle}");
             for &node in disk.attachments.keys() {
-                let is_known =
-                    attachment(handle, node).is_some_and(|it| it.stage != AttachmentStage::Queued);
+                let is_known = attachment(handle, node)
+                    .is_some_and(|it| it.stage != AttachmentStage::Queued)
+                    || self.was_attached(handle, node);
                 ensure!(is_known, Accounted, "{handle} is attached to node {node}, off the record");
             }
         }
@@ -114,13 +126,15 @@ impl Checker {
             for handle in mounts.stages.keys() {
                 ensure!(mounts.marks.contains_key(handle), Accounted, "{handle} has no mark");
                 let mut claims = stored.node_claims(machine.info.id);
-                let is_claimed =
-                    claims.any(|it| it.is_granted && Some(&it.volume) == key_of(handle));
+                let is_claimed = claims
+                    .any(|it| it.is_granted && Some(&it.volume) == key_of(handle))
+                    || is_kept_for_strays(handle, machine.info.id, stored);
                 ensure!(is_claimed, OrderedRelease, "{handle} is staged with no claim");
             }
             for (claim, mount) in &mounts.targets {
                 ensure!(mounts.is_marked(&mount.handle, claim), Accounted, "{claim:?} has no mark");
-                let is_claimed = stored.claim(claim).is_some_and(|claim| claim.is_granted);
+                let is_claimed = stored.claim(claim).is_some_and(|claim| claim.is_granted)
+                    || is_kept_for_strays(&mount.handle, machine.info.id, stored);
                 ensure!(
                     is_claimed,
                     OrderedRelease,
@@ -130,7 +144,7 @@ impl Checker {
         }
         for id in backend.mount_ids.keys().filter(|id| !self.is_forsaken(id)) {
             let is_known = stored.claim(&id.claim).is_some()
-                || (self.fenced_ids.contains(id)
+                || (self.is_unclaimed(id)
                     && machines[id.node].ledger.debts.contains_key(&id.claim));
             ensure!(is_known, Accounted, "nobody will unmount {id:?}");
         }
@@ -157,8 +171,10 @@ impl Checker {
         // With neither record nor note nor server, nothing says that the task is a plugin.
         let is_unknowable = self.cleaned_up.contains(&attempt.alloc)
             && life.losses.is_superset(&[Loss::Ledger, Loss::RunDir].into());
+        let is_hurried = |it: &Allocation| it.stop.is_some_and(|stop| stop.skip_shutdown_delay);
         let is_excused = has_successor
-            || alloc.stop.is_some_and(|stop| stop.skip_shutdown_delay)
+            || is_hurried(alloc)
+            || self.pasts(alloc.id).any(is_hurried)
             || self.restarted.contains(attempt)
             || life.may_be_stopped
             || life.is_mute
@@ -169,6 +185,39 @@ impl Checker {
             OrderedRelease,
             "plugin {attempt:?} is stopped under {user:?}"
         );
+        Ok(())
+    }
+
+    /// A task has just started: it has the very volumes that it was granted, and no rival for them.
+    pub(super) fn check_binds(
+        &self,
+        node: usize,
+        attempt: &AttemptId,
+        work: &Work,
+        machines: &[Machine],
+        stored: &State,
+    ) -> Verdict {
+        let ours = machines[node].host.binds().filter(|(user, ..)| *user == attempt);
+        for (_, ClaimId { label, .. }, mount) in ours {
+            let granted = work.grant.claims().find(|(other, _)| *other == label);
+            let granted = granted.and_then(|(_, key)| stored.volume(key)?.handle());
+            let handle = &mount.handle;
+            let is_right =
+                granted.as_ref() == Some(handle) || self.is_unknown(attempt.alloc, stored);
+            ensure!(is_right, DataStays, "{attempt:?} was given {handle}");
+            for (other_node, machine) in machines.iter().enumerate() {
+                let rival = machine.host.binds().find(|(user, _, other)| {
+                    user.alloc != attempt.alloc
+                        && other.handle == *handle
+                        && clash(&mount.usage, &other.usage, node == other_node)
+                });
+                ensure!(
+                    rival.is_none(),
+                    OneWriter,
+                    "{attempt:?} writes to {handle} beside {rival:?}"
+                );
+            }
+        }
         Ok(())
     }
 
@@ -184,32 +233,6 @@ impl Checker {
 /// The volume about which a step calls a plugin.
 fn subject(node: usize, step: &Step) -> Option<VolumeHandle> {
     Request::of(node, step)?.volume()
-}
-
-/// A task has just started: it has the very volumes that it was granted, and no rival for them.
-pub(super) fn check_binds(
-    node: usize,
-    attempt: &AttemptId,
-    work: &Work,
-    machines: &[Machine],
-    stored: &State,
-) -> Verdict {
-    let ours = machines[node].host.binds().filter(|(user, ..)| *user == attempt);
-    for (_, ClaimId { label, .. }, mount) in ours {
-        let granted = work.grant.claims().find(|(other, _)| *other == label);
-        let granted = granted.and_then(|(_, key)| stored.volume(key)?.handle());
-        let handle = &mount.handle;
-        ensure!(granted.as_ref() == Some(handle), DataStays, "{attempt:?} was given {handle}");
-        for (other_node, machine) in machines.iter().enumerate() {
-            let rival = machine.host.binds().find(|(user, _, other)| {
-                user.alloc != attempt.alloc
-                    && other.handle == *handle
-                    && clash(&mount.usage, &other.usage, node == other_node)
-            });
-            ensure!(rival.is_none(), OneWriter, "{attempt:?} writes to {handle} beside {rival:?}");
-        }
-    }
-    Ok(())
 }
 
 fn clash(ours: &Usage, theirs: &Usage, share_a_node: bool) -> bool {

@@ -22,7 +22,8 @@ impl World {
         if self.machines[node].runs > 0 {
             self.lose_state(node)?;
         }
-        let is_cleaning_up = self.machines[node].runs > 0 && self.strikes(Fault::Cleanup, node, 15);
+        let is_cleaning_up = std::mem::take(&mut self.machines[node].is_due_a_cleanup)
+            || (self.machines[node].runs > 0 && self.strikes(Fault::Cleanup, node, 15));
         self.trace.say(self.time, Some(node), format_args!("the agent starts"));
         self.checker.agent_started(node, is_cleaning_up, &self.machines[node], self.time);
         self.machines[node].start_agent(is_cleaning_up, self.time, &mut self.rng);
@@ -102,6 +103,7 @@ impl World {
         let output = agent.core.plan(machine.clock.read(self.time));
         agent.wake_at = output.wake_at.map(|uptime| machine.clock.when(uptime));
         agent.has_obeyed |= output.notices.iter().any(|it| matches!(it, Notice::Registered { .. }));
+        agent.was_refused |= output.notices.iter().any(|it| matches!(it, Notice::Refused { .. }));
         if agent.is_cleaning_up && agent.core.is_clean() {
             self.checker.check_cleaned_up(&machine.host)?;
             self.trace.say(self.time, Some(node), format_args!("the cleanup is done"));

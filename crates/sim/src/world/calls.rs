@@ -41,6 +41,10 @@ fn barred() -> StepResult {
     StepResult::Failed("its lease has run out".to_owned())
 }
 
+fn attached_elsewhere() -> StepResult {
+    faulted(Code::FailedPrecondition, "it is attached to another node")
+}
+
 impl World {
     fn is_barred(&self, request: &Request) -> bool {
         let host = &self.machines[request.node].host;
@@ -74,6 +78,9 @@ impl World {
                 return self.conclude(request, faulted(Code::Aborted, "a call is under way"));
             }
             self.carry_out(earlier)?;
+        }
+        if self.checker.meets_forgotten_attachment(&request, &self.backend) {
+            return self.conclude(request, attached_elsewhere());
         }
         self.checker.check_call(&request, &self.backend, &self.machines, &self.server.durable)?;
         if self.strikes(Fault::RefusedCall, node, 12) {

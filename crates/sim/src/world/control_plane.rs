@@ -38,8 +38,12 @@ impl World {
         }
     }
 
+    /// A restore brings back no data, so no volume is deleted that one is going to bring back.
     pub(super) fn command(&mut self, command: Command) {
         let Some(core) = &mut self.server.core else { return };
+        if self.archive.saved.is_some() && matches!(command, Command::DeleteVolume { .. }) {
+            return;
+        }
         match &command {
             Command::RegisterJob(it) => {
                 let (spec, group) = (&it.spec, &it.spec.groups[0]);
@@ -94,6 +98,7 @@ impl World {
             self.checker.acknowledged(index);
         }
         for (id, message) in output.messages {
+            self.checker.check_message(&message)?;
             if let Some(node) = self.machines.iter().position(|machine| machine.info.id == id) {
                 self.send_to_node(node, message);
             }

@@ -35,7 +35,7 @@ impl World {
     }
 
     /// Each node is a datacenter of its own.
-    fn move_a_job(&mut self) {
+    pub(super) fn move_a_job(&mut self) {
         let (chosen, node) =
             (self.rng.usize(..self.jobs.len()), self.rng.usize(..self.machines.len()));
         let spec = &mut self.jobs[chosen];

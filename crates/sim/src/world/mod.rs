@@ -1,6 +1,7 @@
 //! The run itself: one queue of what happens next, and the three acts.
 
 mod agents;
+mod archivist;
 mod calls;
 mod control_plane;
 mod custodian;
@@ -19,6 +20,7 @@ use model::protocol::{FromNode, ToNode};
 use model::{JobSpec, VolumeSpec};
 use reconcile::{Step, StepResult};
 
+use self::archivist::{Archive, Chore};
 use self::calls::Call;
 use self::plugins::Plugins;
 use crate::backend::Backend;
@@ -43,6 +45,8 @@ const POOLS_EVERY: u64 = 10;
 const CONTAINERS_EVERY: u64 = 3;
 /// One seed in this many has `disconnect` blocks, and leaders that are deposed.
 const LEASES_EVERY: u64 = 20;
+/// One seed in this many has a snapshot restored. A fifth of those have leases, and a fifth pools.
+const RESTORES_EVERY: u64 = 8;
 
 type Verdict = Result<(), Violation>;
 
@@ -51,6 +55,7 @@ enum Due {
     Operator,
     Custodian,
     Quartermaster,
+    Archivist(Chore),
     Provision,
     Fence {
         node: usize,
@@ -118,6 +123,7 @@ pub(crate) struct World {
     volumes: Vec<VolumeSpec>,
     backend: Backend,
     plugins: Plugins,
+    archive: Archive,
     /// By ticket.
     calls: BTreeMap<u64, Call>,
     checker: Checker,
@@ -131,7 +137,9 @@ impl World {
         let mut jobs: Vec<_> = names.map(|name| workload::random_job(name, &mut rng)).collect();
         let has_pools = seed % POOLS_EVERY == POOLS_EVERY - 1;
         let has_leases = seed % LEASES_EVERY == 1;
-        let (mut faults, volumes) = match one_in(&mut rng, if has_leases { 2 } else { 4 }) {
+        let has_restore = seed % RESTORES_EVERY == 5;
+        let is_large = has_leases || has_restore;
+        let (mut faults, volumes) = match one_in(&mut rng, if is_large { 2 } else { 4 }) {
             _ if has_pools => {
                 (Mix::random(&mut rng), workload::add_pool_volumes(&mut jobs, &mut rng))
             }
@@ -146,7 +154,12 @@ impl World {
             workload::add_leases(&mut jobs, &volumes, &mut rng);
             faults.add_those_of_leases(&mut rng);
         }
-        let sizes = if has_leases { 2..=3 } else { 1..=2 };
+        // Amid every other fault, little that a snapshot lacks lives to see its restore.
+        let is_calm = has_restore && rng.bool();
+        if has_restore {
+            faults.add_those_of_restores(is_calm);
+        }
+        let sizes = if is_large { 2..=3 } else { 1..=2 };
         let drifts = faults.has(Fault::ClockDrift);
         let machines: Vec<_> =
             (0..rng.usize(sizes)).map(|number| Machine::new(number, drifts, &mut rng)).collect();
@@ -155,6 +168,7 @@ impl World {
             volumes,
             backend: Backend::default(),
             plugins: Plugins::default(),
+            archive: Archive::default(),
             calls: BTreeMap::new(),
             server: Server::new(Clock::new(drifts, &mut rng)),
             checker: Checker::new(&machines),
@@ -170,6 +184,12 @@ impl World {
         world.server.is_impatient = has_leases;
         if has_pools {
             world.install_drives();
+        }
+        if is_calm {
+            world.machines.iter_mut().for_each(|machine| machine.host.script = dutiful);
+        }
+        if has_restore {
+            world.chore_after_ms(500, 25_000, Chore::Save);
         }
         world
     }
@@ -196,8 +216,10 @@ impl World {
 
         self.trace.say(self.time, None, format_args!("== the faults end"));
         let hang_lasts = std::mem::take(&mut self.faults).has(Fault::PluginHung) && self.rng.bool();
-        self.queue.retain(|_, due| {
-            !matches!(due, Due::Mischief | Due::Operator | Due::Custodian | Due::Quartermaster)
+        self.queue.retain(|_, due| match due {
+            Due::Mischief | Due::Operator | Due::Custodian | Due::Quartermaster => false,
+            Due::Archivist(chore) => matches!(chore, Chore::Restore | Chore::Settle),
+            _ => true,
         });
         self.thaw_what_was_frozen_from_outside()?;
         let hung = self.rng.choice(self.vendors()).filter(|_| hang_lasts);
@@ -278,6 +300,7 @@ impl World {
             Due::Operator => self.operate(),
             Due::Custodian => self.operate_on_volumes(),
             Due::Quartermaster => self.operate_on_pools(),
+            Due::Archivist(chore) => self.do_chore(chore)?,
             Due::Provision => self.provision(),
             Due::Fence { node } => self.fence(node),
             Due::ListPlugins { node } => self.list_plugins(node),

@@ -15,7 +15,8 @@ const LATENCY: Duration = Duration::from_millis(1);
 
 impl World {
     pub(super) fn connect(&mut self, node: usize) {
-        let is_reachable = self.server.core.is_some() && !self.is_partitioned(node);
+        let is_up = self.server.core.is_some() || self.server.empty.is_some();
+        let is_reachable = is_up && !self.is_partitioned(node);
         let Some(agent) = &mut self.machines[node].agent else { return };
         if is_reachable {
             agent.is_connected = true;
@@ -59,8 +60,14 @@ impl World {
         if self.time < self.machines[node].misled_until {
             return self.deliver_to_deposed(message);
         }
-        let is_partitioned = self.is_partitioned(node);
-        if let Some(core) = self.server.core.as_mut().filter(|_| !is_partitioned) {
+        if self.is_partitioned(node) {
+            return;
+        }
+        if self.server.empty.is_some() {
+            return self.deliver_to_empty_server(node, message);
+        }
+        if let Some(core) = &mut self.server.core {
+            self.checker.heard(&message);
             core.receive(message, self.server.clock.read(self.time));
             self.queue_commit(None);
         }
@@ -84,7 +91,7 @@ impl World {
         let has_obeyed = agent.has_obeyed;
         if let ServerMessage::Assignment(assignment) = &message.message {
             if has_obeyed && self.strikes(Fault::FalseAssignment, node, 8) {
-                let forged = self.forge(&message);
+                let forged = self.forge(node, &message);
                 self.tell(node, Event::Message(forged));
             }
             let ids: Vec<_> = assignment.allocs.iter().map(|alloc| alloc.id).collect();
@@ -95,13 +102,16 @@ impl World {
         self.tell(node, Event::Message(message));
     }
 
-    /// The same message from another cluster or a deposed leader, with every order reversed.
-    fn forge(&mut self, genuine: &ToNode) -> ToNode {
+    /// The same message with every order reversed: from another cluster, a deposed leader, or the
+    /// leader from before a restore.
+    fn forge(&mut self, node: usize, genuine: &ToNode) -> ToNode {
+        let obeyed = self.machines[node].ledger.position.map(|position| position.epoch);
+        let replaced = self.archive.replaced_epoch.filter(|epoch| Some(*epoch) < obeyed);
         let mut forged = genuine.clone();
         if let ServerMessage::Assignment(assignment) = &mut forged.message {
             match self.rng.bool() {
                 true => assignment.cluster = ClusterId::from_u128(self.rng.u128(..)),
-                false => assignment.epoch = Epoch(0),
+                false => assignment.epoch = replaced.unwrap_or(Epoch(0)),
             }
             let stop = Stop { reason: StopReason::Operator, skip_shutdown_delay: true };
             assignment.allocs.iter_mut().for_each(|alloc| alloc.stop = alloc.stop.xor(Some(stop)));

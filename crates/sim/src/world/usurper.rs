@@ -18,6 +18,7 @@ impl World {
         if let Some((output, _)) = take(&mut self.server.uncommitted).pop_front() {
             output.batches.into_iter().for_each(|batch| self.server.commit(batch));
             for (id, message) in output.messages {
+                self.checker.check_message(&message)?;
                 if let Some(node) = self.machines.iter().position(|it| it.info.id == id) {
                     self.after(pause, Due::ToNode { node, message, sent_at: self.time });
                 }

@@ -78,6 +78,7 @@ impl Core {
             }
         }
         unsettled(self).iter().for_each(|attachment| self.wind_down(attachment));
+        self.prove_attachments(key);
         let attachments = unsettled(self);
         let is_made = self.state().volume(key).is_some_and(|volume| volume.backing.is_some());
         if is_made && !awaits_offline_expansion(self.state(), key) {
@@ -107,6 +108,8 @@ impl Core {
         let is_wanted = match attachment.stage {
             AttachmentStage::Detaching => return,
             AttachmentStage::Queued => stock.claims_on(node).next().is_some(),
+            // Only the node can say whether it has put the attachment to use since the snapshot.
+            _ if state.is_unheard(node) => return,
             _ => {
                 next_user(state, stock, node).is_some_and(|claim| suits(stock, attachment, claim))
                     || state.depot().strays(&attachment.volume).any(|(home, _)| home == node)
@@ -184,7 +187,11 @@ impl Core {
 }
 
 /// The first claim on the node that no other keeps from the volume.
-fn next_user<'a>(state: &State, stock: &'a Stock, node: NodeId) -> Option<&'a Arc<Claim>> {
+pub(super) fn next_user<'a>(
+    state: &State,
+    stock: &'a Stock,
+    node: NodeId,
+) -> Option<&'a Arc<Claim>> {
     stock.claims_on(node).find(|claim| state.obstacle(stock, claim).is_none())
 }
 

@@ -16,6 +16,7 @@ mod hosts;
 mod news;
 mod operations;
 mod pools;
+mod reattach;
 mod remove;
 mod snapshots;
 
@@ -51,6 +52,9 @@ impl Core {
             if state.is_fenced(node) {
                 self.evict(node, None);
                 self.account_for(node);
+            }
+            if state.is_unheard(node) {
+                self.forget_measurements(node);
             }
             self.review_providers(node);
         }
@@ -132,6 +136,7 @@ fn is_unfinished(state: &State, stock: &Stock) -> bool {
         || stock.unsettled_attachments().next().is_some()
         || state.pending_operations(&stock.volume.spec.key).next().is_some()
         || state.size_to_grow_to(&stock.volume).is_some()
+        || (state.restored_at.is_some() && stock.attachments().any(|it| state.is_unproven(it)))
 }
 
 /// For a message to the sender of `own`, who may have no right to know of another namespace.

@@ -53,6 +53,13 @@ impl Core {
         }
     }
 
+    /// What a snapshot says is free may have been taken since, so only a new round may offer it.
+    pub(in crate::core) fn forget_measurements(&mut self, node: NodeId) {
+        for provider in self.state().clone().pools().providers_on(node) {
+            self.retire_provider(&provider.key);
+        }
+    }
+
     /// A node is removed only after these.
     pub(in crate::core) fn remove_providers(&mut self, node: NodeId) {
         for provider in self.state().clone().pools().providers_on(node) {

@@ -1,0 +1,184 @@
+//! What a restore makes the server forget, and what it must wait for until it knows again.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use control::State;
+use model::controller::Call;
+use model::protocol::{FromNode, NodeMessage, ServerMessage, ToNode};
+use model::{AllocId, Allocation, ClaimId, ErrandId, Node, NodeId, VolumeHandle};
+use reconcile::Step;
+
+use super::calls::rival_attachments;
+use super::{Checker, Loss, Verdict, ensure};
+use crate::backend::{Backend, Request};
+use crate::machine::Machine;
+
+#[derive(Default)]
+pub(super) struct RestoreFacts {
+    /// Nodes from which no report has reached the server since, and that are not fenced.
+    unheard: BTreeSet<NodeId>,
+    /// The claims that the snapshot had granted.
+    granted: BTreeSet<ClaimId>,
+    /// Each allocation as it last stood before each restore.
+    pasts: BTreeMap<AllocId, Vec<Arc<Allocation>>>,
+    /// The allocations that a restore took from the server.
+    unknown: BTreeSet<AllocId>,
+    /// The attachments that the server had recorded before a restore.
+    attachments: BTreeSet<(VolumeHandle, usize)>,
+    /// Errands that have been sent since the last restore.
+    errands: BTreeSet<ErrandId>,
+    /// Those from before, each with the store as it was lost.
+    old_errands: BTreeMap<ErrandId, State>,
+}
+
+impl Checker {
+    pub fn restored(&mut self, lost: &State, state: &State, machines: &[Machine]) -> Verdict {
+        let leaps = state.epoch() >= lost.epoch() && state.index() > lost.index();
+        ensure!(leaps, Durable, "the restored server is behind what nodes have obeyed");
+        self.rewind_allocations(state);
+        self.rewind_storage(lost, machines);
+        self.rewind_pools(lost, state);
+        let facts = &mut self.restores;
+        facts.unheard = machines.iter().map(|machine| machine.info.id).collect();
+        facts.granted = granted_claims(state).collect();
+        let errands = std::mem::take(&mut facts.errands);
+        facts.old_errands.extend(errands.into_iter().map(|id| (id, lost.clone())));
+        Ok(())
+    }
+
+    fn rewind_allocations(&mut self, state: &State) {
+        for life in self.lives.values_mut().filter(|life| life.ended_at.is_some()) {
+            life.losses.insert(Loss::Store);
+        }
+        for (id, last) in &mut self.stored {
+            self.restores.pasts.entry(*id).or_default().push(last.clone());
+            let Some(restored) = state.allocation(*id) else {
+                self.restores.unknown.insert(*id);
+                continue;
+            };
+            // Its node was free to drop the record, once the server knew of the end.
+            if restored.holds_resources() && !last.holds_resources() {
+                let lives = self.lives.iter_mut().filter(|(attempt, _)| attempt.alloc == *id);
+                lives.for_each(|(_, life)| life.losses.extend([Loss::Ledger]));
+                self.bereaved.insert(*id);
+            }
+            *last = restored.clone();
+        }
+    }
+
+    fn rewind_storage(&mut self, lost: &State, machines: &[Machine]) {
+        for volume in lost.volumes(..) {
+            let key = &volume.spec.key;
+            self.given_up.insert(volume.spec.name.clone());
+            let Some(handle) = volume.handle() else { continue };
+            for (node, machine) in machines.iter().enumerate() {
+                if lost.attachment(key, machine.info.id).is_some() {
+                    self.restores.attachments.insert((handle.clone(), node));
+                }
+            }
+        }
+    }
+
+    pub fn heard(&mut self, message: &FromNode) {
+        if matches!(&message.message, NodeMessage::Report(report) if report.strays.is_some()) {
+            self.write_off(message.node);
+        }
+    }
+
+    pub(super) fn write_off(&mut self, node: NodeId) {
+        self.restores.unheard.remove(&node);
+    }
+
+    /// Nothing is placed on a node that is unheard, and no volume is granted while any node is.
+    pub(super) fn check_caution(&self, state: &State) -> Verdict {
+        let RestoreFacts { unheard, granted, .. } = &self.restores;
+        let Some(awaited) = unheard.first() else { return Ok(()) };
+        let mut new = state.allocations(..).filter(|alloc| !self.stored.contains_key(&alloc.id));
+        let placed = new.find(|alloc| unheard.contains(&alloc.node)).map(|alloc| alloc.id);
+        ensure!(placed.is_none(), UnknownIsNotGone, "{placed:?} is placed on an unheard node");
+        let claim = granted_claims(state).find(|claim| !granted.contains(claim));
+        ensure!(claim.is_none(), UnknownIsNotGone, "{claim:?} is granted, {awaited:?} unheard");
+        Ok(())
+    }
+
+    /// Nor is a volume attached, detached or deleted.
+    pub fn check_message(&mut self, message: &ToNode) -> Verdict {
+        let ServerMessage::Assignment(assignment) = &message.message else { return Ok(()) };
+        for errand in &assignment.errands {
+            self.restores.errands.insert(errand.id);
+            let (call, awaited) = (&*errand.call, self.restores.unheard.first());
+            let is_harmful =
+                matches!(call, Call::Attach { .. } | Call::Detach { .. } | Call::Delete { .. });
+            ensure!(
+                !is_harmful || awaited.is_none(),
+                UnknownIsNotGone,
+                "{call:?} is sent, {awaited:?} unheard"
+            );
+        }
+        Ok(())
+    }
+
+    /// Whether the server lacks the allocation only because of a restore.
+    pub(super) fn is_unknown(&self, alloc: AllocId, stored: &State) -> bool {
+        self.was_forgotten(alloc) && stored.allocation(alloc).is_none()
+    }
+
+    pub(super) fn was_forgotten(&self, alloc: AllocId) -> bool {
+        self.restores.unknown.contains(&alloc)
+    }
+
+    /// What the server said of the allocation before a restore still binds its node.
+    pub(super) fn pasts(&self, alloc: AllocId) -> impl Iterator<Item = &Allocation> {
+        self.restores.pasts.get(&alloc).into_iter().flatten().map(|past| &**past)
+    }
+
+    /// Whether the server keeps the allocation's room on the node from others.
+    pub(super) fn is_counted(&self, alloc: AllocId, machine: &Machine, stored: &State) -> bool {
+        if !self.is_unknown(alloc, stored) {
+            return stored.allocation(alloc).is_some_and(|it| it.holds_resources());
+        }
+        let id = machine.info.id;
+        stored.is_unheard(id)
+            || stored.node(id).is_some_and(|node| node.strays.contains_key(&alloc))
+            || machine.restart_offline_after.is_some()
+    }
+
+    pub(super) fn was_attached(&self, handle: &VolumeHandle, node: usize) -> bool {
+        self.restores.attachments.contains(&(handle.clone(), node))
+    }
+
+    /// The store to judge a call by, if a server from before a restore sent it.
+    pub(super) fn store_behind(&self, errand: &ErrandId) -> Option<&State> {
+        self.restores.old_errands.get(errand)
+    }
+
+    /// Only the plugin knows of such an attachment, so it is the plugin's to refuse another.
+    pub fn meets_forgotten_attachment(&self, request: &Request, backend: &Backend) -> bool {
+        let (Step::Errand(_, _, call), Some(handle)) = (&request.step, request.volume()) else {
+            return false;
+        };
+        let (Call::Attach { node, usage, .. }, Some(disk)) = (&**call, backend.disks.get(&handle))
+        else {
+            return false;
+        };
+        rival_attachments(disk, node, usage).any(|(other, _)| self.was_attached(&handle, *other))
+    }
+}
+
+/// Whether the server keeps the volume from others for the sake of unknown work on the node.
+pub(super) fn is_kept_for_strays(handle: &VolumeHandle, node: NodeId, stored: &State) -> bool {
+    let node_holds = |node: &Node| {
+        let mut keys = node.strays.values().flat_map(|grant| grant.claims());
+        node.stray_volumes.values().any(|handles| handles.contains(handle))
+            || keys.any(|(_, key)| {
+                stored.volume(key).is_some_and(|it| it.handle().as_ref() == Some(handle))
+            })
+    };
+    stored.is_unheard(node) || stored.node(node).is_some_and(|node| node_holds(node))
+}
+
+fn granted_claims(state: &State) -> impl Iterator<Item = ClaimId> {
+    let claims = state.volumes(..).flat_map(|volume| state.volume_claims(&volume.spec.key));
+    claims.filter(|claim| claim.is_granted).map(|claim| claim.id.clone())
+}
