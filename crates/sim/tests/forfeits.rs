@@ -64,8 +64,10 @@ impl Node {
             stop,
             status: Arc::default(),
             needed_by: None,
+            may_have_twin: false,
         };
         let message = ServerMessage::Assignment(Assignment {
+            unwanted: Vec::new(),
             cluster: ClusterId::from_u128(1),
             epoch: Epoch(1),
             index,

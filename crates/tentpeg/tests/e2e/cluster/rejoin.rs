@@ -70,8 +70,13 @@ fn work_from_after_a_snapshot_is_kept_and_then_stopped_across_restarts() {
         server.wait_for_why(&id, &[&advice]);
         assert!(server.cli(&["node", "status"]).succeeds().contains(&advice));
         assert!(server.cli(&["node", "status", &id]).succeeds().contains("late.group[0]"));
-        for bad in [&[][..], &["-keep", "-stop"], &["-stop", "-alloc", &known.alloc]] {
-            server.cli(&[&["node", "rejoin"], bad, &[&id]].concat()).exits_with(1);
+        for (bad, cause) in [
+            (&[][..], "-keep"),
+            (&["-keep", "-stop"], "cannot be used with"),
+            (&["-stop", "-alloc", &known.alloc], "has no unknown allocation"),
+        ] {
+            let refused = server.cli(&[&["node", "rejoin"], bad, &[&id]].concat()).exits_with(1);
+            assert!(refused.stderr.contains(cause), "{}", refused.stderr);
         }
         for bad in [json!({}), json!({ "Action": "stop", "AllocIDs": ["x"] })] {
             let request = server.request(Method::PUT, &format!("node/{id}/rejoin"));

@@ -12,7 +12,7 @@ pub mod guest;
 pub mod host;
 mod http;
 mod job;
-mod leftovers;
+pub mod leftovers;
 pub mod postgres;
 mod probe;
 mod program;
