@@ -4,7 +4,7 @@ use std::fs;
 
 use reqwest::Method;
 use serde_json::{Value, json};
-use testkit::{scratch, wait_for_ok};
+use testkit::{Process, scratch, wait_for_ok};
 
 use super::cast::{Cluster, rpc_address};
 use super::client::BUSY;
@@ -28,7 +28,7 @@ pub fn wait_for_convergence(cluster: &Cluster) -> Vec<Value> {
             return Err(format!("not every node is ready: {}", json!(nodes)));
         }
         let jobs = agreed(cluster, "jobs?")?;
-        check_each_runs_once(&jobs, &agreed(cluster, "allocations?")?)?;
+        check_each_runs_once(&jobs, &agreed(cluster, "allocations?")?, sleepers())?;
         agreed(cluster, "evaluations?")?;
         agreed(cluster, "volumes?type=csi&")?;
         Ok(jobs)
@@ -57,8 +57,21 @@ fn list(server: &Agent, path: &str) -> Result<Vec<Value>, String> {
     Ok(items)
 }
 
+/// The job of each process of the clients' tasks.
+fn sleepers() -> Vec<String> {
+    let job_of = |process: Process| match &process.argv[..] {
+        [program, _, marker] if program.ends_with("sleep") => Some(format!("{BUSY}{marker}")),
+        _ => None,
+    };
+    testkit::processes().into_iter().filter_map(job_of).collect()
+}
+
 /// Both by the servers' account and by the processes on the hosts.
-fn check_each_runs_once(jobs: &[Value], allocs: &[Value]) -> Result<(), String> {
+fn check_each_runs_once(
+    jobs: &[Value],
+    allocs: &[Value],
+    sleepers: Vec<String>,
+) -> Result<(), String> {
     let live: Vec<_> = allocs.iter().filter(|alloc| !has_ended(alloc)).collect();
     if let Some(alloc) = live.iter().find(|alloc| alloc["ClientStatus"] != "running") {
         return Err(format!("an allocation is unsettled: {alloc:#}"));
@@ -66,12 +79,8 @@ fn check_each_runs_once(jobs: &[Value], allocs: &[Value]) -> Result<(), String> 
     let wanted = jobs.iter().filter(|job| job["Stop"] == false).map(|job| text(&job["ID"]));
     let wanted = sorted(wanted.filter(|id| id.starts_with(BUSY) || id == writer::JOB));
     let running = sorted(live.iter().map(|alloc| text(&alloc["JobID"])));
-    let sleepers = testkit::processes().into_iter().filter_map(|it| match &it.argv[..] {
-        [program, _, marker] if program.ends_with("sleep") => Some(format!("{BUSY}{marker}")),
-        _ => None,
-    });
     // The writer's own history shows that it runs, and runs alone.
-    let processes = sorted(sleepers.chain([writer::JOB.to_owned()]));
+    let processes = sorted(sleepers.into_iter().chain([writer::JOB.to_owned()]));
     if running == wanted && processes == wanted {
         return Ok(());
     }
@@ -145,4 +154,25 @@ fn sorted(ids: impl Iterator<Item = String>) -> Vec<String> {
     let mut ids: Vec<_> = ids.collect();
     ids.sort();
     ids
+}
+
+#[test]
+fn a_job_that_runs_twice_or_not_at_all_or_after_its_stop_has_not_converged() {
+    let jobs = [(writer::JOB, false), ("busy-a", false), ("busy-b", true), ("idle-c", false)];
+    let jobs = jobs.map(|(id, stop)| json!({ "ID": id, "Stop": stop }));
+    let check = |allocs: &[(&str, &str)], sleepers: &[&str]| {
+        let allocs = allocs.iter().chain(&[(writer::JOB, "running"), ("busy-b", "complete")]);
+        let allocs = allocs.map(|(job, status)| json!({ "JobID": job, "ClientStatus": status }));
+        let sleepers = sleepers.iter().map(|&job| job.to_owned()).collect();
+        check_each_runs_once(&jobs, &allocs.collect::<Vec<_>>(), sleepers)
+    };
+    let running = ("busy-a", "running");
+    check(&[running, ("busy-a", "lost")], &["busy-a"]).unwrap();
+    check(&[], &[]).unwrap_err();
+    check(&[running], &[]).unwrap_err();
+    check(&[running], &["busy-a", "busy-a"]).unwrap_err();
+    check(&[running], &["busy-a", "busy-b"]).unwrap_err();
+    check(&[running, running], &["busy-a"]).unwrap_err();
+    check(&[running, ("busy-b", "running")], &["busy-a"]).unwrap_err();
+    check(&[("busy-a", "unknown")], &["busy-a"]).unwrap_err();
 }

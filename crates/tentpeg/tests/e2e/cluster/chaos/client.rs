@@ -21,6 +21,9 @@ const TIMEOUT: Duration = Duration::from_secs(7);
 /// A job with a task has this before its task's marker for an id. The others have a count of 0.
 pub const BUSY: &str = "busy-";
 
+/// A 503 that has either of these promises that nothing was changed.
+const REFUSALS: [&str; 2] = ["No cluster leader", "could not save the change"];
+
 #[derive(Default)]
 pub struct Record {
     /// Each acknowledged job, with the index that it was given.
@@ -136,12 +139,11 @@ impl User {
         let Ok((status, text)) = request.send().and_then(|it| Ok((it.status(), it.text()?))) else {
             return Answer::Unknown;
         };
+        let is_refusal = REFUSALS.iter().any(|words| text.contains(words));
         match status {
             StatusCode::OK => Answer::Done(serde_json::from_str(&text).unwrap()),
             StatusCode::NOT_FOUND => Answer::NotFound,
-            StatusCode::SERVICE_UNAVAILABLE if text.contains("No cluster leader") => {
-                Answer::Refused
-            }
+            StatusCode::SERVICE_UNAVAILABLE if is_refusal => Answer::Refused,
             StatusCode::SERVICE_UNAVAILABLE => Answer::Unknown,
             _ => panic!("{url} answered {status}: {text}"),
         }
