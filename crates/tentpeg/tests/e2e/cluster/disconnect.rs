@@ -118,8 +118,9 @@ fn a_fenced_node_that_returns_clears_its_old_work_away_before_it_starts_anything
         server.wait_for_alloc("db", "lost");
         server.cli(&["node", "fence", &id]).succeeds();
 
-        let count_mounts = "grep -c /run/tentpeg-mounts/.*/ /proc/mounts; echo end; sleep 86400";
-        server.submit(&Job::service("next", Task::shell(count_mounts)));
+        let target = volume::target_of(&db.alloc);
+        let count = format!("grep -cF {} /proc/mounts; echo end; sleep 86400", target.display());
+        server.submit(&Job::service("next", Task::shell(&count)));
         node.restart();
         db.journal.wait_for_signal("TERM");
         let next = server.wait_for_alloc("next", "pending");
