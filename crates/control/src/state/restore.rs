@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use model::{
-    Allocation, Attachment, AttachmentStage, Claim, ClaimPhase, ClaimStatus, Epoch, Index, NodeId,
-    Operation, OperationKind, Stamps, Timestamp, Volume,
+    Allocation, Attachment, AttachmentStage, Claim, ClaimPhase, ClaimStatus, Epoch, Index, Node,
+    NodeId, NodeStatus, Operation, OperationKind, Stamps, Timestamp, Volume,
 };
 use scheduler::Use;
 
@@ -37,10 +37,38 @@ impl State {
                 self.put(Record::Claim(Arc::new(unproven)));
             }
         }
+        self.await_latecomers(replaced, now);
         self.forget_those_in_line(&snapshot);
         self.changed = Changed::default();
         self.assume_all_changed();
         self
+    }
+
+    /// A node that joined after the snapshot may hold any volume too. The replaced state knows it
+    /// as one of its own or, if that is an empty store's, as one that it refused.
+    fn await_latecomers(&mut self, replaced: &Self, now: Timestamp) {
+        let (create_index, modify_index) = (self.index, self.index);
+        let stamps = Stamps { create_index, modify_index, created_at: now, modified_at: now };
+        for node in replaced.nodes(..) {
+            let id = node.info.id;
+            let home = replaced.foreign(id).map(|foreign| foreign.cluster).or(replaced.cluster);
+            if home != self.cluster || replaced.is_fenced(id) || self.node(id).is_some() {
+                continue;
+            }
+            self.put(Record::Node(Arc::new(Node {
+                info: node.info.clone(),
+                secret_hash: node.secret_hash,
+                status: NodeStatus::Down,
+                status_changed_at: now,
+                leases_count_from: None,
+                strays: Default::default(),
+                stray_volumes: Default::default(),
+                plugins: Default::default(),
+                events: Vec::new(),
+                stamps,
+            })));
+            self.put(Record::Unheard(Unheard { node: id }));
+        }
     }
 
     /// An allocation that was waiting for a volume or a lease may have it by now, and nothing would

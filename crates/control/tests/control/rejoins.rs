@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use control::*;
-use model::protocol::{NodeMessage, ServerMessage};
+use model::protocol::{FromNode, NodeMessage, ServerMessage};
 use model::*;
 
 use crate::cluster::*;
@@ -136,6 +136,48 @@ fn a_node_that_joined_after_the_snapshot_gets_no_work_until_it_has_reported() {
     says(cluster.refusal(rejoin(Fate::Stop, None)), "yet to report");
     report_strays(&mut cluster, &[]);
     assert_eq!(cluster.homes("web"), [1]);
+}
+
+/// The first node comes back at once, and the second is still on its way.
+fn assert_second_node_is_awaited(mut cluster: Cluster, replaced: &State) {
+    let restored = cluster.state.clone().restored(replaced, cluster.now.wall);
+    cluster.store = restored.pairs().into_iter().collect();
+    cluster.restart();
+    cluster.join(node(1));
+    cluster.serve(1, monolith(1));
+    report_strays(&mut cluster, &[]);
+    cluster.run(user("db", WRITER).on(1));
+    cluster.answer_all();
+    let writer = cluster.only("db");
+    assert!(!cluster.is_granted(&writer));
+    says(cluster.reason(&writer), "to report after the restore");
+    cluster.command(Command::CollectGarbage);
+    assert!(cluster.state.is_unheard(node_id(2)) && cluster.state.node(node_id(3)).is_none());
+
+    cluster.join(node(2));
+    cluster.report_stray_volumes(node_id(2), [].into());
+    cluster.answer_all();
+    assert!(cluster.is_granted(&writer));
+}
+
+#[test]
+fn a_restore_waits_for_a_node_that_joined_after_the_snapshot_unless_it_is_fenced() {
+    let mut later = Cluster::with_data(3);
+    later.lose(node_id(3));
+    later.command(fence(3));
+    assert_second_node_is_awaited(Cluster::with_data(1), &later.state);
+}
+
+#[test]
+fn a_restore_into_an_empty_store_waits_for_each_node_of_its_cluster_that_was_refused() {
+    let snapshot = Cluster::with_data(1);
+    let mut empty = Core::new(State::default(), Config::default(), 7, snapshot.now);
+    for (number, cluster) in [(2, snapshot.state.cluster().unwrap()), (3, OLD)] {
+        let (info, work) = (Arc::new(node(number)), [].into());
+        let message = NodeMessage::Petition { info, cluster, work };
+        empty.receive(FromNode { node: node_id(number), session: PETITION, message }, snapshot.now);
+    }
+    assert_second_node_is_awaited(snapshot, &empty.take_output().state);
 }
 
 #[test]
