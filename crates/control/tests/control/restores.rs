@@ -88,6 +88,8 @@ fn an_old_grant_is_not_repeated_while_another_node_may_have_the_volume() {
     cluster.report_stray_volumes(node_id(2), [(AllocId::MAX, [handle].into())].into());
     says(withheld(&cluster, "db").unwrap(), "unknown allocation ffffffff");
     report_no_strays(&mut cluster, 2);
+    assert!(withheld(&cluster, "db").is_some());
+    assert_eq!(cluster.answer_all(), ["2: detach host-2", "1: attach host-1"]);
     assert_eq!(withheld(&cluster, "db"), None);
 }
 
