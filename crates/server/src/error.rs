@@ -13,7 +13,7 @@ pub enum OpenError {
     #[error(
         "{reason}\nMove the files state.db* out of {directory}, keep the key, start the server, and \
          run `tentpeg operator snapshot restore`. Or put the whole directory back from a backup, \
-         and at once save and restore a snapshot, so that nodes obey it. Tasks on nodes keep running \
+         and save and restore a snapshot before any node can reach it. Tasks on nodes keep running \
          either way."
     )]
     Damaged { directory: PathBuf, reason: String },
