@@ -335,3 +335,15 @@ fn a_plugin_is_let_go_for_another_controller_or_for_a_hurried_stop() {
     cluster.command(Command::StopAllocation { alloc: plugin.id, skip_shutdown_delay: true });
     assert_eq!(cluster.assigned[&plugin.id].needed_by, None);
 }
+
+#[test]
+fn no_node_can_release_anothers_claim() {
+    let mut cluster = Cluster::with_data(2);
+    let writer = cluster.start(user("db", WRITER).on(1));
+    cluster.report(&writer, Phase::Complete);
+    let released = ClaimStatus { phase: ClaimPhase::Released, ..ClaimStatus::default() };
+    for (number, claims_left) in [(2, 1), (1, 0)] {
+        cluster.report_claims(node_id(number), writer.id, &released);
+        assert_eq!(cluster.state.allocation_claims(writer.id).count(), claims_left);
+    }
+}

@@ -103,6 +103,27 @@ fn a_volume_stays_for_a_user_with_no_lease() {
 }
 
 #[test]
+fn after_a_restore_a_node_is_told_while_another_may_hide_a_copy_of_its_leased_work() {
+    let mut cluster = Cluster::with([modern(1), modern(2)]);
+    cluster.run(leased(service(1)).on(1));
+    let id = cluster.only("web").id;
+    let may_have_twin = |cluster: &mut Cluster| {
+        cluster.join(modern(1));
+        cluster.assigned[&id].may_have_twin
+    };
+    assert!(!may_have_twin(&mut cluster));
+
+    let restored = cluster.state.clone().restored(&State::default(), cluster.now.wall);
+    cluster.store = restored.pairs().into_iter().collect();
+    cluster.restart_and_rejoin();
+    assert!(may_have_twin(&mut cluster));
+    cluster.report_from(node_id(2), [], Some([(AllocId::MAX, stray(1, 80).into())].into()));
+    assert!(may_have_twin(&mut cluster));
+    cluster.report_from(node_id(2), [], Some([].into()));
+    assert!(!may_have_twin(&mut cluster));
+}
+
+#[test]
 fn with_replace_off_an_allocation_waits_for_its_node_or_an_operator() {
     let mut cluster = Cluster::with([modern(1), modern(2)]);
     cluster.run(leased(service(1)).group(|group| group.disconnect.replace = false));
