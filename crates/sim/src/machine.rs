@@ -25,8 +25,6 @@ pub(crate) struct Machine {
     /// A node with this trusts its ledger alone, so it is spared the faults that leave one behind.
     pub restart_offline_after: Option<Duration>,
     pub agent: Option<Agent>,
-    /// Its operator has stopped the agent in order to run a cleanup.
-    pub is_due_a_cleanup: bool,
     /// Tells one run of the agent from the next.
     pub runs: u64,
     pub partitioned_until: Time,
@@ -66,7 +64,6 @@ impl Machine {
             traced_cluster: None,
             restart_offline_after: one_in(rng, 8).then(|| between(rng, 1000, 10_000)),
             agent: None,
-            is_due_a_cleanup: false,
             runs: 0,
             partitioned_until: Time::ZERO,
             misled_until: Time::ZERO,

@@ -390,6 +390,7 @@ impl Checker {
         let has_reason =
             stored.allocation(id).map_or(!self.was_forgotten(id), |it| !it.is_wanted())
                 || self.pasts(id).any(|past| !past.is_wanted())
+                || self.is_dismissed(id)
                 || self.cleaned_up.contains(&attempt.alloc)
                 || self.restarted.contains(attempt)
                 || life.may_be_stopped

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use control::State;
 use model::controller::Call;
 use model::protocol::{FromNode, NodeMessage, ServerMessage, ToNode};
-use model::{AllocId, Allocation, ClaimId, ErrandId, Node, NodeId, VolumeHandle};
+use model::{AllocId, Allocation, AttemptId, ClaimId, ErrandId, Node, NodeId, VolumeHandle};
 use reconcile::Step;
 
 use super::calls::rival_attachments;
-use super::{Checker, Loss, Verdict, ensure};
+use super::{Checker, Life, Loss, Verdict, ensure};
 use crate::backend::{Backend, Request};
 use crate::machine::Machine;
 
@@ -24,6 +24,8 @@ pub(super) struct RestoreFacts {
     pasts: BTreeMap<AllocId, Vec<Arc<Allocation>>>,
     /// The allocations that a restore took from the server.
     unknown: BTreeSet<AllocId>,
+    /// Those of them that an operator has ordered to stop.
+    dismissed: BTreeSet<AllocId>,
     /// The attachments that the server had recorded before a restore.
     attachments: BTreeSet<(VolumeHandle, usize)>,
     /// Errands that have been sent since the last restore.
@@ -88,6 +90,23 @@ impl Checker {
 
     pub(super) fn write_off(&mut self, node: NodeId) {
         self.restores.unheard.remove(&node);
+    }
+
+    /// With no list, the order is for all that the server has forgotten of the node's work.
+    pub(super) fn dismiss(&mut self, node: NodeId, only: Option<&BTreeSet<AllocId>>) {
+        let RestoreFacts { unknown, dismissed, .. } = &mut self.restores;
+        let is_here = |id: &&AllocId| self.stored.get(id).is_some_and(|alloc| alloc.node == node);
+        dismissed.extend(only.unwrap_or(unknown).iter().filter(is_here));
+    }
+
+    pub(super) fn is_dismissed(&self, alloc: AllocId) -> bool {
+        self.restores.dismissed.contains(&alloc)
+    }
+
+    /// Neither the server, nor a ledger, nor a keeper's note says which instance the attempt is of.
+    pub(super) fn is_nameless(&self, attempt: &AttemptId) -> bool {
+        let has_lost_both = |it: &Life| it.losses.is_superset(&[Loss::Ledger, Loss::RunDir].into());
+        self.was_forgotten(attempt.alloc) && self.lives.get(attempt).is_some_and(has_lost_both)
     }
 
     /// Nothing is placed on a node that is unheard, and no volume is granted while any node is.

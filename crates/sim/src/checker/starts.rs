@@ -74,7 +74,8 @@ impl Checker {
             |other: &AttemptId| other.alloc == attempt.alloc && other.task == attempt.task;
         let beside = host.populated().filter(|other| *other != attempt).find(|other| {
             let same_slot = self.lives.get(other).is_some_and(|life| life.work.slot == work.slot);
-            same_task(other) || (same_slot && other.alloc != attempt.alloc)
+            same_task(other)
+                || (same_slot && other.alloc != attempt.alloc && !self.is_nameless(other))
         });
         ensure!(beside.is_none(), NoStaleStart, "{attempt:?} started beside {beside:?}");
 

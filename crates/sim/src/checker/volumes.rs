@@ -2,7 +2,7 @@
 
 use control::{Command, ImportTerms, State};
 use model::{
-    AccessMode, AllocId, Allocation, AttachmentStage, AttemptId, ClaimId, Usage, VolumeHandle,
+    AccessMode, AllocId, Allocation, AttachmentStage, AttemptId, ClaimId, Fate, Usage, VolumeHandle,
 };
 use reconcile::{Action, Step, VolumeAction, Work};
 
@@ -17,17 +17,20 @@ use crate::machine::Machine;
 impl Checker {
     /// Notes an order that the server has accepted.
     pub fn ordered(&mut self, command: &Command) {
-        if let Command::FenceNode { node } = command {
-            self.write_off(*node);
-        }
         match command {
-            Command::DeleteVolume { volume, .. } => self.doomed.insert(volume.id.to_string()),
-            Command::DeregisterVolume { volume, .. } => self.given_up.insert(volume.id.to_string()),
-            Command::ImportVolume(import) if matches!(import.terms, ImportTerms::AsItIs(_)) => {
-                self.pools.borrowed.insert(import.volume.id.to_string())
+            Command::FenceNode { node } => self.write_off(*node),
+            Command::RejoinNode { node, fate: Fate::Stop, only } => {
+                self.dismiss(*node, only.as_ref());
             }
-            _ => false,
-        };
+            Command::DeleteVolume { volume, .. } => self.doomed.extend([volume.id.to_string()]),
+            Command::DeregisterVolume { volume, .. } => {
+                self.given_up.insert(volume.id.to_string());
+            }
+            Command::ImportVolume(import) if matches!(import.terms, ImportTerms::AsItIs(_)) => {
+                self.pools.borrowed.insert(import.volume.id.to_string());
+            }
+            _ => {}
+        }
     }
 
     pub fn fenced(&mut self, node: usize, backend: &Backend, stored: &State) {
@@ -163,10 +166,13 @@ impl Checker {
         };
         let plugin = life.work.task(&attempt.task).and_then(|task| task.plugin.as_ref());
         let Some(plugin) = plugin.filter(|plugin| plugin.role.serves_node()) else { return Ok(()) };
-        let Some(alloc) = stored.allocation(attempt.alloc) else { return Ok(()) };
+        let forgotten = self.stored.get(&attempt.alloc).filter(|it| self.was_forgotten(it.id));
+        let Some(alloc) = stored.allocation(attempt.alloc).or(forgotten) else { return Ok(()) };
+        // The one that a restore has brought back succeeds the one that it made the server forget.
         let has_successor = self.stored.values().any(|other| {
             (other.node, &other.slot) == (alloc.node, &alloc.slot)
-                && other.stamps.create_index > alloc.stamps.create_index
+                && (other.stamps.create_index > alloc.stamps.create_index
+                    || (forgotten.is_some() && other.id != alloc.id && other.is_wanted()))
         });
         // With neither record nor note nor server, nothing says that the task is a plugin.
         let is_unknowable = self.cleaned_up.contains(&attempt.alloc)
@@ -178,7 +184,8 @@ impl Checker {
             || self.restarted.contains(attempt)
             || life.may_be_stopped
             || life.is_mute
-            || is_unknowable;
+            || is_unknowable
+            || self.is_nameless(attempt);
         let user = host.mounts.all().find(|mount| mount.handle.plugin == plugin.id);
         ensure!(
             is_excused || user.is_none(),

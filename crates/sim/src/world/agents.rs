@@ -22,8 +22,7 @@ impl World {
         if self.machines[node].runs > 0 {
             self.lose_state(node)?;
         }
-        let is_cleaning_up = std::mem::take(&mut self.machines[node].is_due_a_cleanup)
-            || (self.machines[node].runs > 0 && self.strikes(Fault::Cleanup, node, 15));
+        let is_cleaning_up = self.machines[node].runs > 0 && self.strikes(Fault::Cleanup, node, 15);
         self.trace.say(self.time, Some(node), format_args!("the agent starts"));
         self.checker.agent_started(node, is_cleaning_up, &self.machines[node], self.time);
         self.machines[node].start_agent(is_cleaning_up, self.time, &mut self.rng);

@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use control::{Command, State};
 use model::protocol::{FromNode, NodeMessage};
-use model::{Epoch, Index, NodeStatus};
+use model::{Epoch, Fate, Index, NodeId, NodeStatus};
 
 use super::{Due, LONGEST_FAULT_MS, Verdict, World};
 use crate::checker::Guarantee;
-use crate::clock::{between, one_in};
+use crate::clock::between;
 use crate::faults::Fault;
 use crate::workload;
 
@@ -124,7 +124,7 @@ impl World {
         self.keep_a_node_away();
 
         if self.archive.replaced_epoch.replace(lost.epoch()).is_none() {
-            self.chore_after_ms(0, 20_000, Chore::Settle);
+            self.chore_after_ms(0, 10_000, Chore::Settle);
         }
         match self.rng.u32(..8) {
             _ if self.faults.is_empty() => {}
@@ -151,22 +151,27 @@ impl World {
     fn settle(&mut self) {
         self.after(Duration::from_secs(7), Due::Archivist(Chore::Settle));
         for node in 0..self.machines.len() {
-            let known = self.server.durable.node(self.machines[node].info.id);
-            if known.is_some_and(|it| !it.strays.is_empty()) && one_in(&mut self.rng, 2) {
-                self.settle_work(node);
-            }
+            self.settle_work(self.machines[node].info.id);
         }
         for command in self.detaches_owed() {
             self.command(command);
         }
     }
 
-    fn settle_work(&mut self, node: usize) {
-        if self.machines[node].agent.as_ref().is_some_and(|agent| agent.is_connected) {
-            self.trace.count("unknown work cleaned up");
-            self.machines[node].is_due_a_cleanup = true;
-            self.kill_agent(node);
-        }
+    /// Once the faults have ended nothing is kept, since it may stand in the way of what jobs ask.
+    fn settle_work(&mut self, node: NodeId) {
+        let work = self.server.durable.unknown_work(node);
+        let undecided = work.iter().filter(|(_, fate)| **fate != Some(Fate::Stop));
+        let Some(one) = self.rng.choice(Vec::from_iter(undecided.map(|(id, _)| *id))) else {
+            return;
+        };
+        let (fate, story) = match self.faults.is_empty() || self.rng.bool() {
+            true => (Fate::Stop, "unknown work stopped"),
+            false => (Fate::Keep, "unknown work kept"),
+        };
+        self.trace.count(story);
+        let only = self.rng.bool().then(|| [one].into());
+        self.command(Command::RejoinNode { node, fate, only });
     }
 
     fn detaches_owed(&self) -> Vec<Command> {
