@@ -58,10 +58,12 @@ impl Cluster {
 
     /// The first server that takes itself for the leader.
     pub fn leader(&self) -> Option<Host> {
-        Role::Server.hosts().find(|&host| {
-            let url = format!("{}/v1/status/leader", self.servers[host.index].address());
-            glance(&url).contains(&rpc_address(host))
-        })
+        Role::Server.hosts().find(|&host| self.takes_itself_for_leader(host))
+    }
+
+    pub fn takes_itself_for_leader(&self, server: Host) -> bool {
+        let url = format!("{}/v1/status/leader", self.servers[server.index].address());
+        glance(&url).contains(&rpc_address(server))
     }
 
     pub fn etcd_leader(&self) -> Option<Host> {

@@ -12,6 +12,12 @@ use serde_json::{Value, json};
 use super::writer::leased;
 use crate::harness::{Agent, HTTP, Job, Task};
 
+const STEADY: usize = 3;
+const RUSHING: usize = 8;
+
+/// For a rush to get under way.
+const HEAD_START: Duration = Duration::from_millis(150);
+
 /// How many jobs with a task a client keeps, before it stops the oldest.
 const KEPT: usize = 2;
 
@@ -53,39 +59,77 @@ impl Record {
     }
 }
 
-pub struct Client {
+/// A few steady clients, and more of them in each rush.
+pub struct Clients {
+    rng: Rng,
+    servers: Vec<String>,
+    steady: Vec<Client>,
+    dismissed: Vec<JoinHandle<Record>>,
+}
+
+impl Clients {
+    /// Each steady client rests for `pace` after each job.
+    pub fn start(rng: Rng, servers: &[Agent], pace: Duration) -> Self {
+        let servers = servers.iter().map(Agent::address).collect();
+        let mut clients = Self { rng, servers, steady: Vec::new(), dismissed: Vec::new() };
+        clients.steady = (0..STEADY).map(|_| clients.another(Some(pace))).collect();
+        clients
+    }
+
+    /// Calls `strike` amid a stream of writes. A steady client's are too rare to be caught halfway.
+    pub fn rush_during(&mut self, strike: impl FnOnce()) {
+        let rushing: Vec<_> = (0..RUSHING).map(|_| self.another(None)).collect();
+        thread::sleep(HEAD_START);
+        strike();
+        self.dismissed.extend(rushing.into_iter().map(Client::dismiss));
+    }
+
+    pub fn have_failed(&self) -> bool {
+        self.steady.iter().any(|client| client.thread.is_finished())
+    }
+
+    pub fn finish(mut self) -> Vec<Record> {
+        self.dismissed.extend(self.steady.into_iter().map(Client::dismiss));
+        self.dismissed.into_iter().map(|thread| thread.join().unwrap()).collect()
+    }
+
+    /// One with no pace starts no task, as it will not stay to stop it.
+    fn another(&mut self, pace: Option<Duration>) -> Client {
+        let mut user = User {
+            rng: self.rng.fork(),
+            servers: self.servers.clone(),
+            starts_tasks: pace.is_some(),
+            busy: VecDeque::new(),
+            record: Record::default(),
+        };
+        let (stop, stopped) = mpsc::channel();
+        let thread = thread::spawn(move || {
+            while stopped.recv_timeout(pace.unwrap_or_default()) == Err(RecvTimeoutError::Timeout) {
+                if user.busy.len() > KEPT { user.stop_the_oldest() } else { user.submit() }
+            }
+            user.record
+        });
+        Client { stop, thread }
+    }
+}
+
+struct Client {
     stop: mpsc::Sender<()>,
     thread: JoinHandle<Record>,
 }
 
 impl Client {
-    /// It rests for `pace` after each job.
-    pub fn start(rng: Rng, servers: &[Agent], pace: Duration) -> Self {
-        let (stop, stopped) = mpsc::channel();
-        let servers = servers.iter().map(Agent::address).collect();
-        let mut user = User { rng, servers, busy: VecDeque::new(), record: Record::default() };
-        let thread = thread::spawn(move || {
-            while stopped.recv_timeout(pace) == Err(RecvTimeoutError::Timeout) {
-                if user.busy.len() > KEPT { user.stop_the_oldest() } else { user.submit() }
-            }
-            user.record
-        });
-        Self { stop, thread }
-    }
-
-    pub fn has_failed(&self) -> bool {
-        self.thread.is_finished()
-    }
-
-    pub fn finish(self) -> Record {
+    /// It still awaits the answer to what it has asked.
+    fn dismiss(self) -> JoinHandle<Record> {
         drop(self.stop);
-        self.thread.join().unwrap()
+        self.thread
     }
 }
 
 struct User {
     rng: Rng,
     servers: Vec<String>,
+    starts_tasks: bool,
     /// The jobs that may have a task, oldest first.
     busy: VecDeque<String>,
     record: Record,
@@ -100,7 +144,7 @@ enum Answer {
 
 impl User {
     fn submit(&mut self) {
-        let (marker, is_busy) = (testkit::marker(), self.rng.u8(..8) == 0);
+        let (marker, is_busy) = (testkit::marker(), self.starts_tasks && self.rng.u8(..8) == 0);
         let id = format!("{}{marker}", if is_busy { BUSY } else { "idle-" });
         let job = Job::service(&id, Task::sleeper(&marker)).count(is_busy.into());
         let job = if self.rng.bool() { leased(job) } else { job };

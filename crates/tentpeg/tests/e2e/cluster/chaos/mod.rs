@@ -16,17 +16,17 @@ use std::{env, thread};
 use fastrand::Rng;
 use reqwest::Method;
 use serde_json::json;
-use testkit::{Isolation, PATIENCE, wait_for, wait_for_ok};
+use testkit::{Isolation, PATIENCE, wait_for, wait_for_ok, wait_until};
 
 use self::cast::{Cluster, DISK};
-use self::client::{Client, Record};
+use self::client::{Clients, Record};
 use self::faults::{Fault, Kind};
 use self::network::{COUNT, Host, Role};
 use self::schedule::Round;
 use self::writer::History;
 use crate::harness::{Agent, Job, Volume};
 
-/// About the most jobs that one client submits, however long the run.
+/// About the most jobs that one steady client submits, however long the run.
 const JOBS_PER_CLIENT: u32 = 3_000;
 const QUICKEST_PACE: Duration = Duration::from_millis(100);
 
@@ -41,18 +41,19 @@ fn no_write_is_lost_no_two_write_at_once_and_all_converges() {
         println!("seed {seed}: {} rounds", rounds.len());
         let data = start_the_writer(&cluster.servers[0]);
         let pace = QUICKEST_PACE.max(length / JOBS_PER_CLIENT);
-        let clients = [(); COUNT].map(|()| Client::start(rng.fork(), &cluster.servers, pace));
+        let mut clients = Clients::start(rng, &cluster.servers, pace);
 
-        let mut struck = lose_the_leader_and_the_writer(&mut cluster);
+        let mut struck = lose_the_leader_and_the_writer(&mut cluster, &mut clients);
+        struck.extend(depose_a_busy_leader(&mut cluster, &mut clients));
         let start = Instant::now();
         for round in &rounds {
-            struck.extend(play(&mut cluster, round, start));
+            struck.extend(play(&mut cluster, &mut clients, round, start));
             History::read().check_one_at_a_time().unwrap();
-            assert!(!clients.iter().any(Client::has_failed), "a client has failed");
+            assert!(!clients.have_failed(), "a client has failed");
         }
         println!("{:.1?}: the faults are over", start.elapsed());
 
-        let records = clients.map(Client::finish);
+        let records = clients.finish();
         let jobs = aftermath::wait_for_convergence(&cluster);
         records.iter().try_for_each(|record| record.check(&jobs)).unwrap();
         writer::wait_for_a_row(|_| true);
@@ -92,19 +93,31 @@ fn submit(server: &Agent, job: &Job) {
 
 /// The hardest case comes first, so that even the shortest run has it: a new leader must wait out
 /// a lease that the old one granted, and then move the volume from under a node that still runs.
-fn lose_the_leader_and_the_writer(cluster: &mut Cluster) -> Vec<Fault> {
+fn lose_the_leader_and_the_writer(cluster: &mut Cluster, clients: &mut Clients) -> Vec<Fault> {
     let node = writer::wait_for_a_row(|_| true);
     let leader = wait_for("a server leads", || cluster.leader());
     let faults =
         vec![Fault::new(Kind::Sever, cluster.node_named(&node)), Fault::new(Kind::Kill, leader)];
-    faults::strike(cluster, &faults);
+    clients.rush_during(|| faults::strike(cluster, &faults));
     writer::wait_for_a_row(|other| other != node);
     faults::heal(cluster, &faults);
     faults
 }
 
+/// etcd's last answer still reaches the leader, so its next commit is sent, and lost. It must not
+/// acknowledge those writes, then or when it finds that another leads.
+fn depose_a_busy_leader(cluster: &mut Cluster, clients: &mut Clients) -> Vec<Fault> {
+    let leader = wait_for("a server leads", || cluster.leader());
+    let faults = vec![Fault { kind: Kind::Mute, host: leader, towards: Some(Role::Etcd) }];
+    clients.rush_during(|| faults::strike(cluster, &faults));
+    let is_successor = |host| host != leader && cluster.takes_itself_for_leader(host);
+    wait_until("another server leads", || Role::Server.hosts().any(is_successor));
+    faults::heal(cluster, &faults);
+    faults
+}
+
 /// Returns the faults that struck.
-fn play(cluster: &mut Cluster, round: &Round, start: Instant) -> Vec<Fault> {
+fn play(cluster: &mut Cluster, clients: &mut Clients, round: &Round, start: Instant) -> Vec<Fault> {
     let faults = round.faults(|role| {
         let chief = match role {
             Role::Etcd => cluster.etcd_leader(),
@@ -115,7 +128,7 @@ fn play(cluster: &mut Cluster, round: &Round, start: Instant) -> Vec<Fault> {
     });
     let names: Vec<_> = faults.iter().map(Fault::to_string).collect();
     println!("{:.1?}: {}, for {:.1?}", start.elapsed(), names.join(", "), round.lasts);
-    faults::strike(cluster, &faults);
+    clients.rush_during(|| faults::strike(cluster, &faults));
     thread::sleep(round.lasts);
     faults::heal(cluster, &faults);
     thread::sleep(round.respite);
