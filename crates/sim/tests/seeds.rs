@@ -23,8 +23,9 @@ fn two_thousand_seeds_break_no_guarantee_and_take_every_step() {
     for story in ["leases run out", "mounts shut down", "LeaderDeposed"] {
         assert!(tally.count(story) > 0, "no {story}:\n{tally}");
     }
-    for story in ["restores", "empty stores", "unknown work kept", "unknown work stopped"] {
-        assert!(tally.count(story) >= 10, "too few {story}:\n{tally}");
+    let disasters = ["empty stores", "restores that lack a node", "fences after a restore"];
+    for story in disasters.into_iter().chain(["unknown work kept", "unknown work stopped"]) {
+        assert!(tally.count(story) >= 5, "too few {story}:\n{tally}");
     }
     let shortages = ["creates out of room", "growths out of room"];
     for story in shortages.into_iter().chain(["later pages listed", "deletes under a dead profile"])

@@ -105,6 +105,26 @@ fn a_node_that_still_has_its_mount_keeps_its_grant() {
 }
 
 #[test]
+fn an_allocation_that_was_in_line_for_a_volume_is_forgotten_since_it_may_have_it_by_now() {
+    let mut cluster = with_writer_on_first_of_two();
+    cluster.run(user("db", WRITER).on(2));
+    let waiting = cluster.only("db");
+    assert!(!cluster.is_granted(&waiting));
+    restore(&mut cluster, &[]);
+    assert!(cluster.state.allocation(waiting.id).is_none());
+    assert_eq!(cluster.state.node_claims(waiting.node).count(), 0);
+}
+
+#[test]
+fn a_node_that_stays_away_is_not_collected_before_it_is_fenced() {
+    let mut cluster = Cluster::with([node(1), node(2)]);
+    restore(&mut cluster, &[1]);
+    cluster.lose(node_id(2));
+    cluster.command(Command::CollectGarbage);
+    assert!(cluster.state.node(node_id(2)).is_some());
+}
+
+#[test]
 fn a_delete_that_was_under_way_waits_for_every_node() {
     let mut cluster = Cluster::with_data(2);
     cluster.command(delete("data"));

@@ -21,6 +21,8 @@ pub(super) struct PoolFacts {
     disowned: BTreeSet<String>,
     /// Volumes with a call under way at a restore, by name or id. It may land after any round.
     in_flight: BTreeSet<String>,
+    /// The ids of volumes that had grown since the snapshot.
+    outgrown: BTreeSet<String>,
 }
 
 impl Checker {
@@ -47,8 +49,22 @@ impl Checker {
                 facts.in_flight.insert(id.unwrap_or_else(|| name_given(call, volume)));
             }
         }
+        for volume in state.volumes(..) {
+            let last = lost.volume(&volume.spec.key).and_then(|it| it.backing.as_ref());
+            let grown = last.filter(|last| volume.bytes() < last.bytes);
+            facts.outgrown.extend(grown.map(|backing| backing.external_id.clone()));
+        }
         facts.meanings.clear();
         facts.before = state.clone();
+    }
+
+    /// What the volume has grown by, of which a restore has left the server no record.
+    pub(super) fn forgotten_growth(&self, volume: &Volume, scene: &Scene) -> u64 {
+        let PoolFacts { outgrown, in_flight, .. } = &self.pools;
+        let handle = volume.handle();
+        let handle = handle.filter(|it| outgrown.contains(&it.id) || in_flight.contains(&it.id));
+        let disk = handle.and_then(|handle| scene.backend.disks.get(&handle));
+        disk.map_or(0, |disk| disk.bytes.saturating_sub(volume.bytes()))
     }
 
     pub fn check_pools(&mut self, scene: &Scene) -> Verdict {

@@ -14,7 +14,7 @@ impl Checker {
     pub fn check_all_that_fits(&self, scene: &Scene) -> Verdict {
         let state = scene.state;
         let mut pending = state.operations(..).filter(|it| !it.status.has_ended());
-        let idle = pending.find(|operation| !lacks_room(operation, scene));
+        let idle = pending.find(|operation| !self.lacks_room(operation, scene));
         ensure!(idle.is_none(), Convergence, "{idle:?} is still pending, and has the room");
         state.allocations(..).try_for_each(|alloc| check_runs(alloc, scene))?;
         for job in state.jobs(..).map(|view| view.job).filter(|job| !job.stopped) {
@@ -31,6 +31,21 @@ impl Checker {
             }
         }
         check_measured(scene)
+    }
+
+    fn lacks_room(&self, operation: &Operation, scene: &Scene) -> bool {
+        let volume = operation.volume.as_ref().and_then(|key| scene.state.volume(key));
+        // An instance whose volume cannot be made is taken back instead.
+        let Some(volume) = volume.filter(|it| it.pool.is_none() || it.backing.is_some()) else {
+            return false;
+        };
+        let mut nodes = (0..scene.machines.len())
+            .filter(|node| volume.home.is_none_or(|home| scene.number_of(home) == *node));
+        let needed = still_needed(operation, volume, scene) + self.forgotten_growth(volume, scene);
+        nodes.any(|node| match volume.profile() {
+            Some(profile) => available(node, profile, scene).is_none_or(|bytes| bytes < needed),
+            None => scene.backend.free(node, Drive::NAMES[0]) < needed,
+        })
     }
 }
 
@@ -71,21 +86,6 @@ pub(super) fn check_grown(Scene { state, backend, .. }: &Scene) -> Verdict {
         ensure!(bytes >= asked, Convergence, "{} has not grown", volume.spec.key.id);
     }
     Ok(())
-}
-
-fn lacks_room(operation: &Operation, scene: &Scene) -> bool {
-    let volume = operation.volume.as_ref().and_then(|key| scene.state.volume(key));
-    // An instance whose volume cannot be made is taken back instead.
-    let Some(volume) = volume.filter(|it| it.pool.is_none() || it.backing.is_some()) else {
-        return false;
-    };
-    let mut nodes = (0..scene.machines.len())
-        .filter(|node| volume.home.is_none_or(|home| scene.number_of(home) == *node));
-    let needed = still_needed(operation, volume, scene);
-    nodes.any(|node| match volume.profile() {
-        Some(profile) => available(node, profile, scene).is_none_or(|bytes| bytes < needed),
-        None => scene.backend.free(node, Drive::NAMES[0]) < needed,
-    })
 }
 
 /// Whether the volumes that the instance has are on the node, and the rest can be made there.

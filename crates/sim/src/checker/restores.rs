@@ -6,18 +6,22 @@ use std::sync::Arc;
 use control::State;
 use model::controller::Call;
 use model::protocol::{FromNode, NodeMessage, ServerMessage, ToNode};
-use model::{AllocId, Allocation, AttemptId, ClaimId, ErrandId, Node, NodeId, VolumeHandle};
+use model::{
+    AllocId, Allocation, AttemptId, ClaimId, ErrandId, Node, NodeId, SessionId, VolumeHandle,
+};
 use reconcile::Step;
 
 use super::calls::rival_attachments;
-use super::{Checker, Life, Loss, Verdict, ensure};
-use crate::backend::{Backend, Request};
+use super::{Checker, Life, Loss, Scene, Verdict, ensure};
+use crate::backend::Request;
 use crate::machine::Machine;
 
 #[derive(Default)]
 pub(super) struct RestoreFacts {
     /// Nodes from which no report has reached the server since, and that are not fenced.
     unheard: BTreeSet<NodeId>,
+    /// Those that nodes have opened since. A report from an earlier one may be out of date.
+    sessions: BTreeSet<SessionId>,
     /// The claims that the snapshot had granted.
     granted: BTreeSet<ClaimId>,
     /// Each allocation as it last stood before each restore.
@@ -42,7 +46,12 @@ impl Checker {
         self.rewind_storage(lost, machines);
         self.rewind_pools(lost, state);
         let facts = &mut self.restores;
-        facts.unheard = machines.iter().map(|machine| machine.info.id).collect();
+        let may_hold_work = |it: &&Machine| {
+            let id = it.info.id;
+            state.node(id).is_some() || (it.traced_cluster.is_some() && !lost.is_fenced(id))
+        };
+        facts.unheard = machines.iter().filter(may_hold_work).map(|it| it.info.id).collect();
+        facts.sessions.clear();
         facts.granted = granted_claims(state).collect();
         let errands = std::mem::take(&mut facts.errands);
         facts.old_errands.extend(errands.into_iter().map(|id| (id, lost.clone())));
@@ -83,8 +92,15 @@ impl Checker {
     }
 
     pub fn heard(&mut self, message: &FromNode) {
-        if matches!(&message.message, NodeMessage::Report(report) if report.strays.is_some()) {
-            self.write_off(message.node);
+        let sessions = &mut self.restores.sessions;
+        match &message.message {
+            NodeMessage::Register { .. } => drop(sessions.insert(message.session)),
+            NodeMessage::Report(it)
+                if it.strays.is_some() && sessions.contains(&message.session) =>
+            {
+                self.write_off(message.node);
+            }
+            _ => {}
         }
     }
 
@@ -172,16 +188,24 @@ impl Checker {
         self.restores.old_errands.get(errand)
     }
 
-    /// Only the plugin knows of such an attachment, so it is the plugin's to refuse another.
-    pub fn meets_forgotten_attachment(&self, request: &Request, backend: &Backend) -> bool {
+    /// Only the plugin knows of such an attachment, so it is the plugin's to refuse another, or a
+    /// delete. A mount is the server's to know of.
+    pub fn meets_forgotten_attachment(&self, request: &Request, scene: &Scene) -> bool {
         let (Step::Errand(_, _, call), Some(handle)) = (&request.step, request.volume()) else {
             return false;
         };
-        let (Call::Attach { node, usage, .. }, Some(disk)) = (&**call, backend.disks.get(&handle))
-        else {
-            return false;
-        };
-        rival_attachments(disk, node, usage).any(|(other, _)| self.was_attached(&handle, *other))
+        let Some(disk) = scene.backend.disks.get(&handle) else { return false };
+        let is_forgotten = |node: &usize| self.was_attached(&handle, *node);
+        let mut mounts = scene.machines.iter().flat_map(|machine| machine.host.mounts.all());
+        match &**call {
+            Call::Attach { node, usage, .. } => {
+                rival_attachments(disk, node, usage).any(|(other, _)| is_forgotten(other))
+            }
+            Call::Delete { .. } => {
+                disk.attachments.keys().any(is_forgotten) && mounts.all(|it| it.handle != handle)
+            }
+            _ => false,
+        }
     }
 }
 

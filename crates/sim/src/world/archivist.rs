@@ -8,8 +8,9 @@ use model::{Epoch, Fate, Index, NodeId, NodeStatus};
 
 use super::{Due, LONGEST_FAULT_MS, Verdict, World};
 use crate::checker::Guarantee;
-use crate::clock::between;
+use crate::clock::{between, one_in};
 use crate::faults::Fault;
+use crate::machine::Machine;
 use crate::workload;
 
 #[derive(Default)]
@@ -18,6 +19,8 @@ pub(super) struct Archive {
     pub saved: Option<Vec<(String, Vec<u8>)>>,
     /// The last leader before the latest restore.
     pub replaced_epoch: Option<Epoch>,
+    /// What a server that came up on an empty store has learnt.
+    of_empty_store: State,
 }
 
 pub(super) enum Chore {
@@ -42,15 +45,21 @@ impl World {
         Ok(())
     }
 
-    pub(super) fn chore_after_ms(&mut self, least: u64, most: u64, chore: Chore) {
+    fn chore_after_ms(&mut self, least: u64, most: u64, chore: Chore) {
         self.after_ms(least, most, Due::Archivist(chore));
     }
 
-    /// No restore can wait for a node that its snapshot lacks, so each has them all.
+    /// In some runs, the last node is first switched on at about the time of the snapshot.
+    pub(super) fn plan_a_restore(&mut self) {
+        let wait = between(&mut self.rng, 500, 25_000);
+        self.after(wait, Due::Archivist(Chore::Save));
+        if let Some(last) = self.machines.last_mut().filter(|_| one_in(&mut self.rng, 4)) {
+            last.off_until = self.time + wait + between(&mut self.rng, 0, 1000);
+        }
+    }
+
     fn save(&mut self) {
-        let state = &self.server.durable;
-        let has_all = self.machines.iter().all(|machine| state.node(machine.info.id).is_some());
-        if self.server.core.is_none() || !has_all {
+        if self.server.core.is_none() {
             return self.chore_after_ms(0, 2000, Chore::Save);
         }
         // An operator's change is often still under way.
@@ -104,19 +113,49 @@ impl World {
         let is_new = matches!(message.message, NodeMessage::Register { cluster: None, .. });
         let Some(core) = self.server.empty.as_mut().filter(|_| !is_new) else { return };
         core.receive(message, self.server.clock.read(self.time));
-        for (_, message) in core.take_output().messages {
-            self.send_to_node(node, message);
+        let output = core.take_output();
+        self.archive.of_empty_store = output.state;
+        output.messages.into_iter().for_each(|(_, message)| self.send_to_node(node, message));
+    }
+
+    /// No restore can wait for a node that neither the snapshot nor the running server lists, so
+    /// the operator does.
+    fn misses_a_member(&self, snapshot: &State) -> bool {
+        let running = match self.server.empty {
+            Some(_) => &self.archive.of_empty_store,
+            None => &self.server.durable,
+        };
+        let members = self.machines.iter().filter(|machine| machine.traced_cluster.is_some());
+        members.map(|it| it.info.id).any(|id| snapshot.node(id).or(running.node(id)).is_none())
+    }
+
+    /// The cluster is not left on an empty store.
+    pub(super) fn await_restore(&mut self) -> Verdict {
+        while self.server.empty.is_some() {
+            self.run_until(self.time + Duration::from_secs(1))?;
         }
+        Ok(())
     }
 
     fn restore(&mut self) -> Verdict {
-        let Some(saved) = self.archive.saved.take() else { return Ok(()) };
+        let Some(saved) = self.archive.saved.clone() else { return Ok(()) };
         let snapshot = State::load(saved.iter().map(|(key, value)| (key, value)));
         let snapshot = snapshot.map_err(|error| Guarantee::Durable.broken(error.to_string()))?;
         while !self.server.uncommitted.is_empty() {
             self.commit()?;
         }
+        if self.misses_a_member(&snapshot) {
+            let retry = if self.server.empty.is_some() { Chore::Restore } else { Chore::Disaster };
+            self.chore_after_ms(500, 3000, retry);
+            return Ok(());
+        }
+        (self.archive.saved, self.archive.of_empty_store) = Default::default();
         self.trace.count("restores");
+        let is_new =
+            |it: &Machine| it.traced_cluster.is_some() && snapshot.node(it.info.id).is_none();
+        if self.machines.iter().any(is_new) {
+            self.trace.count("restores that lack a node");
+        }
         self.trace.say(self.time, None, format_args!("== the snapshot is restored"));
         let lost = self.server.durable.clone();
         self.server.restore(snapshot, self.rng.u64(..), self.time);
@@ -139,10 +178,15 @@ impl World {
     }
 
     fn keep_a_node_away(&mut self) {
-        if !self.faults.is_empty() && self.rng.bool() {
-            let node = self.rng.usize(..self.machines.len());
+        if self.faults.is_empty() || self.rng.bool() {
+            return;
+        }
+        let node = self.rng.usize(..self.machines.len());
+        let span = between(&mut self.rng, 0, LONGEST_FAULT_MS);
+        if self.strikes(Fault::LongOutage, node, 3) {
+            self.switch_off(node, span);
+        } else {
             self.announce(Fault::Partition, Some(node));
-            let span = between(&mut self.rng, 0, LONGEST_FAULT_MS);
             self.machines[node].partitioned_until = self.time + span;
         }
     }

@@ -8,6 +8,7 @@ use reconcile::{Step, StepResult};
 
 use super::{Due, LONGEST_FAULT_MS, Verdict, World};
 use crate::backend::{Request, Vendor};
+use crate::checker::Scene;
 use crate::faults::Fault;
 
 /// One of each class that CSI tells apart.
@@ -79,7 +80,8 @@ impl World {
             }
             self.carry_out(earlier)?;
         }
-        if self.checker.meets_forgotten_attachment(&request, &self.backend) {
+        let (state, machines, backend) = (&self.server.durable, &self.machines, &self.backend);
+        if self.checker.meets_forgotten_attachment(&request, &Scene { state, machines, backend }) {
             return self.conclude(request, attached_elsewhere());
         }
         self.checker.check_call(&request, &self.backend, &self.machines, &self.server.durable)?;

@@ -100,6 +100,9 @@ impl World {
         }
         let id = machine.info.id;
         let is_down = state.node(id).is_some_and(|node| node.status == NodeStatus::Down);
+        if is_down && state.is_unheard(id) {
+            self.trace.count("fences after a restore");
+        }
         let volume = state.node_volumes(id).next().map(|volume| volume.spec.key.clone());
         match volume.filter(|_| one_in(&mut self.rng, 4)) {
             _ if !is_down => return self.after_ms(0, 3000, Due::Fence { node }),

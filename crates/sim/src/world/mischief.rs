@@ -30,13 +30,7 @@ impl World {
         match fault {
             Fault::AgentCrash => self.kill_agent(node),
             Fault::PowerCut => self.cut_power(node),
-            // Fenced, such a node would come back and run what has been replaced.
-            Fault::LongOutage if machine.restart_offline_after.is_some() => {}
-            Fault::LongOutage => {
-                machine.off_until = self.time + Duration::from_secs(20) + span;
-                self.cut_power(node);
-                self.after_ms(15_000, 25_000, Due::Fence { node });
-            }
+            Fault::LongOutage => self.switch_off(node, span),
             Fault::PluginAbsent | Fault::PluginKilled | Fault::PluginHung => {
                 self.harm_a_plugin(node, fault)?;
             }
@@ -94,6 +88,17 @@ impl World {
             Fault::ProcessStuck => host.get_stuck(&attempt, span),
             Fault::FrozenFromOutside => host.freeze_from_outside(&attempt),
             _ => {}
+        }
+    }
+
+    /// It stays off for `span` after it is marked down.
+    pub(super) fn switch_off(&mut self, node: usize, span: Duration) {
+        let machine = &mut self.machines[node];
+        // Fenced, such a node would come back and run what has been replaced.
+        if machine.restart_offline_after.is_none() {
+            machine.off_until = self.time + Duration::from_secs(20) + span;
+            self.cut_power(node);
+            self.after_ms(15_000, 25_000, Due::Fence { node });
         }
     }
 

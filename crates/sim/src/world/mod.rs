@@ -189,7 +189,7 @@ impl World {
             world.machines.iter_mut().for_each(|machine| machine.host.script = dutiful);
         }
         if has_restore {
-            world.chore_after_ms(500, 25_000, Chore::Save);
+            world.plan_a_restore();
         }
         world
     }
@@ -226,6 +226,7 @@ impl World {
         hung.into_iter().for_each(|vendor| self.hang_everywhere(vendor));
         self.machines.iter_mut().for_each(|machine| machine.host.script = dutiful);
         self.run_until(self.time + Duration::from_millis(LONGEST_FAULT_MS))?;
+        self.await_restore()?;
         self.set_storage_right();
         hung.map_or(Ok(()), |vendor| self.outlast_hang(vendor))?;
         if self.backend.has_pools() {
