@@ -107,6 +107,14 @@ impl Machine {
         self.traced_cluster = self.ledger.position.map(|it| it.cluster).or(self.traced_cluster);
     }
 
+    /// Whether it has obeyed a server, and has a ledger or anything on its host to show for it.
+    pub fn has_a_past(&self) -> bool {
+        self.ledger.position.is_some()
+            || self.host.cgroups().next().is_some()
+            || self.host.fixtures.all().next().is_some()
+            || !self.host.mounts.marks.is_empty()
+    }
+
     pub fn wake_at(&self) -> Option<Time> {
         let agent = self.agent.as_ref().and_then(|agent| agent.wake_at);
         [agent, self.host.wake_at()].into_iter().flatten().min()

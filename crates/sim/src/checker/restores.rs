@@ -48,7 +48,7 @@ impl Checker {
         let facts = &mut self.restores;
         let may_hold_work = |it: &&Machine| {
             let id = it.info.id;
-            state.node(id).is_some() || (it.traced_cluster.is_some() && !lost.is_fenced(id))
+            state.node(id).is_some() || (it.has_a_past() && !lost.is_fenced(id))
         };
         facts.unheard = machines.iter().filter(may_hold_work).map(|it| it.info.id).collect();
         facts.sessions.clear();

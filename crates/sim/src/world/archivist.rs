@@ -6,7 +6,7 @@ use control::{Command, State};
 use model::protocol::{FromNode, NodeMessage};
 use model::{Epoch, Fate, Index, NodeId, NodeStatus};
 
-use super::{Due, LONGEST_FAULT_MS, Verdict, World};
+use super::{Due, LONGEST_FAULT_MS, PATIENCE, Verdict, World};
 use crate::checker::Guarantee;
 use crate::clock::{between, one_in};
 use crate::faults::Fault;
@@ -125,13 +125,17 @@ impl World {
             Some(_) => &self.archive.of_empty_store,
             None => &self.server.durable,
         };
-        let members = self.machines.iter().filter(|machine| machine.traced_cluster.is_some());
+        let members = self.machines.iter().filter(|machine| machine.has_a_past());
         members.map(|it| it.info.id).any(|id| snapshot.node(id).or(running.node(id)).is_none())
     }
 
     /// The cluster is not left on an empty store.
     pub(super) fn await_restore(&mut self) -> Verdict {
+        let deadline = self.time + PATIENCE;
         while self.server.empty.is_some() {
+            if self.time >= deadline {
+                return Err(Guarantee::Convergence.broken("the empty store never lists a node"));
+            }
             self.run_until(self.time + Duration::from_secs(1))?;
         }
         Ok(())
@@ -151,8 +155,7 @@ impl World {
         }
         (self.archive.saved, self.archive.of_empty_store) = Default::default();
         self.trace.count("restores");
-        let is_new =
-            |it: &Machine| it.traced_cluster.is_some() && snapshot.node(it.info.id).is_none();
+        let is_new = |it: &Machine| it.has_a_past() && snapshot.node(it.info.id).is_none();
         if self.machines.iter().any(is_new) {
             self.trace.count("restores that lack a node");
         }
