@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use model::AttemptId;
 use model::controller::{self, Code, Retry};
+use model::{AttemptId, Stop};
 use reconcile::{Step, StepResult};
 
 use super::{Due, LONGEST_FAULT_MS, Verdict, World};
@@ -24,6 +24,8 @@ const CODES: [Code; 8] = [
 ];
 /// How often a call that is held up by a hang looks whether that is over.
 const HANG_POLL: Duration = Duration::from_secs(3);
+/// As the executor has it.
+const PROBE_DEADLINE: Duration = Duration::from_secs(5);
 
 /// One that a plugin has taken, and not finished.
 pub(super) struct Call {
@@ -109,11 +111,22 @@ impl World {
         let ticket = self.tickets;
         if (is_slow || self.is_hung(node, request.vendor())) && !self.faults.is_empty() {
             self.after_ms(0, LONGEST_FAULT_MS / 2, Due::CallDeadline { ticket });
+        } else if self.holds_up_a_cleanup(&request) {
+            self.after(PROBE_DEADLINE, Due::CallDeadline { ticket });
         }
         self.after_ms(0, if is_slow { LONGEST_FAULT_MS / 2 } else { 5 }, Due::Call { ticket });
         let process = self.machines[node].host.plugin_process(&request.endpoint).cloned();
         let caller = Some(self.machines[node].runs);
         self.calls.insert(ticket, Call { request, caller, process });
+    }
+
+    /// Once the faults end no call times out, so that nothing can rest on that. But a node that has
+    /// forfeited work starts nothing until it knows whether the plugin can release its volumes.
+    fn holds_up_a_cleanup(&self, request: &Request) -> bool {
+        let mut allocs = self.server.durable.node_allocations(self.machines[request.node].info.id);
+        matches!(request.step, Step::Probe(_))
+            && self.is_hung(request.node, request.vendor())
+            && allocs.any(|alloc| alloc.stop.is_some_and(Stop::is_forfeit))
     }
 
     fn call_ahead_of(&self, request: &Request) -> Option<u64> {
