@@ -38,4 +38,4 @@ pub use host::{
 };
 pub use isolation::{Isolation, isolated, scratch};
 pub use requirements::{is_root, program, skip};
-pub use wait::{PATIENCE, wait_for, wait_for_ok, wait_until};
+pub use wait::{PATIENCE, lengthen_waits, wait_for, wait_for_ok, wait_until};

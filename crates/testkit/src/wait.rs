@@ -1,13 +1,26 @@
 //! Waiting on conditions.
 
 use std::fmt::Display;
+use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 /// How long a wait lasts. Only a failing test waits it out, so it allows for a very busy machine.
 pub const PATIENCE: Duration = Duration::from_secs(60);
 
+static LONGER_PATIENCE: OnceLock<Duration> = OnceLock::new();
+
 /// Polls start quick and slow down to this, so that a long wait costs little CPU.
 const LONGEST_PAUSE: Duration = Duration::from_millis(50);
+
+/// Sets how long every later wait of this process lasts. It is for an isolated test, which has a
+/// process to itself.
+pub fn lengthen_waits(patience: Duration) {
+    LONGER_PATIENCE.set(patience).expect("a test lengthens its waits once");
+}
+
+fn patience() -> Duration {
+    LONGER_PATIENCE.get().copied().unwrap_or(PATIENCE)
+}
 
 /// Polls until `condition` holds.
 #[track_caller]
@@ -26,12 +39,14 @@ pub fn wait_for<T>(description: &str, mut probe: impl FnMut() -> Option<T>) -> T
 pub fn wait_for_ok<T, E: Display>(description: &str, probe: impl FnMut() -> Result<T, E>) -> T {
     match retry(probe) {
         Ok(value) => value,
-        Err(last) => panic!("waited {PATIENCE:?} in vain for: {description}\nlast seen: {last}"),
+        Err(last) => {
+            panic!("waited {:?} in vain for: {description}\nlast seen: {last}", patience())
+        }
     }
 }
 
 pub(crate) fn retry<T, E>(mut probe: impl FnMut() -> Result<T, E>) -> Result<T, E> {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + patience();
     let mut pause = Duration::from_millis(1);
     loop {
         match probe() {

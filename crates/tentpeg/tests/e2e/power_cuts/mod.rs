@@ -11,7 +11,8 @@ use testkit::{Isolation, wait_for_ok, wait_until};
 use crate::harness::guest::{Guest, Machine};
 use crate::harness::{AWAITS_ASSIGNMENT, Job, Task};
 
-/// Every wait inside has a bound of its own. This one allows for emulation on a busy machine.
+/// For one wait, and for a whole story. Both allow for emulation on a busy machine.
+const PATIENCE: Duration = Duration::from_secs(300);
 const DEADLINE: Duration = Duration::from_secs(1800);
 
 const SERVER: u16 = 4646;
@@ -21,7 +22,10 @@ const OLD_NODE: u16 = 5646;
 const NEW_NODE: u16 = 6646;
 
 fn with_machine(story: impl FnOnce(&Machine)) {
-    Isolation::default().deadline(DEADLINE).run(|| Machine::new().as_ref().map_or((), story));
+    Isolation::default().deadline(DEADLINE).run(|| {
+        testkit::lengthen_waits(PATIENCE);
+        Machine::new().as_ref().map_or((), story);
+    });
 }
 
 /// A service that says, on the witnessed line, where it has started.
