@@ -83,6 +83,8 @@ pub(crate) struct Circumstances<'a> {
     pub predecessor: Option<AllocId>,
     /// One that may be running in its place. A restore can bring back one that had been replaced.
     pub usurper: Option<AllocId>,
+    /// The usurper is known to be of the same slot.
+    pub is_replaced: bool,
     pub leave: Leave,
     /// An allocation that the node has forfeited, and must clear away before it starts anything.
     pub cleanup_ahead: Option<AllocId>,

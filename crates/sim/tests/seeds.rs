@@ -34,6 +34,12 @@ fn a_thousand_seeds_break_no_guarantee_and_take_every_step() {
     }
 }
 
+/// A restore brings back a stopped allocation with a poststop task, while its successor runs.
+#[test]
+fn an_allocation_that_was_replaced_ends_again_after_a_restore() {
+    assert_eq!(sim::trace(4493).last().map(String::as_str), Some("no violation"));
+}
+
 #[test]
 fn a_seed_tells_the_same_story_each_time_and_no_other_seeds() {
     assert_eq!(sim::trace(7), sim::trace(7));

@@ -423,7 +423,8 @@ impl Reconciler {
         let stranger = self.identify_until.and(self.indexes.any_unidentified());
         let predecessor = self.indexes.predecessor(id, &self.allocs).or(stranger);
         let is_idle = self.allocs.get(&id).is_some_and(|alloc| !alloc.is_active());
-        let usurper = self.indexes.active_rival(id, &self.allocs).or(stranger).filter(|_| is_idle);
+        let rival = self.indexes.active_rival(id, &self.allocs).filter(|_| is_idle);
+        let usurper = rival.or(stranger).filter(|_| is_idle);
         let (leave, cleanup_ahead) = (self.leave_of(id, now.uptime), self.cleanup_ahead_of(id));
         let lingers_for = self.lingers_for(id);
         let cleaning_up = self.cleaning_up && lingers_for.is_none();
@@ -449,6 +450,7 @@ impl Reconciler {
             durability: &durability,
             predecessor,
             usurper,
+            is_replaced: rival.is_some(),
             leave,
             cleanup_ahead,
             may_start_offline: self.contact == Contact::GivenUp,

@@ -127,6 +127,14 @@ impl TaskPlanner<'_> {
         if !self.watch.holds_nothing() {
             return Decision::Drive;
         }
+        // Its successor began only after its end, so its poststop tasks have had their turn.
+        if self.around.is_replaced
+            && self.record.stop.is_some()
+            && self.siblings().any_has_started()
+        {
+            self.end_unfinished();
+            return Decision::Moved;
+        }
         if let Some(wait) = self.wait_for_leave() {
             return Decision::Wait(wait);
         }
