@@ -118,6 +118,10 @@ impl Mounts {
         handle: &VolumeHandle,
         action: &VolumeAction,
     ) -> Result<(), String> {
+        // A new stage is a new mount, even for a Docker plugin, which is not called for one.
+        if matches!(action, VolumeAction::Stage(..)) {
+            self.shut_down.remove(handle);
+        }
         match action {
             VolumeAction::Look | VolumeAction::Grow { .. } => {}
             VolumeAction::Stage(..) => self.marks_of(handle).stage = Level::Up,
