@@ -6,8 +6,8 @@ use reconcile::StepKind;
 const LINES_SHOWN: usize = 300;
 
 #[test]
-fn a_thousand_seeds_break_no_guarantee_and_take_every_step() {
-    let (tally, failures) = sim::run(0..1000, 1, 1);
+fn two_thousand_seeds_break_no_guarantee_and_take_every_step() {
+    let (tally, failures) = sim::run(0..2000, 1, 1);
     if let Some(failure) = failures.first() {
         let trace = sim::trace(failure.seed);
         panic!("{}\n{failure}", trace[trace.len().saturating_sub(LINES_SHOWN)..].join("\n"));
@@ -18,7 +18,7 @@ fn a_thousand_seeds_break_no_guarantee_and_take_every_step() {
     for story in
         ["tasks started on volumes", "fences", "tasks started on fixtures", "pulls abandoned"]
     {
-        assert!(tally.count(story) >= 50, "too few {story}:\n{tally}");
+        assert!(tally.count(story) >= 100, "too few {story}:\n{tally}");
     }
     for story in ["leases run out", "mounts shut down", "LeaderDeposed"] {
         assert!(tally.count(story) > 0, "no {story}:\n{tally}");
