@@ -180,6 +180,8 @@ pub struct ClaimOrder {
 pub enum Permit {
     /// Not yet. If there is more to it than a moment's wait, this says what, in words for people.
     Withheld(Option<String>),
+    /// It was granted, so it may have been mounted, but a restored server cannot repeat that yet.
+    Suspended(String),
     Granted(Arc<MountTerms>),
 }
 

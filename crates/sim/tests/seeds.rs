@@ -40,6 +40,12 @@ fn an_allocation_that_was_replaced_ends_again_after_a_restore() {
     assert_eq!(sim::trace(4493).last().map(String::as_str), Some("no violation"));
 }
 
+/// The node has rebooted and lost its ledger, so only the suspended grant tells it of a mount ID.
+#[test]
+fn a_claim_that_is_in_doubt_after_a_restore_is_still_unmounted() {
+    assert_eq!(sim::trace(5765).last().map(String::as_str), Some("no violation"));
+}
+
 #[test]
 fn a_seed_tells_the_same_story_each_time_and_no_other_seeds() {
     assert_eq!(sim::trace(7), sim::trace(7));

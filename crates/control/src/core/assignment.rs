@@ -34,10 +34,11 @@ pub(super) fn assigned(state: &State, alloc: &Allocation) -> Assigned {
 pub(super) fn claim_order(state: &State, claim: &Claim) -> Option<ClaimOrder> {
     let volume = state.volume(&claim.volume)?;
     let backing = volume.backing.as_ref()?;
-    let doubt = state.doubt_of(claim);
-    let permit = match &state.attachment(&claim.volume, claim.node)?.stage {
-        _ if doubt.is_some() => Permit::Withheld(doubt),
-        AttachmentStage::Attached { publish_context } if claim.is_granted => {
+    let stage = &state.attachment(&claim.volume, claim.node)?.stage;
+    let permit = match (state.doubt_of(claim), stage) {
+        (Some(doubt), _) if claim.is_granted => Permit::Suspended(doubt),
+        (Some(doubt), _) => Permit::Withheld(Some(doubt)),
+        (None, AttachmentStage::Attached { publish_context }) if claim.is_granted => {
             Permit::Granted(Arc::new(MountTerms {
                 usage: volume.spec.complete(&claim.usage),
                 context: backing.context.clone(),

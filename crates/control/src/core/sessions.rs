@@ -268,14 +268,16 @@ impl Sessions {
         let unended = allocs().filter(|alloc| alloc.holds_resources());
         let versions: BTreeSet<_> = unended.map(|alloc| alloc.job_index).collect();
         let claims = unsent.claims.iter().filter_map(|id| claim_order(state, state.claim(id)?));
-        let claims = claims.filter(|order| match &order.permit {
-            Permit::Withheld(why) => {
-                session.withheld.insert(order.id.clone(), why.clone()).as_ref() != Some(why)
-            }
-            Permit::Granted(_) => {
-                session.withheld.remove(&order.id);
-                true
-            }
+        let claims = claims.filter(|order| {
+            let why = match &order.permit {
+                Permit::Withheld(why) => why.clone(),
+                Permit::Suspended(why) => Some(why.clone()),
+                Permit::Granted(_) => {
+                    session.withheld.remove(&order.id);
+                    return true;
+                }
+            };
+            session.withheld.insert(order.id.clone(), why.clone()) != Some(why)
         });
         let claims: Vec<_> = claims.collect();
         let errands: Vec<_> =

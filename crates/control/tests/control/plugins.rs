@@ -297,7 +297,7 @@ impl Cluster {
     #[track_caller]
     pub fn reason(&self, alloc: &Allocation) -> &str {
         match self.permit(alloc) {
-            Permit::Withheld(Some(reason)) => reason,
+            Permit::Withheld(Some(reason)) | Permit::Suspended(reason) => reason,
             other => panic!("{other:?}"),
         }
     }

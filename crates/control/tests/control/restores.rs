@@ -31,6 +31,7 @@ fn claim_of(cluster: &Cluster, job: &str) -> ClaimId {
 fn withheld(cluster: &Cluster, job: &str) -> Option<String> {
     match &cluster.orders[&claim_of(cluster, job)].permit {
         Permit::Granted(_) => None,
+        Permit::Suspended(why) => Some(why.clone()),
         Permit::Withheld(why) => Some(why.clone().unwrap_or_default()),
     }
 }

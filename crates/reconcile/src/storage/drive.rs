@@ -166,6 +166,9 @@ impl Volume {
         let terms = match (claim.terms(), &claim.permit) {
             (Some(terms), _) => terms.clone(),
             (_, Some(Permit::Withheld(reason))) => return Some(VolumeWait::Permit(reason.clone())),
+            (_, Some(Permit::Suspended(reason))) => {
+                return Some(VolumeWait::Permit(Some(reason.clone())));
+            }
             _ => return Some(VolumeWait::Server),
         };
         // The server keeps its own claims apart. It knows of no orphan's, and of no named volume's.

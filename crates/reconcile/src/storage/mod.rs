@@ -25,7 +25,7 @@ use std::mem::take;
 
 pub(crate) use claim::{Need, Presence, User};
 use model::controller::Code;
-use model::protocol::{Assignment, ClaimOrder};
+use model::protocol::{Assignment, ClaimOrder, Permit};
 use model::{
     AllocId, ClaimId, ClaimPhase, PluginId, PluginRole, TaskName, Uptime, VolumeHandle, VolumeLabel,
 };
@@ -130,7 +130,7 @@ impl Storage {
             let claim = Claim { permit: permit.clone(), wait: None, ..Claim::new(tag.clone()) };
             // An earlier agent may have mounted it. A reboot takes the marks, and a ledger can be
             // behind with nothing to show for it, so the grant alone must be enough.
-            let is_owed = is_first && claim.terms().is_some();
+            let is_owed = is_first && !matches!(order.permit, Permit::Withheld(_));
             let volume = self.enter(id, handle, Claim { is_owed, ..claim });
             if is_owed {
                 volume.suspect(id);
