@@ -24,7 +24,9 @@ const NEW_NODE: u16 = 6646;
 fn with_machine(story: impl FnOnce(&Machine)) {
     Isolation::default().deadline(DEADLINE).run(|| {
         testkit::lengthen_waits(PATIENCE);
-        Machine::new().as_ref().map_or((), story);
+        if let Some(machine) = Machine::new() {
+            story(&machine);
+        }
     });
 }
 
