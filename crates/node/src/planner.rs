@@ -122,8 +122,8 @@ impl Loop {
         if let Some(write) = output.write {
             let _ = self.ledger.send(write);
         }
-        output.abandoned.iter().for_each(|id| self.executor.abandon(id));
         output.steps.into_iter().for_each(|step| self.executor.submit(step));
+        output.abandoned.iter().for_each(|id| self.executor.abandon(id));
         for notice in output.notices {
             match notice {
                 Notice::Registered { .. } | Notice::Moved { .. } => tracing::info!("{notice}"),

@@ -69,7 +69,8 @@ pub struct Output {
     /// If they have changed. The host must have them before any of `steps` or `messages` goes out.
     pub leases: Option<Leases>,
     pub steps: Vec<Step>,
-    /// Acquisitions under way that nobody awaits any more. Each must still be answered.
+    /// Acquisitions under way that nobody awaits any more. Each must still be answered. One may be
+    /// among `steps`, so those go out first.
     pub abandoned: Vec<FixtureId>,
     pub write: Option<Write>,
     pub messages: Vec<FromNode>,

@@ -123,8 +123,8 @@ impl World {
             self.after_ms(0, 10, self.for_agent(node, AgentDue::Write));
         }
         output.messages.into_iter().for_each(|message| self.send_to_server(node, message));
-        output.abandoned.iter().for_each(|id| self.abandon(node, id));
         output.steps.into_iter().try_for_each(|step| self.begin(node, step))?;
+        output.abandoned.iter().for_each(|id| self.abandon(node, id));
         self.checker.check_acquisitions(node, &self.machines[node])
     }
 
