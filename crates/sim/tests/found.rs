@@ -9,3 +9,9 @@ fn passes(seed: u64) {
 fn a_pull_is_abandoned_by_the_very_plan_that_asks_for_it() {
     passes(8288);
 }
+
+/// These have pools, and a job with a fixed port and no pool volume.
+#[test]
+fn no_job_is_scaled_beyond_what_its_fixed_port_allows() {
+    [3569, 4499, 5579, 8579].into_iter().for_each(passes);
+}

@@ -18,7 +18,7 @@ use model::{
 pub(crate) use self::containers::add_containers;
 pub(crate) use self::leases::add_leases;
 pub(crate) use self::pools::{MIB, PLAIN, add_pool_volumes, all_profiles, resize, some_profiles};
-pub(crate) use self::storage::{RIVAL, add_volumes, is_plugin, uses};
+pub(crate) use self::storage::{RIVAL, add_volumes, is_plugin, most_instances, uses};
 use crate::clock::{between, one_in};
 
 /// Any one node has room for all the jobs of a run, so that each must end up placed.
@@ -153,7 +153,7 @@ pub(crate) fn random_job(id: &str, rng: &mut Rng) -> JobSpec {
 
 /// An edit that needs new allocations, one that does not, or a new count.
 pub(crate) fn edit(spec: &mut JobSpec, rng: &mut Rng) {
-    let counts = if is_plugin(spec) { 1..=2 } else { 0..=storage::most_instances(spec).min(3) };
+    let counts = if is_plugin(spec) { 1..=2 } else { 0..=most_instances(spec).min(3) };
     match rng.u32(..3) {
         0 => release(spec, rng),
         1 if !spec.kind.runs_on_every_node() => spec.groups[0].count = rng.u32(counts),

@@ -112,7 +112,7 @@ pub(super) fn ask_for(spec: &mut JobSpec, request: VolumeRequest, rng: &mut Rng)
 }
 
 /// How many instances of the job its volumes and its ports have room for.
-pub(super) fn most_instances(spec: &JobSpec) -> u32 {
+pub(crate) fn most_instances(spec: &JobSpec) -> u32 {
     let room = |request: &VolumeRequest| match (&request.source, request.capability.access) {
         (VolumeSource::Csi { per_alloc: true, .. }, _) => INSTANCES,
         (VolumeSource::Pool { .. }, _) => u32::MAX,

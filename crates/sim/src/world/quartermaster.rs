@@ -78,7 +78,8 @@ impl World {
 
     fn scale(&mut self, chosen: usize) {
         if !self.jobs[chosen].kind.runs_on_every_node() {
-            self.jobs[chosen].groups[0].count = self.rng.u32(..=3);
+            let most = workload::most_instances(&self.jobs[chosen]);
+            self.jobs[chosen].groups[0].count = self.rng.u32(..=3).min(most);
             self.run_job(chosen);
         }
     }
