@@ -15,3 +15,9 @@ fn a_pull_is_abandoned_by_the_very_plan_that_asks_for_it() {
 fn no_job_is_scaled_beyond_what_its_fixed_port_allows() {
     [3569, 4499, 5579, 8579].into_iter().for_each(passes);
 }
+
+/// The server has collected the allocation, and only the node's ledger says that it was fenced.
+#[test]
+fn a_hung_plugin_holds_up_a_fenced_node_only_until_its_probe_times_out() {
+    passes(12543);
+}

@@ -123,10 +123,13 @@ impl World {
     /// Once the faults end no call times out, so that nothing can rest on that. But a node that has
     /// forfeited work starts nothing until it knows whether the plugin can release its volumes.
     fn holds_up_a_cleanup(&self, request: &Request) -> bool {
-        let mut allocs = self.server.durable.node_allocations(self.machines[request.node].info.id);
+        let machine = &self.machines[request.node];
+        let ordered = self.server.durable.node_allocations(machine.info.id).map(|it| it.stop);
+        // The node's record can outlast the server's.
+        let recorded = machine.ledger.allocs.values().map(|record| record.stop);
         matches!(request.step, Step::Probe(_))
             && self.is_hung(request.node, request.vendor())
-            && allocs.any(|alloc| alloc.stop.is_some_and(Stop::is_forfeit))
+            && ordered.chain(recorded).flatten().any(Stop::is_forfeit)
     }
 
     fn call_ahead_of(&self, request: &Request) -> Option<u64> {
