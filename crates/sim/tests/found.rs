@@ -21,3 +21,8 @@ fn no_job_is_scaled_beyond_what_its_fixed_port_allows() {
 fn a_hung_plugin_holds_up_a_fenced_node_only_until_its_probe_times_out() {
     passes(12543);
 }
+
+#[test]
+fn collecting_nodes_loses_no_volume_whose_create_is_unanswered() {
+    passes(4129);
+}

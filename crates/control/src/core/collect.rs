@@ -202,6 +202,8 @@ impl Core {
             && self.state().holders(id).next().is_none()
             && self.check_no_volumes(id).is_ok()
             && self.state().node_providers(id).all(|it| it.record.reservations.is_empty())
+            // Forgetting the node would give the call up, which takes an operator's word.
+            && (self.state().is_fenced(id) || !self.state().has_call_in_doubt(id))
         {
             self.remove_node(id);
         }

@@ -185,6 +185,12 @@ impl State {
         self.operation(*self.storage.moves.get(&(attachment.volume.clone(), attachment.node))?)
     }
 
+    /// Whether a call of a pending operation may have reached a controller on the node.
+    pub(crate) fn has_call_in_doubt(&self, node: NodeId) -> bool {
+        let plugins = self.storage.pending_by_plugin.keys(..);
+        plugins.flat_map(|plugin| self.pending_at(plugin)).any(|it| it.controller == Some(node))
+    }
+
     pub(crate) fn pending_at(&self, plugin: &PluginId) -> impl Iterator<Item = &Arc<Operation>> {
         self.storage.pending_by_plugin.get(plugin).filter_map(|id| self.operation(*id))
     }

@@ -184,6 +184,21 @@ fn a_create_on_a_silent_node_holds_its_instance_until_the_node_is_fenced() {
 }
 
 #[test]
+fn a_silent_node_is_not_collected_while_it_may_have_made_a_volume() {
+    let mut site = Site::new(1, &["fast"]);
+    site.run(keeper("db", 1, "fast", 10));
+    let (node, errand) = site.errand();
+    site.perform(node, &errand.call).unwrap();
+    site.command(stop("db", true));
+    site.lose(node);
+    site.command(Command::CollectGarbage);
+    assert!(site.state.node(node).is_some());
+    site.join(large_node(1));
+    site.rest();
+    assert_eq!((site.volume(FIRST).bytes(), site.preexisting().len()), (10 * MIB, 0));
+}
+
+#[test]
 fn a_raised_size_grows_the_volume_under_its_allocation_once_there_is_room() {
     let mut site = Site::new(1, &["fast"]);
     let alloc = site.start(keeper("db", 1, "fast", 10));
