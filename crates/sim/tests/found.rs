@@ -26,3 +26,8 @@ fn a_hung_plugin_holds_up_a_fenced_node_only_until_its_probe_times_out() {
 fn collecting_nodes_loses_no_volume_whose_create_is_unanswered() {
     passes(4129);
 }
+
+#[test]
+fn an_expansion_that_is_refused_after_its_effect_gives_no_space_back() {
+    passes(2399);
+}

@@ -225,6 +225,26 @@ fn a_raised_size_grows_the_volume_under_its_allocation_once_there_is_room() {
 }
 
 #[test]
+fn a_growth_in_doubt_that_is_then_refused_gives_back_only_what_a_round_finds() {
+    for (has_grown, left) in [(true, "1 fast 70"), (false, "1 fast 90")] {
+        let mut site = Site::new(1, &["fast"]);
+        site.start(keeper("db", 1, "fast", 10));
+        site.rest();
+        site.run(keeper("db", 1, "fast", 30));
+        let (node, errand) = site.errand();
+        if has_grown {
+            site.perform(node, &errand.call).unwrap();
+        }
+        site.refuse(Code::Unavailable);
+        site.wait(seconds(1));
+        site.refuse(Code::Denied);
+        assert_eq!(site.pools(), ["1 fast 70"]);
+        site.rest();
+        assert_eq!(site.pools(), [left]);
+    }
+}
+
+#[test]
 fn what_a_volume_cannot_become_is_refused_at_submit_and_plan() {
     let mut site = Site::new(1, &["fast", "slow"]);
     site.run(keeper("db", 1, "fast", 11));

@@ -81,6 +81,10 @@ impl Core {
         let keeps_failing = code == Code::Internal
             && operation.kind == OperationKind::Create
             && self.docket.tries(operation.id).failures >= PASSING_FAILURES;
+        // A refusal ends the wait for an expansion, but does not show that no earlier call grew it.
+        if is_definite && !is_fresh && matches!(operation.kind, OperationKind::Expand { .. }) {
+            self.debit_in_doubt(operation);
+        }
         if is_definite || keeps_failing {
             self.take_setback(operation, &fault);
         }
@@ -110,6 +114,7 @@ impl Core {
             let name = operation.kind.name();
             let why = format!("gave up after {MAX_ATTEMPTS} tries; the {name} may have happened");
             let message = limits::fit_message(format!("{why}: {fault}"));
+            self.debit_in_doubt(operation);
             return self.fail(operation, Fault { code, message });
         }
         let pause = pause(code, tries.failures);

@@ -199,6 +199,7 @@ impl Core {
             Verdict::Ask(node) => self.ask(operation, node),
             Verdict::Settled(Ok(answer)) => self.succeed(operation, answer),
             Verdict::Settled(Err(fault)) => {
+                self.debit_in_doubt(operation);
                 self.take_setback(operation, &fault);
                 self.fail(operation, fault);
             }

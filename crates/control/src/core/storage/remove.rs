@@ -100,6 +100,7 @@ impl Core {
                 OperationKind::Create
                     if is_stuck || is_unbegun || (is_cut_off && !is_findable(state, operation)) =>
                 {
+                    self.debit_in_doubt(operation);
                     return self.remove_volume(operation, dropped);
                 }
                 OperationKind::Deregister { .. } | OperationKind::Attach { .. } => false,
@@ -107,6 +108,7 @@ impl Core {
                 _ => is_stuck || (is_forgotten && is_unbegun),
             };
             if gives_up {
+                self.debit_in_doubt(operation);
                 let attachment = self.attachment_of(operation);
                 let mut step = self.open_step(2);
                 step.end_operation(operation, dropped);

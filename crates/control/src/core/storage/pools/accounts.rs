@@ -54,13 +54,28 @@ impl Core {
             }
             _ => return,
         });
-        self.edit_provider(&key, |provider| {
+        self.take_from_pools(&key, taken);
+        self.docket.watches.edit(&key, |watch| watch.times_forgiven = 0);
+    }
+
+    /// An operation is about to lose its charge, though a call may have had its effect. Only a round
+    /// can tell whether the space is still there.
+    pub(in crate::core) fn debit_in_doubt(&mut self, operation: &Operation) {
+        let charge = operation.charge.as_ref().filter(|charge| charge.bytes > 0);
+        let Some((key, charge)) = operation.provider().zip(charge) else { return };
+        if operation.controller.is_some() {
+            self.take_from_pools(&key, charge.bytes);
+            self.docket.watches.capacity_changed(&key, self.now.uptime);
+        }
+    }
+
+    fn take_from_pools(&mut self, key: &ProviderKey, taken: u64) {
+        self.edit_provider(key, |provider| {
             for pool in provider.pools.values_mut() {
                 pool.free_bytes = pool.free_bytes.saturating_sub(taken);
             }
         });
-        self.docket.watches.edit(&key, |watch| {
-            watch.times_forgiven = 0;
+        self.docket.watches.edit(key, |watch| {
             if let Some(round) = &mut watch.running {
                 round.taken = round.taken.saturating_add(taken);
             }
