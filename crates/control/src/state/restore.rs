@@ -143,8 +143,9 @@ impl State {
             return Some(format!("waiting for {}", self.name_unheard(node)));
         }
         let OperationKind::Detach { node } = operation.kind else { return None };
-        let mut strays =
-            self.depot().strays(key).filter(|_| self.is_from_snapshot(operation.stamps));
+        // One that no controller has been asked for may have been ordered before the node reported.
+        let is_blind = operation.controller.is_none() || self.is_from_snapshot(operation.stamps);
+        let mut strays = self.depot().strays(key).filter(|_| is_blind);
         let (_, stray) = strays.find(|(home, _)| *home == node)?;
         Some(format!("waiting for {}", self.stray_release(node, stray)))
     }

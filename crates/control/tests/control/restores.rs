@@ -138,6 +138,21 @@ fn a_delete_that_was_under_way_waits_for_every_node() {
 }
 
 #[test]
+fn a_detach_that_is_ordered_before_its_node_reports_waits_for_unknown_work_there() {
+    let mut cluster = Cluster::with_data(2);
+    restore(&mut cluster, &[1, 2]);
+    cluster.command(Command::DetachVolume { volume: volume_key("data"), node: node_id(1) });
+    let handle = cluster.state.volume(&volume_key("data")).unwrap().handle().unwrap();
+    cluster.report_stray_volumes(node_id(1), [(AllocId::MAX, [handle].into())].into());
+    report_no_strays(&mut cluster, 2);
+    assert!(cluster.answer_all().is_empty());
+
+    report_no_strays(&mut cluster, 1);
+    let calls = cluster.answer_all();
+    assert!(matches!(&calls[..], [call] if call.ends_with("detach host-1")), "{calls:?}");
+}
+
+#[test]
 fn the_stored_form_of_a_restore_is_read() {
     let mut store = Cluster::with([node(1)]).store;
     let id = "00000000-0000-0000-0000-000000000001";
