@@ -83,7 +83,7 @@ pub(crate) struct Circumstances<'a> {
     pub predecessor: Option<AllocId>,
     /// One that may be running in its place. A restore can bring back one that had been replaced.
     pub usurper: Option<AllocId>,
-    /// The usurper is known to be of the same slot.
+    /// The usurper is known to be of the same slot, and nothing is left of this one.
     pub is_replaced: bool,
     pub leave: Leave,
     /// An allocation that the node has forfeited, and must clear away before it starts anything.
@@ -181,7 +181,13 @@ impl Alloc {
 
     /// Whether something of it runs or holds a port, or may run again without a word from the server.
     pub fn is_active(&self) -> bool {
-        !self.holds_nothing()
+        !self.holds_nothing() || self.is_under_way()
+    }
+
+    /// Whether it is active by more than attempts that were found dead. Those give it no right to
+    /// its slot: a restored server names attempts that ended before its successor began.
+    pub fn is_under_way(&self) -> bool {
+        self.attempts().any(Attempt::is_in_hand)
             || self.fixtures.has_network()
             || (!self.has_ended() && self.is_supervised())
     }

@@ -136,6 +136,12 @@ impl Attempt {
                 && self.fresh().is_some_and(|seen| seen.keeper == KeeperSeen::NoTrace))
     }
 
+    /// Whether it has a live keeper, or is this agent's own and not yet released.
+    pub fn is_in_hand(&self) -> bool {
+        matches!(self.keeper(), Some(KeeperSeen::Starting | KeeperSeen::Running(_)))
+            || !(self.was_found || self.is_released())
+    }
+
     /// Whether it is proven to hold no process and no cgroup, now and for good.
     pub fn is_released(&self) -> bool {
         self.launch == Launch::Over

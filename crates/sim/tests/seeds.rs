@@ -46,6 +46,14 @@ fn a_claim_that_is_in_doubt_after_a_restore_is_still_unmounted() {
     assert_eq!(sim::trace(5765).last().map(String::as_str), Some("no violation"));
 }
 
+/// The snapshot has the main task of a replaced allocation running, with a stop ordered, and with none.
+#[test]
+fn a_poststop_task_that_a_restore_brings_back_does_not_start_beside_the_successor() {
+    for seed in [9893, 8453] {
+        assert_eq!(sim::trace(seed).last().map(String::as_str), Some("no violation"), "{seed}");
+    }
+}
+
 #[test]
 fn a_seed_tells_the_same_story_each_time_and_no_other_seeds() {
     assert_eq!(sim::trace(7), sim::trace(7));

@@ -349,7 +349,7 @@ impl Reconciler {
     fn plan_alloc(&mut self, id: AllocId, now: Now, output: &mut Output) {
         let stranger = self.identify_until.and(self.indexes.any_unidentified());
         let predecessor = self.indexes.predecessor(id, &self.allocs).or(stranger);
-        let is_idle = self.allocs.get(&id).is_some_and(|alloc| !alloc.is_active());
+        let is_idle = self.allocs.get(&id).is_some_and(|alloc| !alloc.is_under_way());
         let rival = self.indexes.active_rival(id, &self.allocs).filter(|_| is_idle);
         let usurper = rival.or(stranger).filter(|_| is_idle);
         let (leave, cleanup_ahead) = (self.leave_of(id, now.uptime), self.cleanup_ahead_of(id));
@@ -377,7 +377,7 @@ impl Reconciler {
             durability: &durability,
             predecessor,
             usurper,
-            is_replaced: rival.is_some(),
+            is_replaced: rival.is_some() && !alloc.is_active(),
             leave,
             cleanup_ahead,
             may_start_offline: self.contact == Contact::GivenUp,
