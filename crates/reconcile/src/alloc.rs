@@ -213,7 +213,7 @@ impl Alloc {
     }
 
     fn note(&self) -> Option<&Note> {
-        self.attempts().find_map(|attempt| attempt.running()?.note.as_deref())
+        self.attempts().find_map(|attempt| attempt.keeper()?.note())
     }
 
     pub fn slot(&self) -> Option<&Slot> {

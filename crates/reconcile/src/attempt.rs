@@ -138,7 +138,7 @@ impl Attempt {
 
     /// Whether it has a live keeper, or is this agent's own and not yet released.
     pub fn is_in_hand(&self) -> bool {
-        matches!(self.keeper(), Some(KeeperSeen::Starting | KeeperSeen::Running(_)))
+        matches!(self.keeper(), Some(KeeperSeen::Starting(_) | KeeperSeen::Running(_)))
             || !(self.was_found || self.is_released())
     }
 
@@ -197,7 +197,7 @@ impl Attempt {
         let view = resource::View { attempt: self, seen, settings, now };
         let progress = match goal {
             Goal::Run(work) => resource::acquire(&view, work),
-            Goal::Hold if seen.keeper == KeeperSeen::Starting => {
+            Goal::Hold if matches!(seen.keeper, KeeperSeen::Starting(_)) => {
                 Progress::Poll(Wait::KeeperStarting)
             }
             Goal::Hold => Progress::Done,

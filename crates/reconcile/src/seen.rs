@@ -38,8 +38,9 @@ pub enum KeeperSeen {
     NoTrace,
     /// The token is spent, and the task never ran.
     NeverRan,
-    /// Alive, with nothing to show yet whether the task has started, or how it has ended.
-    Starting,
+    /// Alive, with nothing to show yet whether the task has started, or how it has ended. It has
+    /// its note as soon as it has a record.
+    Starting(Option<Arc<Note>>),
     Running(Running),
     Ended(Ending),
     /// Gone without an outcome, after it may have started the task.
@@ -50,6 +51,13 @@ impl KeeperSeen {
     /// Whether the keeper will do nothing more.
     pub(crate) fn is_final(&self) -> bool {
         matches!(self, Self::NeverRan | Self::Ended(_) | Self::Died)
+    }
+
+    pub(crate) fn note(&self) -> Option<&Note> {
+        match self {
+            Self::Starting(note) | Self::Running(Running { note, .. }) => note.as_deref(),
+            _ => None,
+        }
     }
 }
 

@@ -54,6 +54,12 @@ fn a_poststop_task_that_a_restore_brings_back_does_not_start_beside_the_successo
     }
 }
 
+/// Neither the restored server nor a ledger knows the allocation, and its launch is slow.
+#[test]
+fn a_keeper_that_has_yet_to_start_its_task_holds_its_slot() {
+    assert_eq!(sim::trace(9093).last().map(String::as_str), Some("no violation"));
+}
+
 #[test]
 fn a_seed_tells_the_same_story_each_time_and_no_other_seeds() {
     assert_eq!(sim::trace(7), sim::trace(7));

@@ -72,7 +72,9 @@ impl Host {
             Token::Absent if known.is_watched => return Ok(alive(None)),
             Token::Absent => match self.observe_cgroup(attempt)? {
                 _ if self.watch_parent(attempt)? => return Ok(alive(None)),
-                _ if self.has_idle_keeper(attempt, asked_at)? => return Ok(KeeperSeen::Starting),
+                _ if self.has_idle_keeper(attempt, asked_at)? => {
+                    return Ok(KeeperSeen::Starting(None));
+                }
                 CgroupSeen::Absent | CgroupSeen::Empty => (None, KeeperSeen::NoTrace),
                 _ => (None, KeeperSeen::Died),
             },
@@ -213,14 +215,14 @@ fn alive(record: Option<Record>) -> KeeperSeen {
         let started_at = linux::now();
         return KeeperSeen::Running(Running { started_at, stopping: false, note: None });
     };
+    let note = serde_json::from_value(record.note).ok().map(Arc::new);
     if record.pid.is_none() {
-        return KeeperSeen::Starting;
+        return KeeperSeen::Starting(note);
     }
     KeeperSeen::Running(Running {
         started_at: record.started_at,
         stopping: record.stop_deadline.is_some(),
-
-        note: serde_json::from_value(record.note).ok().map(Arc::new),
+        note,
     })
 }
 

@@ -163,7 +163,6 @@ impl Host {
                 let running = Running {
                     started_at: keeper.started_at,
                     stopping: keeper.is_stopping,
-
                     note: Some(keeper.note.clone()),
                 };
                 let has_started = keeper.has_started;
@@ -171,7 +170,7 @@ impl Host {
                 return if has_started {
                     KeeperSeen::Running(running)
                 } else {
-                    KeeperSeen::Starting
+                    KeeperSeen::Starting(running.note)
                 };
             }
             (Some(Token::Claimed { may_have_started: true, ending }), None) => {
@@ -182,7 +181,7 @@ impl Host {
                 let (note, started_at) = (None, self.wall);
                 return KeeperSeen::Running(Running { started_at, stopping: false, note });
             }
-            (None, Some(_)) => return KeeperSeen::Starting,
+            (None, Some(_)) => return KeeperSeen::Starting(None),
             (Some(_), _) => (None, KeeperSeen::NeverRan),
             (None, _) if is_populated => (None, KeeperSeen::Died),
             (None, _) => (None, KeeperSeen::NoTrace),

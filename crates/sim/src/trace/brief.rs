@@ -5,7 +5,7 @@ use std::fmt::{self, Display};
 
 use control::State;
 use model::controller::{Answer, Call};
-use reconcile::KeeperSeen::{Ended, Running};
+use reconcile::KeeperSeen::{Ended, Running, Starting};
 use reconcile::{Step, StepResult, VolumeAction};
 
 pub(crate) struct Brief<'a, T>(pub &'a T);
@@ -54,6 +54,7 @@ impl Display for Brief<'_, StepResult> {
             other => return write!(f, "{other:?}"),
         };
         match &seen.keeper {
+            Starting(_) => f.write_str("Starting"),
             Running(running) => f.write_str(if running.stopping { "Stopping" } else { "Running" }),
             Ended(ending) => write!(f, "{:?}, interrupted: {}", ending.outcome, ending.interrupted),
             other => write!(f, "{other:?}"),
