@@ -81,8 +81,8 @@ fn a_plugin_serves_through_its_own_restart_and_the_loss_of_the_agents_state() {
         let rows = agent.cli(&["alloc", "exec", &one, "cat", "/data/rows"]).succeeds();
         assert_eq!(rows, "one\ntwo\n");
         agent.stop_job("one");
-        plugin.wait_for(Method::Unpublish, "data", 1);
-        wait_until("only its stage and one target are left", || volume::mounts().len() == 2);
+        agent.wait_for_claims("data", 1);
+        assert_eq!(volume::mounts().len(), 2, "its stage and one target");
         assert_eq!(fs::read_to_string(volume::target_of(&two).join("rows")).unwrap(), rows);
 
         // With neither ledger nor server, only the keeper's note says how the plugin sees the host.
