@@ -46,6 +46,12 @@ fn a_claim_that_is_in_doubt_after_a_restore_is_still_unmounted() {
     assert_eq!(sim::trace(5765).last().map(String::as_str), Some("no violation"));
 }
 
+/// The node has lost its ledger halfway through an unstage, as the volume is attached again.
+#[test]
+fn a_claim_outlasts_its_stage_while_a_restored_server_attaches_the_volume() {
+    assert_eq!(sim::trace(16397).last().map(String::as_str), Some("no violation"));
+}
+
 /// The snapshot has the main task of a replaced allocation running, with a stop ordered, and with none.
 #[test]
 fn a_poststop_task_that_a_restore_brings_back_does_not_start_beside_the_successor() {

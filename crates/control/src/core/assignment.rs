@@ -6,6 +6,7 @@ use model::protocol::{Assigned, ClaimOrder, MountTerms, Permit};
 use model::{Allocation, AttachmentStage, Claim, Job, MountOptions, Sharing};
 
 use crate::State;
+use crate::state::AWAITS_REATTACHMENT;
 
 /// Without its mount options, which can hold passwords: a node writes its jobs down.
 pub(super) fn job_for_nodes(job: &Arc<Job>) -> Arc<Job> {
@@ -38,6 +39,9 @@ pub(super) fn claim_order(state: &State, claim: &Claim) -> Option<ClaimOrder> {
     let permit = match (state.doubt_of(claim), stage) {
         (Some(doubt), _) if claim.is_granted => Permit::Suspended(doubt),
         (Some(doubt), _) => Permit::Withheld(Some(doubt)),
+        (None, AttachmentStage::Attaching) if claim.is_granted => {
+            Permit::Suspended(AWAITS_REATTACHMENT.into())
+        }
         (None, AttachmentStage::Attached { publish_context }) if claim.is_granted => {
             Permit::Granted(Arc::new(MountTerms {
                 usage: volume.spec.complete(&claim.usage),

@@ -32,6 +32,7 @@ use self::job::{JobEntry, Version};
 pub(crate) use self::plugins::UNPROBED;
 pub use self::plugins::{InstanceView, PluginView};
 pub use self::pools::{PoolView, ProviderView, ReservationView};
+pub(crate) use self::restore::AWAITS_REATTACHMENT;
 use self::volumes::Storage;
 
 /// Cloning takes constant time, and a clone never changes.

@@ -11,6 +11,9 @@ use scheduler::Use;
 use super::{Changed, State};
 use crate::stored::{Key, Record, Unheard};
 
+pub(crate) const AWAITS_REATTACHMENT: &str =
+    "waiting for the volume to be attached again after the restore";
+
 impl State {
     /// Makes a snapshot's state the successor of `replaced`.
     ///
@@ -132,7 +135,7 @@ impl State {
             return Some(format!("waiting for {}", self.stray_release(node, stray)));
         }
         self.is_unproven(self.attachment(&claim.volume, claim.node)?)
-            .then(|| "waiting for the volume to be attached again after the restore".into())
+            .then(|| AWAITS_REATTACHMENT.into())
     }
 
     /// Why an operation could take a volume from a user that the snapshot does not know of.
