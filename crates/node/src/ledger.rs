@@ -203,13 +203,16 @@ mod tests {
         Store::open(path).unwrap().commit(&[batch]).unwrap();
     }
 
-    #[test]
-    fn the_first_format_is_read() {
+    fn read_sample(sample: &str) -> Ledger {
         let directory = tempfile::tempdir().unwrap();
         let path = directory.path().join("ledger.db");
-        store_sample(&path, include_str!("../tests/ledger-v1.txt"));
+        store_sample(&path, sample);
+        LedgerFile::open(path).unwrap().1
+    }
 
-        let (_, ledger) = LedgerFile::open(path).unwrap();
+    #[test]
+    fn the_first_format_is_read() {
+        let ledger = read_sample(include_str!("../tests/ledger-v1.txt"));
         let record = ledger.allocs.values().next().unwrap();
         assert_eq!((record.open["t"].number, record.status.tasks["t"].restarts), (2, 1));
         assert!(record.stop.is_some() && record.open["t"].stopping.is_some());
@@ -219,11 +222,7 @@ mod tests {
 
     #[test]
     fn the_second_format_is_read() {
-        let directory = tempfile::tempdir().unwrap();
-        let path = directory.path().join("ledger.db");
-        store_sample(&path, include_str!("../tests/ledger-v2.txt"));
-
-        let (_, ledger) = LedgerFile::open(path).unwrap();
+        let ledger = read_sample(include_str!("../tests/ledger-v2.txt"));
         let (claim, debt) = ledger.debts.first_key_value().unwrap();
         assert_eq!((&*claim.label, &*debt.handle.plugin), ("data/1", "local"));
         assert!(
@@ -234,11 +233,7 @@ mod tests {
 
     #[test]
     fn the_third_format_is_read() {
-        let directory = tempfile::tempdir().unwrap();
-        let path = directory.path().join("ledger.db");
-        store_sample(&path, include_str!("../tests/ledger-v3.txt"));
-
-        let (_, ledger) = LedgerFile::open(path).unwrap();
+        let ledger = read_sample(include_str!("../tests/ledger-v3.txt"));
         let record = ledger.allocs.values().next().unwrap();
         let group = &ledger.jobs[&record.job_index].spec.groups[0];
         assert_eq!(group.network.mode, model::NetworkMode::Cni("lan".into()));
@@ -250,11 +245,7 @@ mod tests {
 
     #[test]
     fn a_lease_in_the_third_format_is_read() {
-        let directory = tempfile::tempdir().unwrap();
-        let path = directory.path().join("ledger.db");
-        store_sample(&path, include_str!("../tests/ledger-v3-lease.txt"));
-
-        let (_, ledger) = LedgerFile::open(path).unwrap();
+        let ledger = read_sample(include_str!("../tests/ledger-v3-lease.txt"));
         let record = ledger.allocs.values().next().unwrap();
         let lease = ledger.jobs[&record.job_index].spec.groups[0].lease().unwrap();
         assert_eq!((lease.period.as_secs(), lease.grace.as_secs()), (20, 5));
