@@ -42,6 +42,29 @@ pub struct Node {
     pub stamps: Stamps,
 }
 
+impl Node {
+    /// A node of which nothing is known but what it says of itself.
+    pub fn new(
+        info: Arc<NodeInfo>,
+        secret_hash: Option<SecretHash>,
+        status: NodeStatus,
+        stamps: Stamps,
+    ) -> Self {
+        Self {
+            info,
+            secret_hash,
+            status,
+            status_changed_at: stamps.created_at,
+            leases_count_from: None,
+            strays: Default::default(),
+            stray_volumes: Default::default(),
+            plugins: Default::default(),
+            events: Vec::new(),
+            stamps,
+        }
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum NodeStatus {

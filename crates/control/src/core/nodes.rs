@@ -190,7 +190,7 @@ impl Core {
         }
         let node = match old {
             Some(old) => Node { info, leases_count_from: None, secret_hash, ..Node::clone(&old) },
-            None => Node { secret_hash, ..self.new_node(info, NodeStatus::Ready) },
+            None => Node::new(info, secret_hash, NodeStatus::Ready, self.step(1).created()),
         };
         self.lift_fence(id);
         self.put_node(node, NodeStatus::Ready, event);
@@ -199,22 +199,6 @@ impl Core {
         }
         self.node_status_changed(id);
         self.agenda.node_changed(self.journal.state(), id);
-    }
-
-    pub(super) fn new_node(&mut self, info: Arc<NodeInfo>, status: NodeStatus) -> Node {
-        let (info, secret_hash) = hide_secret(info);
-        Node {
-            info,
-            secret_hash,
-            status,
-            status_changed_at: self.now.wall,
-            leases_count_from: None,
-            strays: Default::default(),
-            stray_volumes: Default::default(),
-            events: Vec::new(),
-            stamps: self.step(1).created(),
-            plugins: Default::default(),
-        }
     }
 
     pub(super) fn put_node(&mut self, mut node: Node, status: NodeStatus, event: &str) {
@@ -247,7 +231,7 @@ impl Core {
     }
 }
 
-fn hide_secret(mut info: Arc<NodeInfo>) -> (Arc<NodeInfo>, Option<SecretHash>) {
+pub(super) fn hide_secret(mut info: Arc<NodeInfo>) -> (Arc<NodeInfo>, Option<SecretHash>) {
     let hash = info.secret.map(NodeSecret::hash);
     if hash.is_some() {
         Arc::make_mut(&mut info).secret = None;

@@ -12,6 +12,7 @@ use model::{
 };
 
 use super::Core;
+use super::nodes::hide_secret;
 use crate::Rejection;
 use crate::limits::MAX_FOREIGN_WORK;
 use crate::stored::{Key, Record};
@@ -98,7 +99,10 @@ impl Core {
         };
         if let Some(event) = event {
             let known = self.state().node(node).map(|known| Node::clone(known));
-            let record = known.unwrap_or_else(|| self.new_node(info, NodeStatus::Down));
+            let record = known.unwrap_or_else(|| {
+                let (info, secret_hash) = hide_secret(info);
+                Node::new(info, secret_hash, NodeStatus::Down, self.step(1).created())
+            });
             let status = record.status;
             self.put_node(record, status, &event);
         }

@@ -58,18 +58,8 @@ impl State {
             if home != self.cluster || replaced.is_fenced(id) || self.node(id).is_some() {
                 continue;
             }
-            self.put(Record::Node(Arc::new(Node {
-                info: node.info.clone(),
-                secret_hash: node.secret_hash,
-                status: NodeStatus::Down,
-                status_changed_at: now,
-                leases_count_from: None,
-                strays: Default::default(),
-                stray_volumes: Default::default(),
-                plugins: Default::default(),
-                events: Vec::new(),
-                stamps,
-            })));
+            let awaited = Node::new(node.info.clone(), node.secret_hash, NodeStatus::Down, stamps);
+            self.put(Record::Node(Arc::new(awaited)));
             self.put(Record::Unheard(Unheard { node: id }));
         }
     }
