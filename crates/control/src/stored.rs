@@ -25,7 +25,7 @@ pub const MAX_BATCH_BYTES: usize = 1 << 20;
 /// What each value of a batch leaves free, for a shell that encrypts it.
 pub const SEAL_BYTES: usize = 48;
 
-const FORMAT: u32 = 3;
+const FORMAT: u32 = 4;
 const HEADER_KEY: &str = "cluster";
 
 /// Changes that are committed together. The store holds a valid state after any batch.

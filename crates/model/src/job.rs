@@ -6,9 +6,10 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Disconnect, Driver, GroupName, GroupNetwork, Index, JobKey, LogPolicy, Placement, PluginTask,
-    PoolName, PortRequest, ReschedulePolicy, ResourceRequest, RestartPolicy, Signal, TaskName,
-    Timestamp, VolumeMount, VolumeRequest,
+    Artifact, Disconnect, Driver, GroupName, GroupNetwork, Identity, Index, JobKey, Launcher,
+    LogPolicy, MigratePolicy, Parentage, Placement, PluginTask, PoolName, PortRequest,
+    ReschedulePolicy, ResourceRequest, RestartPolicy, Scaling, Service, Signal, TaskName, Template,
+    Timestamp, UpdatePolicy, VolumeMount, VolumeRequest,
 };
 
 pub type Meta = BTreeMap<String, String>;
@@ -41,6 +42,10 @@ pub struct JobSpec {
     pub placement: Placement,
     pub groups: Vec<Group>,
     pub description: Option<Description>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub launcher: Option<Launcher>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub parentage: Option<Parentage>,
 }
 
 impl JobSpec {
@@ -99,6 +104,8 @@ pub struct Group {
     pub meta: Meta,
     pub placement: Placement,
     pub disk_mb: u32,
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub disk_carry: DiskCarry,
     pub ports: Vec<PortRequest>,
     #[serde(default, skip_serializing_if = "crate::is_default")]
     pub network: GroupNetwork,
@@ -111,7 +118,28 @@ pub struct Group {
     pub shutdown_delay: Duration,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub volumes: Vec<VolumeRequest>,
+    /// `None` replaces all of its allocations at once, with no deployment.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub update: Option<UpdatePolicy>,
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub migrate: MigratePolicy,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub scaling: Option<Scaling>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub services: Vec<Service>,
     pub tasks: Vec<Task>,
+}
+
+/// How far an allocation's ephemeral disk follows it to its successor.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum DiskCarry {
+    #[default]
+    Nowhere,
+    /// `sticky`: the successor prefers the same node, and has the files if it gets there.
+    SameNode,
+    /// `migrate`: the same, and they are copied to any other.
+    AnyNode,
 }
 
 impl Group {
@@ -146,6 +174,17 @@ pub struct Task {
     pub volume_mounts: Vec<VolumeMount>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub plugin: Option<PluginTask>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub services: Vec<Service>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub artifacts: Vec<Artifact>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub templates: Vec<Template>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub identities: Vec<Identity>,
+    /// Where, under `local/`, a dispatched job's payload is written.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub payload_file: Option<String>,
 }
 
 /// When a task runs, relative to the main tasks of its group. A sidecar runs for as long as they do.

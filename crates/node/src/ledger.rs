@@ -11,8 +11,9 @@ use reconcile::{Change, Ledger, Write};
 use store::{Batch, Store};
 
 /// Of the keys and values. The store has a version of its own, for the file. Format 1 has no debts,
-/// and format 2 no containers or networks. A release would take what it does not know for damage.
-const FORMAT: u32 = 3;
+/// format 2 no containers or networks, and format 3 no services, templates or artifacts. A release
+/// would take what it does not know for damage.
+const FORMAT: u32 = 4;
 const DEBT_PREFIX: &str = "debt/";
 const FORMAT_KEY: &str = "format";
 

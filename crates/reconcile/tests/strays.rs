@@ -221,6 +221,8 @@ fn ledger_of(cluster: ClusterId) -> Ledger {
         placement: Placement::default(),
         groups: Vec::new(),
         description: None,
+        launcher: None,
+        parentage: None,
     };
     let job = Job {
         spec,

@@ -18,6 +18,8 @@ pub(crate) fn tasks_changed(old: &JobSpec, new: &JobSpec, group: &str) -> bool {
         placement: _,
         groups: _,
         description: _,
+        launcher: _,
+        parentage: _,
     } = old;
     let same_group = old.group(group).zip(new.group(group)).is_some_and(same_group);
     !(same_group && (name, region, meta) == (&new.name, &new.region, &new.meta))
@@ -37,6 +39,11 @@ fn same_group((old, new): (&Group, &Group)) -> bool {
         restart: _,
         reschedule: _,
         disconnect: _,
+        disk_carry: _,
+        update: _,
+        migrate: _,
+        scaling: _,
+        services: _,
         shutdown_delay: _,
     } = old;
     (meta, disk_mb, ports, tasks.len()) == (&new.meta, &new.disk_mb, &new.ports, new.tasks.len())
@@ -67,6 +74,11 @@ fn same_task(old: &Task, new: &Task) -> bool {
         logs,
         volume_mounts,
         plugin,
+        artifacts,
+        templates,
+        identities,
+        payload_file,
+        services: _,
         name: _,
         placement: _,
         restart: _,
@@ -77,5 +89,7 @@ fn same_task(old: &Task, new: &Task) -> bool {
     } = old;
     (driver, user, env, meta) == (&new.driver, &new.user, &new.env, &new.meta)
         && (volume_mounts, plugin) == (&new.volume_mounts, &new.plugin)
+        && (artifacts, templates) == (&new.artifacts, &new.templates)
+        && (identities, payload_file) == (&new.identities, &new.payload_file)
         && (resources, role, logs.disabled) == (&new.resources, &new.role, new.logs.disabled)
 }

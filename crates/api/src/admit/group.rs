@@ -68,6 +68,16 @@ fn fields(block: TaskGroup, kind: JobKind, report: &mut Report) -> Group {
         meta,
         placement: placement(Level::AboveTasks, kind, (constraints, affinities, spreads), report),
         disk_mb: disk_mb(ephemeral_disk.unwrap_or_default(), report),
+        disk_carry: Default::default(),
+
+        update: None,
+
+        migrate: Default::default(),
+
+        scaling: None,
+
+        services: Vec::new(),
+
         restart,
         reschedule: reschedule_policy.map(|block| policy::reschedule(block, kind, report)),
         disconnect: super::disconnect::disconnect(

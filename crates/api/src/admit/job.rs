@@ -61,6 +61,8 @@ pub(super) fn job(job: Job, own_region: &str, report: &mut Report) -> JobSpec {
         placement: placement(Level::AboveTasks, kind, (constraints, affinities, spreads), report),
         description: ui.and_then(|ui| description(ui, report)),
         groups: groups(task_groups, kind, report),
+        launcher: None,
+        parentage: None,
     }
 }
 

@@ -68,6 +68,16 @@ fn fields(block: Task, around: &mut Surroundings<'_>, report: &mut Report) -> mo
         kill_timeout: report.duration("kill_timeout", kill_timeout),
         shutdown_delay: report.duration("shutdown_delay", Some(shutdown_delay)),
         plugin,
+        services: Vec::new(),
+
+        artifacts: Vec::new(),
+
+        templates: Vec::new(),
+
+        identities: Vec::new(),
+
+        payload_file: None,
+
         volume_mounts: volume_request::mounts(volume_mounts, around.volumes, report),
     }
 }

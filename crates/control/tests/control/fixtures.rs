@@ -92,10 +92,20 @@ pub fn job(id: &str, kind: JobKind, count: u32) -> JobSpec {
         kill_timeout: seconds(5),
         shutdown_delay: Duration::ZERO,
         plugin: Default::default(),
+        services: Vec::new(),
+        artifacts: Vec::new(),
+        templates: Vec::new(),
+        identities: Vec::new(),
+        payload_file: None,
         volume_mounts: Default::default(),
     };
     let group = Group {
         disconnect: Default::default(),
+        disk_carry: Default::default(),
+        update: None,
+        migrate: Default::default(),
+        scaling: None,
+        services: Vec::new(),
         network: Default::default(),
         name: "main".into(),
         count,
@@ -121,6 +131,8 @@ pub fn job(id: &str, kind: JobKind, count: u32) -> JobSpec {
         placement: Placement::default(),
         groups: vec![group],
         description: None,
+        launcher: None,
+        parentage: None,
     }
 }
 

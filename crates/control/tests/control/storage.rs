@@ -114,9 +114,9 @@ fn damage_is_reported_with_its_key() {
     );
     let newer = |store: &mut Store| {
         store.insert("a-new-kind/1".into(), Vec::new());
-        store.insert("cluster".into(), br#"{"format":4}"#.into())
+        store.insert("cluster".into(), br#"{"format":5}"#.into())
     };
-    assert!(error(&newer).contains("format 4"));
+    assert!(error(&newer).contains("format 5"));
 }
 
 #[test]

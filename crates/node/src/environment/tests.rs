@@ -38,6 +38,11 @@ fn task(env: &[(&str, &str)]) -> Task {
         kill_timeout: Duration::ZERO,
         shutdown_delay: Duration::ZERO,
         plugin: Default::default(),
+        services: Vec::new(),
+        artifacts: Vec::new(),
+        templates: Vec::new(),
+        identities: Vec::new(),
+        payload_file: None,
         volume_mounts: Default::default(),
     }
 }
@@ -45,6 +50,11 @@ fn task(env: &[(&str, &str)]) -> Task {
 fn job(task: Task) -> Job {
     let group = Group {
         disconnect: Default::default(),
+        disk_carry: Default::default(),
+        update: None,
+        migrate: Default::default(),
+        scaling: None,
+        services: Vec::new(),
         network: Default::default(),
         name: "store".into(),
         count: 3,
@@ -70,6 +80,8 @@ fn job(task: Task) -> Job {
         placement: Placement::default(),
         groups: vec![group],
         description: None,
+        launcher: None,
+        parentage: None,
     };
     let (index, submitted_at) = (Index(1), Timestamp(0));
     Job { spec, version: 0, stopped: false, index, create_index: index, submitted_at }

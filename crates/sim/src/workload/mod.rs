@@ -80,6 +80,11 @@ pub fn task(name: &str, role: Role) -> Task {
         kill_timeout: Duration::from_secs(2),
         shutdown_delay: Duration::ZERO,
         plugin: Default::default(),
+        services: Vec::new(),
+        artifacts: Vec::new(),
+        templates: Vec::new(),
+        identities: Vec::new(),
+        payload_file: None,
         volume_mounts: Default::default(),
     }
 }
@@ -91,6 +96,11 @@ pub fn job(id: &str, kind: JobKind, count: u32, tasks: Vec<Task>) -> JobSpec {
     let reschedule = ReschedulePolicy { limit, delay, backoff, max_delay: delay };
     let group = Group {
         disconnect: Default::default(),
+        disk_carry: Default::default(),
+        update: None,
+        migrate: Default::default(),
+        scaling: None,
+        services: Vec::new(),
         network: Default::default(),
         name: "g".into(),
         count,
@@ -116,6 +126,8 @@ pub fn job(id: &str, kind: JobKind, count: u32, tasks: Vec<Task>) -> JobSpec {
         placement: Placement::default(),
         groups: vec![group],
         description: None,
+        launcher: None,
+        parentage: None,
     }
 }
 
