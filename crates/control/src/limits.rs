@@ -70,13 +70,17 @@ pub fn check(what: impl Into<String>, bytes: usize, limit: usize) -> Result<(), 
     }
 }
 
-/// Sheds events, and then all detail of tasks, until a status fits. Its phase always gets through.
+/// Sheds events, then all detail of tasks, and then services, until a status fits. Its phase always
+/// gets through.
 pub fn fit_status(mut status: Arc<AllocStatus>) -> Arc<AllocStatus> {
     if size(&status) > MAX_STATUS_BYTES {
         let status = Arc::make_mut(&mut status);
         status.tasks.values_mut().for_each(|task| task.events.clear());
         if size(status) > MAX_STATUS_BYTES {
             status.tasks.clear();
+        }
+        if size(status) > MAX_STATUS_BYTES {
+            status.services.clear();
         }
     }
     status

@@ -23,6 +23,12 @@ pub struct Allocation {
     pub grant: Arc<Grant>,
     /// Once set, it is never taken back.
     pub stop: Option<Stop>,
+    /// What its node is to judge its health by. [`Self::verdict`] is the answer.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub probation: Option<crate::Probation>,
+    /// The instances that an operator took out of the catalog, until its node registers them anew.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub delisted: Vec<String>,
     /// The node's last word.
     pub status: Arc<AllocStatus>,
     /// The node went down, and has not reported on this allocation since.

@@ -152,6 +152,8 @@ pub struct Assigned {
     pub job_index: Index,
     pub grant: Arc<Grant>,
     pub stop: Option<Stop>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub probation: Option<crate::Probation>,
     /// What the server last heard, for a node that has lost its own records.
     pub status: Arc<AllocStatus>,
     /// It runs a storage plugin whose stop has to wait for this, in words for people.

@@ -14,6 +14,12 @@ pub struct AllocStatus {
     pub revision: u64,
     pub phase: Phase,
     pub tasks: BTreeMap<TaskName, TaskStatus>,
+    /// The answer to the latest probation that has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub verdict: Option<crate::Verdict>,
+    /// What it offers in the catalog.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub services: Vec<crate::Registration>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -55,6 +55,8 @@ fn allocation(job: &Job) -> Allocation {
             ..Default::default()
         }),
         silent: true,
+        probation: None,
+        delisted: Vec::new(),
         previous: None,
         next: None,
         reschedules: Vec::new(),

@@ -26,6 +26,7 @@ pub(super) fn assigned(state: &State, alloc: &Allocation) -> Assigned {
         job_index: alloc.job_index,
         grant: alloc.grant.clone(),
         stop: alloc.stop,
+        probation: alloc.probation,
         status: alloc.status.clone(),
         needed_by: state.needed_by(alloc),
         may_have_twin: state.may_have_twin(alloc),

@@ -247,6 +247,8 @@ impl Pass<'_> {
             stop: None,
             status: Arc::default(),
             silent: false,
+            probation: None,
+            delisted: Vec::new(),
             previous: previous.as_ref().map(|previous| previous.id),
             next: None,
             reschedules,

@@ -1,6 +1,7 @@
 //! A snapshot of the cluster, and the reads that it answers.
 
 mod acl;
+mod catalog;
 mod job;
 mod leases;
 mod needed;
@@ -57,6 +58,7 @@ pub struct State {
     allocations: OrdMap<AllocId, Arc<Allocation>>,
     /// An allocation that has ended may outlast its node.
     allocations_by_node: OrdMap<NodeId, OrdSet<AllocId>>,
+    catalog: catalog::Catalog,
     storage: Storage,
     changed: Changed,
 }
@@ -69,6 +71,8 @@ pub enum Kind {
     Allocations,
     Evaluations,
     Nodes,
+    /// The instances of every service, with their health.
+    Services,
     Namespaces,
     NodePools,
     /// ACL policies, roles and tokens.
@@ -85,9 +89,13 @@ pub enum Kind {
 /// When things last changed. This is not stored: a load assumes that everything just did.
 #[derive(Debug, Clone, Default)]
 struct Changed {
-    kinds: [Index; 12],
+    /// By [`Kind`], with room to spare.
+    kinds: [Index; 24],
     jobs: OrdMap<JobKey, Index>,
     node_allocations: OrdMap<NodeId, Index>,
+    services: OrdMap<catalog::ServiceKey, Index>,
+    /// When a service last lost its last instance, which stands for all that have none.
+    service_gone: Index,
     host_volumes: Index,
     /// Nothing counts as having changed earlier than this.
     floor: Index,

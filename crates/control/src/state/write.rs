@@ -173,6 +173,7 @@ impl State {
             None => drop(self.allocations_by_node.entry(alloc.node).or_default().insert(alloc.id)),
         }
         self.count_allocation(alloc, Sign::Plus);
+        self.relist(old.as_deref(), Some(alloc));
         // A grant never changes, so most updates leave the node's usage alone.
         if old.as_ref().is_none_or(|old| old.holds_resources() != alloc.holds_resources()) {
             old.inspect(|old| self.fleet.count(old, Sign::Minus));
@@ -183,6 +184,7 @@ impl State {
     fn delete_allocation(&mut self, alloc: &Arc<Allocation>) {
         self.count_allocation(alloc, Sign::Minus);
         self.fleet.count(alloc, Sign::Minus);
+        self.relist(Some(alloc), None);
         let on_node = self.allocations_by_node.entry(alloc.node).or_default();
         on_node.remove(&alloc.id);
         if on_node.is_empty() {

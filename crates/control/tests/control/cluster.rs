@@ -281,7 +281,7 @@ impl Cluster {
 }
 
 pub fn status(revision: u64, phase: Phase) -> AllocStatus {
-    AllocStatus { revision, phase, tasks: BTreeMap::new() }
+    AllocStatus { revision, phase, ..AllocStatus::default() }
 }
 
 pub fn register(registration: impl Into<Registration>) -> Command {

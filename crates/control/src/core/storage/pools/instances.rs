@@ -177,7 +177,7 @@ impl Core {
         let mut step = self.step(3);
         if alloc.stop.is_some() {
             let status =
-                AllocStatus { revision: 1, phase: Phase::Complete, tasks: BTreeMap::new() };
+                AllocStatus { revision: 1, phase: Phase::Complete, ..AllocStatus::default() };
             step.put_allocation(Allocation {
                 status: Arc::new(status),
                 silent: false,
