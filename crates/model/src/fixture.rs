@@ -4,7 +4,7 @@ use std::fmt::{self, Display};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{AllocId, ContainerNetworkMode, Group, NetworkMode, Task, TaskName};
+use crate::{AllocId, ContainerNetworkMode, DiskCarry, Group, NetworkMode, Task, TaskName};
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -15,13 +15,53 @@ pub enum Fixture {
     GroupNetwork,
     /// The same, for one container.
     TaskNetwork(TaskName),
+    /// The files that its predecessor's ephemeral disk held.
+    CarriedDisk,
+    /// Files in the task's directory.
+    Prepared(TaskName, Preparation),
+}
+
+/// What is written into a task's directory before its launch, in this order.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Preparation {
+    Artifacts,
+    Payload,
+    Identity,
+    Templates,
+}
+
+impl Preparation {
+    const ALL: [Self; 4] = [Self::Artifacts, Self::Payload, Self::Identity, Self::Templates];
+
+    fn is_needed_by(self, task: &Task) -> bool {
+        match self {
+            Self::Artifacts => !task.artifacts.is_empty(),
+            Self::Payload => task.payload_file.is_some(),
+            Self::Identity => !task.identities.is_empty(),
+            Self::Templates => !task.templates.is_empty(),
+        }
+    }
+
+    const fn name(self) -> &'static str {
+        match self {
+            Self::Artifacts => "artifacts",
+            Self::Payload => "payload",
+            Self::Identity => "identity",
+            Self::Templates => "templates",
+        }
+    }
 }
 
 impl Fixture {
     /// Those that a task needs before it starts.
     pub fn needed_by(group: &Group, task: &Task) -> impl Iterator<Item = Self> + use<> {
         let image = task.driver.container().map(|_| Self::Image(task.name.clone()));
-        image.into_iter().chain(Self::network_of(group, task).map(|(network, _)| network))
+        let network = Self::network_of(group, task).map(|(network, _)| network);
+        let disk = (group.disk_carry != DiskCarry::Nowhere).then_some(Self::CarriedDisk);
+        let prepared = Preparation::ALL
+            .map(|it| it.is_needed_by(task).then(|| Self::Prepared(task.name.clone(), it)));
+        [image, network, disk].into_iter().chain(prepared).flatten()
     }
 
     /// The namespace that a task joins, and its mode. `None` is the host's.
@@ -40,6 +80,20 @@ impl Fixture {
     pub const fn is_network(&self) -> bool {
         matches!(self, Self::GroupNetwork | Self::TaskNetwork(_))
     }
+
+    /// Whether it is only files in the allocation's directory, which go with that and need no
+    /// release of their own.
+    pub const fn is_preparation(&self) -> bool {
+        matches!(self, Self::CarriedDisk | Self::Prepared(..))
+    }
+
+    /// The one task that it is for, if it is not the group's.
+    pub const fn task(&self) -> Option<&TaskName> {
+        match self {
+            Self::Image(task) | Self::TaskNetwork(task) | Self::Prepared(task, _) => Some(task),
+            Self::GroupNetwork | Self::CarriedDisk => None,
+        }
+    }
 }
 
 impl Display for Fixture {
@@ -48,6 +102,8 @@ impl Display for Fixture {
             Self::Image(task) => write!(f, "the image of task {task:?}"),
             Self::GroupNetwork => f.write_str("the group's network"),
             Self::TaskNetwork(task) => write!(f, "the network of task {task:?}"),
+            Self::CarriedDisk => f.write_str("the ephemeral disk"),
+            Self::Prepared(task, kind) => write!(f, "the {} of task {task:?}", kind.name()),
         }
     }
 }

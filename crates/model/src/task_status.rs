@@ -161,6 +161,17 @@ pub enum EventKind {
     Preparing {
         message: String,
     },
+    /// The same of its artifacts.
+    Fetching {
+        message: String,
+    },
+    FetchFailed {
+        reason: String,
+    },
+    /// The same of the other files that it starts with.
+    Furnishing {
+        message: String,
+    },
 }
 
 /// Why nobody can tell how an attempt ended.
@@ -177,7 +188,7 @@ impl EventKind {
     pub const fn title(&self) -> &'static str {
         match self {
             Self::Received => "Received",
-            Self::Setup => "Task Setup",
+            Self::Setup | Self::Furnishing { .. } => "Task Setup",
             Self::SetupFailed { .. } => "Setup Failure",
             Self::StartFailed { .. } => "Driver Failure",
             Self::Started => "Started",
@@ -199,6 +210,8 @@ impl EventKind {
             Self::WaitingForVolume { .. } => "Waiting for Volume",
             Self::PluginUnhealthy { .. } => "Plugin became unhealthy",
             Self::Preparing { .. } => "Driver",
+            Self::Fetching { .. } => "Downloading Artifacts",
+            Self::FetchFailed { .. } => "Failed Artifact Download",
         }
     }
 }
@@ -210,10 +223,13 @@ impl Display for EventKind {
             Self::Setup => f.write_str("Building Task Directory"),
             Self::SetupFailed { reason }
             | Self::StartFailed { reason }
+            | Self::FetchFailed { reason }
             | Self::WaitingForVolume { reason }
             | Self::PluginUnhealthy { reason }
             | Self::NotRestarting { reason } => f.write_str(reason),
-            Self::Preparing { message } => f.write_str(message),
+            Self::Preparing { message }
+            | Self::Fetching { message }
+            | Self::Furnishing { message } => f.write_str(message),
             Self::Started => f.write_str("Task started by client"),
             Self::Adopted => f.write_str("Found running on the host, and adopted"),
             Self::Exited(exit) => exit.fmt(f),

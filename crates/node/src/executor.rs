@@ -42,9 +42,11 @@ impl Executor {
         self.host.storage.leases.renew(leases);
     }
 
-    /// Only a pull is cut short. A network's plugins are left to finish, and are then undone.
+    /// A network's plugins are not cut short. They are left to finish, and are then undone.
     pub fn abandon(&self, id: &FixtureId) {
-        if !id.fixture.is_network() {
+        if id.fixture.is_preparation() {
+            self.host.preparations.abandon(id);
+        } else if !id.fixture.is_network() {
             self.host.images.abandon(id);
         }
     }
@@ -68,7 +70,7 @@ pub(crate) async fn perform(host: Arc<Host>, step: Step, asked_at: Instant) -> S
                 own.perform(&step, asked_at)
             };
             let performed = match kind {
-                StepKind::PullImage => pull_aside(work).await,
+                StepKind::PullImage | StepKind::Prepare => aside(kind, work).await,
                 _ => lanes.run(work).await.map_err(|panic| panic.to_string()),
             };
             performed.unwrap_or_else(StepResult::Failed)
@@ -86,17 +88,18 @@ fn runs_programs(step: &Step) -> bool {
     }
 }
 
-/// Any number of tasks may wait minutes for one registry, and must leave the lanes and the runtime's
+/// Any number of tasks may wait minutes for one server, and must leave the lanes and the runtime's
 /// threads to the rest.
-async fn pull_aside(
+async fn aside(
+    kind: StepKind,
     work: impl FnOnce() -> StepResult + Send + 'static,
 ) -> Result<StepResult, String> {
     let (sender, result) = oneshot::channel();
-    let thread = std::thread::Builder::new().name("pull".to_owned());
+    let thread = std::thread::Builder::new().name(kind.name().to_owned());
     thread
         .spawn(move || drop(sender.send(work())))
-        .map_err(|error| format!("cannot start a thread for the pull: {error}"))?;
-    result.await.map_err(|_| "the pull ended on an internal error".to_owned())
+        .map_err(|error| format!("cannot start a thread: {error}"))?;
+    result.await.map_err(|_| "it ended on an internal error".to_owned())
 }
 
 #[cfg_attr(not(feature = "crash-points"), expect(unused_variables, reason = "it names the points"))]

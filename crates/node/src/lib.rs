@@ -11,6 +11,7 @@
 //!
 //! The loop does no I/O, so nothing on the host can hold up a heartbeat.
 
+mod abandonment;
 #[cfg(feature = "bare-host")]
 mod bare_host;
 mod calls;

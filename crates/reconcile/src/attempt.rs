@@ -58,7 +58,7 @@ pub(crate) enum Launch {
 pub(crate) enum LaunchError {
     OfNode(String),
     OfJob(String),
-    /// It could not have its image or its network, for a reason that may pass.
+    /// It could not have its image, its network or its files, for a reason that may pass.
     NoFixture(Fixture, String),
     /// The same, for one that will not.
     UnfitFixture(Fixture, String),
@@ -152,11 +152,16 @@ impl Attempt {
             && self.under_way.is_none_or(|step| step == StepKind::Forget)
     }
 
-    /// The fixtures that its launch waits for. An image may be loaded from its directory, so that
-    /// comes first.
+    /// The fixtures that its launch waits for just now. Its directory comes before them all.
+    ///
+    /// Its files are prepared one kind at a time: after its network, whose address they may name, and
+    /// before its image, which may be named by or loaded from one of them.
     pub fn awaited(&self) -> impl Iterator<Item = &Fixture> {
         let is_due = self.launch == Launch::DirectoryMade && self.launch_error.is_none();
-        self.lacks.iter().filter(move |_| is_due)
+        let first = |test: fn(&Fixture) -> bool| self.lacks.iter().find(|fixture| test(fixture));
+        let only =
+            first(Fixture::is_preparation).map(|it| first(Fixture::is_network).unwrap_or(it));
+        self.lacks.iter().filter(move |fixture| is_due && only.is_none_or(|only| only == *fixture))
     }
 
     pub fn acquisition_finished(&mut self, fixture: &Fixture, result: &StepResult) {

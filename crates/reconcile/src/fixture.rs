@@ -1,12 +1,16 @@
 //! An allocation's image pins and networks: acquired for each attempt, and released once at its end.
+//! The files that a task starts with are acquired in the same way, and go with the directory.
 //!
 //! Nothing here is stored. The open attempt is the intent to acquire, and the host's traces are the
 //! duty to release. Being on the host says nothing of being whole, so each attempt asks anew.
 
 use std::collections::BTreeMap;
+use std::mem::discriminant;
 use std::time::Duration;
 
-use model::{AllocId, EventKind, Fixture, FixtureId, TaskName, TaskStatus, Timestamp, Uptime};
+use model::{
+    AllocId, EventKind, Fixture, FixtureId, Preparation, TaskName, TaskStatus, Timestamp, Uptime,
+};
 
 use crate::alloc::{Alloc, Circumstances, Plan};
 use crate::attempt::Attempt;
@@ -151,6 +155,9 @@ impl Alloc {
                         attempt.acquisition_finished(fixture, &result);
                     }
                 }
+                if fixture.is_preparation() {
+                    self.fixtures.0.remove(fixture);
+                }
             }
             (State::Releasing(earlier), StepResult::Failed(error) | StepResult::Unfit(error)) => {
                 let pause = earlier.map_or(FIRST_PAUSE, |it| (it.pause * 2).min(LONGEST_PAUSE));
@@ -181,10 +188,27 @@ fn awaiting<'a>(
 }
 
 /// Of a run of these only the first and the latest stay, so that they do not push out the history.
-pub(crate) fn note_progress(status: &mut TaskStatus, message: String, now: Timestamp) {
-    let is_progress = |kind: &EventKind| matches!(kind, EventKind::Preparing { .. });
-    if status.events.iter().rev().take_while(|event| is_progress(&event.kind)).count() > 1 {
+pub(crate) fn note_progress(status: &mut TaskStatus, event: EventKind, now: Timestamp) {
+    let is_alike = |other: &EventKind| discriminant(other) == discriminant(&event);
+    if status.events.iter().rev().take_while(|other| is_alike(&other.kind)).count() > 1 {
         status.events.pop();
     }
-    status.record(now, EventKind::Preparing { message });
+    status.record(now, event);
+}
+
+pub(crate) fn progress_of(fixture: &Fixture, message: String) -> EventKind {
+    match fixture {
+        Fixture::Prepared(_, Preparation::Artifacts) => EventKind::Fetching { message },
+        Fixture::Prepared(..) | Fixture::CarriedDisk => EventKind::Furnishing { message },
+        _ => EventKind::Preparing { message },
+    }
+}
+
+/// As in Nomad, an image is the driver's business, and a network the allocation's.
+pub(crate) fn failure_of(fixture: &Fixture, reason: String) -> EventKind {
+    match fixture {
+        Fixture::Image(_) => EventKind::StartFailed { reason },
+        Fixture::Prepared(_, Preparation::Artifacts) => EventKind::FetchFailed { reason },
+        _ => EventKind::SetupFailed { reason },
+    }
 }

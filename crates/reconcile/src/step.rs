@@ -59,7 +59,8 @@ pub enum FixtureAction {
     /// Make sure that it is there and whole. It is asked before each attempt that needs it, perhaps
     /// while other tasks use it. It may tell [`Event::Progress`](crate::Event) as it goes.
     Acquire(Arc<Work>),
-    /// Undo however much of it there is. It needs no record, only the host's traces.
+    /// Undo however much of it there is. It needs no record, only the host's traces. It is never asked
+    /// of a preparation.
     Release,
 }
 
@@ -167,6 +168,7 @@ step_kinds! {
     UnpinImage: "unpin-image", "letting go of its image";
     MakeNetwork: "make-network", "making its network";
     RemoveNetwork: "remove-network", "removing its network";
+    Prepare: "prepare", "preparing its files";
     Probe: "probe", "probing its plugin";
     LookAtVolume: "look-at-volume", "looking at its mounts";
     Stage: "stage", "staging it";
@@ -179,7 +181,11 @@ step_kinds! {
 
 impl StepKind {
     pub(crate) const fn to_acquire(fixture: &Fixture) -> Self {
-        if fixture.is_network() { Self::MakeNetwork } else { Self::PullImage }
+        match fixture {
+            Fixture::Image(_) => Self::PullImage,
+            Fixture::GroupNetwork | Fixture::TaskNetwork(_) => Self::MakeNetwork,
+            Fixture::CarriedDisk | Fixture::Prepared(..) => Self::Prepare,
+        }
     }
 
     pub(crate) const fn to_release(fixture: &Fixture) -> Self {

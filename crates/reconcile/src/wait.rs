@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display};
 
-use model::{AllocId, TaskName, VolumeLabel};
+use model::{AllocId, Fixture, TaskName, VolumeLabel};
 
 use crate::{StepKind, VolumeWait};
 
@@ -29,6 +29,7 @@ pub enum Wait {
     Ledger,
     LedgerFailing(String),
     Step(StepKind),
+    Preparation(Fixture),
     Retry {
         step: StepKind,
         error: String,
@@ -70,6 +71,7 @@ impl Display for Wait {
             Self::Ledger => f.write_str("waiting for the ledger to be synced"),
             Self::LedgerFailing(error) => write!(f, "waiting to write the ledger: {error}"),
             Self::Step(step) => f.write_str(step.doing()),
+            Self::Preparation(fixture) => write!(f, "preparing {fixture}"),
             Self::Retry { step, error } => {
                 write!(f, "{} failed, and will be tried again: {error}", step.doing())
             }

@@ -63,7 +63,7 @@ fn missing(node: &NodeInfo, mode: &NetworkMode, owner: &Fixture) -> String {
     };
     let way_out = match owner {
         Fixture::TaskNetwork(task) => format!("; or give task {task:?} network_mode = \"host\""),
-        Fixture::GroupNetwork | Fixture::Image(_) => String::new(),
+        _ => String::new(),
     };
     format!("missing network: {mode}: {why}{way_out}")
 }

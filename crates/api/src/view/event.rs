@@ -20,12 +20,17 @@ pub fn task_event(event: &model::TaskEvent) -> TaskEvent {
         value.to_string()
     };
     match &event.kind {
-        EventKind::Setup | EventKind::Adopted | EventKind::DirectoryLost => {
+        EventKind::Setup
+        | EventKind::Fetching { .. }
+        | EventKind::Furnishing { .. }
+        | EventKind::Adopted
+        | EventKind::DirectoryLost => {
             view.message = detail("message", &event.kind);
         }
         EventKind::SetupFailed { reason } => view.setup_error = detail("setup_error", reason),
         EventKind::StartFailed { reason } => view.driver_error = detail("driver_error", reason),
         EventKind::Preparing { message } => view.driver_message = detail("driver_message", message),
+        EventKind::FetchFailed { reason } => view.download_error = detail("download_error", reason),
         EventKind::Exited(exit) => {
             (view.exit_code, view.signal) = (exit.code, exit.signal.unwrap_or(0));
             detail("exit_code", &view.exit_code);

@@ -131,6 +131,7 @@ wire_types! {
         "RestartReason" restart_reason: String,
         "SetupError" setup_error: String,
         "DriverError" driver_error: String,
+        "DownloadError" download_error: String,
         "DriverMessage" driver_message: String,
         "ExitCode" exit_code: i32,
         "Signal" signal: i32,

@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use model::Fixture;
 use model::call::{Failure, Holding, HoldingKind};
 use reconcile::{Level, Reconciler, Refusal};
 
@@ -70,10 +69,7 @@ fn account(core: &Reconciler, volumes: &BTreeMap<Owner, String>, sighting: Sight
         }
         Owner::Fixture(id) => {
             let standing = of(id.alloc).filter(|_| core.holds_fixture(&id));
-            let task = match id.fixture {
-                Fixture::Image(task) | Fixture::TaskNetwork(task) => Some((task, None)),
-                Fixture::GroupNetwork => None,
-            };
+            let task = id.fixture.task().map(|task| (task.clone(), None));
             (Some(id.alloc), task, standing)
         }
     };

@@ -64,6 +64,8 @@ fn explain_task(status: &TaskStatus, wait: Option<Wait>) -> String {
                 EventKind::Killing { .. }
                     | EventKind::Restarting { .. }
                     | EventKind::Preparing { .. }
+                    | EventKind::Fetching { .. }
+                    | EventKind::Furnishing { .. }
             )
         });
         let mut story: Vec<_> = telling.map(ToString::to_string).collect();
@@ -73,6 +75,12 @@ fn explain_task(status: &TaskStatus, wait: Option<Wait>) -> String {
     match (status.state, wait) {
         (TaskState::Dead, _) if status.failed => format!("failed: {}", how_it_ended()),
         (TaskState::Dead, _) => format!("ended: {}", how_it_ended()),
+        (_, Some(wait @ Wait::Preparation(_))) => match status.events.last().map(|it| &it.kind) {
+            Some(EventKind::Fetching { message } | EventKind::Furnishing { message }) => {
+                format!("{wait}: {message}")
+            }
+            _ => wait.to_string(),
+        },
         (_, Some(wait @ Wait::Backoff)) => {
             let left = status.restart_at.unwrap_or_default().since(linux::now());
             format!("{wait}, {}s more, after: {}", left.as_secs(), how_it_ended())

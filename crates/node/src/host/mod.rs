@@ -13,6 +13,7 @@ mod mounts;
 mod named_volumes;
 mod network;
 mod observe;
+mod prepare;
 mod raw_exec;
 mod roll_call;
 mod usage;
@@ -25,12 +26,13 @@ use std::time::Instant;
 use keeper::{ExitsDir, RunDir, Spawner};
 use linux::cgroup::{Cgroup, Cgroups, Removal};
 use model::{AllocId, AttemptId, NodeInfo, Signal};
-use reconcile::{Action, Event, Found, Step, StepResult};
+use reconcile::{Action, Event, FixtureAction, Found, Step, StepResult};
 use tokio::sync::mpsc::UnboundedSender;
 
 pub(crate) use self::audit::{Owner, Sighting};
 use self::dir_watch::DirWatch;
 use self::keepers::Keepers;
+use self::prepare::Preparations;
 use self::roll_call::RollCall;
 use crate::Config;
 use crate::environment::Variables;
@@ -87,6 +89,7 @@ pub(crate) struct Host {
     pub storage: Storage,
     pub images: Images,
     pub networks: Networks,
+    pub preparations: Preparations,
     pub program_lanes: Lanes,
     /// `None` without root.
     cgroups: Option<Cgroups>,
@@ -123,6 +126,7 @@ impl Host {
             spawner: Mutex::default(),
             images: Images::new(&config, &layout, hints.clone()),
             networks: Networks::new(&config, &layout),
+            preparations: Preparations::new(hints.clone()),
             program_lanes: Lanes::for_programs(),
             keepers: Keepers::new(hints),
             roll_call: RollCall::default(),
@@ -147,6 +151,9 @@ impl Host {
             Step::RemoveDirectory(alloc) => done(self.remove_directory(*alloc)),
             Step::Attempt(attempt, action) => self.act(attempt, action, asked_at),
             Step::Fixture(id, action) if id.fixture.is_network() => self.network_step(id, action),
+            Step::Fixture(id, FixtureAction::Acquire(work)) if id.fixture.is_preparation() => {
+                Ok(self.prepare(id, work, asked_at))
+            }
             Step::Fixture(id, action) => self.image_step(id, action, asked_at),
             Step::Probe(_) | Step::Volume(..) | Step::Errand(..) => {
                 Ok(StepResult::Failed("a plugin's step is awaited, and takes no thread".into()))
@@ -237,6 +244,7 @@ impl Host {
         for attempt in self.exits.attempts()?.iter().filter(|attempt| attempt.alloc == alloc) {
             self.exits.remove(attempt)?;
         }
+        self.preparations.forget(alloc);
         self.storage.remove_plugin_directories(alloc)?;
         self.storage.leases.remove_alloc(alloc)?;
         let directory = self.layout.alloc(alloc);

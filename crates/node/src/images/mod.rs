@@ -1,6 +1,5 @@
 //! Tasks' images: getting them, pinning them, and collecting those that no task pins.
 
-mod abandonment;
 mod archive;
 mod collector;
 mod reporter;
@@ -17,10 +16,10 @@ use oci::{BadReference, Proxies, PullError, Puller, Request};
 use reconcile::Event;
 use tokio::sync::mpsc::UnboundedSender;
 
-use self::abandonment::Abandonment;
 use self::collector::Collector;
 use self::reporter::Reporter;
 use crate::Config;
+use crate::abandonment::Abandonment;
 use crate::host::{Owner, Sighting};
 use crate::layout::Layout;
 

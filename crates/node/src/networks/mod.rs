@@ -193,7 +193,7 @@ fn name(id: &FixtureId) -> String {
         Fixture::TaskNetwork(task) => {
             AttemptId { alloc: id.alloc, task: task.clone(), number: 0 }.to_string()
         }
-        Fixture::GroupNetwork | Fixture::Image(_) => id.alloc.to_string(),
+        _ => id.alloc.to_string(),
     }
 }
 
@@ -209,7 +209,7 @@ fn named(text: &str) -> Option<FixtureId> {
 fn container_id(id: &FixtureId) -> String {
     match &id.fixture {
         Fixture::TaskNetwork(task) => format!("{}-{}", id.alloc, digest(task.as_bytes(), 16)),
-        Fixture::GroupNetwork | Fixture::Image(_) => id.alloc.to_string(),
+        _ => id.alloc.to_string(),
     }
 }
 

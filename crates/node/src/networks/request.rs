@@ -50,7 +50,7 @@ pub(crate) fn ports(
             let container = work.task(task).and_then(|task| task.driver.container());
             (container.map(|it| it.network.published(granted)).unwrap_or_default(), false)
         }
-        Fixture::GroupNetwork | Fixture::Image(_) => {
+        _ => {
             let all = granted.iter().map(|port| (port, port.to.unwrap_or(port.number)));
             // With host networks, one number may be granted on each of several addresses.
             (all.collect(), config.bind_wildcard && config.host_networks.is_empty())

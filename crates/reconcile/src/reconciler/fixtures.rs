@@ -11,7 +11,8 @@ impl Reconciler {
         for task in alloc.askers_of(&id.fixture) {
             self.amend(id.alloc, |record, _| {
                 if let Some(status) = record.status.tasks.get_mut(&task) {
-                    fixture::note_progress(status, message.to_owned(), now.wall);
+                    let event = fixture::progress_of(&id.fixture, message.to_owned());
+                    fixture::note_progress(status, event, now.wall);
                 }
             });
         }

@@ -1,4 +1,5 @@
-//! The image and the network that an attempt needs. They are its allocation's: see [`crate::fixture`].
+//! The image, the network and the files that an attempt needs. They are its allocation's: see
+//! [`crate::fixture`].
 
 use std::sync::Arc;
 
@@ -10,6 +11,9 @@ pub(super) struct Fixtures;
 impl Resource for Fixtures {
     fn acquire(&self, view: &View, _: &Arc<Work>) -> Progress {
         match view.attempt.awaited().next() {
+            Some(fixture) if fixture.is_preparation() => {
+                Progress::Await(Wait::Preparation(fixture.clone()))
+            }
             Some(fixture) => Progress::Await(Wait::Step(StepKind::to_acquire(fixture))),
             None => Progress::Done,
         }

@@ -3,10 +3,11 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use model::{EventKind, Fixture, Loss, Role, TaskState};
+use model::{EventKind, Loss, Role, TaskState};
 
 use super::TaskPlanner;
 use crate::attempt::LaunchError;
+use crate::fixture::failure_of;
 use crate::lifecycle::{EndCause, was_cleaned_up};
 use crate::restart::{self, Verdict};
 use crate::{KeeperSeen, OpenAttempt, Outcome, StopCause};
@@ -211,13 +212,5 @@ impl TaskPlanner<'_> {
         let status = self.status();
         (status.state, status.failed) = (TaskState::Dead, failed);
         (status.finished_at, status.restart_at) = (Some(now), None);
-    }
-}
-
-/// As in Nomad, an image is the driver's business, and a network the allocation's.
-fn failure_of(fixture: &Fixture, reason: String) -> EventKind {
-    match fixture.is_network() {
-        true => EventKind::SetupFailed { reason },
-        false => EventKind::StartFailed { reason },
     }
 }

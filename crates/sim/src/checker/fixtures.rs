@@ -118,7 +118,8 @@ fn open_attempts(alloc: AllocId, machine: &Machine) -> impl Iterator<Item = Atte
 }
 
 pub(super) fn check_equipped(attempt: &AttemptId, work: &Work, host: &Host) -> Verdict {
-    for id in Host::fixtures_of(attempt, work) {
+    for id in Host::fixtures_of(attempt, work).into_iter().filter(|it| !it.fixture.is_preparation())
+    {
         ensure!(host.fixtures.is_whole(&id), UnknownIsNotGone, "{attempt:?} started without {id}");
     }
     Ok(())

@@ -53,7 +53,7 @@ impl Fixtures {
     /// Whether it is an image that has to come from a registry or an archive.
     pub(crate) fn must_fetch(&self, id: &FixtureId, work: &Work) -> bool {
         let container = user(id, work).and_then(|task| task.driver.container());
-        !id.fixture.is_network()
+        matches!(id.fixture, Fixture::Image(_))
             && container.is_some_and(|it| !self.images.contains(&it.image.name))
     }
 
@@ -96,7 +96,7 @@ impl Fixtures {
 }
 
 impl Host {
-    /// The fixtures that the attempt's task runs on.
+    /// The fixtures that the attempt's task needs.
     pub fn fixtures_of(attempt: &AttemptId, work: &Work) -> Vec<FixtureId> {
         let both = work.group().zip(work.task(&attempt.task));
         let needed = both.into_iter().flat_map(|(group, task)| Fixture::needed_by(group, task));
@@ -104,6 +104,10 @@ impl Host {
     }
 
     pub(super) fn acquire(&mut self, id: &FixtureId, work: &Work) -> Result<(), String> {
+        if id.fixture.is_preparation() {
+            // The model keeps no files.
+            return if self.is_disk_full { Err("no space left on device".into()) } else { Ok(()) };
+        }
         if id.fixture.is_network() {
             self.fixtures.make(id, work, Extent::Whole);
             return Ok(());
@@ -133,10 +137,7 @@ impl Host {
 
 /// The one task that it is for, if it is not the group's.
 fn user<'a>(id: &FixtureId, work: &'a Work) -> Option<&'a Task> {
-    match &id.fixture {
-        Fixture::Image(task) | Fixture::TaskNetwork(task) => work.task(task),
-        Fixture::GroupNetwork => None,
-    }
+    work.task(id.fixture.task()?)
 }
 
 fn network(id: &FixtureId, work: &Work) -> Network {

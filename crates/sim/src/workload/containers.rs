@@ -38,6 +38,7 @@ fn is_scaled_freely(spec: &JobSpec) -> bool {
 /// Outside a group's network, the port leads to the first task.
 fn contain_tasks(group: &mut Group, rng: &mut Rng) {
     for (place, task) in group.tasks.iter_mut().enumerate() {
+        task.payload_file = (place == 1).then(|| "payload".to_owned());
         if one_in(rng, 4) {
             continue;
         }

@@ -4,13 +4,13 @@ use std::collections::HashMap;
 use std::sync::Mutex;
 use std::time::Instant;
 
-use model::FixtureId;
+use model::{AllocId, FixtureId};
 use oci::CancellationToken;
 
 use crate::host::lock;
 
 #[derive(Default)]
-pub(super) struct Abandonment(Mutex<HashMap<FixtureId, Entry>>);
+pub(crate) struct Abandonment(Mutex<HashMap<FixtureId, Entry>>);
 
 #[derive(Default)]
 struct Entry {
@@ -40,13 +40,17 @@ impl Abandonment {
     pub fn forget(&self, id: &FixtureId) {
         lock(&self.0).remove(id);
     }
+
+    pub fn forget_all_of(&self, alloc: AllocId) {
+        lock(&self.0).retain(|id, _| id.alloc != alloc);
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use std::time::Duration;
 
-    use model::{AllocId, Fixture};
+    use model::Fixture;
 
     use super::*;
 
