@@ -13,6 +13,7 @@ use crate::fixture::Fixtures;
 use crate::goals::Goals;
 use crate::journal::Durability;
 use crate::lifecycle::Siblings;
+use crate::probation::Trial;
 use crate::reconciler::Leave;
 use crate::task::{Decision, TaskPlanner, Watch};
 use crate::{Action, Note, Record, Settings, Step, StepKind, StepResult, VolumeWait, Wait, Work};
@@ -40,6 +41,7 @@ pub(crate) struct Alloc {
     pub needed_by: Option<String>,
     /// A copy that the server does not know may run on another node, until its lease runs out.
     pub may_have_twin: bool,
+    pub trial: Option<Trial>,
 }
 
 #[derive(Debug)]
@@ -262,6 +264,8 @@ impl Alloc {
         let holds_nothing =
             self.tasks.values().all(Watch::holds_nothing) && !self.fixtures.has_network();
         record.status.phase = Siblings { tasks: work.tasks(), record }.phase(holds_nothing);
+        self.judge_probation(around.now, plan);
+        let Some(Known { record, .. }) = &mut self.known else { return false };
         if record.status != before.status {
             record.status.revision += 1;
         }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use model::protocol::Assigned;
-use model::{AllocStatus, EventKind, Job, TaskState, TaskStatus, Timestamp};
+use model::{AllocStatus, EventKind, Job, TaskState, TaskStatus, Timestamp, Verdict};
 
 use crate::alloc::{Alloc, Known, Wanted};
 use crate::{OpenAttempt, Record, Work};
@@ -52,10 +52,16 @@ impl Alloc {
         *stop = order.stop.filter(|stop| stop.skip_shutdown_delay).or(*stop).or(order.stop);
         self.needed_by.clone_from(&order.needed_by);
         self.may_have_twin = order.may_have_twin;
+        self.put_on_probation(order.probation);
 
         // Later on the server has only what this agent told it, so it cannot be ahead.
         if self.wanted != Wanted::Assigned {
             catch_up(&mut record, &order.status);
+            // The server has acted on the verdict that it has, so that one stands.
+            let stands = |it: &&Verdict| order.probation.is_some_and(|of| of.id == it.probation);
+            if let Some(verdict) = order.status.verdict.as_ref().filter(stands) {
+                record.status.verdict = Some(verdict.clone());
+            }
             for task in work.tasks() {
                 record.status.tasks.entry(task.name.clone()).or_insert_with(|| {
                     let mut status = TaskStatus::default();

@@ -20,6 +20,7 @@ mod lease;
 mod ledger;
 mod lifecycle;
 mod outbox;
+mod probation;
 mod ranking;
 mod reconciler;
 mod requests;
