@@ -10,6 +10,7 @@ fn main() {
         .method(method("Session", "FromNode", "Order").client_streaming().build())
         .method(method("Answer", "Answer", "Question").client_streaming().build())
         .method(method("Ask", "Question", "Answer").client_streaming().build())
+        .method(method("Inquire", "Interest", "Findings").client_streaming().build())
         .method(method("Forward", "ApiRequest", "ApiResponse").build())
         .build();
     Builder::new().build_transport(false).compile(&[service]);

@@ -81,6 +81,7 @@ uuid_type!(
     "an accessor id"
 );
 uuid_type!(RoleId, "a role id");
+uuid_type!(LockId, "a lock id");
 uuid_type!(
     /// Renewed whenever what was planned against a provider's pools may no longer hold.
     PoolVersion,

@@ -27,7 +27,8 @@ impl BareHost {
         let info = Arc::new(fingerprint(&config, Uuid::new_v4().into(), None)?);
         let (hints, _hints) = unbounded_channel();
         let storage = Storage::new(&config, &layout, Disks::new(), info.id, linux::boot_id()?);
-        let host = Arc::new(Host::new(config, info, layout, cgroups, storage, hints));
+        let inquirer = rpc::Inquirer::default();
+        let host = Arc::new(Host::new(config, info, layout, cgroups, storage, inquirer, hints));
         Ok(Self { host, _hints })
     }
 

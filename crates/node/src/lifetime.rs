@@ -91,6 +91,7 @@ impl Node {
         let disks = usable_disks(&config, &layout);
         let copies = Copies::new(&layout, cgroups.clone(), &disks);
         let identity = identify(&copies, &layout)?;
+        let inquirer = link.client.inquirer(identity.node, identity.secret);
         let (ledger_file, ledger) = LedgerFile::open(layout.ledger())?;
 
         let facts = cgroups.as_ref().map(|cgroups| CgroupFacts {
@@ -116,7 +117,8 @@ impl Node {
         let ledger = ledger.map_err(StartError::Thread)?;
         let storage = Storage::new(&config, &layout, disks, identity.node, boot);
         core.handle(storage.start(sender.clone()), now());
-        let host = Arc::new(Host::new(config, info, layout, cgroups, storage, sender.clone()));
+        let host = Host::new(config, info, layout, cgroups, storage, inquirer, sender.clone());
+        let host = Arc::new(host);
         let namer = host.clone();
         core.name_volumes_by(Box::new(move |alloc, work| namer.named_claims(alloc, work)));
         let planner = Arc::new(Planner::new(core));

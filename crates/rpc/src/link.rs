@@ -43,6 +43,7 @@ type BoxError = Box<dyn Error + Send + Sync>;
 pub struct Link {
     pub events: mpsc::Receiver<LinkEvent>,
     pub sender: Sender,
+    pub client: Client,
 }
 
 #[derive(Debug)]
@@ -95,7 +96,8 @@ pub fn connect_with(servers: Vec<String>, tls: Tls) -> (Link, Client) {
             () = dialer.keep_connected(&servers) => {}
         }
     });
-    (Link { events: event_receiver, sender: Sender(sender) }, Client { connection })
+    let client = Client { connection };
+    (Link { events: event_receiver, sender: Sender(sender), client: client.clone() }, client)
 }
 
 struct Dialer {

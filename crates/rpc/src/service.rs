@@ -1,4 +1,4 @@
-//! The server's listener, and its four gRPC methods.
+//! The server's listener, and its gRPC methods.
 
 use std::convert::Infallible;
 use std::error::Error;
@@ -21,8 +21,12 @@ use transport::Listener;
 use crate::incoming::connections;
 use crate::session::{Line, Ringing};
 use crate::wire::cluster_server::{Cluster, ClusterServer};
-use crate::wire::{self, Answer, ApiRequest, ApiResponse, FromNode, Order, Question};
-use crate::{Body, Caller, Council, Peer, Session, call, council, forward, relay};
+use crate::wire::{
+    self, Answer, ApiRequest, ApiResponse, Findings, FromNode, Interest, Order, Question,
+};
+use crate::{
+    Body, Caller, Council, Inquiries, Peer, Session, call, council, forward, inquiries, relay,
+};
 
 /// What a server does with its nodes.
 pub trait Handler: Clone + Send + Sync + 'static {
@@ -31,6 +35,11 @@ pub trait Handler: Clone + Send + Sync + 'static {
 
     /// Calls a node on behalf of another agent, if the token with this secret allows it.
     fn call(&self, node: NodeId, request: Request, secret: Option<SecretHash>) -> Caller;
+
+    /// Answers a node's inquiries. The stream ends when this returns.
+    fn inquiries(&self, _: Inquiries) -> impl Future<Output = ()> + Send {
+        async {}
+    }
 
     /// For one of several servers, which is handed sessions only while it leads.
     fn council(&self) -> Option<watch::Receiver<Council>> {
@@ -105,6 +114,7 @@ impl<H: Handler> Cluster for Methods<H> {
     type SessionStream = Replies<Order>;
     type AnswerStream = Replies<Question>;
     type AskStream = Replies<Answer>;
+    type InquireStream = Replies<Findings>;
     type ForwardStream = Replies<ApiResponse>;
 
     async fn session(&self, call: Opening<FromNode>) -> Result<Response<Replies<Order>>, Status> {
@@ -138,6 +148,16 @@ impl<H: Handler> Cluster for Methods<H> {
         let (answers, outgoing) = mpsc::channel(call::QUEUE);
         let secret = token.map(|token| SecretHash::of(&String::from_utf8_lossy(&token.0)));
         tokio::spawn(relay::answer(self.handler.call(node, request, secret), questions, answers));
+        Ok(replies(outgoing, self.stopped.clone()))
+    }
+
+    async fn inquire(
+        &self,
+        call: Opening<Interest>,
+    ) -> Result<Response<Replies<Findings>>, Status> {
+        let (findings, outgoing) = mpsc::channel(inquiries::QUEUE);
+        let (handler, interests) = (self.handler.clone(), call.into_inner());
+        tokio::spawn(async move { handler.inquiries(Inquiries { interests, findings }).await });
         Ok(replies(outgoing, self.stopped.clone()))
     }
 

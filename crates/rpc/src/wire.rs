@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use model::NodeId;
 use model::call::{Data, Input, Output, Request};
+use model::inquiry::{Asker, Finding, Inquiry};
 pub use model::protocol::FromNode;
 use model::protocol::ToNode;
+use model::{NodeId, NodeSecret};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
@@ -72,6 +73,32 @@ pub enum Answer {
     Output(Output),
     /// A stream that ends without this was cut off.
     EndOfOutput,
+}
+
+/// From a node, on the stream of its inquiries.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Interest {
+    /// First on the stream.
+    Open {
+        node: NodeId,
+        secret: Option<NodeSecret>,
+    },
+    Watch {
+        id: u64,
+        asker: Asker,
+        inquiry: Inquiry,
+    },
+    Forget {
+        id: u64,
+    },
+}
+
+/// Many tasks may wait on one variable, which is then sent once.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Findings {
+    pub ids: Vec<u64>,
+    pub finding: Finding,
 }
 
 pub type Headers = Vec<(String, Data)>;

@@ -58,6 +58,11 @@ impl Handle {
         &self.0.limitations
     }
 
+    /// Asks the leader as this node, or for one of its tasks.
+    pub fn inquirer(&self) -> &rpc::Inquirer {
+        &self.host().inquirer
+    }
+
     pub fn call(&self, request: Request) -> Caller {
         let (caller, call) = Call::new(request);
         self.answer(call);

@@ -90,6 +90,7 @@ pub(crate) struct Host {
     pub images: Images,
     pub networks: Networks,
     pub preparations: Preparations,
+    pub inquirer: rpc::Inquirer,
     pub program_lanes: Lanes,
     /// `None` without root.
     cgroups: Option<Cgroups>,
@@ -112,6 +113,7 @@ impl Host {
         layout: Layout,
         cgroups: Option<Cgroups>,
         mut storage: Storage,
+        inquirer: rpc::Inquirer,
         hints: UnboundedSender<Event>,
     ) -> Self {
         storage.guards_cgroup = cgroups.as_ref().map(Cgroups::keepers);
@@ -136,6 +138,7 @@ impl Host {
             info,
             layout,
             storage,
+            inquirer,
             cgroups,
         }
     }
