@@ -137,6 +137,7 @@ pub fn fit_strays(strays: &mut BTreeMap<AllocId, Arc<Grant>>) {
         disk_mb: sum(|grant| grant.disk_mb.into()),
         ports: ports.collect(),
         volumes,
+        ..Grant::default()
     };
     strays.insert(id, Arc::new(folded));
 }

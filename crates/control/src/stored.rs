@@ -2,15 +2,15 @@
 
 mod replica;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use model::acl::{AccessorId, Policy, PolicyName, Role, RoleId, Token};
 use model::{
-    AllocId, Allocation, Attachment, Claim, ClaimId, ClusterId, Epoch, EvalId, Evaluation, Index,
-    Job, JobKey, Namespace, NamespaceName, Node, NodeId, NodePool, Operation, OperationId,
-    PoolName, Profile, ProfileName, Profiles, Provider, ProviderKey, Rejoin, Slot, Stamps,
-    Submission, Volume, VolumeKey,
+    AllocId, Allocation, Attachment, Claim, ClaimId, ClusterId, Deployment, DeploymentId, Epoch,
+    EvalId, Evaluation, Index, Job, JobKey, Namespace, NamespaceName, Node, NodeId, NodePool,
+    Operation, OperationId, PoolName, Profile, ProfileName, Profiles, Provider, ProviderKey,
+    Rejoin, Slot, Stamps, Submission, Volume, VolumeKey,
 };
 use serde::{Deserialize, Serialize};
 
@@ -69,6 +69,9 @@ pub(crate) struct Standing {
     pub run_index: Index,
     /// As the last stop asked.
     pub skip_shutdown_delay: bool,
+    /// The indexes of the versions that were deployed in full, or that an operator vouches for.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub stable: BTreeSet<Index>,
     pub stamps: Stamps,
 }
 
@@ -112,6 +115,7 @@ pub(crate) enum Record {
     Version(Arc<Job>),
     Submission(#[serde(skip)] Index, Arc<Submission>),
     Standing(Standing),
+    Deployment(Arc<Deployment>),
     Evaluation(Arc<Evaluation>),
     Allocation(Arc<Allocation>),
     Fence(Fence),
@@ -142,6 +146,7 @@ pub(crate) enum Key {
     Version(Index),
     Submission(Index),
     Standing(JobKey),
+    Deployment(DeploymentId),
     Evaluation(EvalId),
     Allocation(AllocId),
     Fence(NodeId),
@@ -170,6 +175,7 @@ impl Key {
             Self::Version(index) => format!("version/{index}"),
             Self::Submission(index) => format!("submission/{index}"),
             Self::Standing(job) => format!("job/{}/{}", job.namespace, job.id),
+            Self::Deployment(id) => format!("deployment/{id}"),
             Self::Evaluation(id) => format!("evaluation/{id}"),
             Self::Allocation(id) => format!("allocation/{id}"),
             Self::Fence(node) => format!("fence/{node}"),
@@ -205,6 +211,7 @@ impl Record {
             Self::Version(job) => Key::Version(job.index),
             Self::Submission(index, _) => Key::Submission(*index),
             Self::Standing(standing) => Key::Standing(standing.key.clone()),
+            Self::Deployment(deployment) => Key::Deployment(deployment.id),
             Self::Evaluation(eval) => Key::Evaluation(eval.id),
             Self::Allocation(alloc) => Key::Allocation(alloc.id),
             Self::Fence(fence) => Key::Fence(fence.node),
@@ -244,6 +251,7 @@ impl Record {
                 Self::Submission(index, decode(key, value)?)
             }
             ("job", _) => Self::Standing(decode(key, value)?),
+            ("deployment", _) => Self::Deployment(decode(key, value)?),
             ("evaluation", _) => Self::Evaluation(decode(key, value)?),
             ("allocation", _) => Self::Allocation(decode(key, value)?),
             ("fence", _) => Self::Fence(decode(key, value)?),

@@ -29,6 +29,11 @@ pub struct Allocation {
     /// The instances that an operator took out of the catalog, until its node registers them anew.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub delisted: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub deployment: Option<crate::Membership>,
+    /// The commit in which it ceased to be a canary, and took its instance's seat.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub promoted_at: Option<Index>,
     /// The node's last word.
     pub status: Arc<AllocStatus>,
     /// The node went down, and has not reported on this allocation since.
@@ -110,6 +115,7 @@ pub enum StopReason {
     JobStopped,
     JobUpdated,
     NotNeeded,
+    CanaryDropped,
     NodeUnsuitable,
     NodeDown,
     Rescheduled,
@@ -133,6 +139,7 @@ impl Display for StopReason {
             Self::JobStopped => "its job was stopped",
             Self::JobUpdated => "a newer version of its job replaces it",
             Self::NotNeeded => "its job no longer needs it",
+            Self::CanaryDropped => "it was a canary, and does not take its instance's place",
             Self::NodeUnsuitable => "its node no longer suits its job",
             Self::NodeDown => "it was replaced while its node was down",
             Self::Rescheduled => "it failed and was rescheduled",

@@ -16,6 +16,9 @@ pub struct Evaluation {
     pub trigger: Trigger,
     /// The node whose change triggered it.
     pub node: Option<NodeId>,
+    /// The deployment that it worked within.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub deployment: Option<crate::DeploymentId>,
     pub status: EvalStatus,
     pub wait_until: Option<Timestamp>,
     pub previous: Option<EvalId>,
@@ -34,6 +37,7 @@ pub enum Trigger {
     AllocStop,
     AllocFailure,
     QueuedAllocs,
+    DeploymentWatcher,
 }
 
 impl Trigger {
@@ -45,6 +49,7 @@ impl Trigger {
             Self::AllocStop => "alloc-stop",
             Self::AllocFailure => "alloc-failure",
             Self::QueuedAllocs => "queued-allocs",
+            Self::DeploymentWatcher => "deployment-watcher",
         }
     }
 }

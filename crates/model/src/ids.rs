@@ -72,6 +72,7 @@ macro_rules! uuid_type {
 }
 
 uuid_type!(AllocId, "an allocation id");
+uuid_type!(DeploymentId, "a deployment id");
 uuid_type!(EvalId, "an evaluation id");
 uuid_type!(NodeId, "a node id");
 uuid_type!(OperationId, "an operation id");

@@ -54,6 +54,10 @@ pub struct Grant {
     pub ports: Vec<Port>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub volumes: BTreeMap<VolumeLabel, VolumeGrant>,
+    /// Only the allocations of a slot that share this take turns. A canary starts a lineage, named
+    /// by the index of its version, and a successor carries its predecessor's on.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub lineage: crate::Index,
 }
 
 impl Grant {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use model::{Allocation, Group, Job, JobKind, Phase, StopReason, Timestamp};
+use model::{Allocation, Group, Index, Job, JobKind, Phase, StopReason, Timestamp};
 
 use crate::change::tasks_changed;
 use crate::{Host, Position, Scheduler, Seat, Snapshot, reschedule};
@@ -43,6 +43,11 @@ impl<'a> Snapshot<'a> {
     /// The seat's latest allocation, unless it is from before the job was last stopped.
     pub fn predecessor(&self, seat: &Seat) -> Option<&'a Arc<Allocation>> {
         self.roster.latest(seat).filter(|alloc| self.is_of_this_run(alloc))
+    }
+
+    /// The [`lineage`](model::Grant::lineage) of the seat's next allocation.
+    pub(crate) fn lineage(&self, seat: &Seat) -> Index {
+        self.roster.latest(seat).map(|alloc| alloc.grant.lineage).unwrap_or_default()
     }
 
     pub fn asks_for(&self, seat: &Seat) -> bool {

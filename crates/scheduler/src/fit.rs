@@ -5,8 +5,9 @@ use std::fmt::{self, Display};
 use std::net::SocketAddr;
 
 use fastrand::Rng;
-use model::{CpuRequest, Grant, Group, Port, Slot, TaskGrant, VolumeGrant, VolumeLabel};
+use model::{CpuRequest, Grant, Group, Index, Port, TaskGrant, VolumeGrant, VolumeLabel};
 
+use crate::fleet::Lane;
 use crate::{Amounts, Host, ports};
 
 /// What a node has too little of. The texts are Nomad's, but for a pool's.
@@ -45,6 +46,7 @@ pub(crate) struct Fit<'a> {
     pub available: Amounts,
     cores: Vec<u16>,
     ports: Vec<SocketAddr>,
+    lineage: Index,
 }
 
 impl<'a> Fit<'a> {
@@ -53,18 +55,18 @@ impl<'a> Fit<'a> {
     pub fn find<'g>(
         host: &'a Host,
         group: &'g Group,
-        slot: &Slot,
+        lane: &Lane,
         rng: &mut Rng,
     ) -> Result<Self, Shortage<'g>> {
         let (need, core_count) = demand(group, host.node.info.capacity.core_mhz);
-        let cores: Vec<_> = free_cores(host, slot).take(core_count).collect();
+        let cores: Vec<_> = free_cores(host, lane).take(core_count).collect();
         if cores.len() < core_count {
             return Err(Shortage::Cores);
         }
         // Every slot's allocations take turns, so a successor needs room beside the largest of
         // each. A newcomer waits until those that are stopping have gone.
-        let used = match host.grants_in(slot).next() {
-            Some(_) => host.peak - host.peak_in(slot) + need,
+        let used = match host.grants_in(lane).next() {
+            Some(_) => host.peak - host.peak_in(lane) + need,
             None => host.used + need,
         };
         let available = available(host);
@@ -75,8 +77,8 @@ impl<'a> Fit<'a> {
         } else if used.disk_mb > available.disk_mb {
             Err(Shortage::Disk)
         } else {
-            let ports = ports::choose(host, &group.ports, slot, rng)?;
-            Ok(Self { host, used, available, cores, ports })
+            let ports = ports::choose(host, &group.ports, lane, rng)?;
+            Ok(Self { host, used, available, cores, ports, lineage: lane.1 })
         }
     }
 
@@ -96,7 +98,13 @@ impl<'a> Fit<'a> {
             number: chosen.port(),
             to: request.to,
         });
-        Grant { tasks: tasks.collect(), disk_mb: group.disk_mb, ports: ports.collect(), volumes }
+        Grant {
+            tasks: tasks.collect(),
+            disk_mb: group.disk_mb,
+            ports: ports.collect(),
+            volumes,
+            lineage: self.lineage,
+        }
     }
 }
 
@@ -130,10 +138,10 @@ fn available(host: &Host) -> Amounts {
     }
 }
 
-fn free_cores(host: &Host, slot: &Slot) -> impl Iterator<Item = u16> {
+fn free_cores(host: &Host, lane: &Lane) -> impl Iterator<Item = u16> {
     let node = &host.node.info;
     node.capacity.cores.difference(&node.reserved.cores).copied().filter(|core| {
-        let own = host.grants_in(slot).flat_map(Grant::cores).filter(|own| own == core);
+        let own = host.grants_in(lane).flat_map(Grant::cores).filter(|own| own == core);
         host.cores.get(core) as usize == own.count()
     })
 }

@@ -5,9 +5,12 @@ use std::ops::{Add, RangeBounds, Sub};
 use std::sync::Arc;
 
 use imbl::{OrdMap, OrdSet};
-use model::{AllocId, Allocation, Grant, Node, NodeId, NodeStatus, PoolName, Slot};
+use model::{AllocId, Allocation, Grant, Index, Node, NodeId, NodeStatus, PoolName, Slot};
 
 use crate::{Counts, Sign};
+
+/// The allocations that take turns on a node: those of one slot and one [`Grant::lineage`].
+pub(crate) type Lane = (Slot, Index);
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Fleet {
@@ -75,7 +78,7 @@ pub struct Host {
     pub(crate) cores: Counts<u16>,
     pub(crate) ports: Counts<(u16, IpAddr)>,
     /// Each list is in the order of its ids, and is never empty.
-    slots: OrdMap<Slot, Vec<(AllocId, Arc<Grant>)>>,
+    slots: OrdMap<Lane, Vec<(AllocId, Arc<Grant>)>>,
 }
 
 impl Host {
@@ -101,18 +104,19 @@ impl Host {
         self.slots.values().flatten().map(|(id, _)| *id)
     }
 
-    pub(crate) fn grants_in(&self, slot: &Slot) -> impl Iterator<Item = &Grant> + Clone {
-        self.slots.get(slot).into_iter().flatten().map(|(_, grant)| &**grant)
+    pub(crate) fn grants_in(&self, lane: &Lane) -> impl Iterator<Item = &Grant> + Clone {
+        self.slots.get(lane).into_iter().flatten().map(|(_, grant)| &**grant)
     }
 
-    pub(crate) fn peak_in(&self, slot: &Slot) -> Amounts {
-        self.grants_in(slot).map(Amounts::of).fold(Amounts::default(), Amounts::max)
+    pub(crate) fn peak_in(&self, lane: &Lane) -> Amounts {
+        self.grants_in(lane).map(Amounts::of).fold(Amounts::default(), Amounts::max)
     }
 
     fn count_allocation(&mut self, alloc: &Allocation, sign: Sign) {
         self.count_grant(&alloc.grant, sign);
-        let others = self.peak - self.peak_in(&alloc.slot);
-        let mut holders = self.slots.remove(&alloc.slot).unwrap_or_default();
+        let lane = (alloc.slot.clone(), alloc.grant.lineage);
+        let others = self.peak - self.peak_in(&lane);
+        let mut holders = self.slots.remove(&lane).unwrap_or_default();
         holders.retain(|(id, _)| *id != alloc.id);
         if sign == Sign::Plus {
             holders.reserve_exact(1);
@@ -120,9 +124,9 @@ impl Host {
             holders.insert(at, (alloc.id, alloc.grant.clone()));
         }
         if !holders.is_empty() {
-            self.slots.insert(alloc.slot.clone(), holders);
+            self.slots.insert(lane.clone(), holders);
         }
-        self.peak = others + self.peak_in(&alloc.slot);
+        self.peak = others + self.peak_in(&lane);
     }
 
     fn count_grant(&mut self, grant: &Grant, sign: Sign) {

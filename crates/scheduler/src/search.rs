@@ -63,7 +63,8 @@ impl Scheduler {
         let failed_on = previous.map(failed_on).unwrap_or_default();
         let slot = seat.slot(&job.spec.key);
         let is_bound = job.spec.kind.runs_on_every_node();
-        let seeker = Seeker { snapshot, group, slot: &slot, is_bound };
+        let lane = (slot.clone(), snapshot.lineage(seat));
+        let seeker = Seeker { snapshot, group, slot: &slot, lineage: lane.1, is_bound };
 
         let mut metrics = survey(snapshot.fleet, job, rules);
         let has_preferences = !(rules.affinities.is_empty() && rules.spreads.is_empty());
@@ -80,7 +81,7 @@ impl Scheduler {
                 false => rules.filter(host).and_then(apart),
             };
             let fit = suits.and_then(|()| match seeker.find(host) {
-                Ok(_) => Ok(Fit::find(host, group, &slot, rng)),
+                Ok(_) => Ok(Fit::find(host, group, &lane, rng)),
                 Err(Lack::Room(pool)) => Ok(Err(Shortage::Other(pool))),
                 Err(Lack::Unsuitable(cause)) => Err(Cow::Owned(cause)),
             });

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use model::{
-    AllocId, Claim, Group, JobKey, Owner, PluginFacts, PluginId, PluginInstance, Slot, Volume,
-    VolumeGrant, VolumeId, VolumeKey, VolumeLabel, VolumeRequest, VolumeSource,
+    AllocId, Claim, Group, Index, JobKey, Owner, PluginFacts, PluginId, PluginInstance, Slot,
+    Volume, VolumeGrant, VolumeId, VolumeKey, VolumeLabel, VolumeRequest, VolumeSource,
 };
 
 use crate::{Host, Position, Seat, Snapshot, Stock, Use};
@@ -91,6 +91,7 @@ pub(crate) struct Seeker<'a> {
     pub snapshot: &'a Snapshot<'a>,
     pub group: &'a Group,
     pub slot: &'a Slot,
+    pub lineage: Index,
     /// The job runs on every node, so its allocations on other nodes are in other seats.
     pub is_bound: bool,
 }
@@ -297,8 +298,10 @@ impl<'a> Seeker<'a> {
 
     /// Whether the claim will be released with no more said, so that a new one can wait for it.
     fn gives_way(&self, claim: &Claim, host: &Host) -> bool {
-        let is_own = claim.slot == *self.slot && (!self.is_bound || claim.node == host.id());
         let holder = self.snapshot.allocations.get(&claim.id.alloc);
+        let is_own = claim.slot == *self.slot
+            && (!self.is_bound || claim.node == host.id())
+            && holder.is_none_or(|alloc| alloc.grant.lineage == self.lineage);
         self.is_on_ready_node(claim) && (is_own || holder.is_none_or(|alloc| !alloc.is_wanted()))
     }
 

@@ -97,7 +97,7 @@ pub fn allocation_stub(alloc: &model::Allocation, job: &model::Job) -> Allocatio
 }
 
 pub fn allocated_resources(alloc: &model::Allocation, job: &model::Job) -> AllocatedResources {
-    let Grant { tasks, disk_mb, ports, volumes: _ } = &*alloc.grant;
+    let Grant { tasks, disk_mb, ports, volumes: _, lineage: _ } = &*alloc.grant;
     let group = job.spec.group(&alloc.slot.group);
     let mapping = |given: &model::Port| PortMapping {
         label: given.label.clone(),

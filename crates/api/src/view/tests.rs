@@ -47,7 +47,7 @@ fn allocation(job: &Job) -> Allocation {
             tasks: [("t".into(), task.clone()), ("u".into(), task)].into(),
             disk_mb: 300,
             ports: vec![port("s", 80), port("d", 20_000)],
-            volumes: Default::default(),
+            ..Grant::default()
         }),
         stop: Some(Stop { reason: StopReason::NodeDown, skip_shutdown_delay: false }),
         status: Arc::new(AllocStatus {
@@ -61,6 +61,8 @@ fn allocation(job: &Job) -> Allocation {
         next: None,
         reschedules: Vec::new(),
         follow_up: None,
+        deployment: None,
+        promoted_at: None,
         metrics: Arc::default(),
         order_index: Index(10),
         stamps: Stamps::default(),

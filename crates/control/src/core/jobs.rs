@@ -178,6 +178,7 @@ impl Core {
             priority: self.state().priority(key),
             trigger,
             node: None,
+            deployment: None,
             status: EvalStatus::Pending,
             wait_until: None,
             previous: None,
@@ -212,6 +213,7 @@ impl Core {
         let skipped = self.state().standing(&key).is_some_and(|old| old.skip_shutdown_delay);
         let old =
             self.state().job(&key).map(|view| (view.job.clone(), view.stamps, view.run_index));
+        let stable = self.stable_versions(&key);
         let mut step = self.journal.large_step(self.now.wall);
         let index = step.index();
         let stamps = step.stamps(old.as_ref().map(|(_, stamps, _)| *stamps));
@@ -228,6 +230,7 @@ impl Core {
             current: Some(index),
             run_index: old.filter(|(job, ..)| !job.stopped).map_or(index, |(.., run)| run),
             skip_shutdown_delay: skip_delay.unwrap_or(skipped),
+            stable,
             stamps,
         }));
         index
@@ -237,7 +240,14 @@ impl Core {
         let mut step = self.step(2);
         let (run_index, stamps) = (step.index(), step.created());
         let key = key.clone();
-        let standing = Standing { key, current: None, run_index, skip_shutdown_delay, stamps };
+        let standing = Standing {
+            key,
+            current: None,
+            run_index,
+            skip_shutdown_delay,
+            stable: Default::default(),
+            stamps,
+        };
         step.put(Record::Standing(standing));
         run_index
     }

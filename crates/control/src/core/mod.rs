@@ -16,6 +16,7 @@ mod reports;
 mod restore;
 mod sessions;
 mod silence;
+mod stability;
 mod storage;
 mod tenancy;
 mod unplaced;

@@ -249,6 +249,8 @@ impl Pass<'_> {
             silent: false,
             probation: None,
             delisted: Vec::new(),
+            deployment: None,
+            promoted_at: None,
             previous: previous.as_ref().map(|previous| previous.id),
             next: None,
             reschedules,

@@ -15,6 +15,8 @@ pub(super) struct JobEntry {
     pub standing: Option<Standing>,
     pub versions: OrdSet<Index>,
     pub roster: Roster,
+    /// By the index of the version of each.
+    pub deployments: imbl::OrdMap<Index, model::DeploymentId>,
     pub evaluations: OrdSet<EvalId>,
     /// Evaluations that are pending or blocked.
     pub open: OrdSet<EvalId>,
@@ -26,6 +28,7 @@ impl JobEntry {
         self.standing.is_none()
             && self.versions.is_empty()
             && self.roster.is_empty()
+            && self.deployments.is_empty()
             && self.evaluations.is_empty()
     }
 }

@@ -2,6 +2,7 @@
 
 mod acl;
 mod catalog;
+mod deployments;
 mod job;
 mod leases;
 mod needed;
@@ -54,6 +55,7 @@ pub struct State {
     /// The jobs that a new node concerns.
     jobs_on_every_node: OrdSet<JobKey>,
     versions: OrdMap<Index, Version>,
+    deployments: OrdMap<model::DeploymentId, Arc<model::Deployment>>,
     evaluations: OrdMap<EvalId, Arc<Evaluation>>,
     allocations: OrdMap<AllocId, Arc<Allocation>>,
     /// An allocation that has ended may outlast its node.
@@ -69,6 +71,7 @@ pub enum Kind {
     /// Jobs with their statuses and summaries, which allocations and evaluations change too.
     Jobs,
     Allocations,
+    Deployments,
     Evaluations,
     Nodes,
     /// The instances of every service, with their health.

@@ -29,6 +29,7 @@ impl State {
             all.extend(version.submission.clone().map(|text| Record::Submission(*index, text)));
         }
         all.extend(self.jobs.values().filter_map(|job| job.standing.clone()).map(Record::Standing));
+        all.extend(self.deployments(..).cloned().map(Record::Deployment));
         all.extend(self.evaluations(..).cloned().map(Record::Evaluation));
         all.extend(self.allocations(..).cloned().map(Record::Allocation));
     }

@@ -75,9 +75,11 @@ impl State {
     pub(crate) fn spare_versions(&self, key: &JobKey, kept: usize) -> Vec<Index> {
         let recent = self.job(key).and_then(|view| view.versions().take(kept).last());
         let older = self.jobs.get(key).into_iter().flat_map(|entry| &entry.versions);
+        let last_stable = self.last_stable(key).map(|job| job.index);
         older
             .take_while(|index| recent.is_none_or(|oldest_kept| **index < oldest_kept.index))
             .filter(|index| self.versions.get(*index).is_some_and(|old| old.statuses.is_empty()))
+            .filter(|index| Some(**index) != last_stable)
             .copied()
             .collect()
     }

@@ -31,6 +31,7 @@ impl State {
                 }
             }
             Record::Standing(standing) => self.set_standing(&standing.key.clone(), Some(standing)),
+            Record::Deployment(deployment) => self.put_deployment(deployment),
             Record::Evaluation(eval) => {
                 if let Some(old) = self.evaluations.insert(eval.id, eval.clone()) {
                     self.count_evaluation(&old, Sign::Minus);
@@ -87,6 +88,7 @@ impl State {
                 }
             }
             Key::Standing(job) => self.set_standing(job, None),
+            Key::Deployment(id) => self.delete_deployment(*id),
             Key::Evaluation(id) => {
                 if let Some(old) = self.evaluations.remove(id) {
                     self.count_evaluation(&old, Sign::Minus);
@@ -121,7 +123,7 @@ impl State {
         self
     }
 
-    fn edit_job<T>(&mut self, key: &JobKey, edit: impl FnOnce(&mut JobEntry) -> T) {
+    pub(super) fn edit_job<T>(&mut self, key: &JobKey, edit: impl FnOnce(&mut JobEntry) -> T) {
         let entry = self.touch(Kind::Jobs).jobs.entry(key.clone()).or_default();
         edit(entry);
         if entry.is_empty() {

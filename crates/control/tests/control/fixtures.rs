@@ -193,5 +193,5 @@ pub fn stray(memory_mb: u32, port: u16) -> Grant {
     };
     let address = Ipv4Addr::LOCALHOST.into();
     let ports = vec![Port { label: "stray".into(), address, number: port, to: None }];
-    Grant { tasks: [("stray".into(), task)].into(), disk_mb: 0, ports, volumes: Default::default() }
+    Grant { tasks: [("stray".into(), task)].into(), disk_mb: 0, ports, ..Grant::default() }
 }

@@ -97,7 +97,7 @@ fn grant() -> Grant {
         to,
     };
     let ports = vec![port("http", "127.0.0.1", 20001, Some(80)), port("my-db", "::1", 5432, None)];
-    Grant { tasks: [("db".into(), task)].into(), disk_mb: 1, ports, volumes: Default::default() }
+    Grant { tasks: [("db".into(), task)].into(), disk_mb: 1, ports, ..Grant::default() }
 }
 
 fn with_environment<T>(

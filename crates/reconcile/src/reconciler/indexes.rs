@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use model::{AllocId, CoreSet, Slot, Timestamp, Uptime};
+use model::{AllocId, CoreSet, Index, Slot, Timestamp, Uptime};
 
 use crate::alloc::{Alloc, Removal, Wanted};
 use crate::ranking::Ranking;
@@ -12,8 +12,8 @@ pub(super) struct Indexes {
     wakes: Ranking<Uptime>,
     /// Allocations that have ended and keep their directories, by when they ended.
     kept: Ranking<Timestamp>,
-    /// Allocations that still hold their slots.
-    slots: Ranking<Slot>,
+    /// Allocations that still hold their slots. A canary's lineage sets it beside its instance.
+    slots: Ranking<(Slot, Index)>,
     /// Those of `slots` that were active when last planned.
     active: BTreeSet<AllocId>,
     /// Found with no record and not yet looked at, so they could be of any slot.
@@ -44,7 +44,8 @@ impl Indexes {
 
     pub fn enter_slot(&mut self, id: AllocId, alloc: &Alloc) {
         if let Some(slot) = alloc.slot().filter(|_| !alloc.has_left_slot()) {
-            self.slots.set(id, Some(slot.clone()));
+            let lineage = alloc.grant().map(|grant| grant.lineage).unwrap_or_default();
+            self.slots.set(id, Some((slot.clone(), lineage)));
         }
     }
 
