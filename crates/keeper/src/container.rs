@@ -28,6 +28,8 @@ pub struct Container {
     pub devices: Option<Vec<DeviceRule>>,
     /// Gives it a standard input that stays open, in place of an empty one.
     pub holds_input_open: bool,
+    /// It is in place when `root` and `sources` are taken, so they may be in it or above it.
+    pub secrets: Option<linux::vault::CompartmentMount>,
 }
 
 /// The agent's mount root. In the stage that is detached, and the tmpfs takes its place.

@@ -32,6 +32,7 @@ mod signal;
 mod stat;
 mod tree;
 mod user;
+pub mod vault;
 
 pub use alarm::Alarm;
 pub use apart::apart;

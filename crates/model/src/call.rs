@@ -263,6 +263,8 @@ pub enum HoldingKind {
     Init,
     /// The process that guards a shared volume's mount.
     Guard,
+    /// The memory that holds the `secrets/` of an allocation's tasks.
+    Secrets,
 }
 
 impl HoldingKind {
@@ -281,6 +283,7 @@ impl HoldingKind {
             Self::Lease => "lease",
             Self::Init => "init",
             Self::Guard => "guard",
+            Self::Secrets => "secrets",
             Self::Mark => "mark",
             Self::LoopDevice => "loop device",
         }

@@ -12,6 +12,9 @@ pub struct RestartPolicy {
     pub interval: Duration,
     pub delay: Duration,
     pub mode: RestartMode,
+    /// Whether a restart also renders anew the templates that are rendered `once`.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub render_templates: bool,
 }
 
 /// What happens once an interval's attempts are spent.

@@ -15,6 +15,27 @@ pub struct ResourceRequest {
     pub cpu: CpuRequest,
     pub memory_mb: u32,
     pub memory_max: MemoryMax,
+    /// The size of `secrets/`, if the job gives one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub secrets_mb: Option<u32>,
+}
+
+impl ResourceRequest {
+    /// As in Nomad, it is counted against no node's memory.
+    pub const DEFAULT_SECRETS_MB: u32 = 1;
+
+    /// What a node sets aside for the task and its `secrets/` together.
+    pub fn reserved_memory_mb(&self) -> u32 {
+        self.memory_mb.saturating_add(self.secrets_mb.unwrap_or(0))
+    }
+
+    /// It is never below what is set aside.
+    pub fn granted_memory_max(&self) -> MemoryMax {
+        match self.memory_max {
+            MemoryMax::Mb(most) => MemoryMax::Mb(most.max(self.reserved_memory_mb())),
+            other => other,
+        }
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

@@ -24,6 +24,8 @@ pub(crate) struct Layout {
     /// Holds volumes' mounts and marks, and plugins' sockets. It is apart from `data_dir` and
     /// `run_dir` so that no `rm -rf` of those can reach a volume's data.
     pub mount_root: PathBuf,
+    /// Holds tasks' `secrets/`. It is apart from `mount_root`, which tasks' namespaces drop.
+    pub secrets_root: PathBuf,
 }
 
 impl Layout {
@@ -41,7 +43,8 @@ impl Layout {
             None => data_dir.join(own),
         };
         let (run_dir, mount_root) = (place("tentpeg", "run"), place("tentpeg-mounts", "mounts"));
-        let layout = Self { data_dir, instance, run_dir, mount_root };
+        let secrets_root = place("tentpeg-secrets", "secrets");
+        let layout = Self { data_dir, instance, run_dir, mount_root, secrets_root };
         layout.make_directories()?;
         Ok(layout)
     }

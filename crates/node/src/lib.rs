@@ -34,8 +34,10 @@ mod planner;
 mod polled;
 mod procfs;
 mod runtime;
+mod secrets;
 mod storage;
 mod task_dirs;
+mod task_files;
 
 #[cfg(feature = "bare-host")]
 pub use bare_host::BareHost;

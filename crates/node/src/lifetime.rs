@@ -119,6 +119,7 @@ impl Node {
         core.handle(storage.start(sender.clone()), now());
         let host = Host::new(config, info, layout, cgroups, storage, inquirer, sender.clone());
         let host = Arc::new(host);
+        limitations.extend(host.secrets.limitation());
         let namer = host.clone();
         core.name_volumes_by(Box::new(move |alloc, work| namer.named_claims(alloc, work)));
         let planner = Arc::new(Planner::new(core));

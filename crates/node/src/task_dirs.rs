@@ -6,7 +6,7 @@
 //! | `alloc/data` | the agent | 0777 |
 //! | `TASK`, `TASK/local` | the task's user | 0755 |
 //! | `TASK/tmp` | the task's user | 1777 |
-//! | `TASK/secrets` | the task's user | 0700 |
+//! | `TASK/secrets`, which [`crate::secrets`] then covers or links | the task's user | 0700 |
 //! | `TASK/private`, `.tentpeg` | the agent | 0700 |
 //!
 //! A task that runs from an image may take on any of its image's users, so its `local` and `secrets`

@@ -69,7 +69,7 @@ mod tests {
 
     fn policy(attempts: u32, mode: RestartMode) -> RestartPolicy {
         let (interval, delay) = (Duration::from_secs(60), Duration::from_secs(4));
-        RestartPolicy { attempts, interval, delay, mode }
+        RestartPolicy { attempts, interval, delay, mode, render_templates: false }
     }
 
     fn judge_at(policy: &RestartPolicy, window: &mut Option<RestartWindow>, at: u64) -> Verdict {

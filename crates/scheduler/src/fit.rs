@@ -89,7 +89,8 @@ impl<'a> Fit<'a> {
             let request = task.resources;
             let (cpu_mhz, cores) = cpu(request.cpu, capacity.core_mhz);
             let cores = free.by_ref().take(cores).collect();
-            let (memory_mb, memory_max) = (request.memory_mb, request.memory_max);
+            let (memory_mb, memory_max) =
+                (request.reserved_memory_mb(), request.granted_memory_max());
             (task.name.clone(), TaskGrant { cpu_mhz, cores, memory_mb, memory_max })
         });
         let ports = group.ports.iter().zip(&self.ports).map(|(request, chosen)| Port {
@@ -122,7 +123,7 @@ fn demand(group: &Group, core_mhz: u32) -> (Amounts, usize) {
     for task in &group.tasks {
         let (mhz, count) = cpu(task.resources.cpu, core_mhz);
         need.cpu_mhz += u64::from(mhz);
-        need.memory_mb += u64::from(task.resources.memory_mb);
+        need.memory_mb += u64::from(task.resources.reserved_memory_mb());
         cores += count;
     }
     (need, cores)

@@ -19,7 +19,6 @@ const STEPS_TO_ANY_CEILING: u32 = 64;
 pub(super) fn restart(block: &RestartPolicy, report: &mut Report) -> model::RestartPolicy {
     let RestartPolicy { interval, attempts, delay, mode, render_templates } = block;
     report.within("restart", |report| {
-        report.refuse(&[("render_templates", *render_templates == Some(true))]);
         let attempts = report.number("attempts", *attempts, 0..=u32::MAX);
         let interval = report.duration("interval", *interval);
         let delay = report.duration("delay", *delay);
@@ -32,7 +31,9 @@ pub(super) fn restart(block: &RestartPolicy, report: &mut Report) -> model::Rest
             attempts > 0 || mode != Some(RestartMode::Delay),
             r#"mode "delay" needs at least 1 attempt"#,
         );
-        model::RestartPolicy { attempts, interval, delay, mode: mode.unwrap_or(RestartMode::Fail) }
+        let (mode, render_templates) =
+            (mode.unwrap_or(RestartMode::Fail), *render_templates == Some(true));
+        model::RestartPolicy { attempts, interval, delay, mode, render_templates }
     })
 }
 

@@ -108,11 +108,7 @@ fn request(
     let binds_to_numa = numa.is_some_and(|NumaResource { affinity, devices }| {
         !matches!(affinity.as_str(), "" | "none") || !devices.is_empty()
     });
-    report.refuse(&[
-        ("device", !devices.is_empty()),
-        ("numa", binds_to_numa),
-        ("secrets", given(secrets_mb)),
-    ]);
+    report.refuse(&[("device", !devices.is_empty()), ("numa", binds_to_numa)]);
     report.require(!given(iops), "iops has no effect; remove it");
     report.require(!given(disk_mb), "disk has no effect; set the group's ephemeral_disk size");
     let container = match driver {
@@ -133,7 +129,8 @@ fn request(
         Some(-1) => MemoryMax::Unlimited,
         _ => MemoryMax::Mb(report.number("memory_max", memory_max_mb, memory_mb..=u32::MAX)),
     };
-    ResourceRequest { cpu, memory_mb, memory_max }
+    let secrets_mb = given(secrets_mb).then(|| report.number("secrets", secrets_mb, 1..=u32::MAX));
+    ResourceRequest { cpu, memory_mb, memory_max, secrets_mb }
 }
 
 fn logs(block: LogConfig, report: &mut Report) -> LogPolicy {

@@ -199,6 +199,7 @@ fn resources(request: model::ResourceRequest) -> Resources {
         cores: Some(cores.into()),
         memory_mb: Some(request.memory_mb.into()),
         memory_max_mb: Some(memory_max_mb(request.memory_max)),
+        secrets_mb: request.secrets_mb.map(i64::from),
         ..Default::default()
     }
 }
@@ -213,7 +214,7 @@ fn restart(policy: model::RestartPolicy) -> RestartPolicy {
         attempts: Some(policy.attempts.into()),
         delay: Some(nanoseconds(policy.delay)),
         mode: Some(mode.into()),
-        render_templates: Some(false),
+        render_templates: Some(policy.render_templates),
     }
 }
 

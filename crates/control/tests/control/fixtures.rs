@@ -65,6 +65,7 @@ pub fn job(id: &str, kind: JobKind, count: u32) -> JobSpec {
         interval: seconds(60),
         delay: seconds(1),
         mode: RestartMode::Fail,
+        render_templates: false,
     };
     let reschedule = ReschedulePolicy {
         limit: RescheduleLimit::Within { attempts: 1, interval: Duration::from_hours(24) },
@@ -83,6 +84,7 @@ pub fn job(id: &str, kind: JobKind, count: u32) -> JobSpec {
             cpu: CpuRequest::Mhz(500),
             memory_mb: 250,
             memory_max: MemoryMax::AsReserved,
+            secrets_mb: None,
         },
         restart,
         logs: LogPolicy { max_files: 1, max_file_mb: 1, disabled: false },

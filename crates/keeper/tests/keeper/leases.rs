@@ -145,7 +145,15 @@ fn a_task_sees_its_own_pids_and_ends_as_any_other_does() {
     on_a_node(|node| {
         let (base, mount_root) = (node.home.clone(), node.mount_root());
         let (binds, is_plugin, has_own_proc) = (Vec::new(), false, true);
-        let mounts = Mounts { base, binds, mount_root, is_plugin, resolver: None, has_own_proc };
+        let mounts = Mounts {
+            base,
+            binds,
+            mount_root,
+            is_plugin,
+            resolver: None,
+            has_own_proc,
+            secrets: None,
+        };
         let script = "cat /proc/$$/comm /proc/1/comm; (setsid sleep 86400 &); exit 3";
         let launch = Launch { mounts: Some(mounts), ..node.script(1, script) };
         let ended = node.run(&Held::new(&node, HOUR).over(launch));

@@ -59,6 +59,7 @@ impl Node {
         let (base, home) = (self.home.join("alloc"), directory(self.task_dir()));
         let mounts = Mounts {
             has_own_proc: false,
+            secrets: None,
             base,
             binds: binds.to_vec(),
             mount_root: self.mount_root(),

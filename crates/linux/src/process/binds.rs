@@ -18,6 +18,7 @@ use super::destination::{Destination, Owner, give_if_new, private_device};
 use super::spawn::c_string;
 use super::{Bind, Mounts, Namespace, SpawnError};
 use crate::mount::{PLACE, Tree, detach_all, is_mounted_on, with_path_of};
+use crate::vault::{CompartmentMount, attach_compartment};
 
 pub(super) struct Binds<'a> {
     base: CString,
@@ -25,6 +26,7 @@ pub(super) struct Binds<'a> {
     is_plugin: bool,
     has_own_proc: bool,
     resolver: Option<CString>,
+    secrets: Option<(Tree, CString)>,
     /// Parents before children.
     items: Vec<Item<'a>>,
 }
@@ -64,8 +66,9 @@ impl<'a> Binds<'a> {
         }
         let (base, mount_root) = (c_path(&mounts.base)?, c_path(&mounts.mount_root)?);
         let resolver = mounts.resolver.as_deref().map(c_path).transpose()?;
+        let secrets = mounts.secrets.as_ref().map(take_secrets).transpose()?;
         let Mounts { is_plugin, has_own_proc, .. } = *mounts;
-        Ok(Self { base, mount_root, is_plugin, has_own_proc, resolver, items })
+        Ok(Self { base, mount_root, is_plugin, has_own_proc, resolver, secrets, items })
     }
 
     /// Moves into a new namespace with the binds in it, and sends that to `parent`.
@@ -75,6 +78,9 @@ impl<'a> Binds<'a> {
         // Only a copy made before the namespace becomes a slave can propagate back to the host.
         self.items.iter().try_for_each(Item::copy_source)?;
         self.part_from_host().and_then(|()| self.replace_proc()).map_err(failed)?;
+        if let Some((tree, target)) = &self.secrets {
+            attach_compartment(tree, target.as_c_str()).map_err(failed)?;
+        }
         self.replace_resolver().map_err(|errno| Failure::new(Step::Resolver, errno))?;
         let inherited = umask(Mode::WGRP | Mode::WOTH);
         self.items.iter().try_for_each(|item| self.attach(item, owner))?;
@@ -213,6 +219,14 @@ fn real_path<'a>(path: &CStr, buffer: &'a mut [u8; PATH_BYTES]) -> Option<&'a CS
     let place = fs::open(path, PLACE, Mode::empty()).ok()?;
     with_path_of(place.as_fd(), |link| fs::readlinkat_raw(CWD, link, &mut buffer[..])).ok()?;
     CStr::from_bytes_until_nul(buffer).ok()
+}
+
+fn take_secrets(mount: &CompartmentMount) -> Result<(Tree, CString), SpawnError> {
+    let failed = |error: crate::Error| SpawnError::Setup {
+        action: "mount the task's secrets",
+        cause: error.into(),
+    };
+    Ok((mount.compartment.copy().map_err(failed)?, c_path(&mount.target)?))
 }
 
 fn misplaced(bind: &Bind, why: &'static str) -> SpawnError {

@@ -47,6 +47,8 @@ pub struct Mounts {
     pub resolver: Option<PathBuf>,
     /// Mounts `/proc` afresh, for a process in a pid namespace of its own. It needs root.
     pub has_own_proc: bool,
+    /// It is mounted before the binds. It needs root.
+    pub secrets: Option<crate::vault::CompartmentMount>,
 }
 
 impl Mounts {

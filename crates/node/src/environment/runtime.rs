@@ -32,7 +32,7 @@ pub(super) fn variables(context: &Context) -> Variables {
         ("TASK_NAME", task.name.to_string()),
     ];
     let cgroup = context.parent_cgroup.map(|name| ("PARENT_CGROUP", name.to_owned()));
-    let limits = grant.tasks.get(&task.name).into_iter().flat_map(limits);
+    let limits = grant.tasks.get(&task.name).into_iter().flat_map(|it| limits(it, task));
     let fixed = identity.into_iter().chain(cgroup).chain(limits);
     fixed
         .map(|(name, value)| (format!("NOMAD_{name}"), value))
@@ -46,11 +46,10 @@ pub(super) fn clean(name: &str) -> String {
     name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '.', "_")
 }
 
-fn limits(grant: &TaskGrant) -> Vec<(&'static str, String)> {
-    let mut limits = vec![
-        ("CPU_LIMIT", grant.cpu_mhz.to_string()),
-        ("MEMORY_LIMIT", grant.memory_mb.to_string()),
-    ];
+fn limits(grant: &TaskGrant, task: &Task) -> Vec<(&'static str, String)> {
+    let own_memory_mb = grant.memory_mb.saturating_sub(task.resources.secrets_mb.unwrap_or(0));
+    let mut limits =
+        vec![("CPU_LIMIT", grant.cpu_mhz.to_string()), ("MEMORY_LIMIT", own_memory_mb.to_string())];
     if let MemoryMax::Mb(megabytes) = grant.memory_max {
         limits.push(("MEMORY_MAX_LIMIT", megabytes.to_string()));
     }

@@ -15,6 +15,7 @@ const RESTART: RestartPolicy = RestartPolicy {
     interval: Duration::ZERO,
     delay: Duration::ZERO,
     mode: RestartMode::Fail,
+    render_templates: false,
 };
 
 fn task(env: &[(&str, &str)]) -> Task {
@@ -29,7 +30,7 @@ fn task(env: &[(&str, &str)]) -> Task {
         env: map(env),
         meta: map(&[("tier", "task"), ("my-key.x", "${NOMAD_DC} ${attr.kernel.name}")]),
         placement: Placement::default(),
-        resources: ResourceRequest { cpu, memory_mb: 64, memory_max },
+        resources: ResourceRequest { cpu, memory_mb: 64, memory_max, secrets_mb: None },
         restart: RESTART,
         logs: LogPolicy { max_files: 1, max_file_mb: 1, disabled: false },
         role: Role::Main,

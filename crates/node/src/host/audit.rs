@@ -44,6 +44,10 @@ impl Host {
             let path = self.storage.leases.of_alloc(alloc).display().to_string();
             add(Owner::Alloc(alloc), HoldingKind::Lease, path);
         }
+        for alloc in self.secrets.allocs()? {
+            let path = self.secrets.of_alloc(alloc).display().to_string();
+            add(Owner::Alloc(alloc), HoldingKind::Secrets, path);
+        }
         for attempt in self.exits.attempts()? {
             let path = self.layout.exits().join(attempt.to_string()).display().to_string();
             add(Owner::Attempt(attempt), HoldingKind::ExitRecord, path);

@@ -82,6 +82,7 @@ impl Host {
         let occupant =
             task.driver.container().map_or(Occupant::HostUser(owner), |_| Occupant::Image);
         let made = task_dirs::create(&places.alloc_dir, &[(attempt.task.clone(), occupant)]);
+        let made = made.and_then(|()| self.secrets.provide(attempt.alloc, task, occupant));
         Ok(made.map_err(PrepareError::from)?)
     }
 
@@ -147,9 +148,10 @@ impl Host {
             (Driver::Exec(_), None) => return Err(disabled(task).into()),
             (Driver::Docker(config) | Driver::Podman(config), _) => starting.docker(config)?,
         };
+        let secrets = self.secrets.mount(attempt.alloc, task);
         let oom_score_adj = task.driver.container().and_then(|config| config.oom_score_adj);
         Ok(Launch {
-            container: Some(container),
+            container: Some(keeper::Container { secrets, ..container }),
             kill_signal: task.kill_signal.or(stop_signal).unwrap_or(launch.kill_signal),
             oom_score_adj: oom_score_adj.map_or(0, u16::cast_signed),
             ..launch

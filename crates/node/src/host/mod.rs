@@ -40,6 +40,7 @@ use crate::images::{self, Images};
 use crate::lanes::Lanes;
 use crate::layout::Layout;
 use crate::networks::{self, Networks};
+use crate::secrets::Secrets;
 use crate::storage::{self, Storage};
 
 #[derive(Debug, thiserror::Error)]
@@ -89,6 +90,7 @@ pub(crate) struct Host {
     pub storage: Storage,
     pub images: Images,
     pub networks: Networks,
+    pub secrets: Secrets,
     pub preparations: Preparations,
     pub inquirer: rpc::Inquirer,
     pub program_lanes: Lanes,
@@ -129,6 +131,7 @@ impl Host {
             images: Images::new(&config, &layout, hints.clone()),
             networks: Networks::new(&config, &layout),
             preparations: Preparations::new(hints.clone()),
+            secrets: Secrets::open(&layout),
             program_lanes: Lanes::for_programs(),
             keepers: Keepers::new(hints),
             roll_call: RollCall::default(),
@@ -215,6 +218,7 @@ impl Host {
         directories.extend(self.run_dir.allocs()?);
         directories.extend(self.storage.plugin_allocs()?);
         directories.extend(self.storage.leases.allocs()?);
+        directories.extend(self.secrets.allocs()?);
         // In the order in which an attempt leaves its traces, so that none slips between them.
         let mut attempts = self.cgroups.as_ref().map_or(Ok(BTreeSet::new()), Cgroups::attempts)?;
         attempts.extend(self.run_dir.attempts()?);
@@ -250,6 +254,7 @@ impl Host {
         self.preparations.forget(alloc);
         self.storage.remove_plugin_directories(alloc)?;
         self.storage.leases.remove_alloc(alloc)?;
+        self.secrets.remove_alloc(alloc)?;
         let directory = self.layout.alloc(alloc);
         Ok(linux::apart(move || linux::remove_tree(&directory))?)
     }
@@ -262,6 +267,7 @@ impl Host {
         }
         let leases = &self.storage.leases;
         leases.allocs()?.into_iter().try_for_each(|alloc| leases.remove_alloc(alloc))?;
+        self.secrets.vacate()?;
         self.networks.vacate()?;
         self.storage.vacate()?;
         if let Some(cgroups) = &self.cgroups {

@@ -57,7 +57,9 @@ impl Host {
             task.volume_mounts.iter().map(bind).collect::<Result<Vec<_>, PrepareError>>()?;
         let (mount_root, is_plugin) = (self.layout.mount_root.clone(), task.plugin.is_some());
         let has_own_proc = work.lease().is_some();
-        let is_needed = !binds.is_empty() || resolver.is_some() || has_own_proc;
+        let secrets = self.secrets.mount(attempt.alloc, task);
+        let is_needed =
+            !binds.is_empty() || resolver.is_some() || has_own_proc || secrets.is_some();
         Ok(is_needed.then_some(Mounts {
             base,
             binds,
@@ -65,6 +67,7 @@ impl Host {
             is_plugin,
             resolver,
             has_own_proc,
+            secrets,
         }))
     }
 

@@ -9,6 +9,8 @@ use std::path::Path;
 
 use linux::Context;
 use linux::mount::{PLACE, Tree, detach_all};
+use linux::vault::attach_compartment;
+use model::Propagation;
 use rustix::fs::{CWD, Mode};
 use rustix::mount::{MountPropagationFlags as Flags, mount_change};
 
@@ -18,13 +20,30 @@ use super::source::Taken;
 use crate::keep::failure::StartError;
 use crate::{Container, Root, Source, Stage};
 
-/// With all that the container is made of.
-pub(super) fn set_for_start(container: &Container, bundle: &Bundle) -> Result<(), StartError> {
+/// With all that the container is made of. `secrets` is the mount for [`Container::secrets`].
+pub(super) fn set_for_start(
+    container: &Container,
+    secrets: Option<&Tree>,
+    bundle: &Bundle,
+) -> Result<(), StartError> {
     let Container { stage, root, sources, .. } = container;
+    let take = |two_way: bool| {
+        let chosen = sources.iter().enumerate().filter(move |(_, source)| {
+            (source.propagation == Propagation::Bidirectional) == two_way
+        });
+        chosen
+            .map(|(index, it)| Ok((index, Taken::new(it)?)))
+            .collect::<Result<Vec<_>, StartError>>()
+    };
     // Only a copy made before the namespace becomes a slave can propagate back to the host.
-    let taken = sources.iter().map(Taken::new).collect::<Result<Vec<_>, _>>()?;
-    set_bare(stage, bundle)?;
-    for (index, taken) in taken.into_iter().enumerate() {
+    let mut taken = take(true)?;
+    part_from_host()?;
+    if let Some((tree, mount)) = secrets.zip(container.secrets.as_ref()) {
+        attach_compartment(tree, &mount.target).context("mount on", &mount.target)?;
+    }
+    taken.extend(take(false)?);
+    clear_for_bundle(stage, bundle)?;
+    for (index, taken) in taken {
         taken.attach(&stage.source(index), stage)?;
     }
     match root {
@@ -35,8 +54,16 @@ pub(super) fn set_for_start(container: &Container, bundle: &Bundle) -> Result<()
 
 /// With only the bundle, which takes the place of every volume and network on the node.
 pub(super) fn set_bare(stage: &Stage, bundle: &Bundle) -> Result<(), StartError> {
+    part_from_host()?;
+    clear_for_bundle(stage, bundle)
+}
+
+fn part_from_host() -> linux::Result<()> {
+    mount_change("/", Flags::DOWNSTREAM | Flags::REC).context("part from the mounts under", "/")
+}
+
+fn clear_for_bundle(stage: &Stage, bundle: &Bundle) -> Result<(), StartError> {
     let place = stage.bundle();
-    mount_change("/", Flags::DOWNSTREAM | Flags::REC).context("part from the mounts under", "/")?;
     detach_all(CWD, &c_path(place)?).context("detach", place)?;
     linux::cgroup::make_hierarchies_read_only()?;
     attach(bundle.tree().try_clone().context("mount on", place)?, place)?;

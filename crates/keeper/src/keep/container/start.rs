@@ -73,7 +73,10 @@ impl Starting {
         let mut room = Room::default();
         room.make(setting.cgroup()?, RUNTIME_NEED)?;
         let runtime = Runtime::of(&container);
-        let set_stage = |bundle: &Bundle| stage::set_for_start(&container, bundle);
+        // A new namespace has no copy of the vault's pin.
+        let secrets = container.secrets.as_ref().map(|it| it.compartment.copy()).transpose()?;
+        let set_stage =
+            |bundle: &Bundle| stage::set_for_start(&container, secrets.as_ref(), bundle);
         let run = runtime.spawn(setting, bundle, set_stage, &["create"], stdio)?;
         let destinations = specification::destinations(&container);
         let devices = container.devices;

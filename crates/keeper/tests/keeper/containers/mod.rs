@@ -74,6 +74,7 @@ impl Node {
             files: [].into(),
             devices: Some(DeviceRule::standard()),
             holds_input_open: false,
+            secrets: None,
         };
         Launch { container: Some(container), ..self.script(number, "") }
     }

@@ -128,6 +128,7 @@ impl Draft {
             files: self.files,
             devices: self.device_rules,
             holds_input_open: self.holds_input_open,
+            secrets: None,
         })
     }
 

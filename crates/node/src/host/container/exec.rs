@@ -140,7 +140,12 @@ impl Starting<'_> {
 
     fn add_chroot(&self, draft: &mut Draft, chroot: &Chroot) -> Result<(), Error> {
         let layout = &self.host.layout;
-        let agents = [layout.data_dir().into(), layout.data_sibling(), layout.run_dir.clone()];
+        let agents = [
+            layout.data_dir().into(),
+            layout.data_sibling(),
+            layout.run_dir.clone(),
+            layout.secrets_root.clone(),
+        ];
         let secrets = HOST_SECRETS.map(PathBuf::from).into_iter().chain(agents);
         for secret in secrets {
             draft.specification.linux.masked_paths.extend(chroot.sightings(&secret));

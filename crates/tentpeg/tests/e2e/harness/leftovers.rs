@@ -28,7 +28,8 @@ pub fn wait_until_nothing_is_left() {
         let mut cgroups = testkit::cgroups();
         cgroups.retain(|cgroup| in_an_agents_tree(cgroup));
         let mut mounts = testkit::mounts();
-        let places = [testkit::scratch(), "/run/tentpeg".into(), volume::MOUNT_ROOTS.into()];
+        let [run, secrets] = ["/run/tentpeg", "/run/tentpeg-secrets"].map(Into::into);
+        let places = [testkit::scratch(), run, secrets, volume::MOUNT_ROOTS.into()];
         mounts.retain(|mount| places.iter().any(|place| mount.path.starts_with(place)));
         let run_dirs = places[1..].iter().flat_map(|it| it.read_dir()).flatten().collect();
         let files = none(mounts).and(none(run_dirs)).and(none(volume::loop_files()));
