@@ -1,6 +1,6 @@
 //! The checks that a job must pass before any of it is stored.
 
-use model::{Group, Index, JobSpec, Placement, RescheduleLimit};
+use model::{Group, Index, JobSpec, Placement, RescheduleLimit, Scaling};
 use scheduler::{MAX_RESCHEDULE_ATTEMPTS, check_condition, describe};
 
 use crate::limits::{self, MAX_GRANT_BYTES, MAX_JOB_BYTES, MAX_NAME_BYTES};
@@ -45,9 +45,37 @@ pub(crate) fn check_job(state: &State, config: &Config, spec: &JobSpec) -> Resul
     spec.groups.iter().try_for_each(check_group)
 }
 
+/// A job keeps its parent, and stays a launcher of its sort or none.
+pub(crate) fn check_lineage(current: Option<&JobSpec>, spec: &JobSpec) -> Result<(), Rejection> {
+    let sort = |spec: &JobSpec| (spec.periodic().is_some(), spec.parameters().is_some());
+    let reason = match current {
+        _ if spec.parentage.is_some() && current.is_none_or(|old| old.parentage.is_none()) => {
+            "only a launch gives a job a parent: remove ParentID"
+        }
+        Some(old) if old.dispatch().is_some() && old != spec => {
+            "a dispatched job cannot be changed: change its parent, and dispatch that"
+        }
+        Some(old) if old.parentage != spec.parentage => {
+            "it was launched by another job, and must keep its ParentID"
+        }
+        Some(old) if sort(old) != sort(spec) => {
+            "it cannot gain or lose a periodic or parameterized block: purge it first"
+        }
+        _ => return Ok(()),
+    };
+    Err(Rejection::Invalid { place: format!("job {:?}", spec.key.id), reason: reason.into() })
+}
+
 fn check_group(group: &Group) -> Result<(), Rejection> {
     limits::check("a group's name", group.name.len(), MAX_NAME_BYTES)?;
     let place = format!("group {:?}", group.name);
+    if let Some(&Scaling { min, max, .. }) = group.scaling.as_ref()
+        && !(min..=max).contains(&group.count)
+    {
+        let count = group.count;
+        let reason = format!("its scaling block allows a count from {min} to {max}, not {count}");
+        return Err(Rejection::Invalid { place, reason });
+    }
     let tasks = group.tasks.iter().map(|task| task.name.as_str());
     let names = tasks.chain(group.ports.iter().map(|port| port.label.as_str()));
     let grant_bytes = names.map(|name| limits::size(&name) + GRANT_ENTRY_BYTES).sum();

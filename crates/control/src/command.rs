@@ -23,6 +23,7 @@ pub enum Command {
         job: JobKey,
         force_reschedule: bool,
     },
+    OnJob(JobKey, Box<crate::JobCommand>),
     /// The allocation is replaced.
     StopAllocation {
         alloc: AllocId,
@@ -170,10 +171,12 @@ impl From<JobSpec> for Registration {
 pub struct Reply {
     /// The commit that holds the last of the command's changes.
     pub index: Index,
-    /// Made by every command on a job or an allocation.
+    /// Made by every command that changes what a job or an allocation is to run.
     pub eval: Option<EvalId>,
     /// The index of the job's current version or, after a purge, of the purge.
     pub job_index: Option<Index>,
+    /// The job that was launched. `job_index` is then its own.
+    pub child: Option<JobKey>,
     /// Of a command on a volume.
     pub volume: Option<VolumeKey>,
     /// The command has taken effect once this has finished, or
@@ -187,6 +190,8 @@ pub struct Reply {
 pub enum Rejection {
     #[error("job {:?} not found in namespace {:?}", job.id, job.namespace)]
     JobNotFound { job: JobKey },
+    #[error("{what} of job {:?} not found", job.id)]
+    VersionNotFound { job: JobKey, what: String },
     #[error("alloc {alloc} not found")]
     AllocationNotFound { alloc: AllocId },
     #[error("node {node} not found")]
@@ -259,6 +264,7 @@ impl Rejection {
     pub const fn kind(&self) -> RejectionKind {
         match self {
             Self::JobNotFound { .. }
+            | Self::VersionNotFound { .. }
             | Self::AllocationNotFound { .. }
             | Self::NodeNotFound { .. }
             | Self::NamespaceNotFound { .. }

@@ -12,6 +12,7 @@ mod admit_volume;
 mod command;
 mod config;
 mod core;
+mod job_command;
 mod journal;
 mod limits;
 mod plan;
@@ -21,6 +22,7 @@ mod stored;
 pub use acl_command::*;
 pub use command::*;
 pub use config::*;
+pub use job_command::*;
 pub use plan::*;
 pub use state::{
     GroupSummary, InstanceView, JobStatus, JobView, Kind, PluginView, PoolView, ProviderView,

@@ -40,14 +40,17 @@ pub fn plan(
     // The real thing, on a copy whose batches go nowhere.
     let mut core = Core::idle(state.clone(), config.clone(), 0, now);
     let reply = core.register_job(Registration { submission: None, ..registration })?;
-    let registered = core.state().clone();
-    let view = registered.job(&key).ok_or_else(|| Rejection::JobNotFound { job: key.clone() })?;
-    let groups = registered.snapshot(&key).map(|snapshot| tally(&snapshot)).unwrap_or_default();
+    let job = core.state().job(&key).map(|view| view.job.clone());
+    let job = job.ok_or_else(|| Rejection::JobNotFound { job: key.clone() })?;
+    // As in Nomad, the plan of a launcher is that of one launch.
+    let reply = core.rehearse_launch(&job).unwrap_or(reply);
+    let key = reply.child.unwrap_or(key);
+    let groups = core.state().snapshot(&key).map(|snapshot| tally(&snapshot)).unwrap_or_default();
 
     core.schedule(usize::MAX);
     let eval = reply.eval.and_then(|id| core.state().evaluation(id));
     let failures = eval.map(|eval| eval.failures.clone()).unwrap_or_default();
-    Ok(Plan { job: view.job.clone(), job_index, groups, failures })
+    Ok(Plan { job, job_index, groups, failures })
 }
 
 fn tally(snapshot: &Snapshot) -> BTreeMap<GroupName, GroupPlan> {

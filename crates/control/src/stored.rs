@@ -72,6 +72,9 @@ pub(crate) struct Standing {
     /// The indexes of the versions that were deployed in full, or that an operator vouches for.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub stable: BTreeSet<Index>,
+    /// Of a periodic job: each launch up to this time has been made or skipped.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub launched_through: Option<model::Timestamp>,
     pub stamps: Stamps,
 }
 
@@ -115,6 +118,7 @@ pub(crate) enum Record {
     Version(Arc<Job>),
     Submission(#[serde(skip)] Index, Arc<Submission>),
     Standing(Standing),
+    Annals(Arc<model::Annals>),
     Deployment(Arc<Deployment>),
     Evaluation(Arc<Evaluation>),
     Allocation(Arc<Allocation>),
@@ -146,6 +150,7 @@ pub(crate) enum Key {
     Version(Index),
     Submission(Index),
     Standing(JobKey),
+    Annals(JobKey),
     Deployment(DeploymentId),
     Evaluation(EvalId),
     Allocation(AllocId),
@@ -176,6 +181,7 @@ impl Key {
             Self::Submission(index) => format!("submission/{index}"),
             Self::Standing(job) => format!("job/{}/{}", job.namespace, job.id),
             Self::Deployment(id) => format!("deployment/{id}"),
+            Self::Annals(job) => format!("annals/{}/{}", job.namespace, job.id),
             Self::Evaluation(id) => format!("evaluation/{id}"),
             Self::Allocation(id) => format!("allocation/{id}"),
             Self::Fence(node) => format!("fence/{node}"),
@@ -212,6 +218,7 @@ impl Record {
             Self::Submission(index, _) => Key::Submission(*index),
             Self::Standing(standing) => Key::Standing(standing.key.clone()),
             Self::Deployment(deployment) => Key::Deployment(deployment.id),
+            Self::Annals(annals) => Key::Annals(annals.job.clone()),
             Self::Evaluation(eval) => Key::Evaluation(eval.id),
             Self::Allocation(alloc) => Key::Allocation(alloc.id),
             Self::Fence(fence) => Key::Fence(fence.node),
@@ -252,6 +259,7 @@ impl Record {
             }
             ("job", _) => Self::Standing(decode(key, value)?),
             ("deployment", _) => Self::Deployment(decode(key, value)?),
+            ("annals", _) => Self::Annals(decode(key, value)?),
             ("evaluation", _) => Self::Evaluation(decode(key, value)?),
             ("allocation", _) => Self::Allocation(decode(key, value)?),
             ("fence", _) => Self::Fence(decode(key, value)?),

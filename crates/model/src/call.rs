@@ -291,7 +291,7 @@ impl HoldingKind {
 }
 
 /// Bytes, written as base64 and kept out of debug output.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, Default, PartialEq, Eq)]
 pub struct Data(pub Vec<u8>);
 
 impl std::fmt::Debug for Data {

@@ -33,6 +33,8 @@ pub struct Evaluation {
 pub enum Trigger {
     JobRegister,
     JobDeregister,
+    JobScaling,
+    PeriodicJob,
     NodeUpdate,
     AllocStop,
     AllocFailure,
@@ -45,6 +47,8 @@ impl Trigger {
         match self {
             Self::JobRegister => "job-register",
             Self::JobDeregister => "job-deregister",
+            Self::JobScaling => "job-scaling",
+            Self::PeriodicJob => "periodic-job",
             Self::NodeUpdate => "node-update",
             Self::AllocStop => "alloc-stop",
             Self::AllocFailure => "alloc-failure",

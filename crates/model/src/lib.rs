@@ -5,6 +5,7 @@
 
 pub mod acl;
 mod allocation;
+mod annals;
 mod artifact;
 pub mod call;
 pub mod capability;
@@ -46,12 +47,14 @@ mod task_status;
 mod template;
 mod tenancy;
 mod time;
+mod timetable;
 mod variable;
 pub mod version;
 mod volume;
 mod volume_request;
 
 pub use allocation::*;
+pub use annals::*;
 pub use artifact::*;
 pub use catalog::*;
 pub use claim::*;
@@ -88,6 +91,7 @@ pub use task_status::*;
 pub use template::*;
 pub use tenancy::*;
 pub use time::*;
+pub use timetable::*;
 pub use variable::*;
 pub use volume::*;
 pub use volume_request::*;

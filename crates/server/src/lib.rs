@@ -38,6 +38,7 @@ pub use control::{
     PoolConfig, PoolView, ProviderView, Registration, Rejection, RejectionKind, Reply,
     ReservationKey, ReservationView, RoleLink, RoleTerms, State, TokenTerms,
 };
+pub use control::{DispatchOrder, JobCommand, ScaleOrder};
 use store::Store;
 pub use store::etcd::{Config as EtcdConfig, Login as EtcdLogin};
 use tokio::sync::watch;

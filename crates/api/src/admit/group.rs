@@ -32,9 +32,9 @@ fn fields(block: TaskGroup, kind: JobKind, report: &mut Report) -> Group {
     let TaskGroup {
         name, count, constraints, affinities, spreads, tasks, restart_policy, reschedule_policy,
         ephemeral_disk, networks, meta, shutdown_delay, volumes, disconnect,
-        stop_after_client_disconnect, max_client_disconnect, prevent_reschedule_on_lost,
+        stop_after_client_disconnect, max_client_disconnect, prevent_reschedule_on_lost, scaling,
         // Judged by `unsupported`.
-        update: _, migrate: _, services: _, scaling: _, consul: _,
+        update: _, migrate: _, services: _, consul: _,
     } = block;
 
     let name = name.unwrap_or_default();
@@ -74,7 +74,7 @@ fn fields(block: TaskGroup, kind: JobKind, report: &mut Report) -> Group {
 
         migrate: Default::default(),
 
-        scaling: None,
+        scaling: scaling.map(|block| super::scaling::scaling(block, (kind, count), report)),
 
         services: Vec::new(),
 

@@ -2,6 +2,7 @@
 
 use model::{Description, JobKey, JobKind, JobSpec, Link};
 
+use super::launcher::{self, Origin};
 use super::limits::MAX_NAME_BYTES;
 use super::placement::{Level, placement};
 use super::{Report, group, unsupported};
@@ -18,19 +19,25 @@ pub(super) fn job(job: Job, own_region: &str, report: &mut Report) -> JobSpec {
     let Job {
         region, namespace, id, name, r#type, priority, datacenters, node_pool, constraints,
         affinities, spreads, task_groups, meta, ui,
+        periodic, parameterized_job, parent_id, dispatched, dispatch_idempotency_token, payload,
+        // It forbids a plan to be applied in part after a conflict, and there are none.
+        all_at_once: _,
         // Read by `admit`, and copied into each group by `canonicalize`.
         stop: _, reschedule: _,
         // Judged by `unsupported`.
-        all_at_once: _, update: _, multiregion: _, periodic: _, parameterized_job: _, migrate: _,
-        parent_id: _, dispatched: _, dispatch_idempotency_token: _, payload: _,
-        consul_namespace: _, vault_namespace: _, version_tag: _,
+        update: _, multiregion: _, migrate: _,
+        consul_namespace: _, vault_namespace: _,
         // Set by a server, and so present in a job that was read back from one.
         nomad_token_id: _, status: _, status_description: _, stable: _, version: _, submit_time: _,
-        create_index: _, modify_index: _, job_modify_index: _,
+        create_index: _, modify_index: _, job_modify_index: _, version_tag: _,
     } = job;
 
     let (id, name) = (id.unwrap_or_default(), name.unwrap_or_default());
-    report.name("the job's id", &id, MAX_NAME_BYTES);
+    let origin = Origin { parent_id, dispatched, dispatch_idempotency_token, payload };
+    let parentage = launcher::parentage(origin, report);
+    // A launched job's id has its parent's in it.
+    let max_id_bytes = MAX_NAME_BYTES * if parentage.is_some() { 2 } else { 1 };
+    report.name("the job's id", &id, max_id_bytes);
     report.require(!id.contains(' '), "the job's id cannot hold a space");
     // Clients drop these from a URL's path, so the job could never be read or stopped.
     let is_dots = id.split('/').any(|part| matches!(part, "." | ".."));
@@ -49,7 +56,7 @@ pub(super) fn job(job: Job, own_region: &str, report: &mut Report) -> JobSpec {
     let kind = report
         .choice("type", &r#type.unwrap_or_default(), &kinds.map(|kind| (kind.name(), kind)))
         .unwrap_or(JobKind::Service);
-    JobSpec {
+    let spec = JobSpec {
         key: JobKey { namespace: namespace.unwrap_or_default().into(), id: id.into() },
         name,
         kind,
@@ -61,9 +68,11 @@ pub(super) fn job(job: Job, own_region: &str, report: &mut Report) -> JobSpec {
         placement: placement(Level::AboveTasks, kind, (constraints, affinities, spreads), report),
         description: ui.and_then(|ui| description(ui, report)),
         groups: groups(task_groups, kind, report),
-        launcher: None,
-        parentage: None,
-    }
+        launcher: launcher::launcher(periodic, parameterized_job, kind, report),
+        parentage,
+    };
+    launcher::check_volumes(&spec, report);
+    spec
 }
 
 fn groups(

@@ -9,12 +9,16 @@ mod driver;
 mod group;
 mod host_volume;
 mod job;
+mod launcher;
 pub mod limits;
 mod network;
 mod placement;
 mod policy;
 mod pool;
 mod report;
+mod scaling;
+#[cfg(test)]
+mod schedule_tests;
 mod storage;
 mod task;
 #[cfg(test)]

@@ -73,6 +73,11 @@ impl Report {
         }
     }
 
+    /// Refuses a feature that Tentpeg is not meant to have, and says why or what to use.
+    pub fn rule_out(&mut self, name: impl Display, given: bool, reason: &str) {
+        self.require(!given, format_args!("{name} is not supported: {reason}"));
+    }
+
     /// Stands in the nearest end of the range for a value outside it.
     pub fn number<T>(&mut self, field: &str, value: Option<i64>, range: RangeInclusive<T>) -> T
     where

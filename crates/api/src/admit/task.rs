@@ -32,9 +32,9 @@ fn fields(block: Task, around: &mut Surroundings<'_>, report: &mut Report) -> mo
     let Task {
         name, driver, config, user, lifecycle, constraints, affinities, env, resources,
         restart_policy, meta, kill_timeout, log_config, leader, shutdown_delay, kill_signal,
-        volume_mounts, csi_plugin_config,
+        volume_mounts, csi_plugin_config, dispatch_payload,
         // Judged by `unsupported`.
-        services: _, artifacts: _, vault: _, consul: _, templates: _, dispatch_payload: _,
+        services: _, artifacts: _, vault: _, consul: _, templates: _,
         kind: _, scaling_policies: _, secrets: _, identity: _, identities: _, actions: _,
         schedule: _,
     } = block;
@@ -76,7 +76,7 @@ fn fields(block: Task, around: &mut Surroundings<'_>, report: &mut Report) -> mo
 
         identities: Vec::new(),
 
-        payload_file: None,
+        payload_file: super::launcher::payload_file(dispatch_payload, report),
 
         volume_mounts: volume_request::mounts(volume_mounts, around.volumes, report),
     }
@@ -108,7 +108,8 @@ fn request(
     let binds_to_numa = numa.is_some_and(|NumaResource { affinity, devices }| {
         !matches!(affinity.as_str(), "" | "none") || !devices.is_empty()
     });
-    report.refuse(&[("device", !devices.is_empty()), ("numa", binds_to_numa)]);
+    report.rule_out("device", !devices.is_empty(), unsupported::NO_DEVICES);
+    report.refuse(&[("numa", binds_to_numa)]);
     report.require(!given(iops), "iops has no effect; remove it");
     report.require(!given(disk_mb), "disk has no effect; set the group's ephemeral_disk size");
     let container = match driver {

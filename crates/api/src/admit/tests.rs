@@ -207,8 +207,6 @@ fn what_cannot_be_honoured_is_refused_by_name() {
         in_job,
         "",
         json!([
-            [{"AllAtOnce": true}, "all_at_once is not supported yet"],
-            [{"Periodic": {}}, "periodic is not"], [{"ParameterizedJob": {}}, "parameterized is not"],
             [{"Multiregion": {"Regions": [{}]}}, "multiregion is not"], [{"Payload": "eA=="}, "Payload"],
             [{"Update": {"MaxParallel": 1}}, "update is not"],
             [{"Update": {"MaxParallel": 0, "Canary": 1}}, "update is not"],
@@ -219,7 +217,7 @@ fn what_cannot_be_honoured_is_refused_by_name() {
         "group \"g\": ",
         json!([
             [{"Services": [{}]}, "service is not"],
-            [{"Scaling": {}}, "scaling is not"], [{"Consul": {"Partition": "p"}}, "consul is not"],
+            [{"Consul": {"Partition": "p"}}, "consul is not"],
             [{"Disconnect": {"StopOnClientAfter": 1}}, "stop_on_client_after must be at least 2s"],
             [{"Disconnect": {"Reconcile": "best"}}, "disconnect: reconcile must be one of"],
             [{"Disconnect": {"LostAfter": 1}, "MaxClientDisconnect": 2}, "disagree"],

@@ -8,23 +8,21 @@ use crate::job::{
 };
 use crate::suggest::quoted;
 
+pub(super) const ONE_REGION: &str = "a cluster is one region; submit the job to each cluster";
+pub(super) const NO_CONSUL: &str = "Tentpeg does not talk to Consul";
+pub(super) const NO_VAULT: &str =
+    "Tentpeg does not talk to Vault; keep secrets in variables, and read them with nomadVar";
+pub(super) const NO_DEVICES: &str =
+    "Tentpeg has no device plugins; give a container the host's devices in its config";
+const NO_CONNECT: &str = "it marks a task of Consul Connect, and Tentpeg has no service mesh";
+
 const SECOND: Nanoseconds = 1_000_000_000;
 
 pub(super) fn in_job(job: &Job, report: &mut Report) {
     let given = |text: &Option<String>| text.as_ref().is_some_and(|text| !text.is_empty());
-    report.refuse(&[
-        ("all_at_once", job.all_at_once == Some(true)),
-        ("multiregion", says_something(&job.multiregion)),
-        ("periodic", job.periodic.is_some()),
-        ("parameterized", job.parameterized_job.is_some()),
-        ("ParentID", given(&job.parent_id)),
-        ("Dispatched", job.dispatched),
-        ("DispatchIdempotencyToken", given(&job.dispatch_idempotency_token)),
-        ("Payload", given(&job.payload)),
-        ("ConsulNamespace", given(&job.consul_namespace)),
-        ("VaultNamespace", given(&job.vault_namespace)),
-        ("VersionTag", says_something(&job.version_tag)),
-    ]);
+    report.rule_out("multiregion", says_something(&job.multiregion), ONE_REGION);
+    report.rule_out("ConsulNamespace", given(&job.consul_namespace), NO_CONSUL);
+    report.rule_out("VaultNamespace", given(&job.vault_namespace), NO_VAULT);
 
     let mut has_defaults = rollout(job.update.as_ref(), None, job.migrate.as_ref(), report);
     let max_parallel = job.update.as_ref().and_then(|update| update.max_parallel);
@@ -44,11 +42,8 @@ pub(super) fn in_job(job: &Job, report: &mut Report) {
 
 /// All but `update` and `migrate`, which [`in_job`] judges.
 pub(super) fn in_group(group: &TaskGroup, report: &mut Report) {
-    report.refuse(&[
-        ("service", !group.services.is_empty()),
-        ("scaling", group.scaling.is_some()),
-        ("consul", !group.consul.as_ref().is_none_or(is_default_consul)),
-    ]);
+    report.refuse(&[("service", !group.services.is_empty())]);
+    report.rule_out("consul", !group.consul.as_ref().is_none_or(is_default_consul), NO_CONSUL);
 }
 
 pub(super) fn in_task(task: &Task, report: &mut Report) {
@@ -56,16 +51,15 @@ pub(super) fn in_task(task: &Task, report: &mut Report) {
         ("service", !task.services.is_empty()),
         ("artifact", !task.artifacts.is_empty()),
         ("template", !task.templates.is_empty()),
-        ("vault", task.vault.is_some()),
-        ("consul", !task.consul.as_ref().is_none_or(is_default_consul)),
         ("secret", !task.secrets.is_empty()),
         ("identity", !task.identity.iter().chain(&task.identities).all(is_default_identity)),
-        ("dispatch_payload", says_something(&task.dispatch_payload)),
-        ("kind", !task.kind.is_empty()),
         ("scaling", !task.scaling_policies.is_empty()),
         ("action", !task.actions.is_empty()),
         ("schedule", says_something(&task.schedule)),
     ]);
+    report.rule_out("vault", task.vault.is_some(), NO_VAULT);
+    report.rule_out("consul", !task.consul.as_ref().is_none_or(is_default_consul), NO_CONSUL);
+    report.rule_out("kind", !task.kind.is_empty(), NO_CONNECT);
 }
 
 fn says_something<T: Default + PartialEq>(field: &Option<T>) -> bool {

@@ -34,6 +34,13 @@ routes! {
     job_submission(id) -> JobSubmission = ["job", id, "submission"];
     job_summary(id) -> JobSummary = ["job", id, "summary"];
     job_versions(id) -> JobVersionsResponse = ["job", id, "versions"];
+    dispatch_job(id) -> JobDispatchResponse = ["job", id, "dispatch"];
+    force_launch(id) -> JobDispatchResponse = ["job", id, "periodic", "force"];
+    revert_job(id) -> JobRegisterResponse = ["job", id, "revert"];
+    scale_job(id) -> JobRegisterResponse = ["job", id, "scale"];
+    job_scale_status(id) -> JobScaleStatus = ["job", id, "scale"];
+    scaling_policies() -> Vec<ScalingPolicyListStub> = ["scaling", "policies"];
+    scaling_policy(id) -> crate::job::ScalingPolicy = ["scaling", "policy", id];
 
     allocations() -> Vec<AllocationListStub> = ["allocations"];
     allocation(id) -> Allocation = ["allocation", id];
@@ -119,6 +126,10 @@ routes! {
 
 pub fn logs(alloc_id: &str, task: &str, stream: LogStream) -> Route<Frames> {
     Route::new(&["client", "fs", "logs", alloc_id]).with("task", task).with("type", stream.name())
+}
+
+pub fn job_tag(id: &str, name: &str) -> Route<IgnoredAny> {
+    Route::new(&["job", id, "versions", name, "tag"])
 }
 
 pub fn csi_volumes() -> Route<Vec<CsiVolumeListStub>> {

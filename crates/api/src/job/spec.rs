@@ -34,7 +34,7 @@ wire_types! {
         "ParentID" parent_id: Option<String>,
         "Dispatched" dispatched: bool,
         "DispatchIdempotencyToken" dispatch_idempotency_token: Option<String>,
-        "Payload" payload: Option<String>,
+        "Payload" payload: Option<model::call::Data>,
         "ConsulNamespace" consul_namespace: Option<String>,
         "VaultNamespace" vault_namespace: Option<String>,
         "NomadTokenID" nomad_token_id: Option<String>,

@@ -47,6 +47,9 @@ pub fn job_stub(
         node_pool: spec.node_pool.to_string(),
         r#type: spec.kind.name().into(),
         priority: spec.priority,
+        parent_id: super::id(spec.parent()),
+        periodic: spec.periodic().is_some(),
+        parameterized_job: spec.parameters().is_some(),
         stop: job.stopped,
         status: status.to_owned(),
         job_summary: summary,
@@ -95,7 +98,12 @@ pub fn job_spec(spec: &model::JobSpec) -> Job {
         region: Some(spec.region.clone()),
         namespace: Some(spec.key.namespace.to_string()),
         id: Some(spec.key.id.to_string()),
-        parent_id: Some(String::new()),
+        parent_id: Some(super::id(spec.parent())),
+        dispatched: spec.dispatch().is_some(),
+        dispatch_idempotency_token: spec.dispatch().and_then(|it| it.idempotency_token.clone()),
+        payload: spec.dispatch().map(|it| it.payload.clone()).filter(|it| !it.0.is_empty()),
+        periodic: spec.periodic().map(super::launcher::periodic),
+        parameterized_job: spec.parameters().map(super::launcher::parameters),
         name: Some(spec.name.clone()),
         r#type: Some(spec.kind.name().into()),
         priority: Some(spec.priority.into()),
@@ -120,6 +128,7 @@ fn group(group: &model::Group) -> TaskGroup {
     TaskGroup {
         name: Some(group.name.to_string()),
         count: Some(group.count.into()),
+        scaling: group.scaling.as_ref().map(super::scaling::block),
         constraints,
         affinities,
         spreads,
@@ -183,6 +192,10 @@ fn task(task: &model::Task, group: &model::Group) -> Task {
         volume_mounts: task.volume_mounts.iter().map(volume_request::mount).collect(),
         csi_plugin_config: task.plugin.as_ref().map(volume_request::plugin),
         leader: task.leader,
+        dispatch_payload: task
+            .payload_file
+            .clone()
+            .map(|file| crate::job::DispatchPayloadConfig { file }),
         shutdown_delay: nanoseconds(task.shutdown_delay),
         kill_signal: task.kill_signal.map_or("", model::Signal::name).into(),
         ..Default::default()

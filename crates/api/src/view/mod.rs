@@ -8,10 +8,12 @@ mod evaluation;
 mod event;
 mod host;
 mod job;
+mod launcher;
 mod network;
 mod plugin;
 mod profile;
 mod rejoin;
+mod scaling;
 #[cfg(test)]
 mod tests;
 mod volume;
@@ -29,9 +31,11 @@ pub use evaluation::{evaluation, failures};
 pub use event::task_event;
 pub use host::{alloc_usage, file_info, host_stats};
 pub use job::{job, job_spec, job_stub, job_summary, submission};
+pub use launcher::next_launch;
 pub use plugin::{plugin, plugin_stub};
 pub use profile::profile_set;
 pub use rejoin::{rejoin_advice, unknown_allocs, why_unknown};
+pub use scaling::{scaling_event, scaling_policies, version_tag};
 pub use volume::*;
 pub use why::{audit, why_allocation, why_job, why_node, why_on_node, why_volume};
 

@@ -18,6 +18,7 @@ mod plugin;
 mod stats;
 mod storage;
 mod streams;
+mod versions;
 mod volume;
 mod why;
 
@@ -33,6 +34,7 @@ pub use plugin::*;
 pub use stats::*;
 pub use storage::*;
 pub use streams::*;
+pub use versions::*;
 pub use volume::*;
 pub use why::*;
 

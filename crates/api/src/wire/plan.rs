@@ -20,6 +20,7 @@ wire_types! {
         "Diff" diff: Option<JobDiff>,
         "Annotations" annotations: PlanAnnotations,
         "FailedTGAllocs" failed_tg_allocs: Option<BTreeMap<String, AllocMetric>>,
+        "NextPeriodicLaunch" next_periodic_launch: crate::Time,
         "Warnings" warnings: String,
         "Index" index: u64,
     }

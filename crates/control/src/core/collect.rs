@@ -139,6 +139,7 @@ impl Core {
         // A service that is dead but not stopped is still what its owner asked for.
         let is_over = view.status() == JobStatus::Dead
             && (view.job.stopped || view.job.spec.kind.runs_to_completion())
+            && state.tags(key).is_empty()
             && !self.agenda.is_queued(key);
         let mut looked_at = 0;
         let mut allocs = state.job_allocations(key).inspect(|_| looked_at += 1);

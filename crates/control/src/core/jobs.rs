@@ -8,6 +8,7 @@ use model::{
 };
 
 use super::Core;
+use crate::journal::Step;
 use crate::limits::{self, MAX_JOB_BYTES};
 use crate::stored::{Key, Record, Standing};
 use crate::{Registration, Rejection, Reply, admit};
@@ -33,6 +34,7 @@ impl Core {
             }
         }
         admit::check_job(self.state(), &self.config, &spec)?;
+        admit::check_lineage(current.as_deref().map(|job| &job.spec), &spec)?;
 
         let same = current.filter(|job| job.spec == spec);
         // A start or a stop changes nothing that the job's text says.
@@ -41,7 +43,7 @@ impl Core {
         let skip_delay = stopped.then_some(false);
         let index = unchanged
             .map_or_else(|| self.write_version(spec, stopped, skip_delay), |job| job.index);
-        let eval = self.evaluate_all(&key, Trigger::JobRegister, eval_priority);
+        let eval = self.take_up(&key, Trigger::JobRegister, eval_priority);
         let warning = submission.and_then(|text| self.keep_submission(index, text).err());
         if let Some(text) = text {
             self.write_submission(index, text);
@@ -69,7 +71,12 @@ impl Core {
         } else {
             self.write_version(job.spec.clone(), true, Some(skip_shutdown_delay))
         };
-        let eval = self.evaluate_all(key, Trigger::JobDeregister, eval_priority);
+        let eval = if purge && job.spec.launcher.is_some() {
+            self.remove_job(key);
+            None
+        } else {
+            self.take_up(key, Trigger::JobDeregister, eval_priority)
+        };
         // So that a stopped job can be started again from its text.
         if !purge && let Some(text) = self.state().submission(job.index).cloned() {
             self.write_submission(index, text);
@@ -84,6 +91,10 @@ impl Core {
         force_reschedule: bool,
     ) -> Result<Reply, Rejection> {
         let job = self.current_version(key)?;
+        if job.spec.launcher.is_some() {
+            let reason = "it only launches other jobs: evaluate one of those".into();
+            return Err(Rejection::Invalid { place: format!("job {:?}", key.id), reason });
+        }
         // First, so that a crash leaves an evaluation to go with whatever was forced.
         let eval = self.evaluate_all(key, Trigger::JobRegister, None);
         let state = self.state().clone();
@@ -96,7 +107,7 @@ impl Core {
                 }
             }
         }
-        Ok(reply(eval, job.index))
+        Ok(reply(Some(eval), job.index))
     }
 
     pub(super) fn stop_allocation(
@@ -133,8 +144,11 @@ impl Core {
             let skip = self.state().standing(key).is_some_and(|old| old.skip_shutdown_delay);
             self.write_purge(key, skip);
         } else {
-            self.step(1).delete(&Key::Standing(key.clone()));
+            let mut step = self.step(2);
+            delete_annals(&mut step, key);
+            step.delete(&Key::Standing(key.clone()));
         }
+        self.set_alarm(key);
         self.agenda.review_job(self.journal.state(), key);
         self.trim_versions(key);
     }
@@ -196,24 +210,49 @@ impl Core {
         id
     }
 
-    fn evaluate_all(&mut self, key: &JobKey, trigger: Trigger, priority: Option<u32>) -> EvalId {
+    /// Sets to work on a job's current version. As in Nomad, a launcher gets no evaluation.
+    pub(super) fn take_up(
+        &mut self,
+        key: &JobKey,
+        trigger: Trigger,
+        priority: Option<u32>,
+    ) -> Option<EvalId> {
+        if self.state().job(key).is_some_and(|view| view.job.spec.launcher.is_some()) {
+            self.set_alarm(key);
+            return None;
+        }
+        Some(self.evaluate_all(key, trigger, priority))
+    }
+
+    pub(super) fn evaluate_all(
+        &mut self,
+        key: &JobKey,
+        trigger: Trigger,
+        priority: Option<u32>,
+    ) -> EvalId {
         self.agenda.review_job(self.journal.state(), key);
         self.review_sizes(key);
         self.request_evaluation(key, trigger, priority)
     }
 
-    fn current_version(&self, key: &JobKey) -> Result<Arc<Job>, Rejection> {
+    pub(super) fn current_version(&self, key: &JobKey) -> Result<Arc<Job>, Rejection> {
         let job = self.state().job(key).map(|view| view.job.clone());
         job.ok_or_else(|| Rejection::JobNotFound { job: key.clone() })
     }
 
-    fn write_version(&mut self, spec: JobSpec, stopped: bool, skip_delay: Option<bool>) -> Index {
+    pub(super) fn write_version(
+        &mut self,
+        spec: JobSpec,
+        stopped: bool,
+        skip_delay: Option<bool>,
+    ) -> Index {
         let key = spec.key.clone();
         // Allocations of the last run may not have had their stop yet.
         let skipped = self.state().standing(&key).is_some_and(|old| old.skip_shutdown_delay);
         let old =
             self.state().job(&key).map(|view| (view.job.clone(), view.stamps, view.run_index));
         let stable = self.stable_versions(&key);
+        let launched_through = self.schedule_start(&spec);
         let mut step = self.journal.large_step(self.now.wall);
         let index = step.index();
         let stamps = step.stamps(old.as_ref().map(|(_, stamps, _)| *stamps));
@@ -231,13 +270,15 @@ impl Core {
             run_index: old.filter(|(job, ..)| !job.stopped).map_or(index, |(.., run)| run),
             skip_shutdown_delay: skip_delay.unwrap_or(skipped),
             stable,
+            launched_through,
             stamps,
         }));
         index
     }
 
     fn write_purge(&mut self, key: &JobKey, skip_shutdown_delay: bool) -> Index {
-        let mut step = self.step(2);
+        let mut step = self.step(3);
+        delete_annals(&mut step, key);
         let (run_index, stamps) = (step.index(), step.created());
         let key = key.clone();
         let standing = Standing {
@@ -246,6 +287,7 @@ impl Core {
             run_index,
             skip_shutdown_delay,
             stable: Default::default(),
+            launched_through: None,
             stamps,
         };
         step.put(Record::Standing(standing));
@@ -266,6 +308,12 @@ impl Core {
     }
 }
 
-fn reply(eval: EvalId, job_index: Index) -> Reply {
-    Reply { eval: Some(eval), job_index: Some(job_index), ..Reply::default() }
+fn delete_annals(step: &mut Step<'_>, key: &JobKey) {
+    if step.state().annals(key).is_some() {
+        step.delete(&Key::Annals(key.clone()));
+    }
+}
+
+fn reply(eval: Option<EvalId>, job_index: Index) -> Reply {
+    Reply { eval, job_index: Some(job_index), ..Reply::default() }
 }

@@ -8,18 +8,22 @@ mod agenda;
 mod assignment;
 mod collect;
 mod conclude;
+mod dispatch;
 mod jobs;
+mod launches;
 mod nodes;
 mod pass;
 mod rejoin;
 mod reports;
 mod restore;
+mod scaling;
 mod sessions;
 mod silence;
 mod stability;
 mod storage;
 mod tenancy;
 mod unplaced;
+mod versions;
 
 use fastrand::Rng;
 use model::protocol::{FromNode, NodeMessage, ToNode};
@@ -27,6 +31,7 @@ use model::{ClusterId, NodeId, Now, SessionId, Uptime};
 
 use self::agenda::Agenda;
 use self::collect::Collector;
+use self::launches::Alarms;
 use self::sessions::Sessions;
 use self::silence::Silences;
 use self::storage::Docket;
@@ -45,6 +50,7 @@ pub struct Core {
     sessions: Sessions,
     silences: Silences,
     agenda: Agenda,
+    alarms: Alarms,
     docket: Docket,
     collector: Collector,
 }
@@ -68,6 +74,7 @@ impl Core {
         core.resume_storage();
         let state = core.state().clone();
         state.job_keys(..).for_each(|job| core.agenda.resume(&state, job));
+        state.job_keys(..).for_each(|job| core.set_alarm(job));
         core.journal.seal();
         core
     }
@@ -85,6 +92,7 @@ impl Core {
             sessions: Sessions::default(),
             silences: Silences::default(),
             agenda: Agenda::default(),
+            alarms: Alarms::default(),
             docket: Docket::default(),
         }
     }
@@ -100,6 +108,7 @@ impl Core {
             Command::EvaluateJob { job, force_reschedule } => {
                 self.evaluate_job(&job, force_reschedule)
             }
+            Command::OnJob(job, command) => self.job_command(&job, *command),
             Command::StopAllocation { alloc, skip_shutdown_delay } => {
                 self.stop_allocation(alloc, skip_shutdown_delay)
             }
@@ -167,6 +176,7 @@ impl Core {
         self.now = now;
         self.expire_nodes(TICK_BUDGET);
         self.tend_silences(TICK_BUDGET);
+        self.launch_due();
         self.schedule(TICK_BUDGET);
         self.tend_storage(TICK_BUDGET);
         self.tend_providers(TICK_BUDGET);
@@ -182,6 +192,7 @@ impl Core {
         let deadlines = [
             work,
             follow_up,
+            self.alarms.next().map(|due| uptime + due.since(wall)),
             self.docket.next_timer(),
             self.sessions.next_deadline(),
             self.silences.next_timer(),

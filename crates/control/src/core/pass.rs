@@ -26,7 +26,7 @@ const NODES_PER_UNIT_OF_WORK: u32 = 64;
 pub(super) struct Pass<'a> {
     pub core: &'a mut Core,
     pub key: JobKey,
-    /// The current version, unless the job is stopped or purged.
+    /// The current version, unless the job is stopped, purged or a launcher.
     pub job: Option<Arc<Job>>,
     pub backlog: Backlog,
     scheduler: Scheduler,
@@ -42,7 +42,7 @@ impl Core {
             && let Some((key, backlog)) = self.agenda.take_next()
         {
             let job = self.state().job(&key).map(|view| view.job.clone());
-            let job = job.filter(|job| !job.stopped);
+            let job = job.filter(|job| job.runs_tasks());
             let mut pass = Pass {
                 has_distinct_property: job.as_ref().is_some_and(|j| has_distinct_property(&j.spec)),
                 core: self,

@@ -13,6 +13,7 @@ use crate::stored::Standing;
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(super) struct JobEntry {
     pub standing: Option<Standing>,
+    pub annals: Option<Arc<model::Annals>>,
     pub versions: OrdSet<Index>,
     pub roster: Roster,
     /// By the index of the version of each.
@@ -26,6 +27,7 @@ pub(super) struct JobEntry {
 impl JobEntry {
     pub fn is_empty(&self) -> bool {
         self.standing.is_none()
+            && self.annals.is_none()
             && self.versions.is_empty()
             && self.roster.is_empty()
             && self.deployments.is_empty()
@@ -93,7 +95,10 @@ impl<'a> JobView<'a> {
     pub fn status(self) -> JobStatus {
         if self.job.stopped {
             JobStatus::Dead
-        } else if self.job.spec.kind == JobKind::System || self.entry.roster.has_wanted() {
+        } else if self.job.spec.launcher.is_some()
+            || self.job.spec.kind == JobKind::System
+            || self.entry.roster.has_wanted()
+        {
             JobStatus::Running
         } else if self.entry.open.is_empty() {
             JobStatus::Dead
@@ -141,7 +146,7 @@ impl<'a> JobView<'a> {
     fn queued(self, group: &GroupName, count: u32) -> u32 {
         let failure = self.blocked().and_then(|eval| eval.failures.get(group));
         let unplaced = failure.map_or(0, |failure| failure.unplaced);
-        if self.job.stopped {
+        if !self.job.runs_tasks() {
             0
         } else if self.job.spec.kind.runs_on_every_node() {
             unplaced

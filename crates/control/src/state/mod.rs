@@ -4,6 +4,7 @@ mod acl;
 mod catalog;
 mod deployments;
 mod job;
+mod launches;
 mod leases;
 mod needed;
 mod plans;

@@ -30,6 +30,7 @@ impl State {
         }
         all.extend(self.jobs.values().filter_map(|job| job.standing.clone()).map(Record::Standing));
         all.extend(self.deployments(..).cloned().map(Record::Deployment));
+        all.extend(self.jobs.values().filter_map(|job| job.annals.clone()).map(Record::Annals));
         all.extend(self.evaluations(..).cloned().map(Record::Evaluation));
         all.extend(self.allocations(..).cloned().map(Record::Allocation));
     }

@@ -18,7 +18,7 @@ impl Versions for State {
 impl State {
     /// `None` if nothing is left of the job.
     pub(crate) fn snapshot(&self, key: &JobKey) -> Option<Snapshot<'_>> {
-        let live = self.job(key).filter(|view| !view.job.stopped);
+        let live = self.job(key).filter(|view| view.job.runs_tasks());
         Some(Snapshot {
             fleet: &self.fleet,
             depot: self.depot(),
@@ -80,6 +80,7 @@ impl State {
             .take_while(|index| recent.is_none_or(|oldest_kept| **index < oldest_kept.index))
             .filter(|index| self.versions.get(*index).is_some_and(|old| old.statuses.is_empty()))
             .filter(|index| Some(**index) != last_stable)
+            .filter(|index| self.version(**index).is_none_or(|job| self.tag_of(job).is_none()))
             .copied()
             .collect()
     }

@@ -32,6 +32,7 @@ impl State {
             }
             Record::Standing(standing) => self.set_standing(&standing.key.clone(), Some(standing)),
             Record::Deployment(deployment) => self.put_deployment(deployment),
+            Record::Annals(it) => self.edit_job(&it.job.clone(), |entry| entry.annals = Some(it)),
             Record::Evaluation(eval) => {
                 if let Some(old) = self.evaluations.insert(eval.id, eval.clone()) {
                     self.count_evaluation(&old, Sign::Minus);
@@ -89,6 +90,7 @@ impl State {
             }
             Key::Standing(job) => self.set_standing(job, None),
             Key::Deployment(id) => self.delete_deployment(*id),
+            Key::Annals(job) => self.edit_job(job, |entry| entry.annals = None),
             Key::Evaluation(id) => {
                 if let Some(old) = self.evaluations.remove(id) {
                     self.count_evaluation(&old, Sign::Minus);
@@ -142,7 +144,7 @@ impl State {
 
     fn set_standing(&mut self, key: &JobKey, standing: Option<Standing>) {
         self.edit_job(key, |entry| entry.standing = standing);
-        let everywhere = |job: &Job| !job.stopped && job.spec.kind.runs_on_every_node();
+        let everywhere = |job: &Job| job.runs_tasks() && job.spec.kind.runs_on_every_node();
         if self.job(key).is_some_and(|view| everywhere(view.job)) {
             self.jobs_on_every_node.insert(key.clone());
         } else {

@@ -33,7 +33,8 @@ pub(super) fn variables(context: &Context) -> Variables {
     ];
     let cgroup = context.parent_cgroup.map(|name| ("PARENT_CGROUP", name.to_owned()));
     let limits = grant.tasks.get(&task.name).into_iter().flat_map(|it| limits(it, task));
-    let fixed = identity.into_iter().chain(cgroup).chain(limits);
+    let parent = job.spec.parent().map(|id| ("JOB_PARENT_ID", id.to_string()));
+    let fixed = identity.into_iter().chain(parent).chain(cgroup).chain(limits);
     fixed
         .map(|(name, value)| (format!("NOMAD_{name}"), value))
         .chain(ports_of_other_tasks(context))

@@ -185,7 +185,7 @@ fn a_bad_job_is_refused_by_field_and_changes_nothing() {
         let count = idle("web").with_group(json!({ "Count": "many" }));
         assert_refused(submit("jobs", count), 400, "Job.TaskGroups[0].Count");
         assert_refused(submit("jobs", with(json!({ "Priority": -1 }))), 400, "priority");
-        let periodic = with(json!({ "Type": "batch", "Periodic": { "Spec": "@daily" } }));
+        let periodic = with(json!({ "Type": "batch", "Periodic": { "Spec": "@never" } }));
         assert_refused(submit("jobs", periodic), 400, "periodic");
         assert_refused(submit("jobs", with(json!({ "Namespace": "nowhere" }))), 400, "nowhere");
         let torn = submit("jobs?namespace=a", with(json!({ "Namespace": "b" })));

@@ -1,5 +1,7 @@
 //! Jobs on their way in: parse, validate, plan, register, evaluate and stop.
 
+use std::time::SystemTime;
+
 use api::{
     Admitted, Defaults, DesiredUpdates, JobEvaluateRequest, JobPlanRequest, JobPlanResponse,
     JobRegisterRequest, JobRegisterResponse, JobValidateRequest, JobValidateResponse,
@@ -70,6 +72,7 @@ pub fn plan(server: &Handle, request: &Request) -> Result<Response> {
         diff,
         annotations,
         failed_tg_allocs: (!plan.failures.is_empty()).then(|| view::failures(&plan.failures)),
+        next_periodic_launch: view::next_launch(&plan.job.spec, SystemTime::now().into()),
         warnings,
         index: state.index().0,
     })

@@ -7,6 +7,7 @@ use model::{ImageRequest, RegistryLogin};
 use regex::Regex;
 
 use super::Settings;
+use crate::admit::limits::MAX_NAME_BYTES;
 use crate::admit::literal;
 use crate::duration;
 
@@ -38,6 +39,11 @@ fn name(config: &mut Settings<'_>) -> String {
     let name = config.required("image");
     if name.starts_with("oci-archive:") || name.starts_with("docker-archive:") {
         config.report.problem("image cannot name an archive; give the archive as load");
+    } else if is_placeholder(&name) {
+        config.report.warn(format_args!(
+            "image is {name}, which nothing here replaces, so the task will fail to start; a \
+             variable is written with braces"
+        ));
     } else if let Some(name) = literal(&name).filter(|name| !name.is_empty()) {
         config.report.require(
             NAME.is_match(name),
@@ -45,6 +51,12 @@ fn name(config: &mut Settings<'_>) -> String {
         );
     }
     name
+}
+
+/// As in `$IMAGE`. Such a file is validated before another tool fills it in, and Nomad passes it.
+fn is_placeholder(name: &str) -> bool {
+    let is_word = |word: &str| word.bytes().all(|byte| byte.is_ascii_uppercase() || byte == b'_');
+    name.len() <= MAX_NAME_BYTES && name.strip_prefix('$').is_some_and(is_word)
 }
 
 fn pull_timeout(config: &mut Settings<'_>) -> Option<Duration> {

@@ -34,12 +34,22 @@ pub(super) fn driver(name: &str, config: Map<String, Value>, report: &mut Report
             return Driver::RawExec(RawExec::default());
         }
         _ => {
-            let hint = did_you_mean(name, Driver::NAMES);
-            report.problem(format_args!("driver {} is not supported yet{hint}", quoted(name)));
+            report.rule_out(format_args!("driver {}", quoted(name)), true, &instead_of(name));
             return Driver::RawExec(RawExec::default());
         }
     };
     report.within("config", |report| Settings::read(name, config, report, read))
+}
+
+fn instead_of(driver: &str) -> String {
+    match driver {
+        "java" => "run the java command with the exec or docker driver".into(),
+        "qemu" => "run the qemu command with the raw_exec driver".into(),
+        _ => {
+            let (known, hint) = (Driver::NAMES.join(", "), did_you_mean(driver, Driver::NAMES));
+            format!("the drivers are {known}{hint}")
+        }
+    }
 }
 
 fn work_dir(config: &mut Settings<'_>, key: &'static str) -> Option<String> {
