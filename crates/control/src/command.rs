@@ -59,6 +59,7 @@ pub enum Command {
     /// Collects all that can be collected, however recent.
     CollectGarbage,
     Acl(Box<AclCommand>),
+    Maintenance(Box<crate::Maintenance>),
 
     /// For a volume that exists, this updates it, and a raised size expands it. A new host volume
     /// has an empty id, and is given one.
@@ -236,6 +237,8 @@ pub enum Rejection {
     /// Nomad's CLI recognises this by the words before the colon.
     #[error("Enforcing job modify index {expected}: {}", describe_mismatch(*expected, *actual))]
     IndexMismatch { expected: Index, actual: Option<Index> },
+    #[error("the scheduler's configuration was last changed at index {actual}, not {expected}")]
+    StaleConfiguration { expected: Index, actual: Index },
     #[error("{what} is in use by {user}")]
     InUse { what: String, user: String },
     #[error("node {node} is not down: stop its agent first")]
@@ -285,6 +288,7 @@ impl Rejection {
             | Self::BuiltIn { .. } => RejectionKind::Invalid,
             Self::IndexMismatch { .. }
             | Self::Conflict { .. }
+            | Self::StaleConfiguration { .. }
             | Self::InUse { .. }
             | Self::NodeNotDown { .. } => RejectionKind::Conflict,
         }

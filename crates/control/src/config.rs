@@ -12,6 +12,8 @@ pub struct Config {
     pub gc: GcConfig,
     pub pools: PoolConfig,
     pub acl: AclConfig,
+    /// What a cluster starts with. From then on the stored settings count.
+    pub scheduler: model::SchedulerConfig,
 }
 
 /// Whether tokens are asked for, and the bounds on the life of one that expires.
@@ -55,6 +57,7 @@ impl Default for Config {
             gc: GcConfig::default(),
             pools: PoolConfig::default(),
             acl: AclConfig::default(),
+            scheduler: Default::default(),
         }
     }
 }

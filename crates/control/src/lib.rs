@@ -15,6 +15,7 @@ mod core;
 mod job_command;
 mod journal;
 mod limits;
+mod maintenance_command;
 mod plan;
 mod state;
 mod stored;
@@ -23,6 +24,7 @@ pub use acl_command::*;
 pub use command::*;
 pub use config::*;
 pub use job_command::*;
+pub use maintenance_command::*;
 pub use plan::*;
 pub use state::{
     GroupSummary, InstanceView, JobStatus, JobView, Kind, PluginView, PoolView, ProviderView,

@@ -29,6 +29,8 @@ pub const MAX_POLICY_BYTES: usize = 512 << 10;
 pub const MAX_ACL_TEXT_BYTES: usize = 256;
 /// Of a token's policies, a token's roles, and a role's policies.
 pub const MAX_ACL_LINKS: usize = 256;
+/// Of a drain's metadata, and of a hold's message.
+pub const MAX_NOTE_BYTES: usize = 8 << 10;
 /// Of a volume's spec, and of each thing that its plugin says of it.
 pub const MAX_VOLUME_BYTES: usize = 64 << 10;
 /// Of an allocation's claims, with their attachments and pins.

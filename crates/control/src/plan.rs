@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use model::{GroupName, Index, Job, Now, PlacementFailure, StopReason};
+use model::{Allocation, GroupName, Index, Job, JobKey, Now, PlacementFailure, StopReason};
 use scheduler::{Decision, Scheduler, Snapshot};
 
 use crate::{Config, Core, Registration, Rejection, State};
@@ -16,6 +16,9 @@ pub struct Plan {
     pub job_index: Index,
     pub groups: BTreeMap<GroupName, GroupPlan>,
     pub failures: BTreeMap<GroupName, PlacementFailure>,
+    /// The allocations that would be preempted, as they are now, each with the group that it makes
+    /// room for.
+    pub preempted: Vec<(GroupName, Arc<Allocation>)>,
 }
 
 /// What is asked of a group's instances, whether or not there is room.
@@ -50,7 +53,19 @@ pub fn plan(
     core.schedule(usize::MAX);
     let eval = reply.eval.and_then(|id| core.state().evaluation(id));
     let failures = eval.map(|eval| eval.failures.clone()).unwrap_or_default();
-    Ok(Plan { job, job_index, groups, failures })
+    let preempted = victims(state, core.state(), &key);
+    Ok(Plan { job, job_index, groups, failures, preempted })
+}
+
+fn victims(before: &State, after: &State, job: &JobKey) -> Vec<(GroupName, Arc<Allocation>)> {
+    let mut victims = BTreeMap::new();
+    for winner in after.job_allocations(job) {
+        let running = winner.preempted.iter().filter_map(|id| before.allocation(*id));
+        for victim in running.filter(|victim| victim.is_wanted()) {
+            victims.insert(victim.id, (winner.slot.group.clone(), victim.clone()));
+        }
+    }
+    victims.into_values().collect()
 }
 
 fn tally(snapshot: &Snapshot) -> BTreeMap<GroupName, GroupPlan> {

@@ -110,6 +110,7 @@ pub(crate) struct Bootstrap {
 pub(crate) enum Record {
     Namespace(Arc<Namespace>),
     Pool(Arc<NodePool>),
+    Scheduler(model::SchedulerRecord),
     Bootstrap(Bootstrap),
     Policy(Arc<Policy>),
     Role(Arc<Role>),
@@ -142,6 +143,7 @@ pub(crate) enum Record {
 pub(crate) enum Key {
     Namespace(NamespaceName),
     Pool(PoolName),
+    Scheduler,
     Bootstrap,
     Policy(PolicyName),
     Role(RoleId),
@@ -172,6 +174,7 @@ impl Key {
         match self {
             Self::Namespace(name) => format!("namespace/{name}"),
             Self::Pool(name) => format!("pool/{name}"),
+            Self::Scheduler => "scheduler/configuration".into(),
             Self::Bootstrap => "acl/bootstrap".into(),
             Self::Policy(name) => format!("policy/{name}"),
             Self::Role(id) => format!("role/{id}"),
@@ -209,6 +212,7 @@ impl Record {
         match self {
             Self::Namespace(namespace) => Key::Namespace(namespace.name.clone()),
             Self::Pool(pool) => Key::Pool(pool.name.clone()),
+            Self::Scheduler(_) => Key::Scheduler,
             Self::Bootstrap(_) => Key::Bootstrap,
             Self::Policy(policy) => Key::Policy(policy.name.clone()),
             Self::Role(role) => Key::Role(role.id),
@@ -247,6 +251,7 @@ impl Record {
         let record = match key.split_once('/').ok_or_else(misplaced)? {
             ("namespace", _) => Self::Namespace(decode(key, value)?),
             ("pool", _) => Self::Pool(decode(key, value)?),
+            ("scheduler", _) => Self::Scheduler(decode(key, value)?),
             ("acl", _) => Self::Bootstrap(decode(key, value)?),
             ("policy", _) => Self::Policy(decode(key, value)?),
             ("role", _) => Self::Role(decode(key, value)?),

@@ -44,6 +44,13 @@ pub struct Allocation {
     pub reschedules: Vec<Reschedule>,
     /// The evaluation that will replace it after a failure.
     pub follow_up: Option<EvalId>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hold: Option<crate::Hold>,
+    /// Those whose room it was given. Its node hears of it only once they are gone.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub preempted: Vec<AllocId>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub preempted_by: Option<AllocId>,
     pub metrics: Arc<PlacementMetrics>,
     /// The commit that last changed what its node must do.
     pub order_index: Index,
@@ -124,6 +131,13 @@ pub enum StopReason {
     LeaseExpired,
     OriginalKept,
     ReplacementKept,
+    Drained,
+    /// By a drain's deadline, although its data cannot leave the node.
+    Stranded,
+    /// By a drain's deadline, for work that runs to completion. It is not run again.
+    CutShort,
+    Preempted,
+    Held,
 }
 
 impl Stop {
@@ -148,6 +162,11 @@ impl Display for StopReason {
             Self::LeaseExpired => "its lease ran out while its node was down",
             Self::OriginalKept => "the allocation that it replaced came back, and was kept",
             Self::ReplacementKept => "it came back, and its replacement was kept",
+            Self::Drained => "its node was drained",
+            Self::Stranded => "its node was drained, although its data cannot move",
+            Self::CutShort => "it had not finished by the deadline of its node's drain",
+            Self::Preempted => "a job of higher priority needed its room",
+            Self::Held => "an operator put it on hold",
         })
     }
 }

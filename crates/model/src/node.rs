@@ -37,6 +37,13 @@ pub struct Node {
     pub stray_volumes: StrayVolumes,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub plugins: BTreeMap<PluginId, NodePlugin>,
+    /// It is given no new allocation. A node that drains always is.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub is_ineligible: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub drain: Option<crate::Drain>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_drain: Option<crate::LastDrain>,
     /// The latest few, oldest first.
     pub events: Vec<NodeEvent>,
     pub stamps: Stamps,
@@ -59,6 +66,9 @@ impl Node {
             strays: Default::default(),
             stray_volumes: Default::default(),
             plugins: Default::default(),
+            is_ineligible: false,
+            drain: None,
+            last_drain: None,
             events: Vec::new(),
             stamps,
         }
@@ -85,6 +95,12 @@ impl NodeStatus {
 pub struct NodeEvent {
     pub at: Timestamp,
     pub message: String,
+}
+
+impl NodeEvent {
+    pub fn is_of_drain(&self) -> bool {
+        self.message.starts_with("Node drain ")
+    }
 }
 
 /// Proves a node's id, which a certificate that many nodes share cannot.

@@ -115,6 +115,9 @@ fn is_seated(alloc: &Allocation) -> bool {
 
 impl Scheduler {
     pub fn decide(&mut self, snapshot: &Snapshot, seat: &Seat) -> Decision {
+        if snapshot.stays_vacant(seat) {
+            return Decision::Keep;
+        }
         let latest = snapshot.roster.latest(seat);
         if latest.is_some_and(|alloc| alloc.is_wanted() && !snapshot.is_of_this_run(alloc)) {
             return Decision::Stop(StopReason::JobStopped);

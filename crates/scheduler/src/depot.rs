@@ -28,6 +28,8 @@ pub struct Depot {
     /// The volume that a sticky instance keeps, by the name that it asks for.
     pins: OrdMap<(Slot, String), VolumeKey>,
     pins_by_volume: Sets<VolumeKey, (Slot, String)>,
+    /// The allocations on hold that each volume is kept for.
+    pub kept: Sets<VolumeKey, AllocId>,
 }
 
 impl Depot {

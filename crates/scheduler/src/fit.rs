@@ -117,7 +117,7 @@ fn cpu(request: CpuRequest, core_mhz: u32) -> (u32, usize) {
     }
 }
 
-fn demand(group: &Group, core_mhz: u32) -> (Amounts, usize) {
+pub(crate) fn demand(group: &Group, core_mhz: u32) -> (Amounts, usize) {
     let (mut need, mut cores) =
         (Amounts { disk_mb: group.disk_mb.into(), ..Default::default() }, 0);
     for task in &group.tasks {
@@ -129,7 +129,7 @@ fn demand(group: &Group, core_mhz: u32) -> (Amounts, usize) {
     (need, cores)
 }
 
-fn available(host: &Host) -> Amounts {
+pub(crate) fn available(host: &Host) -> Amounts {
     let (all, reserved) = (&host.node.info.capacity, &host.node.info.reserved);
     let cores_worth = reserved.cores.len() as u64 * u64::from(all.core_mhz);
     Amounts {

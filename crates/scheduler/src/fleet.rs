@@ -5,7 +5,9 @@ use std::ops::{Add, RangeBounds, Sub};
 use std::sync::Arc;
 
 use imbl::{OrdMap, OrdSet};
-use model::{AllocId, Allocation, Grant, Index, Node, NodeId, NodeStatus, PoolName, Slot};
+use model::{
+    AllocId, Allocation, Grant, Index, Node, NodeId, NodeStatus, PoolName, SchedulerConfig, Slot,
+};
 
 use crate::{Counts, Sign};
 
@@ -19,6 +21,7 @@ pub struct Fleet {
     pub(crate) ready: Counts<(PoolName, String)>,
     /// Nodes that have not said what they hold since the state was restored from a snapshot.
     pub unheard: OrdSet<NodeId>,
+    pub config: SchedulerConfig,
 }
 
 impl Fleet {
@@ -112,7 +115,7 @@ impl Host {
         self.grants_in(lane).map(Amounts::of).fold(Amounts::default(), Amounts::max)
     }
 
-    fn count_allocation(&mut self, alloc: &Allocation, sign: Sign) {
+    pub(crate) fn count_allocation(&mut self, alloc: &Allocation, sign: Sign) {
         self.count_grant(&alloc.grant, sign);
         let lane = (alloc.slot.clone(), alloc.grant.lineage);
         let others = self.peak - self.peak_in(&lane);

@@ -168,6 +168,11 @@ impl Rules {
     pub fn filter(&self, host: &Host) -> Result<(), Cow<'_, str>> {
         let node = &host.node.info;
         self.meets_constraints(node)?;
+        if host.node.drain.is_some() {
+            return Err("node is draining".into());
+        } else if host.node.is_ineligible {
+            return Err("node is ineligible".into());
+        }
         self.needs.check(node).map_err(Cow::Owned)
     }
 

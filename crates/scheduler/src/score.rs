@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use model::{Group, NodeId, NodeInfo, NodeScore, Spread};
+use model::{Algorithm, Group, NodeId, NodeInfo, NodeScore, Spread};
 
 use crate::Snapshot;
 use crate::fit::Fit;
@@ -46,7 +46,7 @@ impl Scorer<'_> {
         let score = |fit: &Fit| {
             let node = &fit.host.node.info;
             Score([
-                ("binpack", Some(fullness(fit))),
+                ("binpack", Some(self.packing(fit))),
                 ("job-anti-affinity", self.crowding(node)),
                 ("node-reschedule-penalty", self.failed_on.contains(&node.id).then_some(-1.0)),
                 ("node-affinity", self.affinity(node)),
@@ -54,6 +54,13 @@ impl Scorer<'_> {
             ])
         };
         fits.iter().map(score).collect()
+    }
+
+    fn packing(&self, fit: &Fit) -> f64 {
+        match self.snapshot.fleet.config.algorithm {
+            Algorithm::Binpack => fullness(fit),
+            Algorithm::Spread => 1.0 - fullness(fit),
+        }
     }
 
     fn crowding(&self, node: &NodeInfo) -> Option<f64> {

@@ -7,10 +7,12 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 use model::{
-    Allocation, Grant, Job, NodeId, NodeInfo, Phase, PlacementMetrics, PluginId, VolumeLabel,
+    AllocId, Allocation, DiskCarry, Grant, Job, NodeId, NodeInfo, Phase, PlacementMetrics,
+    PluginId, VolumeLabel,
 };
 
 use crate::fit::{Fit, Shortage};
+use crate::preempt::{Clearing, Preemptor};
 use crate::rules::Rules;
 use crate::score::Scorer;
 use crate::volumes::{Found, Lack, Seeker};
@@ -38,6 +40,8 @@ pub struct Choice {
     pub grant: Arc<Grant>,
     /// The pool volumes that have to be made there, each with its plugin.
     pub draws: BTreeMap<VolumeLabel, PluginId>,
+    /// The allocations that must be gone from there first.
+    pub victims: Vec<AllocId>,
     pub metrics: PlacementMetrics,
 }
 
@@ -66,28 +70,38 @@ impl Scheduler {
         let lane = (slot.clone(), snapshot.lineage(seat));
         let seeker = Seeker { snapshot, group, slot: &slot, lineage: lane.1, is_bound };
 
+        let tether = snapshot.tether(seat);
+        // A sticky disk's files are there, which counts for more than any score.
+        let sticks_to = previous.filter(|_| group.disk_carry != DiskCarry::Nowhere);
+        let sticks_to = sticks_to.and_then(|alloc| snapshot.fleet.host(alloc.node));
+
         let mut metrics = survey(snapshot.fleet, job, rules);
         let has_preferences = !(rules.affinities.is_empty() && rules.spreads.is_empty());
         let mut to_find =
             if has_preferences { PREFERENCE_SAMPLE } else { sample_size(job, &metrics) };
         let (mut fits, mut filtered, mut exhausted) =
             (Vec::new(), BTreeMap::new(), BTreeMap::new());
-        for host in tour(snapshot.fleet, among, home, rng).filter(|host| rules.is_candidate(host)) {
+        let mut full = Vec::new();
+        let hosts = tour(snapshot.fleet, among, sticks_to.or(home), rng);
+        for host in hosts.filter(|host| rules.is_candidate(host)) {
             metrics.nodes_evaluated += 1;
             let apart =
                 |()| rules.keeps_apart(snapshot, &host.node.info, leaving).map_err(Cow::from);
-            let suits = match snapshot.fleet.unheard.contains(&host.id()) {
-                true => Err("node has not reported since the restore".into()),
-                false => rules.filter(host).and_then(apart),
-            };
+            let suits = check_standing(snapshot.fleet, host, tether.as_ref())
+                .and_then(|()| rules.filter(host))
+                .and_then(apart);
             let fit = suits.and_then(|()| match seeker.find(host) {
-                Ok(_) => Ok(Fit::find(host, group, &lane, rng)),
+                Ok(_) => Ok(Fit::find(host, group, &lane, rng).inspect_err(|_| full.push(host))),
                 Err(Lack::Room(pool)) => Ok(Err(Shortage::Other(pool))),
                 Err(Lack::Unsuitable(cause)) => Err(Cow::Owned(cause)),
             });
             match fit {
                 Err(rule) => *filtered.entry(rule).or_default() += 1,
                 Ok(Err(shortage)) => *exhausted.entry(shortage).or_default() += 1,
+                Ok(Ok(fit)) if sticks_to.is_some_and(|it| it.id() == host.id()) => {
+                    fits.push(fit);
+                    break;
+                }
                 Ok(Ok(fit)) => {
                     fits.push(fit);
                     to_find -= usize::from(!failed_on.contains(&host.id()));
@@ -98,6 +112,14 @@ impl Scheduler {
             }
         }
         (metrics.filtered, metrics.exhausted) = (abridge(filtered), abridge(exhausted));
+
+        let mut clearings = Vec::new();
+        if fits.is_empty() && snapshot.fleet.config.preemption.is_open_to(job.spec.kind) {
+            let preemptor = Preemptor { snapshot, job, group, lane: &lane };
+            let cleared = full.iter().filter_map(|host| preemptor.clear(host, rng));
+            clearings = least_harmful(cleared.take(PREFERENCE_SAMPLE).collect());
+        }
+        fits.extend(clearings.iter().filter_map(|it| Fit::find(&it.host, group, &lane, rng).ok()));
 
         let scores = Scorer { snapshot, rules, group, leaving, failed_on: &failed_on }.score(&fits);
         let mut ranked: Vec<_> = fits.iter().zip(scores).collect();
@@ -110,8 +132,30 @@ impl Scheduler {
         let grant = best.grant(group, grants);
         rules.last_grant.take_if(|last| **last != grant);
         let grant = rules.last_grant.get_or_insert_with(|| Arc::new(grant)).clone();
-        Ok(Choice { node: best.host.node.info.clone(), grant, draws, metrics })
+        let clearing = clearings.iter().find(|it| it.host.id() == best.host.id());
+        let victims = clearing.iter().flat_map(|it| &it.victims).map(|it| it.alloc.id).collect();
+        Ok(Choice { node: best.host.node.info.clone(), grant, draws, victims, metrics })
     }
+}
+
+/// What rules a node out whatever the job asks for.
+fn check_standing(
+    fleet: &Fleet,
+    host: &Host,
+    tether: Option<&(NodeId, String)>,
+) -> Result<(), Cow<'static, str>> {
+    if fleet.unheard.contains(&host.id()) {
+        return Err("node has not reported since the restore".into());
+    }
+    tether.filter(|(home, _)| *home != host.id()).map_or(Ok(()), |(home, volume)| {
+        Err(format!("its data is in host volume {volume} on node {}", home.short()).into())
+    })
+}
+
+fn least_harmful(mut clearings: Vec<Clearing>) -> Vec<Clearing> {
+    let least = clearings.iter().map(Clearing::harm).min();
+    clearings.retain(|clearing| Some(clearing.harm()) == least);
+    clearings
 }
 
 fn failed_on(previous: &Allocation) -> BTreeSet<NodeId> {

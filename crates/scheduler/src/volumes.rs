@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use model::{
-    AllocId, Claim, Group, Index, JobKey, Owner, PluginFacts, PluginId, PluginInstance, Slot,
-    Volume, VolumeGrant, VolumeId, VolumeKey, VolumeLabel, VolumeRequest, VolumeSource,
+    AllocId, Allocation, Claim, Group, Index, JobKey, Owner, PluginFacts, PluginId, PluginInstance,
+    Slot, Volume, VolumeGrant, VolumeId, VolumeKey, VolumeLabel, VolumeRequest, VolumeSource,
 };
 
-use crate::{Host, Position, Seat, Snapshot, Stock, Use};
+use crate::{Host, Position, Seat, Snapshot, Stock, Use, writes_to};
 
 /// Nomad's words.
 const NO_HOST_VOLUME: &str = "missing compatible host volumes";
@@ -63,7 +63,7 @@ impl Snapshot<'_> {
         // Its predecessor's claims bar only the others.
         let inherits = || !requests.is_empty() && !self.roster.homes(seat).is_empty();
         matches!(seat.position, Position::Instance(_))
-            && (requests.iter().any(is_its_own) || inherits())
+            && (requests.iter().any(is_its_own) || inherits() || self.tether(seat).is_some())
     }
 }
 
@@ -227,12 +227,9 @@ impl<'a> Seeker<'a> {
         if dynamic.is_some() {
             return Ok(dynamic);
         }
-        let mounts = self.group.tasks.iter().flat_map(|task| &task.volume_mounts);
-        let mut mounts = mounts.filter(|mount| mount.volume == request.label);
-        let writes = !request.read_only && mounts.any(|mount| !mount.read_only);
         match host.node.info.host_volumes.get(name) {
             None => Err(format!("{NO_HOST_VOLUME}: no {name}")),
-            Some(it) if it.read_only && writes => {
+            Some(it) if it.read_only && writes_to(self.group, request) => {
                 Err(format!("{NO_HOST_VOLUME}: {name} is read-only"))
             }
             Some(_) => Ok(None),
@@ -293,7 +290,30 @@ impl<'a> Seeker<'a> {
             let (stray, node) = (holder(stray), node.short());
             return refuse(&format!("{stray}, a stray on node {node} (see `tentpeg node rejoin`)"));
         }
+        if let Some(held) = self.kept_from(volume, wanted, host) {
+            let (id, slot) = (held.id.short(), &held.slot);
+            return refuse(&format!("is kept for allocation {id} ({slot}), which is on hold"));
+        }
         Ok(wanted)
+    }
+
+    /// An allocation on hold that could not have the volume back if it were used like this.
+    fn kept_from(&self, volume: &Volume, wanted: Use, host: &Host) -> Option<&'a Allocation> {
+        let Snapshot { depot, allocations, versions, .. } = *self.snapshot;
+        let is_shut_out = |held: &&Allocation| {
+            let is_own = held.slot == *self.slot && (!self.is_bound || held.node == host.id());
+            let group =
+                versions.version(held.job_index).and_then(|it| it.spec.group(&held.slot.group));
+            let labels = held.grant.claims().filter(|(_, key)| **key == volume.spec.key);
+            let mut requests = labels.filter_map(|(label, _)| group?.volume(label));
+            !is_own
+                && requests.any(|request| {
+                    let own = Use::new(request.capability_of(volume), request.read_only, held.node);
+                    wanted.conflicts_with(own, &volume.spec.kind)
+                })
+        };
+        let held = depot.kept.get(&volume.spec.key).filter_map(|id| allocations.get(id));
+        held.map(|alloc| &**alloc).find(is_shut_out)
     }
 
     /// Whether the claim will be released with no more said, so that a new one can wait for it.

@@ -160,6 +160,7 @@ impl Core {
         if !alloc.holds_resources()
             && self.is_old(alloc.stamps.modified_at, self.history_threshold(job))
             && !state.snapshot(job).is_some_and(|snapshot| snapshot.relies_on(alloc))
+            && !state.is_still_needed(alloc)
         {
             let alloc = alloc.clone();
             self.step(1).delete(&Key::Allocation(id));
@@ -201,6 +202,7 @@ impl Core {
             && self.state().foreign(id).is_none_or(|foreign| !foreign.is_invited)
             && !self.state().is_unheard(id)
             && self.state().holders(id).next().is_none()
+            && !self.state().is_awaited(id)
             && self.check_no_volumes(id).is_ok()
             && self.state().node_providers(id).all(|it| it.record.reservations.is_empty())
             // Forgetting the node would give the call up, which takes an operator's word.

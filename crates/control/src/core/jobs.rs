@@ -124,6 +124,8 @@ impl Core {
         if (alloc.stop.is_none() && alloc.next.is_none() && !is_done) || alloc.is_standing_by() {
             self.order_stop(&alloc, Stop { reason: StopReason::Operator, skip_shutdown_delay });
             self.agenda.review_allocation(self.journal.state(), &alloc, None);
+        } else if self.state().has_seat(&alloc) && self.cut_loose(&alloc, skip_shutdown_delay) {
+            self.agenda.review_allocation(self.journal.state(), &alloc, None);
         } else if skip_shutdown_delay {
             self.hurry_stop(&alloc);
         }
@@ -232,7 +234,9 @@ impl Core {
     ) -> EvalId {
         self.agenda.review_job(self.journal.state(), key);
         self.review_sizes(key);
-        self.request_evaluation(key, trigger, priority)
+        let eval = self.request_evaluation(key, trigger, priority);
+        self.lapse_holds(key);
+        eval
     }
 
     pub(super) fn current_version(&self, key: &JobKey) -> Result<Arc<Job>, Rejection> {

@@ -11,6 +11,7 @@ mod conclude;
 mod dispatch;
 mod jobs;
 mod launches;
+mod maintenance;
 mod nodes;
 mod pass;
 mod rejoin;
@@ -52,6 +53,7 @@ pub struct Core {
     agenda: Agenda,
     alarms: Alarms,
     docket: Docket,
+    drains: maintenance::Drains,
     collector: Collector,
 }
 
@@ -75,6 +77,7 @@ impl Core {
         let state = core.state().clone();
         state.job_keys(..).for_each(|job| core.agenda.resume(&state, job));
         state.job_keys(..).for_each(|job| core.set_alarm(job));
+        core.resume_maintenance();
         core.journal.seal();
         core
     }
@@ -94,6 +97,7 @@ impl Core {
             agenda: Agenda::default(),
             alarms: Alarms::default(),
             docket: Docket::default(),
+            drains: Default::default(),
         }
     }
 
@@ -129,6 +133,7 @@ impl Core {
                 Ok(Reply::default())
             }
             Command::Acl(command) => self.acl_command(*command).map(plain),
+            Command::Maintenance(command) => self.maintain(*command),
             Command::CreateVolume(spec) => self.define_volume(*spec, None),
             Command::RegisterVolume { spec, backing } => self.define_volume(*spec, Some(backing)),
             Command::DeregisterVolume { volume, force } => self.deregister_volume(&volume, force),
@@ -180,6 +185,7 @@ impl Core {
         self.schedule(TICK_BUDGET);
         self.tend_storage(TICK_BUDGET);
         self.tend_providers(TICK_BUDGET);
+        self.tend_drains();
         self.collect_due(TICK_BUDGET);
         self.journal.seal();
     }
@@ -193,6 +199,8 @@ impl Core {
             work,
             follow_up,
             self.alarms.next().map(|due| uptime + due.since(wall)),
+            self.drains.has_work(self.state()).then_some(uptime),
+            self.drains.next_deadline().map(|due| uptime + due.since(wall)),
             self.docket.next_timer(),
             self.sessions.next_deadline(),
             self.silences.next_timer(),

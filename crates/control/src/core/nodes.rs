@@ -113,6 +113,7 @@ impl Core {
             let reason = format!("still has a lease on allocation {alloc}: wait, or run `{fence}`");
             return Err(Rejection::Conflict { what: state.name_node(node), reason });
         }
+        self.check_no_holds(node)?;
         self.remove_node(node);
         Ok(())
     }
@@ -125,6 +126,7 @@ impl Core {
             if alloc.holds_resources() {
                 self.step(1).delete(&Key::Allocation(alloc.id));
                 self.agenda.left(&alloc.slot.job, node);
+                self.make_way(alloc);
             }
         }
         self.lift_fence(node);

@@ -13,7 +13,7 @@ use model::{
 };
 use scheduler::{
     Among, Choice, Decision, Reunion, Scheduler, Seat, Sign, has_distinct_property,
-    inherited_history,
+    inherited_history, migration_probation,
 };
 
 use super::Core;
@@ -206,7 +206,7 @@ impl Pass<'_> {
             Decision::Reschedule(_) => Some(StopReason::Rescheduled),
             Decision::Keep | Decision::Stop(_) | Decision::Update => return Ok(()),
         };
-        let Choice { node, grant, draws, metrics } = self.search(seat, among)?;
+        let Choice { node, grant, draws, victims, metrics } = self.search(seat, among)?;
         let Some(job) = self.job.clone() else { return Ok(()) };
         let blocked = self.blocked().filter(|_| is_retry && self.backlog.evals.is_empty());
         let eval = blocked.map_or_else(|| self.ensure_evaluation(), |blocked| blocked.id);
@@ -225,7 +225,7 @@ impl Pass<'_> {
         }
         let mut step = self.core.step(2 + 3 * grant.volumes.len());
         let order_index = step.index();
-        let mut reschedules = Vec::new();
+        let (mut reschedules, mut migration) = (Vec::new(), None);
         if let Some(previous) = &previous {
             let mut previous = Allocation { next: Some(id), ..Allocation::clone(previous) };
             if let Some(reason) = reason {
@@ -234,6 +234,8 @@ impl Pass<'_> {
             }
             let policy = job.spec.group(&seat.group).and_then(|group| group.reschedule.as_ref());
             reschedules = inherited_history(policy, &previous, now);
+            let group = job.spec.group(&seat.group);
+            migration = group.and_then(|it| migration_probation(it, &previous, order_index));
             step.put_allocation(previous);
         }
         let alloc = Allocation {
@@ -247,7 +249,7 @@ impl Pass<'_> {
             stop: None,
             status: Arc::default(),
             silent: false,
-            probation: None,
+            probation: migration,
             delisted: Vec::new(),
             deployment: None,
             promoted_at: None,
@@ -255,6 +257,9 @@ impl Pass<'_> {
             next: None,
             reschedules,
             follow_up: None,
+            hold: None,
+            preempted: victims,
+            preempted_by: None,
             metrics: Arc::new(metrics),
             order_index,
             stamps: step.created(),
@@ -267,6 +272,7 @@ impl Pass<'_> {
         self.backlog.has_placed = true;
         self.core.sessions.order_changed(&alloc);
         self.core.claims_made(&alloc);
+        self.core.evict_for(&alloc);
         self.count(&seat.group, node.id, Sign::Plus);
         if let Some(previous) = previous.filter(|_| reason.is_some()) {
             self.core.sessions.order_changed(&previous);

@@ -107,6 +107,7 @@ impl Core {
 
     /// The allocation has ended or been given up, so those that waited for its lease can start.
     pub(super) fn send_successors(&mut self, alloc: &Allocation) {
+        self.make_way(alloc);
         let state = self.state().clone();
         if state.lease_of(alloc).is_some() {
             let is_later = |it: &&Arc<Allocation>| it.is_wanted() && it.node != alloc.node;

@@ -41,7 +41,7 @@ pub(super) struct Version {
     pub job: Arc<Job>,
     pub submission: Option<Arc<Submission>>,
     pub statuses: Counts<(GroupName, ClientStatus)>,
-    /// Those that were neither stopped nor replaced.
+    /// Those that were neither stopped nor replaced, or that keep their seats all the same.
     pub seated: Counts<GroupName>,
 }
 
@@ -100,7 +100,8 @@ impl<'a> JobView<'a> {
             || self.entry.roster.has_wanted()
         {
             JobStatus::Running
-        } else if self.entry.open.is_empty() {
+        } else if self.entry.open.is_empty() && self.state.held(&self.job.spec.key).next().is_none()
+        {
             JobStatus::Dead
         } else {
             JobStatus::Pending

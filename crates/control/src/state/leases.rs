@@ -12,7 +12,7 @@ use super::State;
 
 impl State {
     /// In the version that the allocation runs, which is the one that its node goes by.
-    fn group_of(&self, alloc: &Allocation) -> Option<&Group> {
+    pub(crate) fn group_of(&self, alloc: &Allocation) -> Option<&Group> {
         self.version(alloc.job_index)?.spec.group(&alloc.slot.group)
     }
 
@@ -89,7 +89,9 @@ impl State {
     /// Whether its node may not hear of the allocation yet.
     pub(crate) fn is_held_back(&self, id: AllocId) -> bool {
         self.held_back_by(id).is_some()
-            || self.allocation(id).is_some_and(|alloc| self.leased_predecessor(alloc).is_some())
+            || self.allocation(id).is_some_and(|alloc| {
+                self.leased_predecessor(alloc).or_else(|| self.in_the_way_of(alloc)).is_some()
+            })
     }
 
     /// What leases and the `disconnect` block have to do with how it stands, in words for people.
@@ -140,6 +142,6 @@ impl State {
 }
 
 /// In whole seconds, rounded up.
-fn left(due: Timestamp, now: Timestamp) -> String {
+pub(super) fn left(due: Timestamp, now: Timestamp) -> String {
     format!("{}s", due.since(now).as_millis().div_ceil(1000))
 }

@@ -3,9 +3,11 @@
 mod acl;
 mod catalog;
 mod deployments;
+mod drains;
 mod job;
 mod launches;
 mod leases;
+mod maintenance;
 mod needed;
 mod plans;
 mod plugins;
@@ -30,6 +32,7 @@ use model::{
 use scheduler::{Fleet, Roster};
 
 use self::acl::Acl;
+pub(crate) use self::drains::Departure;
 pub use self::job::{GroupSummary, JobStatus, JobView};
 use self::job::{JobEntry, Version};
 pub(crate) use self::plugins::UNPROBED;
@@ -63,6 +66,7 @@ pub struct State {
     allocations_by_node: OrdMap<NodeId, OrdSet<AllocId>>,
     catalog: catalog::Catalog,
     storage: Storage,
+    maintenance: maintenance::Indexes,
     changed: Changed,
 }
 

@@ -10,6 +10,7 @@ impl State {
         let mut all = Vec::new();
         all.extend(self.namespaces().cloned().map(Record::Namespace));
         all.extend(self.node_pools().cloned().map(Record::Pool));
+        all.extend(self.scheduler_record().map(Record::Scheduler));
         all.extend(self.acl_bootstrap().map(|index| Record::Bootstrap(Bootstrap { index })));
         all.extend(self.acl_policies().cloned().map(Record::Policy));
         all.extend(self.acl_roles().cloned().map(Record::Role));

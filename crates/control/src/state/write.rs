@@ -17,6 +17,7 @@ impl State {
             Record::Pool(pool) => {
                 self.touch(Kind::NodePools).pools.insert(pool.name.clone(), pool);
             }
+            Record::Scheduler(record) => self.set_scheduler(Some(record)),
             Record::Bootstrap(bootstrap) => self.acl.bootstrap = Some(bootstrap.index),
             Record::Policy(policy) => {
                 self.touch(Kind::Acl).acl.policies.insert(policy.name.clone(), policy);
@@ -73,6 +74,7 @@ impl State {
         match key {
             Key::Namespace(name) => drop(self.touch(Kind::Namespaces).namespaces.remove(name)),
             Key::Pool(name) => drop(self.touch(Kind::NodePools).pools.remove(name)),
+            Key::Scheduler => self.set_scheduler(None),
             Key::Bootstrap => self.acl.bootstrap = None,
             Key::Policy(name) => drop(self.touch(Kind::Acl).acl.policies.remove(name)),
             Key::Role(id) => drop(self.touch(Kind::Acl).acl.roles.remove(id)),
@@ -200,11 +202,12 @@ impl State {
     fn count_allocation(&mut self, alloc: &Arc<Allocation>, sign: Sign) {
         let Some(version) = self.versions.get_mut(&alloc.job_index) else { return };
         version.statuses.count((alloc.slot.group.clone(), alloc.client_status()), sign);
-        if alloc.stop.is_none() && alloc.next.is_none() {
+        if (alloc.stop.is_none() && alloc.next.is_none()) || alloc.keeps_its_seat() {
             version.seated.count(alloc.slot.group.clone(), sign);
         }
         let kind = version.job.spec.kind;
         self.edit_job(&alloc.slot.job, |entry| entry.roster.count(alloc, kind, sign));
+        self.count_maintenance(alloc, sign);
         self.changed.node_allocations.insert(alloc.node, self.index);
         self.touch(Kind::Allocations);
         if alloc.grant.claims().next().is_some() {

@@ -195,7 +195,8 @@ fn one_blocked_evaluation_places_instances_as_room_appears() {
 #[test]
 fn room_goes_to_the_highest_priority_and_the_others_write_nothing() {
     let mut cluster = Cluster::with([node(1)]);
-    cluster.run(job("sum", JobKind::Batch, 1).memory(1000));
+    // None of the others can preempt it.
+    cluster.run(JobSpec { priority: 90, ..job("sum", JobKind::Batch, 1).memory(1000) });
     for (name, kind, priority) in
         [("a", JobKind::Service, 10), ("b", JobKind::System, 90), ("c", JobKind::Service, 50)]
     {

@@ -150,6 +150,10 @@ impl Core {
         if let Some(user) = self.user_of(key, |node| !ignores_down_nodes || state.is_ready(node)) {
             return Err(Rejection::InUse { what: title(key), user });
         }
+        if let Some(held) = state.kept_for(key) {
+            let user = format!("allocation {}, which is on hold", held.id.short());
+            return Err(Rejection::InUse { what: title(key), user });
+        }
         match state.volume_claims(key).find(|it| !ignores_down_nodes && !state.is_ready(it.node)) {
             Some(claim) => {
                 let (holder, wait) =

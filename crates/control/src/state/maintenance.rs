@@ -1,0 +1,158 @@
+//! Holds, preemptions and the scheduler's settings, and what each makes an allocation wait for.
+
+use std::sync::Arc;
+
+use model::{
+    AllocId, Allocation, DiskCarry, GroupName, JobKey, NodeId, Phase, SchedulerRecord, Stop,
+    StopReason, Timestamp, VolumeKey,
+};
+use scheduler::{Counts, Sets, Sign};
+
+use super::State;
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(super) struct Indexes {
+    scheduler: Option<SchedulerRecord>,
+    held: Sets<JobKey, AllocId>,
+    /// For each victim, the allocations that were given its room and have yet to run.
+    winners: Sets<AllocId, AllocId>,
+    /// The allocations that [have settled](Allocation::has_settled).
+    pub settled: Counts<(JobKey, GroupName)>,
+}
+
+impl State {
+    pub(super) fn set_scheduler(&mut self, record: Option<SchedulerRecord>) {
+        self.fleet.config = record.map(|record| record.config).unwrap_or_default();
+        self.maintenance.scheduler = record;
+    }
+
+    pub(super) fn count_maintenance(&mut self, alloc: &Allocation, sign: Sign) {
+        let (Indexes { held, winners, settled, .. }, job) =
+            (&mut self.maintenance, &alloc.slot.job);
+        if alloc.has_settled() {
+            settled.count((job.clone(), alloc.slot.group.clone()), sign);
+        }
+        if alloc.is_wanted() && alloc.status.phase == Phase::Pending {
+            alloc.preempted.iter().for_each(|victim| winners.count(*victim, alloc.id, sign));
+        }
+        if alloc.hold.is_some() {
+            held.count(job.clone(), alloc.id, sign);
+            for (_, volume) in alloc.grant.claims() {
+                self.storage.depot.kept.count(volume.clone(), alloc.id, sign);
+            }
+        }
+    }
+
+    /// `None` until a server first takes the lead.
+    pub fn scheduler_record(&self) -> Option<SchedulerRecord> {
+        self.maintenance.scheduler
+    }
+
+    /// The job's allocations that are on hold.
+    pub fn held(&self, job: &JobKey) -> impl Iterator<Item = &Arc<Allocation>> {
+        self.maintenance.held.get(job).filter_map(|id| self.allocation(*id))
+    }
+
+    pub(crate) fn jobs_with_holds(&self) -> impl Iterator<Item = &JobKey> {
+        self.maintenance.held.keys(..)
+    }
+
+    /// An allocation on hold that the volume is kept for.
+    pub fn kept_for(&self, volume: &VolumeKey) -> Option<&Arc<Allocation>> {
+        self.allocation(*self.depot().kept.get(volume).next()?)
+    }
+
+    /// The allocations that wait for this one's room.
+    pub(crate) fn winners_over(&self, victim: AllocId) -> impl Iterator<Item = &Arc<Allocation>> {
+        self.maintenance.winners.get(&victim).filter_map(|id| self.allocation(*id))
+    }
+
+    pub(crate) fn awaited_victims(&self) -> impl Iterator<Item = AllocId> {
+        self.maintenance.winners.keys(..).copied()
+    }
+
+    /// An allocation that must be seen to be gone before this one's node hears of it: one that it
+    /// preempted, or a displaced predecessor whose group allows no second copy.
+    pub(crate) fn in_the_way_of(&self, alloc: &Allocation) -> Option<&Arc<Allocation>> {
+        let may_run = |id: &AllocId| self.allocation(*id).filter(|it| it.holds_resources());
+        let is_sole_copy = |previous: &&Arc<Allocation>| {
+            previous.node != alloc.node && previous.was_displaced() && self.is_sole_copy(previous)
+        };
+        let victim = alloc.preempted.iter().find_map(may_run);
+        let ahead =
+            victim.or_else(|| alloc.previous.as_ref().and_then(may_run).filter(is_sole_copy));
+        ahead.filter(|_| alloc.is_wanted())
+    }
+
+    pub(crate) fn is_sole_copy(&self, alloc: &Allocation) -> bool {
+        self.group_of(alloc).is_some_and(|group| !group.disconnect.replace)
+    }
+
+    /// Whether it is the latest of a seat that its job still asks for.
+    pub(crate) fn has_seat(&self, alloc: &Allocation) -> bool {
+        self.snapshot(&alloc.slot.job).zip(self.seat(alloc)).is_some_and(|(snapshot, seat)| {
+            snapshot.asks_for(&seat)
+                && snapshot.predecessor(&seat).is_some_and(|it| it.id == alloc.id)
+        })
+    }
+
+    /// The host volume that its instance has to go back to its node for.
+    fn tether_of(&self, alloc: &Allocation) -> Option<String> {
+        let (_, volume) = self.snapshot(&alloc.slot.job)?.tether(&self.seat(alloc)?)?;
+        self.has_seat(alloc).then_some(volume)
+    }
+
+    /// Whether collecting an ended allocation would lose a hold, the way back to its instance's
+    /// data, or files that its successor has yet to take over.
+    pub(crate) fn is_still_needed(&self, alloc: &Allocation) -> bool {
+        let carries_disk =
+            self.group_of(alloc).is_some_and(|it| it.disk_carry != DiskCarry::Nowhere);
+        match alloc.next.and_then(|id| self.allocation(id)) {
+            Some(next) => carries_disk && next.is_wanted() && next.status.phase == Phase::Pending,
+            None if alloc.keeps_its_seat() || carries_disk => self.has_seat(alloc),
+            None => self.tether_of(alloc).is_some(),
+        }
+    }
+
+    /// Whether an instance that is down counts on the node's record to find its data again.
+    pub(crate) fn is_awaited(&self, node: NodeId) -> bool {
+        self.node_allocations(node).any(|it| it.hold.is_some() || self.tether_of(it).is_some())
+    }
+
+    /// What drains, holds and preemption have to do with how it stands, in words for people.
+    pub fn maintenance_waits(&self, alloc: &Allocation, now: Timestamp) -> Vec<String> {
+        let ahead = self.in_the_way_of(alloc).map(|ahead| {
+            let what = match alloc.preempted.contains(&ahead.id) {
+                true => "which it preempted",
+                false => "which has replace = false",
+            };
+            let (id, node) = (ahead.id.short(), self.name_node(ahead.node));
+            format!("waiting for allocation {id} on {node}, {what}, to end")
+        });
+        let winner = alloc.preempted_by.map(|it| format!("preempted by allocation {}", it.short()));
+        let waits = [ahead, winner, self.drain_wait(alloc, now), self.vacancy(alloc)];
+        waits.into_iter().flatten().collect()
+    }
+
+    /// Why a stopped allocation has no successor.
+    fn vacancy(&self, alloc: &Allocation) -> Option<String> {
+        let (id, node) = (alloc.id.short(), self.name_node(alloc.node));
+        if let Some(hold) = &alloc.hold {
+            let note = if hold.message.is_empty() { "" } else { ": " };
+            let release = format!("`tentpeg alloc release {id}`");
+            return Some(format!("it is on hold until {release}{note}{}", hold.message));
+        }
+        let Stop { reason, .. } = alloc.stop.filter(|_| self.has_seat(alloc))?;
+        if reason == StopReason::CutShort {
+            return Some(format!("it is not run again, unless by `tentpeg alloc stop {id}`"));
+        }
+        if let Some(volume) = self.tether_of(alloc) {
+            return Some(format!(
+                "its instance waits for {node}, as its data is in host volume {volume:?} there; \
+                 `tentpeg alloc stop {id}` lets it start elsewhere without that"
+            ));
+        }
+        let volume = self.immovable_volume(alloc).filter(|_| reason == StopReason::Stranded)?;
+        Some(format!("its instance waits for {node} to be eligible, as its data is in {volume}"))
+    }
+}
