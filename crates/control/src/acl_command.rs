@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use model::acl::{Rules, SecretHash, TokenKind};
-use model::{AccessorId, Index, PolicyName, RoleId, Timestamp};
+use model::{AccessorId, Index, PolicyName, RoleId, Timestamp, Workloads};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum AclCommand {
@@ -21,6 +21,7 @@ pub enum AclCommand {
         description: String,
         source: String,
         rules: Rules,
+        workloads: Option<Workloads>,
     },
     DeletePolicy(PolicyName),
     CreateRole(RoleTerms),

@@ -1,11 +1,12 @@
 //! What an operator can ask for, and the answers.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use model::{
     AllocId, Backing, Capability, EvalId, Fate, Index, JobKey, JobKind, JobSpec, Meta,
     NamespaceName, NodeId, OperationId, PluginId, PoolName, Profile, ProfileName, Properties,
-    ProviderKey, RoleId, Secrets, Submission, VolumeKey, VolumeSpec,
+    ProviderKey, RoleId, Secrets, Submission, VariableKey, VolumeKey, VolumeSpec,
 };
 
 use crate::AclCommand;
@@ -60,6 +61,7 @@ pub enum Command {
     CollectGarbage,
     Acl(Box<AclCommand>),
     Maintenance(Box<crate::Maintenance>),
+    Variable(Box<crate::VariableCommand>),
 
     /// For a volume that exists, this updates it, and a raised size expands it. A new host volume
     /// has an empty id, and is given one.
@@ -183,6 +185,8 @@ pub struct Reply {
     /// The command has taken effect once this has finished, or
     /// [its successor](crate::State::operation_or_successor). With none, it already has.
     pub operation: Option<OperationId>,
+    /// As a command on it left it.
+    pub variable: Option<Arc<model::Variable>>,
     pub warnings: Vec<String>,
 }
 
@@ -208,6 +212,12 @@ pub enum Rejection {
     StorageNotFound { what: String },
     #[error("ACL role {role} not found")]
     RoleNotFound { role: RoleId },
+    #[error("{key} not found")]
+    VariableNotFound { key: VariableKey },
+    #[error("{key} does not have the modify index that was given")]
+    VariableChanged { key: VariableKey, found: Option<Arc<model::Variable>> },
+    #[error("{key} is locked, and not by this request")]
+    VariableLocked { key: VariableKey },
 
     #[error("job {:?} is in nonexistent namespace {:?}", job.id, job.namespace)]
     UnknownNamespace { job: JobKey },
@@ -274,6 +284,7 @@ impl Rejection {
             | Self::VolumeNotFound { .. }
             | Self::StorageNotFound { .. }
             | Self::RoleNotFound { .. }
+            | Self::VariableNotFound { .. }
             | Self::PoolNotFound { .. } => RejectionKind::NotFound,
             Self::UnknownNamespace { .. }
             | Self::UnknownPool { .. }
@@ -290,6 +301,8 @@ impl Rejection {
             | Self::Conflict { .. }
             | Self::StaleConfiguration { .. }
             | Self::InUse { .. }
+            | Self::VariableChanged { .. }
+            | Self::VariableLocked { .. }
             | Self::NodeNotDown { .. } => RejectionKind::Conflict,
         }
     }

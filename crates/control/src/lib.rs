@@ -19,6 +19,7 @@ mod maintenance_command;
 mod plan;
 mod state;
 mod stored;
+mod variable_command;
 
 pub use acl_command::*;
 pub use command::*;
@@ -33,5 +34,6 @@ pub use state::{
 pub use stored::{
     Batch, LoadError, MAX_BATCH_BYTES, MAX_BATCH_KEYS, Replica, SEAL_BYTES, may_hold_secrets,
 };
+pub use variable_command::*;
 
 pub use self::core::{Core, Output};

@@ -10,7 +10,7 @@ use model::{
     AllocId, Allocation, Attachment, Claim, ClaimId, ClusterId, Deployment, DeploymentId, Epoch,
     EvalId, Evaluation, Index, Job, JobKey, Namespace, NamespaceName, Node, NodeId, NodePool,
     Operation, OperationId, PoolName, Profile, ProfileName, Profiles, Provider, ProviderKey,
-    Rejoin, Slot, Stamps, Submission, Volume, VolumeKey,
+    Rejoin, Slot, Stamps, Submission, Variable, VariableKey, Volume, VolumeKey,
 };
 use serde::{Deserialize, Serialize};
 
@@ -115,6 +115,7 @@ pub(crate) enum Record {
     Policy(Arc<Policy>),
     Role(Arc<Role>),
     Token(Arc<Token>),
+    Variable(Arc<Variable>),
     Node(Arc<Node>),
     Version(Arc<Job>),
     Submission(#[serde(skip)] Index, Arc<Submission>),
@@ -148,6 +149,7 @@ pub(crate) enum Key {
     Policy(PolicyName),
     Role(RoleId),
     Token(AccessorId),
+    Variable(VariableKey),
     Node(NodeId),
     Version(Index),
     Submission(Index),
@@ -179,6 +181,7 @@ impl Key {
             Self::Policy(name) => format!("policy/{name}"),
             Self::Role(id) => format!("role/{id}"),
             Self::Token(accessor) => format!("token/{accessor}"),
+            Self::Variable(key) => format!("variable/{}/{}", key.namespace, key.path),
             Self::Node(id) => format!("node/{id}"),
             Self::Version(index) => format!("version/{index}"),
             Self::Submission(index) => format!("submission/{index}"),
@@ -217,6 +220,7 @@ impl Record {
             Self::Policy(policy) => Key::Policy(policy.name.clone()),
             Self::Role(role) => Key::Role(role.id),
             Self::Token(token) => Key::Token(token.accessor),
+            Self::Variable(variable) => Key::Variable(variable.key.clone()),
             Self::Node(node) => Key::Node(node.info.id),
             Self::Version(job) => Key::Version(job.index),
             Self::Submission(index, _) => Key::Submission(*index),
@@ -256,6 +260,7 @@ impl Record {
             ("policy", _) => Self::Policy(decode(key, value)?),
             ("role", _) => Self::Role(decode(key, value)?),
             ("token", _) => Self::Token(decode(key, value)?),
+            ("variable", _) => Self::Variable(decode(key, value)?),
             ("node", _) => Self::Node(decode(key, value)?),
             ("version", _) => Self::Version(decode(key, value)?),
             ("submission", index) => {
@@ -309,7 +314,7 @@ impl Record {
     }
 }
 
-/// Whether a key's value can hold a volume's secrets, mount flags, or a job with its passwords.
+/// Whether a key's value can hold a variable, a volume's secrets or mount flags, or a job.
 pub fn may_hold_secrets(key: &str) -> bool {
     const KINDS: &[&str] = &[
         "attachment",
@@ -318,6 +323,7 @@ pub fn may_hold_secrets(key: &str) -> bool {
         "operation",
         "profiles",
         "submission",
+        "variable",
         "version",
         "volume",
     ];

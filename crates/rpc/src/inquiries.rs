@@ -25,6 +25,11 @@ impl Inquiries {
         }
     }
 
+    /// Returns once the node has hung up.
+    pub async fn closed(&mut self) {
+        self.findings.closed().await;
+    }
+
     /// Answers the inquiries with these ids alike.
     pub async fn send(&mut self, ids: Vec<u64>, finding: Finding) {
         let _ = self.findings.send(Findings { ids, finding }).await;

@@ -7,7 +7,6 @@ use bytes::Bytes;
 use futures_util::StreamExt;
 use futures_util::stream::{self, BoxStream};
 use http::{HeaderMap, StatusCode, header};
-use model::acl::SecretHash;
 use model::{NodeId, call::Request};
 use tokio::sync::{mpsc, watch};
 use tokio_stream::wrappers::ReceiverStream;
@@ -34,7 +33,7 @@ pub trait Handler: Clone + Send + Sync + 'static {
     fn session(&self, session: Session) -> impl Future<Output = ()> + Send;
 
     /// Calls a node on behalf of another agent, if the token with this secret allows it.
-    fn call(&self, node: NodeId, request: Request, secret: Option<SecretHash>) -> Caller;
+    fn call(&self, node: NodeId, request: Request, secret: Option<&str>) -> Caller;
 
     /// Answers a node's inquiries. The stream ends when this returns.
     fn inquiries(&self, _: Inquiries) -> impl Future<Output = ()> + Send {
@@ -146,8 +145,9 @@ impl<H: Handler> Cluster for Methods<H> {
             return Err(Status::invalid_argument("a call must begin with its request"));
         };
         let (answers, outgoing) = mpsc::channel(call::QUEUE);
-        let secret = token.map(|token| SecretHash::of(&String::from_utf8_lossy(&token.0)));
-        tokio::spawn(relay::answer(self.handler.call(node, request, secret), questions, answers));
+        let secret = token.map(|token| String::from_utf8_lossy(&token.0).into_owned());
+        let caller = self.handler.call(node, request, secret.as_deref());
+        tokio::spawn(relay::answer(caller, questions, answers));
         Ok(replies(outgoing, self.stopped.clone()))
     }
 

@@ -4,12 +4,12 @@ use control::State;
 use model::acl::NamespaceCapability::{
     AllocExec, AllocLifecycle, AllocNodeExec, ReadFs, ReadJob, ReadLogs, SubmitJob,
 };
-use model::acl::{Level, Permissions, SecretHash};
+use model::acl::{Level, Permissions};
 use model::call::{Explanation, Failure, FailureKind, Output, Request};
 use model::{AllocId, Driver, NodeId, TaskName};
 use rpc::{Call, Caller};
 
-use crate::{Handle, clock};
+use crate::Handle;
 
 impl Handle {
     /// Servers that share a store keep its ACLs once those are bootstrapped, so that a line missing
@@ -23,11 +23,11 @@ impl Handle {
         &self,
         node: NodeId,
         request: Request,
-        secret: Option<SecretHash>,
+        secret: Option<&str>,
     ) -> Caller {
         let state = self.state();
         let may = match self.has_acls() {
-            true => state.access(secret, clock::now().wall).ok().map(|it| it.permissions),
+            true => self.access(&state, secret).ok().map(|it| it.permissions),
             false => Some(Permissions::Management),
         };
         match may.filter(|may| allows(&state, may, &request)) {

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use control::{Command, Config, Plan, Registration, Rejection, Reply, State};
 use model::NodeId;
-use model::acl::SecretHash;
 use model::call::Request;
 use rpc::{Call, Caller, Council, Session};
 use tokio::sync::{oneshot, watch};
@@ -27,6 +26,8 @@ pub struct Handle {
     pub(crate) config: Arc<Config>,
     pub(crate) profile_watch: SharedStatus,
     pub(crate) key: Key,
+    pub(crate) signer: Arc<crate::identity::Signer>,
+    pub(crate) board: crate::inquiries::Board,
 }
 
 impl Handle {
@@ -133,11 +134,15 @@ impl rpc::Handler for Handle {
         }
     }
 
+    async fn inquiries(&self, line: rpc::Inquiries) {
+        self.answer_inquiries(line).await;
+    }
+
     fn council(&self) -> Option<watch::Receiver<Council>> {
         Some(self.peerage.as_ref()?.council.subscribe())
     }
 
-    fn call(&self, node: NodeId, request: Request, secret: Option<SecretHash>) -> Caller {
+    fn call(&self, node: NodeId, request: Request, secret: Option<&str>) -> Caller {
         self.call_for_agent(node, request, secret)
     }
 }

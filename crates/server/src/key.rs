@@ -12,6 +12,8 @@ use ring::aead::{self, Aad, LessSafeKey, Nonce, UnboundKey};
 use ring::rand::{SecureRandom, SystemRandom};
 use ring::{hkdf, hmac};
 
+use crate::identity::Signer;
+
 const KEY_BYTES: usize = 32;
 /// Far more than a key with any spaces around it.
 const MAX_FILE_BYTES: u64 = 1024;
@@ -97,6 +99,13 @@ impl Key {
 
     pub(crate) fn for_snapshots(&self) -> hmac::Key {
         self.derive(&[b"snapshot"], hmac::HMAC_SHA256)
+    }
+
+    pub(crate) fn signer(&self) -> Signer {
+        let mut seed = [0; KEY_BYTES];
+        let derived = self.secret.expand(&[b"workload identity"], hkdf::HKDF_SHA256);
+        derived.and_then(|it| it.fill(&mut seed)).expect("a seed is as long as the hash");
+        Signer::new(&seed)
     }
 
     /// Each value has a key of its own, so no number of writes wears the file's key out.

@@ -18,6 +18,8 @@ mod commit;
 mod core_loop;
 mod error;
 mod handle;
+mod identity;
+mod inquiries;
 mod key;
 mod nodes;
 mod profiles;
@@ -36,7 +38,8 @@ pub use control::{
     AclCommand, AclConfig, Command, Config as CoreConfig, Expiry, GcConfig, GroupPlan,
     GroupSummary, Import, ImportTerms, InstanceView, JobStatus, JobView, Kind, Plan, PluginView,
     PoolConfig, PoolView, ProviderView, Registration, Rejection, RejectionKind, Reply,
-    ReservationKey, ReservationView, RoleLink, RoleTerms, State, TokenTerms,
+    ReservationKey, ReservationView, RoleLink, RoleTerms, State, TokenTerms, VariableCommand,
+    VariableEdit,
 };
 pub use control::{DispatchOrder, JobCommand, ScaleOrder};
 use store::Store;
@@ -124,7 +127,10 @@ impl Server {
         key: Key,
     ) -> Self {
         let (config, profile_watch) = (Arc::new(config), Arc::default());
-        Self { handle: Handle { term, peerage, published, config, profile_watch, key } }
+        let (signer, board) = (Arc::new(key.signer()), inquiries::Board::default());
+        Self {
+            handle: Handle { signer, board, term, peerage, published, config, profile_watch, key },
+        }
     }
 
     pub fn handle(&self) -> Handle {

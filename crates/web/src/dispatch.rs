@@ -44,7 +44,11 @@ pub async fn dispatch(State(agent): State<Arc<Agent>>, request: http::Request<Bo
 
 async fn answer(agent: Arc<Agent>, request: http::Request<Body>) -> Result<Response> {
     let (head, body) = request.into_parts();
-    guard::check(&head, &agent.about)?;
+    // No browser reaches a task's socket.
+    let is_from_task = head.extensions.get::<access::task_api::FromTask>().is_some();
+    if !is_from_task {
+        guard::check(&head, &agent.about)?;
+    }
     let (handler, need, subject) = routes::find(&head.method, head.uri.path())?;
     let query = Query::parse(head.uri.query().unwrap_or_default())?;
     let region = &agent.about.region;
@@ -65,6 +69,9 @@ async fn answer(agent: Arc<Agent>, request: http::Request<Body>) -> Result<Respo
         permissions: Permissions::default(),
         owner: None,
     };
+    if is_from_task {
+        access::task_api::authenticate(&request).await?;
+    }
     let (limit, patience) = if snapshots::is_restore(&request) {
         // Only a sender who may restore gets this much of the agent's memory.
         access::judge_here(&mut request).await?;

@@ -2,12 +2,14 @@
 
 use std::time::Duration;
 
-use axum::Router;
+use axum::{Extension, Router};
 use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use transport::{Listener, Protocol};
+
+use crate::access::task_api::FromTask;
 
 /// How long a connection may take over its next request's headers, idle time included. Go's and
 /// Rust's clients drop an idle connection after 90 s, so they never reuse one as it is closed.
@@ -20,6 +22,18 @@ pub struct Secure;
 /// Accepts connections until it is dropped.
 pub async fn serve(listener: impl Into<Listener>, router: Router) {
     serve_with(listener.into(), router, HEADER_TIMEOUT).await;
+}
+
+/// Serves a connection to a task's socket.
+pub fn serve_task(
+    socket: tokio::net::UnixStream,
+    router: Router,
+) -> impl Future<Output = ()> + Send {
+    let routes = TowerToHyperService::new(router.layer(Extension(FromTask)));
+    let mut http = http1::Builder::new();
+    http.timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT);
+    let connection = http.serve_connection(TokioIo::new(socket), routes).with_upgrades();
+    async move { drop(connection.await) }
 }
 
 async fn serve_with(mut listener: Listener, router: Router, header_timeout: Duration) {

@@ -6,7 +6,7 @@
 use std::fmt::Display;
 use std::str::FromStr;
 
-use model::{Index, JobKey, ProviderKey, VolumeKey};
+use model::{Index, JobKey, ProviderKey, VariableKey, VolumeKey};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
 use crate::error::{Error, Result};
@@ -54,6 +54,18 @@ impl Position for VolumeKey {
     fn from_token(token: &str) -> Option<Self> {
         let JobKey { namespace, id } = JobKey::from_token(token)?;
         Some(Self { namespace, id: id.as_str().into() })
+    }
+}
+
+/// As a job's.
+impl Position for VariableKey {
+    fn token(&self) -> String {
+        JobKey { namespace: self.namespace.clone(), id: self.path.as_str().into() }.token()
+    }
+
+    fn from_token(token: &str) -> Option<Self> {
+        let JobKey { namespace, id } = JobKey::from_token(token)?;
+        Some(Self { namespace, path: id.to_string() })
     }
 }
 

@@ -6,6 +6,7 @@ use http::{Method, StatusCode};
 use model::acl::Level::{List, Read, Write};
 use model::acl::NamespaceCapability::*;
 use model::acl::PoolCapability as Pools;
+use model::acl::VariableCapability as Paths;
 use server::{Reply, State};
 
 use self::Verb::{Delete, Get, Put};
@@ -14,8 +15,8 @@ use crate::blocking::Changed;
 use crate::error::{Error, Result};
 use crate::handlers::{
     Order, absent, acl, agent, allocations, client, evaluations, external, files, jobs, nodes,
-    operations, plugins, pools, profiles, provision, search, snapshots, submit, tenancy, volumes,
-    why,
+    operations, plugins, pools, profiles, provision, search, snapshots, submit, tenancy, variables,
+    volumes, why,
 };
 use crate::request::Request;
 use crate::{access, exec, handlers, query};
@@ -165,6 +166,12 @@ static ROUTES: &[(Verb, &str, Need, Handler)] = &[
     (Put,    "namespace/*",                 Management,                    write(tenancy::put_namespace, handlers::done)),
     (Delete, "namespace/*",                 Management,                    write(tenancy::delete_namespace, handlers::done)),
 
+    (Get,    "vars",                        Token,                         read(variables::any_changed, variables::list)),
+    (Get,    "var/**",                      Variable(Paths::Read),         read(variables::changed, variables::read)),
+    (Put,    "var/**",                      Token,                         storage!(variables::put)),
+    (Delete, "var/**",                      Variable(Paths::Destroy),      storage!(variables::delete)),
+    (Get,    ".well-known/jwks.json",       Nothing,                       compute(|server, request| request.json(&server.public_keys()))),
+
     (Get,    "volumes",                     LIST_VOLUMES,                  read(volumes::changed, volumes::list)),
     (Get,    "volumes/external",            Namespace(CsiListVolume),      storage!(external::volumes)),
     (Get,    "volumes/snapshot",            Namespace(CsiListVolume),      storage!(external::snapshots)),
@@ -198,8 +205,8 @@ static ROUTES: &[(Verb, &str, Need, Handler)] = &[
     (Put,    "storage/pools/import",        Operator(Write),               storage!(pools::import)),
 
     (Put,    "acl/bootstrap",               OwnJudgement,                  storage!(acl::tokens::bootstrap)),
-    (Get,    "acl/policies",                OwnJudgement,                  read(acl::changed, acl::policies::list)),
-    (Get,    "acl/policy/self",             OwnJudgement,                  read(acl::changed, acl::policies::own)),
+    (Get,    "acl/policies",                OwnJudgement,                  read(acl::policies::changed, acl::policies::list)),
+    (Get,    "acl/policy/self",             OwnJudgement,                  read(acl::policies::changed, acl::policies::own)),
     (Get,    "acl/policy/*",                OwnJudgement,                  read(acl::changed, acl::policies::read)),
     (Put,    "acl/policy/*",                Management,                    storage!(acl::policies::put)),
     (Delete, "acl/policy/*",                Management,                    storage!(acl::policies::delete)),
@@ -224,7 +231,7 @@ static ROUTES: &[(Verb, &str, Need, Handler)] = &[
     (Put,    "acl/login",                   Management,                    UNSUPPORTED),
 
     (Get,    "deployments",                 Namespace(ReadJob),            NONE_EXIST),
-    (Get,    "services",                    Namespace(ReadJob),            NONE_EXIST),
+    (Get,    "services",                    Services,                      NONE_EXIST),
 
     (Put,    "search",                      SEARCH,                        compute(search::by_prefix)),
     (Get,    "regions",                     Nothing,                       Handler::Agent(agent::regions)),
@@ -232,6 +239,7 @@ static ROUTES: &[(Verb, &str, Need, Handler)] = &[
     (Get,    "status/peers",                Nothing,                       compute(agent::peers)),
     (Get,    "agent/members",               Node(Read),                    compute(agent::members)),
     (Get,    "agent/access",                OwnJudgement,                  compute(access::standing)),
+    (Get,    "agent/token",                 OwnJudgement,                  compute(access::task_api::vouch)),
     (Get,    "agent/self",                  Agent(Read),                   Handler::Agent(agent::describe)),
     (Get,    "agent/servers",               Agent(Read),                   Handler::Agent(agent::servers)),
     (Get,    "agent/health",                Nothing,                       Handler::Agent(agent::health)),
@@ -285,7 +293,8 @@ pub fn all() -> impl Iterator<Item = (Method, &'static str)> {
 
 /// The path is matched before it is decoded, so an escaped slash is always part of a name.
 fn locate(path: &str) -> Result<(&'static str, String)> {
-    let fitting = path.strip_prefix("/v1/").and_then(|path| {
+    let well_known = || path.strip_prefix('/').filter(|rest| rest.starts_with(".well-known/"));
+    let fitting = path.strip_prefix("/v1/").or_else(well_known).and_then(|path| {
         ROUTES.iter().find_map(|(_, pattern, ..)| Some((*pattern, subject(pattern, path)?)))
     });
     let unknown = || Error::new(StatusCode::NOT_FOUND, format!("no such route: {path}"));

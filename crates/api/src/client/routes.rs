@@ -104,6 +104,10 @@ routes! {
     namespace(name) -> Namespace = ["namespace", name];
     change_namespace(name) -> IgnoredAny = ["namespace", name];
 
+    variables() -> Vec<crate::Variable> = ["vars"];
+    variable(path) -> crate::Variable = ["var", path];
+    purge_variable(path) -> IgnoredAny = ["var", path];
+
     acl_bootstrap() -> AclToken = ["acl", "bootstrap"];
     acl_policies() -> Vec<AclPolicy> = ["acl", "policies"];
     own_acl_policies() -> Vec<AclPolicy> = ["acl", "policy", "self"];

@@ -2,8 +2,8 @@
 
 use model::acl::{Policy, Role, Token, TokenKind};
 
-use super::time;
-use crate::{AclPolicy, AclPolicyLink, AclRole, AclRoleLink, AclToken, duration};
+use super::{id, time};
+use crate::{AclPolicy, AclPolicyLink, AclRole, AclRoleLink, AclToken, JobAcl, duration};
 
 pub fn acl_policy(policy: &Policy) -> AclPolicy {
     AclPolicy { rules: Some(policy.source.clone()), ..acl_policy_stub(policy) }
@@ -13,6 +13,12 @@ pub fn acl_policy_stub(policy: &Policy) -> AclPolicy {
     AclPolicy {
         name: policy.name.to_string(),
         description: policy.description.clone(),
+        job_acl: policy.workloads.as_ref().map(|it| JobAcl {
+            namespace: it.namespace.to_string(),
+            job_id: id(it.job.as_ref()),
+            group: id(it.group.as_ref()),
+            task: id(it.task.as_ref()),
+        }),
         create_index: policy.stamps.create_index.0,
         modify_index: policy.stamps.modify_index.0,
         ..AclPolicy::default()

@@ -16,6 +16,7 @@ mod rejoin;
 mod scaling;
 #[cfg(test)]
 mod tests;
+mod variable;
 mod volume;
 mod volume_request;
 #[cfg(test)]
@@ -36,6 +37,7 @@ pub use plugin::{plugin, plugin_stub};
 pub use profile::profile_set;
 pub use rejoin::{rejoin_advice, unknown_allocs, why_unknown};
 pub use scaling::{scaling_event, scaling_policies, version_tag};
+pub use variable::{variable, variable_name, variable_stub};
 pub use volume::*;
 pub use why::{audit, why_allocation, why_job, why_node, why_on_node, why_volume};
 

@@ -15,9 +15,17 @@ wire_types! {
         /// A list leaves it out.
         #[serde(skip_serializing_if = "Option::is_none")]
         "Rules" rules: Option<String>,
-        "JobACL" job_acl: Value,
+        "JobACL" job_acl: Option<JobAcl>,
         "CreateIndex" create_index: u64,
         "ModifyIndex" modify_index: u64,
+    }
+
+    /// The tasks that a policy is attached to. An empty field stands for all.
+    JobAcl {
+        "Namespace" namespace: String,
+        "JobID" job_id: String,
+        "Group" group: String,
+        "Task" task: String,
     }
 
     AclRole {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use model::acl::{Policy, Role, Rules, SecretHash, Token, TokenKind};
-use model::{AccessorId, Index, PolicyName, RoleId, Stamps, Timestamp};
+use model::{AccessorId, Index, PolicyName, RoleId, Stamps, Timestamp, Workloads};
 
 use super::Core;
 use crate::limits::{self, MAX_ACL_LINKS, MAX_ACL_TEXT_BYTES, MAX_POLICY_BYTES};
@@ -17,8 +17,8 @@ impl Core {
             AclCommand::Bootstrap { accessor, secret, reset } => {
                 self.bootstrap(accessor, secret, reset)
             }
-            AclCommand::PutPolicy { name, description, source, rules } => {
-                self.put_policy(name, description, source, rules)
+            AclCommand::PutPolicy { name, description, source, rules, workloads } => {
+                self.put_policy(name, description, source, rules, workloads)
             }
             AclCommand::DeletePolicy(name) => {
                 // As in Nomad, it is no error if there is none.
@@ -82,15 +82,17 @@ impl Core {
         description: String,
         source: String,
         rules: Rules,
+        workloads: Option<Workloads>,
     ) -> Result<(), Rejection> {
         admit::check_name("ACL policy", &name, "-")?;
         let what = format!("ACL policy {name:?}");
         limits::check(format!("the description of {what}"), description.len(), MAX_ACL_TEXT_BYTES)?;
-        limits::check(what, limits::size(&(&source, &rules)), MAX_POLICY_BYTES)?;
+        limits::check(what, limits::size(&(&source, &rules, &workloads)), MAX_POLICY_BYTES)?;
         let old = self.state().acl_policy(&name).map(|policy| policy.stamps);
         let mut step = self.step(1);
         let (rules, stamps) = (Arc::new(rules), step.stamps(old));
-        step.put(Record::Policy(Arc::new(Policy { name, description, source, rules, stamps })));
+        let policy = Policy { name, description, source, rules, workloads, stamps };
+        step.put(Record::Policy(Arc::new(policy)));
         Ok(())
     }
 

@@ -24,6 +24,7 @@ mod stability;
 mod storage;
 mod tenancy;
 mod unplaced;
+mod variables;
 mod versions;
 
 use fastrand::Rng;
@@ -55,6 +56,7 @@ pub struct Core {
     docket: Docket,
     drains: maintenance::Drains,
     collector: Collector,
+    locks: variables::LockTimers,
 }
 
 /// Commit `batches`, in order. Only then publish `state`, send `messages` and answer commands.
@@ -74,6 +76,7 @@ impl Core {
         core.make_built_ins();
         core.resume_nodes();
         core.resume_storage();
+        core.resume_locks();
         let state = core.state().clone();
         state.job_keys(..).for_each(|job| core.agenda.resume(&state, job));
         state.job_keys(..).for_each(|job| core.set_alarm(job));
@@ -98,6 +101,7 @@ impl Core {
             alarms: Alarms::default(),
             docket: Docket::default(),
             drains: Default::default(),
+            locks: variables::LockTimers::default(),
         }
     }
 
@@ -134,6 +138,7 @@ impl Core {
             }
             Command::Acl(command) => self.acl_command(*command).map(plain),
             Command::Maintenance(command) => self.maintain(*command),
+            Command::Variable(command) => self.variable_command(*command),
             Command::CreateVolume(spec) => self.define_volume(*spec, None),
             Command::RegisterVolume { spec, backing } => self.define_volume(*spec, Some(backing)),
             Command::DeregisterVolume { volume, force } => self.deregister_volume(&volume, force),
@@ -186,6 +191,7 @@ impl Core {
         self.tend_storage(TICK_BUDGET);
         self.tend_providers(TICK_BUDGET);
         self.tend_drains();
+        self.expire_locks(TICK_BUDGET);
         self.collect_due(TICK_BUDGET);
         self.journal.seal();
     }
@@ -204,6 +210,7 @@ impl Core {
             self.docket.next_timer(),
             self.sessions.next_deadline(),
             self.silences.next_timer(),
+            self.locks.next(),
             Some(self.collector.due()),
         ];
         deadlines.into_iter().flatten().min()

@@ -53,7 +53,9 @@ impl Core {
         let reservation = || {
             Some(format!("a reservation at {}", state.name_provider(state.reserved_for(&name)?)))
         };
-        if let Some(user) = first_live(state.jobs_in(&name, "")).or(volume).or_else(reservation) {
+        let variable = state.variables_in(&name, "").next().map(|_| "a variable".to_owned());
+        let job = first_live(state.jobs_in(&name, ""));
+        if let Some(user) = job.or(volume).or(variable).or_else(reservation) {
             return Err(Rejection::InUse { what, user });
         }
         state.jobs_in(&name, "").for_each(|view| self.remove_job(&view.job.spec.key));

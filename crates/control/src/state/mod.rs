@@ -4,6 +4,7 @@ mod acl;
 mod catalog;
 mod deployments;
 mod drains;
+mod inquiries;
 mod job;
 mod launches;
 mod leases;
@@ -16,6 +17,7 @@ mod records;
 mod rejoin;
 mod restore;
 mod scheduling;
+mod variables;
 mod volumes;
 mod waits;
 mod write;
@@ -52,6 +54,7 @@ pub struct State {
     namespaces: OrdMap<NamespaceName, Arc<Namespace>>,
     pools: OrdMap<PoolName, Arc<NodePool>>,
     acl: Acl,
+    variables: OrdMap<model::VariableKey, Arc<model::Variable>>,
     fleet: Fleet,
     rejoins: OrdMap<NodeId, Arc<Rejoin>>,
     /// Every job of which anything is left, purged ones too.
@@ -85,6 +88,7 @@ pub enum Kind {
     NodePools,
     /// ACL policies, roles and tokens.
     Acl,
+    Variables,
     /// Volumes with their claims, attachments and operations, their holders and their plugins.
     Volumes,
     Plugins,

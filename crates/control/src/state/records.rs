@@ -15,6 +15,7 @@ impl State {
         all.extend(self.acl_policies().cloned().map(Record::Policy));
         all.extend(self.acl_roles().cloned().map(Record::Role));
         all.extend(self.acl_tokens(..).cloned().map(Record::Token));
+        all.extend(self.variables().cloned().map(Record::Variable));
         all.extend(self.nodes(..).cloned().map(Record::Node));
         all.extend(self.storage.fenced.iter().map(|&node| Record::Fence(Fence { node })));
         all.extend(self.fleet.unheard.iter().map(|&node| Record::Unheard(Unheard { node })));

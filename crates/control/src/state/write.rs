@@ -24,6 +24,9 @@ impl State {
             }
             Record::Role(role) => drop(self.touch(Kind::Acl).acl.roles.insert(role.id, role)),
             Record::Token(token) => self.touch(Kind::Acl).acl.put_token(token),
+            Record::Variable(variable) => {
+                self.touch(Kind::Variables).variables.insert(variable.key.clone(), variable);
+            }
             Record::Node(node) => self.set_node(node.info.id, Some(node)),
             Record::Version(job) => self.put_version(job),
             Record::Submission(index, submission) => {
@@ -79,6 +82,7 @@ impl State {
             Key::Policy(name) => drop(self.touch(Kind::Acl).acl.policies.remove(name)),
             Key::Role(id) => drop(self.touch(Kind::Acl).acl.roles.remove(id)),
             Key::Token(accessor) => self.touch(Kind::Acl).acl.delete_token(*accessor),
+            Key::Variable(key) => drop(self.touch(Kind::Variables).variables.remove(key)),
             Key::Node(id) => self.set_node(*id, None),
             Key::Version(index) => {
                 if let Some(version) = self.versions.remove(index) {

@@ -32,7 +32,7 @@ fn policy(name: &str, capability: NamespaceCapability) -> Command {
     let mut rules = Rules::default();
     rules.namespaces.grant("default", [capability]);
     let (description, source) = Default::default();
-    acl(AclCommand::PutPolicy { name: name.into(), description, source, rules })
+    acl(AclCommand::PutPolicy { name: name.into(), description, source, rules, workloads: None })
 }
 
 fn role(number: u128, name: &str, policy: &str) -> RoleTerms {

@@ -4,6 +4,7 @@ mod capability;
 mod permissions;
 mod records;
 mod rules;
+mod variables;
 
 pub use capability::*;
 pub use permissions::*;

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{AccessorId, Level, MountCapability, NamespaceCapability, PoolCapability, Rules};
-use crate::Timestamp;
+use crate::{Timestamp, Workload};
 
 /// All that it takes to judge a request, with no further look at the cluster's state.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Access {
-    /// `None` for a request with no token.
+    /// `None` for a request with no token, or with a task's.
     pub accessor: Option<AccessorId>,
     pub expires_at: Option<Timestamp>,
     pub permissions: Permissions,
@@ -38,6 +38,8 @@ pub enum Permissions {
     Management,
     /// The merged rules of all of a token's policies.
     Client(Arc<Rules>),
+    /// Those of the policies attached to a task. It also reads its own variables, and services.
+    Workload(Arc<Rules>, Arc<Workload>),
 }
 
 /// Nothing.
@@ -63,6 +65,14 @@ impl Permissions {
 
     pub fn in_some_namespace(&self, capability: NamespaceCapability) -> bool {
         self.judge(|rules| rules.namespaces.allows_somewhere(capability))
+    }
+
+    pub fn is_workload(&self) -> bool {
+        matches!(self, Self::Workload(..))
+    }
+
+    pub fn reads_services(&self, namespace: &str) -> bool {
+        self.is_workload() || self.in_namespace(namespace, NamespaceCapability::ReadJob)
     }
 
     pub fn in_node_pool(&self, pool: &str, capability: PoolCapability) -> bool {
@@ -101,7 +111,7 @@ impl Permissions {
     fn judge(&self, allows: impl FnOnce(&Rules) -> bool) -> bool {
         match self {
             Self::Management => true,
-            Self::Client(rules) => allows(rules),
+            Self::Client(rules) | Self::Workload(rules, _) => allows(rules),
         }
     }
 }

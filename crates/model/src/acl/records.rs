@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::{AccessorId, PolicyName, RoleId, Rules};
-use crate::{Stamps, Timestamp};
+use crate::{Stamps, Timestamp, Workloads};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Policy {
@@ -18,6 +18,9 @@ pub struct Policy {
     /// The rules as they were written.
     pub source: String,
     pub rules: Arc<Rules>,
+    /// The tasks that have it without any token naming it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub workloads: Option<Workloads>,
     pub stamps: Stamps,
 }
 

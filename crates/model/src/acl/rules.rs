@@ -85,6 +85,10 @@ impl<C: Capability> Labelled<C> {
         capability != C::DENY && self.0.values().any(|granted| granted.contains(&capability))
     }
 
+    pub(super) fn iter(&self) -> impl DoubleEndedIterator<Item = (&str, &BTreeSet<C>)> {
+        self.0.iter().map(|(label, granted)| (label.as_str(), granted))
+    }
+
     fn merge(&mut self, other: &Self) {
         for (label, granted) in &other.0 {
             self.grant(label, granted.iter().copied());
@@ -98,7 +102,7 @@ impl<C: Capability> Labelled<C> {
         let closest = || {
             let matching = self.0.iter().filter(|(label, _)| glob_matches(label, name));
             let best = matching.max_by_key(|&(label, granted)| {
-                (label.len() - label.matches('*').count(), denies(granted), Reverse(label))
+                (literal_length(label), denies(granted), Reverse(label))
             });
             best.map(|(_, granted)| granted)
         };
@@ -106,8 +110,12 @@ impl<C: Capability> Labelled<C> {
     }
 }
 
+pub(super) fn literal_length(glob: &str) -> usize {
+    glob.len() - glob.matches('*').count()
+}
+
 /// Takes the earliest place for each piece between stars, so it never has to go back.
-fn glob_matches(glob: &str, name: &str) -> bool {
+pub(super) fn glob_matches(glob: &str, name: &str) -> bool {
     let Some((first, after)) = glob.split_once('*') else { return glob == name };
     let (middle, last) = after.rsplit_once('*').unwrap_or(("", after));
     let rest = name.strip_prefix(first).and_then(|rest| rest.strip_suffix(last));

@@ -36,7 +36,7 @@ impl rpc::Handler for Switchboard {
         }
     }
 
-    fn call(&self, _: NodeId, request: Request, _: Option<model::acl::SecretHash>) -> Caller {
+    fn call(&self, _: NodeId, request: Request, _: Option<&str>) -> Caller {
         let (caller, call) = Call::new(request);
         let peer = self.0.borrow().clone().unwrap();
         tokio::spawn(async move { peer.call(call).await });

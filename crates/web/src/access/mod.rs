@@ -6,13 +6,14 @@
 pub mod job;
 mod need;
 mod remote;
+pub mod task_api;
 pub mod volume;
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use axum::response::Response;
 use model::NamespaceName;
-use model::acl::{Access, NamespaceCapability, Permissions, SecretHash};
+use model::acl::{Access, NamespaceCapability, Permissions};
 use serde::{Deserialize, Serialize};
 use server::{Handle, State};
 
@@ -123,8 +124,10 @@ pub fn standing(server: &Handle, request: &Request) -> Result<Response> {
     request.json(&Standing { access, owner })
 }
 
-fn access(state: &State, request: &Request) -> Result<Access> {
-    Ok(state.access(request.secret().map(SecretHash::of), SystemTime::now().into())?)
+/// Only an agent with a server has a state to judge by.
+pub fn access(state: &State, request: &Request) -> Result<Access> {
+    let Cluster::Local(server) = &request.agent.cluster else { return Err(Error::denied()) };
+    Ok(server.access(state, request.secret())?)
 }
 
 fn servers_lack_acls() -> Error {

@@ -1,6 +1,6 @@
 //! What a route needs of a token.
 
-use model::acl::{Level, NamespaceCapability, PoolCapability};
+use model::acl::{Level, NamespaceCapability, PoolCapability, VariableCapability};
 use model::{AllocId, Driver, NamespaceName, NodeId, TaskName};
 use serde::{Deserialize, Serialize};
 use server::State;
@@ -35,6 +35,10 @@ pub enum Need {
     /// On the path's node pool. If the body names it, on some: the handler checks which.
     Pool(PoolCapability),
     SomePool(PoolCapability),
+    /// `read-job` as for [`Self::Namespace`], or any task's token.
+    Services,
+    /// On the path's variable.
+    Variable(VariableCapability),
     /// Neither of these may hold a need that has an [`Owner`].
     All(&'static [Need]),
     Any(&'static [Need]),
@@ -110,6 +114,13 @@ impl Need {
             }
             Self::Pool(capability) | Self::SomePool(capability) => {
                 may.in_some_node_pool(capability)
+            }
+            Self::Services => {
+                may.is_workload() || Self::Namespace(NamespaceCapability::ReadJob).is_met(request)
+            }
+            // A namespace of `*` is left for the handler to refuse.
+            Self::Variable(capability) => {
+                request.variable_key().ok().is_none_or(|key| may.on_variable(&key, capability))
             }
             Self::All(needs) => needs.iter().all(|need| need.is_met(request)),
             Self::Any(needs) => needs.iter().any(|need| need.is_met(request)),

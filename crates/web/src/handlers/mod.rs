@@ -19,6 +19,7 @@ pub mod search;
 pub mod snapshots;
 pub mod submit;
 pub mod tenancy;
+pub mod variables;
 pub mod volumes;
 pub mod why;
 

@@ -7,7 +7,7 @@ use model::acl::{Level, PoolCapability};
 use server::Handle;
 
 use super::volumes::Type;
-use super::{allocations, evaluations, jobs, nodes, plugins};
+use super::{allocations, evaluations, jobs, nodes, plugins, variables};
 use crate::access::Scope;
 use crate::error::{Error, Result};
 use crate::request::Request;
@@ -16,7 +16,7 @@ use crate::request::Request;
 const MAX_MATCHES: usize = 20;
 
 /// Kinds that clients search for, and of which no object can exist.
-const ABSENT: [&str; 3] = ["deployment", "scaling_policy", "vars"];
+const ABSENT: [&str; 2] = ["deployment", "scaling_policy"];
 
 pub fn by_prefix(server: &Handle, request: &Request) -> Result<Response> {
     let SearchRequest { prefix, context } = request.decode()?;
@@ -36,6 +36,7 @@ pub fn by_prefix(server: &Handle, request: &Request) -> Result<Response> {
         ("nodes", ids(nodes.map(|it| it.info.id))),
         ("volumes", ids(volumes(Type::Csi))),
         ("host_volumes", ids(volumes(Type::Host))),
+        ("vars", ids(variables::matching(state, request, prefix).map(|it| &it.key.path))),
         ("plugins", ids(plugins.map(|it| it.id))),
         ("namespaces", ids(namespaces.filter(|name| name.starts_with(prefix)))),
         ("node_pools", ids(pools.filter(|name| name.starts_with(prefix)))),

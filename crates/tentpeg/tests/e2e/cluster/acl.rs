@@ -17,13 +17,21 @@ pub(super) const DENIED: &str = "Permission denied";
 pub(super) const QA_WRITER: &str = r#"namespace "qa" { policy = "write" }"#;
 
 /// The routes that never look at a token.
-const OPEN: &[&str] = &["GET regions", "GET status/leader", "GET status/peers", "GET agent/health"];
+const OPEN: &[&str] = &[
+    "GET regions",
+    "GET status/leader",
+    "GET status/peers",
+    "GET agent/health",
+    "GET .well-known/jwks.json",
+];
 
 /// Those that answer a token with no rights here, and show it only what is its own.
 const SHOW_ONES_OWN: &[&str] = &[
     "GET namespaces",
     "GET node/pools",
     "GET agent/access",
+    "GET agent/token",
+    "GET vars",
     "GET client/why",
     "GET acl/policies",
     "GET acl/policy/self",

@@ -2,18 +2,29 @@
 
 use std::sync::Arc;
 
-use api::view;
+use api::{JobAcl, view};
 use axum::response::Response;
 use jobspec::Source;
-use model::acl::{Policy, Token};
-use server::{AclCommand, State};
+use model::acl::{Permissions, Policy, Token};
+use model::{Index, Workloads};
+use server::{AclCommand, Kind, State};
 
 use super::{caller, change, done, is_management};
 use crate::error::{Error, Result};
-use crate::listing;
 use crate::request::Request;
+use crate::{access, listing};
+
+pub fn changed(state: &State, request: &Request) -> Result<Index> {
+    match attached(state, request) {
+        Some(_) => Ok(state.changed(Kind::Acl)),
+        None => super::changed(state, request),
+    }
+}
 
 pub fn list(state: &State, request: &Request) -> Result<Response> {
+    if let Some(policies) = attached(state, request) {
+        return respond(request, policies);
+    }
     match caller(state, request)? {
         token if is_management(token) => respond(request, state.acl_policies().collect()),
         token => respond(request, policies_of(state, token)),
@@ -22,7 +33,9 @@ pub fn list(state: &State, request: &Request) -> Result<Response> {
 
 /// As the list, but only for a token.
 pub fn own(state: &State, request: &Request) -> Result<Response> {
-    caller(state, request)?.ok_or_else(Error::denied)?;
+    if attached(state, request).is_none() {
+        caller(state, request)?.ok_or_else(Error::denied)?;
+    }
     list(state, request)
 }
 
@@ -47,13 +60,32 @@ pub async fn delete(server: server::Handle, request: Request) -> Result<Response
 
 fn admit(request: &Request) -> Result<AclCommand> {
     let body: api::AclPolicy = request.decode()?;
-    if !api::decode::is_empty(&body.job_acl) {
-        return Err(Error::unsupported("JobACL"));
-    }
+    let workloads = admit_workloads(body.job_acl.unwrap_or_default())?;
     let name = request.agreed("Name", &body.name)?.into();
     let source = body.rules.unwrap_or_default();
     let rules = jobspec::parse_policy(Source::new("Rules", &*source)).map_err(Error::invalid)?;
-    Ok(AclCommand::PutPolicy { name, description: body.description, source, rules })
+    Ok(AclCommand::PutPolicy { name, description: body.description, source, rules, workloads })
+}
+
+fn admit_workloads(JobAcl { namespace, job_id, group, task }: JobAcl) -> Result<Option<Workloads>> {
+    fn given<T: From<String>>(name: String) -> Option<T> {
+        (!name.is_empty()).then(|| name.into())
+    }
+    let parts = [("Namespace", &namespace), ("JobID", &job_id), ("Group", &group), ("Task", &task)];
+    for ((outer, outer_name), (inner, inner_name)) in parts.iter().zip(&parts[1..]) {
+        if outer_name.is_empty() && !inner_name.is_empty() {
+            return Err(Error::invalid(format!("JobACL: {outer} must be set to set {inner}")));
+        }
+    }
+    let (job, group, task) = (given(job_id), given(group), given(task));
+    Ok(given(namespace).map(|namespace| Workloads { namespace, job, group, task }))
+}
+
+/// The policies attached to the task whose token the request has, if it has such a one.
+fn attached<'a>(state: &'a State, request: &Request) -> Option<Vec<&'a Arc<Policy>>> {
+    let access = access::access(state, request).ok().filter(|_| request.agent.has_acls())?;
+    let Permissions::Workload(_, workload) = access.permissions else { return None };
+    Some(state.acl_policies_on(&workload).collect())
 }
 
 fn policies_of<'a>(state: &'a State, token: Option<&'a Token>) -> Vec<&'a Arc<Policy>> {

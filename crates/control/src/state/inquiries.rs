@@ -1,0 +1,85 @@
+//! What a task may know, and the answers to a node's inquiries.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use model::acl::{Permissions, Policy, Rules, VariableCapability};
+use model::inquiry::{Finding, Inquiry, ServiceSummary};
+use model::{Allocation, JobKey, Variable, VariableKey, Workload};
+
+use super::State;
+
+impl State {
+    /// `None` if the allocation has no such task.
+    pub fn workload(&self, alloc: &Allocation, task: &str) -> Option<Workload> {
+        let spec = &self.version(alloc.job_index)?.spec;
+        let task = spec.group(&alloc.slot.group)?.task(task)?.name.clone();
+        let job = JobKey { namespace: spec.key.namespace.clone(), id: spec.ancestor().into() };
+        Some(Workload { job, group: alloc.slot.group.clone(), task })
+    }
+
+    /// By name.
+    pub fn acl_policies_on<'a>(
+        &'a self,
+        workload: &Workload,
+    ) -> impl Iterator<Item = &'a Arc<Policy>> {
+        let attached = self.acl_policies();
+        attached.filter(|policy| policy.workloads.as_ref().is_some_and(|it| it.include(workload)))
+    }
+
+    pub fn permissions_of(&self, workload: Workload) -> Permissions {
+        let mut rules = Rules::default();
+        self.acl_policies_on(&workload).for_each(|policy| rules.merge(&policy.rules));
+        Permissions::Workload(Arc::new(rules), Arc::new(workload))
+    }
+
+    /// If so, every task may do what it could in `old`. It may say no without cause.
+    pub fn has_policies_of(&self, old: &Self) -> bool {
+        self.acl.policies.ptr_eq(&old.acl.policies) && self.acl.bootstrap == old.acl.bootstrap
+    }
+
+    /// The answer for who has these permissions. `None` for a token, which takes a key to sign.
+    pub fn find(&self, inquiry: &Inquiry, may: &Permissions) -> Option<Finding> {
+        let allows = |key: &VariableKey, capability| may.on_variable(key, capability);
+        let under = |prefix: &VariableKey, capability| {
+            let all = self.variables_in(&prefix.namespace, &prefix.path);
+            all.filter(|variable| allows(&variable.key, capability)).collect::<Vec<_>>()
+        };
+        Some(match inquiry {
+            Inquiry::Variable(key) if allows(key, VariableCapability::Read) => {
+                Finding::Variable(self.variable(key).map(without_lock))
+            }
+            Inquiry::VariableList(prefix) => {
+                let listed = under(prefix, VariableCapability::List);
+                Finding::VariableList(listed.into_iter().map(|it| it.meta()).collect())
+            }
+            Inquiry::VariableTree(prefix) if may.may_read_under(prefix) => {
+                let read = under(prefix, VariableCapability::Read);
+                Finding::VariableTree(read.into_iter().map(without_lock).collect())
+            }
+            Inquiry::Service { namespace, name } if may.reads_services(namespace) => {
+                Finding::Service(self.service_instances(namespace, name).into())
+            }
+            Inquiry::Services { namespace } if may.reads_services(namespace) => {
+                let names = self.service_names(namespace);
+                Finding::Services(names.map(|name| self.summarise(namespace, name)).collect())
+            }
+            Inquiry::Token { .. } => return None,
+            _ => Finding::Denied(format!("no ACL policy lets the task read {inquiry}").into()),
+        })
+    }
+
+    fn summarise(&self, namespace: &str, name: &str) -> ServiceSummary {
+        let instances = self.service_instances(namespace, name).into_iter();
+        let tags: BTreeSet<_> = instances.flat_map(|instance| instance.tags).collect();
+        ServiceSummary { name: name.to_owned(), tags: tags.into_iter().collect() }
+    }
+}
+
+/// A lock's id lets its bearer write.
+fn without_lock(variable: &Arc<Variable>) -> Arc<Variable> {
+    match variable.lock {
+        Some(_) => Arc::new(Variable { lock: None, ..Variable::clone(variable) }),
+        None => variable.clone(),
+    }
+}
