@@ -1,5 +1,6 @@
 //! What an operator can ask for, and the answers.
 
+    DeploymentId, GroupName,
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -29,6 +30,10 @@ pub enum Command {
     StopAllocation {
         alloc: AllocId,
         skip_shutdown_delay: bool,
+    },
+    Deployment {
+        id: DeploymentId,
+        order: DeploymentOrder,
     },
     PutNamespace {
         name: NamespaceName,
@@ -119,6 +124,18 @@ pub enum Command {
     ImportVolume(Box<Import>),
 }
 
+/// For a deployment that is running or paused.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum DeploymentOrder {
+    /// `None` stands for all groups.
+    Promote(Option<BTreeSet<GroupName>>),
+    Pause,
+    Resume,
+    Fail,
+    /// Whether each allocation is healthy. One that is not fails the deployment.
+    SetHealth(BTreeMap<AllocId, bool>),
+}
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct ReservationKey {
     pub provider: ProviderKey,
@@ -199,6 +216,8 @@ pub enum Rejection {
     VersionNotFound { job: JobKey, what: String },
     #[error("alloc {alloc} not found")]
     AllocationNotFound { alloc: AllocId },
+    #[error("deployment {deployment} not found")]
+    DeploymentNotFound { deployment: DeploymentId },
     #[error("node {node} not found")]
     NodeNotFound { node: NodeId },
     #[error("namespace {name:?} not found")]
@@ -279,6 +298,7 @@ impl Rejection {
             Self::JobNotFound { .. }
             | Self::VersionNotFound { .. }
             | Self::AllocationNotFound { .. }
+            | Self::DeploymentNotFound { .. }
             | Self::NodeNotFound { .. }
             | Self::NamespaceNotFound { .. }
             | Self::VolumeNotFound { .. }

@@ -45,6 +45,7 @@ pub struct GcConfig {
     /// For the evaluations and allocations of batch and sysbatch jobs.
     pub batch_eval_threshold: Duration,
     pub node_threshold: Duration,
+    pub deployment_threshold: Duration,
 }
 
 impl Default for Config {
@@ -89,6 +90,7 @@ impl Default for GcConfig {
             eval_threshold: Duration::from_hours(1),
             batch_eval_threshold: Duration::from_hours(24),
             node_threshold: Duration::from_hours(24),
+            deployment_threshold: Duration::from_hours(1),
         }
     }
 }

@@ -3,8 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use model::{Allocation, GroupName, Index, Job, JobKey, Now, PlacementFailure, StopReason};
-use scheduler::{Decision, Scheduler, Snapshot};
+use model::{
+    Allocation, GroupName, Index, Job, JobKey, Now, PlacementFailure, Rollout, StopReason,
+};
+use scheduler::{Decision, Position, Scheduler, Snapshot};
 
 use crate::{Config, Core, Registration, Rejection, State};
 
@@ -21,13 +23,14 @@ pub struct Plan {
     pub preempted: Vec<(GroupName, Arc<Allocation>)>,
 }
 
-/// What is asked of a group's instances, whether or not there is room.
+/// What is asked of a group's instances at once, whether or not there is room.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct GroupPlan {
     pub place: u32,
     pub stop: u32,
     pub in_place: u32,
     pub destructive: u32,
+    pub canary: u32,
     pub ignore: u32,
 }
 
@@ -48,6 +51,7 @@ pub fn plan(
     // As in Nomad, the plan of a launcher is that of one launch.
     let reply = core.rehearse_launch(&job).unwrap_or(reply);
     let key = reply.child.unwrap_or(key);
+    core.open_deployment(&key);
     let groups = core.state().snapshot(&key).map(|snapshot| tally(&snapshot)).unwrap_or_default();
 
     core.schedule(usize::MAX);
@@ -76,13 +80,17 @@ fn tally(snapshot: &Snapshot) -> BTreeMap<GroupName, GroupPlan> {
     for seat in snapshot.seats() {
         let is_running = snapshot.roster.latest(&seat).is_some_and(|alloc| alloc.is_wanted());
         let is_done = snapshot.predecessor(&seat).is_some() && snapshot.asks_for(&seat);
-        let count: fn(&mut GroupPlan) -> &mut u32 = match scheduler.decide(snapshot, &seat) {
+        let count: fn(&mut GroupPlan) -> &mut u32 = match scheduler.permit(snapshot, &seat) {
+            Decision::Place if matches!(seat.position, Position::Canary(_)) => {
+                |plan| &mut plan.canary
+            }
+            Decision::Wait(_) | Decision::Promote if is_running => |plan| &mut plan.ignore,
             Decision::Keep if is_running || is_done => |plan| &mut plan.ignore,
             Decision::Stop(StopReason::JobStopped) if snapshot.asks_for(&seat) => {
                 |plan| &mut plan.destructive
             }
             Decision::Stop(_) if is_running => |plan| &mut plan.stop,
-            Decision::Keep | Decision::Stop(_) => continue,
+            Decision::Keep | Decision::Stop(_) | Decision::Wait(_) | Decision::Promote => continue,
             Decision::Update => |plan| &mut plan.in_place,
             Decision::Place | Decision::Reschedule(_) | Decision::Replace(StopReason::NodeDown) => {
                 |plan| &mut plan.place
@@ -91,5 +99,24 @@ fn tally(snapshot: &Snapshot) -> BTreeMap<GroupName, GroupPlan> {
         };
         *count(plans.entry(seat.group).or_default()) += 1;
     }
+    for (group, plan) in &mut plans {
+        if let Some((_, rollout)) = snapshot.rollout(group) {
+            plan.pace(rollout);
+        }
+    }
     plans
+}
+
+impl GroupPlan {
+    /// Leaves for later the replacements that have no turn now. New instances use up turns too.
+    fn pace(&mut self, rollout: &Rollout) {
+        let mut now = self.destructive.min(rollout.policy.max_parallel.saturating_sub(self.place));
+        // Only a system job replaces anything before its promotion.
+        if rollout.awaits_promotion() && now > 0 {
+            now = now.min(rollout.canaries);
+            self.canary = now;
+        }
+        self.ignore += self.destructive - now;
+        self.destructive = now;
+    }
 }

@@ -191,6 +191,11 @@ impl Allocation {
         self.deployment.is_some_and(|member| member.part == Part::Canary)
     }
 
+    /// The commit that put it in its seat, which orders it among the others there.
+    pub fn seated_at(&self) -> Index {
+        self.promoted_at.unwrap_or(self.stamps.create_index)
+    }
+
     /// What its deployment holds of its health.
     pub fn is_healthy(&self) -> Option<bool> {
         Some(self.deployment?.ruling?.is_healthy)

@@ -7,7 +7,7 @@ use model::{Group, JobSpec, Task, VolumeRequest, VolumeSource};
 
 pub(crate) fn tasks_changed(old: &JobSpec, new: &JobSpec, group: &str) -> bool {
     let JobSpec {
-        name,
+        name: _,
         region,
         meta,
         key: _,
@@ -22,13 +22,14 @@ pub(crate) fn tasks_changed(old: &JobSpec, new: &JobSpec, group: &str) -> bool {
         parentage: _,
     } = old;
     let same_group = old.group(group).zip(new.group(group)).is_some_and(same_group);
-    !(same_group && (name, region, meta) == (&new.name, &new.region, &new.meta))
+    !(same_group && (region, meta) == (&new.region, &new.meta))
 }
 
 fn same_group((old, new): (&Group, &Group)) -> bool {
     let Group {
         meta,
         disk_mb,
+        disk_carry,
         ports,
         network,
         volumes,
@@ -39,7 +40,6 @@ fn same_group((old, new): (&Group, &Group)) -> bool {
         restart: _,
         reschedule: _,
         disconnect: _,
-        disk_carry: _,
         update: _,
         migrate: _,
         scaling: _,
@@ -47,7 +47,7 @@ fn same_group((old, new): (&Group, &Group)) -> bool {
         shutdown_delay: _,
     } = old;
     (meta, disk_mb, ports, tasks.len()) == (&new.meta, &new.disk_mb, &new.ports, new.tasks.len())
-        && *network == new.network
+        && (network, disk_carry) == (&new.network, &new.disk_carry)
         // Node and server must never go by different leases, so an allocation keeps its own.
         && old.lease() == new.lease()
         && volumes.iter().map(without_size).eq(new.volumes.iter().map(without_size))

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use model::{Allocation, Group, Index, Job, JobKind, Phase, StopReason, Timestamp};
 
 use crate::change::tasks_changed;
-use crate::{Host, Position, Scheduler, Seat, Snapshot, reschedule};
+use crate::{Gate, Host, Position, Scheduler, Seat, Snapshot, reschedule};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Decision {
@@ -21,6 +21,10 @@ pub enum Decision {
     Replace(StopReason),
     /// The latest allocation failed. Replace it once its follow-up is due, or else at this time.
     Reschedule(Timestamp),
+    /// The seat needs the current version, and the deployment does not let it have that yet.
+    Wait(Gate),
+    /// The latest allocation is a canary, and is to be one no longer.
+    Promote,
 }
 
 impl<'a> Snapshot<'a> {
@@ -28,26 +32,37 @@ impl<'a> Snapshot<'a> {
     pub fn seats(&self) -> BTreeSet<Seat> {
         let filled = self.roster.iter().filter(|(_, it)| is_seated(it) || it.is_standing_by());
         let mut seats: BTreeSet<_> = filled.map(|(seat, _)| seat.clone()).collect();
-        let Some(job) = self.job else { return seats };
-        for group in &job.spec.groups {
-            let seat = |position| Seat { group: group.name.clone(), position };
-            if job.spec.kind.runs_on_every_node() {
-                seats.extend(self.fleet.hosts(..).map(|host| seat(Position::Node(host.id()))));
-            } else {
-                seats.extend((0..group.count).map(|index| seat(Position::Instance(index))));
-            }
-        }
+        let groups = self.job.into_iter().flat_map(|job| &job.spec.groups);
+        seats.extend(groups.flat_map(|group| self.seats_of(group)));
         seats
     }
 
-    /// The seat's latest allocation, unless it is from before the job was last stopped.
+    /// The seats that a group of the current version asks for.
+    pub fn seats_of(&self, group: &Group) -> Vec<Seat> {
+        let seat = |position| Seat { group: group.name.clone(), position };
+        if self.job.is_some_and(|job| job.spec.kind.runs_on_every_node()) {
+            return self.fleet.hosts(..).map(|host| seat(Position::Node(host.id()))).collect();
+        }
+        let canaries = (0..self.canary_seats(&group.name)).map(Position::Canary);
+        canaries.chain((0..group.count).map(Position::Instance)).map(seat).collect()
+    }
+
+    /// The seat's latest allocation, unless it is from before the job was last stopped, or is
+    /// the canary of another version.
     pub fn predecessor(&self, seat: &Seat) -> Option<&'a Arc<Allocation>> {
-        self.roster.latest(seat).filter(|alloc| self.is_of_this_run(alloc))
+        self.roster.latest(seat).filter(|alloc| match seat.position {
+            Position::Canary(_) => self.job.is_some_and(|job| job.index == alloc.job_index),
+            _ => self.is_of_this_run(alloc),
+        })
     }
 
     /// The [`lineage`](model::Grant::lineage) of the seat's next allocation.
     pub(crate) fn lineage(&self, seat: &Seat) -> Index {
-        self.roster.latest(seat).map(|alloc| alloc.grant.lineage).unwrap_or_default()
+        let lineage = match seat.position {
+            Position::Canary(_) => self.job.map(|job| job.index),
+            _ => self.roster.latest(seat).map(|alloc| alloc.grant.lineage),
+        };
+        lineage.unwrap_or_default()
     }
 
     pub fn asks_for(&self, seat: &Seat) -> bool {
@@ -77,6 +92,7 @@ impl<'a> Snapshot<'a> {
         let group = job.spec.group(&seat.group)?;
         let asked = match (seat.position, job.spec.kind.runs_on_every_node()) {
             (Position::Instance(index), false) => index < group.count,
+            (Position::Canary(index), false) => index < self.canary_seats(&seat.group),
             (Position::Node(node), true) => group.count > 0 && self.fleet.host(node).is_some(),
             _ => false,
         };
@@ -88,7 +104,7 @@ impl<'a> Snapshot<'a> {
         self.versions.version(alloc.job_index)?.spec.group(&alloc.slot.group)
     }
 
-    fn tasks_changed(&self, alloc: &Allocation, job: &Job) -> bool {
+    pub fn tasks_changed(&self, alloc: &Allocation, job: &Job) -> bool {
         alloc.job_index != job.index
             && (self.versions.version(alloc.job_index))
                 .is_none_or(|old| tasks_changed(&old.spec, &job.spec, &alloc.slot.group))
@@ -109,11 +125,12 @@ impl<'a> Snapshot<'a> {
     }
 }
 
-fn is_seated(alloc: &Allocation) -> bool {
+pub(crate) fn is_seated(alloc: &Allocation) -> bool {
     alloc.stop.is_none() && alloc.next.is_none()
 }
 
 impl Scheduler {
+    /// What the seat needs, whatever its deployment allows.
     pub fn decide(&mut self, snapshot: &Snapshot, seat: &Seat) -> Decision {
         if snapshot.stays_vacant(seat) {
             return Decision::Keep;

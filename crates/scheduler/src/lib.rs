@@ -13,6 +13,7 @@ mod displaced;
 mod draw;
 mod fit;
 mod fleet;
+mod gate;
 mod needs;
 mod pools;
 mod ports;
@@ -26,12 +27,13 @@ mod search;
 mod sets;
 mod sharing;
 mod stock;
+mod tally;
 mod volumes;
 
 use std::sync::Arc;
 
 use imbl::OrdMap;
-use model::{AllocId, Allocation, GroupName, Index, Job, NodeInfo};
+use model::{AllocId, Allocation, Deployment, GroupName, Index, Job, NodeInfo};
 
 pub use condition::{InvalidCondition, Matcher, check_condition, describe};
 pub use counts::{Counts, Sign};
@@ -39,6 +41,7 @@ pub use decide::Decision;
 pub use depot::Depot;
 pub use displaced::{migration_probation, writes_to};
 pub use fleet::{Amounts, Fleet, Host};
+pub use gate::Gate;
 pub use pools::Pools;
 pub use reconnect::Reunion;
 pub use reschedule::{MAX_RESCHEDULE_ATTEMPTS, inherited_history};
@@ -49,6 +52,7 @@ pub use search::{Among, Choice};
 pub use sets::Sets;
 pub use sharing::Use;
 pub use stock::Stock;
+pub use tally::{Tallies, Tally};
 pub use volumes::{Askers, askers, source_name};
 
 /// All that the scheduler knows, about the cluster and one job.
@@ -62,6 +66,8 @@ pub struct Snapshot<'a> {
     pub roster: &'a Roster,
     /// The current version. `None` if the job is stopped or purged.
     pub job: Option<&'a Job>,
+    /// That of the current version.
+    pub deployment: Option<&'a Deployment>,
     /// The first version since the job was last stopped. What older ones did no longer counts.
     pub run_index: Index,
     pub versions: &'a dyn Versions,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use imbl::OrdMap;
 use model::{Allocation, GroupName, Index, JobKey, JobKind, NodeId, Slot, Stop, StopReason};
 
-use crate::{Counts, Sign};
+use crate::{Counts, Sign, Tallies};
 
 /// A place in a job that at most one wanted allocation fills: the latest that was put there,
 /// unless that gave way to one which came back. Others may [stand by](Allocation::is_standing_by).
@@ -18,6 +18,8 @@ pub struct Seat {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Position {
+    /// Beside the instance with this index, whose seat it takes when it is promoted.
+    Canary(u32),
     /// One of a group's `count`.
     Instance(u32),
     /// For a job that runs on every node.
@@ -29,6 +31,8 @@ impl Seat {
     pub fn of(alloc: &Allocation, kind: JobKind) -> Self {
         let position = if kind.runs_on_every_node() {
             Position::Node(alloc.node)
+        } else if alloc.is_canary() {
+            Position::Canary(alloc.slot.index)
         } else {
             Position::Instance(alloc.slot.index)
         };
@@ -37,7 +41,7 @@ impl Seat {
 
     pub fn slot(&self, job: &JobKey) -> Slot {
         let index = match self.position {
-            Position::Instance(index) => index,
+            Position::Instance(index) | Position::Canary(index) => index,
             Position::Node(_) => 0,
         };
         Slot { job: job.clone(), group: self.group.clone(), index }
@@ -50,6 +54,7 @@ pub struct Roster {
     /// Wanted allocations.
     pub(crate) by_node: Counts<NodeId>,
     pub(crate) by_group_and_node: Counts<(GroupName, NodeId)>,
+    pub tallies: Tallies,
 }
 
 impl Roster {
@@ -92,7 +97,8 @@ impl Roster {
     }
 
     pub fn count(&mut self, alloc: &Arc<Allocation>, kind: JobKind, sign: Sign) {
-        let key = (Seat::of(alloc, kind), alloc.stamps.create_index);
+        let key = (Seat::of(alloc, kind), alloc.seated_at());
+        self.tallies.count(alloc, &key.0, sign);
         match sign {
             Sign::Plus => self.members.insert(key, alloc.clone()),
             Sign::Minus => self.members.remove(&key),

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use model::{
-    Grant, Group, GroupName, Job, JobSpec, NodeInfo, Operator, Placement, PoolName, Spread,
+    Grant, Group, GroupName, Index, Job, JobSpec, NodeInfo, Operator, Placement, PoolName, Spread,
     wildcard_match,
 };
 
@@ -37,6 +37,7 @@ enum Scope {
 }
 
 pub(crate) struct Rules {
+    version: Index,
     group: GroupName,
     pool: PoolName,
     datacenters: Vec<String>,
@@ -94,14 +95,16 @@ impl Census {
 
 impl Scheduler {
     pub(crate) fn rules(&mut self, snapshot: &Snapshot, job: &Job, group: &Group) -> &mut Rules {
-        self.rules.take_if(|rules| rules.group != group.name);
-        self.rules.get_or_insert_with(|| Rules::compile(snapshot, &job.spec, group))
+        self.rules.take_if(|rules| rules.group != group.name || rules.version != job.index);
+        self.rules.get_or_insert_with(|| Rules::compile(snapshot, job, group))
     }
 }
 
 impl Rules {
-    fn compile(snapshot: &Snapshot, spec: &JobSpec, group: &Group) -> Self {
+    fn compile(snapshot: &Snapshot, job: &Job, group: &Group) -> Self {
+        let spec = &job.spec;
         let mut rules = Self {
+            version: job.index,
             group: group.name.clone(),
             pool: spec.node_pool.clone(),
             datacenters: spec.datacenters.clone(),

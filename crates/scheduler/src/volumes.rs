@@ -48,7 +48,8 @@ pub fn source_name(source: &VolumeSource, index: u32) -> String {
 }
 
 impl Snapshot<'_> {
-    /// Whether the seat's volumes set it apart, so that where its siblings fit says nothing of it.
+    /// Whether its volumes or its version set the seat apart, so that where its siblings fit says
+    /// nothing of it.
     pub fn is_particular(&self, seat: &Seat) -> bool {
         let group = self.job.and_then(|job| job.spec.group(&seat.group));
         let requests = group.map_or(&[][..], |group| &group.volumes);
@@ -62,8 +63,16 @@ impl Snapshot<'_> {
         };
         // Its predecessor's claims bar only the others.
         let inherits = || !requests.is_empty() && !self.roster.homes(seat).is_empty();
-        matches!(seat.position, Position::Instance(_))
-            && (requests.iter().any(is_its_own) || inherits() || self.tether(seat).is_some())
+        match seat.position {
+            Position::Instance(_) => {
+                requests.iter().any(is_its_own)
+                    || inherits()
+                    || self.tether(seat).is_some()
+                    || self.held_version(seat).is_some()
+            }
+            Position::Canary(_) => true,
+            Position::Node(_) => false,
+        }
     }
 }
 

@@ -53,6 +53,7 @@ impl Server {
             eval_threshold: keep,
             batch_eval_threshold: keep,
             node_threshold: keep,
+            deployment_threshold: keep,
         };
         // And that a slow call is overdue.
         let round_interval = keep * u32::from(self.has_periodic_rounds);

@@ -27,7 +27,7 @@ pub(super) struct Agenda {
     room: BTreeSet<NodeId>,
     /// CSI volumes that a seat may now be able to have.
     volumes: BTreeSet<VolumeKey>,
-    /// May hold follow-ups that have since been cancelled.
+    /// Of follow-ups and of deployments. Some may have been cancelled since.
     timers: BTreeSet<(Timestamp, JobKey)>,
 }
 
@@ -52,6 +52,9 @@ pub(super) struct Backlog {
     /// Whether anything was placed since the backlog was last finished.
     pub has_placed: bool,
     pub unplaced: BTreeMap<GroupName, Unplaced>,
+    /// Seats that wait for their turn in a deployment, each with whether its instance is up, so
+    /// that those which are not go first. No set is empty.
+    pub in_line: BTreeMap<GroupName, BTreeSet<(bool, Seat)>>,
     /// Nodes that the job's unplaced seats have yet to be tried on.
     pub room: BTreeSet<NodeId>,
     /// CSI volumes that have changed since its unplaced seats were tried.
@@ -86,7 +89,10 @@ pub(super) struct FollowUp {
 
 impl Backlog {
     fn is_empty(&self) -> bool {
-        self.turn.is_none() && self.unplaced.is_empty() && self.follow_ups.is_empty()
+        self.turn.is_none()
+            && self.unplaced.is_empty()
+            && self.in_line.is_empty()
+            && self.follow_ups.is_empty()
     }
 }
 
@@ -212,6 +218,8 @@ impl Agenda {
                 let backlog = self.enqueue(state, &job);
                 backlog.evals.push(follow_up.eval);
                 backlog.review.extend(follow_up.seats);
+            } else if state.active_deployment(&job).is_some() {
+                self.enqueue(state, &job);
             }
         }
         let room = mem::take(&mut self.room);

@@ -113,7 +113,10 @@ impl Core {
                 next.map_or(Cursor::Versions(Unbounded), |id| Cursor::Operations(Excluded(id)))
             }
             Cursor::Versions(after) => {
-                let next = job_after(after).cloned().inspect(|key| self.trim_versions(key));
+                let next = job_after(after).cloned().inspect(|key| {
+                    self.collect_deployments(key);
+                    self.trim_versions(key);
+                });
                 next.map_or(Cursor::Tokens(Unbounded), |key| Cursor::Versions(Excluded(key)))
             }
             Cursor::Tokens(after) => {
@@ -173,6 +176,18 @@ impl Core {
         let threshold = self.history_threshold(&eval.job);
         if eval.status.has_ended() && self.is_old(eval.stamps.modified_at, threshold) {
             self.step(1).delete(&Key::Evaluation(id));
+        }
+    }
+
+    /// That of the current version stays: it says that the version needs none, or may not advance.
+    fn collect_deployments(&mut self, key: &JobKey) {
+        let state = self.state().clone();
+        let current = state.current_deployment(key).map(|deployment| deployment.id);
+        for old in state.job_deployments(key).filter(|it| Some(it.id) != current) {
+            let threshold = self.config.gc.deployment_threshold;
+            if !old.status.is_active() && self.is_old(old.stamps.modified_at, threshold) {
+                self.delete_deployment(old.id);
+            }
         }
     }
 

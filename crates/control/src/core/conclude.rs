@@ -18,10 +18,11 @@ impl Pass<'_> {
         let failures = self.failures();
         let evals = mem::take(&mut self.backlog.evals);
         let blocked = self.record_blocked(&failures, evals.last().copied());
+        let deployment = self.core.state().active_deployment(&self.key).map(|it| it.id);
         for id in evals {
             self.edit_evaluation(id, |eval| {
                 (eval.status, eval.blocked) = (EvalStatus::Complete, blocked);
-                eval.failures = failures.clone();
+                (eval.failures, eval.deployment) = (failures.clone(), deployment);
             });
         }
         let follow_ups = &mut self.backlog.follow_ups;
@@ -75,7 +76,7 @@ impl Pass<'_> {
         let seats = self.backlog.unplaced.get(&group.name).map(|unplaced| &unplaced.seats);
         let node_of = |seat: &Seat| match seat.position {
             Position::Node(node) => Some(node),
-            Position::Instance(_) => None,
+            Position::Instance(_) | Position::Canary(_) => None,
         };
         let full: BTreeSet<_> = seats.into_iter().flatten().filter_map(node_of).collect();
         let position = Position::Node(full.first().copied().unwrap_or(NodeId::MIN));

@@ -8,6 +8,7 @@ mod agenda;
 mod assignment;
 mod collect;
 mod conclude;
+mod deployments;
 mod dispatch;
 mod jobs;
 mod launches;
@@ -56,7 +57,12 @@ pub struct Core {
     docket: Docket,
     drains: maintenance::Drains,
     collector: Collector,
+<<<<<<< HEAD
     locks: variables::LockTimers,
+=======
+    /// No deployment fails for lateness before this, as nodes must first find a new leader.
+    deadlines_from: model::Timestamp,
+>>>>>>> 8b493e7 (Roll a job's versions out through deployments)
 }
 
 /// Commit `batches`, in order. Only then publish `state`, send `messages` and answer commands.
@@ -91,6 +97,7 @@ impl Core {
         let rng = Rng::with_seed(seed ^ Rng::with_seed(state.index().0).u64(..));
         Self {
             collector: Collector::new(now.uptime + config.gc.interval),
+            deadlines_from: now.wall + config.heartbeat_interval + config.heartbeat_grace,
             config,
             journal: Journal::new(state),
             rng,
@@ -120,6 +127,7 @@ impl Core {
             Command::StopAllocation { alloc, skip_shutdown_delay } => {
                 self.stop_allocation(alloc, skip_shutdown_delay)
             }
+            Command::Deployment { id, order } => self.order_deployment(id, order),
             Command::PutNamespace { name, description, meta } => {
                 self.put_namespace(name, description, meta).map(plain)
             }

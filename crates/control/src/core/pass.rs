@@ -8,8 +8,8 @@ use std::mem;
 use std::sync::Arc;
 
 use model::{
-    AllocId, Allocation, EvalId, Evaluation, GroupName, Job, JobKey, NodeId, PlacementMetrics,
-    Stop, StopReason, Timestamp, Trigger,
+    AllocId, Allocation, EvalId, Evaluation, GroupName, Job, JobKey, Membership, NodeId, Part,
+    Phase, PlacementMetrics, Probation, Stop, StopReason, Timestamp, Trigger,
 };
 use scheduler::{
     Among, Choice, Decision, Reunion, Scheduler, Seat, Sign, has_distinct_property,
@@ -29,7 +29,7 @@ pub(super) struct Pass<'a> {
     /// The current version, unless the job is stopped, purged or a launcher.
     pub job: Option<Arc<Job>>,
     pub backlog: Backlog,
-    scheduler: Scheduler,
+    pub scheduler: Scheduler,
     /// If so, what one seat or node allows says nothing about another.
     pub has_distinct_property: bool,
     work_done: usize,
@@ -41,6 +41,7 @@ impl Core {
         while budget > 0
             && let Some((key, backlog)) = self.agenda.take_next()
         {
+            self.open_deployment(&key);
             let job = self.state().job(&key).map(|view| view.job.clone());
             let job = job.filter(|job| job.runs_tasks());
             let mut pass = Pass {
@@ -53,9 +54,13 @@ impl Core {
                 work_done: 0,
             };
             let is_done = pass.run(budget);
+            let unfinished = is_done.then(|| pass.unfinished_groups());
             let Pass { key, backlog, work_done, .. } = pass;
             budget = budget.saturating_sub(work_done);
-            self.agenda.put_back(self.journal.state(), key, backlog, is_done);
+            self.agenda.put_back(self.journal.state(), key.clone(), backlog, is_done);
+            if let Some(unfinished) = unfinished {
+                self.tend_deployment(&key, &unfinished);
+            }
         }
     }
 }
@@ -72,7 +77,7 @@ impl Pass<'_> {
                 self.share_out_room();
             } else if !self.backlog.volumes.is_empty() {
                 self.share_out_volumes();
-            } else if !self.retry_one() {
+            } else if !self.retry_one() && !self.take_turn() {
                 self.conclude();
                 return true;
             }
@@ -87,24 +92,26 @@ impl Pass<'_> {
             backlog.review = snapshot.seats();
             backlog.sorted.clear();
             backlog.unplaced.clear();
+            backlog.in_line.clear();
             backlog.follow_ups.values_mut().for_each(|follow_up| follow_up.seats.clear());
         }
         let seats = mem::take(&mut backlog.review).into_iter();
         backlog.sorted.extend(seats.map(|seat| (Reverse(snapshot.is_surplus(&seat)), seat)));
     }
 
-    fn decide(&mut self, seat: &Seat) -> Decision {
+    pub fn decide(&mut self, seat: &Seat) -> Decision {
         let snapshot = self.core.state().snapshot(&self.key);
-        snapshot.map_or(Decision::Keep, |snapshot| self.scheduler.decide(&snapshot, seat))
+        snapshot.map_or(Decision::Keep, |snapshot| self.scheduler.permit(&snapshot, seat))
     }
 
-    fn latest(&self, seat: &Seat) -> Option<Arc<Allocation>> {
+    pub fn latest(&self, seat: &Seat) -> Option<Arc<Allocation>> {
         self.core.state().roster(&self.key)?.latest(seat).cloned()
     }
 
     fn review(&mut self, seat: &Seat) {
         let was_unplaced = (self.backlog.unplaced.get_mut(&seat.group))
             .is_some_and(|unplaced| unplaced.remove(seat));
+        self.leave_line(seat);
         self.reunite(seat);
         let decision = self.decide(seat);
         match (decision, self.latest(seat)) {
@@ -113,7 +120,9 @@ impl Pass<'_> {
                 self.stop(&alloc, reason);
                 self.backlog.sorted.insert((Reverse(false), seat.clone()));
             }
-            (Decision::Update, Some(alloc)) => self.update(&alloc),
+            (Decision::Update, Some(alloc)) => self.update(seat, &alloc),
+            (Decision::Promote, Some(alloc)) => self.promote(seat, &alloc),
+            _ if self.goes_in_turn(seat, decision) => self.join_line(seat),
             (Decision::Reschedule(due), Some(alloc)) if self.wait(seat, &alloc, due) => {}
             _ => self.find_room(seat, was_unplaced),
         }
@@ -139,7 +148,7 @@ impl Pass<'_> {
         self.core.step(1).put_allocation(Allocation { next: None, ..original.clone() });
     }
 
-    fn stop(&mut self, alloc: &Allocation, reason: StopReason) {
+    pub fn stop(&mut self, alloc: &Allocation, reason: StopReason) {
         self.ensure_evaluation();
         let standing = self.core.state().standing(&self.key);
         let skip_shutdown_delay = reason == StopReason::JobStopped
@@ -148,12 +157,19 @@ impl Pass<'_> {
         self.count_out(alloc);
     }
 
-    fn update(&mut self, alloc: &Allocation) {
+    fn update(&mut self, seat: &Seat, alloc: &Allocation) {
         let Some(job_index) = self.job.as_ref().map(|job| job.index) else { return };
         let eval = self.ensure_evaluation();
+        let was_up = alloc.status.phase == Phase::Running && !alloc.is_unproven();
+        let (deployment, health) = self.enrolment(seat);
+        let deployment = deployment.map(|it| Membership { part: Part::Instance, was_up, ..it });
         let mut step = self.core.step(1);
         let order_index = step.index();
-        step.put_allocation(Allocation { job_index, eval, order_index, ..alloc.clone() });
+        let probation = health.map(|health| Probation { id: order_index, health });
+        // Outside a deployment, nothing would ever clear it of an old verdict.
+        let probation = probation.or(alloc.probation.filter(|_| alloc.verdict().is_none()));
+        let updated = Allocation { job_index, eval, order_index, ..alloc.clone() };
+        step.put_allocation(Allocation { deployment, probation, ..updated });
         self.core.sessions.order_changed(alloc);
     }
 
@@ -187,6 +203,7 @@ impl Pass<'_> {
     pub fn search(&mut self, seat: &Seat, among: Among) -> Result<Choice, PlacementMetrics> {
         let Core { journal, rng, .. } = self.core;
         let snapshot = journal.state().snapshot(&self.key).ok_or_else(PlacementMetrics::default)?;
+        let snapshot = snapshot.held_version(seat).map_or(snapshot, |it| snapshot.with_version(it));
         let result = self.scheduler.search(&snapshot, seat, among, rng);
         let (Ok(Choice { metrics, .. }) | Err(metrics)) = &result;
         self.work_done += (metrics.nodes_evaluated / NODES_PER_UNIT_OF_WORK) as usize;
@@ -204,10 +221,19 @@ impl Pass<'_> {
             Decision::Place => None,
             Decision::Replace(reason) => Some(reason),
             Decision::Reschedule(_) => Some(StopReason::Rescheduled),
-            Decision::Keep | Decision::Stop(_) | Decision::Update => return Ok(()),
+            Decision::Wait(_) => {
+                self.join_line(seat);
+                return Ok(());
+            }
+            Decision::Keep | Decision::Stop(_) | Decision::Update | Decision::Promote => {
+                return Ok(());
+            }
         };
         let Choice { node, grant, draws, victims, metrics } = self.search(seat, among)?;
-        let Some(job) = self.job.clone() else { return Ok(()) };
+        let held = self.held_version(seat);
+        let (deployment, health) = if held.is_some() { (None, None) } else { self.enrolment(seat) };
+        let Some(job) = held.or_else(|| self.job.clone()) else { return Ok(()) };
+        self.keep_order(seat);
         let blocked = self.blocked().filter(|_| is_retry && self.backlog.evals.is_empty());
         let eval = blocked.map_or_else(|| self.ensure_evaluation(), |blocked| blocked.id);
         let (id, now) = (AllocId::from_u128(self.core.new_id()), self.core.now.wall);
@@ -249,9 +275,9 @@ impl Pass<'_> {
             stop: None,
             status: Arc::default(),
             silent: false,
-            probation: migration,
+            probation: health.map(|health| Probation { id: order_index, health }).or(migration),
             delisted: Vec::new(),
-            deployment: None,
+            deployment,
             promoted_at: None,
             previous: previous.as_ref().map(|previous| previous.id),
             next: None,
@@ -283,7 +309,7 @@ impl Pass<'_> {
     }
 
     /// Takes note that `alloc`, as it was, has been told to stop.
-    fn count_out(&mut self, alloc: &Allocation) {
+    pub fn count_out(&mut self, alloc: &Allocation) {
         if alloc.is_wanted() {
             self.count(&alloc.slot.group, alloc.node, Sign::Minus);
             self.backlog.room.insert(alloc.node);
@@ -297,11 +323,12 @@ impl Pass<'_> {
     }
 
     /// An event gets an evaluation only once it turns out to call for a change.
-    fn ensure_evaluation(&mut self) -> EvalId {
+    pub fn ensure_evaluation(&mut self) -> EvalId {
         if let Some(&eval) = self.backlog.evals.last() {
             return eval;
         }
-        let eval = self.core.draft_evaluation(&self.key, Trigger::NodeUpdate);
+        let trigger = self.trigger();
+        let eval = self.core.draft_evaluation(&self.key, trigger);
         let eval = self.core.add_evaluation(Evaluation { node: self.backlog.node, ..eval });
         self.backlog.evals.push(eval);
         eval

@@ -46,15 +46,21 @@ impl Core {
             return;
         };
         let phase = status.phase;
+        let new = self.ruled(Allocation { status, silent: false, ..old.clone() });
+        let moves_deployment = new.is_unproven() != old.is_unproven()
+            || new.deployment != old.deployment
+            || (old.silent && self.state().current_deployment(&old.slot.job).is_some());
         // The second key is for an evaluation. Without one in the same batch, a job whose only
         // allocation is about to be replaced would look dead for a moment.
-        self.step(2).put_allocation(Allocation { status, silent: false, ..old.clone() });
+        self.step(2).put_allocation(new);
         if phase.has_ended() || old.silent {
             self.holder_changed(old);
         }
         if !phase.has_ended() {
             if old.is_standing_by() {
                 self.agenda.review_allocation(self.journal.state(), old, Some(old.node));
+            } else if moves_deployment {
+                self.agenda.review_allocation(self.journal.state(), old, None);
             }
             return;
         }

@@ -23,7 +23,7 @@ impl Pass<'_> {
         }
         let (is_bound, homes) = match seat.position {
             Position::Node(node) => (true, BTreeSet::from([node])),
-            Position::Instance(_) => (false, snapshot.roster.homes(seat)),
+            Position::Instance(_) | Position::Canary(_) => (false, snapshot.roster.homes(seat)),
         };
         // Once a seat has been refused everywhere, the others of its group need try only at home.
         let known_full = self.backlog.unplaced.get(&seat.group).is_some_and(|it| it.is_known_full)

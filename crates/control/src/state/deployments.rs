@@ -3,7 +3,8 @@
 use std::ops::RangeBounds;
 use std::sync::Arc;
 
-use model::{Deployment, DeploymentId, Index, Job, JobKey};
+use model::{Allocation, Deployment, DeploymentId, Index, Job, JobKey};
+use scheduler::{Decision, Gate, Scheduler};
 
 use super::{Kind, State};
 
@@ -46,6 +47,48 @@ impl State {
     pub(crate) fn last_stable(&self, key: &JobKey) -> Option<&Arc<Job>> {
         let stable = self.standing(key)?.stable.iter().rev();
         stable.filter_map(|index| self.version(*index)).find(|job| !job.stopped)
+    }
+
+    /// What the job's deployment has to do with how the allocation stands, in words for people.
+    pub fn deployment_wait(&self, alloc: &Allocation) -> Option<String> {
+        let is_seated = alloc.is_wanted() && alloc.next.is_none();
+        let snapshot = self.snapshot(&alloc.slot.job).filter(|_| is_seated)?;
+        let (deployment, rollout) = snapshot.rollout(&alloc.slot.group)?;
+        let id = deployment.id.short();
+        let promotion = match deployment.promotes_itself() {
+            true => "its canaries to be healthy".to_owned(),
+            false => format!("its canaries to be promoted (`tentpeg deployment promote {id}`)"),
+        };
+        if let Decision::Wait(gate) = Scheduler::default().permit(&snapshot, &self.seat(alloc)?) {
+            let cause = match gate {
+                Gate::Turn => format!(
+                    "waits for other instances to be healthy, as max_parallel is {}",
+                    rollout.policy.max_parallel
+                ),
+                Gate::Promotion => format!("waits for {promotion}"),
+                Gate::Paused => format!("is paused (`tentpeg deployment resume {id}`)"),
+                Gate::Failed => "has failed: submit another version, or revert the job".into(),
+            };
+            let version = deployment.job_version;
+            return Some(format!(
+                "it is not yet replaced by version {version}: deployment {id} {cause}"
+            ));
+        }
+        alloc.deployment.filter(|member| member.id == deployment.id)?;
+        let what = match (alloc.is_healthy(), alloc.verdict()) {
+            (Some(false), Some(verdict)) => format!("holds it unhealthy: {}", verdict.reason),
+            (Some(false), None) => "holds it unhealthy".into(),
+            _ if !deployment.status.is_active() => return None,
+            (None, _) if rollout.policy.check.is_none() => {
+                "waits for an operator to set its health, as health_check is \"manual\"".into()
+            }
+            (None, _) => {
+                format!("waits for it to be healthy for {:?}", rollout.policy.min_healthy_time)
+            }
+            (Some(true), _) if alloc.is_canary() => format!("waits for {promotion}"),
+            (Some(true), _) => return None,
+        };
+        Some(format!("deployment {id} {what}"))
     }
 
     pub(super) fn put_deployment(&mut self, deployment: Arc<Deployment>) {

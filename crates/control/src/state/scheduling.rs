@@ -26,6 +26,7 @@ impl State {
             allocations: &self.allocations,
             roster: self.roster(key)?,
             job: live.map(|view| &**view.job),
+            deployment: self.current_deployment(key).map(|deployment| &**deployment),
             run_index: live.map(|view| view.run_index).unwrap_or_default(),
             versions: self,
         })

@@ -6,12 +6,14 @@ use control::State;
 use model::*;
 
 pub fn check(state: &State) {
-    let mut seats = BTreeSet::new();
+    let (mut seats, mut canaries) = (BTreeSet::new(), BTreeSet::new());
     for alloc in state.allocations(..) {
         let job = state.version(alloc.job_index).expect("an allocation's version is kept");
         let node = job.spec.kind.runs_on_every_node().then_some(alloc.node);
         if alloc.is_wanted() && alloc.next.is_none() {
-            assert!(seats.insert((&alloc.slot, node)), "two are wanted in {}", alloc.slot);
+            let taken =
+                if alloc.is_canary() && node.is_none() { &mut canaries } else { &mut seats };
+            assert!(taken.insert((&alloc.slot, node)), "two are wanted in {}", alloc.slot);
         }
     }
     for (slot, node) in &seats {
@@ -78,13 +80,13 @@ fn can_share(volume: &Volume, one: &Claim, other: &Claim) -> bool {
     }
 }
 
-/// The allocations of one slot take turns, so the node must have room for the largest of each.
+/// The allocations of one slot and lineage take turns, so the node must have room for the largest of each.
 fn check_room(state: &State, node: &NodeInfo) {
     let holders = || state.node_allocations(node.id).filter(|alloc| alloc.holds_resources());
     let peak = |amount: fn(&Grant) -> u64| {
         let mut largest = BTreeMap::new();
         for alloc in holders() {
-            let entry = largest.entry(&alloc.slot).or_insert(0);
+            let entry = largest.entry((&alloc.slot, alloc.grant.lineage)).or_insert(0);
             *entry = amount(&alloc.grant).max(*entry);
         }
         largest.values().sum::<u64>()
@@ -97,7 +99,8 @@ fn check_room(state: &State, node: &NodeInfo) {
     for alloc in holders() {
         let ports = alloc.grant.ports.iter().map(|port| (Some(port.address), port.number));
         for thing in ports.chain(alloc.grant.cores().map(|core| (None, core))) {
-            assert_eq!(*owners.entry(thing).or_insert(&alloc.slot), &alloc.slot, "{thing:?}");
+            let lane = (&alloc.slot, alloc.grant.lineage);
+            assert_eq!(*owners.entry(thing).or_insert(lane), lane, "{thing:?}");
         }
     }
 }

@@ -3,9 +3,12 @@
 #![allow(clippy::unwrap_used, reason = "clippy does not count a test's helpers as tests")]
 
 mod acl;
+mod canaries;
 mod claims;
 mod cluster;
 mod collection;
+mod deploying;
+mod deployments;
 mod disconnect;
 mod fixtures;
 mod invariants;
@@ -19,6 +22,7 @@ mod plugins;
 mod pool_jobs;
 mod profiles;
 mod random;
+mod random_deployments;
 mod random_pools;
 mod random_volumes;
 mod rejoins;

@@ -156,7 +156,7 @@ fn a_detach_that_is_ordered_before_its_node_reports_waits_for_unknown_work_there
 fn the_stored_form_of_a_restore_is_read() {
     let mut store = Cluster::with([node(1)]).store;
     let id = "00000000-0000-0000-0000-000000000001";
-    let header = format!(r#"{{"format":3,"cluster":"{id}","epoch":7,"index":9,"restored_at":8}}"#);
+    let header = format!(r#"{{"format":4,"cluster":"{id}","epoch":7,"index":9,"restored_at":8}}"#);
     store.insert("cluster".into(), header.into());
     store.insert(format!("unheard/{id}"), format!(r#"{{"node":"{id}"}}"#).into());
     let state = State::load(&store).unwrap();

@@ -41,7 +41,6 @@ const UNBUILT: &[&str] = &[
     "csi_volume_claim_gc_interval",
     "csi_volume_claim_gc_threshold",
     "default_scheduler_config",
-    "deployment_gc_threshold",
     "enable_event_broker",
     "event_buffer_size",
     "job_default_priority",
@@ -94,6 +93,7 @@ impl ServerSettings {
             ("job_gc_threshold", &mut core.gc.job_threshold),
             ("eval_gc_threshold", &mut core.gc.eval_threshold),
             ("batch_eval_gc_threshold", &mut core.gc.batch_eval_threshold),
+            ("deployment_gc_threshold", &mut core.gc.deployment_threshold),
             ("node_gc_threshold", &mut core.gc.node_threshold),
             ("acl_token_gc_threshold", &mut core.acl.token_gc_threshold),
         ] {
