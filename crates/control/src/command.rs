@@ -1,13 +1,12 @@
 //! What an operator can ask for, and the answers.
 
-    DeploymentId, GroupName,
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use model::{
-    AllocId, Backing, Capability, EvalId, Fate, Index, JobKey, JobKind, JobSpec, Meta,
-    NamespaceName, NodeId, OperationId, PluginId, PoolName, Profile, ProfileName, Properties,
-    ProviderKey, RoleId, Secrets, Submission, VariableKey, VolumeKey, VolumeSpec,
+    AllocId, Backing, Capability, DeploymentId, EvalId, Fate, GroupName, Index, JobKey, JobKind,
+    JobSpec, Meta, NamespaceName, NodeId, OperationId, PluginId, PoolName, Profile, ProfileName,
+    Properties, ProviderKey, RoleId, Secrets, Submission, VariableKey, VolumeKey, VolumeSpec,
 };
 
 use crate::AclCommand;

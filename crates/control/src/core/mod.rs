@@ -57,12 +57,9 @@ pub struct Core {
     docket: Docket,
     drains: maintenance::Drains,
     collector: Collector,
-<<<<<<< HEAD
     locks: variables::LockTimers,
-=======
     /// No deployment fails for lateness before this, as nodes must first find a new leader.
     deadlines_from: model::Timestamp,
->>>>>>> 8b493e7 (Roll a job's versions out through deployments)
 }
 
 /// Commit `batches`, in order. Only then publish `state`, send `messages` and answer commands.
