@@ -10,7 +10,7 @@ use crate::job::{
     Affinity, Nanoseconds, ReschedulePolicy, RestartPolicy, Spread, Task, TaskGroup, VolumeRequest,
 };
 
-const SECOND: Nanoseconds = 1_000_000_000;
+pub(crate) const SECOND: Nanoseconds = 1_000_000_000;
 const MINUTE: Nanoseconds = 60 * SECOND;
 const HOUR: Nanoseconds = 60 * MINUTE;
 
@@ -39,6 +39,7 @@ pub fn canonicalize(job: &mut Job) {
         job.datacenters.push("*".into());
     }
     weigh(&mut job.affinities, &mut job.spreads);
+    crate::canonical_services::fill_services(job);
 
     let kind = job.r#type.as_deref().unwrap_or_default();
     let restart = default_restart(kind);
@@ -176,6 +177,6 @@ fn inherit_reschedule(policy: &mut Option<ReschedulePolicy>, parent: Option<&Res
     });
 }
 
-fn keyword(text: &str) -> String {
+pub(crate) fn keyword(text: &str) -> String {
     text.chars().take(LONGEST_KEYWORD).collect()
 }

@@ -22,7 +22,7 @@ const FLAT_BLOCKS: [&str; 3] = ["Config", "DNS", "CNI"];
 const REGISTRY_PASSWORD: &str = "auth[0][password]";
 
 /// For each list of blocks: what one is called, and the key that pairs it with its other version.
-const LISTS: [(&str, &str, &str); 9] = [
+const LISTS: [(&str, &str, &str); 11] = [
     ("Constraints", "Constraint", "LTarget"),
     ("Affinities", "Affinity", "LTarget"),
     ("Spreads", "Spread", "Attribute"),
@@ -32,6 +32,8 @@ const LISTS: [(&str, &str, &str); 9] = [
     ("DynamicPorts", "Dynamic Port", "Label"),
     ("VolumeMounts", "VolumeMount", "Destination"),
     ("Links", "Link", "Label"),
+    ("Services", "Service", "Name"),
+    ("Checks", "Check", "Name"),
 ];
 
 /// A value before and after. Null is absence.

@@ -8,6 +8,7 @@ mod wire;
 
 mod admit;
 mod canonical;
+mod canonical_services;
 pub mod client;
 pub mod decode;
 pub mod diff;

@@ -34,6 +34,12 @@ pub enum Command {
         id: DeploymentId,
         order: DeploymentOrder,
     },
+    /// Takes one instance out of the catalog.
+    DelistService {
+        namespace: NamespaceName,
+        name: String,
+        id: String,
+    },
     PutNamespace {
         name: NamespaceName,
         description: String,
@@ -228,6 +234,8 @@ pub enum Rejection {
     /// A storage profile, a pool, a reservation or a pre-existing volume.
     #[error("{what} not found")]
     StorageNotFound { what: String },
+    #[error("service registration not found")]
+    ServiceNotFound,
     #[error("ACL role {role} not found")]
     RoleNotFound { role: RoleId },
     #[error("{key} not found")]
@@ -302,6 +310,7 @@ impl Rejection {
             | Self::NamespaceNotFound { .. }
             | Self::VolumeNotFound { .. }
             | Self::StorageNotFound { .. }
+            | Self::ServiceNotFound
             | Self::RoleNotFound { .. }
             | Self::VariableNotFound { .. }
             | Self::PoolNotFound { .. } => RejectionKind::NotFound,

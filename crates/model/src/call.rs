@@ -34,6 +34,8 @@ pub enum Request {
     Exec { alloc: AllocId, task: TaskName, command: Vec<String>, tty: bool },
     /// Answered by [`Output::AllocUsage`].
     AllocUsage { alloc: AllocId },
+    /// Answered by [`Output::Checks`].
+    Checks { alloc: AllocId },
     /// Answered by [`Output::HostUsage`].
     HostUsage,
     /// Answered by [`Output::Explanation`].
@@ -107,6 +109,7 @@ pub enum Output {
     Stderr(Data),
     Exited(Exit),
     AllocUsage(BTreeMap<TaskName, TaskUsage>),
+    Checks(Vec<CheckReport>),
     HostUsage(Box<HostUsage>),
     Explanation(Explanation),
     Holdings(Vec<Holding>),
@@ -221,6 +224,25 @@ pub struct AllocExplanation {
     /// How each claim stands, and what it waits for.
     #[serde(default)]
     pub volumes: BTreeMap<VolumeLabel, String>,
+}
+
+/// How one check stands, and what its latest run found.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CheckReport {
+    pub id: String,
+    pub name: String,
+    /// The allocation's name.
+    pub group: String,
+    /// `None` for a service of the group.
+    pub task: Option<TaskName>,
+    pub service: String,
+    /// No probation waits for it.
+    pub is_readiness: bool,
+    pub health: crate::Health,
+    /// `None` until it has run.
+    pub at: Option<Timestamp>,
+    pub output: String,
+    pub status_code: Option<u16>,
 }
 
 /// One thing that Tentpeg has on a host.

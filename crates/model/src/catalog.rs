@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::{self, Display};
 
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 
 use crate::{AllocId, Allocation, Index, JobKey, NodeId, TaskName, is_default};
 
@@ -57,7 +58,7 @@ impl Default for Weights {
 /// One service of an allocation, as its node reports it: interpolated, and with its health.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Registration {
+pub struct ListedService {
     /// Unique in the cluster, and the same through restarts and updates in place.
     pub id: String,
     pub name: String,
@@ -91,10 +92,18 @@ pub struct Labels {
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct CheckState {
-    /// Changes with what the check asks, and of whom.
     pub id: String,
     pub name: String,
     pub health: Health,
+}
+
+impl CheckState {
+    /// It outlasts a change to what the check asks, so that the check's health does too.
+    /// `namesakes` counts the service's earlier checks of the same name.
+    pub fn id_of(service_id: &str, name: &str, namesakes: usize) -> String {
+        let digest = Sha256::digest(format!("{service_id}\0{name}\0{namesakes}"));
+        digest.iter().take(16).map(|byte| format!("{byte:02x}")).collect()
+    }
 }
 
 /// One entry of the catalog.
@@ -123,6 +132,15 @@ pub struct ServiceInstance {
 }
 
 impl ServiceInstance {
+    /// Picks `count` by rendezvous hashing: a key always gets the same ones, and loses one only if
+    /// that one goes or a newcomer takes its place.
+    pub fn choose(mut among: Vec<Self>, count: usize, key: &str) -> Vec<Self> {
+        among
+            .sort_by_cached_key(|it| <[u8; 32]>::from(Sha256::digest(format!("{key}\0{}", it.id))));
+        among.truncate(count);
+        among
+    }
+
     pub const fn weight(&self) -> u16 {
         match self.health {
             Health::Warning => self.weights.warning,
@@ -133,7 +151,7 @@ impl ServiceInstance {
 
 impl Allocation {
     /// What it has in the catalog: nothing once it is told to stop, or while its node is down.
-    pub fn listed_services(&self) -> impl Iterator<Item = &Registration> {
+    pub fn listed_services(&self) -> impl Iterator<Item = &ListedService> {
         let is_listed = self.is_wanted() && !self.silent;
         self.status.services.iter().filter(move |it| is_listed && !self.delisted.contains(&it.id))
     }

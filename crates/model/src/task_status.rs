@@ -19,7 +19,7 @@ pub struct AllocStatus {
     pub verdict: Option<crate::Verdict>,
     /// What it offers in the catalog.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub services: Vec<crate::Registration>,
+    pub services: Vec<crate::ListedService>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -133,6 +133,13 @@ pub enum EventKind {
         reason: String,
     },
     RestartRequested,
+    /// Its `check_restart` has come to its limit.
+    CheckFailed {
+        check: String,
+    },
+    ServiceRefused {
+        reason: String,
+    },
     Signalled {
         signal: Signal,
     },
@@ -197,6 +204,8 @@ impl EventKind {
             Self::Restarting { .. } => "Restarting",
             Self::NotRestarting { .. } => "Not Restarting",
             Self::RestartRequested => "Restart Signaled",
+            Self::CheckFailed { .. } => "Restart Signaled",
+            Self::ServiceRefused { .. } => "Service Failure",
             Self::Signalled { .. } => "Signaling",
             Self::DelayingShutdown { .. } => "Waiting for shutdown delay",
             Self::Killing { .. } => "Killing",
@@ -226,6 +235,7 @@ impl Display for EventKind {
             | Self::FetchFailed { reason }
             | Self::WaitingForVolume { reason }
             | Self::PluginUnhealthy { reason }
+            | Self::ServiceRefused { reason }
             | Self::NotRestarting { reason } => f.write_str(reason),
             Self::Preparing { message }
             | Self::Fetching { message }
@@ -236,6 +246,7 @@ impl Display for EventKind {
             Self::OutcomeUnknown { cause } => write!(f, "Outcome unknown: {cause}"),
             Self::Restarting { delay, .. } => write!(f, "Task restarting in {delay:.1?}"),
             Self::RestartRequested => f.write_str("User requested task to restart"),
+            Self::CheckFailed { check } => write!(f, "healthcheck: check {check:?} unhealthy"),
             Self::Signalled { signal } => write!(f, "Task being sent signal {signal}"),
             Self::DelayingShutdown { delay } => {
                 write!(f, "Waiting for shutdown_delay of {delay:?} before killing the task")

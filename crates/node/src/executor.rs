@@ -6,13 +6,14 @@ use std::time::Instant;
 
 use model::controller::Fault;
 use model::{Driver, FixtureId};
-use reconcile::{Action, Change, Event, Leases, Step, StepKind, StepResult, Write};
+use reconcile::{Action, Change, Event, Inspection, Leases, Step, StepKind, StepResult, Write};
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 use tokio::sync::oneshot;
 
 use crate::host::{Host, lock};
 use crate::identity::{Copies, Identity};
 use crate::ledger::LedgerFile;
+use crate::{Handle, checks};
 
 /// A subject can go without its step ever succeeding, so past this many all are forgotten.
 const MAX_FAILURES_KEPT: usize = 10_000;
@@ -36,6 +37,11 @@ impl Executor {
             failures.log(&step, &result);
             let _ = events.send(Event::Finished(step, result));
         });
+    }
+
+    pub fn inspect(&self, node: Handle, inspection: Inspection) {
+        let events = self.events.clone();
+        tokio::spawn(async move { events.send(checks::inspect(node, inspection).await).ok() });
     }
 
     pub fn renew(&self, leases: Leases) {

@@ -255,6 +255,15 @@ mod tests {
     }
 
     #[test]
+    fn services_in_the_fourth_format_are_read() {
+        let ledger = read_sample(include_str!("../tests/ledger-v4-services.txt"));
+        let record = ledger.allocs.values().next().unwrap();
+        assert_eq!(ledger.jobs[&record.job_index].spec.groups[0].services[0].checks.len(), 4);
+        assert_eq!(record.status.services[0].checks[0].health, model::Health::Warning);
+        assert_eq!(record.open["t"].stopping.unwrap().cause, reconcile::StopCause::Unhealthy);
+    }
+
+    #[test]
     fn a_ledger_that_opens_late_keeps_its_debts_even_if_it_is_then_written_anew() {
         let directory = tempfile::tempdir().unwrap();
         let path = directory.path().join("ledger.db");

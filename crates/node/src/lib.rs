@@ -5,6 +5,7 @@
 //! | one task | the loop, in `planner` | takes events and the server's link; hands out steps and writes |
 //! | worker threads | each step, in `host` | answers with an event |
 //! | a task for each step of a volume or plugin | the call, in `storage` | answers with an event |
+//! | a task for each run of a check | the check, in `checks` | answers with an event |
 //! | one thread | the ledger's writes | answers with an event |
 //! | a task for each keeper, and one for all directories | waiting for an end | sends a hint to look again |
 //! | a task for each call | logs, files, exec and the like, in `calls` | asks the planner, then the host |
@@ -15,6 +16,7 @@ mod abandonment;
 #[cfg(feature = "bare-host")]
 mod bare_host;
 mod calls;
+mod checks;
 mod config;
 #[cfg(feature = "crash-points")]
 pub mod crash;

@@ -124,6 +124,7 @@ impl Loop {
         }
         output.steps.into_iter().for_each(|step| self.executor.submit(step));
         output.abandoned.iter().for_each(|id| self.executor.abandon(id));
+        output.inspections.into_iter().for_each(|it| self.executor.inspect(self.node.clone(), it));
         for notice in output.notices {
             match notice {
                 Notice::Registered { .. } | Notice::Moved { .. } => tracing::info!("{notice}"),

@@ -15,6 +15,7 @@ use crate::journal::Durability;
 use crate::lifecycle::Siblings;
 use crate::probation::Trial;
 use crate::reconciler::Leave;
+use crate::services::{Inspection, Services};
 use crate::task::{Decision, TaskPlanner, Watch};
 use crate::{Action, Note, Record, Settings, Step, StepKind, StepResult, VolumeWait, Wait, Work};
 
@@ -42,6 +43,7 @@ pub(crate) struct Alloc {
     /// A copy that the server does not know may run on another node, until its lease runs out.
     pub may_have_twin: bool,
     pub trial: Option<Trial>,
+    pub services: Services,
 }
 
 #[derive(Debug)]
@@ -117,6 +119,7 @@ impl Circumstances<'_> {
 pub(crate) struct Plan {
     pub steps: Vec<Step>,
     pub abandoned: Vec<FixtureId>,
+    pub inspections: Vec<Inspection>,
     pub wake_at: Option<Uptime>,
 }
 
@@ -236,9 +239,10 @@ impl Alloc {
         if !(is_observed || is_stopped) || self.wanted == Wanted::Ended || is_going {
             return false;
         }
-        let wanted = self.wanted;
+        let (wanted, confirmed) = (self.wanted, self.confirmed);
+        let Some(before) = self.record().cloned() else { return false };
+        self.restart_unhealthy(around.now);
         let Some(Known { record, work }) = &mut self.known else { return false };
-        let before = record.clone();
         let mut moved = true;
         while std::mem::take(&mut moved) {
             for task in work.tasks() {
@@ -248,7 +252,7 @@ impl Alloc {
                     continue;
                 }
                 let mut planner =
-                    TaskPlanner { alloc: id, work, task, record, watch, wanted, around };
+                    TaskPlanner { alloc: id, work, task, record, watch, wanted, confirmed, around };
                 let decision = planner.decide();
                 moved |= matches!(decision, Decision::Moved);
                 watch.wait = match decision {
@@ -264,11 +268,14 @@ impl Alloc {
         let holds_nothing =
             self.tasks.values().all(Watch::holds_nothing) && !self.fixtures.has_network();
         record.status.phase = Siblings { tasks: work.tasks(), record }.phase(holds_nothing);
+        self.tend_services(id, around, plan);
         self.judge_probation(around.now, plan);
         let Some(Known { record, .. }) = &mut self.known else { return false };
         if record.status != before.status {
             record.status.revision += 1;
         }
+        let revision = record.status.revision;
+        self.tasks.values_mut().for_each(|watch| watch.note_revision(revision, confirmed, plan));
         *record != before
     }
 

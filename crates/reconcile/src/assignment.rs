@@ -56,6 +56,9 @@ impl Alloc {
 
         // Later on the server has only what this agent told it, so it cannot be ahead.
         if self.wanted != Wanted::Assigned {
+            if record.status.revision < order.status.revision {
+                record.status.services.clone_from(&order.status.services);
+            }
             catch_up(&mut record, &order.status);
             // The server has acted on the verdict that it has, so that one stands.
             let stands = |it: &&Verdict| order.probation.is_some_and(|of| of.id == it.probation);

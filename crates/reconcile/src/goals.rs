@@ -65,7 +65,9 @@ impl<'a> Goals<'a> {
     /// A task is not stopped for a restart while its next attempt could not be recorded.
     fn puts_off_restart(&self, record: &Record, open: &OpenAttempt, attempt: &Attempt) -> bool {
         matches!(self.around.durability, Durability::Failing(_))
-            && open.stopping.is_some_and(|stop| stop.cause == StopCause::Restart)
+            && open
+                .stopping
+                .is_some_and(|stop| matches!(stop.cause, StopCause::Restart | StopCause::Unhealthy))
             && record.stop.is_none()
             && !self.around.cleaning_up
             && !is_broken(attempt)

@@ -106,6 +106,8 @@ pub struct Stopping {
 pub enum StopCause {
     End,
     Restart,
+    /// A check has failed for too long. That counts against its restart policy.
+    Unhealthy,
     /// Its directory is gone, or an agent whose record is lost began to stop it.
     Broken,
 }

@@ -27,6 +27,7 @@ mod requests;
 mod resource;
 mod restart;
 mod seen;
+mod services;
 mod session;
 mod step;
 mod storage;
@@ -38,6 +39,9 @@ pub use ledger::{Change, Debt, Ledger, OpenAttempt, Position, Record, StopCause,
 pub use reconciler::{Event, Output, Reconciler, Settings};
 pub use requests::{Refusal, Standing};
 pub use seen::{CgroupSeen, Ending, Found, KeeperSeen, Note, Outcome, Running, Seen};
+pub use services::{
+    Aim, CheckRun, Inspection, Offer, OfferError, Offers, Reading, Resolver, offers,
+};
 pub use session::Notice;
 pub use step::{Action, FixtureAction, Step, StepKind, StepResult, StopTerms, Work};
 pub use storage::{

@@ -5,7 +5,9 @@
 
 use std::fmt::{self, Display};
 
-use model::{HealthPolicy, Now, Probation, Role, Task, TaskName, TaskState, Uptime, Verdict};
+use model::{
+    HealthCheck, HealthPolicy, Now, Probation, Role, Task, TaskName, TaskState, Uptime, Verdict,
+};
 
 use crate::Wait;
 use crate::alloc::{Alloc, Known, Plan};
@@ -26,6 +28,7 @@ pub(crate) enum Ailment {
     Ended,
     NotRunning(TaskName, Option<Wait>),
     Stopping(TaskName),
+    Service(String),
 }
 
 impl Ailment {
@@ -42,6 +45,7 @@ impl Display for Ailment {
             Self::NotRunning(task, None) => write!(f, "task {task:?} is not running"),
             Self::NotRunning(task, Some(wait)) => write!(f, "task {task:?} is not running: {wait}"),
             Self::Stopping(task) => write!(f, "task {task:?} is being stopped"),
+            Self::Service(trouble) => f.write_str(trouble),
         }
     }
 }
@@ -83,7 +87,7 @@ impl Alloc {
 
     pub(crate) fn judge_probation(&mut self, now: Now, plan: &mut Plan) {
         let Some(probation) = self.open_probation() else { return };
-        let ailment = self.ailment();
+        let ailment = self.ailment(probation.health.check);
         let (Some(trial), Some(known)) = (&mut self.trial, &mut self.known) else { return };
         match trial.judge(ailment, now.uptime) {
             Ok((is_healthy, reason)) => {
@@ -94,8 +98,17 @@ impl Alloc {
         }
     }
 
+    /// How an open probation stands, in words for people.
+    pub(crate) fn probation_note(&self) -> Option<String> {
+        let HealthPolicy { check, min_healthy_time, .. } = self.open_probation()?.health;
+        Some(match self.ailment(check) {
+            Some(ailment) => format!("not yet healthy: {ailment}"),
+            None => format!("well, and healthy once it has stayed so for {min_healthy_time:?}"),
+        })
+    }
+
     /// `None` if it is well. Every attempt must have been looked at.
-    pub(crate) fn ailment(&self) -> Option<Ailment> {
+    pub(crate) fn ailment(&self, check: HealthCheck) -> Option<Ailment> {
         let Known { record, work } = self.known.as_ref()?;
         if let Some((task, _)) = record.status.tasks.iter().find(|(_, status)| status.failed) {
             return Some(Ailment::Failed(task.clone()));
@@ -103,14 +116,18 @@ impl Alloc {
         if (Siblings { tasks: work.tasks(), record }).is_ending() {
             return (!work.job.spec.kind.runs_to_completion()).then_some(Ailment::Ended);
         }
-        work.tasks().iter().find_map(|task| self.ailment_of(task))
+        let of_services = || match check {
+            HealthCheck::Checks => self.service_trouble().map(Ailment::Service),
+            HealthCheck::TaskStates => None,
+        };
+        work.tasks().iter().find_map(|task| self.ailment_of(task)).or_else(of_services)
     }
 
     fn ailment_of(&self, task: &Task) -> Option<Ailment> {
         let (record, name) = (self.record()?, task.name.clone());
-        let counts = matches!(task.role, Role::Main | Role::Poststart { .. });
+        let counts = task.is_lasting() || matches!(task.role, Role::Poststart { .. });
         let is_done = record.status.tasks.get(&name)?.state == TaskState::Dead;
-        if !(counts || task.role.is_sidecar()) || is_done {
+        if !counts || is_done {
             None
         } else if self.running_attempt(&name).is_none() {
             let wait = self.tasks.get(&name).and_then(|watch| watch.wait.clone());

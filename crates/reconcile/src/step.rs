@@ -97,6 +97,14 @@ impl Work {
         self.group()?.lease()
     }
 
+    /// Whether the task may be answering for any service.
+    pub(crate) fn has_service_of(&self, task: &str) -> bool {
+        self.group().is_some_and(|group| {
+            let mut behind = group.all_services().flat_map(|(of, it)| group.tasks_behind(of, it));
+            behind.any(|it| it.name.as_str() == task)
+        })
+    }
+
     pub fn tasks(&self) -> &[Task] {
         self.group().map_or(&[], |group| &group.tasks)
     }

@@ -25,6 +25,7 @@ pub enum Wait {
     },
     /// It is a storage plugin, whose stop waits for this.
     PluginUsers(String),
+    Withdrawal,
     ShutdownDelay,
     Ledger,
     LedgerFailing(String),
@@ -67,6 +68,9 @@ impl Display for Wait {
             Self::PluginUsers(user) => {
                 write!(f, "told to stop, but still needed as a storage plugin: {user}")
             }
+            Self::Withdrawal => f.write_str(
+                "due to stop; waiting for the server to take its services out of the catalog",
+            ),
             Self::ShutdownDelay => f.write_str("running out its shutdown delay"),
             Self::Ledger => f.write_str("waiting for the ledger to be synced"),
             Self::LedgerFailing(error) => write!(f, "waiting to write the ledger: {error}"),

@@ -66,7 +66,7 @@ fn allows(state: &State, may: &Permissions, request: &Request) -> bool {
             let is_confined = is_unconfined(state, *alloc, task) == Some(false);
             on(alloc, AllocExec) && (is_confined || on(alloc, AllocNodeExec))
         }
-        Request::AllocUsage { alloc } => on(alloc, ReadJob),
+        Request::AllocUsage { alloc } | Request::Checks { alloc } => on(alloc, ReadJob),
         Request::HostUsage => may.node(Level::Read),
         Request::Why => may.node(Level::Read) || may.in_some_namespace(ReadJob),
         Request::Audit => may.node(Level::Read) && may.agent(Level::Read),

@@ -29,6 +29,9 @@ enum Command {
     /// Work with nodes and node pools
     #[command(subcommand)]
     Node(cli::node::Command),
+    /// Look at the service catalog
+    #[command(subcommand)]
+    Service(cli::service::Command),
     /// Work with volumes and their snapshots
     #[command(subcommand)]
     Volume(cli::volume::Command),
@@ -106,6 +109,7 @@ fn dispatch(command: Command) -> cli::Outcome {
         Command::Job(command) => command.run(),
         Command::Alloc(command) => command.run(),
         Command::Node(command) => command.run(),
+        Command::Service(command) => command.run(),
         Command::Volume(command) => command.run(),
         Command::Plugin(command) => command.run(),
         Command::Storage(command) => command.run(),

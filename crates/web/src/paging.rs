@@ -22,6 +22,11 @@ pub trait Position: Ord + Sized {
     fn from_token(token: &str) -> Option<Self>;
 }
 
+/// Any text, as a position that can travel in a header.
+pub fn escaped(text: &str) -> String {
+    utf8_percent_encode(text, ESCAPED).to_string()
+}
+
 /// By name, or by id.
 impl Position for String {
     fn token(&self) -> String {

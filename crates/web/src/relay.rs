@@ -133,7 +133,7 @@ pub async fn look_up(client: &rpc::Client, request: &Request, path: &str) -> Res
 
 impl Cluster {
     /// What this agent's own server knows. A follower may not know it yet.
-    fn known<T>(&self, find: impl FnOnce(&server::State) -> Option<T>) -> Option<T> {
+    pub(crate) fn known<T>(&self, find: impl FnOnce(&server::State) -> Option<T>) -> Option<T> {
         match self {
             Self::Local(server) => find(&server.state()),
             Self::Remote(_) => None,

@@ -15,8 +15,8 @@ use crate::blocking::Changed;
 use crate::error::{Error, Result};
 use crate::handlers::{
     Order, absent, acl, agent, allocations, client, evaluations, external, files, jobs, nodes,
-    operations, plugins, pools, profiles, provision, search, snapshots, submit, tenancy, variables,
-    volumes, why,
+    operations, plugins, pools, profiles, provision, search, services, snapshots, submit, tenancy,
+    variables, volumes, why,
 };
 use crate::request::Request;
 use crate::{access, exec, handlers, query};
@@ -118,7 +118,7 @@ static ROUTES: &[(Verb, &str, Need, Handler)] = &[
     (Put,    "job/**/evaluate",             Namespace(SubmitJob),          write(submit::evaluate, submit::acknowledge)),
     (Get,    "job/**/deployment",           Namespace(ReadJob),            read(absent::never_changed, absent::null)),
     (Get,    "job/**/deployments",          Namespace(ReadJob),            NONE_EXIST),
-    (Get,    "job/**/services",             Namespace(ReadJob),            NONE_EXIST),
+    (Get,    "job/**/services",             Namespace(ReadJob),            read(jobs::changed, services::of_job)),
     (Get,    "job/**/actions",              Namespace(ReadJob),            NONE_EXIST),
     (Put,    "job/**/dispatch",             Namespace(DispatchJob),        UNSUPPORTED),
     (Put,    "job/**/periodic/force",       Namespace(SubmitJob),          UNSUPPORTED),
@@ -136,9 +136,9 @@ static ROUTES: &[(Verb, &str, Need, Handler)] = &[
     (Get,    "allocation/*",                Allocation(ReadJob),           read(allocations::changed, allocations::read)),
     (Get,    "allocation/*/why",            Allocation(ReadJob),           compute(why::allocation)),
     (Put,    "allocation/*/stop",           Allocation(AllocLifecycle),    write(allocations::stop, allocations::acknowledge)),
-    (Get,    "allocation/*/services",       Allocation(ReadJob),           read(allocations::changed, allocations::services)),
-    (Get,    "allocation/*/checks",         Allocation(ReadJob),           read(allocations::changed, allocations::checks)),
-    (Get,    "client/allocation/*/checks",  Allocation(ReadJob),           read(allocations::changed, allocations::checks)),
+    (Get,    "allocation/*/services",       Allocation(ReadJob),           read(allocations::changed, services::of_allocation)),
+    (Get,    "allocation/*/checks",         Allocation(ReadJob),           node!(services::checks)),
+    (Get,    "client/allocation/*/checks",  Allocation(ReadJob),           node!(services::checks)),
 
     (Get,    "evaluations",                 Namespace(ReadJob),            read(evaluations::any_changed, evaluations::list)),
     (Get,    "evaluations/count",           Namespace(ReadJob),            read(evaluations::any_changed, evaluations::count)),
@@ -231,7 +231,9 @@ static ROUTES: &[(Verb, &str, Need, Handler)] = &[
     (Put,    "acl/login",                   Management,                    UNSUPPORTED),
 
     (Get,    "deployments",                 Namespace(ReadJob),            NONE_EXIST),
-    (Get,    "services",                    Services,                      NONE_EXIST),
+    (Get,    "services",                    Services,                      read(services::any_changed, services::list)),
+    (Get,    "service/**",                  Services,                      read(services::changed, services::read)),
+    (Delete, "service/**",                  Namespace(SubmitJob),          write(services::delete, handlers::done)),
 
     (Put,    "search",                      SEARCH,                        compute(search::by_prefix)),
     (Get,    "regions",                     Nothing,                       Handler::Agent(agent::regions)),

@@ -22,6 +22,7 @@ pub(super) fn group(block: TaskGroup, kind: JobKind, report: &mut Report) -> Gro
         check_tasks(&group, report);
         check_containers(&group, report);
         check_leased_tasks(&group, report);
+        super::service::check_services(&group, report);
         group
     })
 }
@@ -31,10 +32,10 @@ fn fields(block: TaskGroup, kind: JobKind, report: &mut Report) -> Group {
     #[rustfmt::skip]
     let TaskGroup {
         name, count, constraints, affinities, spreads, tasks, restart_policy, reschedule_policy,
-        ephemeral_disk, networks, meta, shutdown_delay, volumes, disconnect,
+        ephemeral_disk, networks, meta, shutdown_delay, volumes, disconnect, services,
         stop_after_client_disconnect, max_client_disconnect, prevent_reschedule_on_lost, scaling,
         // Judged by `unsupported`.
-        update: _, migrate: _, services: _, consul: _,
+        update: _, migrate: _, consul: _,
     } = block;
 
     let name = name.unwrap_or_default();
@@ -76,7 +77,7 @@ fn fields(block: TaskGroup, kind: JobKind, report: &mut Report) -> Group {
 
         scaling: scaling.map(|block| super::scaling::scaling(block, (kind, count), report)),
 
-        services: Vec::new(),
+        services: super::service::services(services, None, report),
 
         restart,
         reschedule: reschedule_policy.map(|block| policy::reschedule(block, kind, report)),

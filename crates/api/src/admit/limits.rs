@@ -1,6 +1,7 @@
 //! The most that one job or volume may ask for.
 
 use crate::Job;
+use crate::job::{Service, TaskGroup};
 
 /// An evaluation holds a failure for each group, and must fit in one commit.
 pub const MAX_GROUPS: usize = 256;
@@ -13,6 +14,10 @@ pub const MAX_COUNT: u32 = 1_000_000;
 
 /// An allocation's ports must fit in one commit with it.
 pub const MAX_PORTS_PER_GROUP: usize = 400;
+
+/// Of a group and its tasks. An allocation's status holds each.
+pub const MAX_SERVICES_PER_GROUP: usize = 64;
+pub const MAX_CHECKS_PER_GROUP: usize = 128;
 
 /// Constraints, affinities and spreads in one job. Each is weighed for every node.
 pub const MAX_PLACEMENT_RULES: usize = 1024;
@@ -60,7 +65,11 @@ pub(super) fn check(job: &Job) -> Result<(), String> {
     let most_tasks = groups.iter().map(|group| group.tasks.len()).max().unwrap_or(0);
     let most_volumes = groups.iter().map(|group| group.volumes.len()).max().unwrap_or(0);
     let most_mounts = tasks().map(|task| task.volume_mounts.len()).max().unwrap_or(0);
+    let most_services = groups.iter().map(|group| services(group).count()).max().unwrap_or(0);
+    let checks = |group| services(group).map(|service| service.checks.len()).sum::<usize>();
     let sizes = [
+        ("services in one group", most_services, MAX_SERVICES_PER_GROUP),
+        ("checks in one group", groups.iter().map(checks).max().unwrap_or(0), MAX_CHECKS_PER_GROUP),
         ("groups", groups.len(), MAX_GROUPS),
         ("tasks in one group", most_tasks, MAX_TASKS_PER_GROUP),
         ("volumes in one group", most_volumes, model::VolumeRequest::MAX_PER_GROUP),
@@ -74,4 +83,8 @@ pub(super) fn check(job: &Job) -> Result<(), String> {
         }
         None => Ok(()),
     }
+}
+
+fn services(group: &TaskGroup) -> impl Iterator<Item = &Service> {
+    group.tasks.iter().flat_map(|task| &task.services).chain(&group.services)
 }

@@ -19,6 +19,10 @@ mod report;
 mod scaling;
 #[cfg(test)]
 mod schedule_tests;
+mod service;
+mod service_check;
+#[cfg(test)]
+mod service_tests;
 mod storage;
 mod task;
 #[cfg(test)]
@@ -83,6 +87,7 @@ pub fn admit(job: &Job, defaults: Defaults<'_>) -> Result<Admitted, Invalid> {
     let stopped = job.stop == Some(true);
     let mut report = Report::default();
     let spec = job::job(job, defaults.region, &mut report);
+    service::note_consul(&spec, &mut report);
     Ok(Admitted { spec, stopped, warnings: report.finish()? })
 }
 

@@ -32,9 +32,9 @@ fn fields(block: Task, around: &mut Surroundings<'_>, report: &mut Report) -> mo
     let Task {
         name, driver, config, user, lifecycle, constraints, affinities, env, resources,
         restart_policy, meta, kill_timeout, log_config, leader, shutdown_delay, kill_signal,
-        volume_mounts, csi_plugin_config, dispatch_payload,
+        volume_mounts, csi_plugin_config, services, dispatch_payload,
         // Judged by `unsupported`.
-        services: _, artifacts: _, vault: _, consul: _, templates: _,
+        artifacts: _, vault: _, consul: _, templates: _,
         kind: _, scaling_policies: _, secrets: _, identity: _, identities: _, actions: _,
         schedule: _,
     } = block;
@@ -45,6 +45,7 @@ fn fields(block: Task, around: &mut Surroundings<'_>, report: &mut Report) -> mo
     let rules = (constraints, affinities, Vec::new());
     let resources = resources.unwrap_or_default();
     let name = task_name(name, report);
+    let services = super::service::services(services, Some(&name), report);
     let mut driver = driver::driver(&driver, config, report);
     let resources =
         report.within("resources", |report| request(resources, &mut driver, around.ports, report));
@@ -68,7 +69,7 @@ fn fields(block: Task, around: &mut Surroundings<'_>, report: &mut Report) -> mo
         kill_timeout: report.duration("kill_timeout", kill_timeout),
         shutdown_delay: report.duration("shutdown_delay", Some(shutdown_delay)),
         plugin,
-        services: Vec::new(),
+        services,
 
         artifacts: Vec::new(),
 

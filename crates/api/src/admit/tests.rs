@@ -216,7 +216,6 @@ fn what_cannot_be_honoured_is_refused_by_name() {
         in_group,
         "group \"g\": ",
         json!([
-            [{"Services": [{}]}, "service is not"],
             [{"Consul": {"Partition": "p"}}, "consul is not"],
             [{"Disconnect": {"StopOnClientAfter": 1}}, "stop_on_client_after must be at least 2s"],
             [{"Disconnect": {"Reconcile": "best"}}, "disconnect: reconcile must be one of"],

@@ -42,13 +42,11 @@ pub(super) fn in_job(job: &Job, report: &mut Report) {
 
 /// All but `update` and `migrate`, which [`in_job`] judges.
 pub(super) fn in_group(group: &TaskGroup, report: &mut Report) {
-    report.refuse(&[("service", !group.services.is_empty())]);
     report.rule_out("consul", !group.consul.as_ref().is_none_or(is_default_consul), NO_CONSUL);
 }
 
 pub(super) fn in_task(task: &Task, report: &mut Report) {
     report.refuse(&[
-        ("service", !task.services.is_empty()),
         ("artifact", !task.artifacts.is_empty()),
         ("template", !task.templates.is_empty()),
         ("secret", !task.secrets.is_empty()),

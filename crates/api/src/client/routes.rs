@@ -49,6 +49,10 @@ routes! {
     signal_allocation(id) -> IgnoredAny = ["client", "allocation", id, "signal"];
     allocation_stats(id) -> AllocResourceUsage = ["client", "allocation", id, "stats"];
 
+    allocation_checks(id) -> CheckResults = ["client", "allocation", id, "checks"];
+    services() -> Vec<ServiceList> = ["services"];
+    service(name) -> Vec<ServiceRegistration> = ["service", name];
+
     list_files(alloc_id) -> Vec<AllocFileInfo> = ["client", "fs", "ls", alloc_id];
     stat_file(alloc_id) -> AllocFileInfo = ["client", "fs", "stat", alloc_id];
     cat_file(alloc_id) -> Bytes = ["client", "fs", "cat", alloc_id];
@@ -162,4 +166,8 @@ pub fn delete_snapshot(plugin_id: &str, id: &str) -> Route<IgnoredAny> {
 
 pub fn plugins() -> Route<Vec<CsiPluginListStub>> {
     Route::new(&["plugins"]).with("type", "csi")
+}
+
+pub fn service_instance(name: &str, id: &str) -> Route<IgnoredAny> {
+    Route::new(&["service", name, id])
 }

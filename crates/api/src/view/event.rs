@@ -56,6 +56,10 @@ pub fn task_event(event: &model::TaskEvent) -> TaskEvent {
             view.restart_reason = detail("restart_reason", reason);
         }
         EventKind::RestartRequested => view.restart_reason = detail("restart_reason", &event.kind),
+        EventKind::CheckFailed { .. } => {
+            view.restart_reason = detail("restart_reason", &event.kind)
+        }
+        EventKind::ServiceRefused { reason } => view.message = detail("message", reason),
         EventKind::Signalled { signal } => view.task_signal = detail("signal", signal),
         EventKind::Killing { timeout } => {
             view.kill_timeout = nanoseconds(*timeout);

@@ -141,6 +141,7 @@ fn group(group: &model::Group) -> TaskGroup {
             size_mb: Some(group.disk_mb.into()),
         }),
         networks: network::of_group(group),
+        services: group.services.iter().map(super::service::block).collect(),
         volumes: group.volumes.iter().map(volume_request::volume).collect(),
         meta: group.meta.clone(),
         shutdown_delay: Some(nanoseconds(group.shutdown_delay)).filter(|delay| *delay != 0),
@@ -192,6 +193,7 @@ fn task(task: &model::Task, group: &model::Group) -> Task {
         volume_mounts: task.volume_mounts.iter().map(volume_request::mount).collect(),
         csi_plugin_config: task.plugin.as_ref().map(volume_request::plugin),
         leader: task.leader,
+        services: task.services.iter().map(super::service::block).collect(),
         dispatch_payload: task
             .payload_file
             .clone()

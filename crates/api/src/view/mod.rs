@@ -14,6 +14,7 @@ mod plugin;
 mod profile;
 mod rejoin;
 mod scaling;
+mod service;
 #[cfg(test)]
 mod tests;
 mod variable;
@@ -37,6 +38,7 @@ pub use plugin::{plugin, plugin_stub};
 pub use profile::profile_set;
 pub use rejoin::{rejoin_advice, unknown_allocs, why_unknown};
 pub use scaling::{scaling_event, scaling_policies, version_tag};
+pub use service::{check_results, service_registration};
 pub use variable::{variable, variable_name, variable_stub};
 pub use volume::*;
 pub use why::{audit, why_allocation, why_job, why_node, why_on_node, why_volume};

@@ -8,6 +8,7 @@ pub(crate) mod declare;
 
 mod acl;
 mod allocation;
+mod catalog;
 mod cluster;
 mod evaluation;
 mod host_volume;
@@ -25,6 +26,7 @@ mod why;
 
 pub use acl::*;
 pub use allocation::*;
+pub use catalog::*;
 pub use cluster::*;
 pub use evaluation::*;
 pub use host_volume::*;

@@ -6,6 +6,7 @@
 mod acl;
 mod agenda;
 mod assignment;
+mod catalog;
 mod collect;
 mod conclude;
 mod deployments;
@@ -125,6 +126,9 @@ impl Core {
                 self.stop_allocation(alloc, skip_shutdown_delay)
             }
             Command::Deployment { id, order } => self.order_deployment(id, order),
+            Command::DelistService { namespace, name, id } => {
+                self.delist(&namespace, &name, id).map(plain)
+            }
             Command::PutNamespace { name, description, meta } => {
                 self.put_namespace(name, description, meta).map(plain)
             }

@@ -46,7 +46,8 @@ impl Core {
             return;
         };
         let phase = status.phase;
-        let new = self.ruled(Allocation { status, silent: false, ..old.clone() });
+        let delisted = super::catalog::still_delisted(old, &status);
+        let new = self.ruled(Allocation { status, delisted, silent: false, ..old.clone() });
         let moves_deployment = new.is_unproven() != old.is_unproven()
             || new.deployment != old.deployment
             || (old.silent && self.state().current_deployment(&old.slot.job).is_some());

@@ -1,7 +1,7 @@
 //! The service catalog. It is derived from the allocations, and nothing of it is stored apart.
 
 use imbl::{OrdMap, OrdSet};
-use model::{AllocId, Allocation, Index, NamespaceName, Registration, ServiceInstance};
+use model::{AllocId, Allocation, Index, ListedService, NamespaceName, ServiceInstance};
 
 use super::{Kind, State};
 
@@ -40,9 +40,12 @@ impl State {
         changed.copied().unwrap_or(self.changed.service_gone).max(self.changed.floor)
     }
 
-    fn instance(&self, alloc: &Allocation, service: &Registration) -> ServiceInstance {
+    fn instance(&self, alloc: &Allocation, service: &ListedService) -> ServiceInstance {
         let node = self.node(alloc.node);
-        let labels = &service.labels;
+        let (labels, canary) =
+            (&service.labels, alloc.is_canary().then_some(&service.canary_labels));
+        let tags = canary.map(|it| &it.tags).filter(|tags| !tags.is_empty());
+        let meta = canary.map(|it| &it.meta).filter(|meta| !meta.is_empty());
         ServiceInstance {
             id: service.id.clone(),
             name: service.name.clone(),
@@ -53,8 +56,8 @@ impl State {
             datacenter: node.map(|node| node.info.datacenter.clone()).unwrap_or_default(),
             address: service.address.clone(),
             port: service.port,
-            tags: labels.tags.clone(),
-            meta: labels.meta.clone(),
+            tags: tags.unwrap_or(&labels.tags).clone(),
+            meta: meta.unwrap_or(&labels.meta).clone(),
             tagged_addresses: service.tagged_addresses.clone(),
             weights: service.weights,
             health: service.health,
@@ -66,10 +69,11 @@ impl State {
     /// Follows a change of one allocation. Only the services that it alters count as changed.
     pub(super) fn relist(&mut self, old: Option<&Allocation>, new: Option<&Allocation>) {
         let Some(alloc) = new.or(old) else { return };
+        let is_promoted = old.is_some_and(Allocation::is_canary) != alloc.is_canary();
         let names = old.into_iter().chain(new).flat_map(Allocation::listed_services);
         for name in names.map(|it| &it.name) {
             let (before, after) = (listed_as(old, name), listed_as(new, name));
-            if before != after {
+            if before != after || is_promoted {
                 let key = (alloc.slot.job.namespace.clone(), name.clone());
                 self.set_listed(key, alloc.id, !after.is_empty());
             }
@@ -93,6 +97,6 @@ impl State {
     }
 }
 
-fn listed_as<'a>(alloc: Option<&'a Allocation>, name: &str) -> Vec<&'a Registration> {
+fn listed_as<'a>(alloc: Option<&'a Allocation>, name: &str) -> Vec<&'a ListedService> {
     alloc.into_iter().flat_map(Allocation::listed_services).filter(|it| it.name == name).collect()
 }

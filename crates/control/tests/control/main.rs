@@ -4,6 +4,7 @@
 
 mod acl;
 mod canaries;
+mod catalog;
 mod claims;
 mod cluster;
 mod collection;

@@ -122,6 +122,11 @@ impl Handle {
                 Ok(Some(Output::Exited(exit)))
             }
             Request::AllocUsage { alloc } => self.usage(alloc).await.map(Some),
+            Request::Checks { alloc } => {
+                self.observed(alloc).await?;
+                let reports = self.planner().read(|core| core.checks(alloc)).map_err(refused)?;
+                Ok(Some(Output::Checks(reports)))
+            }
             Request::HostUsage => {
                 let usage = self.0.sampler.sample().await?;
                 Ok(Some(Output::HostUsage(Box::new(usage))))

@@ -42,7 +42,8 @@ impl Handle {
 }
 
 fn explain(core: &Reconciler, alloc: AllocId) -> Option<AllocExplanation> {
-    let standing = core.standing(alloc).ok()?.to_string();
+    let standing = [vec![core.standing(alloc).ok()?.to_string()], core.health_notes(alloc)];
+    let standing = standing.concat().join("; ");
     let mut waits: BTreeMap<_, _> = core.waits(alloc).into_iter().collect();
     let mut tasks = BTreeMap::new();
     for (task, status) in core.record(alloc).iter().flat_map(|record| &record.status.tasks) {

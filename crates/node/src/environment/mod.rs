@@ -108,6 +108,11 @@ impl<'a> Environment<'a> {
         self.interpolate(text, Syntax::Config).map_err(at(field))
     }
 
+    /// A string that has no escapes, with its references resolved.
+    pub fn plain_value(&self, field: &str, text: &str) -> Result<String, Error> {
+        self.interpolate(text, Syntax::Plain).map_err(at(field))
+    }
+
     /// A mount's `destination`, with its references resolved.
     pub fn destination(&self, mount: &VolumeMount) -> Result<String, Error> {
         let field = format!("the destination of volume_mount {:?}", mount.volume);

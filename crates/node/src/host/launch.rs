@@ -52,7 +52,7 @@ impl PrepareError {
 }
 
 /// The paths that a task's environment speaks of.
-struct Places {
+pub(super) struct Places {
     alloc_dir: PathBuf,
     /// As the task sees it, if it is a plugin.
     plugin_socket: Option<PathBuf>,
@@ -249,7 +249,7 @@ impl Host {
         Ok(self.environment(alloc, work, task, &places, None)?.container(config)?)
     }
 
-    fn places(&self, alloc: AllocId, task: &Task) -> Places {
+    pub(super) fn places(&self, alloc: AllocId, task: &Task) -> Places {
         let on_host = self.layout.plugin_socket(alloc, &task.name);
         let plugin_socket = task.plugin.as_ref().map(|plugin| match task.driver {
             Driver::RawExec(_) => on_host,
@@ -258,7 +258,7 @@ impl Host {
         Places { alloc_dir: self.layout.alloc(alloc), plugin_socket }
     }
 
-    fn environment<'a>(
+    pub(super) fn environment<'a>(
         &'a self,
         alloc: AllocId,
         work: &'a Work,

@@ -16,6 +16,7 @@ mod observe;
 mod prepare;
 mod raw_exec;
 mod roll_call;
+mod services;
 mod usage;
 mod users;
 

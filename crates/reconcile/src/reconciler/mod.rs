@@ -26,6 +26,7 @@ use model::{
 use crate::alloc::{Alloc, Circumstances, Known, Plan, Removal, Wanted};
 use crate::journal::{Durability, Journal};
 use crate::outbox::Outbox;
+use crate::services::{CheckRun, Inspection, Offers, Reading};
 use crate::session::Session;
 use crate::storage::{Namer, Storage};
 use crate::{Endpoint, Found, Leases, Ledger, Notice, Step, StepResult, Work, Write};
@@ -60,6 +61,8 @@ pub enum Event {
     Changed(AllocId),
     /// Words for people on an acquisition that is under way.
     Progress(FixtureId, String),
+    Described(AllocId, Offers),
+    Checked(CheckRun, Reading),
     /// Every plugin that is not run as a job. It comes before the first plan, and on any change.
     Plugins(BTreeSet<Endpoint>),
 }
@@ -72,6 +75,8 @@ pub struct Output {
     /// Acquisitions under way that nobody awaits any more. Each must still be answered. One may be
     /// among `steps`, so those go out first.
     pub abandoned: Vec<FixtureId>,
+    /// Each must be answered.
+    pub inspections: Vec<Inspection>,
     pub write: Option<Write>,
     pub messages: Vec<FromNode>,
     pub notices: Vec<Notice>,
@@ -182,6 +187,10 @@ impl Reconciler {
                 }
             }
             Event::Progress(id, message) => self.note_progress(&id, &message, now),
+            Event::Described(id, offers) => self.change(id, |it| it.described(offers, now.uptime)),
+            Event::Checked(run, reading) => {
+                self.change(run.alloc, |it| it.checked(run, reading, now))
+            }
             Event::Plugins(endpoints) => self.storage.set_standing_plugins(endpoints),
             Event::Changed(id) => self.change(id, |alloc| {
                 let attempts = alloc.tasks.values_mut().flat_map(|task| task.attempts.values_mut());
@@ -394,6 +403,7 @@ impl Reconciler {
         alloc.drive(id, &Circumstances { durability: &durability, ..around }, &mut plan);
         output.steps.append(&mut plan.steps);
         output.abandoned.append(&mut plan.abandoned);
+        output.inspections.append(&mut plan.inspections);
 
         // What is on record may be out of date until the host has been looked at.
         let has_news = alloc.wanted == Wanted::Assigned && !alloc.is_reported();

@@ -79,14 +79,15 @@ impl Reconciler {
 
     pub(super) fn restart_overdue_plugins(&mut self, now: Now) {
         for (id, task, trouble) in self.storage.take_overdue_plugins(now.uptime) {
-            self.amend(id, |record, _| {
+            self.amend(id, |record, work| {
                 let open = record.open.get_mut(&task).filter(|open| open.stopping.is_none());
                 let Some((open, status)) = open.zip(record.status.tasks.get_mut(&task)) else {
                     return;
                 };
                 let reason = format!("No answer within its health_timeout: {trouble}");
                 status.record(now.wall, EventKind::PluginUnhealthy { reason });
-                open.stopping = Some(Stopping { cause: StopCause::Restart, delayed_until: None });
+                let delayed_until = work.has_service_of(&task).then_some(now.uptime);
+                open.stopping = Some(Stopping { cause: StopCause::Restart, delayed_until });
             });
         }
     }

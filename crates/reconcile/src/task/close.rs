@@ -61,6 +61,9 @@ impl TaskPlanner<'_> {
                 }
                 self.end_unfinished();
             }
+            Account::Interrupted if stop_cause == Some(StopCause::Unhealthy) => {
+                self.apply_policy(open.number, false);
+            }
             Account::Interrupted => self.restart_after(Duration::ZERO, "Starting afresh"),
             Account::FalseStart => {
                 let may_pass = self.watch.false_starts < MAX_FALSE_STARTS;

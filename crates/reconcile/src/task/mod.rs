@@ -1,6 +1,7 @@
 //! Moves one task's record on from what has been seen: opens an attempt, begins a stop, closes one.
 
 mod close;
+mod withdrawal;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -29,6 +30,7 @@ pub(crate) struct Watch {
     /// Launches in a row that failed before they came to a keeper.
     pub false_starts: u32,
     pub wait: Option<Wait>,
+    withdrawal: Option<withdrawal::Withdrawal>,
 }
 
 impl Watch {
@@ -44,6 +46,8 @@ pub(crate) struct TaskPlanner<'a> {
     pub record: &'a mut Record,
     pub watch: &'a mut Watch,
     pub wanted: Wanted,
+    /// The revision of the status that the server is known to have.
+    pub confirmed: Option<u64>,
     pub around: &'a Circumstances<'a>,
 }
 
@@ -273,6 +277,11 @@ impl TaskPlanner<'_> {
         let now = self.around.now.uptime;
         match open.stopping {
             Some(Stopping { cause, delayed_until: Some(until) }) => {
+                if !directory_lost
+                    && let Some(wait) = self.await_withdrawal(open.number, cause, until)
+                {
+                    return wait;
+                }
                 if now < until && !directory_lost && !self.skips_delay() {
                     return Decision::WaitUntil(until, Wait::ShutdownDelay);
                 }
@@ -328,6 +337,9 @@ impl TaskPlanner<'_> {
 
     fn begin_ending(&mut self, cause: &EndCause, delay: Duration) -> Decision {
         self.note_end_cause(cause);
+        if delay.is_zero() && self.status().state == TaskState::Running && self.must_withdraw() {
+            return self.record_stop(StopCause::End, Some(self.around.now.uptime));
+        }
         self.begin_stop(StopCause::End, delay)
     }
 

@@ -30,6 +30,7 @@ mod power_cuts;
 mod profile_watch;
 mod python_nomad;
 mod scheduling;
+mod services;
 mod storage;
 mod storage_api;
 mod task_environment;

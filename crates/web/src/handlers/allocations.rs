@@ -8,7 +8,7 @@ use model::acl::NamespaceCapability::ReadJob;
 use model::{AllocId, Allocation, Index, Job};
 use server::{Command, Kind, Reply, State};
 
-use super::{Order, absent, eval_id};
+use super::{Order, eval_id};
 use crate::access::Scope;
 use crate::error::{Error, Result};
 use crate::listing;
@@ -63,16 +63,6 @@ pub fn may_read(request: &Request, alloc: &Allocation) -> bool {
 pub fn read(state: &State, request: &Request) -> Result<Response> {
     let (alloc, job) = find(state, request)?;
     request.json(&view::allocation(alloc, job))
-}
-
-pub fn services(state: &State, request: &Request) -> Result<Response> {
-    find(state, request)?;
-    absent::empty_list(state, request)
-}
-
-pub fn checks(state: &State, request: &Request) -> Result<Response> {
-    find(state, request)?;
-    request.json(&serde_json::Map::new())
 }
 
 pub fn stop(request: &Request) -> Result<Order> {

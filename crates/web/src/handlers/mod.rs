@@ -16,6 +16,7 @@ pub mod pools;
 pub mod profiles;
 pub mod provision;
 pub mod search;
+pub mod services;
 pub mod snapshots;
 pub mod submit;
 pub mod tenancy;

@@ -1,5 +1,6 @@
 //! `tentpeg alloc`.
 
+mod checks;
 mod control;
 pub mod exec;
 pub mod fs;
@@ -16,6 +17,8 @@ use super::Outcome;
 pub enum Command {
     /// Show an allocation, with its tasks' resources and events
     Status(status::Args),
+    /// Show the latest result of each of an allocation's checks
+    Checks(checks::Args),
     /// Print a task's output
     Logs(logs::Args),
     /// List or print an allocation's files
@@ -34,6 +37,7 @@ impl Command {
     pub fn run(self) -> Outcome {
         match self {
             Self::Status(args) => args.run(),
+            Self::Checks(args) => args.run(),
             Self::Logs(args) => args.run(),
             Self::Fs(args) => args.run(),
             Self::Exec(args) => args.run(),

@@ -85,6 +85,7 @@ impl View {
     fn page(&self, client: &Client, allocation: &Allocation) -> Page {
         let mut page = Page::new(self.head(allocation));
         page.section(&addresses_title(allocation), addresses(allocation));
+        super::checks::add(&mut page, client, allocation);
         let usage = usage(client, allocation);
         for (task, state) in states(allocation) {
             let used = usage.tasks.get(&task.name).map(|task| &task.resource_usage);
