@@ -44,6 +44,9 @@ enum Command {
     /// Look at evaluations: the scheduler's decisions
     #[command(subcommand)]
     Eval(cli::eval::Command),
+    /// Look at scaling policies
+    #[command(subcommand)]
+    Scaling(cli::scaling::Command),
     /// Work with namespaces
     #[command(subcommand)]
     Namespace(cli::namespace::Command),
@@ -114,6 +117,7 @@ fn dispatch(command: Command) -> cli::Outcome {
         Command::Plugin(command) => command.run(),
         Command::Storage(command) => command.run(),
         Command::Eval(command) => command.run(),
+        Command::Scaling(command) => command.run(),
         Command::Namespace(command) => command.run(),
         Command::Acl(command) => command.run(),
         Command::Operator(command) => command.run(),

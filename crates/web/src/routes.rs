@@ -14,9 +14,9 @@ use crate::access::Need::{self, *};
 use crate::blocking::Changed;
 use crate::error::{Error, Result};
 use crate::handlers::{
-    Order, absent, acl, agent, allocations, client, evaluations, external, files, jobs, nodes,
-    operations, plugins, pools, profiles, provision, search, services, snapshots, submit, tenancy,
-    variables, volumes, why,
+    Order, absent, acl, agent, allocations, client, evaluations, external, files, jobs, launches,
+    nodes, operations, plugins, pools, profiles, provision, scaling, search, services, snapshots,
+    submit, tenancy, variables, versions, volumes, why,
 };
 use crate::request::Request;
 use crate::{access, exec, handlers, query};
@@ -85,6 +85,9 @@ const UNSUPPORTED: Handler = Handler::Agent(absent::unsupported);
 const NONE_EXIST: Handler = read(absent::never_changed, absent::empty_list);
 
 const PARSE: Need = Any(&[Namespace(ParseJob), Namespace(SubmitJob)]);
+const FORCE: Need = Any(&[Namespace(DispatchJob), Namespace(SubmitJob)]);
+const SCALE: Need = Any(&[Namespace(ScaleJob), Namespace(SubmitJob)]);
+const READ_SCALE: Need = Any(&[Namespace(ReadJobScaling), Namespace(ReadJob)]);
 const POOL_NODES: Need = All(&[Pool(Pools::Read), Node(Read)]);
 const POOL_JOBS: Need = All(&[Pool(Pools::Read), Namespace(ReadJob)]);
 const LIST_VOLUMES: Need = Any(&[Namespace(CsiListVolume), Namespace(HostVolumeRead)]);
@@ -108,9 +111,9 @@ static ROUTES: &[(Verb, &str, Need, Handler)] = &[
     (Put,    "jobs",                        Somewhere(SubmitJob),          write(submit::register, submit::acknowledge)),
     (Put,    "jobs/parse",                  PARSE,                         Handler::Evaluator(submit::parse)),
     (Put,    "validate/job",                Somewhere(ReadJob),            Handler::Agent(submit::validate)),
-    (Get,    "job/**/versions",             Namespace(ReadJob),            read(jobs::changed, jobs::versions)),
+    (Get,    "job/**/versions",             Namespace(ReadJob),            read(jobs::changed, versions::list)),
     (Get,    "job/**/submission",           Namespace(ReadJob),            read(jobs::changed, jobs::submission)),
-    (Get,    "job/**/summary",              Namespace(ReadJob),            read(jobs::changed, jobs::summary)),
+    (Get,    "job/**/summary",              Namespace(ReadJob),            read(jobs::summary_changed, jobs::summary)),
     (Get,    "job/**/allocations",          Namespace(ReadJob),            read(jobs::changed, allocations::of_job)),
     (Get,    "job/**/evaluations",          Namespace(ReadJob),            read(jobs::changed, evaluations::of_job)),
     (Get,    "job/**/why",                  Namespace(ReadJob),            compute(why::job)),
@@ -120,17 +123,20 @@ static ROUTES: &[(Verb, &str, Need, Handler)] = &[
     (Get,    "job/**/deployments",          Namespace(ReadJob),            NONE_EXIST),
     (Get,    "job/**/services",             Namespace(ReadJob),            read(jobs::changed, services::of_job)),
     (Get,    "job/**/actions",              Namespace(ReadJob),            NONE_EXIST),
-    (Put,    "job/**/dispatch",             Namespace(DispatchJob),        UNSUPPORTED),
-    (Put,    "job/**/periodic/force",       Namespace(SubmitJob),          UNSUPPORTED),
-    (Put,    "job/**/revert",               Namespace(SubmitJob),          UNSUPPORTED),
-    (Put,    "job/**/stable",               Namespace(SubmitJob),          UNSUPPORTED),
-    (Get,    "job/**/scale",                Namespace(ReadJob),            UNSUPPORTED),
-    (Put,    "job/**/scale",                Namespace(ScaleJob),           UNSUPPORTED),
-    (Put,    "job/**/tag",                  Namespace(SubmitJob),          UNSUPPORTED),
-    (Delete, "job/**/tag",                  Namespace(SubmitJob),          UNSUPPORTED),
+    (Put,    "job/**/dispatch",             Namespace(DispatchJob),        write(launches::dispatch, launches::acknowledge)),
+    (Put,    "job/**/dispatch/payload",     Namespace(DispatchJob),        write(launches::dispatch_payload, launches::acknowledge)),
+    (Put,    "job/**/periodic/force",       FORCE,                         write(launches::force, launches::acknowledge)),
+    (Put,    "job/**/revert",               Namespace(SubmitJob),          storage!(versions::revert)),
+    (Put,    "job/**/stable",               Namespace(SubmitJob),          write(versions::set_stable, submit::acknowledge)),
+    (Get,    "job/**/scale",                READ_SCALE,                    read(jobs::changed, scaling::status)),
+    (Put,    "job/**/scale",                SCALE,                         write(scaling::scale, submit::acknowledge)),
+    (Put,    "job/**/tag",                  Namespace(SubmitJob),          storage!(versions::tag)),
+    (Delete, "job/**/tag",                  Namespace(SubmitJob),          write(versions::untag, submit::acknowledge)),
     (Get,    "job/**",                      Namespace(ReadJob),            read(jobs::changed, jobs::read)),
     (Put,    "job/**",                      Somewhere(SubmitJob),          write(submit::register, submit::acknowledge)),
     (Delete, "job/**",                      Namespace(SubmitJob),          write(submit::stop, submit::acknowledge)),
+    (Get,    "scaling/policies",            Namespace(ListScalingPolicies), read(jobs::any_changed, scaling::policies)),
+    (Get,    "scaling/policy/*",            Namespace(ReadScalingPolicy),  read(jobs::any_changed, scaling::policy)),
 
     (Get,    "allocations",                 Namespace(ReadJob),            read(allocations::any_changed, allocations::list)),
     (Get,    "allocation/*",                Allocation(ReadJob),           read(allocations::changed, allocations::read)),

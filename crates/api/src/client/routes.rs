@@ -34,6 +34,7 @@ routes! {
     job_submission(id) -> JobSubmission = ["job", id, "submission"];
     job_summary(id) -> JobSummary = ["job", id, "summary"];
     job_versions(id) -> JobVersionsResponse = ["job", id, "versions"];
+    job_deployment(id) -> serde_json::Value = ["job", id, "deployment"];
     dispatch_job(id) -> JobDispatchResponse = ["job", id, "dispatch"];
     force_launch(id) -> JobDispatchResponse = ["job", id, "periodic", "force"];
     revert_job(id) -> JobRegisterResponse = ["job", id, "revert"];

@@ -33,7 +33,7 @@ pub use evaluation::{evaluation, failures};
 pub use event::task_event;
 pub use host::{alloc_usage, file_info, host_stats};
 pub use job::{job, job_spec, job_stub, job_summary, submission};
-pub use launcher::next_launch;
+pub use launcher::{next_launch, why_launcher};
 pub use plugin::{plugin, plugin_stub};
 pub use profile::profile_set;
 pub use rejoin::{rejoin_advice, unknown_allocs, why_unknown};

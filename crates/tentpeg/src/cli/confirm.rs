@@ -11,7 +11,12 @@ const MAX_ANSWER_BYTES: u64 = 80;
 
 /// Whether the answer is yes. With no answer at all, it fails with `if_unanswered`.
 pub fn confirm(question: &str, if_unanswered: &str) -> Result<bool> {
-    output::write_raw_error(format!("{question} [y/N] ").as_bytes())?;
+    Ok(matches!(ask(&format!("{question} [y/N]"), if_unanswered)?.as_str(), "y" | "yes"))
+}
+
+/// The answer, trimmed and in lower case. With none at all, it fails with `if_unanswered`.
+pub fn ask(question: &str, if_unanswered: &str) -> Result<String> {
+    output::write_raw_error(format!("{question} ").as_bytes())?;
     let mut answer = String::new();
     io::stdin()
         .lock()
@@ -22,5 +27,5 @@ pub fn confirm(question: &str, if_unanswered: &str) -> Result<bool> {
         output::warn("");
         bail!("{if_unanswered}");
     }
-    Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
+    Ok(answer.trim().to_lowercase())
 }

@@ -20,6 +20,25 @@ pub fn job(client: &Client, prefix: &str) -> Result<(JobListStub, Client)> {
     Ok((job, client))
 }
 
+/// A job's ID, and a client in its namespace. A token that may not list jobs can give a whole ID.
+/// `sort` is what to call the jobs to choose from, and the filter that they pass.
+pub fn job_id(
+    client: &Client,
+    prefix: &str,
+    sort: Option<(&str, &str)>,
+) -> Result<(String, Client)> {
+    let (kind, filter) = sort.unzip();
+    let jobs = match by_name(client, routes::jobs().with_some("filter", filter), prefix) {
+        Err(error) if error.downcast_ref().is_some_and(api::client::Error::is_denied) => {
+            return Ok((prefix.to_owned(), client.clone()));
+        }
+        listed => listed?,
+    };
+    let list = |jobs: &[_]| tables::jobs(jobs, true);
+    let job = only(kind.unwrap_or("job"), prefix, jobs, |job| &job.id, list)?;
+    Ok((job.id, client.in_namespace(&job.namespace)))
+}
+
 pub fn allocation(client: &Client, prefix: &str) -> Result<AllocationListStub> {
     let found = by_uuid(client, routes::allocations(), prefix)?;
     let list = |found: &[_]| tables::allocations(found, Detail::FULL);

@@ -17,6 +17,7 @@ pub mod options;
 pub mod output;
 pub mod placement;
 pub mod plugin;
+pub mod scaling;
 pub mod service;
 mod specification;
 pub mod status;

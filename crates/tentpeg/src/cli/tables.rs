@@ -15,7 +15,7 @@ pub fn jobs(jobs: &[JobListStub], with_namespace: bool) -> String {
         row![
             job.id,
             job.namespace,
-            job.r#type,
+            job_type(job),
             job.priority,
             status,
             format::unix_time(job.submit_time)
@@ -24,6 +24,12 @@ pub fn jobs(jobs: &[JobListStub], with_namespace: bool) -> String {
     Table::new("ID|Namespace|Type|Priority|Status|Submit Date", rows)
         .show_if(with_namespace, "Namespace")
         .render()
+}
+
+fn job_type(job: &JobListStub) -> String {
+    let periodic = if job.periodic { "/periodic" } else { "" };
+    let parameterized = if job.parameterized_job { "/parameterized" } else { "" };
+    format!("{}{periodic}{parameterized}", job.r#type)
 }
 
 pub fn job_status(status: &str, stopped: bool) -> String {

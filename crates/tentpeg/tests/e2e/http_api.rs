@@ -224,7 +224,7 @@ fn a_bad_request_is_refused_by_parameter() {
             (&format!("client/fs/logs/{NO_SUCH_ID}?task=a&type=both"), 400, "\"type\""),
             (&format!("client/fs/ls/{NO_SUCH_ID}"), 404, "alloc not found"),
             ("system/gc", 405, "Invalid method"),
-            ("job/web/scale", 501, "does not support"),
+            ("volumes/claims", 501, "does not support"),
             ("nothing", 404, "no such route"),
         ] {
             assert_refused(agent.request(Method::GET, path), status, words);

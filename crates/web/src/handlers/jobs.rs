@@ -1,12 +1,12 @@
 //! Reads of jobs.
 
-use api::{JobListStub, JobSummary, JobVersionsResponse, TaskGroupSummary, diff, view};
+use api::{JobListStub, JobSummary, TaskGroupSummary, diff, view};
 use axum::response::Response;
 use model::acl::NamespaceCapability::{ListJobs, ReadJob};
-use model::{Index, Job};
+use model::{Index, Job, JobKey};
 use server::{GroupSummary, JobView, Kind, State};
 
-use super::tenancy;
+use super::{launches, tenancy, versions};
 use crate::access::Scope;
 use crate::error::{Error, Result};
 use crate::listing;
@@ -18,6 +18,10 @@ pub fn any_changed(state: &State, _: &Request) -> Result<Index> {
 
 pub fn changed(state: &State, request: &Request) -> Result<Index> {
     Ok(state.job_changed(&request.job_key()?))
+}
+
+pub fn summary_changed(state: &State, request: &Request) -> Result<Index> {
+    Ok(summary_index(state, &request.job_key()?))
 }
 
 pub fn matching<'a>(
@@ -41,33 +45,11 @@ pub fn of_pool(state: &State, request: &Request) -> Result<Response> {
 }
 
 pub fn read(state: &State, request: &Request) -> Result<Response> {
-    request.json(&whole(find(state, request)?))
+    request.json(&whole(state, find(state, request)?))
 }
 
 pub fn summary(state: &State, request: &Request) -> Result<Response> {
     request.json(&summarize(state, find(state, request)?))
-}
-
-pub fn versions(state: &State, request: &Request) -> Result<Response> {
-    let found = find(state, request)?;
-    if request.query.text("diff_tag").is_some() {
-        return Err(Error::parameter("diff_tag", "versions have no tags"));
-    }
-    let base =
-        request.query.number("diff_version")?.map(|base| version(found, base)).transpose()?;
-    let diffs = request.query.flag("diffs")?.then(|| match base {
-        Some(base) => found.versions().map(|new| difference(Some(base), new, true)).collect(),
-        None => {
-            let pairs = found.versions().zip(found.versions().skip(1));
-            pairs.map(|(new, old)| difference(Some(old), new, true)).collect::<Vec<_>>()
-        }
-    });
-    let status = found.status().name();
-    request.json(&JobVersionsResponse {
-        versions: found.versions().map(|job| view::job(job, status, job.index)).collect(),
-        diffs: diffs.filter(|diffs| !diffs.is_empty()),
-        index: changed(state, request)?.0,
-    })
 }
 
 pub fn submission(state: &State, request: &Request) -> Result<Response> {
@@ -84,17 +66,18 @@ pub fn difference(old: Option<&Job>, new: &Job, contextual: bool) -> api::JobDif
     difference
 }
 
-fn find<'a>(state: &'a State, request: &Request) -> Result<JobView<'a>> {
+pub(super) fn find<'a>(state: &'a State, request: &Request) -> Result<JobView<'a>> {
     state.job(&request.job_key()?).ok_or_else(|| Error::not_found("job"))
 }
 
-fn version(found: JobView<'_>, number: u64) -> Result<&Job> {
+pub(super) fn version(found: JobView<'_>, number: u64) -> Result<&Job> {
     let job = found.versions().find(|job| job.version == number);
     Ok(job.ok_or_else(|| Error::not_found(&format!("job version {number}")))?)
 }
 
-fn whole(found: JobView<'_>) -> api::Job {
-    view::job(found.job, found.status().name(), found.stamps.modify_index)
+fn whole(state: &State, found: JobView<'_>) -> api::Job {
+    let shown = view::job(found.job, found.status().name(), found.stamps.modify_index);
+    versions::annotate(state, found.job, shown)
 }
 
 fn summarize(state: &State, found: JobView<'_>) -> JobSummary {
@@ -103,7 +86,20 @@ fn summarize(state: &State, found: JobView<'_>) -> JobSummary {
         let group = TaskGroupSummary { queued, starting, running, complete, failed, lost, unknown };
         (name.to_string(), group)
     });
-    view::job_summary(found.job, groups.collect(), state.job_changed(&found.job.spec.key))
+    let key = &found.job.spec.key;
+    let children = found.job.spec.launcher.as_ref().map(|_| launches::count_children(state, key));
+    JobSummary {
+        children: children.unwrap_or_default(),
+        ..view::job_summary(found.job, groups.collect(), summary_index(state, key))
+    }
+}
+
+/// A launcher's summary counts other jobs.
+fn summary_index(state: &State, key: &JobKey) -> Index {
+    match state.job(key).filter(|found| found.job.spec.launcher.is_some()) {
+        Some(_) => state.changed(Kind::Jobs),
+        None => state.job_changed(key),
+    }
 }
 
 fn respond<'a>(
@@ -113,10 +109,15 @@ fn respond<'a>(
 ) -> Result<Response> {
     let with_meta = request.query.flag("meta")?;
     let items = jobs.map(|found| (found.job.spec.key.clone(), found));
-    // A filter could otherwise spell out the tasks of a job that may only be listed.
+    // A filter could otherwise spell out the tasks or the payload of a job that may only be listed.
     let filtered = |found: JobView<'_>| match request.may(&found.job.spec.key.namespace, ReadJob) {
-        true => whole(found),
-        false => api::Job { task_groups: Vec::new(), ..whole(found) },
+        true => whole(state, found),
+        false => api::Job {
+            task_groups: Vec::new(),
+            payload: None,
+            dispatch_idempotency_token: None,
+            ..whole(state, found)
+        },
     };
     listing::respond(request, items, filtered, |found| {
         let (status, summary) = (found.status().name(), summarize(state, found));

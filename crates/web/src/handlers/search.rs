@@ -2,7 +2,7 @@
 
 use api::{SearchRequest, SearchResponse};
 use axum::response::Response;
-use model::acl::NamespaceCapability::{ListJobs, ReadJob};
+use model::acl::NamespaceCapability::{ListJobs, ListScalingPolicies, ReadJob};
 use model::acl::{Level, PoolCapability};
 use server::Handle;
 
@@ -16,7 +16,7 @@ use crate::request::Request;
 const MAX_MATCHES: usize = 20;
 
 /// Kinds that clients search for, and of which no object can exist.
-const ABSENT: [&str; 2] = ["deployment", "scaling_policy"];
+const ABSENT: [&str; 1] = ["deployment"];
 
 pub fn by_prefix(server: &Handle, request: &Request) -> Result<Response> {
     let SearchRequest { prefix, context } = request.decode()?;
@@ -29,10 +29,12 @@ pub fn by_prefix(server: &Handle, request: &Request) -> Result<Response> {
     let nodes = nodes::matching(state, prefix).filter(|_| may.node(Level::Read));
     let plugins = plugins::matching(state, prefix).filter(|_| may.plugin(Level::List));
     let volumes = |of: Type| of.matching(state, request, prefix).map(|it| &it.spec.key.id);
+    let policies = super::scaling::matching(state, request, ListScalingPolicies, prefix);
     let present = [
         ("jobs", ids(jobs::matching(state, scope(ListJobs), prefix).map(|it| &it.job.spec.key.id))),
         ("allocs", ids(allocations::matching(state, scope(ReadJob), prefix).map(|it| it.id))),
         ("evals", ids(evaluations::matching(state, scope(ReadJob), prefix).map(|it| it.id))),
+        ("scaling_policy", ids(policies.map(|it| it.id))),
         ("nodes", ids(nodes.map(|it| it.info.id))),
         ("volumes", ids(volumes(Type::Csi))),
         ("host_volumes", ids(volumes(Type::Host))),

@@ -36,7 +36,12 @@ pub fn job(server: &Handle, request: &Request) -> Result<Response> {
             || (alloc.next.is_none() && alloc.job_index >= found.job.create_index)
     });
     let blocked = found.blocked().map(Arc::as_ref);
-    request.json(&view::why_job(found.job, blocked, explain(&state, request, current)))
+    let mut why = view::why_job(found.job, blocked, explain(&state, request, current));
+    if found.job.spec.launcher.is_some() && !found.job.stopped {
+        let busy = state.busy_child(&key).map(|child| &**child.job);
+        why.reasons = view::why_launcher(found.job, state.next_launch(&key), busy);
+    }
+    request.json(&why)
 }
 
 pub fn node(server: &Handle, request: &Request) -> Result<Response> {

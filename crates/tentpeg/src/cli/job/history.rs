@@ -19,6 +19,12 @@ pub struct Args {
     /// Show how each version differs from the one before
     #[arg(long = "p", conflicts_with_all = ["json", "full"])]
     differences: bool,
+    /// With -p, compare each version with this one instead
+    #[arg(long, value_name = "VERSION", requires = "differences", conflicts_with = "diff_tag")]
+    diff_version: Option<u64>,
+    /// With -p, compare each version with the one that has this tag instead
+    #[arg(long, value_name = "TAG", requires = "differences")]
+    diff_tag: Option<String>,
     /// Print each version whole, which is the same as -json
     #[arg(long)]
     full: bool,
@@ -34,7 +40,11 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Outcome {
         let (job, client) = lookup::job(&self.connection.client()?, &self.job)?;
-        let history = client.get(&routes::job_versions(&job.id).with("diffs", self.differences))?;
+        let route = routes::job_versions(&job.id)
+            .with("diffs", self.differences)
+            .with_some("diff_version", self.diff_version)
+            .with_some("diff_tag", self.diff_tag);
+        let history = client.get(&route)?;
         let diffs = history.diffs.unwrap_or_default();
         let mut versions: Vec<_> = history
             .versions
@@ -64,10 +74,13 @@ impl Args {
 }
 
 fn entry(job: &Job, diff: Option<&JobDiff>) -> String {
+    let tag = job.version_tag.as_ref();
     let head = Fields::default()
         .and("Version", job.version.unwrap_or(0))
         .and("Stable", job.stable.unwrap_or(false))
         .and("Submit Date", format::unix_time(job.submit_time.unwrap_or(0)))
+        .and_some("Tag Name", tag.map(|tag| &tag.name))
+        .and_some("Tag Description", tag.map(|tag| &tag.description).filter(|it| !it.is_empty()))
         .render();
     match diff {
         Some(diff) => format!("{head}\nDiff        =\n{}", diff::render(diff, false)),

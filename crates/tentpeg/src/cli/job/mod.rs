@@ -1,15 +1,20 @@
 //! `tentpeg job`.
 
+mod children;
 mod diff;
 pub mod file;
 mod history;
 pub mod init;
 pub mod inspect;
+mod launch;
 pub mod plan;
+mod restart;
 pub mod run;
+mod scale;
 pub mod status;
 pub mod stop;
 pub mod validate;
+mod versions;
 
 use super::Outcome;
 
@@ -31,6 +36,24 @@ pub enum Command {
     Inspect(inspect::Args),
     /// List a job's versions
     History(history::Args),
+    /// Go back to an earlier version of a job
+    Revert(versions::RevertArgs),
+    /// Name a job's versions
+    #[command(subcommand)]
+    Tag(versions::TagCommand),
+    /// Change the count of a job's group
+    Scale(scale::Args),
+    /// List the changes of count that a job has had
+    ScalingEvents(scale::EventsArgs),
+    /// Restart or replace a job's allocations, a batch at a time
+    Restart(restart::Args),
+    /// Launch an instance of a parameterized job
+    Dispatch(launch::DispatchArgs),
+    /// Work with periodic jobs
+    #[command(subcommand)]
+    Periodic(launch::PeriodicCommand),
+    /// Start a job that was stopped
+    Start(versions::StartArgs),
     /// Stop jobs
     Stop(stop::Args),
 }
@@ -46,6 +69,14 @@ impl Command {
             Self::Allocs(args) => args.run(),
             Self::Inspect(args) => args.run(),
             Self::History(args) => args.run(),
+            Self::Revert(args) => args.run(),
+            Self::Tag(command) => command.run(),
+            Self::Scale(args) => args.run(),
+            Self::ScalingEvents(args) => args.run(),
+            Self::Restart(args) => args.run(),
+            Self::Dispatch(args) => args.run(),
+            Self::Periodic(launch::PeriodicCommand::Force(args)) => args.run(),
+            Self::Start(args) => args.run(),
             Self::Stop(args) => args.run(),
         }
     }

@@ -55,6 +55,12 @@ impl Args {
             output::say(diff::render(diff, self.verbose) + "\n")?;
         }
         output::say(format!("Scheduler dry-run:\n{}\n", dry_run(&plan)))?;
+        if let Some(at) =
+            plan.next_periodic_launch.filter(|_| file.job().parameterized_job.is_none())
+        {
+            let at = super::children::from_now(at);
+            output::say(format!("If submitted now, next periodic launch would be at {at}.\n"))?;
+        }
         show_warnings(&plan.warnings);
 
         let index = plan.job_modify_index;

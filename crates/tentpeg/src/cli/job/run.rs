@@ -61,7 +61,9 @@ impl Args {
         };
         let eval_id = file.register(&client, terms)?;
         if eval_id.is_empty() {
-            output::done("Job registration successful")
+            let launch = super::children::next_launch(file.job());
+            let launch = launch.map(|at| format!("\nApproximate next launch time: {at}"));
+            output::done(format!("Job registration successful{}", launch.unwrap_or_default()))
         } else if self.monitoring.detach {
             output::done(format!("Job registration successful\nEvaluation ID: {eval_id}"))
         } else {

@@ -67,7 +67,10 @@ impl View {
         if self.style.is_for_programs() {
             return self.style.print(&[self.json(&client, &job)?]);
         }
-        let mut page = Page::new(head(&job));
+        if job.periodic || job.parameterized_job {
+            return output::done(super::children::page(&client, &job, head(&job), self.short)?);
+        }
+        let mut page = Page::new(head(&job).render());
         if self.short {
             return output::done(page);
         }
@@ -96,7 +99,7 @@ impl View {
     }
 }
 
-fn head(job: &JobListStub) -> String {
+fn head(job: &JobListStub) -> Fields {
     Fields::default()
         .and("ID", &job.id)
         .and("Name", &job.name)
@@ -109,7 +112,7 @@ fn head(job: &JobListStub) -> String {
         .and("Status", tables::job_status(&job.status, job.stop))
         .and("Periodic", job.periodic)
         .and("Parameterized", job.parameterized_job)
-        .render()
+        .and_some("Parent ID", Some(&job.parent_id).filter(|id| !id.is_empty()))
 }
 
 fn summary(summary: &JobSummary) -> String {

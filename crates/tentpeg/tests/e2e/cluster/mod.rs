@@ -6,6 +6,7 @@ mod chaos;
 mod disconnect;
 mod failover;
 mod guards;
+mod launch_rights;
 mod leases;
 mod operator;
 mod rejoin;
