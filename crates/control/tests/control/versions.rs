@@ -145,3 +145,12 @@ fn a_purge_takes_tags_and_events_with_it() {
     cluster.run(service(1));
     assert_eq!(cluster.state.annals(&key("web")), None);
 }
+
+#[test]
+fn as_in_nomad_a_deployment_blocks_scaling_but_not_a_note() {
+    let mut cluster = Cluster::with([node(1)]);
+    cluster.run(service(1).group(|group| group.update = Some(UpdatePolicy::default())));
+    let refusal = cluster.refusal(scale(Some(2), "")).to_string();
+    assert!(refusal.ends_with("job scaling blocked due to active deployment"), "{refusal}");
+    cluster.command(scale(None, "waiting"));
+}

@@ -69,8 +69,14 @@ fn a_restart_goes_batch_by_batch_in_place_or_by_replacement() {
         assert!(unknown.stderr.contains("nobody"));
         diary::take(2);
 
-        for (_, cli) in command_lines(&agent) {
+        for (round, (_, cli)) in (1..).zip(command_lines(&agent)) {
             cli.says("job restart -on-error fail -batch-size 3 -task main web", &["successfully"]);
+            // Nomad's command does not wait for the server to hear of it.
+            for (alloc, earlier) in first.iter().zip([1, 1, 0]) {
+                agent.wait_for_task(alloc, "main", |task| {
+                    task["State"] == "running" && task["Restarts"] == earlier + round
+                });
+            }
             diary::take(3);
         }
         agent.cli(&["job", "restart", "-reschedule", "-no-shutdown-delay", "web"]).succeeds();
