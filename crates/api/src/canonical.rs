@@ -82,6 +82,7 @@ fn fill_task(task: &mut Task) {
     logs.max_files.get_or_insert(10);
     logs.max_file_size_mb.get_or_insert(10);
     logs.disabled.get_or_insert(false);
+    task.templates.iter_mut().for_each(fill_template);
     for mount in &mut task.volume_mounts {
         mount.read_only.get_or_insert(false);
         fill(mount.propagation_mode.get_or_insert_default(), Propagation::Private.name());
@@ -93,6 +94,18 @@ fn fill_task(task: &mut Task) {
         if plugin.health_timeout == 0 {
             plugin.health_timeout = 30 * SECOND;
         }
+    }
+}
+
+fn fill_template(template: &mut crate::job::Template) {
+    if template.change_mode.get_or_insert_with(|| "restart".into()) == "signal" {
+        template.change_signal.get_or_insert_with(|| "SIGHUP".into());
+    }
+    template.splay.get_or_insert(5 * SECOND);
+    fill(template.left_delim.get_or_insert_default(), "{{");
+    fill(template.right_delim.get_or_insert_default(), "}}");
+    if let Some(script) = &mut template.change_script {
+        script.timeout.get_or_insert(5 * SECOND);
     }
 }
 

@@ -34,6 +34,9 @@ pub struct Allocation {
     /// The commit in which it ceased to be a canary, and took its instance's seat.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub promoted_at: Option<Index>,
+    /// The latest turn that it was given to restart in. See [`Self::holds_turn`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub turn: Option<Index>,
     /// The node's last word.
     pub status: Arc<AllocStatus>,
     /// The node went down, and has not reported on this allocation since.

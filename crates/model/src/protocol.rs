@@ -154,6 +154,8 @@ pub struct Assigned {
     pub stop: Option<Stop>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub probation: Option<crate::Probation>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub turn: Option<Index>,
     /// What the server last heard, for a node that has lost its own records.
     pub status: Arc<AllocStatus>,
     /// It runs a storage plugin whose stop has to wait for this, in words for people.

@@ -17,6 +17,8 @@ pub struct AllocStatus {
     /// The answer to the latest probation that has one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub verdict: Option<crate::Verdict>,
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub turns: crate::Turns,
     /// What it offers in the catalog.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub services: Vec<crate::ListedService>,
@@ -140,6 +142,11 @@ pub enum EventKind {
     ServiceRefused {
         reason: String,
     },
+    TemplateRestart,
+    /// How a change of one of its templates has fared.
+    Template {
+        message: String,
+    },
     Signalled {
         signal: Signal,
     },
@@ -206,6 +213,8 @@ impl EventKind {
             Self::RestartRequested => "Restart Signaled",
             Self::CheckFailed { .. } => "Restart Signaled",
             Self::ServiceRefused { .. } => "Service Failure",
+            Self::TemplateRestart => "Restart Signaled",
+            Self::Template { .. } => "Template",
             Self::Signalled { .. } => "Signaling",
             Self::DelayingShutdown { .. } => "Waiting for shutdown delay",
             Self::Killing { .. } => "Killing",
@@ -247,6 +256,8 @@ impl Display for EventKind {
             Self::Restarting { delay, .. } => write!(f, "Task restarting in {delay:.1?}"),
             Self::RestartRequested => f.write_str("User requested task to restart"),
             Self::CheckFailed { check } => write!(f, "healthcheck: check {check:?} unhealthy"),
+            Self::TemplateRestart => f.write_str("Template with change_mode restart re-rendered"),
+            Self::Template { message } => f.write_str(message),
             Self::Signalled { signal } => write!(f, "Task being sent signal {signal}"),
             Self::DelayingShutdown { delay } => {
                 write!(f, "Waiting for shutdown_delay of {delay:?} before killing the task")

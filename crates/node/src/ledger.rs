@@ -264,6 +264,15 @@ mod tests {
     }
 
     #[test]
+    fn rendered_files_in_the_fourth_format_are_read() {
+        let ledger = read_sample(include_str!("../tests/ledger-v4-templates.txt"));
+        let record = ledger.allocs.values().next().unwrap();
+        let file = record.rendered["t"][&0];
+        assert_eq!((file.written.findings, file.written.output, file.told), (u64::MAX, 3, 4));
+        assert!(record.status.turns.is_asking);
+    }
+
+    #[test]
     fn a_ledger_that_opens_late_keeps_its_debts_even_if_it_is_then_written_anew() {
         let directory = tempfile::tempdir().unwrap();
         let path = directory.path().join("ledger.db");

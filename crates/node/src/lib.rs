@@ -40,6 +40,7 @@ mod secrets;
 mod storage;
 mod task_dirs;
 mod task_files;
+mod templates;
 
 #[cfg(feature = "bare-host")]
 pub use bare_host::BareHost;

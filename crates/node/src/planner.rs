@@ -122,6 +122,7 @@ impl Loop {
         if let Some(write) = output.write {
             let _ = self.ledger.send(write);
         }
+        output.templates.into_iter().for_each(|order| self.node.obey(order));
         output.steps.into_iter().for_each(|step| self.executor.submit(step));
         output.abandoned.iter().for_each(|id| self.executor.abandon(id));
         output.inspections.into_iter().for_each(|it| self.executor.inspect(self.node.clone(), it));

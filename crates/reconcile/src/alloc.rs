@@ -33,6 +33,7 @@ pub(crate) struct Alloc {
     pub wanted: Wanted,
     pub tasks: BTreeMap<TaskName, Watch>,
     pub fixtures: Fixtures,
+    pub turn: crate::templates::Turn,
     /// The revision of its status that the server is known to have.
     pub confirmed: Option<u64>,
     pub removal: Removal,
@@ -120,6 +121,7 @@ pub(crate) struct Plan {
     pub steps: Vec<Step>,
     pub abandoned: Vec<FixtureId>,
     pub inspections: Vec<Inspection>,
+    pub templates: Vec<crate::TemplateOrder>,
     pub wake_at: Option<Uptime>,
 }
 
@@ -268,7 +270,11 @@ impl Alloc {
         let holds_nothing =
             self.tasks.values().all(Watch::holds_nothing) && !self.fixtures.has_network();
         record.status.phase = Siblings { tasks: work.tasks(), record }.phase(holds_nothing);
+        let restart = self.follow_templates(id, around, plan);
         self.tend_services(id, around, plan);
+        if let Some(restart) = restart {
+            self.follow_turn(restart, around.now, plan);
+        }
         self.judge_probation(around.now, plan);
         let Some(Known { record, .. }) = &mut self.known else { return false };
         if record.status != before.status {

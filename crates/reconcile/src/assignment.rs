@@ -53,6 +53,7 @@ impl Alloc {
         self.needed_by.clone_from(&order.needed_by);
         self.may_have_twin = order.may_have_twin;
         self.put_on_probation(order.probation);
+        self.turn.grant(order.turn);
 
         // Later on the server has only what this agent told it, so it cannot be ahead.
         if self.wanted != Wanted::Assigned {
@@ -60,6 +61,7 @@ impl Alloc {
                 record.status.services.clone_from(&order.status.services);
             }
             catch_up(&mut record, &order.status);
+            record.status.turns.ended = record.status.turns.ended.max(order.status.turns.ended);
             // The server has acted on the verdict that it has, so that one stands.
             let stands = |it: &&Verdict| order.probation.is_some_and(|of| of.id == it.probation);
             if let Some(verdict) = order.status.verdict.as_ref().filter(stands) {
@@ -92,6 +94,7 @@ fn blank(order: &Assigned) -> Record {
         status: AllocStatus::default(),
         open: Default::default(),
         ending_since: None,
+        rendered: Default::default(),
     }
 }
 

@@ -76,6 +76,9 @@ pub struct Record {
     pub open: BTreeMap<TaskName, OpenAttempt>,
     /// When the first task was told to end, which the group's shutdown delay counts from.
     pub ending_since: Option<Timestamp>,
+    /// The files of each task that has templates, by their indexes.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub rendered: BTreeMap<TaskName, BTreeMap<usize, crate::RenderedFile>>,
 }
 
 /// The intent to run an attempt. It is durable before anything is made for the attempt.
@@ -110,4 +113,6 @@ pub enum StopCause {
     Unhealthy,
     /// Its directory is gone, or an agent whose record is lost began to stop it.
     Broken,
+    /// A change script has failed it for good.
+    Failed,
 }

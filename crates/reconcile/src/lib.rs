@@ -32,6 +32,7 @@ mod session;
 mod step;
 mod storage;
 mod task;
+mod templates;
 mod wait;
 
 pub use lease::{Leases, Tenure, Term};
@@ -47,5 +48,8 @@ pub use step::{Action, FixtureAction, Step, StepKind, StepResult, StopTerms, Wor
 pub use storage::{
     ClaimView, Endpoint, Level, NamedClaim, Namer, Plugin, Tag, VolumeAction, VolumeSeen,
     VolumeView, VolumeWait,
+};
+pub use templates::{
+    Digest, Nudge, Nudged, RenderedFile, Rendition, Renditions, TemplateEvent, TemplateOrder,
 };
 pub use wait::Wait;

@@ -27,6 +27,10 @@ pub enum Wait {
     PluginUsers(String),
     Withdrawal,
     ShutdownDelay,
+    Splay,
+    Turn,
+    /// It has a turn, and is not well for this reason, or has not been for long enough.
+    Recovery(Option<String>),
     Ledger,
     LedgerFailing(String),
     Step(StepKind),
@@ -72,6 +76,16 @@ impl Display for Wait {
                 "due to stop; waiting for the server to take its services out of the catalog",
             ),
             Self::ShutdownDelay => f.write_str("running out its shutdown delay"),
+            Self::Splay => f.write_str("running; a template has changed, and waits out its splay"),
+            Self::Turn => f.write_str(
+                "running; a template has changed, and its restart waits for the leader to give it a turn",
+            ),
+            Self::Recovery(None) => {
+                f.write_str("running; it keeps its turn to restart until it has stayed healthy")
+            }
+            Self::Recovery(Some(ailment)) => {
+                write!(f, "running; it keeps its turn to restart until it is healthy: {ailment}")
+            }
             Self::Ledger => f.write_str("waiting for the ledger to be synced"),
             Self::LedgerFailing(error) => write!(f, "waiting to write the ledger: {error}"),
             Self::Step(step) => f.write_str(step.doing()),

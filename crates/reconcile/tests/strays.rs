@@ -241,6 +241,7 @@ fn ledger_of(cluster: ClusterId) -> Ledger {
         status: AllocStatus::default(),
         open: [].into(),
         ending_since: None,
+        rendered: Default::default(),
     };
     Ledger {
         position: Some(Position { cluster, epoch: Epoch(99), index: Index(99) }),

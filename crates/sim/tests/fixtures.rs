@@ -78,6 +78,7 @@ impl Node {
                 status: Arc::default(),
                 needed_by: None,
                 may_have_twin: false,
+                turn: None,
                 probation: None,
             }],
             forgotten: Vec::new(),

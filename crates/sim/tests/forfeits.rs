@@ -65,6 +65,7 @@ impl Node {
             status: Arc::default(),
             needed_by: None,
             may_have_twin: false,
+            turn: None,
             probation: None,
         };
         let message = ServerMessage::Assignment(Assignment {

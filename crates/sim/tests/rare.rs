@@ -79,6 +79,7 @@ fn ended_with_a_claim() -> Assignment {
             status: Arc::new(AllocStatus { phase: Phase::Complete, ..AllocStatus::default() }),
             needed_by: None,
             may_have_twin: false,
+            turn: None,
             probation: None,
         }],
         forgotten: Vec::new(),

@@ -25,6 +25,7 @@ mod service_check;
 mod service_tests;
 mod storage;
 mod task;
+mod template;
 #[cfg(test)]
 mod tests;
 mod unsupported;

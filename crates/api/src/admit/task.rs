@@ -32,9 +32,9 @@ fn fields(block: Task, around: &mut Surroundings<'_>, report: &mut Report) -> mo
     let Task {
         name, driver, config, user, lifecycle, constraints, affinities, env, resources,
         restart_policy, meta, kill_timeout, log_config, leader, shutdown_delay, kill_signal,
-        volume_mounts, csi_plugin_config, services, dispatch_payload,
+        volume_mounts, csi_plugin_config, services, templates, dispatch_payload,
         // Judged by `unsupported`.
-        artifacts: _, vault: _, consul: _, templates: _,
+        artifacts: _, vault: _, consul: _,
         kind: _, scaling_policies: _, secrets: _, identity: _, identities: _, actions: _,
         schedule: _,
     } = block;
@@ -46,6 +46,7 @@ fn fields(block: Task, around: &mut Surroundings<'_>, report: &mut Report) -> mo
     let resources = resources.unwrap_or_default();
     let name = task_name(name, report);
     let services = super::service::services(services, Some(&name), report);
+    let templates = super::template::templates(templates, &name, report);
     let mut driver = driver::driver(&driver, config, report);
     let resources =
         report.within("resources", |report| request(resources, &mut driver, around.ports, report));
@@ -73,7 +74,7 @@ fn fields(block: Task, around: &mut Surroundings<'_>, report: &mut Report) -> mo
 
         artifacts: Vec::new(),
 
-        templates: Vec::new(),
+        templates,
 
         identities: Vec::new(),
 

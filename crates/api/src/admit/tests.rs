@@ -231,7 +231,7 @@ fn what_cannot_be_honoured_is_refused_by_name() {
         "group \"g\": task \"t\": ",
         json!([
             [{"Driver": "java"}, "driver \"java\" is not"],
-            [{"Templates": [{}]}, "template is not"], [{"Artifacts": [{}]}, "artifact is not"],
+            [{"Artifacts": [{}]}, "artifact is not"],
             [{"Vault": {}}, "vault is not"], [{"Identity": {"Env": true}}, "identity is not"],
             [{"Actions": [{}]}, "action is not"],
             [{"Resources": {"Devices": [{}]}}, "device is not"],

@@ -192,6 +192,7 @@ fn task(task: &model::Task, group: &model::Group) -> Task {
         }),
         volume_mounts: task.volume_mounts.iter().map(volume_request::mount).collect(),
         csi_plugin_config: task.plugin.as_ref().map(volume_request::plugin),
+        templates: task.templates.iter().map(super::template::template).collect(),
         leader: task.leader,
         services: task.services.iter().map(super::service::block).collect(),
         dispatch_payload: task

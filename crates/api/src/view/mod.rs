@@ -15,6 +15,7 @@ mod profile;
 mod rejoin;
 mod scaling;
 mod service;
+pub(crate) mod template;
 #[cfg(test)]
 mod tests;
 mod variable;

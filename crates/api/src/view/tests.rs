@@ -57,6 +57,7 @@ fn allocation(job: &Job) -> Allocation {
         silent: true,
         probation: None,
         delisted: Vec::new(),
+        turn: None,
         previous: None,
         next: None,
         reschedules: Vec::new(),

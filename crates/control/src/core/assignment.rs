@@ -27,6 +27,7 @@ pub(super) fn assigned(state: &State, alloc: &Allocation) -> Assigned {
         grant: alloc.grant.clone(),
         stop: alloc.stop,
         probation: alloc.probation,
+        turn: alloc.turn,
         status: alloc.status.clone(),
         needed_by: state.needed_by(alloc),
         may_have_twin: state.may_have_twin(alloc),

@@ -25,6 +25,7 @@ mod silence;
 mod stability;
 mod storage;
 mod tenancy;
+mod turns;
 mod unplaced;
 mod variables;
 mod versions;
@@ -197,6 +198,7 @@ impl Core {
         self.tend_silences(TICK_BUDGET);
         self.launch_due();
         self.schedule(TICK_BUDGET);
+        self.tend_turns(TICK_BUDGET);
         self.tend_storage(TICK_BUDGET);
         self.tend_providers(TICK_BUDGET);
         self.tend_drains();
@@ -216,6 +218,7 @@ impl Core {
             self.alarms.next().map(|due| uptime + due.since(wall)),
             self.drains.has_work(self.state()).then_some(uptime),
             self.drains.next_deadline().map(|due| uptime + due.since(wall)),
+            self.has_turn_to_give().then_some(uptime),
             self.docket.next_timer(),
             self.sessions.next_deadline(),
             self.silences.next_timer(),

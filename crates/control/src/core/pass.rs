@@ -277,6 +277,7 @@ impl Pass<'_> {
             silent: false,
             probation: health.map(|health| Probation { id: order_index, health }).or(migration),
             delisted: Vec::new(),
+            turn: None,
             deployment,
             promoted_at: None,
             previous: previous.as_ref().map(|previous| previous.id),

@@ -17,6 +17,7 @@ mod records;
 mod rejoin;
 mod restore;
 mod scheduling;
+mod turns;
 mod variables;
 mod volumes;
 mod waits;
@@ -68,6 +69,7 @@ pub struct State {
     /// An allocation that has ended may outlast its node.
     allocations_by_node: OrdMap<NodeId, OrdSet<AllocId>>,
     catalog: catalog::Catalog,
+    turns: turns::Queues,
     storage: Storage,
     maintenance: maintenance::Indexes,
     changed: Changed,

@@ -204,6 +204,7 @@ impl State {
     }
 
     fn count_allocation(&mut self, alloc: &Arc<Allocation>, sign: Sign) {
+        self.count_in_turns(alloc, sign);
         let Some(version) = self.versions.get_mut(&alloc.job_index) else { return };
         version.statuses.count((alloc.slot.group.clone(), alloc.client_status()), sign);
         if (alloc.stop.is_none() && alloc.next.is_none()) || alloc.keeps_its_seat() {

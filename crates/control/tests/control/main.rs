@@ -34,5 +34,6 @@ mod rounds;
 mod site;
 mod storage;
 mod strays;
+mod turns;
 mod versions;
 mod volumes;

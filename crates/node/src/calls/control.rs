@@ -62,7 +62,7 @@ impl Handle {
     }
 }
 
-fn deliver(host: &Host, attempt: &AttemptId, signal: Signal) -> Result<(), Failure> {
+pub(super) fn deliver(host: &Host, attempt: &AttemptId, signal: Signal) -> Result<(), Failure> {
     let not_running = || refused(Refusal::TaskNotRunning { task: attempt.task.clone() });
     let Some(keeper) = host.connect(attempt) else {
         let delivered = host.signal_directly(attempt, signal).map_err(internal)?;

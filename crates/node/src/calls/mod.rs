@@ -7,6 +7,7 @@ mod exec;
 mod files;
 mod host_usage;
 mod logs;
+mod nudge;
 mod stream;
 #[cfg(test)]
 mod testing;

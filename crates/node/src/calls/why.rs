@@ -65,6 +65,7 @@ fn explain_task(status: &TaskStatus, wait: Option<Wait>) -> String {
                 EventKind::Killing { .. }
                     | EventKind::Restarting { .. }
                     | EventKind::Preparing { .. }
+                    | EventKind::Template { .. }
                     | EventKind::Fetching { .. }
                     | EventKind::Furnishing { .. }
             )

@@ -3,6 +3,7 @@
 mod drivers;
 mod images;
 mod networks;
+mod templates;
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
@@ -15,6 +16,7 @@ use model::{CoreSet, HostVolume, Meta, PluginId, PluginRole, PoolName, Reserved}
 pub use self::drivers::*;
 pub use self::images::*;
 pub use self::networks::*;
+pub use self::templates::*;
 
 #[derive(Debug, Clone)]
 pub struct Config {
@@ -39,6 +41,7 @@ pub struct Config {
     pub drivers: DriversConfig,
     pub images: ImagesConfig,
     pub networks: NetworksConfig,
+    pub templates: TemplatesConfig,
     /// Variables of the agent's own environment that tasks do not inherit.
     pub env_denylist: Vec<String>,
     pub max_kill_timeout: Duration,
@@ -134,6 +137,7 @@ impl Config {
             drivers: DriversConfig::default(),
             images: ImagesConfig::default(),
             networks: NetworksConfig::default(),
+            templates: TemplatesConfig::default(),
             env_denylist: secrets.map(str::to_owned).collect(),
             max_kill_timeout: Duration::from_secs(30),
             gc_max_allocs: 50,

@@ -6,6 +6,7 @@
 //! 2. the `NOMAD_*` variables, and a storage plugin's `CSI_ENDPOINT`
 //! 3. `meta` of the job, the group and the task, as `NOMAD_META_*`
 //! 4. the task's `env`, whose values can also refer to each other
+//! 5. what its templates set, in which nothing is a reference
 
 mod config;
 mod runtime;
@@ -101,6 +102,20 @@ impl<'a> Environment<'a> {
                 self.variables.insert(variable.to_owned(), value.to_owned());
             }
         }
+    }
+
+    pub fn add_rendered(&mut self, variables: Variables) {
+        self.variables.extend(variables);
+    }
+
+    /// A variable or a property of the node.
+    pub fn look_up(&self, name: &str) -> Option<String> {
+        self.value(name)
+    }
+
+    /// The path of one of the task's files, with its references resolved.
+    pub fn path(&self, field: &str, text: &str) -> Result<String, Error> {
+        self.interpolate(text, Syntax::Plain).map_err(at(field))
     }
 
     /// A string of the task's `config`, with its references resolved.

@@ -3,17 +3,12 @@
 use std::io;
 use std::net::IpAddr;
 
+pub use template::HostAddress;
+
 use super::{Error, read_optional};
 use crate::{AddressFamily, Config, HostNetworkConfig};
 
 const LOOPBACK: &str = "lo";
-
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct HostAddress {
-    pub interface: String,
-    pub ip: IpAddr,
-    pub has_default_route: bool,
-}
 
 /// All but link-local ones, best first: by their interface's default route, then IPv4 before IPv6,
 /// then as the kernel lists them, which puts an interface's primary address first.

@@ -134,6 +134,7 @@ impl Host {
         let mut environment = environment.map_err(PrepareError::from)?;
         let user = self.host_user(task, &environment)?;
         user.iter().for_each(|user| environment.set_account(user));
+        environment.add_rendered(self.templates.variables(attempt.alloc, &task.name));
         let group = work.job.spec.group(&work.slot.group);
         let group = group.map(|group| environment.group_network(&group.network)).transpose();
         let group = group.map_err(PrepareError::from)?.unwrap_or_default();
@@ -223,7 +224,7 @@ impl Host {
     }
 
     /// Resolves the references in a string of a job, as `task` sees them. An error names `field`.
-    pub(super) fn interpolate(
+    pub(crate) fn interpolate(
         &self,
         alloc: AllocId,
         work: &Work,
@@ -234,7 +235,23 @@ impl Host {
         let task =
             work.task(task).ok_or_else(|| PrepareError::NoSuchTask { task: task.clone() })?;
         let places = self.places(alloc, task);
-        Ok(self.environment(alloc, work, task, &places, None)?.config_value(field, text)?)
+        let mut environment = self.environment(alloc, work, task, &places, None)?;
+        environment.add_rendered(self.templates.variables(alloc, &task.name));
+        Ok(environment.config_value(field, text)?)
+    }
+
+    /// As the task's templates see it: with its network, and with nothing that they set themselves.
+    pub(crate) fn with_environment<T>(
+        &self,
+        alloc: AllocId,
+        work: &Work,
+        task: &Task,
+        look: impl FnOnce(&Environment<'_>) -> T,
+    ) -> Result<T, HostError> {
+        let (places, joined) = (self.places(alloc, task), self.joined_network(alloc, work, task)?);
+        let attached = joined.as_ref().map(|(_, attached)| attached);
+        let environment = self.environment(alloc, work, task, &places, attached);
+        Ok(look(&environment.map_err(PrepareError::from)?))
     }
 
     /// A container's `config`, as it resolves before there is a network.

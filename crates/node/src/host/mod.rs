@@ -43,6 +43,7 @@ use crate::layout::Layout;
 use crate::networks::{self, Networks};
 use crate::secrets::Secrets;
 use crate::storage::{self, Storage};
+use crate::templates::Templates;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum HostError {
@@ -92,6 +93,7 @@ pub(crate) struct Host {
     pub images: Images,
     pub networks: Networks,
     pub secrets: Secrets,
+    pub templates: Templates,
     pub preparations: Preparations,
     pub inquirer: rpc::Inquirer,
     pub program_lanes: Lanes,
@@ -133,6 +135,7 @@ impl Host {
             networks: Networks::new(&config, &layout),
             preparations: Preparations::new(hints.clone()),
             secrets: Secrets::open(&layout),
+            templates: Templates::new(hints.clone()),
             program_lanes: Lanes::for_programs(),
             keepers: Keepers::new(hints),
             roll_call: RollCall::default(),

@@ -63,6 +63,7 @@ pub enum Event {
     Progress(FixtureId, String),
     Described(AllocId, Offers),
     Checked(CheckRun, Reading),
+    Template(AllocId, model::TaskName, crate::TemplateEvent),
     /// Every plugin that is not run as a job. It comes before the first plan, and on any change.
     Plugins(BTreeSet<Endpoint>),
 }
@@ -77,6 +78,8 @@ pub struct Output {
     pub abandoned: Vec<FixtureId>,
     /// Each must be answered.
     pub inspections: Vec<Inspection>,
+    /// They go out before `steps`.
+    pub templates: Vec<crate::TemplateOrder>,
     pub write: Option<Write>,
     pub messages: Vec<FromNode>,
     pub notices: Vec<Notice>,
@@ -190,6 +193,13 @@ impl Reconciler {
             Event::Described(id, offers) => self.change(id, |it| it.described(offers, now.uptime)),
             Event::Checked(run, reading) => {
                 self.change(run.alloc, |it| it.checked(run, reading, now))
+            }
+            Event::Template(id, task, event) => {
+                let alloc = self.allocs.get_mut(&id);
+                if alloc.is_some_and(|it| it.hear_of_templates(&task, event, now)) {
+                    self.journal.changed(id);
+                }
+                self.dirty.insert(id);
             }
             Event::Plugins(endpoints) => self.storage.set_standing_plugins(endpoints),
             Event::Changed(id) => self.change(id, |alloc| {
@@ -401,6 +411,8 @@ impl Reconciler {
         }
         let durability = self.journal.durability(id);
         alloc.drive(id, &Circumstances { durability: &durability, ..around }, &mut plan);
+        alloc.tend_templates(id, &mut plan);
+        output.templates.append(&mut plan.templates);
         output.steps.append(&mut plan.steps);
         output.abandoned.append(&mut plan.abandoned);
         output.inspections.append(&mut plan.inspections);
@@ -416,6 +428,7 @@ impl Reconciler {
             if alloc.wanted == Wanted::Assigned {
                 self.removed.insert(id);
             }
+            output.templates.extend(alloc.leave_templates(id));
             self.allocs.remove(&id);
             self.indexes.remove(id);
             self.journal.changed(id);

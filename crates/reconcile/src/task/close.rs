@@ -49,6 +49,7 @@ impl TaskPlanner<'_> {
             _ if stop_cause == Some(StopCause::Restart) && !must_end => {
                 self.restart_after(Duration::ZERO, "Restart requested");
             }
+            _ if stop_cause == Some(StopCause::Failed) => self.end(true),
             Account::Succeeded if self.runs_to_completion() => self.end(false),
             Account::Hopeless => {
                 self.note(EventKind::NotRestarting { reason: "Error was unrecoverable".into() });

@@ -29,6 +29,7 @@ pub(crate) struct Watch {
     pub supervised: bool,
     /// Launches in a row that failed before they came to a keeper.
     pub false_starts: u32,
+    pub changes: crate::templates::Changes,
     pub wait: Option<Wait>,
     withdrawal: Option<withdrawal::Withdrawal>,
 }

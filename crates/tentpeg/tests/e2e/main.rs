@@ -35,6 +35,7 @@ mod services;
 mod storage;
 mod storage_api;
 mod task_environment;
+mod templates;
 mod versions;
 mod volume_api;
 mod volume_cli;

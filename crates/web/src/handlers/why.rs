@@ -85,6 +85,7 @@ fn explain<'a>(
         why.reasons.extend(state.allocation_claims(alloc.id).filter_map(|claim| {
             Some(format!("volume {:?}: {}", claim.volume.id, state.claim_wait(claim)?))
         }));
+        why.reasons.extend(state.turn_wait(alloc));
         why.reasons.extend(state.disconnect_waits(alloc, SystemTime::now().into()));
         why
     };

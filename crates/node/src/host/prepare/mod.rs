@@ -4,6 +4,8 @@
 //! kinds before it are done. So it must be idempotent, and quick when there is nothing to do. It has a
 //! thread of its own, and may wait for as long as it takes, but must return soon once it is abandoned.
 
+mod templates;
+
 use std::fmt::Display;
 use std::path::PathBuf;
 use std::pin::pin;
@@ -86,7 +88,7 @@ impl Preparing<'_> {
 
             Fixture::Prepared(_, Preparation::Identity) => self.refuse(),
 
-            Fixture::Prepared(_, Preparation::Templates) => self.refuse(),
+            Fixture::Prepared(_, Preparation::Templates) => self.templates(),
 
             Fixture::Image(_) | Fixture::GroupNetwork | Fixture::TaskNetwork(_) => self.refuse(),
         }

@@ -34,7 +34,6 @@ const UNBUILT: &[&str] = &[
     "gc_inode_usage_threshold",
     "gc_volumes_on_node_gc",
     "host_volume_plugin_dir",
-    "template",
     "users",
 ];
 
@@ -121,6 +120,7 @@ impl ClientSettings {
         self.read_capacity(&mut body)?;
         self.storage.read(&mut body, &mut self.node)?;
         networks::read(&mut body, &mut self.node.networks)?;
+        super::rendering::read(&mut body, &mut self.node.templates, &mut self.unhonoured)?;
         drivers::read_chroot(&mut body, &mut self.node)?;
         if let Some(options) = body.block("options")? {
             self.read_options(options)?;

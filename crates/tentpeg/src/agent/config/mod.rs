@@ -8,6 +8,7 @@ mod images;
 mod networks;
 mod profiles;
 mod reading;
+mod rendering;
 mod server;
 mod settings;
 mod storage;
