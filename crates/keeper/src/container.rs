@@ -75,6 +75,9 @@ impl Root {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Source {
     pub path: PathBuf,
+    /// The part of a volume that is taken in place of all of it.
+    #[serde(default)]
+    pub subpath: Option<linux::process::Subpath>,
     /// A directory that tasks can write to, and that `path` must not leave by any symlink.
     pub beneath: Option<PathBuf>,
     /// As a directory, with any missing parent.
@@ -83,7 +86,8 @@ pub struct Source {
     pub propagation: Propagation,
     /// It is a plugin's, and must be a mount point.
     pub is_claimed: bool,
-    /// The user and group that are given a claimed volume if it is new, or a device.
+    /// The user and group that are given a claimed volume if it is new, or a device, and a subpath
+    /// that is made.
     pub heir: Option<(u32, u32)>,
 }
 
@@ -92,6 +96,7 @@ impl Source {
     pub fn at(path: impl Into<PathBuf>) -> Self {
         Self {
             path: path.into(),
+            subpath: None,
             beneath: None,
             is_made_if_missing: false,
             read_only: false,

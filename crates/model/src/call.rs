@@ -9,6 +9,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::controller::{Answer, Call};
+use crate::disk::{Bookmark, Heritage, Parcel};
 use crate::{AllocId, Exit, NodeId, PluginId, Signal, Slot, TaskName, Timestamp, VolumeLabel};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -44,6 +45,11 @@ pub enum Request {
     Audit,
     /// A call that changes nothing, to the node's controller. Answered by [`Output::Controller`].
     Controller { plugin: PluginId, call: Box<Call> },
+    /// From an allocation's own node to the server, with the node's secret for a token. Answered by
+    /// an [`Output::Heritage`] for each change, and, if the disk is elsewhere, as `SendDisk` is.
+    Inherit { alloc: AllocId, resume: Option<Bookmark> },
+    /// The ephemeral disk of an allocation that has ended. Answered by [`Output::Parcel`]s.
+    SendDisk { alloc: AllocId, resume: Option<Bookmark> },
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -114,6 +120,8 @@ pub enum Output {
     Explanation(Explanation),
     Holdings(Vec<Holding>),
     Controller(Answer),
+    Heritage(Heritage),
+    Parcel(Parcel),
     /// Ends any call.
     Failed(Failure),
 }

@@ -191,13 +191,33 @@ pub struct Task {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Role {
-    Prestart { sidecar: bool },
+    Prestart {
+        sidecar: bool,
+    },
     Main,
-    Poststart { sidecar: bool },
+    Poststart {
+        sidecar: bool,
+    },
+    /// It runs once, when its group is to end, before the main tasks are signalled.
+    Prestop {
+        timeout: Duration,
+    },
     Poststop,
 }
 
 impl Role {
+    pub const DEFAULT_PRESTOP_TIMEOUT: Duration = Duration::from_secs(30);
+    pub const MAX_PRESTOP_TIMEOUT: Duration = Duration::from_hours(1);
+
+    pub const fn is_prestop(self) -> bool {
+        matches!(self, Self::Prestop { .. })
+    }
+
+    /// Whether it waits for the group's end, and so says nothing of the group's health.
+    pub const fn runs_at_end(self) -> bool {
+        matches!(self, Self::Prestop { .. } | Self::Poststop)
+    }
+
     pub const fn is_sidecar(self) -> bool {
         matches!(self, Self::Prestart { sidecar: true } | Self::Poststart { sidecar: true })
     }

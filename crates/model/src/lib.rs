@@ -15,6 +15,7 @@ mod container;
 pub mod controller;
 mod deployment;
 mod disconnect;
+pub mod disk;
 mod drain;
 mod driver;
 mod evaluation;

@@ -182,6 +182,10 @@ pub enum EventKind {
     FetchFailed {
         reason: String,
     },
+    /// A prestop task was not run, or not to its end.
+    PrestopCut {
+        reason: String,
+    },
     /// The same of the other files that it starts with.
     Furnishing {
         message: String,
@@ -229,6 +233,7 @@ impl EventKind {
             Self::PluginUnhealthy { .. } => "Plugin became unhealthy",
             Self::Preparing { .. } => "Driver",
             Self::Fetching { .. } => "Downloading Artifacts",
+            Self::PrestopCut { .. } => "Prestop Cut Short",
             Self::FetchFailed { .. } => "Failed Artifact Download",
         }
     }
@@ -242,6 +247,7 @@ impl Display for EventKind {
             Self::SetupFailed { reason }
             | Self::StartFailed { reason }
             | Self::FetchFailed { reason }
+            | Self::PrestopCut { reason }
             | Self::WaitingForVolume { reason }
             | Self::PluginUnhealthy { reason }
             | Self::ServiceRefused { reason }

@@ -72,6 +72,18 @@ pub struct VolumeMount {
     pub destination: String,
     pub read_only: bool,
     pub propagation: Propagation,
+    /// What is mounted in place of the volume's root. It too may hold references.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub subpath: Option<String>,
+}
+
+/// The names in a `subpath`. With none, it is the volume's root.
+pub fn subpath_names(subpath: &str) -> Result<Vec<&str>, &'static str> {
+    let names: Vec<_> = subpath.split('/').filter(|name| !matches!(*name, "" | ".")).collect();
+    if subpath.starts_with('/') || names.contains(&"..") {
+        return Err(r#"must be relative to the volume, with no "..""#);
+    }
+    Ok(names)
 }
 
 /// Which mounts made later beneath a volume are seen on the other side.

@@ -245,6 +245,21 @@ mod tests {
     }
 
     #[test]
+    fn artifacts_and_a_prestop_in_the_fourth_format_are_read() {
+        let ledger = read_sample(include_str!("../tests/ledger-v4-artifacts.txt"));
+        let record = ledger.allocs.values().next().unwrap();
+        let group = &ledger.jobs[&record.job_index].spec.groups[0];
+        let task = &group.tasks[0];
+        assert!(
+            task.role.is_prestop()
+                && task.artifacts[0].chown
+                && task.volume_mounts[0].subpath.is_some()
+        );
+        assert_eq!(group.disk_carry, model::DiskCarry::AnyNode);
+        assert_eq!(record.prestop.as_ref().unwrap().paused.len(), 1);
+    }
+
+    #[test]
     fn a_lease_in_the_third_format_is_read() {
         let ledger = read_sample(include_str!("../tests/ledger-v3-lease.txt"));
         let record = ledger.allocs.values().next().unwrap();

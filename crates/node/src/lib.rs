@@ -21,6 +21,7 @@ mod config;
 #[cfg(feature = "crash-points")]
 pub mod crash;
 mod environment;
+mod ephemeral;
 mod executor;
 mod fingerprint;
 mod host;
@@ -42,6 +43,7 @@ mod task_dirs;
 mod task_files;
 mod templates;
 
+pub use artifact::{Config as ArtifactConfig, FETCHER_ARG, Opening, run_fetcher};
 #[cfg(feature = "bare-host")]
 pub use bare_host::BareHost;
 pub use calls::Handle;

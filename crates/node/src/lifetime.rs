@@ -117,7 +117,8 @@ impl Node {
         let ledger = ledger.map_err(StartError::Thread)?;
         let storage = Storage::new(&config, &layout, disks, identity.node, boot);
         core.handle(storage.start(sender.clone()), now());
-        let host = Host::new(config, info, layout, cgroups, storage, inquirer, sender.clone());
+        let mut host = Host::new(config, info, layout, cgroups, storage, inquirer, sender.clone());
+        host.preparations.reach_leader_by(link.client.clone(), identity.secret);
         let host = Arc::new(host);
         limitations.extend(host.secrets.limitation());
         let namer = host.clone();

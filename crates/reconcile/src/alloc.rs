@@ -37,6 +37,8 @@ pub(crate) struct Alloc {
     /// The revision of its status that the server is known to have.
     pub confirmed: Option<u64>,
     pub removal: Removal,
+    /// The server has listed it in this session.
+    pub is_listed: bool,
     /// The order to stop a storage plugin, while that still has users.
     pub put_off_stop: Option<Stop>,
     /// What the server still needs its plugin for.
@@ -179,7 +181,7 @@ impl Alloc {
 
     pub fn has_ended(&self) -> bool {
         self.holds_nothing()
-            && !self.fixtures.has_network()
+            && !self.fixtures.holds_up_end()
             && match self.record() {
                 Some(record) => record.status.phase.has_ended(),
                 None => self.wanted != Wanted::NotHeard,
@@ -195,7 +197,7 @@ impl Alloc {
     /// its slot: a restored server names attempts that ended before its successor began.
     pub fn is_under_way(&self) -> bool {
         self.attempts().any(Attempt::is_in_hand)
-            || self.fixtures.has_network()
+            || self.fixtures.holds_up_end()
             || (!self.has_ended() && self.is_supervised())
     }
 
@@ -208,6 +210,14 @@ impl Alloc {
     /// Whether only its directory and its pins are left, and nothing will start in it.
     pub fn is_collectable(&self) -> bool {
         self.has_ended() || (self.wanted == Wanted::Unlisted && !self.is_active())
+    }
+
+    /// Whether a successor may want its ephemeral disk. The server forgets it only once none can.
+    pub fn keeps_disk(&self) -> bool {
+        let Some(Known { record, work }) = &self.known else { return false };
+        let is_carried = work.group().is_some_and(|it| it.disk_carry != model::DiskCarry::Nowhere);
+        let has_finished = record.stop.is_none() && record.status.phase == model::Phase::Complete;
+        is_carried && !has_finished && (self.is_listed || self.wanted == Wanted::NotHeard)
     }
 
     /// Whether the server needs nothing more from this node about it, as things stand.
@@ -267,8 +277,12 @@ impl Alloc {
                 };
             }
         }
+        Siblings { tasks: work.tasks(), record }
+            .prestop_deadlines()
+            .filter(|deadline| *deadline > around.now.uptime)
+            .for_each(|deadline| plan.wake_by(deadline));
         let holds_nothing =
-            self.tasks.values().all(Watch::holds_nothing) && !self.fixtures.has_network();
+            self.tasks.values().all(Watch::holds_nothing) && !self.fixtures.holds_up_end();
         record.status.phase = Siblings { tasks: work.tasks(), record }.phase(holds_nothing);
         let restart = self.follow_templates(id, around, plan);
         self.tend_services(id, around, plan);

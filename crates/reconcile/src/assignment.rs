@@ -17,6 +17,7 @@ impl Alloc {
         now: Timestamp,
     ) -> bool {
         let before = self.record().cloned();
+        self.is_listed = true;
         if order.status.phase.has_ended() {
             self.wanted = Wanted::Ended;
             if let Some(Known { record, .. }) = &mut self.known {
@@ -95,6 +96,7 @@ fn blank(order: &Assigned) -> Record {
         open: Default::default(),
         ending_since: None,
         rendered: Default::default(),
+        prestop: None,
     }
 }
 

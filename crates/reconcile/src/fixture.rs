@@ -58,9 +58,10 @@ impl Fixtures {
         self.0.contains_key(fixture)
     }
 
-    /// A network holds its allocation's ports, and so holds up its end. A pin does not.
-    pub fn has_network(&self) -> bool {
-        self.0.keys().any(Fixture::is_network)
+    /// A network holds its allocation's ports, and a preparation may be moving files that a successor
+    /// is to have. A pin holds nothing up.
+    pub fn holds_up_end(&self) -> bool {
+        self.0.keys().any(|fixture| fixture.is_network() || fixture.is_preparation())
     }
 
     /// What each is busy with. A failure stays on show through the next try.

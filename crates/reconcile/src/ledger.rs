@@ -1,6 +1,6 @@
 //! What the node records. The types that derive `Serialize` are its stored format.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use model::{
@@ -79,6 +79,17 @@ pub struct Record {
     /// The files of each task that has templates, by their indexes.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub rendered: BTreeMap<TaskName, BTreeMap<usize, crate::RenderedFile>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub prestop: Option<Prestop>,
+}
+
+/// The pause between a group's shutdown delays and its kill signals, in which its prestop tasks run.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Prestop {
+    /// Their timeouts count from here.
+    pub since: Uptime,
+    /// The tasks that wait for nothing else before their signals.
+    pub paused: BTreeSet<TaskName>,
 }
 
 /// The intent to run an attempt. It is durable before anything is made for the attempt.

@@ -36,7 +36,9 @@ mod templates;
 mod wait;
 
 pub use lease::{Leases, Tenure, Term};
-pub use ledger::{Change, Debt, Ledger, OpenAttempt, Position, Record, StopCause, Stopping, Write};
+pub use ledger::{
+    Change, Debt, Ledger, OpenAttempt, Position, Prestop, Record, StopCause, Stopping, Write,
+};
 pub use reconciler::{Event, Output, Reconciler, Settings};
 pub use requests::{Refusal, Standing};
 pub use seen::{CgroupSeen, Ending, Found, KeeperSeen, Note, Outcome, Running, Seen};

@@ -1,6 +1,8 @@
 //! How the tasks of one group wait for each other, to start and to stop.
 
-use model::{EventKind, Phase, Role, Task, TaskName, TaskState, TaskStatus, VolumeLabel};
+use std::time::Duration;
+
+use model::{EventKind, Phase, Role, Task, TaskName, TaskState, TaskStatus, Uptime, VolumeLabel};
 
 use crate::Record;
 use crate::storage::mounts;
@@ -13,6 +15,9 @@ pub(crate) enum EndCause {
     SiblingFailed(TaskName),
     LeaderEnded,
     MainTasksEnded,
+    /// These two are only a prestop task's.
+    OutOfTime(Duration),
+    NoMainTaskRuns,
 }
 
 impl EndCause {
@@ -23,6 +28,12 @@ impl EndCause {
             Self::SiblingFailed(task) => Some(EventKind::SiblingFailed { task: task.clone() }),
             Self::LeaderEnded => Some(EventKind::LeaderEnded),
             Self::MainTasksEnded => Some(EventKind::MainTasksEnded),
+            Self::OutOfTime(timeout) => Some(EventKind::PrestopCut {
+                reason: format!("Not done within its lifecycle's timeout of {timeout:?}"),
+            }),
+            Self::NoMainTaskRuns => Some(EventKind::PrestopCut {
+                reason: "Not run, as no main task was running".to_owned(),
+            }),
         }
     }
 }
@@ -96,7 +107,7 @@ impl<'a> Siblings<'a> {
     /// A task that must get further before `task` may start.
     pub fn start_blocker(&self, task: &Task) -> Option<TaskName> {
         self.find(|other, status| {
-            self.is_stopping(other)
+            (self.is_stopping(other) && !task.role.is_prestop())
                 || match (task.role, other.role) {
                     (Role::Main, Role::Prestart { sidecar: false }) => !is_dead(status),
                     (Role::Main, Role::Prestart { sidecar: true })
@@ -111,8 +122,30 @@ impl<'a> Siblings<'a> {
     pub fn stop_blocker(&self, task: &Task) -> Option<TaskName> {
         let rank = |task: &Task| (!task.leader, task.role.is_sidecar());
         self.find(|other, status| {
-            other.role != Role::Poststop && rank(other) < rank(task) && !is_dead(status)
+            let takes_turns = !other.role.runs_at_end() && !task.role.is_prestop();
+            let is_served = other.role.is_prestop() && task.role.is_sidecar();
+            (is_served || (takes_turns && rank(other) < rank(task))) && !is_dead(status)
         })
+    }
+
+    pub fn has_running_main(&self) -> bool {
+        self.find(|task, status| task.role == Role::Main && status.state == TaskState::Running)
+            .is_some()
+    }
+
+    /// Those that have neither ended nor been told to, each with its timeout.
+    pub fn live_prestops(&self) -> impl Iterator<Item = (&'a TaskName, Duration)> {
+        self.all().filter_map(|(task, status)| match task.role {
+            Role::Prestop { timeout } if !is_dead(status) && !self.is_stopping(task) => {
+                Some((&task.name, timeout))
+            }
+            _ => None,
+        })
+    }
+
+    pub fn prestop_deadlines(&self) -> impl Iterator<Item = Uptime> {
+        let since = self.record.prestop.as_ref().map(|prestop| prestop.since);
+        self.live_prestops().filter_map(move |(_, timeout)| Some(since? + timeout))
     }
 
     /// `holds_nothing` is whether every attempt and network is proven gone. Until then it has not ended.

@@ -4,7 +4,7 @@ use std::fmt::{self, Display};
 use std::sync::Arc;
 
 use model::call::RestartScope;
-use model::{AllocId, AttemptId, EventKind, Now, Role, Signal, Slot, TaskName, TaskState};
+use model::{AllocId, AttemptId, EventKind, Now, Signal, Slot, TaskName, TaskState};
 
 use crate::alloc::{Alloc, Known, Removal, Wanted};
 use crate::journal::Durability;
@@ -118,7 +118,7 @@ impl Reconciler {
                 return Err(Refusal::NotAssigned);
             }
             RestartScope::AllTasks => {
-                let tasks = work.tasks().iter().filter(|task| task.role != Role::Poststop);
+                let tasks = work.tasks().iter().filter(|task| !task.role.runs_at_end());
                 tasks.map(|task| task.name.clone()).collect()
             }
         };
@@ -160,7 +160,7 @@ impl Reconciler {
             None => self
                 .allocs
                 .iter()
-                .filter(|(_, it)| it.is_collectable())
+                .filter(|(_, it)| it.is_collectable() && !it.keeps_disk())
                 .map(|(id, _)| *id)
                 .collect(),
         };

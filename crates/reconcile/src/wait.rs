@@ -18,6 +18,9 @@ pub enum Wait {
     Predecessor(AllocId),
     StartOrder(TaskName),
     StopOrder(TaskName),
+    /// It is a prestop task, and its turn has not come.
+    GroupsStop,
+    Prestop(TaskName),
     Backoff,
     Volume {
         label: VolumeLabel,
@@ -67,6 +70,12 @@ impl Display for Wait {
             }
             Self::StartOrder(task) => write!(f, "waiting for task {task:?}, which goes first"),
             Self::StopOrder(task) => write!(f, "running until task {task:?} has stopped"),
+            Self::GroupsStop => {
+                f.write_str("waiting to run just before the main tasks are signalled")
+            }
+            Self::Prestop(task) => {
+                write!(f, "running until prestop task {task:?} is done or out of time")
+            }
             Self::Backoff => f.write_str("waiting out its restart delay"),
             Self::Volume { label, wait } => write!(f, "volume {label:?}: {wait}"),
             Self::PluginUsers(user) => {

@@ -242,6 +242,7 @@ fn ledger_of(cluster: ClusterId) -> Ledger {
         open: [].into(),
         ending_since: None,
         rendered: Default::default(),
+        prestop: None,
     };
     Ledger {
         position: Some(Position { cluster, epoch: Epoch(99), index: Index(99) }),

@@ -25,6 +25,9 @@ impl Handle {
         request: Request,
         secret: Option<&str>,
     ) -> Caller {
+        if let Request::Inherit { alloc, resume } = request {
+            return self.bequeath((node, secret.map(model::acl::SecretHash::of)), alloc, resume);
+        }
         let state = self.state();
         let may = match self.has_acls() {
             true => self.access(&state, secret).ok().map(|it| it.permissions),
@@ -71,7 +74,9 @@ fn allows(state: &State, may: &Permissions, request: &Request) -> bool {
         Request::Why => may.node(Level::Read) || may.in_some_namespace(ReadJob),
         Request::Audit => may.node(Level::Read) && may.agent(Level::Read),
         // Only a server has cause to make these.
-        Request::Controller { .. } => false,
+        Request::Controller { .. } | Request::SendDisk { .. } => false,
+        // A node proves itself for this, and no token will do.
+        Request::Inherit { .. } => false,
     }
 }
 

@@ -19,6 +19,7 @@ mod core_loop;
 mod error;
 mod handle;
 mod identity;
+mod inheritance;
 mod inquiries;
 mod key;
 mod nodes;

@@ -12,7 +12,7 @@ use sim::host::{Behaviour, Host};
 use sim::workload;
 
 const ALLOC: AllocId = AllocId::from_u128(1);
-const FIXTURE_STEPS: [StepKind; 4] = [PullImage, MakeNetwork, UnpinImage, RemoveNetwork];
+const FIXTURE_STEPS: [StepKind; 5] = [Prepare, PullImage, MakeNetwork, UnpinImage, RemoveNetwork];
 
 /// A node with one container. Its host does all steps at once, but those of fixtures.
 struct Node {
@@ -23,10 +23,15 @@ struct Node {
     assignments: u64,
     held: Vec<Step>,
     abandoned: Vec<FixtureId>,
+    has_files: bool,
 }
 
 impl Node {
     fn start() -> Self {
+        Self::start_with(false)
+    }
+
+    fn start_with(has_files: bool) -> Self {
         let now = Now { wall: Timestamp(0), uptime: Uptime(0) };
         let settings = Settings {
             info: Arc::new(workload::node(NodeId::from_u128(1))),
@@ -46,6 +51,7 @@ impl Node {
             assignments: 0,
             held: Vec::new(),
             abandoned: Vec::new(),
+            has_files,
         };
         node.handle(Event::Plugins([].into()));
         node.handle(Event::Connected);
@@ -56,7 +62,12 @@ impl Node {
     fn assign(&mut self, stop: Option<Stop>) {
         let mut task = workload::task("main", Role::Main);
         task.driver = Driver::Docker(Box::default());
-        let spec = workload::job("web", JobKind::Service, 1, vec![task]);
+        task.artifacts.extend(self.has_files.then(Artifact::default));
+        task.payload_file = self.has_files.then(|| "payload".to_owned());
+        let mut spec = workload::job("web", JobKind::Service, 1, vec![task]);
+        if self.has_files {
+            spec.groups[0].disk_carry = DiskCarry::AnyNode;
+        }
         let slot = Slot { job: spec.key.clone(), group: "g".into(), index: 0 };
         let (index, submitted_at) = (Index(1), Timestamp(0));
         let job =
@@ -206,4 +217,29 @@ fn a_network_that_will_not_go_is_retried_ever_more_slowly_and_holds_up_the_end()
     }
     node.finish(RemoveNetwork, StepResult::Done);
     assert_eq!(node.status().phase, Phase::Complete);
+}
+
+#[test]
+fn files_are_prepared_in_order_between_the_network_and_the_image() {
+    let mut node = Node::start_with(true);
+    assert_eq!(node.under_way(), [MakeNetwork]);
+    node.finish(MakeNetwork, StepResult::Done);
+    for what in ["ephemeral disk", "artifacts", "payload"] {
+        assert_eq!(node.under_way(), [Prepare]);
+        assert!(node.core.waits(ALLOC)[0].1.to_string().contains(what));
+        node.finish(Prepare, StepResult::Done);
+    }
+    assert_eq!(node.under_way(), [PullImage]);
+}
+
+#[test]
+fn an_abandoned_preparation_holds_up_the_end_and_its_disk_outlasts_a_collection() {
+    let mut node = Node::start_with(true);
+    node.finish(MakeNetwork, StepResult::Done);
+    node.stop();
+    node.finish(RemoveNetwork, StepResult::Done);
+    assert_eq!((node.abandoned.len(), node.status().phase), (1, Phase::Pending));
+    node.finish(Prepare, failed("abandoned"));
+    assert_eq!((node.status().phase, node.under_way()), (Phase::Complete, vec![]));
+    assert_eq!(node.core.collect(None), Ok(vec![]));
 }

@@ -95,6 +95,7 @@ enum Command {
 fn main() -> ExitCode {
     match std::env::args_os().nth(1) {
         Some(first) if first == node::SPAWNER_ARG => node::run_spawner(),
+        Some(first) if first == node::FETCHER_ARG => node::run_fetcher(),
         Some(first) if first == localdisk::GUARD_ARG => localdisk::run_guard(),
         _ => {}
     }

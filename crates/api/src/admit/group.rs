@@ -63,13 +63,14 @@ fn fields(block: TaskGroup, kind: JobKind, report: &mut Report) -> Group {
         max_client_disconnect,
         prevent_reschedule_on_lost,
     };
+    let (disk_mb, disk_carry) = disk(ephemeral_disk.unwrap_or_default(), report);
     Group {
         name: name.into(),
         count,
         meta,
         placement: placement(Level::AboveTasks, kind, (constraints, affinities, spreads), report),
-        disk_mb: disk_mb(ephemeral_disk.unwrap_or_default(), report),
-        disk_carry: Default::default(),
+        disk_mb,
+        disk_carry,
 
         update: None,
 
@@ -95,11 +96,17 @@ fn fields(block: TaskGroup, kind: JobKind, report: &mut Report) -> Group {
     }
 }
 
-fn disk_mb(EphemeralDisk { sticky, migrate, size_mb }: EphemeralDisk, report: &mut Report) -> u32 {
-    report.within("ephemeral_disk", |report| {
-        report.refuse(&[("sticky", sticky == Some(true)), ("migrate", migrate == Some(true))]);
-        report.number("size", size_mb, MIN_DISK_MB..=u32::MAX)
-    })
+fn disk(block: EphemeralDisk, report: &mut Report) -> (u32, model::DiskCarry) {
+    let EphemeralDisk { sticky, migrate, size_mb } = block;
+    let carry = match (migrate, sticky) {
+        (Some(true), _) => model::DiskCarry::AnyNode,
+        (_, Some(true)) => model::DiskCarry::SameNode,
+        _ => model::DiskCarry::Nowhere,
+    };
+    (
+        report.within("ephemeral_disk", |it| it.number("size", size_mb, MIN_DISK_MB..=u32::MAX)),
+        carry,
+    )
 }
 
 fn check_tasks(group: &Group, report: &mut Report) {
@@ -110,6 +117,10 @@ fn check_tasks(group: &Group, report: &mut Report) {
     report.distinct("task", tasks.iter().map(|task| task.name.as_str()));
     let has_main = tasks.iter().any(|task| task.role == Role::Main);
     report.require(has_main, "needs a main task, which is one with no lifecycle block");
+    report.require(
+        !tasks.iter().any(|task| task.role.is_prestop() && (task.leader || task.plugin.is_some())),
+        "a prestop task can be neither the leader nor a storage plugin",
+    );
     let leaders = tasks.iter().filter(|task| task.leader).count();
     report.require(leaders <= 1, format_args!("only one task can be the leader, not {leaders}"));
 

@@ -3,6 +3,9 @@
 //! Every wire struct is taken apart without `..`, so a new field does not compile until it is
 //! honoured or refused. After a problem the walk goes on with a stand-in value, to find the rest.
 
+mod artifact;
+#[cfg(test)]
+mod artifact_tests;
 mod container_networks;
 mod disconnect;
 mod driver;

@@ -30,11 +30,12 @@ fn fields(block: Task, around: &mut Surroundings<'_>, report: &mut Report) -> mo
     unsupported::in_task(&block, report);
     #[rustfmt::skip]
     let Task {
+        artifacts,
         name, driver, config, user, lifecycle, constraints, affinities, env, resources,
         restart_policy, meta, kill_timeout, log_config, leader, shutdown_delay, kill_signal,
         volume_mounts, csi_plugin_config, services, templates, dispatch_payload,
         // Judged by `unsupported`.
-        artifacts: _, vault: _, consul: _,
+        vault: _, consul: _,
         kind: _, scaling_policies: _, secrets: _, identity: _, identities: _, actions: _,
         schedule: _,
     } = block;
@@ -51,6 +52,7 @@ fn fields(block: Task, around: &mut Surroundings<'_>, report: &mut Report) -> mo
     let resources =
         report.within("resources", |report| request(resources, &mut driver, around.ports, report));
     let plugin = csi_plugin_config.map(|block| volume_request::plugin(block, &driver, report));
+    let artifacts = super::artifact::artifacts(artifacts, &name, report);
     model::Task {
         name,
         driver,
@@ -72,7 +74,7 @@ fn fields(block: Task, around: &mut Surroundings<'_>, report: &mut Report) -> mo
         plugin,
         services,
 
-        artifacts: Vec::new(),
+        artifacts,
 
         templates,
 
@@ -148,17 +150,26 @@ fn logs(block: LogConfig, report: &mut Report) -> LogPolicy {
     }
 }
 
-fn role(TaskLifecycle { hook, sidecar }: TaskLifecycle, report: &mut Report) -> Role {
+fn role(TaskLifecycle { hook, sidecar, timeout }: TaskLifecycle, report: &mut Report) -> Role {
+    report.require(timeout.is_none() || hook == "prestop", "timeout is only for a prestop task");
+    let timeout =
+        timeout.map_or(Role::DEFAULT_PRESTOP_TIMEOUT, |_| report.duration("timeout", timeout));
+    let is_bounded = !timeout.is_zero() && timeout <= Role::MAX_PRESTOP_TIMEOUT;
+    report.require(is_bounded, "timeout must be more than 0, and at most 1h");
     if hook.is_empty() && !sidecar {
         return Role::Main;
     }
     let hooks = [
         ("prestart", Role::Prestart { sidecar }),
         ("poststart", Role::Poststart { sidecar }),
+        ("prestop", Role::Prestop { timeout }),
         ("poststop", Role::Poststop),
     ];
     let role = report.choice("hook", &hook, &hooks).unwrap_or(Role::Main);
-    report.require(!sidecar || role != Role::Poststop, "a poststop task cannot be a sidecar");
+    report.require(
+        !sidecar || !role.runs_at_end(),
+        format_args!("a {hook} task cannot be a sidecar"),
+    );
     role
 }
 

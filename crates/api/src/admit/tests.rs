@@ -222,7 +222,6 @@ fn what_cannot_be_honoured_is_refused_by_name() {
             [{"Disconnect": {"LostAfter": 1}, "MaxClientDisconnect": 2}, "disagree"],
             [{"MaxClientDisconnect": 1, "StopAfterClientDisconnect": 5_000_000_000_u64}, "cannot both be set"],
             [{"Migrate": {"MaxParallel": 2}}, "migrate is not"],
-            [{"EphemeralDisk": {"Sticky": true}}, "ephemeral_disk: sticky is not"],
             [{"Networks": [{"DynamicPorts": [{"Label": "a", "IgnoreCollision": true}]}]}, "ignore_collision"],
         ]),
     );
@@ -231,7 +230,6 @@ fn what_cannot_be_honoured_is_refused_by_name() {
         "group \"g\": task \"t\": ",
         json!([
             [{"Driver": "java"}, "driver \"java\" is not"],
-            [{"Artifacts": [{}]}, "artifact is not"],
             [{"Vault": {}}, "vault is not"], [{"Identity": {"Env": true}}, "identity is not"],
             [{"Actions": [{}]}, "action is not"],
             [{"Resources": {"Devices": [{}]}}, "device is not"],

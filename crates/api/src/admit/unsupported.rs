@@ -47,7 +47,6 @@ pub(super) fn in_group(group: &TaskGroup, report: &mut Report) {
 
 pub(super) fn in_task(task: &Task, report: &mut Report) {
     report.refuse(&[
-        ("artifact", !task.artifacts.is_empty()),
         ("secret", !task.secrets.is_empty()),
         ("identity", !task.identity.iter().chain(&task.identities).all(is_default_identity)),
         ("scaling", !task.scaling_policies.is_empty()),

@@ -149,7 +149,8 @@ fn mount(
     volumes: &[model::VolumeRequest],
     report: &mut Report,
 ) -> Option<model::VolumeMount> {
-    let VolumeMount { volume, destination, read_only, propagation_mode, selinux_label } = block;
+    let VolumeMount { volume, destination, read_only, propagation_mode, selinux_label, subpath } =
+        block;
     report.refuse(&[("selinux_label", selinux_label.is_some_and(|label| !label.is_empty()))]);
     let (volume, destination) = (volume.unwrap_or_default(), destination.unwrap_or_default());
     let labels = volumes.iter().map(|volume| volume.label.as_str());
@@ -163,12 +164,28 @@ fn mount(
     let modes = Propagation::ALL.map(|mode| (mode.name(), mode));
     let propagation =
         report.choice("propagation_mode", &propagation_mode.unwrap_or_default(), &modes);
+    let subpath = subpath.filter(|subpath| !subpath.is_empty());
+    if let Some(subpath) = &subpath {
+        check_subpath(subpath, volumes.iter().find(|it| it.label.as_str() == volume), report);
+    }
     (!destination.is_empty()).then(|| model::VolumeMount {
         volume: volume.into(),
         destination,
         read_only: read_only == Some(true),
         propagation: propagation.unwrap_or_default(),
+        subpath,
     })
+}
+
+fn check_subpath(subpath: &str, volume: Option<&model::VolumeRequest>, report: &mut Report) {
+    report.name("subpath", subpath, MAX_PATH_BYTES);
+    if let Err(problem) = model::subpath_names(subpath) {
+        report.problem(format_args!("subpath {} {problem}", quoted(subpath)));
+    }
+    report.require(
+        volume.is_none_or(|it| it.capability.attachment != model::AttachmentMode::BlockDevice),
+        "subpath needs a file system, and the volume is a block device",
+    );
 }
 
 /// One spelling for all of a destination's, as far as that is known before the node resolves it.

@@ -49,6 +49,9 @@ wire_types! {
     TaskLifecycle {
         "Hook" hook: String,
         "Sidecar" sidecar: bool,
+        /// Not Nomad's.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        "Timeout" timeout: Option<Nanoseconds>,
     }
 
     /// The `resources` block.
@@ -158,6 +161,9 @@ wire_types! {
         "ReadOnly" read_only: Option<bool>,
         "PropagationMode" propagation_mode: Option<String>,
         "SELinuxLabel" selinux_label: Option<String>,
+        /// Not Nomad's.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        "Subpath" subpath: Option<String>,
     }
 
     /// The `csi_plugin` block.

@@ -73,6 +73,7 @@ pub fn task_event(event: &model::TaskEvent) -> TaskEvent {
         | EventKind::DelayingShutdown { .. }
         | EventKind::Killed
         | EventKind::LeaderEnded
+        | EventKind::PrestopCut { .. }
         | EventKind::CleanedUp
         | EventKind::LeaseExpired
         | EventKind::WaitingForVolume { .. }

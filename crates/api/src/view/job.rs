@@ -136,8 +136,8 @@ fn group(group: &model::Group) -> TaskGroup {
         restart_policy: Some(restart(group.restart)),
         reschedule_policy: group.reschedule.map(reschedule),
         ephemeral_disk: Some(EphemeralDisk {
-            sticky: Some(false),
-            migrate: Some(false),
+            sticky: Some(group.disk_carry != model::DiskCarry::Nowhere),
+            migrate: Some(group.disk_carry == model::DiskCarry::AnyNode),
             size_mb: Some(group.disk_mb.into()),
         }),
         networks: network::of_group(group),
@@ -161,18 +161,12 @@ fn disconnect(block: model::Disconnect) -> DisconnectStrategy {
 
 fn task(task: &model::Task, group: &model::Group) -> Task {
     let (constraints, affinities, _) = placement(&task.placement);
-    let hook = match task.role {
-        Role::Prestart { .. } => Some("prestart"),
-        Role::Main => None,
-        Role::Poststart { .. } => Some("poststart"),
-        Role::Poststop => Some("poststop"),
-    };
     Task {
         name: task.name.to_string(),
         driver: task.driver.name().into(),
         user: task.user.clone().unwrap_or_default(),
-        lifecycle: hook
-            .map(|hook| TaskLifecycle { hook: hook.into(), sidecar: task.role.is_sidecar() }),
+        lifecycle: lifecycle(task.role),
+        artifacts: task.artifacts.iter().map(artifact).collect(),
         config: config(&task.driver),
         constraints,
         affinities,
@@ -202,6 +196,29 @@ fn task(task: &model::Task, group: &model::Group) -> Task {
         shutdown_delay: nanoseconds(task.shutdown_delay),
         kill_signal: task.kill_signal.map_or("", model::Signal::name).into(),
         ..Default::default()
+    }
+}
+
+fn lifecycle(role: Role) -> Option<TaskLifecycle> {
+    let (hook, timeout) = match role {
+        Role::Prestart { .. } => ("prestart", None),
+        Role::Main => return None,
+        Role::Poststart { .. } => ("poststart", None),
+        Role::Prestop { timeout } => ("prestop", Some(nanoseconds(timeout))),
+        Role::Poststop => ("poststop", None),
+    };
+    Some(TaskLifecycle { hook: hook.into(), sidecar: role.is_sidecar(), timeout })
+}
+
+fn artifact(artifact: &model::Artifact) -> crate::job::TaskArtifact {
+    crate::job::TaskArtifact {
+        getter_source: Some(artifact.source.clone()),
+        getter_options: artifact.options.clone(),
+        getter_headers: artifact.headers.clone(),
+        getter_mode: Some(artifact.mode.name().into()),
+        getter_insecure: Some(artifact.insecure),
+        relative_dest: Some(artifact.destination.clone()),
+        chown: artifact.chown,
     }
 }
 

@@ -40,6 +40,7 @@ pub(super) fn mount(mount: &model::VolumeMount) -> VolumeMount {
         read_only: Some(mount.read_only),
         propagation_mode: Some(mount.propagation.name().into()),
         selinux_label: Some(String::new()),
+        subpath: mount.subpath.clone(),
     }
 }
 

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use model::{
-    AllocId, Allocation, DiskCarry, GroupName, JobKey, NodeId, Phase, SchedulerRecord, Stop,
-    StopReason, Timestamp, VolumeKey,
+    AllocId, Allocation, GroupName, JobKey, NodeId, Phase, SchedulerRecord, Stop, StopReason,
+    Timestamp, VolumeKey,
 };
 use scheduler::{Counts, Sets, Sign};
 
@@ -105,18 +105,18 @@ impl State {
     /// Whether collecting an ended allocation would lose a hold, the way back to its instance's
     /// data, or files that its successor has yet to take over.
     pub(crate) fn is_still_needed(&self, alloc: &Allocation) -> bool {
-        let carries_disk =
-            self.group_of(alloc).is_some_and(|it| it.disk_carry != DiskCarry::Nowhere);
         match alloc.next.and_then(|id| self.allocation(id)) {
-            Some(next) => carries_disk && next.is_wanted() && next.status.phase == Phase::Pending,
-            None if alloc.keeps_its_seat() || carries_disk => self.has_seat(alloc),
+            _ if self.is_disk_awaited(alloc) => true,
+            Some(_) => false,
+            None if alloc.keeps_its_seat() => self.has_seat(alloc),
             None => self.tether_of(alloc).is_some(),
         }
     }
 
     /// Whether an instance that is down counts on the node's record to find its data again.
     pub(crate) fn is_awaited(&self, node: NodeId) -> bool {
-        self.node_allocations(node).any(|it| it.hold.is_some() || self.tether_of(it).is_some())
+        self.node_allocations(node)
+            .any(|it| it.hold.is_some() || self.tether_of(it).is_some() || self.is_disk_awaited(it))
     }
 
     /// What drains, holds and preemption have to do with how it stands, in words for people.

@@ -4,6 +4,7 @@ mod acl;
 mod catalog;
 mod deployments;
 mod drains;
+mod heritage;
 mod inquiries;
 mod job;
 mod launches;

@@ -12,6 +12,7 @@ mod deploying;
 mod deployments;
 mod disconnect;
 mod fixtures;
+mod heritage;
 mod invariants;
 mod jobs;
 mod launches;

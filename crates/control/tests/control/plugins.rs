@@ -128,8 +128,13 @@ pub trait EditVolumes: Edit {
         self.group(|group| {
             let label = VolumeLabel::from(format!("v{}", group.volumes.len()));
             let (destination, propagation) = (label.to_string(), Propagation::Private);
-            let mount =
-                VolumeMount { volume: label.clone(), destination, read_only: false, propagation };
+            let mount = VolumeMount {
+                volume: label.clone(),
+                destination,
+                read_only: false,
+                propagation,
+                subpath: None,
+            };
             group.tasks[0].volume_mounts.push(mount);
             let (capability, mount_options) = (capability(access), MountOptions::default());
             group.volumes.push(VolumeRequest {

@@ -78,9 +78,13 @@ impl StartError {
         let is_homeless = || is_missing(home);
         match self {
             Self::Refused(refusal) => refusal.is_nodes_fault,
-            Self::Spawn(Nul { .. } | VariableName { .. } | TooManyMounts | Misplaced { .. }) => {
-                false
-            }
+            Self::Spawn(
+                Nul { .. }
+                | VariableName { .. }
+                | TooManyMounts
+                | Misplaced { .. }
+                | Subpath { .. },
+            ) => false,
             Self::Spawn(Cgroup(_) | Network(_) | NotMounted { .. }) => true,
             Self::Spawn(Source { is_claimed, cause, .. }) => {
                 *is_claimed || is_among(cause, &TROUBLES)

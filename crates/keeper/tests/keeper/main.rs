@@ -10,6 +10,7 @@ mod networks;
 mod node;
 mod requests;
 mod starts;
+mod subpaths;
 mod tokens;
 mod volume_loss;
 mod volume_users;

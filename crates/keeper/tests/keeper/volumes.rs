@@ -26,6 +26,7 @@ pub fn disk(path: PathBuf) -> PathBuf {
 /// A bind at `destination` in the task's directory.
 pub fn claimed(source: &Path, destination: &str) -> Bind {
     Bind {
+        subpath: None,
         source: source.to_owned(),
         destination: Path::new("web").join(destination),
         read_only: false,

@@ -16,7 +16,7 @@ use rustix::process::umask;
 use super::child::{Failure, Step, unshare_mounts};
 use super::destination::{Destination, Owner, give_if_new, private_device};
 use super::spawn::c_string;
-use super::{Bind, Mounts, Namespace, SpawnError};
+use super::{Bind, Mounts, Namespace, SpawnError, Subpath, Way};
 use crate::mount::{PLACE, Tree, detach_all, is_mounted_on, with_path_of};
 use crate::vault::{CompartmentMount, attach_compartment};
 
@@ -36,6 +36,9 @@ struct Item<'a> {
     /// Its place in [`Mounts::binds`].
     index: u8,
     source: CString,
+    subpath: Option<Way>,
+    /// The source with its subpath.
+    shown: CString,
     /// The source's directory, and its name there.
     source_entry: [CString; 2],
     destination: Destination,
@@ -76,7 +79,7 @@ impl<'a> Binds<'a> {
         let failed = |errno| Failure::new(Step::Namespace, errno);
         unshare_mounts().map_err(failed)?;
         // Only a copy made before the namespace becomes a slave can propagate back to the host.
-        self.items.iter().try_for_each(Item::copy_source)?;
+        self.items.iter().try_for_each(|item| item.copy_source(owner))?;
         self.part_from_host().and_then(|()| self.replace_proc()).map_err(failed)?;
         if let Some((tree, target)) = &self.secrets {
             attach_compartment(tree, target.as_c_str()).map_err(failed)?;
@@ -92,8 +95,8 @@ impl<'a> Binds<'a> {
     /// What stands in for [`Self::mount`] without root.
     pub fn link(&self) -> Result<(), Failure> {
         self.items.iter().try_for_each(|item| {
-            fs::open(&*item.source, PLACE, Mode::empty()).map_err(item.failed(Step::Source))?;
-            let linked = self.base().and_then(|base| item.destination.link(base, &item.source));
+            item.open_source(None)?;
+            let linked = self.base().and_then(|base| item.destination.link(base, &item.shown));
             linked.map_err(item.failed(Step::Destination))
         })
     }
@@ -137,7 +140,7 @@ impl<'a> Binds<'a> {
         let root = place
             .and_then(|place| tree.attach(place.as_fd()))
             .map_err(item.failed(Step::Destination))?;
-        self.confine(root.as_fd(), &item.source, propagation)
+        self.confine(root.as_fd(), &item.shown, propagation)
             .map_err(|errno| Failure::new(Step::Namespace, errno))?;
         if let Some(heir) = heir.filter(|_| kind.is_dir() && !read_only) {
             give_if_new(root.as_fd(), heir).map_err(item.failed(Step::Ownership))?;
@@ -175,10 +178,13 @@ impl<'a> Item<'a> {
         let destination = Destination::new(names.collect::<Result<_, _>>()?);
         let directory = bind.source.parent().unwrap_or(&bind.source);
         let name = bind.source.file_name().map_or(Path::new("."), Path::new);
+        let shown = bind.subpath.as_ref().map(|subpath| subpath.under(&bind.source));
         Ok(Self {
             bind,
             index,
             source: c_path(&bind.source)?,
+            subpath: bind.subpath.as_ref().map(Subpath::way).transpose()?,
+            shown: c_path(shown.as_ref().unwrap_or(&bind.source))?,
             source_entry: [c_path(directory)?, c_path(name)?],
             destination: destination.ok_or_else(|| misplaced(bind, "it is empty"))?,
             copy: None.into(),
@@ -186,10 +192,17 @@ impl<'a> Item<'a> {
         })
     }
 
-    fn copy_source(&self) -> Result<(), Failure> {
+    fn open_source(&self, owner: Option<Owner>) -> Result<OwnedFd, Failure> {
+        let volume = fs::open(&*self.source, PLACE, Mode::empty());
+        let volume = volume.map_err(self.failed(Step::Source))?;
+        let Some(subpath) = &self.subpath else { return Ok(volume) };
+        let writer = owner.filter(|(uid, _)| !uid.is_root() && !self.bind.read_only);
+        subpath.open(volume, writer).map_err(self.failed(Step::Subpath))
+    }
+
+    fn copy_source(&self, owner: Option<Owner>) -> Result<(), Failure> {
         self.require_mount()?;
-        let copy = fs::open(&*self.source, PLACE, Mode::empty())
-            .and_then(|source| Tree::copy(source.as_fd(), self.bind.read_only));
+        let copy = Tree::copy(self.open_source(owner)?.as_fd(), self.bind.read_only);
         self.copy.set(Some(copy.map_err(self.failed(Step::Source))?));
         // Or an unmount just before the copy would have left us the bare mount point.
         self.require_mount()

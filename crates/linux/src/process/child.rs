@@ -61,6 +61,7 @@ pub(super) enum Step {
     Resolver,
     NotMounted,
     Source,
+    Subpath,
     Destination,
     Ownership,
     Limits,
@@ -71,7 +72,7 @@ pub(super) enum Step {
 }
 
 impl Step {
-    const ALL: [Self; 14] = {
+    const ALL: [Self; 15] = {
         use Step::*;
         [
             Cgroup,
@@ -81,6 +82,7 @@ impl Step {
             Resolver,
             NotMounted,
             Source,
+            Subpath,
             Destination,
             Ownership,
             Limits,
@@ -98,7 +100,7 @@ impl Step {
             Self::Network => "join the network",
             Self::Namespace => "set up the mount namespace",
             Self::Resolver => "mount on /etc/resolv.conf",
-            Self::NotMounted | Self::Source => "use",
+            Self::NotMounted | Self::Source | Self::Subpath => "use",
             Self::Destination => "mount a volume",
             Self::Ownership => "give the task's user",
             Self::Limits => "set oom_score_adj and the limit on open files",

@@ -23,6 +23,8 @@ pub enum SpawnError {
     Misplaced { destination: PathBuf, why: &'static str },
     #[error("cannot mount a volume at {}: {cause}", path.display())]
     Destination { path: PathBuf, cause: io::Error },
+    #[error("cannot mount the subpath {subpath:?}: {why}")]
+    Subpath { subpath: String, why: &'static str },
     #[error("no volume is mounted at {}", path.display())]
     NotMounted { path: PathBuf },
     #[error("cannot {action} the volume at {}: {cause}", path.display())]

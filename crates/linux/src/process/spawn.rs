@@ -74,6 +74,9 @@ impl Child {
             (Step::Source | Step::Ownership, Some(Bind { source, is_claimed, .. })) => {
                 SpawnError::Source { action: step.action(), path: source, is_claimed, cause }
             }
+            (Step::Subpath, Some(Bind { source, subpath: Some(subpath), .. })) => {
+                subpath.failure(&source, errno)
+            }
             (Step::Destination, Some(Bind { destination, .. })) if errno == Errno::LOOP => {
                 SpawnError::Misplaced { destination, why: "a symlink is in the way" }
             }

@@ -16,7 +16,7 @@ use rustix::net::{
 use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 use serde::{Deserialize, Serialize};
 
-use super::Forker;
+use super::{Forker, Subpath};
 use crate::files::path_of;
 
 #[derive(Clone, Copy)]
@@ -59,6 +59,8 @@ impl Mounts {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Bind {
     pub source: PathBuf,
+    #[serde(default)]
+    pub subpath: Option<Subpath>,
     /// Plain names only. What is missing of it is created.
     pub destination: PathBuf,
     pub read_only: bool,

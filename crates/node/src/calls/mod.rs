@@ -3,6 +3,7 @@
 mod audit;
 mod confinement;
 mod control;
+mod disk;
 mod exec;
 mod files;
 mod host_usage;
@@ -134,6 +135,12 @@ impl Handle {
             }
             Request::Controller { plugin, call } => {
                 self.query(&plugin, *call).await.map(|answer| Some(Output::Controller(answer)))
+            }
+            Request::SendDisk { alloc, resume } => {
+                self.send_disk(alloc, resume, &output).await.map(streamed)
+            }
+            Request::Inherit { .. } => {
+                Err(Failure::new(FailureKind::Invalid, "only a server knows whose disk is whose"))
             }
             Request::Why => Ok(Some(Output::Explanation(self.why()))),
             Request::Audit => self.audit().await.map(|holdings| Some(Output::Holdings(holdings))),

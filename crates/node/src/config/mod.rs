@@ -40,6 +40,7 @@ pub struct Config {
     pub raw_exec: RawExecConfig,
     pub drivers: DriversConfig,
     pub images: ImagesConfig,
+    pub artifacts: artifact::Config,
     pub networks: NetworksConfig,
     pub templates: TemplatesConfig,
     /// Variables of the agent's own environment that tasks do not inherit.
@@ -49,7 +50,7 @@ pub struct Config {
     pub gc_max_allocs: usize,
     /// How long after its start the agent restarts tasks without having heard from a server.
     pub restart_offline_after: Option<Duration>,
-    /// The program that keepers are forked from, and that serves the `local` plugin.
+    /// The program that keepers are forked from, and that fetches artifacts and serves the `local` plugin.
     pub spawner_program: PathBuf,
     /// Directories of the host that jobs ask for by name.
     pub host_volumes: BTreeMap<String, HostVolume>,
@@ -136,6 +137,7 @@ impl Config {
             },
             drivers: DriversConfig::default(),
             images: ImagesConfig::default(),
+            artifacts: artifact::Config::default(),
             networks: NetworksConfig::default(),
             templates: TemplatesConfig::default(),
             env_denylist: secrets.map(str::to_owned).collect(),

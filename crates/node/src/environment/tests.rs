@@ -279,6 +279,7 @@ fn a_destination_is_interpolated() {
         destination: "${NOMAD_TASK_DIR}/${DIR}".into(),
         read_only: false,
         propagation: Propagation::Private,
+        subpath: None,
     };
     let destination = with_environment(&[("DIR", "pg")], |it| it.destination(&mount));
     assert_eq!(destination.unwrap(), "/data/id/db/local/pg");

@@ -6,7 +6,7 @@ use std::os::unix::fs::{PermissionsExt, chown};
 use std::path::{Component, Path, PathBuf};
 
 use linux::Context;
-use linux::process::{Bind, Mounts};
+use linux::process::{Bind, Mounts, Subpath};
 use model::{
     AllocId, AttachmentMode, AttemptId, ClaimId, HostVolume, Task, VolumeGrant, VolumeLabel,
     VolumeMount, VolumeRequest,
@@ -27,6 +27,8 @@ pub(crate) enum MountError {
     NotConfigured { name: String },
     #[error("the destination of the volume {volume:?} is not inside the task's directory")]
     Outside { volume: VolumeLabel },
+    #[error("the subpath of the volume {volume:?} {problem}")]
+    Subpath { volume: VolumeLabel, problem: &'static str },
 }
 
 impl Host {
@@ -45,6 +47,7 @@ impl Host {
             let source = self.volume_source(attempt.alloc, work, mount)?;
             let destination = place(&base, task.name.as_str(), &environment.destination(mount)?);
             Ok(Bind {
+                subpath: source.subpath(mount, environment)?,
                 source: source.path,
                 destination: destination
                     .ok_or_else(|| MountError::Outside { volume: volume.clone() })?,
@@ -94,6 +97,25 @@ pub(super) struct Source {
 }
 
 impl Source {
+    pub fn subpath(
+        &self,
+        mount: &VolumeMount,
+        environment: &Environment<'_>,
+    ) -> Result<Option<Subpath>, PrepareError> {
+        let Some(text) = &mount.subpath else { return Ok(None) };
+        let volume = mount.volume.clone();
+        let text =
+            environment.plain_value(&format!("the subpath of volume_mount {volume:?}"), text)?;
+        // An instance that was to have a part of its own must not be given all the others' too.
+        let names = model::subpath_names(&text).and_then(|names| match text.is_empty() {
+            true => Err("is empty once its references are resolved"),
+            false => Ok(names),
+        });
+        let names = names.map_err(|problem| MountError::Subpath { volume, problem })?;
+        let names = names.into_iter().map(str::to_owned).collect();
+        Ok(Some(Subpath { names, is_made_if_missing: !self.read_only }))
+    }
+
     fn of(
         request: &VolumeRequest,
         grant: &VolumeGrant,

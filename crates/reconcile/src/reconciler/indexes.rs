@@ -54,7 +54,7 @@ impl Indexes {
         let has_left = alloc.has_left_slot();
         let is_kept =
             alloc.is_collectable() && alloc.is_reported() && alloc.removal == Removal::NotAsked;
-        self.kept.set(id, is_kept.then(|| ended_at(alloc)));
+        self.kept.set(id, (is_kept && !alloc.keeps_disk()).then(|| ended_at(alloc)));
 
         let cores: CoreSet = alloc.grant().iter().flat_map(|grant| grant.cores()).collect();
         if alloc.is_collectable() || cores.is_empty() {

@@ -76,6 +76,7 @@ impl Reconciler {
         for (id, alloc) in &mut self.allocs {
             // Even an unchanged status is said again, since the server may have marked it unknown.
             alloc.confirmed = None;
+            alloc.is_listed = listed.contains_key(id);
             alloc.wanted = match (listed.get(id), alloc.wanted) {
                 // A restored server has forgotten the end, and must be told of it again.
                 (Some(status), Wanted::Ended) if !status.phase.has_ended() => Wanted::NotHeard,

@@ -45,7 +45,10 @@ impl TaskPlanner<'_> {
 
         let stop_cause = open.stopping.map(|stopping| stopping.cause);
         let must_end = stop_cause == Some(StopCause::End) || self.end_cause().is_some();
+        let had_its_try = !matches!(account, Account::NeverRan | Account::FalseStart);
         match account {
+            // It runs at most once, and its failure is no reason to replace an allocation that is ending.
+            _ if self.task.role.is_prestop() && had_its_try => self.end(false),
             _ if stop_cause == Some(StopCause::Restart) && !must_end => {
                 self.restart_after(Duration::ZERO, "Restart requested");
             }

@@ -1,6 +1,7 @@
 //! Moves one task's record on from what has been seen: opens an attempt, begins a stop, closes one.
 
 mod close;
+mod prestop;
 mod withdrawal;
 
 use std::collections::BTreeMap;
@@ -67,6 +68,7 @@ impl TaskPlanner<'_> {
         if self.catch_up_with_host() {
             return Decision::Moved;
         }
+        self.time_prestop();
         match self.record.open.get(&self.task.name).copied() {
             Some(open) => self.follow(open),
             None if self.status().state == TaskState::Dead => Decision::Drive,
@@ -99,7 +101,7 @@ impl TaskPlanner<'_> {
         if self.around.leave == Leave::Forfeited || self.around.is_unwanted {
             return Some(EndCause::Ordered);
         }
-        self.siblings().end_cause(self.task)
+        self.prestop_end_cause(self.siblings().end_cause(self.task))
     }
 
     /// The host outranks a record that is behind it: its latest attempt becomes the open one.
@@ -125,6 +127,9 @@ impl TaskPlanner<'_> {
             self.note_end_cause(&cause);
             self.end_unfinished();
             return Decision::Moved;
+        }
+        if self.is_early() {
+            return Decision::Wait(Wait::GroupsStop);
         }
         if self.wanted != Wanted::Assigned && !self.may_act_alone() {
             return Decision::Wait(Wait::Assignment);
@@ -167,6 +172,9 @@ impl TaskPlanner<'_> {
         self.record.open.insert(self.task.name.clone(), open);
         let group = self.work.group();
         let needed = group.into_iter().flat_map(|group| Fixture::needed_by(group, self.task));
+        // Once a task has run, the disk is the allocation's own.
+        let has_disk = self.siblings().any_has_started();
+        let needed = needed.filter(|fixture| !(has_disk && *fixture == Fixture::CarriedDisk));
         self.watch.attempts.insert(number, Attempt::intended(needed.collect()));
         Decision::Moved
     }
@@ -286,6 +294,9 @@ impl TaskPlanner<'_> {
                 if now < until && !directory_lost && !self.skips_delay() {
                     return Decision::WaitUntil(until, Wait::ShutdownDelay);
                 }
+                if !directory_lost && let Some(wait) = self.await_prestop() {
+                    return wait;
+                }
                 self.begin_stop(cause, Duration::ZERO)
             }
             Some(_) => Decision::Drive,
@@ -320,7 +331,7 @@ impl TaskPlanner<'_> {
 
     /// What is left of the group's delay, and then the task's own.
     fn shutdown_delay(&mut self) -> Duration {
-        if self.skips_delay() {
+        if self.skips_delay() || self.task.role.is_prestop() {
             return Duration::ZERO;
         }
         let now = self.around.now.wall;
@@ -338,7 +349,8 @@ impl TaskPlanner<'_> {
 
     fn begin_ending(&mut self, cause: &EndCause, delay: Duration) -> Decision {
         self.note_end_cause(cause);
-        if delay.is_zero() && self.status().state == TaskState::Running && self.must_withdraw() {
+        let pauses = self.must_withdraw() || self.has_prestop_ahead();
+        if delay.is_zero() && self.status().state == TaskState::Running && pauses {
             return self.record_stop(StopCause::End, Some(self.around.now.uptime));
         }
         self.begin_stop(StopCause::End, delay)

@@ -185,6 +185,6 @@ pub(crate) fn is_finite(kind: JobKind, role: Role) -> bool {
     match role {
         Role::Main => matches!(kind, JobKind::Batch | JobKind::Sysbatch),
         Role::Prestart { sidecar } | Role::Poststart { sidecar } => !sidecar,
-        Role::Poststop => true,
+        Role::Prestop { .. } | Role::Poststop => true,
     }
 }

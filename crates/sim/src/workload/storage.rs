@@ -104,6 +104,7 @@ pub(super) fn ask_for(spec: &mut JobSpec, request: VolumeRequest, rng: &mut Rng)
                 destination: request.label.to_string(),
                 read_only: false,
                 propagation: Default::default(),
+                subpath: None,
             });
         }
     }

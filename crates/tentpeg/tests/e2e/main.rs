@@ -4,6 +4,7 @@
 
 mod agent;
 mod agent_config;
+mod artifacts;
 mod basics;
 mod benchmarks;
 mod cli;
@@ -13,6 +14,7 @@ mod crash_matrix;
 mod csi_plugin_command;
 mod dev;
 mod disks_and_mounts;
+mod ephemeral_disks;
 mod exits;
 mod found_on_the_host;
 mod harness;
@@ -27,6 +29,7 @@ mod nomad_cli;
 mod pools;
 mod postgres;
 mod power_cuts;
+mod prestop;
 mod profile_watch;
 mod python_nomad;
 mod schedules;

@@ -41,8 +41,12 @@ pub static TASK: Schema = Schema::of(&[
 .labelled(&["Name"])
 .finished_by(finish::task);
 
-static LIFECYCLE: Schema =
-    Schema::of(&[("hook", "Hook", Text), ("sidecar", "Sidecar", Bool)]).requiring("hook");
+static LIFECYCLE: Schema = Schema::of(&[
+    ("hook", "Hook", Text),
+    ("sidecar", "Sidecar", Bool),
+    ("timeout", "Timeout", Duration),
+])
+.requiring("hook");
 
 pub static RESOURCES: Schema = Schema::of(&[
     ("cpu", "CPU", Integer),
@@ -122,6 +126,7 @@ pub static VOLUME_MOUNT: Schema = Schema::of(&[
     ("read_only", "ReadOnly", Bool),
     ("propagation_mode", "PropagationMode", Text),
     ("selinux_label", "SELinuxLabel", Text),
+    ("subpath", "Subpath", Text),
 ]);
 
 static CSI_PLUGIN: Schema = Schema::of(&[

@@ -35,8 +35,8 @@ pub(super) struct Taken<'a> {
 impl<'a> Taken<'a> {
     pub fn new(source: &'a Source) -> Result<Self, StartError> {
         require_mount(source)?;
+        let place = descend(open(source).map_err(failed(source, "use"))?, source)?;
         let take = || -> io::Result<_> {
-            let place = open(source)?;
             let tree = Tree::copy(place.as_fd(), source.read_only)?;
             Ok(Self { source, tree, real_path: path_of(&place).read_link()? })
         };
@@ -88,6 +88,13 @@ fn open(source: &Source) -> io::Result<OwnedFd> {
         Err(Errno::XDEV) => Err(leaves()),
         result => Ok(result?),
     }
+}
+
+fn descend(volume: OwnedFd, source: &Source) -> Result<OwnedFd, SpawnError> {
+    let Some(subpath) = &source.subpath else { return Ok(volume) };
+    let writer = source.heir.filter(|(uid, _)| *uid != 0 && !source.read_only);
+    let writer = writer.map(|(uid, gid)| (Uid::from_raw(uid), Gid::from_raw(gid)));
+    subpath.way()?.open(volume, writer).map_err(|errno| subpath.failure(&source.path, errno))
 }
 
 fn open_root() -> Result<OwnedFd, Errno> {

@@ -86,6 +86,28 @@ fn a_source_is_opened_only_beneath_its_limit_and_only_as_it_allows() {
 }
 
 #[test]
+fn a_subpath_is_made_for_the_containers_user_and_follows_no_link() {
+    with_runc(|node| {
+        let volume = node.volume("v");
+        symlink("/etc", volume.join("link")).unwrap();
+        let part = |path| Source {
+            subpath: crate::subpaths::subpath(path),
+            heir: Some((1000, 1000)),
+            ..claim(&volume)
+        };
+        node.succeeds(
+            &node.container(1, "touch /data/f").with_user(1000).binding(part("a/b"), "/data"),
+        );
+        assert!(volume.join("a/b/f").exists());
+        node.refuses(
+            &node.container(2, "").binding(part("link"), "/data"),
+            "a symlink is in",
+            false,
+        );
+    });
+}
+
+#[test]
 fn a_container_holds_no_volume_but_its_own_and_that_only_while_it_lives() {
     with_runc(|node| {
         let (own, others) = (node.volume("own"), node.volume("others"));

@@ -39,6 +39,7 @@ impl Starting<'_> {
             let source = Source {
                 propagation,
                 is_claimed: volume.is_claimed,
+                subpath: volume.subpath(mount, &self.environment)?,
                 ..source(volume.path, volume.read_only || mount.read_only)
             };
             Ok(VolumeBind { source, target, is_device: volume.is_device })
@@ -168,13 +169,13 @@ impl Starting<'_> {
 }
 
 impl Draft {
-    /// Its user is given a claimed volume that is new.
+    /// Its user is given a claimed volume that is new, and a subpath that is made.
     pub(super) fn add_volumes(&mut self, binds: Vec<VolumeBind>) -> Result<(), Error> {
         for VolumeBind { source, target, is_device } in binds {
             if is_device {
                 self.allow_volume_device(&source.path, source.read_only)?;
             }
-            let heir = Some(self.owner()).filter(|(uid, _)| source.is_claimed && *uid != 0);
+            let heir = Some(self.owner()).filter(|(uid, _)| *uid != 0);
             self.bind(Source { heir, ..source }, target)?;
         }
         Ok(())

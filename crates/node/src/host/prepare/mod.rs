@@ -4,6 +4,9 @@
 //! kinds before it are done. So it must be idempotent, and quick when there is nothing to do. It has a
 //! thread of its own, and may wait for as long as it takes, but must return soon once it is abandoned.
 
+mod artifacts;
+mod disk;
+mod payload;
 mod templates;
 
 use std::fmt::Display;
@@ -18,19 +21,29 @@ use reconcile::{Event, StepResult, Work};
 use tokio::runtime::Handle;
 use tokio::sync::mpsc::UnboundedSender;
 
-use super::Host;
 use super::launch::PrepareError;
+use super::{Host, HostError};
 use crate::abandonment::Abandonment;
 
 pub(crate) struct Preparations {
     abandonment: Abandonment,
     events: UnboundedSender<Event>,
     runtime: Option<Handle>,
+    leader: Option<(rpc::Client, Option<model::NodeSecret>)>,
 }
 
 impl Preparations {
     pub(super) fn new(events: UnboundedSender<Event>) -> Self {
-        Self { abandonment: Abandonment::default(), events, runtime: Handle::try_current().ok() }
+        Self {
+            abandonment: Abandonment::default(),
+            events,
+            runtime: Handle::try_current().ok(),
+            leader: None,
+        }
+    }
+
+    pub fn reach_leader_by(&mut self, client: rpc::Client, secret: Option<model::NodeSecret>) {
+        self.leader = Some((client, secret));
     }
 
     pub fn abandon(&self, id: &FixtureId) {
@@ -68,6 +81,18 @@ impl From<PrepareError> for Failure {
     }
 }
 
+impl From<HostError> for Failure {
+    fn from(error: HostError) -> Self {
+        if error.is_of_job() { Self::for_good(error) } else { Self::passing(error) }
+    }
+}
+
+impl From<crate::task_files::Error> for Failure {
+    fn from(error: crate::task_files::Error) -> Self {
+        if error.is_of_job() { Self::for_good(error) } else { Self::passing(error) }
+    }
+}
+
 /// One try at one kind.
 struct Preparing<'a> {
     host: &'a Host,
@@ -80,11 +105,11 @@ struct Preparing<'a> {
 impl Preparing<'_> {
     fn run(&self) -> Result<(), Failure> {
         match &self.id.fixture {
-            Fixture::CarriedDisk => self.refuse(),
+            Fixture::CarriedDisk => self.carry_disk(),
 
-            Fixture::Prepared(_, Preparation::Artifacts) => self.refuse(),
+            Fixture::Prepared(_, Preparation::Artifacts) => self.fetch_artifacts(),
 
-            Fixture::Prepared(_, Preparation::Payload) => self.refuse(),
+            Fixture::Prepared(_, Preparation::Payload) => self.write_payload(),
 
             Fixture::Prepared(_, Preparation::Identity) => self.refuse(),
 

@@ -28,7 +28,6 @@ const MEANINGLESS: &[&str] = &[
 
 /// Most serve job fields that are refused at submit, so no job can come to rely on them.
 const UNBUILT: &[&str] = &[
-    "artifact",
     "drain_on_shutdown",
     "gc_disk_usage_threshold",
     "gc_inode_usage_threshold",
@@ -121,6 +120,7 @@ impl ClientSettings {
         self.storage.read(&mut body, &mut self.node)?;
         networks::read(&mut body, &mut self.node.networks)?;
         super::rendering::read(&mut body, &mut self.node.templates, &mut self.unhonoured)?;
+        super::artifacts::read(&mut body, &mut self.node.artifacts, &mut self.unhonoured)?;
         drivers::read_chroot(&mut body, &mut self.node)?;
         if let Some(options) = body.block("options")? {
             self.read_options(options)?;

@@ -1,6 +1,7 @@
 //! Nomad's agent configuration: defaults, then each file in order, then the flags.
 
 mod acl;
+mod artifacts;
 mod client;
 mod drivers;
 mod files;

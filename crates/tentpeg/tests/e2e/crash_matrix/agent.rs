@@ -49,7 +49,7 @@ impl Story {
 
 const BATCH: Story = Story {
     play: a_batch_task_fails_and_then_succeeds,
-    covers: &[Inventory, ReserveCores, MakeDirectory, MakeCgroup, Launch, Observe],
+    covers: &[Inventory, ReserveCores, MakeDirectory, Prepare, MakeCgroup, Launch, Observe],
     subject: Subject::Task,
 };
 const SERVICE: Story = Story {
@@ -171,7 +171,8 @@ fn a_mounted_volume_is_adopted_despite_a_second_crash() {
 
 fn a_batch_task_fails_and_then_succeeds(stage: &mut Stage, witness: &Witness, order: &str) {
     stage.replace_agent(order);
-    stage.server.submit(&witness.batch(1, "test -e failed || { : >failed; exit 7; }"));
+    let job = witness.batch(1, "test -e failed || { : >failed; exit 7; }");
+    stage.server.submit(&job.with_group(json!({ "EphemeralDisk": { "Sticky": true } })));
     let task = stage.wait_until_complete(witness);
     assert_eq!((witness.runs(), exit_codes(&task)), (2, vec![7, 0]), "{task:#}");
     assert_eq!(task["Restarts"], 1, "{task:#}");

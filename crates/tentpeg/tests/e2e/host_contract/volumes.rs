@@ -44,6 +44,7 @@ pub fn give_volume(spec: &mut JobSpec, grant: &mut Grant) {
         destination: NAME.into(),
         read_only: false,
         propagation: Default::default(),
+        subpath: None,
     });
     grant.volumes.insert(NAME.into(), VolumeGrant::Claimed(key()));
 }

@@ -1,0 +1,5 @@
+//! Stands in for the `tentpeg` binary.
+
+fn main() {
+    artifact::run_fetcher()
+}

@@ -1,6 +1,0 @@
-//! Files that a node fetches for a task.
-
-use serde::{Deserialize, Serialize};
-
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Artifact {}
