@@ -7,7 +7,8 @@ use model::{AccessMode, AttachmentMode, Propagation};
 
 use crate::Job;
 use crate::job::{
-    Affinity, Nanoseconds, ReschedulePolicy, RestartPolicy, Spread, Task, TaskGroup, VolumeRequest,
+    Affinity, MigrateStrategy, Nanoseconds, ReschedulePolicy, RestartPolicy, Spread, Task,
+    TaskGroup, VolumeRequest,
 };
 
 pub(crate) const SECOND: Nanoseconds = 1_000_000_000;
@@ -48,6 +49,7 @@ pub fn canonicalize(job: &mut Job) {
     for group in &mut job.task_groups {
         inherit_restart(&mut group.restart_policy, &restart);
         inherit_reschedule(&mut group.reschedule_policy, reschedule.as_ref());
+        inherit_migrate(&mut group.migrate, job.migrate.as_ref(), kind);
         fill_group(group);
     }
 }
@@ -187,6 +189,22 @@ fn inherit_reschedule(policy: &mut Option<ReschedulePolicy>, parent: Option<&Res
         delay_function: own.delay_function.or_else(inherited_function),
         max_delay: own.max_delay.or(parent.max_delay),
         unlimited: own.unlimited.or(parent.unlimited),
+    });
+}
+
+/// Only a service has one by default.
+fn inherit_migrate(block: &mut Option<MigrateStrategy>, job: Option<&MigrateStrategy>, kind: &str) {
+    if block.is_none() && job.is_none() && kind != "service" {
+        return;
+    }
+    let (own, unset) = (block.take().unwrap_or_default(), MigrateStrategy::default());
+    let job = job.unwrap_or(&unset);
+    let inherited_check = || keyword(job.health_check.as_deref().unwrap_or("checks"));
+    *block = Some(MigrateStrategy {
+        max_parallel: own.max_parallel.or(job.max_parallel).or(Some(1)),
+        health_check: Some(own.health_check.unwrap_or_else(inherited_check)),
+        min_healthy_time: own.min_healthy_time.or(job.min_healthy_time).or(Some(10 * SECOND)),
+        healthy_deadline: own.healthy_deadline.or(job.healthy_deadline).or(Some(5 * MINUTE)),
     });
 }
 

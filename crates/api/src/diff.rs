@@ -303,7 +303,10 @@ mod tests {
         let updates = DesiredUpdates { place: 1, destructive_update: 1, ..Default::default() };
         annotate(
             &mut diff,
-            &PlanAnnotations { desired_tg_updates: [("g".into(), updates)].into() },
+            &PlanAnnotations {
+                preempted_allocs: Vec::new(),
+                desired_tg_updates: [("g".into(), updates)].into(),
+            },
         );
         let (group, task) = (&diff.task_groups[0], &diff.task_groups[0].tasks[0]);
         assert_eq!(lines(&group.fields), ["Edited Count 1>2"]);

@@ -27,7 +27,9 @@ pub enum Algorithm {
 }
 
 impl Algorithm {
-    pub const ALL: [Self; 2] = [Self::Binpack, Self::Spread];
+    pub fn named(name: &str) -> Option<Self> {
+        [Self::Binpack, Self::Spread].into_iter().find(|algorithm| algorithm.name() == name)
+    }
 
     pub const fn name(self) -> &'static str {
         match self {

@@ -43,6 +43,7 @@ pub use control::{
     VariableEdit,
 };
 pub use control::{DispatchOrder, JobCommand, ScaleOrder};
+pub use control::{DrainNote, Maintenance};
 use store::Store;
 pub use store::etcd::{Config as EtcdConfig, Login as EtcdLogin};
 use tokio::sync::watch;

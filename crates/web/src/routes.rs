@@ -15,8 +15,8 @@ use crate::blocking::Changed;
 use crate::error::{Error, Result};
 use crate::handlers::{
     Order, absent, acl, agent, allocations, client, evaluations, external, files, jobs, launches,
-    nodes, operations, plugins, pools, profiles, provision, scaling, search, services, snapshots,
-    submit, tenancy, variables, versions, volumes, why,
+    maintenance, nodes, operations, plugins, pools, profiles, provision, scaling, search, services,
+    snapshots, submit, tenancy, variables, versions, volumes, why,
 };
 use crate::request::Request;
 use crate::{access, exec, handlers, query};
@@ -141,6 +141,8 @@ static ROUTES: &[(Verb, &str, Need, Handler)] = &[
     (Get,    "allocations",                 Namespace(ReadJob),            read(allocations::any_changed, allocations::list)),
     (Get,    "allocation/*",                Allocation(ReadJob),           read(allocations::changed, allocations::read)),
     (Get,    "allocation/*/why",            Allocation(ReadJob),           compute(why::allocation)),
+    (Put,    "allocation/*/hold",           Allocation(AllocLifecycle),    write(maintenance::hold, allocations::acknowledge)),
+    (Put,    "allocation/*/release",        Allocation(AllocLifecycle),    write(maintenance::release, allocations::acknowledge)),
     (Put,    "allocation/*/stop",           Allocation(AllocLifecycle),    write(allocations::stop, allocations::acknowledge)),
     (Get,    "allocation/*/services",       Allocation(ReadJob),           read(allocations::changed, services::of_allocation)),
     (Get,    "allocation/*/checks",         Allocation(ReadJob),           node!(services::checks)),
@@ -162,6 +164,8 @@ static ROUTES: &[(Verb, &str, Need, Handler)] = &[
     (Get,    "node/*",                      Node(Read),                    read(nodes::changed, nodes::read)),
     (Get,    "node/*/allocations",          Node(Read),                    read(nodes::allocations_changed, allocations::of_node)),
     (Get,    "node/*/why",                  Node(Read),                    compute(why::node)),
+    (Put,    "node/*/drain",                Node(Write),                   storage!(maintenance::drain)),
+    (Put,    "node/*/eligibility",          Node(Write),                   write(maintenance::eligibility, nodes::acknowledge)),
     (Put,    "node/*/purge",                Node(Write),                   write(nodes::purge, nodes::acknowledge)),
     (Put,    "node/*/fence",                Node(Write),                   write(nodes::fence, nodes::acknowledge)),
     (Put,    "node/*/rejoin",               Node(Write),                   write(nodes::rejoin, nodes::acknowledge)),
@@ -253,6 +257,8 @@ static ROUTES: &[(Verb, &str, Need, Handler)] = &[
     (Get,    "agent/health",                Nothing,                       Handler::Agent(agent::health)),
     (Get,    "operator/snapshot",           Management,                    storage!(snapshots::save)),
     (Put,    "operator/snapshot",           Management,                    storage!(snapshots::restore)),
+    (Get,    "operator/scheduler/configuration", Operator(Read),           read(maintenance::scheduler_changed, maintenance::scheduler)),
+    (Put,    "operator/scheduler/configuration", Operator(Write),          storage!(maintenance::configure_scheduler)),
     (Put,    "system/gc",                   Management,                    write(agent::collect_garbage, handlers::done)),
     (Put,    "system/reconcile/summaries",  Management,                    compute(agent::reconcile_summaries)),
 

@@ -32,10 +32,10 @@ fn fields(block: TaskGroup, kind: JobKind, report: &mut Report) -> Group {
     #[rustfmt::skip]
     let TaskGroup {
         name, count, constraints, affinities, spreads, tasks, restart_policy, reschedule_policy,
-        ephemeral_disk, networks, meta, shutdown_delay, volumes, disconnect, services,
+        ephemeral_disk, migrate, networks, meta, shutdown_delay, volumes, disconnect, services,
         stop_after_client_disconnect, max_client_disconnect, prevent_reschedule_on_lost, scaling,
         // Judged by `unsupported`.
-        update: _, migrate: _, consul: _,
+        update: _, consul: _,
     } = block;
 
     let name = name.unwrap_or_default();
@@ -74,7 +74,7 @@ fn fields(block: TaskGroup, kind: JobKind, report: &mut Report) -> Group {
 
         update: None,
 
-        migrate: Default::default(),
+        migrate: super::migrate::migrate(migrate, kind, report),
 
         scaling: scaling.map(|block| super::scaling::scaling(block, (kind, count), report)),
 

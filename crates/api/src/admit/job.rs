@@ -23,9 +23,9 @@ pub(super) fn job(job: Job, own_region: &str, report: &mut Report) -> JobSpec {
         // It forbids a plan to be applied in part after a conflict, and there are none.
         all_at_once: _,
         // Read by `admit`, and copied into each group by `canonicalize`.
-        stop: _, reschedule: _,
+        stop: _, reschedule: _, migrate: _,
         // Judged by `unsupported`.
-        update: _, multiregion: _, migrate: _,
+        update: _, multiregion: _,
         consul_namespace: _, vault_namespace: _,
         // Set by a server, and so present in a job that was read back from one.
         nomad_token_id: _, status: _, status_description: _, stable: _, version: _, submit_time: _,

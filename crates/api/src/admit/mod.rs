@@ -14,6 +14,7 @@ mod host_volume;
 mod job;
 mod launcher;
 pub mod limits;
+mod migrate;
 mod network;
 mod placement;
 mod policy;

@@ -221,7 +221,6 @@ fn what_cannot_be_honoured_is_refused_by_name() {
             [{"Disconnect": {"Reconcile": "best"}}, "disconnect: reconcile must be one of"],
             [{"Disconnect": {"LostAfter": 1}, "MaxClientDisconnect": 2}, "disagree"],
             [{"MaxClientDisconnect": 1, "StopAfterClientDisconnect": 5_000_000_000_u64}, "cannot both be set"],
-            [{"Migrate": {"MaxParallel": 2}}, "migrate is not"],
             [{"Networks": [{"DynamicPorts": [{"Label": "a", "IgnoreCollision": true}]}]}, "ignore_collision"],
         ]),
     );

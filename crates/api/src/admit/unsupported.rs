@@ -3,9 +3,7 @@
 
 use super::Report;
 use crate::Job;
-use crate::job::{
-    Consul, MigrateStrategy, Nanoseconds, Task, TaskGroup, UpdateStrategy, WorkloadIdentity,
-};
+use crate::job::{Consul, Nanoseconds, Task, TaskGroup, UpdateStrategy, WorkloadIdentity};
 use crate::suggest::quoted;
 
 pub(super) const ONE_REGION: &str = "a cluster is one region; submit the job to each cluster";
@@ -24,23 +22,22 @@ pub(super) fn in_job(job: &Job, report: &mut Report) {
     report.rule_out("ConsulNamespace", given(&job.consul_namespace), NO_CONSUL);
     report.rule_out("VaultNamespace", given(&job.vault_namespace), NO_VAULT);
 
-    let mut has_defaults = rollout(job.update.as_ref(), None, job.migrate.as_ref(), report);
+    let mut has_defaults = rollout(job.update.as_ref(), None, report);
     let max_parallel = job.update.as_ref().and_then(|update| update.max_parallel);
     for group in &job.task_groups {
         let place = format!("group {}", quoted(group.name.as_deref().unwrap_or_default()));
-        has_defaults |= report.within(place, |report| {
-            rollout(group.update.as_ref(), max_parallel, group.migrate.as_ref(), report)
-        });
+        has_defaults |=
+            report.within(place, |report| rollout(group.update.as_ref(), max_parallel, report));
     }
     if has_defaults {
         report.warn(
-            "the default update and migrate blocks have no effect: a new version replaces all of a \
+            "the default update block has no effect: a new version replaces all of a \
              group's allocations at once, with no health checks",
         );
     }
 }
 
-/// All but `update` and `migrate`, which [`in_job`] judges.
+/// All but `update`, which [`in_job`] judges.
 pub(super) fn in_group(group: &TaskGroup, report: &mut Report) {
     report.rule_out("consul", !group.consul.as_ref().is_none_or(is_default_consul), NO_CONSUL);
 }
@@ -62,12 +59,11 @@ fn says_something<T: Default + PartialEq>(field: &Option<T>) -> bool {
     field.as_ref().is_some_and(|value| *value != T::default())
 }
 
-/// Refuses `update` and `migrate` blocks that someone wrote, and tells whether there is one that
+/// Refuses an `update` block that someone wrote, and tells whether there is one that
 /// Nomad filled in by itself.
 fn rollout(
     update: Option<&UpdateStrategy>,
     inherited_max_parallel: Option<i64>,
-    migrate: Option<&MigrateStrategy>,
     report: &mut Report,
 ) -> bool {
     let update = update.filter(|update| !is_all_at_once(update, inherited_max_parallel));
@@ -76,8 +72,7 @@ fn rollout(
         "update is not supported yet; remove it, or set max_parallel = 0 with no canary, \
          auto_revert or auto_promote, to replace all allocations at once",
     );
-    report.refuse(&[("migrate", !migrate.is_none_or(is_default_migrate))]);
-    update.is_some() || migrate.is_some()
+    update.is_some()
 }
 
 fn is_all_at_once(update: &UpdateStrategy, inherited_max_parallel: Option<i64>) -> bool {
@@ -112,16 +107,6 @@ fn is_default_update(update: &UpdateStrategy) -> bool {
         ..in_full
     };
     [in_full, as_stored, UpdateStrategy::default()].contains(update)
-}
-
-fn is_default_migrate(migrate: &MigrateStrategy) -> bool {
-    let in_full = MigrateStrategy {
-        max_parallel: Some(1),
-        health_check: Some("checks".into()),
-        min_healthy_time: Some(10 * SECOND),
-        healthy_deadline: Some(300 * SECOND),
-    };
-    [in_full, MigrateStrategy::default()].contains(migrate)
 }
 
 fn is_default_consul(Consul { namespace, cluster, partition }: &Consul) -> bool {

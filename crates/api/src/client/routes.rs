@@ -46,6 +46,8 @@ routes! {
     allocations() -> Vec<AllocationListStub> = ["allocations"];
     allocation(id) -> Allocation = ["allocation", id];
     stop_allocation(id) -> AllocStopResponse = ["allocation", id, "stop"];
+    hold_allocation(id) -> IgnoredAny = ["allocation", id, "hold"];
+    release_allocation(id) -> AllocStopResponse = ["allocation", id, "release"];
     restart_allocation(id) -> IgnoredAny = ["client", "allocation", id, "restart"];
     signal_allocation(id) -> IgnoredAny = ["client", "allocation", id, "signal"];
     allocation_stats(id) -> AllocResourceUsage = ["client", "allocation", id, "stats"];
@@ -66,6 +68,10 @@ routes! {
     nodes() -> Vec<NodeListStub> = ["nodes"];
     node(id) -> Node = ["node", id];
     node_allocations(id) -> Vec<Allocation> = ["node", id, "allocations"];
+    drain_node(id) -> IgnoredAny = ["node", id, "drain"];
+    node_eligibility(id) -> IgnoredAny = ["node", id, "eligibility"];
+    scheduler_configuration() -> SchedulerConfigurationResponse = ["operator", "scheduler", "configuration"];
+    configure_scheduler() -> SchedulerSetConfigurationResponse = ["operator", "scheduler", "configuration"];
     fence_node(id) -> IgnoredAny = ["node", id, "fence"];
     rejoin_node(id) -> IgnoredAny = ["node", id, "rejoin"];
     save_snapshot() -> Bytes = ["operator", "snapshot"];

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use model::{ClientStatus, Grant, TaskGrant, TaskStatus};
 
 use super::evaluation::metrics;
-use super::{by_name, id, memory_max_mb, network, task_event, time};
+use super::{by_name, id, maintenance, memory_max_mb, network, task_event, time};
 use crate::duration::nanoseconds;
 use crate::job::Resources;
 use crate::{
@@ -44,6 +44,10 @@ pub fn allocation(alloc: &model::Allocation, job: &model::Job) -> Allocation {
         previous_allocation: id(alloc.previous),
         next_allocation: stub.next_allocation,
         followup_eval_id: stub.followup_eval_id,
+        desired_transition: stub.desired_transition,
+        preempted_allocations: stub.preempted_allocations,
+        preempted_by_allocation: stub.preempted_by_allocation,
+        hold: stub.hold,
         reschedule_tracker: stub.reschedule_tracker,
         create_index: stub.create_index,
         modify_index: stub.modify_index,
@@ -80,13 +84,17 @@ pub fn allocation_stub(alloc: &model::Allocation, job: &model::Job) -> Allocatio
         job_version: job.version,
         task_group: alloc.slot.group.to_string(),
         allocated_resources: None,
-        desired_status: if alloc.stop.is_some() { "stop" } else { "run" }.into(),
+        desired_status: maintenance::desired_status(alloc),
         desired_description: alloc.stop.map(|stop| stop.reason.to_string()).unwrap_or_default(),
         client_status: alloc.client_status().name().into(),
         client_description: client_description.into(),
         task_states: task_states(alloc),
         next_allocation: id(alloc.next),
         followup_eval_id: id(alloc.follow_up),
+        desired_transition: maintenance::transition(alloc),
+        preempted_allocations: alloc.preempted.iter().map(ToString::to_string).collect(),
+        preempted_by_allocation: id(alloc.preempted_by),
+        hold: alloc.hold.as_ref().map(maintenance::hold),
         reschedule_tracker: (!alloc.reschedules.is_empty())
             .then(|| RescheduleTracker { events: reschedules.collect() }),
         create_index: alloc.stamps.create_index.0,

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
-use super::{by_name, plugin, time};
+use super::{by_name, maintenance, plugin, time};
 use crate::job::NetworkResource;
 use crate::{
     CsiInfo, DriverInfo, HostNetworkInfo, HostVolumeInfo, Namespace, Node, NodeCpu, NodeDisk,
@@ -16,7 +16,7 @@ pub fn node<'a>(node: &model::Node, dynamic: impl Iterator<Item = &'a model::Vol
     let info = &node.info;
     let event = |event: &model::NodeEvent| NodeEvent {
         message: event.message.clone(),
-        subsystem: "Cluster".into(),
+        subsystem: if event.is_of_drain() { "Drain" } else { "Cluster" }.into(),
         timestamp: time(event.at),
     };
     Node {
@@ -36,7 +36,10 @@ pub fn node<'a>(node: &model::Node, dynamic: impl Iterator<Item = &'a model::Vol
         host_networks: host_networks(&info.networks),
         csi_controller_plugins: plugins(node, plugin::controller_half),
         csi_node_plugins: plugins(node, plugin::node_half),
-        scheduling_eligibility: "eligible".into(),
+        drain_strategy: node.drain.as_ref().map(maintenance::drain_strategy),
+        drain: node.drain.is_some(),
+        last_drain: node.last_drain.as_ref().map(maintenance::last_drain),
+        scheduling_eligibility: maintenance::eligibility(node),
         status: node.status.name().into(),
         status_updated_at: time(node.status_changed_at).map_or(0, jiff::Timestamp::as_second),
         events: node.events.iter().map(event).collect(),
@@ -63,7 +66,9 @@ pub fn node_stub(node: &model::Node, with_resources: bool, with_os: bool) -> Nod
         node_resources: with_resources.then(|| resources(info)),
         reserved_resources: with_resources.then(|| reserved(&info.reserved)),
         drivers: drivers(node),
-        scheduling_eligibility: "eligible".into(),
+        drain: node.drain.is_some(),
+        last_drain: node.last_drain.as_ref().map(maintenance::last_drain),
+        scheduling_eligibility: maintenance::eligibility(node),
         status: node.status.name().into(),
         create_index: node.stamps.create_index.0,
         modify_index: node.stamps.modify_index.0,

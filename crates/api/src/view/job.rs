@@ -113,7 +113,7 @@ pub fn job_spec(spec: &model::JobSpec) -> Job {
         constraints,
         affinities,
         spreads,
-        task_groups: spec.groups.iter().map(group).collect(),
+        task_groups: spec.groups.iter().map(|it| group(it, spec.kind)).collect(),
         meta: spec.meta.clone(),
         ui: spec.description.as_ref().map(|description| JobUi {
             description: description.text.clone(),
@@ -123,7 +123,7 @@ pub fn job_spec(spec: &model::JobSpec) -> Job {
     }
 }
 
-fn group(group: &model::Group) -> TaskGroup {
+fn group(group: &model::Group, kind: model::JobKind) -> TaskGroup {
     let (constraints, affinities, spreads) = placement(&group.placement);
     TaskGroup {
         name: Some(group.name.to_string()),
@@ -134,6 +134,7 @@ fn group(group: &model::Group) -> TaskGroup {
         spreads,
         tasks: group.tasks.iter().map(|it| task(it, group)).collect(),
         restart_policy: Some(restart(group.restart)),
+        migrate: super::maintenance::migrate(group.migrate, kind),
         reschedule_policy: group.reschedule.map(reschedule),
         ephemeral_disk: Some(EphemeralDisk {
             sticky: Some(group.disk_carry != model::DiskCarry::Nowhere),

@@ -100,10 +100,22 @@ pub fn why_node(node: &Node, allocations: Vec<AllocWhy>) -> Why {
     Why {
         kind: "node".into(),
         id: node.info.id.to_string(),
-        reasons: [status].into_iter().chain(drivers).chain(plugins).collect(),
+        reasons: [status].into_iter().chain(standing(node)).chain(drivers).chain(plugins).collect(),
         allocations,
         ..Why::default()
     }
+}
+
+fn standing(node: &Node) -> Option<String> {
+    let Some(drain) = node.drain else {
+        let enable = format!("`tentpeg node eligibility -enable {}`", node.info.id.short());
+        return node.is_ineligible.then(|| format!("it takes no new work until {enable}"));
+    };
+    let deadline = match drain.force_at {
+        Some(at) => format!("a deadline of {}", moment(at)),
+        None => "no deadline".into(),
+    };
+    Some(format!("draining since {}, with {deadline}", moment(drain.started_at)))
 }
 
 pub fn why_volume(

@@ -31,6 +31,12 @@ wire_types! {
         "PreviousAllocation" previous_allocation: String,
         "NextAllocation" next_allocation: String,
         "FollowupEvalID" followup_eval_id: String,
+        "DesiredTransition" desired_transition: crate::DesiredTransition,
+        "PreemptedAllocations" preempted_allocations: Vec<String>,
+        "PreemptedByAllocation" preempted_by_allocation: String,
+        /// Tentpeg's own.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        "Hold" hold: Option<crate::AllocHold>,
         "RescheduleTracker" reschedule_tracker: Option<RescheduleTracker>,
         "CreateIndex" create_index: u64,
         "ModifyIndex" modify_index: u64,
@@ -61,6 +67,12 @@ wire_types! {
         "TaskStates" task_states: BTreeMap<String, TaskState>,
         "NextAllocation" next_allocation: String,
         "FollowupEvalID" followup_eval_id: String,
+        "DesiredTransition" desired_transition: crate::DesiredTransition,
+        "PreemptedAllocations" preempted_allocations: Vec<String>,
+        "PreemptedByAllocation" preempted_by_allocation: String,
+        /// Tentpeg's own.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        "Hold" hold: Option<crate::AllocHold>,
         "RescheduleTracker" reschedule_tracker: Option<RescheduleTracker>,
         "CreateIndex" create_index: u64,
         "ModifyIndex" modify_index: u64,

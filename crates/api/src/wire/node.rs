@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::job::NetworkResource;
-use crate::{CsiInfo, HostVolumeInfo, Time};
+use crate::{CsiInfo, DrainMetadata, DrainStrategy, HostVolumeInfo, Time};
 
 wire_types! {
     /// `/v1/node/:id`.
@@ -28,6 +28,8 @@ wire_types! {
         "CSIControllerPlugins" csi_controller_plugins: BTreeMap<String, CsiInfo>,
         "CSINodePlugins" csi_node_plugins: BTreeMap<String, CsiInfo>,
         "Drain" drain: bool,
+        "DrainStrategy" drain_strategy: Option<DrainStrategy>,
+        "LastDrain" last_drain: Option<DrainMetadata>,
         "SchedulingEligibility" scheduling_eligibility: String,
         "Status" status: String,
         "StatusDescription" status_description: String,
@@ -71,6 +73,7 @@ wire_types! {
         "ReservedResources" reserved_resources: Option<NodeReservedResources>,
         "Drivers" drivers: BTreeMap<String, DriverInfo>,
         "Drain" drain: bool,
+        "LastDrain" last_drain: Option<DrainMetadata>,
         "SchedulingEligibility" scheduling_eligibility: String,
         "Status" status: String,
         "StatusDescription" status_description: String,

@@ -28,6 +28,7 @@ wire_types! {
     /// What the scheduler would do, by group.
     PlanAnnotations {
         "DesiredTGUpdates" desired_tg_updates: BTreeMap<String, DesiredUpdates>,
+        "PreemptedAllocs" preempted_allocs: Vec<crate::AllocationListStub>,
     }
 
     /// How many of a group's allocations would meet each fate.
@@ -36,6 +37,7 @@ wire_types! {
         "Place" place: u64,
         "Migrate" migrate: u64,
         "Stop" stop: u64,
+        "Preemptions" preemptions: u64,
         "InPlaceUpdate" in_place_update: u64,
         "DestructiveUpdate" destructive_update: u64,
     }

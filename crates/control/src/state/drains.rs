@@ -1,15 +1,12 @@
 //! When each allocation may leave a draining node, and what a drain waits for.
 
-use std::sync::Arc;
-
 use model::{
-    Allocation, Drain, JobKind, Node, NodeId, NodeStatus, Stop, Timestamp, Volume, VolumeGrant,
+    Allocation, Drain, JobKind, Node, NodeId, NodeStatus, Stop, Volume, VolumeGrant, VolumeKey,
     VolumeRequest, VolumeSource,
 };
 use scheduler::{source_name, writes_to};
 
 use super::State;
-use super::leases::left;
 
 /// How an allocation leaves a draining node.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -107,7 +104,7 @@ impl State {
     }
 
     /// What the node has yet to let go of, apart from the volumes of allocations that are wanted.
-    pub(crate) fn unreleased(&self, node: &Node) -> Option<String> {
+    pub fn unreleased(&self, node: &Node, may_see: impl Fn(&VolumeKey) -> bool) -> Option<String> {
         let id = node.info.id;
         if self.is_unheard(id) {
             return Some(format!("waiting for {}", self.name_unheard(id)));
@@ -122,26 +119,16 @@ impl State {
                 None => self.attachment_wait(stock.attachment(id)?),
                 Some(_) => self.claim_wait(claims.find(|claim| !is_wanted(claim.id.alloc))?),
             };
-            let wait = wait.unwrap_or_else(|| "waiting for its release".into());
-            Some(format!("volume {:?}: {wait}", stock.volume.spec.key.id))
+            let key = &stock.volume.spec.key;
+            Some(match wait.filter(|_| may_see(key)) {
+                Some(wait) => format!("volume {:?}: {wait}", key.id),
+                None => "waiting for a volume to be released".into(),
+            })
         })
     }
 
-    /// What the node's drain waits for, in words for people.
-    pub fn drain_waits(&self, node: &Node, now: Timestamp) -> Vec<String> {
-        if node.drain.is_none() {
-            return Vec::new();
-        }
-        let name = |alloc: &Arc<Allocation>| format!("allocation {}", alloc.id.short());
-        let of_work = self.holders(node.info.id).filter_map(|alloc| {
-            let wait = self.drain_wait(alloc, now).filter(|_| !Self::has_left(alloc))?;
-            Some(format!("{}: {wait}", name(alloc)))
-        });
-        of_work.chain(self.unreleased(node)).collect()
-    }
-
     /// What the drain of its node has to wait for, or do, on this allocation's account.
-    pub(super) fn drain_wait(&self, alloc: &Allocation, now: Timestamp) -> Option<String> {
+    pub(super) fn drain_wait(&self, alloc: &Allocation) -> Option<String> {
         let node = self.node(alloc.node).filter(|_| !Self::has_left(alloc))?;
         let drain = node.drain.as_ref().filter(|drain| !self.outstays(drain, alloc))?;
         if node.status == NodeStatus::Down {
@@ -152,12 +139,12 @@ impl State {
             ));
         }
         if alloc.stop.is_some() {
-            let user = self.needed_by(alloc).map(|user| format!("its plugin stays for {user}"));
-            return Some(user.unwrap_or_else(|| "the drain waits for its tasks to end".into()));
+            let is_needed = self.needed_by(alloc).is_some();
+            return is_needed.then(|| "its storage plugin stays for a volume that needs it".into());
         }
         let limit = match drain.force_at {
-            Some(at) => format!("the deadline, in {}", left(at, now)),
-            None => "it is stopped or held, as the drain has no deadline".into(),
+            Some(_) => "the deadline",
+            None => "it is stopped or held, as the drain has no deadline",
         };
         Some(match (self.departure(alloc), self.immovable_volume(alloc)) {
             (Departure::Plugin, _) => {

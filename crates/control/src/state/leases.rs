@@ -142,6 +142,6 @@ impl State {
 }
 
 /// In whole seconds, rounded up.
-pub(super) fn left(due: Timestamp, now: Timestamp) -> String {
+fn left(due: Timestamp, now: Timestamp) -> String {
     format!("{}s", due.since(now).as_millis().div_ceil(1000))
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use model::{
     AllocId, Allocation, GroupName, JobKey, NodeId, Phase, SchedulerRecord, Stop, StopReason,
-    Timestamp, VolumeKey,
+    VolumeKey,
 };
 use scheduler::{Counts, Sets, Sign};
 
@@ -120,7 +120,7 @@ impl State {
     }
 
     /// What drains, holds and preemption have to do with how it stands, in words for people.
-    pub fn maintenance_waits(&self, alloc: &Allocation, now: Timestamp) -> Vec<String> {
+    pub fn maintenance_waits(&self, alloc: &Allocation) -> Vec<String> {
         let ahead = self.in_the_way_of(alloc).map(|ahead| {
             let what = match alloc.preempted.contains(&ahead.id) {
                 true => "which it preempted",
@@ -130,7 +130,7 @@ impl State {
             format!("waiting for allocation {id} on {node}, {what}, to end")
         });
         let winner = alloc.preempted_by.map(|it| format!("preempted by allocation {}", it.short()));
-        let waits = [ahead, winner, self.drain_wait(alloc, now), self.vacancy(alloc)];
+        let waits = [ahead, winner, self.drain_wait(alloc), self.vacancy(alloc)];
         waits.into_iter().flatten().collect()
     }
 

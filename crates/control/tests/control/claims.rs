@@ -275,7 +275,7 @@ fn late_reports_and_unknown_facts_change_nothing_that_is_known() {
     assert_eq!(cluster.only("db").id, alloc.id);
 }
 
-fn run_plugin(
+pub fn run_plugin(
     cluster: &mut Cluster,
     name: &str,
     role: PluginRole,

@@ -82,7 +82,10 @@ fn can_share(volume: &Volume, one: &Claim, other: &Claim) -> bool {
 
 /// The allocations of one slot and lineage take turns, so the node must have room for the largest of each.
 fn check_room(state: &State, node: &NodeInfo) {
-    let holders = || state.node_allocations(node.id).filter(|alloc| alloc.holds_resources());
+    // A winner is not sent to its node until its victims are gone.
+    let holds = |id: &AllocId| state.allocation(*id).is_some_and(|it| it.holds_resources());
+    let takes_room = |it: &Allocation| it.holds_resources() && !it.preempted.iter().any(holds);
+    let holders = || state.node_allocations(node.id).filter(move |alloc| takes_room(alloc));
     let peak = |amount: fn(&Grant) -> u64| {
         let mut largest = BTreeMap::new();
         for alloc in holders() {

@@ -18,6 +18,7 @@ pub mod output;
 pub mod placement;
 pub mod plugin;
 pub mod scaling;
+mod scheduler;
 pub mod service;
 mod specification;
 pub mod status;

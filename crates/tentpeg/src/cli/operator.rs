@@ -18,6 +18,9 @@ pub enum Command {
     /// Work with snapshots of the cluster's state
     #[command(subcommand)]
     Snapshot(SnapshotCommand),
+    /// Work with the scheduler's settings, such as which jobs may preempt others
+    #[command(subcommand)]
+    Scheduler(super::scheduler::Command),
 }
 
 #[derive(clap::Subcommand)]
@@ -46,11 +49,19 @@ pub struct Transfer {
 
 impl Command {
     pub fn run(self) -> Outcome {
-        let Self::Snapshot(command) = self;
-        match command {
-            SnapshotCommand::Save(it) => save(&it.connection.client()?, &it.file),
-            SnapshotCommand::Inspect { file } => inspect(&file),
-            SnapshotCommand::Restore(it) => restore(&it.connection.client()?, &it.file),
+        match self {
+            Self::Snapshot(command) => command.run(),
+            Self::Scheduler(command) => command.run(),
+        }
+    }
+}
+
+impl SnapshotCommand {
+    fn run(self) -> Outcome {
+        match self {
+            Self::Save(it) => save(&it.connection.client()?, &it.file),
+            Self::Inspect { file } => inspect(&file),
+            Self::Restore(it) => restore(&it.connection.client()?, &it.file),
         }
     }
 }

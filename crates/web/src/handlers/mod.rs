@@ -10,6 +10,7 @@ pub mod external;
 pub mod files;
 pub mod jobs;
 pub mod launches;
+pub mod maintenance;
 pub mod nodes;
 pub mod operations;
 pub mod plugins;

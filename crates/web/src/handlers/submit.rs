@@ -58,9 +58,11 @@ pub fn plan(server: &Handle, request: &Request) -> Result<Response> {
     let warnings = api::warnings_text(&admitted.warnings);
     let plan = server.plan(registration(admitted))?;
     let updates = plan.groups.iter().map(|(name, group)| (name.to_string(), updates(*group)));
-    let annotations = PlanAnnotations { desired_tg_updates: updates.collect() };
+    let mut annotations =
+        PlanAnnotations { desired_tg_updates: updates.collect(), ..Default::default() };
 
     let state = server.state();
+    super::maintenance::annotate(&mut annotations, &plan, &state, request);
     let diff = body.diff.then(|| {
         let current = state.version(plan.job_index).map(|job| &**job);
         let mut difference = jobs::difference(current, &plan.job, true);
@@ -163,6 +165,7 @@ fn updates(group: GroupPlan) -> DesiredUpdates {
         ignore: group.ignore.into(),
         place: group.place.into(),
         migrate: 0,
+        preemptions: 0,
         stop: group.stop.into(),
         in_place_update: group.in_place.into(),
         destructive_update: group.destructive.into(),

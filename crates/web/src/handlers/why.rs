@@ -6,8 +6,9 @@ use std::time::{Duration, SystemTime};
 
 use api::{AllocWhy, Why, view};
 use axum::response::Response;
-use model::Allocation;
+use model::acl::NamespaceCapability::CsiReadVolume;
 use model::call::{self, Output};
+use model::{Allocation, VolumeKey};
 use server::{Handle, State};
 
 use super::volumes::{self, Type};
@@ -49,6 +50,8 @@ pub fn node(server: &Handle, request: &Request) -> Result<Response> {
     let node = state.node(id).ok_or_else(|| Error::not_found("node"))?;
     let unended = state.node_allocations(id).filter(|alloc| alloc.holds_resources());
     let mut why = view::why_node(node, explain(&state, request, unended));
+    let may_see = |volume: &VolumeKey| request.may(&volume.namespace, CsiReadVolume);
+    why.reasons.extend(node.drain.and_then(|_| state.unreleased(node, may_see)));
     let unknown = state.unknown_work(id);
     why.reasons.extend(view::why_unknown(&unknown));
     why.reasons.extend(view::rejoin_advice(id, state.foreign(id), &unknown));
@@ -70,7 +73,11 @@ fn volume(state: &State, request: &Request, r#type: Type) -> Result<Response> {
     let holders =
         explain(state, request, holders.into_iter().filter_map(|id| state.allocation(id)));
     let plugin = plugins::summary(state, &volume.spec.plugin);
-    request.json(&view::why_volume(volume, &plugin, &volumes::in_use(state, volume), holders))
+    let mut why = view::why_volume(volume, &plugin, &volumes::in_use(state, volume), holders);
+    let kept_for = state.kept_for(&key).map(|alloc| alloc.id.short());
+    why.reasons
+        .extend(kept_for.map(|id| format!("it is kept for allocation {id}, which is on hold")));
+    request.json(&why)
 }
 
 fn explain<'a>(
@@ -87,6 +94,7 @@ fn explain<'a>(
         }));
         why.reasons.extend(state.turn_wait(alloc));
         why.reasons.extend(state.disconnect_waits(alloc, SystemTime::now().into()));
+        why.reasons.extend(state.maintenance_waits(alloc));
         why
     };
     allocs.filter(|alloc| allocations::may_read(request, alloc)).map(explain).collect()

@@ -122,7 +122,7 @@ impl Core {
             }
             let next = match progress.wave {
                 Wave::Work => Wave::System,
-                _ if self.state().unreleased(node).is_some() => return Some(progress),
+                _ if self.state().unreleased(node, |_| false).is_some() => return Some(progress),
                 Wave::System => Wave::Plugins,
                 Wave::Plugins => {
                     self.complete_drain(node);

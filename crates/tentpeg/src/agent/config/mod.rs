@@ -10,6 +10,7 @@ mod networks;
 mod profiles;
 mod reading;
 mod rendering;
+mod scheduler;
 mod server;
 mod settings;
 mod storage;

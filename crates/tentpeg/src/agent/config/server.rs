@@ -40,7 +40,6 @@ const UNBUILT: &[&str] = &[
     "csi_plugin_gc_threshold",
     "csi_volume_claim_gc_interval",
     "csi_volume_claim_gc_threshold",
-    "default_scheduler_config",
     "enable_event_broker",
     "event_buffer_size",
     "job_default_priority",
@@ -118,6 +117,9 @@ impl ServerSettings {
             return Err(body
                 .error(key, format!("must be 0, or at least {SHORTEST_PERIOD:?}"))
                 .into());
+        }
+        if let Some(block) = body.block("default_scheduler_config")? {
+            self.core.scheduler = super::scheduler::read(block, &mut self.unhonoured)?;
         }
         if let Some(block) = body.block("storage_profiles")? {
             self.profiles = Some(profiles::read(block)?);

@@ -4,6 +4,7 @@ mod checks;
 mod control;
 pub mod exec;
 pub mod fs;
+pub mod hold;
 pub mod logs;
 pub mod status;
 mod tail;
@@ -31,6 +32,10 @@ pub enum Command {
     Restart(control::RestartArgs),
     /// Stop an allocation, which the scheduler then replaces
     Stop(control::StopArgs),
+    /// Stop an allocation, and keep its instance down and its volumes for it
+    Hold(hold::HoldArgs),
+    /// Let an instance that is on hold run again
+    Release(hold::ReleaseArgs),
 }
 
 impl Command {
@@ -44,6 +49,8 @@ impl Command {
             Self::Signal(args) => args.run(),
             Self::Restart(args) => args.run(),
             Self::Stop(args) => args.run(),
+            Self::Hold(args) => args.run(),
+            Self::Release(args) => args.run(),
         }
     }
 }

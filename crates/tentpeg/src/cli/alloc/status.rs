@@ -112,6 +112,8 @@ impl View {
     fn head(&self, allocation: &Allocation) -> String {
         let detail = self.detail;
         let if_any = |id: &str| Some(detail.id(id).to_owned()).filter(|id| !id.is_empty());
+        let victims: Vec<_> =
+            allocation.preempted_allocations.iter().map(|id| detail.id(id)).collect();
         let reschedules =
             allocation.reschedule_tracker.as_ref().map(|tracker| tracker.events.len());
         Fields::default()
@@ -130,6 +132,9 @@ impl View {
             .and("Modified", detail.when(allocation.modify_time))
             .and_some("Reschedule Attempts", reschedules.filter(|count| *count > 0))
             .and_some("Replacement Alloc ID", if_any(&allocation.next_allocation))
+            .and_some("On Hold", allocation.hold.as_ref().map(super::hold::describe))
+            .and_some("Preempted By", if_any(&allocation.preempted_by_allocation))
+            .and_some("Preempted Allocs", Some(victims.join(",")).filter(|ids| !ids.is_empty()))
             .and_some("Follow-up Eval ID", if_any(&allocation.followup_eval_id))
             .render()
     }

@@ -61,6 +61,7 @@ impl Args {
             let at = super::children::from_now(at);
             output::say(format!("If submitted now, next periodic launch would be at {at}.\n"))?;
         }
+        preemptions(&plan).map(output::say).transpose()?;
         show_warnings(&plan.warnings);
 
         let index = plan.job_modify_index;
@@ -86,6 +87,13 @@ fn dry_run(plan: &JobPlanResponse) -> String {
         }
         None => "- All tasks successfully allocated.".to_owned(),
     }
+}
+
+fn preemptions(plan: &JobPlanResponse) -> Option<String> {
+    let victims = &plan.annotations.preempted_allocs;
+    let rows = victims.iter().map(|it| format::row![it.id, it.job_id, it.task_group]);
+    let table = format::table("Alloc ID|Job ID|Task Group", rows);
+    (!victims.is_empty()).then(|| format!("Preemptions:\n\n{table}\n"))
 }
 
 fn creates_or_destroys(updates: &DesiredUpdates) -> bool {

@@ -85,6 +85,7 @@ impl View {
         }
         let allocations =
             client.get(&routes::job_allocations(&job.id).with("all", self.all_allocs))?;
+        page.section("On Hold", crate::cli::alloc::hold::table(&allocations, self.detail));
         page.section("Allocations", tables::allocations(&allocations, self.detail));
         output::done(page)
     }

@@ -1,6 +1,8 @@
 //! `tentpeg node`.
 
 mod audit;
+mod drain;
+mod drain_monitor;
 mod fence;
 pub mod page;
 mod pool;
@@ -22,6 +24,10 @@ pub enum Command {
         after_help = "Examples:\n  tentpeg node status\n  tentpeg node status -self -verbose\n  tentpeg node status -stats 23cf7b64"
     )]
     Status(StatusArgs),
+    /// Move a node's work to other nodes, or cancel that
+    Drain(drain::DrainArgs),
+    /// Say whether a node is given new allocations
+    Eligibility(drain::EligibilityArgs),
     /// List all that Tentpeg holds on a host, with its owner, and find leaks
     Audit(audit::Args),
     /// Declare that a node which is down is powered off, and free its claims on volumes
@@ -37,6 +43,8 @@ impl Command {
     pub fn run(self) -> Outcome {
         match self {
             Self::Status(args) => args.run(),
+            Self::Drain(args) => args.run(),
+            Self::Eligibility(args) => args.run(),
             Self::Audit(args) => args.run(),
             Self::Fence(args) => args.run(),
             Self::Rejoin(args) => args.run(),

@@ -93,7 +93,8 @@ fn head(node: &Node, host: Option<&HostStats>, storage: &Storage) -> String {
         .and("Node Pool", &node.node_pool)
         .and("Class", &node.node_class)
         .and("DC", &node.datacenter)
-        .and("Drain", node.drain)
+        .and("Drain", drain(node))
+        .and_some("Last Drain", node.last_drain.as_ref().map(last_drain))
         .and("Eligibility", &node.scheduling_eligibility)
         .and("Status", &node.status)
         .and_some("Status Description", Some(&node.status_description).filter(|it| !it.is_empty()))
@@ -106,6 +107,22 @@ fn head(node: &Node, host: Option<&HostStats>, storage: &Storage) -> String {
         .and("Network Modes", modes.join(","))
         .and("Driver Status", drivers.collect::<Vec<_>>().join(","))
         .render()
+}
+
+fn drain(node: &Node) -> String {
+    let Some(drain) = &node.drain_strategy else { return false.to_string() };
+    let deadline = match drain.deadline {
+        ..0 => "force drain".to_owned(),
+        0 => "no deadline".to_owned(),
+        _ => format!("{} deadline", format::time(drain.force_deadline)),
+    };
+    let system = if drain.ignore_system_jobs { "; ignoring system jobs" } else { "" };
+    format!("true; {deadline}{system}")
+}
+
+fn last_drain(last: &api::DrainMetadata) -> String {
+    let message = last.meta.get("message").map(|message| format!(": {message}"));
+    format!("{} at {}{}", last.status, format::time(last.updated_at), message.unwrap_or_default())
 }
 
 fn host_networks(node: &Node) -> String {

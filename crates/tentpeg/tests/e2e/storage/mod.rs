@@ -7,6 +7,7 @@ mod docker;
 mod hostpath;
 mod late_plugins;
 mod local_disk;
+mod maintenance;
 mod one_writer;
 mod orphans;
 mod plugin_jobs;
