@@ -201,9 +201,10 @@ impl Allocation {
         Some(self.deployment?.ruling?.is_healthy)
     }
 
-    /// Whether a deployment or a migration has yet to see it healthy.
+    /// Whether a deployment, a migration or a turn to restart has yet to see it healthy.
     pub fn is_unproven(&self) -> bool {
         match self.deployment {
+            _ if self.holds_turn() => true,
             Some(member) => !self.is_healthy().unwrap_or(member.was_up),
             None => self.probation.is_some() && !self.verdict().is_some_and(|it| it.is_healthy),
         }

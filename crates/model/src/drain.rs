@@ -115,6 +115,11 @@ impl Allocation {
             Some(verdict) => is_running || !verdict.is_healthy,
             None => is_running && self.probation.is_none(),
         };
-        has_arrived && self.is_wanted() && self.next.is_none() && !self.silent && !self.is_canary()
+        has_arrived
+            && !self.holds_turn()
+            && self.is_wanted()
+            && self.next.is_none()
+            && !self.silent
+            && !self.is_canary()
     }
 }

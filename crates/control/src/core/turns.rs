@@ -38,5 +38,9 @@ impl Core {
         let turn = is_given.then(|| order_index.max(alloc.status.turns.ended.next()));
         step.put_allocation(Allocation { turn, order_index, ..alloc.clone() });
         self.sessions.order_changed(alloc);
+        // It now goes first in a deployment, as the others may be waiting for it.
+        if is_given && self.state().current_deployment(&alloc.slot.job).is_some() {
+            self.agenda.review_allocation(self.journal.state(), alloc, None);
+        }
     }
 }

@@ -104,6 +104,21 @@ fn an_instance_on_probation_holds_up_the_others_and_not_itself() {
 }
 
 #[test]
+fn a_deployment_takes_nothing_down_beside_a_turn_but_replaces_its_holder() {
+    let mut cluster = Cluster::with([node(1)]);
+    let spec = rolling(job("web", JobKind::Service, 2), |_| {});
+    cluster.deploy(spec.clone());
+    let [first, second] = &cluster.wanted("web")[..] else { panic!() };
+    cluster.ask_turn(second);
+    assert!(!cluster.alloc(second.id).has_settled(), "a drain would not wait for it");
+    cluster.run(spec.group(|group| group.tasks[0].user = Some("other".into())));
+    assert_eq!(
+        (cluster.stop_reason(first), cluster.stop_reason(second)),
+        (None, Some(StopReason::JobUpdated))
+    );
+}
+
+#[test]
 fn a_stored_template_and_its_turns_are_still_read() {
     let lines = include_str!("store-v4-templates.txt").lines();
     let state = State::load(lines.map(|line| line.split_once(' ').unwrap())).unwrap();
