@@ -47,6 +47,8 @@ struct World {
     machines: Vec<Machine>,
     values: Values,
     files: BTreeMap<AllocId, Values>,
+    /// What each was last launched with. Its files may be newer by the time that it starts.
+    prepared: BTreeMap<AllocId, Values>,
     instances: BTreeMap<AllocId, Instance>,
     nudges_end: Nudged,
     restarts: usize,
@@ -125,6 +127,7 @@ impl World {
             now,
             values: [0; 2],
             files: BTreeMap::new(),
+            prepared: BTreeMap::new(),
             instances: BTreeMap::new(),
             nudges_end: Nudged::Done,
             restarts: 0,
@@ -183,6 +186,7 @@ impl World {
     fn perform(&mut self, machine: &mut Machine, step: Step) {
         let result = if let Step::Fixture(FixtureId { alloc, .. }, _) = step {
             self.files.insert(alloc, self.values);
+            self.prepared.insert(alloc, self.values);
             machine.inbox.push_back(rendered(alloc, self.values, true));
             StepResult::Done
         } else {
@@ -218,7 +222,7 @@ impl World {
             match happening {
                 Happening::Hint(alloc) => machine.inbox.push_back(Event::Changed(alloc)),
                 Happening::Started(AttemptId { alloc, .. }, _) => {
-                    let (started_at, knows) = (self.now.uptime, self.files[&alloc]);
+                    let (started_at, knows) = (self.now.uptime, self.prepared[&alloc]);
                     let last =
                         self.instances.insert(alloc, Instance { started_at, knows, is_up: true });
                     self.restarts += usize::from(last.is_some());

@@ -32,8 +32,8 @@ fn each_change_acts_once_whichever_agent_is_restarted() {
         let mut server = Agent::server().start();
         let mut node = Agent::client_of(&server).config(AT_ONCE).start();
         let script = format!(
-            "echo \"start $0 $WORD $(cat local/once) $(stat -f -c %T secrets/)\" >> {diary}
-             trap 'echo \"signal $(cat secrets/signal)\" >> {diary}' HUP; {IDLE}",
+            "trap 'echo \"signal $(cat secrets/signal)\" >> {diary}' HUP
+             echo \"start $0 $WORD $(cat local/once) $(stat -f -c %T secrets/)\" >> {diary}; {IDLE}",
             diary = scratch().join("diary").display(),
         );
         let reload = json!({ "Command": "/bin/sh", "Args": ["-c", diary::note("script $(cat ../alloc/script)")] });
@@ -181,7 +181,7 @@ fn a_container_sees_its_changes_and_nothing_leads_out_of_a_tasks_directory() {
 const QUORUM: &str = r#"
 job "db" {
   update {
-    min_healthy_time = "300ms"
+    min_healthy_time = "1s"
   }
   group "group" {
     count = 3
@@ -204,8 +204,8 @@ job "db" {
         splay       = "10ms"
         data        = <<-EOF
           {{ with nomadVar "word" }}WORD={{ .it }}{{ end }}
-          echo "up $WORD $NOMAD_ALLOC_INDEX" >> DIARY
           trap 'echo "down $NOMAD_ALLOC_INDEX" >> DIARY; exit' INT TERM
+          echo "up $WORD $NOMAD_ALLOC_INDEX" >> DIARY
           while [ $WORD != fatal ]; do sleep 86400 & wait; done
         EOF
       }
