@@ -331,7 +331,10 @@ fn a_disk_that_migrates_is_not_collected_until_its_successor_runs() {
     assert!(survives(&mut cluster));
     cluster.join(node(2));
     assert!(survives(&mut cluster));
-    cluster.thrive(&cluster.only("web"));
+    let task = TaskStatus { started_at: Some(cluster.now.wall), ..Default::default() };
+    let started =
+        AllocStatus { tasks: [("work".into(), task)].into(), ..status(1, Phase::Running) };
+    cluster.report_from(node_id(2), [(cluster.only("web").id, started)], None);
     assert!(!survives(&mut cluster));
 }
 
