@@ -37,15 +37,8 @@ pub struct Variable {
 }
 
 impl Variable {
-    /// The key `a/b` of a template written for Consul's KV is the variable `kv/a/b`.
+    /// Where the keys of a template written for Consul's KV are kept.
     pub const KV_PREFIX: &str = "kv/";
-
-    /// What it holds as such a key: its item `value`, or else its only item.
-    pub fn kv_value(&self) -> Option<&str> {
-        let Items(items) = &self.items;
-        let only = || items.values().next().filter(|_| items.len() == 1);
-        items.get("value").or_else(only).map(String::as_str)
-    }
 
     pub fn meta(&self) -> VariableMeta {
         VariableMeta { key: self.key.clone(), stamps: self.stamps }

@@ -59,7 +59,8 @@ pub struct Call<'a, 'w> {
     /// As many as the function's arity allows.
     pub arguments: &'a [Value],
     pub at: usize,
-    starts_with_literal: bool,
+    /// All of its arguments are written out in the template.
+    is_literal: bool,
 }
 
 impl<'a, 'w> Call<'a, 'w> {
@@ -68,9 +69,9 @@ impl<'a, 'w> Call<'a, 'w> {
         function: &Function,
         at: usize,
         arguments: &'a [Value],
-        starts_with_literal: bool,
+        is_literal: bool,
     ) -> Fallible<Value> {
-        let mut call = Self { renderer, arguments, at, starts_with_literal };
+        let mut call = Self { renderer, arguments, at, is_literal };
         call.invoke(function).map_err(|fault| fault.in_call(function.name, at))
     }
 
@@ -87,9 +88,9 @@ impl<'a, 'w> Call<'a, 'w> {
         self.renderer.budget.admit(value)
     }
 
-    /// Whether a message may show the first argument, which then cannot hold a secret.
+    /// Whether a message may show the arguments, which then cannot hold a secret.
     pub fn may_quote(&self) -> bool {
-        self.starts_with_literal || !self.renderer.reads.has_seen_secrets
+        self.is_literal || !self.renderer.reads.has_seen_secrets
     }
 
     /// The first argument for a message, or `otherwise` if it might hold a secret.

@@ -208,10 +208,10 @@ impl<'a> Renderer<'a> {
         piped: Option<Value>,
         dot: &Value,
     ) -> Fallible<Value> {
-        let first = arguments.first().map(|first| &first.term);
-        let starts_with_literal = matches!(first, Some(Term::Literal(_)));
+        let is_literal =
+            piped.is_none() && arguments.iter().all(|it| matches!(it.term, Term::Literal(_)));
         let values = self.arguments(function, arguments, piped, dot)?;
-        Call::run(self, function, at, &values, starts_with_literal)
+        Call::run(self, function, at, &values, is_literal)
     }
 
     fn arguments(

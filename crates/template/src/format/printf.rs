@@ -52,7 +52,8 @@ pub fn write(sink: &mut Sink, format: &str, values: &[Value], budget: &mut Budge
     sink.put(reader.rest);
     if !reader.is_reordered && reader.next < values.len() {
         sink.put("%!(EXTRA ");
-        sink.join(&values[reader.next..], ", ", write_typed);
+        let plain = Spec { verb: 'v', ..Spec::default() };
+        sink.join(&values[reader.next..], ", ", |sink, value| plain.write_typed(sink, value));
         sink.put(")");
     }
     Ok(())
@@ -126,10 +127,17 @@ impl Spec {
         sink.walk(value, &mut |sink, scalar| {
             if self.scalar(sink, scalar).is_none() {
                 sink.put(format!("%!{}(", self.verb));
-                write_typed(sink, scalar);
+                Self { verb: 'v', ..self }.write_typed(sink, scalar);
                 sink.put(")");
             }
         });
+    }
+
+    fn write_typed(self, sink: &mut Sink, value: &Value) {
+        if !matches!(value, Value::Nil) {
+            sink.put(format!("{}=", type_name(value)));
+        }
+        self.write(sink, value);
     }
 
     /// `None` if the verb does not suit the value.
@@ -240,13 +248,6 @@ impl Spec {
 
 fn starts_character(byte: u8) -> bool {
     byte & 0xc0 != 0x80
-}
-
-fn write_typed(sink: &mut Sink, value: &Value) {
-    if !matches!(value, Value::Nil) {
-        sink.put(format!("{}=", type_name(value)));
-    }
-    sink.show(value);
 }
 
 pub fn type_name(value: &Value) -> &'static str {

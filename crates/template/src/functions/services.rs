@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use model::inquiry::{Finding, Inquiry};
 use model::{Health, ServiceInstance};
-use ring::digest::{SHA256, digest};
 
 use super::split_off;
 use crate::call::{Call, Function, function};
@@ -62,17 +61,14 @@ fn nomad_service(call: &mut Call) -> Fallible<Value> {
     };
     let query = Query::parse(&text)?;
     let found = query.ask(call)?;
-    let mut instances: Vec<_> = found.iter().filter(|it| query.has_tag(it)).collect();
+    let mut instances: Vec<_> = found.iter().filter(|it| query.has_tag(it)).cloned().collect();
     if call.arguments.len() == 3 {
-        // Rendezvous hashing: an instance's rank does not depend on which others there are.
-        call.renderer.budget.step(10 * instances.len())?;
-        let key = digest(&SHA256, call.bytes(1)?);
-        let rank = |id: &str| digest(&SHA256, &[key.as_ref(), id.as_bytes()].concat());
-        instances.sort_by_cached_key(|instance| rank(&instance.id).as_ref().to_vec());
-        instances.truncate(call.count(0)?);
+        let key = call.text(1)?;
+        call.renderer.budget.step(instances.len() * (10 + key.len() / 16))?;
+        instances = ServiceInstance::choose(instances, call.count(0)?, &key);
     }
-    instances.sort_by_key(|instance| (instance.node, &instance.id));
-    Ok(Value::list(instances.into_iter().map(nomad_record)))
+    instances.sort_by(|a, b| (a.node, &a.id).cmp(&(b.node, &b.id)));
+    Ok(Value::list(instances.iter().map(nomad_record)))
 }
 
 /// `QUERY`, `QUERY|FILTER`, or `QUERY FILTER`.

@@ -1,7 +1,5 @@
 //! The common forms of go-sockaddr's templates, by which one file suits every host of a fleet.
 
-use std::net::IpAddr;
-
 use node::HostAddress;
 
 const FORMS: &str = "GetPrivateIP, GetPublicIP, GetInterfaceIP \"NAME\" or \
@@ -34,10 +32,8 @@ fn evaluate(action: &str, addresses: &[HostAddress]) -> Result<String, String> {
     };
     let spaced = action.replace('|', " | ");
     let found = match spaced.split_whitespace().collect::<Vec<_>>()[..] {
-        ["GetPrivateIP"] => first("private address", &|it| is_private(it.ip))?,
-        ["GetPublicIP"] => {
-            first("public address", &|it| !is_private(it.ip) && !it.ip.is_loopback())?
-        }
+        ["GetPrivateIP"] => first("private address", &HostAddress::is_private)?,
+        ["GetPublicIP"] => first("public address", &HostAddress::is_public)?,
         ["GetInterfaceIP", name] if let Some(name) = unquoted(name) => {
             first("interface of that name with an address", &|it| it.interface == name)?
         }
@@ -51,18 +47,6 @@ fn evaluate(action: &str, addresses: &[HostAddress]) -> Result<String, String> {
 
 fn unquoted(word: &str) -> Option<&str> {
     ['"', '`'].into_iter().find_map(|quote| word.strip_prefix(quote)?.strip_suffix(quote))
-}
-
-/// The ranges of RFC 6890 that an interface may have, and that are routed within a site only.
-fn is_private(address: IpAddr) -> bool {
-    match address {
-        IpAddr::V4(address) => {
-            let is_shared = matches!(address.octets(), [100, 64..=127, ..]);
-            let is_for_benchmarks = matches!(address.octets(), [198, 18..=19, ..]);
-            address.is_private() || is_shared || is_for_benchmarks
-        }
-        IpAddr::V6(address) => address.is_unique_local(),
-    }
 }
 
 #[cfg(test)]

@@ -1,65 +1,33 @@
 //! Go's text templates, as `-t` takes them, over what `-json` would print.
 
-mod functions;
-mod parse;
-mod render;
-mod token;
-
 use std::str::FromStr;
 
 use anyhow::{Context, Result};
 use serde_json::Value;
+use template::{Delimiters, Limits};
 
 #[derive(Debug, Clone)]
-pub struct Template(Vec<Piece>);
-
-#[derive(Debug, Clone)]
-enum Piece {
-    Text(String),
-    /// Printed, unless it declares a variable.
-    Action(Clause),
-    Block {
-        kind: BlockKind,
-        clause: Clause,
-        body: Vec<Piece>,
-        otherwise: Vec<Piece>,
-    },
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum BlockKind {
-    If,
-    With,
-    Range,
-}
-
-/// An expression, and the variables that are declared to hold it.
-#[derive(Debug, Clone)]
-struct Clause {
-    variables: Vec<String>,
-    value: Expression,
-}
-
-#[derive(Debug, Clone)]
-enum Expression {
-    Literal(Value),
-    Dot,
-    Variable(String),
-    Fields(Box<Expression>, Vec<String>),
-    Call(String, Vec<Expression>),
-}
+pub struct Template(template::Template);
 
 impl FromStr for Template {
     type Err = anyhow::Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        parse::pieces(token::split(text)?).map(Self)
+        Ok(Self(template::Template::parse(text, Delimiters::default())?))
     }
 }
 
 impl Template {
     pub fn render(&self, data: &Value) -> Result<String> {
-        render::text(&self.0, data).context("cannot apply the template of -t")
+        // A list can be of a whole cluster, and the template is its reader's own.
+        let limits = Limits {
+            output_bytes: 1 << 30,
+            memory_bytes: u32::MAX as usize,
+            steps: usize::MAX,
+            ..Limits::default()
+        };
+        let text = self.0.apply(data, limits).context("cannot apply the template of -t")?;
+        Ok(String::from_utf8_lossy(&text).into_owned())
     }
 }
 
@@ -97,6 +65,7 @@ mod tests {
             ("{{range .}}{{range .Meta}}{{.}}{{else}}none{{end}};{{end}}", "prod1;none;"),
             ("{{range .}}{{if .Tags}}t{{else if gt .Count 1}}c{{else}}-{{end}}{{end}}", "ct"),
             ("a \n{{- /* }} */ -}} b {{- -1}} {{`}}\\n`}}", "ab-1 }}\\n"),
+            (r#"{{printf "%x" 255 | sprig_upper}}"#, "FF"),
             (r#"{{$n := len .}}{{$n | printf "%s%v" "n" | print}}"#, "n2"),
             (
                 r#"{{print 1 2 "a" 3}} {{or 0 "x"}} {{and 0 (index . 9)}} {{not ""}}"#,
@@ -117,12 +86,12 @@ mod tests {
             ("{{range .}}", "has no {{end}}"),
             ("{{end}}", "closes nothing"),
             ("{{.ID", "has no \"}}\""),
-            ("{{sprig_upper .}}", "no function \"sprig_upper\""),
+            ("{{upper .}}", "no function \"upper\""),
+            (r#"{{env "HOME"}}"#, "only in a task's template"),
             ("{{.ID}}", "cannot take field \"ID\" of a list"),
             ("{{$x}}", "$x is not declared"),
             ("{{index . 2}}", "out of range"),
             (r#"{{eq 1 "1"}}"#, "cannot compare"),
-            (r#"{{printf "%x" 1}}"#, "%x is not supported"),
             (&format!("{{{{{}}}}}", "(".repeat(10_000)), "nested"),
             (&"{{if .}}".repeat(10_000), "nested"),
             (&format!("{{{{1{}}}}}", "|print".repeat(10_000)), "nested"),

@@ -1,0 +1,142 @@
+//! No template takes more than its limits, panics, or shows a secret in an error.
+
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::sample::select;
+use proptest::test_runner::RngSeed;
+
+use super::*;
+
+const SMALL: Limits = Limits {
+    output_bytes: 10_000,
+    memory_bytes: 400_000,
+    steps: 20_000,
+    depth: 150,
+    inquiries: 20,
+};
+
+#[test]
+fn each_way_to_run_away_meets_a_limit() {
+    for (text, expected) in [
+        ("{{range 9999999999}}{{end}}", "over 20000 steps"),
+        ("{{range 9999999999}}0123456789{{end}}", "the output is over 10000 bytes"),
+        (r#"{{$s := "x"}}{{range 99}}{{$s = print $s $s}}{{end}}"#, "a value is over"),
+        ("{{$l := 1}}{{range 60}}{{$l = sprig_list $l $l}}{{end}}", "a value is over"),
+        ("{{$l := 1}}{{range 99}}{{$l = sprig_list $l}}{{end}}", "nested over 64"),
+        (r#"{{range 999}}{{$_ := sprig_repeat 9999 "x"}}{{end}}"#, "bytes of values"),
+        (r#"{{range 999}}{{scratch.MapSet "m" (printf "%999d" .) 1}}{{end}}"#, "bytes of values"),
+        ("{{loop 9999999999}}", "a value is over"),
+        (r#"{{indent 9999999999 "x"}}"#, "a value is over"),
+        (r#"{{printf "%999999d" 1}}"#, "a value is over"),
+        (r#"{{regexMatch "(x{999}){999}" ""}}"#, "the pattern is not valid"),
+        (r#"{{range 99}}{{nomadVarExists (print .)}}{{end}}"#, "over 20 variables"),
+        (r#"{{parseYAML (sprig_repeat 200 "[")}}"#, "parseYAML"),
+        (
+            r#"{{parseYAML "[&a [1,1,1,1,1,1,1,1], &b [*a,*a,*a,*a,*a,*a,*a,*a], &c [*b,*b,*b,*b,*b,*b,*b,*b], [*c,*c,*c,*c]]"}}"#,
+            "a value is over",
+        ),
+    ] {
+        let outcome = describe(Sample::new().rendering(text, SMALL).outcome);
+        assert!(
+            outcome.starts_with("failed") && outcome.contains(expected),
+            "{text}: {outcome:.200}"
+        );
+    }
+}
+
+#[test]
+fn the_deepest_template_fits_a_threads_stack() {
+    let groups = format!("{}1{}", "(print ".repeat(60), ")".repeat(60));
+    let deep = format!(r#"{{{{toYAML (parseJSON "{}{}")}}}}"#, "[".repeat(60), "]".repeat(60));
+    assert_fails(&[
+        (r#"{{define "t"}}{{template "t"}}{{end}}{{template "t"}}"#, "nested over 150"),
+        (
+            &format!(
+                r#"{{{{block "t" 1}}}}{deep}{{{{{groups}}}}}{{{{executeTemplate "t"}}}}{{{{end}}}}"#
+            ),
+            "nested over 150",
+        ),
+        (&"{{if 1}}".repeat(100_000), "nested over 64"),
+        (&" ".repeat(2 << 20), "over 1048576 bytes"),
+    ]);
+}
+
+/// Every word that the manual gives in code style and that is a function.
+fn functions() -> Vec<String> {
+    let manual = include_str!("../../../../docs/template-functions.md");
+    let words = manual.split('`').filter_map(|code| code.split(' ').next());
+    let words = words.filter(|word| {
+        word.starts_with(char::is_lowercase) && word.chars().all(char::is_alphanumeric)
+    });
+    let names = words.flat_map(|word| [word.to_owned(), format!("sprig_{word}")]);
+    let is_known =
+        |name: &String| Template::parse(&format!("{{{{{name}}}}}"), Delimiters::default()).is_ok();
+    Vec::from_iter(names.filter(is_known).collect::<std::collections::BTreeSet<_>>())
+}
+
+#[rustfmt::skip]
+const OPERANDS: &[&str] = &[
+    "nil", "true", "0", "-1", "3", "9223372036854775807", "-9223372036854775808", "1e308", r#""""#,
+    r#""web""#, r#""é\xff%[9]*.*d%""#, "(loop 3)", r#"(tree "app")"#, r#"(service "web")"#, "scratch",
+    r#"(sprig_dict "a/b" 1 "a" nil)"#, r#"(nomadVar "private")"#, r#"(nomadVar "private").word"#,
+    r#"(env "PASSWORD")"#, r#"(print "(locked" (file "local/word"))"#,
+];
+
+#[test]
+fn no_function_panics_or_shows_a_secret_when_it_fails_or_waits() {
+    let (functions, mut world) = (functions(), Sample::new());
+    assert!(functions.len() > 150, "{}", functions.len());
+    let count = OPERANDS.len();
+    for function in functions {
+        for round in 0..6 * count {
+            // Each operand comes in each position, among others that vary.
+            let (arity, stride) = (1 + round / count / 2, 1 + round / count % 2 * round);
+            let operands = (0..arity).map(|position| OPERANDS[(round + position * stride) % count]);
+            let text = format!("{{{{{function} {}}}}}", Vec::from_iter(operands).join(" "));
+            match world.rendering(&text, SMALL).outcome {
+                Outcome::Rendered(_) => {}
+                other => assert!(!describe(other).contains(SECRET), "{text}"),
+            }
+        }
+    }
+}
+
+#[rustfmt::skip]
+const TOKENS: &[&str] = &[
+    "{{", "{{- ", "}}", " -}}", "}}{{", "}}{{end}}", " ", "if ", "else", "range ", "with ", "break",
+    "define \"t\"", "template \"t\"", "block \"t\" ", "$", "$a", ":=", "=", ",", "(", ")", "|", ".",
+    ".a", "\"", "`", "'", "\\", "/*", "*/", "é", "9", "99999", "print ", "loop ", "scratch.Get ",
+];
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        cases: 2000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default()
+    })]
+
+    #[test]
+    fn no_jumble_of_tokens_panics_or_outgrows_its_output(tokens in vec(select(TOKENS), 0..12)) {
+        let text = format!("{{{{range $a := 9}}}}{{{{{}}}}}{{{{end}}}}", tokens.concat());
+        match Sample::new().rendering(&text, SMALL).outcome {
+            Outcome::Rendered(output) => prop_assert!(output.len() <= SMALL.output_bytes),
+            Outcome::Failed(error) => prop_assert!(error.column <= text.chars().count() + 1),
+            Outcome::Waiting(wait) => panic!("{wait}"),
+        }
+    }
+
+    #[test]
+    fn no_format_panics(format in r"(%[-+ 0#]?(\[[0-3]\])?[*9]?(\.[*2]?)?[a-zGTUXé]?){1,3}") {
+        render(&format!(r#"{{{{printf `{format}` -3 -1.5 "é\xff" (loop 2)}}}}"#));
+    }
+
+    #[test]
+    fn any_string_comes_back_from_yaml_and_json(text in "[-a1é:#'\"\\\\ \n\t.?&|,\\[~]{0,6}") {
+        let literal = serde_json::Value::from(text);
+        for (write, read) in [("toYAML | printf \"%s\\n\"", "parseYAML"), ("toJSON", "parseJSON")] {
+            let template = format!(
+                "{{{{$v := sprig_dict {literal} (sprig_list {literal})}}}}\
+                 {{{{eq (toJSON $v) ($v | {write} | {read} | toJSON)}}}}"
+            );
+            prop_assert_eq!(render(&template), "true", "{}", write);
+        }
+    }
+}
