@@ -22,7 +22,7 @@ use crate::layout::Layout;
 use crate::ledger::{LedgerError, LedgerFile};
 use crate::planner::{Loop, Planner, now};
 use crate::storage::{Storage, usable_disks};
-use crate::{Config, Handle};
+use crate::{Config, Handle, networks};
 
 /// How long a release may go without progress, beyond the longest kill timeout, before what is left
 /// counts as stuck.
@@ -51,6 +51,8 @@ pub enum StartError {
         cgroup.display()
     )]
     InUse { data_dir: PathBuf, cgroup: PathBuf },
+    #[error(transparent)]
+    Dns(#[from] dns::BindError),
     #[error("cannot start a thread: {0}")]
     Thread(std::io::Error),
 }
@@ -71,6 +73,7 @@ pub struct Node {
     handle: Handle,
     /// Holds the one loop, and is empty once that has been seen to end.
     planning: JoinSet<()>,
+    _dns: Option<dns::Listener>,
 }
 
 impl Node {
@@ -92,6 +95,7 @@ impl Node {
         let copies = Copies::new(&layout, cgroups.clone(), &disks);
         let identity = identify(&copies, &layout)?;
         let inquirer = link.client.inquirer(identity.node, identity.secret);
+        let dns = networks::listen(&config.networks, &inquirer)?;
         let (ledger_file, ledger) = LedgerFile::open(layout.ledger())?;
 
         let facts = cgroups.as_ref().map(|cgroups| CgroupFacts {
@@ -132,7 +136,7 @@ impl Node {
         let mut planning = JoinSet::new();
         planning
             .spawn(Loop { node: handle.clone(), planner, link, events, executor, ledger }.run());
-        Ok(Self { handle, planning })
+        Ok(Self { handle, _dns: dns, planning })
     }
 
     pub fn handle(&self) -> Handle {

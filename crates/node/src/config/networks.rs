@@ -5,6 +5,7 @@ use std::net::IpAddr;
 use std::path::PathBuf;
 
 pub use cni::{BridgeConfig, IpNet};
+pub use dns::{Config as DnsConfig, STANDARD_PORT as DNS_PORT};
 
 #[derive(Debug, Clone)]
 pub struct NetworksConfig {
@@ -16,6 +17,7 @@ pub struct NetworksConfig {
     pub bind_wildcard: bool,
     pub preferred_family: AddressFamily,
     pub host_networks: BTreeMap<String, HostNetworkConfig>,
+    pub dns: DnsConfig,
 }
 
 impl Default for NetworksConfig {
@@ -27,6 +29,7 @@ impl Default for NetworksConfig {
             bind_wildcard: true,
             preferred_family: AddressFamily::Ipv4,
             host_networks: BTreeMap::new(),
+            dns: DnsConfig::default(),
         }
     }
 }

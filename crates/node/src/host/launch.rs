@@ -13,7 +13,7 @@ use super::mounts::{MountError, make_socket_directory};
 use super::observe::lost;
 use super::{Host, HostError, lock};
 use crate::environment::{self, Context, Environment, Variables};
-use crate::networks::Attached;
+use crate::networks::{Attached, OwnResolver};
 use crate::task_dirs::{self, Occupant};
 
 #[derive(Debug, thiserror::Error)]
@@ -138,7 +138,9 @@ impl Host {
         let group = work.job.spec.group(&work.slot.group);
         let group = group.map(|group| environment.group_network(&group.network)).transpose();
         let group = group.map_err(PrepareError::from)?.unwrap_or_default();
-        let network = Network { group, joined: joined.clone() };
+        let has_image = task.driver.container().is_some();
+        let resolver = OwnResolver::of(&self.config.networks, attached, has_image);
+        let network = Network { group, joined: joined.clone(), resolver };
 
         let credentials = user.map(|user| user.credentials).filter(|_| linux::is_root());
         let launch = Launch { credentials, ..self.outline(attempt, work, task)? };

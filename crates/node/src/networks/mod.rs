@@ -2,6 +2,7 @@
 
 mod offer;
 mod request;
+mod resolver;
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;
@@ -13,6 +14,7 @@ use model::{AttemptId, Dns, Fixture, FixtureId, NetworkMode};
 
 pub(crate) use self::offer::fingerprint;
 pub(crate) use self::request::{arguments, ports};
+pub(crate) use self::resolver::{OwnResolver, listen};
 use crate::Config;
 use crate::host::{Owner, Sighting};
 use crate::layout::{Layout, digest};

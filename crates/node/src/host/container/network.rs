@@ -10,7 +10,7 @@ use super::draft::Draft;
 use super::error::at;
 use super::{Error, Starting, read_optional};
 use crate::layout::digest;
-use crate::networks::Attached;
+use crate::networks::{Attached, OwnResolver};
 
 pub(super) const RESOLV_CONF: &str = "/etc/resolv.conf";
 /// The servers that systemd-resolved itself asks.
@@ -24,6 +24,8 @@ pub(in crate::host) struct Network {
     pub group: GroupNetwork,
     /// `None` is the host's network.
     pub joined: Option<(FixtureId, Attached)>,
+    /// It is used unless the job or the CNI network names servers.
+    pub resolver: Option<OwnResolver>,
 }
 
 impl Network {
@@ -37,15 +39,17 @@ impl Network {
         let none = Dns::default();
         let chosen =
             names::merge_dns(&[own, &self.group.dns, attached.map_or(&none, |it| &it.dns)]);
-        if chosen == none && attached.is_none() {
+        let resolver = self.resolver.as_ref().filter(|_| chosen.servers.is_empty());
+        if chosen == none && attached.is_none() && resolver.is_none() {
             return Ok(None);
         }
         chosen.check().map_err(at("dns"))?;
         let of_host = names::parse_resolv_conf(&read_optional(RESOLV_CONF)?);
-        let usable = match attached {
+        let mut usable = match attached {
             Some(_) => seen_from_namespace(of_host.clone())?,
             None => of_host.clone(),
         };
+        resolver.iter().for_each(|resolver| resolver.lead(&mut usable));
         let merged = names::merge_dns(&[&chosen, &usable]);
         Ok((merged != of_host).then(|| names::resolv_conf(&merged)))
     }

@@ -10,7 +10,7 @@ use model::Container;
 use super::reading::{NO_MEANING, NOT_YET, Unhonoured, merge, parsed, set};
 use super::settings::UNPROTECTED;
 use super::storage::StorageSettings;
-use super::{drivers, networks, value};
+use super::{dns, drivers, networks, value};
 
 const RAW_EXEC: &str = "raw_exec";
 
@@ -84,6 +84,7 @@ impl ClientSettings {
             lowest <= highest,
             "client.min_dynamic_port ({lowest}) is above client.max_dynamic_port ({highest})"
         );
+        dns::check(&node.networks)?;
         node.raw_exec.enabled =
             (node.raw_exec.enabled || drivers.enable_raw_exec) && drivers.permit(RAW_EXEC);
         let names = node::DriversConfig::NAMES.into_iter();

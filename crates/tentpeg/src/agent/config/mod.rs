@@ -3,6 +3,7 @@
 mod acl;
 mod artifacts;
 mod client;
+mod dns;
 mod drivers;
 mod files;
 mod images;

@@ -8,7 +8,7 @@ use node::{AddressFamily, BridgeConfig, HostNetworkConfig, IpNet, NetworksConfig
 
 use super::reading::{merge, parsed, set};
 use super::template::expand;
-use super::value;
+use super::{dns, value};
 
 /// The kernel's limit.
 const LONGEST_INTERFACE_NAME: usize = 15;
@@ -23,6 +23,9 @@ pub(super) fn read(body: &mut Body, networks: &mut NetworksConfig) -> Result<(),
     set(&mut networks.preferred_family, parsed(body, "preferred_address_family", family)?);
     for (name, block) in body.labelled_blocks("host_network")? {
         networks.host_networks.insert(name, host_network(block)?);
+    }
+    if let Some(block) = body.block("dns")? {
+        dns::read(block, &mut networks.dns)?;
     }
     read_bridge(body, &mut networks.bridge)
 }

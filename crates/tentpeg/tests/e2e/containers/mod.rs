@@ -1,6 +1,7 @@
 //! Stories of containers, their images and their networks, on the real runtime, registry and plugins.
 
 mod confinement;
+mod dns;
 mod docker;
 mod exec;
 mod images;
