@@ -14,6 +14,7 @@ mod profiles;
 mod scanner;
 mod size;
 mod source;
+mod variable;
 mod volume;
 
 pub use diagnostic::{Diagnostic, Diagnostics};
@@ -22,4 +23,5 @@ pub use policy::parse_policy;
 pub use profiles::{ParsedProfiles, parse_profiles};
 pub use size::parse_size;
 pub use source::{Location, Source};
+pub use variable::parse_variable;
 pub use volume::{Volume, parse_volume};

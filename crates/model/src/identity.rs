@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{GroupName, JobId, JobKey, NamespaceName, Signal, TaskName, is_default};
+use crate::{ChangeMode, GroupName, JobId, JobKey, NamespaceName, TaskName, is_default};
 
 /// An `identity` block. A task has the default identity even without one, but is not shown it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -20,17 +20,8 @@ pub struct Identity {
     pub filepath: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub ttl: Option<Duration>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub on_renewal: OnRenewal,
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum OnRenewal {
-    #[default]
-    Noop,
-    Restart,
-    Signal(Signal),
+    /// Never a script.
+    pub on_renewal: ChangeMode,
 }
 
 impl Default for Identity {
@@ -42,7 +33,7 @@ impl Default for Identity {
             in_file: false,
             filepath: None,
             ttl: None,
-            on_renewal: OnRenewal::Noop,
+            on_renewal: ChangeMode::Noop,
         }
     }
 }

@@ -143,6 +143,7 @@ pub enum EventKind {
         reason: String,
     },
     TemplateRestart,
+    TokenRestart,
     /// How a change of one of its templates has fared.
     Template {
         message: String,
@@ -217,7 +218,7 @@ impl EventKind {
             Self::RestartRequested => "Restart Signaled",
             Self::CheckFailed { .. } => "Restart Signaled",
             Self::ServiceRefused { .. } => "Service Failure",
-            Self::TemplateRestart => "Restart Signaled",
+            Self::TemplateRestart | Self::TokenRestart => "Restart Signaled",
             Self::Template { .. } => "Template",
             Self::Signalled { .. } => "Signaling",
             Self::DelayingShutdown { .. } => "Waiting for shutdown delay",
@@ -263,6 +264,7 @@ impl Display for EventKind {
             Self::RestartRequested => f.write_str("User requested task to restart"),
             Self::CheckFailed { check } => write!(f, "healthcheck: check {check:?} unhealthy"),
             Self::TemplateRestart => f.write_str("Template with change_mode restart re-rendered"),
+            Self::TokenRestart => f.write_str("Identity with change_mode restart renewed"),
             Self::Template { message } => f.write_str(message),
             Self::Signalled { signal } => write!(f, "Task being sent signal {signal}"),
             Self::DelayingShutdown { delay } => {

@@ -63,8 +63,16 @@ pub struct Quiet {
 }
 
 impl Task {
+    pub fn has_changing_files(&self) -> bool {
+        !self.templates.is_empty() || self.identities.iter().any(|it| it.ttl.is_some())
+    }
+
     /// What follows a change of the file with this index, and its splay.
+    /// Its identities' tokens count as files, after those of its templates.
     pub fn reaction(&self, file: usize) -> Option<(&ChangeMode, Duration)> {
+        if let Some(identity) = file.checked_sub(self.templates.len()) {
+            return Some((&self.identities.get(identity)?.on_renewal, Duration::ZERO));
+        }
         let template = self.templates.get(file).filter(|template| !template.once)?;
         Some((&template.on_change, template.splay))
     }

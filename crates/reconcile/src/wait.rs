@@ -87,7 +87,7 @@ impl Display for Wait {
             Self::ShutdownDelay => f.write_str("running out its shutdown delay"),
             Self::Splay => f.write_str("running; a template has changed, and waits out its splay"),
             Self::Turn => f.write_str(
-                "running; a template has changed, and its restart waits for the leader to give it a turn",
+                "running; a template or a token has changed, and its restart waits for the leader to give it a turn",
             ),
             Self::Recovery(None) => {
                 f.write_str("running; it keeps its turn to restart until it has stayed healthy")

@@ -50,6 +50,9 @@ enum Command {
     /// Work with namespaces
     #[command(subcommand)]
     Namespace(cli::namespace::Command),
+    /// Work with variables: small secrets and settings for tasks
+    #[command(subcommand)]
+    Var(cli::var::Command),
     /// Manage access control: policies, roles and tokens
     #[command(subcommand)]
     Acl(cli::acl::Command),
@@ -120,6 +123,7 @@ fn dispatch(command: Command) -> cli::Outcome {
         Command::Eval(command) => command.run(),
         Command::Scaling(command) => command.run(),
         Command::Namespace(command) => command.run(),
+        Command::Var(command) => command.run(),
         Command::Acl(command) => command.run(),
         Command::Operator(command) => command.run(),
         Command::Server(command) => command.run(),

@@ -29,7 +29,7 @@ use axum::Router;
 
 pub use crate::access::Acl;
 pub use crate::handlers::profiles::read_profiles;
-pub use crate::listen::{serve, serve_task};
+pub use crate::listen::{serve, serve_tasks};
 pub use crate::routes::all as routes;
 
 /// All that the API of one agent stands on.

@@ -24,16 +24,15 @@ pub async fn serve(listener: impl Into<Listener>, router: Router) {
     serve_with(listener.into(), router, HEADER_TIMEOUT).await;
 }
 
-/// Serves a connection to a task's socket.
-pub fn serve_task(
-    socket: tokio::net::UnixStream,
-    router: Router,
-) -> impl Future<Output = ()> + Send {
+/// Serves the sockets of a node's tasks until it is dropped.
+pub async fn serve_tasks(node: node::Handle, router: Router) {
     let routes = TowerToHyperService::new(router.layer(Extension(FromTask)));
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT);
-    let connection = http.serve_connection(TokioIo::new(socket), routes).with_upgrades();
-    async move { drop(connection.await) }
+    while let Some(node::TaskConnection { stream, seat }) = node.task_connection().await {
+        let served = http.serve_connection(TokioIo::new(stream), routes.clone()).with_upgrades();
+        tokio::spawn(async move { drop((served.await, seat)) });
+    }
 }
 
 async fn serve_with(mut listener: Listener, router: Router, header_timeout: Duration) {

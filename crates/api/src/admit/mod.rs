@@ -11,6 +11,7 @@ mod disconnect;
 mod driver;
 mod group;
 mod host_volume;
+mod identity;
 mod job;
 mod launcher;
 pub mod limits;

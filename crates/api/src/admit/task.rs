@@ -34,9 +34,10 @@ fn fields(block: Task, around: &mut Surroundings<'_>, report: &mut Report) -> mo
         name, driver, config, user, lifecycle, constraints, affinities, env, resources,
         restart_policy, meta, kill_timeout, log_config, leader, shutdown_delay, kill_signal,
         volume_mounts, csi_plugin_config, services, templates, dispatch_payload,
+        identity, identities,
         // Judged by `unsupported`.
         vault: _, consul: _,
-        kind: _, scaling_policies: _, secrets: _, identity: _, identities: _, actions: _,
+        kind: _, scaling_policies: _, secrets: _, actions: _,
         schedule: _,
     } = block;
 
@@ -46,6 +47,7 @@ fn fields(block: Task, around: &mut Surroundings<'_>, report: &mut Report) -> mo
     let rules = (constraints, affinities, Vec::new());
     let resources = resources.unwrap_or_default();
     let name = task_name(name, report);
+    let identities = super::identity::identities(&name, (identity, identities), report);
     let services = super::service::services(services, Some(&name), report);
     let templates = super::template::templates(templates, &name, report);
     let mut driver = driver::driver(&driver, config, report);
@@ -78,7 +80,7 @@ fn fields(block: Task, around: &mut Surroundings<'_>, report: &mut Report) -> mo
 
         templates,
 
-        identities: Vec::new(),
+        identities,
 
         payload_file: super::launcher::payload_file(dispatch_payload, report),
 

@@ -229,7 +229,7 @@ fn what_cannot_be_honoured_is_refused_by_name() {
         "group \"g\": task \"t\": ",
         json!([
             [{"Driver": "java"}, "driver \"java\" is not"],
-            [{"Vault": {}}, "vault is not"], [{"Identity": {"Env": true}}, "identity is not"],
+            [{"Vault": {}}, "vault is not"],
             [{"Actions": [{}]}, "action is not"],
             [{"Resources": {"Devices": [{}]}}, "device is not"],
             [{"Resources": {"NUMA": {"Affinity": "require"}}}, "numa is not"],

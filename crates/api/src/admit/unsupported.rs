@@ -3,7 +3,7 @@
 
 use super::Report;
 use crate::Job;
-use crate::job::{Consul, Nanoseconds, Task, TaskGroup, UpdateStrategy, WorkloadIdentity};
+use crate::job::{Consul, Nanoseconds, Task, TaskGroup, UpdateStrategy};
 use crate::suggest::quoted;
 
 pub(super) const ONE_REGION: &str = "a cluster is one region; submit the job to each cluster";
@@ -45,7 +45,6 @@ pub(super) fn in_group(group: &TaskGroup, report: &mut Report) {
 pub(super) fn in_task(task: &Task, report: &mut Report) {
     report.refuse(&[
         ("secret", !task.secrets.is_empty()),
-        ("identity", !task.identity.iter().chain(&task.identities).all(is_default_identity)),
         ("scaling", !task.scaling_policies.is_empty()),
         ("action", !task.actions.is_empty()),
         ("schedule", says_something(&task.schedule)),
@@ -112,12 +111,4 @@ fn is_default_update(update: &UpdateStrategy) -> bool {
 fn is_default_consul(Consul { namespace, cluster, partition }: &Consul) -> bool {
     [namespace, cluster].iter().all(|name| matches!(name.as_str(), "" | "default"))
         && partition.is_empty()
-}
-
-/// Nomad gives every task this identity, and shows it to none.
-fn is_default_identity(identity: &WorkloadIdentity) -> bool {
-    let WorkloadIdentity { name, audience, .. } = identity.clone();
-    matches!(name.as_str(), "" | "default")
-        && audience.iter().all(|audience| audience == "nomadproject.io")
-        && *identity == WorkloadIdentity { name, audience, ..Default::default() }
 }

@@ -60,7 +60,9 @@ pub fn task_event(event: &model::TaskEvent) -> TaskEvent {
             view.restart_reason = detail("restart_reason", &event.kind)
         }
         EventKind::ServiceRefused { reason } => view.message = detail("message", reason),
-        EventKind::TemplateRestart => view.restart_reason = detail("restart_reason", &event.kind),
+        EventKind::TemplateRestart | EventKind::TokenRestart => {
+            view.restart_reason = detail("restart_reason", &event.kind)
+        }
         EventKind::Template { message } => view.message = detail("message", message),
         EventKind::Signalled { signal } => view.task_signal = detail("signal", signal),
         EventKind::Killing { timeout } => {

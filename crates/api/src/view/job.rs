@@ -162,7 +162,10 @@ fn disconnect(block: model::Disconnect) -> DisconnectStrategy {
 
 fn task(task: &model::Task, group: &model::Group) -> Task {
     let (constraints, affinities, _) = placement(&task.placement);
+    let (identity, identities) = super::identities(&task.identities);
     Task {
+        identity,
+        identities,
         name: task.name.to_string(),
         driver: task.driver.name().into(),
         user: task.user.clone().unwrap_or_default(),

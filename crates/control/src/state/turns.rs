@@ -130,7 +130,7 @@ impl State {
             format!("allocation {} failed during its turn, and is not yet replaced", id.short())
         });
         Some(format!(
-            "a template has changed, and its restart waits for a turn (max_parallel is {}): {}",
+            "a template or a token has changed, and its restart waits for a turn (max_parallel is {}): {}",
             self.turns_at_once(alloc),
             Vec::from_iter(fallen.chain(away).take(NAMED)).join("; ")
         ))

@@ -41,5 +41,6 @@ mod site;
 mod storage;
 mod strays;
 mod turns;
+mod variables;
 mod versions;
 mod volumes;

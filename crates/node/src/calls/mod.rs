@@ -65,6 +65,11 @@ impl Handle {
         &self.host().inquirer
     }
 
+    /// The next connection to a task's socket, for the API to serve.
+    pub async fn task_connection(&self) -> Option<crate::TaskConnection> {
+        self.host().task_api.next_connection().await
+    }
+
     pub fn call(&self, request: Request) -> Caller {
         let (caller, call) = Call::new(request);
         self.answer(call);

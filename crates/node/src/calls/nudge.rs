@@ -13,9 +13,23 @@ impl Handle {
     pub(crate) fn obey(&self, order: TemplateOrder) {
         match order {
             TemplateOrder::Tend { alloc, task, work, written, has_run } => {
-                self.host().tend_templates((alloc, task), work, &written, has_run);
+                let Some(spec) = work.task(&task) else { return };
+                let host = self.host().clone();
+                if !spec.templates.is_empty() {
+                    host.tend_templates((alloc, task.clone()), work.clone(), &written);
+                }
+                if has_run {
+                    host.reopen_task_api(alloc, spec);
+                    // A template may read a token from the environment.
+                    let follow = move || host.templates.follow(alloc, task);
+                    self.host().keep_tokens((alloc, spec), &work, follow);
+                }
             }
-            TemplateOrder::Leave { alloc, task } => self.host().templates.leave(alloc, task),
+            TemplateOrder::Leave { alloc, task } => {
+                self.host().task_api.close(alloc, &task);
+                self.host().tokens.forget(alloc, &task);
+                self.host().templates.leave(alloc, task);
+            }
             TemplateOrder::Nudge(attempt, nudge) => {
                 let node = self.clone();
                 tokio::spawn(async move {

@@ -73,9 +73,10 @@ pub struct Environment<'a> {
 }
 
 impl<'a> Environment<'a> {
-    pub fn new(context: Context<'a>) -> Result<Self, Error> {
+    /// `access` says where the API is, and holds the tokens that the task is given.
+    pub fn new(access: Variables, context: Context<'a>) -> Result<Self, Error> {
         let mut variables = inherited(&context);
-        variables.extend(runtime::variables(&context));
+        variables.extend(runtime::variables(&context).into_iter().chain(access));
         if let Some(socket) = context.plugin_socket {
             variables.insert("CSI_ENDPOINT".to_owned(), format!("unix://{}", socket.display()));
         }

@@ -126,22 +126,25 @@ fn with_job<T>(
     config.meta = map(&[("rack", "r1")]);
     let inherited = [("PATH", "/bin"), ("HOME", "/root"), ("PWD", "/"), ("MINE_HOST", "mine")];
     let secrets = [("NOMAD_TOKEN", "secret"), ("OPS_KEY", "secret")];
-    inspect(Environment::new(Context {
-        job,
-        interface,
-        slot: &Slot { job: job.spec.key.clone(), group: "store".into(), index: 2 },
-        task: &job.spec.groups[0].tasks[0],
-        alloc: AllocId::from_u128(0xabcdef12 << 96),
-        grant: &grant(),
-        node: &crate::fingerprint::fingerprint(&config, NodeId::from_u128(1), None).unwrap(),
-        region: "eu",
-        alloc_dir: Path::new("/data/id"),
-        plugin_socket,
-        parent_cgroup: Some("tentpeg"),
-        inherited: &map(&[&inherited[..], &secrets].concat()),
-        env_denylist: &config.env_denylist,
-        denied_envvars: &["OPS_*".into()],
-    })?)
+    inspect(Environment::new(
+        Variables::new(),
+        Context {
+            job,
+            interface,
+            slot: &Slot { job: job.spec.key.clone(), group: "store".into(), index: 2 },
+            task: &job.spec.groups[0].tasks[0],
+            alloc: AllocId::from_u128(0xabcdef12 << 96),
+            grant: &grant(),
+            node: &crate::fingerprint::fingerprint(&config, NodeId::from_u128(1), None).unwrap(),
+            region: "eu",
+            alloc_dir: Path::new("/data/id"),
+            plugin_socket,
+            parent_cgroup: Some("tentpeg"),
+            inherited: &map(&[&inherited[..], &secrets].concat()),
+            env_denylist: &config.env_denylist,
+            denied_envvars: &["OPS_*".into()],
+        },
+    )?)
 }
 
 fn variables(env: &[(&str, &str)]) -> Result<Variables, Error> {

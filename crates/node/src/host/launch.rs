@@ -108,6 +108,7 @@ impl Host {
             let page = self.storage.leases.for_launch(attempt.alloc)?;
             launch.lease = Some(page.ok_or(HostError::NoLease)?);
         }
+        work.task(&attempt.task).into_iter().for_each(|it| self.open_task_api(attempt.alloc, it));
         let launched = self.spawner()?.launch(&launch)?;
         self.keepers.watch(attempt, launched.connection).map_err(lost(attempt))
     }
@@ -285,23 +286,29 @@ impl Host {
         places: &'a Places,
         network: Option<&'a Attached>,
     ) -> Result<Environment<'a>, environment::Error> {
-        Environment::new(Context {
-            job: &work.job,
-            slot: &work.slot,
-            task,
-            alloc,
-            grant: &work.grant,
-            node: &self.info,
-            region: &self.config.region,
-            alloc_dir: &places.alloc_dir,
-            plugin_socket: places.plugin_socket.as_deref(),
-            interface: network
-                .and_then(|it| it.interface.as_deref().zip(it.addresses.first().copied())),
-            parent_cgroup: self.parent_cgroup.as_deref(),
-            inherited: &self.inherited,
-            env_denylist: &self.config.env_denylist,
-            denied_envvars: &self.config.raw_exec.denied_envvars,
-        })
+        let mut access = self.tokens.variables(alloc, task);
+        let socket = self.task_api_path(alloc, task);
+        access.insert("NOMAD_UNIX_ADDR".to_owned(), format!("unix://{}", socket.display()));
+        Environment::new(
+            access,
+            Context {
+                job: &work.job,
+                slot: &work.slot,
+                task,
+                alloc,
+                grant: &work.grant,
+                node: &self.info,
+                region: &self.config.region,
+                alloc_dir: &places.alloc_dir,
+                plugin_socket: places.plugin_socket.as_deref(),
+                interface: network
+                    .and_then(|it| it.interface.as_deref().zip(it.addresses.first().copied())),
+                parent_cgroup: self.parent_cgroup.as_deref(),
+                inherited: &self.inherited,
+                env_denylist: &self.config.env_denylist,
+                denied_envvars: &self.config.raw_exec.denied_envvars,
+            },
+        )
     }
 }
 

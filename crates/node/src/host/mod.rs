@@ -17,6 +17,7 @@ mod prepare;
 mod raw_exec;
 mod roll_call;
 mod services;
+mod tokens;
 mod usage;
 mod users;
 
@@ -96,6 +97,8 @@ pub(crate) struct Host {
     pub templates: Templates,
     pub preparations: Preparations,
     pub inquirer: rpc::Inquirer,
+    pub task_api: crate::task_api::TaskApi,
+    pub tokens: tokens::Tokens,
     pub program_lanes: Lanes,
     /// `None` without root.
     cgroups: Option<Cgroups>,
@@ -146,6 +149,8 @@ impl Host {
             layout,
             storage,
             inquirer,
+            task_api: crate::task_api::TaskApi::new(),
+            tokens: tokens::Tokens::default(),
             cgroups,
         }
     }

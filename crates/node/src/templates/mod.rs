@@ -53,6 +53,13 @@ impl Templates {
         receiver
     }
 
+    /// Has the files of a task that has run kept up to date.
+    pub fn follow(&self, alloc: AllocId, task: TaskName) {
+        if let Some(tended) = lock(&self.tended).get(&(alloc, task)) {
+            let _ = tended.requests.send(Request::Follow);
+        }
+    }
+
     pub fn variables(&self, alloc: AllocId, task: &TaskName) -> Variables {
         let tended = lock(&self.tended);
         tended.get(&(alloc, task.clone())).map(|it| it.variables.clone()).unwrap_or_default()
@@ -70,24 +77,20 @@ impl Templates {
 }
 
 impl Host {
-    /// Carries out a [`reconcile::TemplateOrder::Tend`]. Call it within a runtime.
+    /// Gets ready to render a task's templates. Call it within a runtime.
     pub fn tend_templates(
         self: &Arc<Self>,
         (alloc, task): (AllocId, TaskName),
         work: Arc<Work>,
         written: &Renditions,
-        has_run: bool,
     ) {
         let mut tended = lock(&self.templates.tended);
-        let tended = tended.entry((alloc, task.clone())).or_insert_with(|| {
+        tended.entry((alloc, task.clone())).or_insert_with(|| {
             let (requests, receiver) = unbounded_channel();
             if let Some(desk) = Desk::new(self.clone(), alloc, work, &task, written) {
                 tokio::spawn(Tender::new(receiver).run(desk));
             }
             Tended { requests, variables: Variables::new() }
         });
-        if has_run {
-            let _ = tended.requests.send(Request::Follow);
-        }
     }
 }

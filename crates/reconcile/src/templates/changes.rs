@@ -116,11 +116,20 @@ impl Alloc {
         let may_restart = self.may_restart();
         for (task, _) in restarts.iter().filter(|(_, restart)| *restart == Restart::Due) {
             match may_restart {
-                true => self.begin_stop(task, StopCause::Restart, EventKind::TemplateRestart, now),
+                true => self.begin_stop(task, StopCause::Restart, self.restart_event(task), now),
                 false => self.show(&task.name, Wait::Turn),
             }
         }
         restarts.iter().map(|(_, restart)| *restart).max()
+    }
+
+    fn restart_event(&self, task: &Task) -> EventKind {
+        let changes = self.record().map(|record| changes_of(record, task)).unwrap_or_default();
+        let first = changes.iter().find(|change| *change.mode == ChangeMode::Restart);
+        match first.is_some_and(|change| change.file >= task.templates.len()) {
+            true => EventKind::TokenRestart,
+            false => EventKind::TemplateRestart,
+        }
     }
 
     fn follow_files(&mut self, alloc: AllocId, task: &Task, now: Now, plan: &mut Plan) -> Restart {

@@ -92,9 +92,10 @@ pub enum Nudged {
 
 impl Alloc {
     /// Tells the executor whose files to look after: a task's, from its first attempt to its end.
+    /// Even one with no template has a socket to the API, and may have tokens.
     pub(crate) fn tend_templates(&mut self, alloc: AllocId, plan: &mut Plan) {
         let Some(Known { record, work }) = &self.known else { return };
-        for task in work.tasks().iter().filter(|task| !task.templates.is_empty()) {
+        for task in work.tasks() {
             let is_running = self.running_attempt(&task.name).is_some();
             let Some(watch) = self.tasks.get_mut(&task.name) else { continue };
             let is_over = self.wanted == Wanted::Ended

@@ -68,7 +68,7 @@ impl Alloc {
             && deadline <= now.uptime
             && !std::mem::replace(&mut turn.is_overdue, true);
         let ailment = ailment.map(|ailment| ailment.to_string());
-        for task in work.tasks().iter().filter(|task| !task.templates.is_empty()) {
+        for task in work.tasks().iter().filter(|task| task.has_changing_files()) {
             if self.running_attempt(&task.name).is_some() && !self.is_stopping(&task.name) {
                 self.show(&task.name, Wait::Recovery(ailment.clone()));
             }

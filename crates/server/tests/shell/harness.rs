@@ -36,7 +36,7 @@ pub async fn listen(server: &Server) -> SocketAddr {
 pub const NODE: NodeId = NodeId::from_u128(1);
 
 pub struct ScriptedNode {
-    link: Link,
+    pub link: Link,
     session: SessionId,
 }
 

@@ -6,4 +6,5 @@ mod backups;
 mod durability;
 mod elected;
 mod harness;
+mod inquiries;
 mod nodes;

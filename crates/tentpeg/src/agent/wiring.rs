@@ -196,8 +196,11 @@ impl Agent {
 }
 
 fn serve(api: web::Agent, http: Listeners, rpc: Option<(&Server, Listeners)>) -> JoinSet<()> {
-    let router = web::router(api);
+    let (node, router) = (api.node.clone(), web::router(api));
     let mut listening = JoinSet::new();
+    if let Some(node) = node {
+        listening.spawn(web::serve_tasks(node, router.clone()));
+    }
     if let Some((server, rpc)) = rpc {
         for socket in rpc.sockets {
             listening.spawn(rpc::serve(socket, server.handle(), router.clone()));

@@ -26,6 +26,7 @@ pub mod storage;
 mod tables;
 mod template;
 pub mod tls;
+pub mod var;
 pub mod volume;
 pub mod why;
 

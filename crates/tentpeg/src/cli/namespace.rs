@@ -38,7 +38,7 @@ pub enum Command {
     /// Create or update a namespace
     #[command(after_help = APPLY_HELP)]
     Apply(ApplyArgs),
-    /// Delete a namespace that has no live job
+    /// Delete a namespace that has no live job, volume or variable
     Delete {
         /// The namespace's whole name
         name: String,

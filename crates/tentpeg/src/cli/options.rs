@@ -18,8 +18,8 @@ pub struct Connection {
     /// The agent, as http[s]://HOST:PORT or unix://PATH [default: http://127.0.0.1:4646]
     #[arg(long, env = "NOMAD_ADDR", hide_env_values = true, help_heading = GENERAL)]
     address: Option<String>,
-    /// The namespace of jobs, allocations and volumes. In reads, "*" is all of them
-    #[arg(long, env = "NOMAD_NAMESPACE", hide_env_values = true, help_heading = GENERAL)]
+    /// The namespace of jobs, allocations and volumes. In reads, "*" is all of them [env: NOMAD_NAMESPACE]
+    #[arg(long, help_heading = GENERAL)]
     namespace: Option<String>,
     /// The region to ask [default: the agent's own]
     #[arg(long, env = "NOMAD_REGION", hide_env_values = true, help_heading = GENERAL)]
@@ -39,12 +39,16 @@ impl Connection {
         Ok(Client::new(self.settings()?)?)
     }
 
+    pub fn has_namespace_flag(&self) -> bool {
+        self.namespace.as_ref().is_some_and(|name| !name.is_empty())
+    }
+
     /// A flag or a variable that is empty counts as unset.
     pub fn settings(&self) -> Result<Settings> {
         let given = |value: &Option<String>| value.clone().filter(|value| !value.is_empty());
         Ok(Settings {
             address: given(&self.address).as_deref().unwrap_or(client::DEFAULT_ADDRESS).parse()?,
-            namespace: given(&self.namespace),
+            namespace: given(&self.namespace.clone().or(std::env::var("NOMAD_NAMESPACE").ok())),
             region: given(&self.region),
             token: given(&self.token),
             tls: self.tls.settings(),
@@ -113,6 +117,10 @@ pub struct Paging {
 }
 
 impl Paging {
+    pub fn is_asked(&self) -> bool {
+        self.per_page.is_some() || self.page_token.is_some()
+    }
+
     pub fn apply<T>(&self, route: Route<T>) -> Route<T> {
         route
             .with_some("filter", self.filter.as_ref())

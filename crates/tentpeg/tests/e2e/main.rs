@@ -39,6 +39,7 @@ mod storage;
 mod storage_api;
 mod task_environment;
 mod templates;
+mod variables;
 mod versions;
 mod volume_api;
 mod volume_cli;

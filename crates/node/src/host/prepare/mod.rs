@@ -6,6 +6,7 @@
 
 mod artifacts;
 mod disk;
+mod identity;
 mod payload;
 mod templates;
 
@@ -111,7 +112,7 @@ impl Preparing<'_> {
 
             Fixture::Prepared(_, Preparation::Payload) => self.write_payload(),
 
-            Fixture::Prepared(_, Preparation::Identity) => self.refuse(),
+            Fixture::Prepared(_, Preparation::Identity) => self.identity(),
 
             Fixture::Prepared(_, Preparation::Templates) => self.templates(),
 

@@ -2,8 +2,9 @@
 
 use std::path::PathBuf;
 
-use api::AclPolicy;
+use anyhow::{Context, Result};
 use api::client::{Route, routes};
+use api::{AclPolicy, JobAcl};
 
 use crate::cli::format::{self, Fields, Page, row};
 use crate::cli::job::file;
@@ -34,6 +35,8 @@ pub enum Command {
         #[arg(long, value_name = "TEXT")]
         description: Option<String>,
         #[command(flatten)]
+        tasks: Tasks,
+        #[command(flatten)]
         connection: Connection,
     },
     /// Show a policy
@@ -59,6 +62,35 @@ pub enum Command {
     },
 }
 
+/// Whom to attach a policy to. `-namespace` alone attaches it to every task there.
+#[derive(clap::Args)]
+pub struct Tasks {
+    /// Attach it to this job's tasks. It needs -namespace, which alone attaches it to all jobs there
+    #[arg(long, value_name = "ID")]
+    job: Option<String>,
+    /// Only to this group's
+    #[arg(long, value_name = "NAME", requires = "job")]
+    group: Option<String>,
+    /// Only to this one
+    #[arg(long, value_name = "NAME", requires = "group")]
+    task: Option<String>,
+}
+
+impl Tasks {
+    fn in_namespace(self, connection: &Connection) -> Result<Option<JobAcl>> {
+        // `NOMAD_NAMESPACE` is set for other reasons, and must not hand a policy to every task.
+        if self.job.is_none() && !connection.has_namespace_flag() {
+            return Ok(None);
+        }
+        Ok(Some(JobAcl {
+            namespace: connection.settings()?.namespace.context("give -namespace too")?,
+            job_id: self.job.unwrap_or_default(),
+            group: self.group.unwrap_or_default(),
+            task: self.task.unwrap_or_default(),
+        }))
+    }
+}
+
 #[derive(clap::Args)]
 pub struct ListArgs {
     #[command(flatten)]
@@ -70,13 +102,15 @@ pub struct ListArgs {
 impl Command {
     pub fn run(self) -> Outcome {
         match self {
-            Self::Apply { name, file, description, connection } => {
+            Self::Apply { name, file, description, tasks, connection } => {
                 let source = file::read(&file)?;
                 let rules = Some(source.text()?);
                 // The server checks it too, but does not know the file's name.
                 jobspec::parse_policy(source)?;
                 let description = description.unwrap_or_default();
-                let policy = AclPolicy { name, description, rules, ..AclPolicy::default() };
+                let job_acl = tasks.in_namespace(&connection)?;
+                let policy =
+                    AclPolicy { name, description, rules, job_acl, ..AclPolicy::default() };
                 connection.client()?.put(&routes::acl_policy(&policy.name).untyped(), &policy)?;
                 output::done(format!("Successfully wrote {:?} ACL policy!", policy.name))
             }
@@ -114,6 +148,10 @@ fn page(policy: AclPolicy) -> Page {
         .and("CreateIndex", policy.create_index)
         .and("ModifyIndex", policy.modify_index);
     let mut page = Page::new(head.render());
+    if let Some(JobAcl { namespace, job_id, group, task }) = policy.job_acl {
+        let tasks = Fields::default().and("Namespace", namespace).and("JobID", job_id);
+        page.section("Associated Workload", tasks.and("Group", group).and("Task", task).render());
+    }
     page.section("Rules", policy.rules.unwrap_or_default().trim_end());
     page
 }
