@@ -135,7 +135,7 @@ impl TaskFiles {
     }
 
     /// Names a directory, which is made if it is missing. Unlike the others it does not go
-    /// apart by itself, so call it within [`linux::apart`].
+    /// apart by itself, so call it within [`linux::apart`], unless a descriptor has to be kept.
     pub fn open_directory(&self, path: &str) -> Result<OwnedFd, Error> {
         let Place { root, rest, .. } = self.place(path)?;
         make_directories(&root, &rest).map_err(failed("make the directory", path))
