@@ -18,6 +18,11 @@ job "counter" {
       size   = "64MiB"
     }
 
+    # How long "job run" watches a new version before it calls it healthy.
+    update {
+      min_healthy_time = "2s"
+    }
+
     task "count" {
       driver = "raw_exec"
 

@@ -16,6 +16,11 @@ job "diary" {
       attachment_mode = "file-system"
     }
 
+    # How long "job run" watches a new version before it calls it healthy.
+    update {
+      min_healthy_time = "2s"
+    }
+
     task "write" {
       driver = "raw_exec"
 

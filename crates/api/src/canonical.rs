@@ -1,14 +1,13 @@
 //! Nomad's defaults, filled into a job as it was submitted.
 //!
-//! Blocks that Tentpeg does not support are left as written, and none is added: a job that says
-//! nothing of `update` must not come to ask for a rolling one.
+//! Blocks that Tentpeg does not support are left as written, and none is added.
 
 use model::{AccessMode, AttachmentMode, Propagation};
 
 use crate::Job;
 use crate::job::{
     Affinity, MigrateStrategy, Nanoseconds, ReschedulePolicy, RestartPolicy, Spread, Task,
-    TaskGroup, VolumeRequest,
+    TaskGroup, UpdateStrategy, VolumeRequest,
 };
 
 pub(crate) const SECOND: Nanoseconds = 1_000_000_000;
@@ -50,6 +49,9 @@ pub fn canonicalize(job: &mut Job) {
         inherit_restart(&mut group.restart_policy, &restart);
         inherit_reschedule(&mut group.reschedule_policy, reschedule.as_ref());
         inherit_migrate(&mut group.migrate, job.migrate.as_ref(), kind);
+        if !matches!(kind, "batch" | "sysbatch") {
+            inherit_update(&mut group.update, job.update.as_ref(), kind);
+        }
         fill_group(group);
     }
 }
@@ -205,6 +207,32 @@ fn inherit_migrate(block: &mut Option<MigrateStrategy>, job: Option<&MigrateStra
         health_check: Some(own.health_check.unwrap_or_else(inherited_check)),
         min_healthy_time: own.min_healthy_time.or(job.min_healthy_time).or(Some(10 * SECOND)),
         healthy_deadline: own.healthy_deadline.or(job.healthy_deadline).or(Some(5 * MINUTE)),
+    });
+}
+
+fn inherit_update(block: &mut Option<UpdateStrategy>, parent: Option<&UpdateStrategy>, kind: &str) {
+    let default = crate::view::update(Some(Default::default()));
+    let (own, none) = (block.take().unwrap_or_default(), UpdateStrategy::default());
+    let parent = parent.unwrap_or(&none);
+    let stagger = own.stagger.or(parent.stagger);
+    let healthy_deadline =
+        own.healthy_deadline.or(parent.healthy_deadline).or(default.healthy_deadline);
+    let pause = stagger.filter(|_| kind == "system" && stagger < healthy_deadline);
+    let mut checks =
+        [&own, parent, &default].into_iter().filter_map(|it| it.health_check.as_deref());
+    *block = Some(UpdateStrategy {
+        stagger: stagger.or(default.stagger),
+        max_parallel: own.max_parallel.or(parent.max_parallel).or(default.max_parallel),
+        health_check: checks.find(|name| !name.is_empty()).map(keyword),
+        min_healthy_time: (own.min_healthy_time.or(parent.min_healthy_time))
+            .or(pause)
+            .or(default.min_healthy_time),
+        healthy_deadline,
+        progress_deadline: (own.progress_deadline.or(parent.progress_deadline))
+            .or(default.progress_deadline),
+        canary: own.canary.or(parent.canary).or(default.canary),
+        auto_revert: own.auto_revert.or(parent.auto_revert).or(default.auto_revert),
+        auto_promote: own.auto_promote.or(parent.auto_promote).or(default.auto_promote),
     });
 }
 

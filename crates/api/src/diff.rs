@@ -21,8 +21,17 @@ const FLAT_BLOCKS: [&str; 3] = ["Config", "DNS", "CNI"];
 /// Plans end up in the logs of pipelines, so a change of this is shown without its values.
 const REGISTRY_PASSWORD: &str = "auth[0][password]";
 
+/// So are an artifact's headers and options, but for those that are known to hold no credential.
+const CREDENTIAL_BLOCKS: [&str; 2] = ["GetterHeaders", "GetterOptions"];
+const PLAIN_OPTIONS: [&str; 5] = ["archive", "checksum", "depth", "filename", "ref"];
+
 /// For each list of blocks: what one is called, and the key that pairs it with its other version.
-const LISTS: [(&str, &str, &str); 11] = [
+const LISTS: &[(&str, &str, &str)] = &[
+    ("Services", "Service", "Name"),
+    ("Checks", "Check", "Name"),
+    ("Templates", "Template", "DestPath"),
+    ("Artifacts", "Artifact", "GetterSource"),
+    ("Identities", "Identity", "Name"),
     ("Constraints", "Constraint", "LTarget"),
     ("Affinities", "Affinity", "LTarget"),
     ("Spreads", "Spread", "Attribute"),
@@ -70,6 +79,7 @@ pub fn annotate(diff: &mut JobDiff, plan: &PlanAnnotations) {
         let actions = [
             ("ignore", updates.ignore),
             ("create", updates.place),
+            ("canary", updates.canary),
             ("migrate", updates.migrate),
             ("destroy", updates.stop),
             ("in-place update", updates.in_place_update),
@@ -86,11 +96,14 @@ pub fn annotate(diff: &mut JobDiff, plan: &PlanAnnotations) {
                 std::cmp::Ordering::Equal => None,
             });
         }
+        // New instances may have taken all the turns that there are at first.
+        let is_put_off = updates.place > 0 && updates.ignore > 0 && updates.in_place_update == 0;
+        let replaces = updates.destructive_update > 0 || updates.canary > 0 || is_put_off;
         for task in &mut group.tasks {
             task.annotations = forces(match task.r#type {
                 DiffType::Added => Some("create"),
                 DiffType::Deleted => Some("destroy"),
-                DiffType::Edited if updates.destructive_update > 0 => Some("create/destroy update"),
+                DiffType::Edited if replaces => Some("create/destroy update"),
                 DiffType::Edited if updates.in_place_update > 0 => Some("in-place update"),
                 DiffType::Edited | DiffType::None => None,
             });
@@ -137,7 +150,7 @@ fn members(
         } else if pair.iter().any(|value| value.is_object()) {
             objects.extend(block(key, pair, contextual));
         } else if pair.iter().any(|value| value[0].is_object()) {
-            let list = LISTS.into_iter().find(|(list, ..)| *list == key);
+            let list = LISTS.iter().copied().find(|(list, ..)| *list == key);
             let (_, name, identity) = list.unwrap_or((key, key, "Name"));
             let blocks = paired(pair, identity).into_iter();
             objects.extend(blocks.filter_map(|pair| block(name, pair, contextual)));
@@ -153,7 +166,10 @@ fn members(
 }
 
 fn block(name: &str, pair: Pair<'_>, contextual: bool) -> Option<ObjectDiff> {
-    let (fields, objects) = members(pair, &[], contextual, contextual);
+    let (mut fields, objects) = members(pair, &[], contextual, contextual);
+    if CREDENTIAL_BLOCKS.contains(&name) {
+        fields.iter_mut().filter(|it| !PLAIN_OPTIONS.contains(&it.name.as_str())).for_each(conceal);
+    }
     changed_block(name, pair, fields, objects)
 }
 
@@ -194,11 +210,15 @@ fn leaves(path: &str, pair: Pair<'_>) -> Vec<FieldDiff> {
 
 fn redact(mut field: FieldDiff) -> FieldDiff {
     if field.name == REGISTRY_PASSWORD {
-        for value in [&mut field.old, &mut field.new].into_iter().filter(|it| !it.is_empty()) {
-            REDACTED.clone_into(value);
-        }
+        conceal(&mut field);
     }
     field
+}
+
+fn conceal(field: &mut FieldDiff) {
+    for value in [&mut field.old, &mut field.new].into_iter().filter(|it| !it.is_empty()) {
+        REDACTED.clone_into(value);
+    }
 }
 
 fn field(name: &str, pair: Pair<'_>) -> Option<FieldDiff> {

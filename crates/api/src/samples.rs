@@ -61,10 +61,21 @@ pub fn valid_job() -> impl Strategy<Value = Value> {
             "UI": [{}, {"Description": "d"}, {"Links": [{"Label": "l", "URL": "u"}]}],
             "Constraints": [[{"Operand": "distinct_hosts"}]],
         }));
-        (own, vec(valid_group(is_placed), 1..3)).prop_map(move |(mut job, groups)| {
-            (job["ID"], job["Type"], job["TaskGroups"]) = ("j".into(), kind.into(), named(groups));
-            job
-        })
+        let rolling = some_of(json!({
+            "MaxParallel": [2], "HealthCheck": ["manual", "task_states"], "Stagger": [SECOND],
+            "ProgressDeadline": [0], "AutoRevert": [true],
+        }));
+        let update = prop_oneof![Just(json!({"MaxParallel": 0})), rolling];
+        (own, update, vec(valid_group(is_placed), 1..3)).prop_map(
+            move |(mut job, update, groups)| {
+                if !kind.ends_with("batch") {
+                    job["Update"] = update;
+                }
+                (job["ID"], job["Type"], job["TaskGroups"]) =
+                    ("j".into(), kind.into(), named(groups));
+                job
+            },
+        )
     })
 }
 

@@ -209,6 +209,8 @@ pub struct Reply {
     pub operation: Option<OperationId>,
     /// As a command on it left it.
     pub variable: Option<Arc<model::Variable>>,
+    /// The version that the failure of a deployment took its job back to.
+    pub reverted_to: Option<u64>,
     pub warnings: Vec<String>,
 }
 

@@ -78,10 +78,10 @@ fn same_task(old: &Task, new: &Task) -> bool {
         templates,
         identities,
         payload_file,
+        restart,
         services: _,
         name: _,
         placement: _,
-        restart: _,
         leader: _,
         kill_signal: _,
         kill_timeout: _,
@@ -91,5 +91,6 @@ fn same_task(old: &Task, new: &Task) -> bool {
         && (volume_mounts, plugin) == (&new.volume_mounts, &new.plugin)
         && (artifacts, templates) == (&new.artifacts, &new.templates)
         && (identities, payload_file) == (&new.identities, &new.payload_file)
+        && restart.render_templates == new.restart.render_templates
         && (resources, role, logs.disabled) == (&new.resources, &new.role, new.logs.disabled)
 }

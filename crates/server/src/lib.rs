@@ -36,9 +36,9 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 pub use control::{
-    AclCommand, AclConfig, Command, Config as CoreConfig, Expiry, GcConfig, GroupPlan,
-    GroupSummary, Import, ImportTerms, InstanceView, JobStatus, JobView, Kind, Plan, PluginView,
-    PoolConfig, PoolView, ProviderView, Registration, Rejection, RejectionKind, Reply,
+    AclCommand, AclConfig, Command, Config as CoreConfig, DeploymentOrder, Expiry, GcConfig,
+    GroupPlan, GroupSummary, Import, ImportTerms, InstanceView, JobStatus, JobView, Kind, Plan,
+    PluginView, PoolConfig, PoolView, ProviderView, Registration, Rejection, RejectionKind, Reply,
     ReservationKey, ReservationView, RoleLink, RoleTerms, State, TokenTerms, VariableCommand,
     VariableEdit,
 };

@@ -41,6 +41,9 @@ enum Command {
     /// Manage storage profiles and pools, and look at operations
     #[command(subcommand)]
     Storage(cli::storage::Command),
+    /// Follow and steer the roll-out of a version of a job
+    #[command(subcommand)]
+    Deployment(cli::deployment::Command),
     /// Look at evaluations: the scheduler's decisions
     #[command(subcommand)]
     Eval(cli::eval::Command),
@@ -120,6 +123,7 @@ fn dispatch(command: Command) -> cli::Outcome {
         Command::Volume(command) => command.run(),
         Command::Plugin(command) => command.run(),
         Command::Storage(command) => command.run(),
+        Command::Deployment(command) => command.run(),
         Command::Eval(command) => command.run(),
         Command::Scaling(command) => command.run(),
         Command::Namespace(command) => command.run(),

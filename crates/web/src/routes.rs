@@ -14,9 +14,9 @@ use crate::access::Need::{self, *};
 use crate::blocking::Changed;
 use crate::error::{Error, Result};
 use crate::handlers::{
-    Order, absent, acl, agent, allocations, client, evaluations, external, files, jobs, launches,
-    maintenance, nodes, operations, plugins, pools, profiles, provision, scaling, search, services,
-    snapshots, submit, tenancy, variables, versions, volumes, why,
+    Order, absent, acl, agent, allocations, client, deployments, evaluations, external, files,
+    jobs, launches, maintenance, nodes, operations, plugins, pools, profiles, provision, scaling,
+    search, services, snapshots, submit, tenancy, variables, versions, volumes, why,
 };
 use crate::request::Request;
 use crate::{access, exec, handlers, query};
@@ -119,8 +119,8 @@ static ROUTES: &[(Verb, &str, Need, Handler)] = &[
     (Get,    "job/**/why",                  Namespace(ReadJob),            compute(why::job)),
     (Put,    "job/**/plan",                 Somewhere(SubmitJob),          compute(submit::plan)),
     (Put,    "job/**/evaluate",             Namespace(SubmitJob),          write(submit::evaluate, submit::acknowledge)),
-    (Get,    "job/**/deployment",           Namespace(ReadJob),            read(absent::never_changed, absent::null)),
-    (Get,    "job/**/deployments",          Namespace(ReadJob),            NONE_EXIST),
+    (Get,    "job/**/deployment",           Namespace(ReadJob),            read(deployments::any_changed, deployments::latest_of_job)),
+    (Get,    "job/**/deployments",          Namespace(ReadJob),            read(deployments::any_changed, deployments::of_job)),
     (Get,    "job/**/services",             Namespace(ReadJob),            read(jobs::changed, services::of_job)),
     (Get,    "job/**/actions",              Namespace(ReadJob),            NONE_EXIST),
     (Put,    "job/**/dispatch",             Namespace(DispatchJob),        write(launches::dispatch, launches::acknowledge)),
@@ -147,6 +147,15 @@ static ROUTES: &[(Verb, &str, Need, Handler)] = &[
     (Get,    "allocation/*/services",       Allocation(ReadJob),           read(allocations::changed, services::of_allocation)),
     (Get,    "allocation/*/checks",         Allocation(ReadJob),           node!(services::checks)),
     (Get,    "client/allocation/*/checks",  Allocation(ReadJob),           node!(services::checks)),
+
+    (Get,    "deployments",                 Namespace(ReadJob),            read(deployments::any_changed, deployments::list)),
+    (Get,    "deployment/*",                Deployment(ReadJob),           read(deployments::changed, deployments::read)),
+    (Get,    "deployment/allocations/*",    Deployment(ReadJob),           read(deployments::job_changed, deployments::members)),
+    (Put,    "deployment/fail/*",           Deployment(SubmitJob),         write(deployments::fail, deployments::acknowledge)),
+    (Put,    "deployment/pause/*",          Deployment(SubmitJob),         write(deployments::pause, deployments::acknowledge)),
+    (Put,    "deployment/promote/*",        Deployment(SubmitJob),         write(deployments::promote, deployments::acknowledge)),
+    (Put,    "deployment/allocation-health/*", Deployment(SubmitJob),         write(deployments::set_health, deployments::acknowledge)),
+    (Put,    "deployment/unblock/*",        Deployment(SubmitJob),         write(deployments::unblock, deployments::acknowledge)),
 
     (Get,    "evaluations",                 Namespace(ReadJob),            read(evaluations::any_changed, evaluations::list)),
     (Get,    "evaluations/count",           Namespace(ReadJob),            read(evaluations::any_changed, evaluations::count)),
@@ -240,7 +249,6 @@ static ROUTES: &[(Verb, &str, Need, Handler)] = &[
     (Put,    "acl/binding-rule",            Management,                    UNSUPPORTED),
     (Put,    "acl/login",                   Management,                    UNSUPPORTED),
 
-    (Get,    "deployments",                 Namespace(ReadJob),            NONE_EXIST),
     (Get,    "services",                    Services,                      read(services::any_changed, services::list)),
     (Get,    "service/**",                  Services,                      read(services::changed, services::read)),
     (Delete, "service/**",                  Namespace(SubmitJob),          write(services::delete, handlers::done)),

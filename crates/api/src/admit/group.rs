@@ -22,6 +22,7 @@ pub(super) fn group(block: TaskGroup, kind: JobKind, report: &mut Report) -> Gro
         check_tasks(&group, report);
         check_containers(&group, report);
         check_leased_tasks(&group, report);
+        super::update::check_canaries(&group, kind, report);
         super::service::check_services(&group, report);
         group
     })
@@ -34,8 +35,9 @@ fn fields(block: TaskGroup, kind: JobKind, report: &mut Report) -> Group {
         name, count, constraints, affinities, spreads, tasks, restart_policy, reschedule_policy,
         ephemeral_disk, migrate, networks, meta, shutdown_delay, volumes, disconnect, services,
         stop_after_client_disconnect, max_client_disconnect, prevent_reschedule_on_lost, scaling,
+        update,
         // Judged by `unsupported`.
-        update: _, consul: _,
+        consul: _,
     } = block;
 
     let name = name.unwrap_or_default();
@@ -72,7 +74,7 @@ fn fields(block: TaskGroup, kind: JobKind, report: &mut Report) -> Group {
         disk_mb,
         disk_carry,
 
-        update: None,
+        update: update.and_then(|block| super::update::update(block, kind, report)),
 
         migrate: super::migrate::migrate(migrate, kind, report),
 

@@ -18,14 +18,14 @@ pub(super) fn job(job: Job, own_region: &str, report: &mut Report) -> JobSpec {
     #[rustfmt::skip]
     let Job {
         region, namespace, id, name, r#type, priority, datacenters, node_pool, constraints,
-        affinities, spreads, task_groups, meta, ui,
+        affinities, spreads, task_groups, meta, ui, update,
         periodic, parameterized_job, parent_id, dispatched, dispatch_idempotency_token, payload,
         // It forbids a plan to be applied in part after a conflict, and there are none.
         all_at_once: _,
         // Read by `admit`, and copied into each group by `canonicalize`.
         stop: _, reschedule: _, migrate: _,
         // Judged by `unsupported`.
-        update: _, multiregion: _,
+        multiregion: _,
         consul_namespace: _, vault_namespace: _,
         // Set by a server, and so present in a job that was read back from one.
         nomad_token_id: _, status: _, status_description: _, stable: _, version: _, submit_time: _,
@@ -56,6 +56,7 @@ pub(super) fn job(job: Job, own_region: &str, report: &mut Report) -> JobSpec {
     let kind = report
         .choice("type", &r#type.unwrap_or_default(), &kinds.map(|kind| (kind.name(), kind)))
         .unwrap_or(JobKind::Service);
+    super::update::check_job(update.as_ref(), kind, report);
     let spec = JobSpec {
         key: JobKey { namespace: namespace.unwrap_or_default().into(), id: id.into() },
         name,

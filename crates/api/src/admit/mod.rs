@@ -34,6 +34,7 @@ mod template;
 #[cfg(test)]
 mod tests;
 mod unsupported;
+mod update;
 mod volume_request;
 mod volume_spec;
 #[cfg(test)]

@@ -208,8 +208,6 @@ fn what_cannot_be_honoured_is_refused_by_name() {
         "",
         json!([
             [{"Multiregion": {"Regions": [{}]}}, "multiregion is not"], [{"Payload": "eA=="}, "Payload"],
-            [{"Update": {"MaxParallel": 1}}, "update is not"],
-            [{"Update": {"MaxParallel": 0, "Canary": 1}}, "update is not"],
         ]),
     );
     refused(
@@ -239,7 +237,7 @@ fn what_cannot_be_honoured_is_refused_by_name() {
 }
 
 #[test]
-fn a_job_read_back_from_nomad_is_admitted_with_one_warning() {
+fn a_job_read_back_from_nomad_is_admitted_as_it_was_written() {
     let health = json!({
         "MaxParallel": 1, "HealthCheck": "checks",
         "MinHealthyTime": 10 * SECOND, "HealthyDeadline": 300 * SECOND,
@@ -259,16 +257,14 @@ fn a_job_read_back_from_nomad_is_admitted_with_one_warning() {
         json!({"Identity": {"Name": "default", "Audience": ["nomadproject.io"]}}),
     ));
     let read_back = read_back.unwrap();
-    assert!(
-        crate::warnings_text(&read_back.warnings).starts_with("1 warning:\n\n* the default update")
-    );
+    assert_eq!(crate::warnings_text(&read_back.warnings), "");
     assert!(read_back.stopped);
     assert_eq!(read_back.spec, admitted(&in_job(json!({}))).unwrap().spec);
 }
 
 #[test]
-fn an_update_of_all_at_once_is_what_happens_anyway() {
-    let (outer, inner) = (json!({"MaxParallel": 0}), json!({"MinHealthyTime": 1}));
+fn an_update_of_all_at_once_draws_no_warning() {
+    let (outer, inner) = (json!({"MaxParallel": 0}), json!({"MinHealthyTime": SECOND}));
     let job = job(json!({"Update": outer}), json!({"Update": inner}), json!({}));
     assert_eq!(crate::warnings_text(&admitted(&job).unwrap().warnings), "");
 }

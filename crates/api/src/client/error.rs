@@ -45,6 +45,12 @@ impl Error {
         matches!(self, Self::Request { cause: Cause::Refused { status: 503, .. }, .. })
     }
 
+    /// Whether the agent or its server is not there at the moment.
+    pub fn is_away(&self) -> bool {
+        self.is_unavailable()
+            || matches!(self, Self::Request { cause: Cause::NoAgent | Cause::Transport { .. }, .. })
+    }
+
     /// Whether there was no agent to ask.
     pub fn is_no_agent(&self) -> bool {
         matches!(self, Self::Request { cause: Cause::NoAgent, .. })

@@ -34,7 +34,6 @@ routes! {
     job_submission(id) -> JobSubmission = ["job", id, "submission"];
     job_summary(id) -> JobSummary = ["job", id, "summary"];
     job_versions(id) -> JobVersionsResponse = ["job", id, "versions"];
-    job_deployment(id) -> serde_json::Value = ["job", id, "deployment"];
     dispatch_job(id) -> JobDispatchResponse = ["job", id, "dispatch"];
     force_launch(id) -> JobDispatchResponse = ["job", id, "periodic", "force"];
     revert_job(id) -> JobRegisterResponse = ["job", id, "revert"];
@@ -60,6 +59,15 @@ routes! {
     stat_file(alloc_id) -> AllocFileInfo = ["client", "fs", "stat", alloc_id];
     cat_file(alloc_id) -> Bytes = ["client", "fs", "cat", alloc_id];
     stream_file(alloc_id) -> Frames = ["client", "fs", "stream", alloc_id];
+
+    deployments() -> Vec<Deployment> = ["deployments"];
+    deployment(id) -> Deployment = ["deployment", id];
+    deployment_allocations(id) -> Vec<AllocationListStub> = ["deployment", "allocations", id];
+    fail_deployment(id) -> DeploymentUpdateResponse = ["deployment", "fail", id];
+    pause_deployment(id) -> DeploymentUpdateResponse = ["deployment", "pause", id];
+    promote_deployment(id) -> DeploymentUpdateResponse = ["deployment", "promote", id];
+    job_deployments(id) -> Vec<Deployment> = ["job", id, "deployments"];
+    latest_deployment(id) -> Option<Deployment> = ["job", id, "deployment"];
 
     evaluations() -> Vec<Evaluation> = ["evaluations"];
     evaluation(id) -> Evaluation = ["evaluation", id];

@@ -23,6 +23,7 @@ pub fn evaluation(eval: &model::Evaluation) -> Evaluation {
         job_id: eval.job.id.to_string(),
         job_modify_index: eval.job_index.0,
         node_id: id(eval.node),
+        deployment_id: id(eval.deployment),
         status: eval.status.name().into(),
         status_description: status_description.into(),
         wait_until: eval.wait_until.and_then(time),

@@ -133,6 +133,7 @@ fn group(group: &model::Group, kind: model::JobKind) -> TaskGroup {
         affinities,
         spreads,
         tasks: group.tasks.iter().map(|it| task(it, group)).collect(),
+        update: (!kind.runs_to_completion()).then(|| super::update(group.update)),
         restart_policy: Some(restart(group.restart)),
         migrate: super::maintenance::migrate(group.migrate, kind),
         reschedule_policy: group.reschedule.map(reschedule),

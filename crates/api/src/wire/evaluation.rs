@@ -17,6 +17,7 @@ wire_types! {
         "JobID" job_id: String,
         "JobModifyIndex" job_modify_index: u64,
         "NodeID" node_id: String,
+        "DeploymentID" deployment_id: String,
         "Status" status: String,
         "StatusDescription" status_description: String,
         "WaitUntil" wait_until: Time,

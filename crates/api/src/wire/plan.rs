@@ -40,6 +40,7 @@ wire_types! {
         "Preemptions" preemptions: u64,
         "InPlaceUpdate" in_place_update: u64,
         "DestructiveUpdate" destructive_update: u64,
+        "Canary" canary: u64,
     }
 
     /// The difference between two versions of a job.

@@ -87,6 +87,7 @@ fn changes_are_sorted_into_in_place_and_destructive_as_nomad_does() {
         web(2, 0).group(|group| group.meta = meta()),
         web(2, 0).group(|group| group.disk_carry = DiskCarry::SameNode),
         web(2, 0).task(|task| task.logs.disabled = true),
+        web(2, 0).task(|task| task.restart.render_templates = true),
         web(2, 0).task(|task| task.resources.memory_max = MemoryMax::Mb(300)),
     ] {
         let first_turn = GroupPlan { destructive: 1, ignore: 1, ..Default::default() };

@@ -51,7 +51,10 @@ fn many_instances(count: u32) -> Command {
         "Resources": { "CPU": 10, "MemoryMB": 10 },
     });
     let group = json!({ "Name": "group", "Count": count, "Tasks": [task] });
-    let job = serde_json::from_value(json!({ "ID": "many", "TaskGroups": [group] })).unwrap();
+    let job = serde_json::from_value(
+        json!({ "ID": "many", "Update": { "MaxParallel": 0 }, "TaskGroups": [group] }),
+    )
+    .unwrap();
     let defaults = api::Defaults { namespace: "default", region: "global" };
     Command::RegisterJob(Box::new(api::admit(&job, defaults).unwrap().spec.into()))
 }

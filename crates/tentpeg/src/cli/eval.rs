@@ -94,6 +94,10 @@ fn page(client: &Client, evaluation: &Evaluation, detail: Detail) -> Result<Page
         .and("Job ID", &evaluation.job_id)
         .and("Namespace", &evaluation.namespace)
         .and_some("Node ID", Some(detail.id(&evaluation.node_id)).filter(|id| !id.is_empty()))
+        .and_some(
+            "Deployment ID",
+            Some(detail.id(&evaluation.deployment_id)).filter(|id| !id.is_empty()),
+        )
         .and("Priority", evaluation.priority)
         .and("Placement Failures", tables::placement_failures(evaluation))
         .and_some(

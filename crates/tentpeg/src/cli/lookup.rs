@@ -45,6 +45,15 @@ pub fn allocation(client: &Client, prefix: &str) -> Result<AllocationListStub> {
     only("allocation", prefix, found, |allocation| &allocation.id, list)
 }
 
+/// The deployment, and a client in its namespace.
+pub fn deployment(client: &Client, prefix: &str) -> Result<(api::Deployment, Client)> {
+    let found = by_uuid(client, routes::deployments(), prefix)?;
+    let list = |found: &[_]| super::deployment::page::list(found, Detail::FULL);
+    let deployment = only("deployment", prefix, found, |deployment| &deployment.id, list)?;
+    let client = client.in_namespace(&deployment.namespace);
+    Ok((deployment, client))
+}
+
 pub fn evaluation(client: &Client, prefix: &str) -> Result<Evaluation> {
     let found = by_uuid(client, routes::evaluations(), prefix)?;
     let list = |found: &[_]| tables::evaluations(found, Detail::FULL);

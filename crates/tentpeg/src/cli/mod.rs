@@ -4,6 +4,7 @@ pub mod acl;
 pub mod alloc;
 pub mod cluster;
 mod confirm;
+pub mod deployment;
 pub mod eval;
 pub mod flags;
 pub mod format;

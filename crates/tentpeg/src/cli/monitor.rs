@@ -1,4 +1,4 @@
-//! Following an evaluation to its end.
+//! Following an evaluation to its end, and then the deployment that it worked within.
 
 use std::process::ExitCode;
 
@@ -8,7 +8,7 @@ use api::client::{Client, routes};
 use jiff::Timestamp;
 
 use super::format::{self, Detail};
-use super::{Outcome, output, placement};
+use super::{Outcome, deployment, output, placement};
 
 /// The exit code when some allocation could not be placed.
 const NOT_ALL_PLACED: u8 = 2;
@@ -54,7 +54,10 @@ pub fn monitor(client: &Client, eval_id: &str, detail: Detail) -> Outcome {
         return Ok(ExitCode::FAILURE);
     } else if evaluation.failed_tg_allocs.is_empty() {
         headline(finished)?;
-        return Ok(ExitCode::SUCCESS);
+        return match evaluation.deployment_id.as_str() {
+            "" => Ok(ExitCode::SUCCESS),
+            id => deployment::follow::follow(client, id, detail),
+        };
     }
     headline(format!("{finished} but failed to place all allocations:"))?;
     note(placement::failures(&evaluation.failed_tg_allocs))?;

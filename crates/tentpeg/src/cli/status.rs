@@ -4,11 +4,20 @@ use api::SearchRequest;
 use api::client::routes;
 
 use super::options::Connection;
-use super::{Outcome, alloc, eval, job, lookup, namespace, node, plugin, volume};
+use super::{Outcome, alloc, deployment, eval, job, lookup, namespace, node, plugin, volume};
 
 /// The kinds that a search finds and that have a status. The first wins a tie of exact names.
-const KINDS: [&str; 8] =
-    ["jobs", "allocs", "evals", "nodes", "namespaces", "volumes", "host_volumes", "plugins"];
+const KINDS: [&str; 9] = [
+    "jobs",
+    "deployment",
+    "allocs",
+    "evals",
+    "nodes",
+    "namespaces",
+    "volumes",
+    "host_volumes",
+    "plugins",
+];
 
 #[derive(clap::Args)]
 #[command(
@@ -38,6 +47,7 @@ impl Args {
             "jobs" => self.view.show(&client, id),
             "allocs" => alloc::status::View { short, stats: false, detail, style: self.view.style }
                 .show(&client, id),
+            "deployment" => deployment::show(&client, id, &self.view.style, detail),
             "evals" => eval::show(&client, id, &self.view.style, detail),
             "nodes" => node::page::View { short, stats: false, detail, style: self.view.style }
                 .show(&client, id),

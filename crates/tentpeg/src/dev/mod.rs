@@ -63,6 +63,8 @@ pub fn run(args: Args) -> Outcome {
         let client = Client::new(settings)?.in_namespace("*");
         let second_client = client.clone();
         console.spawn(move |console| progress::show_placement_failures(&second_client, console));
+        let third_client = client.clone();
+        console.spawn(move |console| progress::show_deployments(&third_client, console));
         progress::show_allocations(&client, console)
     });
 

@@ -6,10 +6,11 @@ use std::time::Duration;
 
 use anyhow::Result;
 use api::client::{Client, routes};
-use api::{AllocationListStub, TaskEvent, TaskState};
+use api::{AllocationListStub, Deployment, TaskEvent, TaskState};
 
 use super::console::Console;
 use super::task_output;
+use crate::cli::deployment::follow::{advice, is_active};
 use crate::cli::format::short_id;
 use crate::cli::placement;
 
@@ -43,6 +44,26 @@ pub fn show_placement_failures(client: &Client, console: &Console) -> Result<()>
                 ))?;
             }
         }
+    }
+}
+
+/// Says when a deployment fails, or waits for an operator. The tasks' own news tells the rest.
+pub fn show_deployments(client: &Client, console: &Console) -> Result<()> {
+    let mut watch = client.watch(routes::deployments());
+    let news = |deployment: &Deployment| {
+        let failure =
+            (deployment.status == "failed").then(|| deployment.status_description.clone());
+        let Deployment { job_id, job_version, .. } = deployment;
+        Some(format!("Job {job_id:?}, version {job_version}: {}", failure.or(advice(deployment))?))
+    };
+    // Failures from before this start are history.
+    let is_over = |deployment: &&Deployment| !is_active(deployment);
+    let mut told: Vec<_> =
+        client.get(&routes::deployments())?.iter().filter(is_over).filter_map(news).collect();
+    loop {
+        let now: Vec<_> = watch.wait()?.iter().filter_map(news).collect();
+        now.iter().filter(|line| !told.contains(line)).try_for_each(|line| console.notice(line))?;
+        told = now;
     }
 }
 

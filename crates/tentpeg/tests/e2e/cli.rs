@@ -26,6 +26,7 @@ job "web" {
       }
       resources { memory = var.memory }
     }
+    update { min_healthy_time = "0s" }
   }
 }
 "#;

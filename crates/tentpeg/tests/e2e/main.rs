@@ -12,6 +12,7 @@ mod cluster;
 mod containers;
 mod crash_matrix;
 mod csi_plugin_command;
+mod deployments;
 mod dev;
 mod disks_and_mounts;
 mod ephemeral_disks;

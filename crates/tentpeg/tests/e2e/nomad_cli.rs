@@ -11,6 +11,9 @@ variable "memory" { default = 64 }
 variable "kernel" { default = "linux" }
 
 job "web" {
+  update {
+    max_parallel = 0
+  }
   constraint {
     attribute = "${attr.kernel.name}"
     value     = var.kernel

@@ -58,7 +58,8 @@ def submit() -> None:
     )
     assert api.job["py"]["Namespace"] == "team"
     assert len(api.job.get_versions("py")["Versions"]) == 1
-    assert api.job.get_deployment("py") is None
+    deployment = api.job.get_deployment("py")["ID"]
+    assert api.deployment.get_deployment(deployment)["JobID"] == "py"
     assert api.job.evaluate_job("py")["EvalID"] != evaluation
 
 

@@ -30,6 +30,8 @@ pub enum Need {
     Allocation(NamespaceCapability),
     /// In the namespace of the path's evaluation.
     Evaluation(NamespaceCapability),
+    /// In the namespace of the path's deployment.
+    Deployment(NamespaceCapability),
     /// `alloc-exec` on the path's allocation, and `alloc-node-exec` if the task is not confined.
     Exec,
     /// On the path's node pool. If the body names it, on some: the handler checks which.
@@ -44,11 +46,11 @@ pub enum Need {
     Any(&'static [Need]),
 }
 
-/// Whose the allocation or evaluation in a path is.
+/// Whose the allocation, evaluation or deployment in a path is.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Owner {
     pub namespace: NamespaceName,
-    /// `None` for an evaluation.
+    /// `None` for all but an allocation.
     pub node: Option<NodeId>,
     /// The tasks that see the host's own file system.
     unconfined: Vec<TaskName>,
@@ -78,11 +80,12 @@ impl Need {
     }
 
     pub fn owner(self, state: &State, request: &Request) -> Option<Owner> {
-        if let Self::Evaluation(_) = self {
-            let namespace = state.evaluation(request.id().ok()?)?.job.namespace.clone();
-            return Some(Owner { namespace, node: None, unconfined: Vec::new() });
-        }
-        Owner::of_allocation(state, self.allocation(request)?)
+        let job = match self {
+            Self::Evaluation(_) => &state.evaluation(request.id().ok()?)?.job,
+            Self::Deployment(_) => &state.deployment(request.id().ok()?)?.job,
+            _ => return Owner::of_allocation(state, self.allocation(request)?),
+        };
+        Some(Owner { namespace: job.namespace.clone(), node: None, unconfined: Vec::new() })
     }
 
     /// What has no owner does not exist, and who could see one of its kind may learn that.
@@ -102,7 +105,9 @@ impl Need {
             Self::Plugin(level) => may.plugin(level),
             Self::Namespace(capability) => within(request.namespaces().as_ref(), capability),
             Self::Somewhere(capability) => may.in_some_namespace(capability),
-            Self::Allocation(capability) | Self::Evaluation(capability) => on_owner(capability),
+            Self::Allocation(capability)
+            | Self::Evaluation(capability)
+            | Self::Deployment(capability) => on_owner(capability),
             Self::Exec => {
                 let is_asked = |task: &TaskName| request.query.text("task") == Some(task.as_str());
                 let is_unconfined = owner.is_some_and(|it| it.unconfined.iter().any(is_asked));

@@ -16,10 +16,6 @@ pub fn empty_list(_: &State, request: &Request) -> Result<Response> {
     request.json(&[(); 0])
 }
 
-pub fn null(_: &State, request: &Request) -> Result<Response> {
-    request.json(&())
-}
-
 /// For paths that would otherwise be read as the id of a job.
 pub fn unsupported(request: &Request) -> Result<Response> {
     let (method, path) = (&request.head.method, request.head.uri.path());

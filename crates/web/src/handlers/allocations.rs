@@ -88,7 +88,7 @@ fn with_job<'a>(state: &'a State, alloc: &'a Allocation) -> Option<(&'a Allocati
     Some((alloc, state.version(alloc.job_index)?))
 }
 
-fn stubs<'a>(
+pub fn stubs<'a>(
     state: &'a State,
     request: &Request,
     allocs: impl Iterator<Item = &'a Arc<Allocation>>,

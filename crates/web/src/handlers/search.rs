@@ -7,16 +7,13 @@ use model::acl::{Level, PoolCapability};
 use server::Handle;
 
 use super::volumes::Type;
-use super::{allocations, evaluations, jobs, nodes, plugins, variables};
+use super::{allocations, deployments, evaluations, jobs, nodes, plugins, variables};
 use crate::access::Scope;
 use crate::error::{Error, Result};
 use crate::request::Request;
 
 /// As many of each kind as Nomad gives.
 const MAX_MATCHES: usize = 20;
-
-/// Kinds that clients search for, and of which no object can exist.
-const ABSENT: [&str; 1] = ["deployment"];
 
 pub fn by_prefix(server: &Handle, request: &Request) -> Result<Response> {
     let SearchRequest { prefix, context } = request.decode()?;
@@ -35,6 +32,7 @@ pub fn by_prefix(server: &Handle, request: &Request) -> Result<Response> {
         ("allocs", ids(allocations::matching(state, scope(ReadJob), prefix).map(|it| it.id))),
         ("evals", ids(evaluations::matching(state, scope(ReadJob), prefix).map(|it| it.id))),
         ("scaling_policy", ids(policies.map(|it| it.id))),
+        ("deployment", ids(deployments::matching(state, scope(ReadJob), prefix).map(|it| it.id))),
         ("nodes", ids(nodes.map(|it| it.info.id))),
         ("volumes", ids(volumes(Type::Csi))),
         ("host_volumes", ids(volumes(Type::Host))),
@@ -45,8 +43,9 @@ pub fn by_prefix(server: &Handle, request: &Request) -> Result<Response> {
     ];
 
     let mut found = SearchResponse { index: state.index().0, ..SearchResponse::default() };
-    let kinds = present.into_iter().chain(ABSENT.map(|kind| (kind, ids([""; 0].into_iter()))));
-    for (kind, mut ids) in kinds.filter(|(kind, _)| context == "all" || context == *kind) {
+    for (kind, mut ids) in
+        present.into_iter().filter(|(kind, _)| context == "all" || context == *kind)
+    {
         found.matches.insert(kind.to_owned(), ids.by_ref().take(MAX_MATCHES).collect());
         found.truncations.insert(kind.to_owned(), ids.next().is_some());
     }

@@ -169,5 +169,6 @@ fn updates(group: GroupPlan) -> DesiredUpdates {
         stop: group.stop.into(),
         in_place_update: group.in_place.into(),
         destructive_update: group.destructive.into(),
+        canary: group.canary.into(),
     }
 }

@@ -93,6 +93,7 @@ fn explain<'a>(
             Some(format!("volume {:?}: {}", claim.volume.id, state.claim_wait(claim)?))
         }));
         why.reasons.extend(state.turn_wait(alloc));
+        why.reasons.extend(state.deployment_wait(alloc));
         why.reasons.extend(state.disconnect_waits(alloc, SystemTime::now().into()));
         why.reasons.extend(state.maintenance_waits(alloc));
         why

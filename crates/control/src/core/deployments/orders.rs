@@ -45,7 +45,8 @@ impl Core {
         self.put_deployment(new);
         let eval = self.request_evaluation(&old.job, Trigger::DeploymentWatcher, None);
         self.carry_out_revert(&old.job);
-        Ok(Reply { eval: Some(eval), ..Reply::default() })
+        let reverted_to = self.state().deployment(id).and_then(|it| it.reverts_to());
+        Ok(Reply { eval: Some(eval), reverted_to, ..Reply::default() })
     }
 
     fn promote_groups(

@@ -114,6 +114,12 @@ impl View {
         let if_any = |id: &str| Some(detail.id(id).to_owned()).filter(|id| !id.is_empty());
         let victims: Vec<_> =
             allocation.preempted_allocations.iter().map(|id| detail.id(id)).collect();
+        let standing = allocation.deployment_status.as_ref();
+        let health = |standing: &api::AllocDeploymentStatus| match standing.healthy {
+            Some(true) => "healthy",
+            Some(false) => "unhealthy",
+            None => "unset",
+        };
         let reschedules =
             allocation.reschedule_tracker.as_ref().map(|tracker| tracker.events.len());
         Fields::default()
@@ -130,6 +136,9 @@ impl View {
             .and("Desired Description", &allocation.desired_description)
             .and("Created", detail.when(allocation.create_time))
             .and("Modified", detail.when(allocation.modify_time))
+            .and_some("Deployment ID", if_any(&allocation.deployment_id))
+            .and_some("Deployment Health", standing.map(health))
+            .and_some("Canary", standing.map(|it| it.canary).filter(|is_canary| *is_canary))
             .and_some("Reschedule Attempts", reschedules.filter(|count| *count > 0))
             .and_some("Replacement Alloc ID", if_any(&allocation.next_allocation))
             .and_some("On Hold", allocation.hold.as_ref().map(super::hold::describe))

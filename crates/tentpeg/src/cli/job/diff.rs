@@ -1,7 +1,10 @@
 //! The difference between two versions of a job, as text.
 
+use std::time::Duration;
+
 use api::{DiffType, FieldDiff, JobDiff, ObjectDiff, TaskGroupDiff};
 
+use crate::cli::format::counted;
 use crate::cli::output::harmless;
 
 /// Without `verbose`, what is added or deleted whole takes one line.
@@ -64,10 +67,15 @@ impl Text {
         let width = marker_width(kinds);
         let longest_name = fields.iter().map(|field| field.name.chars().count()).max().unwrap_or(0);
         for field in fields {
+            if [&field.old, &field.new].iter().any(|text| text.lines().nth(1).is_some()) {
+                self.long_field(indent, field, width);
+                continue;
+            }
+            let [old, new] = [&field.old, &field.new].map(|text| readable(&field.name, text));
             let value = match field.r#type {
-                DiffType::Edited => format!("{:?} => {:?}", field.old, field.new),
-                DiffType::Deleted => format!("{:?}", field.old),
-                DiffType::Added | DiffType::None => format!("{:?}", field.new),
+                DiffType::Edited => format!("{old:?} => {new:?}"),
+                DiffType::Deleted => format!("{old:?}"),
+                DiffType::Added | DiffType::None => format!("{new:?}"),
             };
             let padding = " ".repeat(longest_name - field.name.chars().count());
             let text = format!("{}: {padding}{value}{}", field.name, remarks(&field.annotations));
@@ -79,6 +87,47 @@ impl Text {
             self.line(indent, DiffType::None, width, "}");
         }
     }
+
+    /// A template or a script, from its first changed line to its last.
+    fn long_field(&mut self, indent: usize, field: &FieldDiff, width: usize) {
+        self.line(indent, field.r#type, width, &format!("{}:", field.name));
+        let [old, new] =
+            [&field.old, &field.new].map(|text| Vec::from_iter(text.split_inclusive('\n')));
+        let is_same = |(old, new): &(&&str, &&str)| old == new;
+        let head = old.iter().zip(&new).take_while(is_same).count();
+        let tail =
+            old[head..].iter().rev().zip(new[head..].iter().rev()).take_while(is_same).count();
+        let indent = indent + width + 2;
+        self.same_lines(indent, head);
+        for (kind, lines) in [(DiffType::Deleted, &old), (DiffType::Added, &new)] {
+            for line in &lines[head..lines.len() - tail] {
+                self.line(indent, kind, 2, line.trim_end_matches('\n'));
+            }
+        }
+        self.same_lines(indent, tail);
+    }
+
+    fn same_lines(&mut self, indent: usize, count: usize) {
+        if count > 0 {
+            self.line(
+                indent,
+                DiffType::None,
+                2,
+                &format!("({})", counted(count, "unchanged line")),
+            );
+        }
+    }
+}
+
+/// The API counts durations in nanoseconds, and their names tell them apart.
+fn readable(name: &str, text: &str) -> String {
+    const ENDINGS: [&str; 10] = [
+        "After", "Deadline", "Delay", "Grace", "Interval", "Splay", "Stagger", "Time", "Timeout",
+        "TTL",
+    ];
+    let nanoseconds = text.parse().ok().filter(|_| ENDINGS.iter().any(|it| name.ends_with(it)));
+    nanoseconds
+        .map_or_else(|| text.to_owned(), |it| api::duration::format(Duration::from_nanos(it)))
 }
 
 fn marker(kind: DiffType) -> &'static str {
@@ -103,6 +152,22 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn a_long_text_shows_its_changed_lines_and_a_duration_its_unit() {
+        let job = json!({ "Type": "Edited", "ID": "web", "Fields": [
+            { "Type": "Edited", "Name": "Data", "Old": "a\nb\nc\nd\n", "New": "a\nb\nx\nd\n" },
+            { "Type": "Added", "Name": "Splay", "New": "5000000000" },
+        ]});
+        let expected = r#"+/- Job: "web"
++/- Data:
+        (2 unchanged lines)
+      - c
+      + x
+        (1 unchanged line)
++   Splay: "5s""#;
+        assert_eq!(render(&serde_json::from_value(job).unwrap(), false), expected);
+    }
 
     #[test]
     fn edits_are_shown_in_full_and_additions_on_request() {

@@ -21,6 +21,14 @@ job "example" {
       port "http" {}
     }
 
+    # A new version replaces one instance at a time, and each must run for
+    # min_healthy_time before the next goes. If one cannot, the job goes back.
+    update {
+      max_parallel     = 1
+      min_healthy_time = "1s"
+      auto_revert      = true
+    }
+
     # A task that fails is started again. When it runs out of attempts, its
     # allocation fails and is replaced.
     restart {

@@ -54,6 +54,10 @@ pub enum Command {
     Periodic(launch::PeriodicCommand),
     /// Start a job that was stopped
     Start(versions::StartArgs),
+    /// List a job's deployments
+    Deployments(super::deployment::of_job::ListArgs),
+    /// Promote the canaries of a job's latest deployment
+    Promote(super::deployment::of_job::PromoteArgs),
     /// Stop jobs
     Stop(stop::Args),
 }
@@ -77,6 +81,8 @@ impl Command {
             Self::Dispatch(args) => args.run(),
             Self::Periodic(launch::PeriodicCommand::Force(args)) => args.run(),
             Self::Start(args) => args.run(),
+            Self::Deployments(args) => args.run(),
+            Self::Promote(args) => args.run(),
             Self::Stop(args) => args.run(),
         }
     }

@@ -97,5 +97,6 @@ fn preemptions(plan: &JobPlanResponse) -> Option<String> {
 }
 
 fn creates_or_destroys(updates: &DesiredUpdates) -> bool {
-    [updates.place, updates.stop, updates.migrate, updates.destructive_update] != [0; 4]
+    [updates.place, updates.stop, updates.migrate, updates.destructive_update, updates.canary]
+        != [0; 5]
 }

@@ -10,7 +10,8 @@ use crate::cli::options::Connection;
 use crate::cli::{Outcome, output};
 
 const HELP: &str = "\
-Exits 0 when all is placed, 2 when something could not be, and 1 on any other error. What could
+Follows the job's deployment, if it has one. Exits 0 when all is placed and deployed, 2 when
+something could not be placed, and 1 when the deployment fails or on any other error. What could
 not be placed is placed when there is room.
 
 Examples:

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::cli::format::{self, Detail, Fields, Page, row, table};
 use crate::cli::options::{Connection, Style};
-use crate::cli::{Outcome, lookup, output, placement, tables};
+use crate::cli::{Outcome, deployment, lookup, output, placement, tables};
 
 #[derive(clap::Args)]
 #[command(
@@ -83,6 +83,9 @@ impl View {
         if let Some(evaluation) = standing_failure(&job, &evaluations) {
             page.section("Placement Failure", placement::failures(&evaluation.failed_tg_allocs));
         }
+        if let Some(latest) = client.get(&routes::latest_deployment(&job.id))? {
+            deployment::page::add_latest(&mut page, &latest, self.detail);
+        }
         let allocations =
             client.get(&routes::job_allocations(&job.id).with("all", self.all_allocs))?;
         page.section("On Hold", crate::cli::alloc::hold::table(&allocations, self.detail));
@@ -95,7 +98,7 @@ impl View {
             "Summary": job.job_summary,
             "Allocations": client.get(&routes::job_allocations(&job.id).with("all", self.all_allocs).untyped())?,
             "Evaluations": client.get(&routes::job_evaluations(&job.id).untyped())?,
-            "LatestDeployment": null,
+            "LatestDeployment": client.get(&routes::latest_deployment(&job.id).untyped())?,
         }))
     }
 }

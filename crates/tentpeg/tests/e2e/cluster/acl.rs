@@ -86,12 +86,12 @@ impl Site {
 
     /// A request that would reach something of the namespace `default`.
     fn example(&self, pattern: &str) -> (String, Value) {
-        let evaluation;
+        let listed;
         let subject = match pattern.split('/').collect::<Vec<_>>()[..] {
             ["allocation" | "client", ..] => &self.web,
-            ["evaluation", ..] => {
-                evaluation = self.root().get("evaluations")[0]["ID"].take();
-                evaluation.as_str().unwrap()
+            [kind @ ("evaluation" | "deployment"), ..] => {
+                listed = self.root().get(&format!("{kind}s"))[0]["ID"].take();
+                listed.as_str().unwrap()
             }
             ["namespace", ..] | ["node", "pool", ..] => "default",
             ["node", ..] => &self.node_id,
@@ -122,7 +122,7 @@ impl Site {
 
 pub(super) fn job(id: &str, namespace: &str) -> Job {
     let task = Task::shell("echo ready; exec sleep 86400");
-    Job::service(id, task).with(json!({ "Namespace": namespace }))
+    Job::service(id, task).with(json!({ "Namespace": namespace, "Update": { "MaxParallel": 1 } }))
 }
 
 /// An agent, and the secret to ask it with. An empty one is no token.

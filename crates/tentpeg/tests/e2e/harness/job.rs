@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-/// A job with one group, `group`.
+/// A job with one group, `group`. It has no deployments, unless a test gives it an `Update`.
 #[derive(Clone)]
 #[must_use]
 pub struct Job(pub Value);
@@ -15,7 +15,9 @@ pub struct Task(Value);
 impl Job {
     pub fn service(id: &str, task: Task) -> Self {
         let group = json!({ "Name": "group", "EphemeralDisk": { "SizeMB": 10 }, "Tasks": [] });
-        Self(json!({ "ID": id, "Type": "service", "TaskGroups": [group] })).task(task)
+        let update = json!({ "MaxParallel": 0 });
+        Self(json!({ "ID": id, "Type": "service", "Update": update, "TaskGroups": [group] }))
+            .task(task)
     }
 
     pub fn batch(id: &str, task: Task) -> Self {

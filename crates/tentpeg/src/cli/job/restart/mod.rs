@@ -138,9 +138,8 @@ impl Args {
 
 /// A restart would fail the health of what a deployment has just placed.
 fn check_no_deployment(client: &Client, id: &str) -> Result<()> {
-    let latest = client.get(&routes::job_deployment(id))?;
-    let has_ended = |status| matches!(status, "successful" | "failed" | "cancelled");
-    let is_clear = latest["Status"].as_str().is_none_or(has_ended);
+    let latest = client.get(&routes::latest_deployment(id))?;
+    let is_clear = !latest.as_ref().is_some_and(crate::cli::deployment::follow::is_active);
     ensure!(is_clear, "job {id:?} has a deployment under way: wait for it to end");
     Ok(())
 }
