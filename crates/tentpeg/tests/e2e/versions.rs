@@ -51,6 +51,21 @@ fn a_job_is_scaled_tagged_reverted_stopped_and_started() {
 }
 
 #[test]
+fn as_in_nomad_a_job_for_another_region_is_valid_and_cannot_be_run() {
+    isolated(|| {
+        let server = Agent::server().start();
+        write_file(
+            "far.json",
+            &service("far", "true").with(json!({ "Region": "far" })).0.to_string(),
+        );
+        let valid = server.cli(&["job", "validate", "-json", "far.json"]).exits_with(0);
+        assert!(valid.stderr.contains("cannot be run here"), "{}", valid.stderr);
+        let refused = server.cli(&["job", "run", "-json", "far.json"]).exits_with(1);
+        assert!(refused.stderr.contains("region"), "{}", refused.stderr);
+    });
+}
+
+#[test]
 fn a_restart_goes_batch_by_batch_in_place_or_by_replacement() {
     isolated(|| {
         let agent = Agent::both().start();

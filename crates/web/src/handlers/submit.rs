@@ -2,6 +2,7 @@
 
 use std::time::SystemTime;
 
+use api::suggest::quoted;
 use api::{
     Admitted, Defaults, DesiredUpdates, JobEvaluateRequest, JobPlanRequest, JobPlanResponse,
     JobRegisterRequest, JobRegisterResponse, JobValidateRequest, JobValidateResponse,
@@ -40,10 +41,19 @@ pub fn parse(request: &Request) -> Result<Response> {
 }
 
 pub fn validate(request: &Request) -> Result<Response> {
-    let JobValidateRequest { job } = request.decode()?;
+    let JobValidateRequest { mut job } = request.decode()?;
+    // A job that is meant for another cluster is no less valid, and Nomad's command line passes it.
+    let own = request.agent.about.region.as_str();
+    let is_foreign = |region: &mut String| !["", "global", own].contains(&region.as_str());
+    let foreign = job.as_mut().and_then(|job| job.region.take_if(is_foreign)).map(|other| {
+        format!("region {} is not this cluster's, {own:?}: it cannot be run here", quoted(&other))
+    });
     let mut verdict = JobValidateResponse { driver_config_validated: true, ..Default::default() };
     match admit(request, job, ReadJob)? {
-        Ok(admitted) => verdict.warnings = api::warnings_text(&admitted.warnings),
+        Ok(Admitted { mut warnings, .. }) => {
+            warnings.extend(foreign);
+            verdict.warnings = api::warnings_text(&warnings);
+        }
         Err(invalid) => {
             verdict.error = invalid.to_string();
             verdict.validation_errors = invalid.problems;

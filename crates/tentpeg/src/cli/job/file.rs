@@ -109,10 +109,14 @@ impl JobFile {
 
     /// A client for this job. The namespace and the region that a file names win over the flags.
     pub fn client(&self, settings: Settings) -> Result<Client> {
-        let named = |value: &Option<String>| value.clone().filter(|value| !value.is_empty());
-        let namespace = named(&self.job().namespace).or(settings.namespace);
         let region = named(&self.job().region).or(settings.region);
-        Ok(Client::new(Settings { namespace, region, ..settings })?)
+        self.client_in_any_region(Settings { region, ..settings })
+    }
+
+    /// The same, whichever region the file names.
+    pub fn client_in_any_region(&self, settings: Settings) -> Result<Client> {
+        let namespace = named(&self.job().namespace).or(settings.namespace);
+        Ok(Client::new(Settings { namespace, ..settings })?)
     }
 
     /// Judges the job as a server would, and returns the warnings. Errors point into the file.
@@ -154,6 +158,10 @@ impl JobFile {
         show_warnings(&answer.warnings);
         Ok(answer.eval_id)
     }
+}
+
+fn named(value: &Option<String>) -> Option<String> {
+    value.clone().filter(|value| !value.is_empty())
 }
 
 pub fn show_warnings(warnings: &str) {

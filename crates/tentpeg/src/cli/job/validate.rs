@@ -28,7 +28,8 @@ impl Args {
     pub fn run(self) -> Outcome {
         let file = self.file.load()?;
         let request = JobValidateRequest { job: Some(file.job().clone()) };
-        match file.client(self.connection.settings()?)?.put(&routes::validate_job(), &request) {
+        let client = file.client_in_any_region(self.connection.settings()?)?;
+        match client.put(&routes::validate_job(), &request) {
             Ok(verdict) if verdict.error.is_empty() => show_warnings(&verdict.warnings),
             Ok(verdict) => {
                 file.check()?;
