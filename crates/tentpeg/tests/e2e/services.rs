@@ -48,12 +48,14 @@ fn index_of(agent: &Agent, path: &str) -> String {
 /// Its service `db` has a check of each kind that passes, and `broken` has some that do not.
 fn etcd_job(etcd: &str, hung: &str, tag: &str) -> Job {
     let urls = "http://${NOMAD_ADDR_plain},https://${NOMAD_ADDR_secure}";
-    let args = ["--auto-tls", "--listen-client-urls", urls, "--advertise-client-urls", urls];
-    let https = |skip| json!({ "Path": "/health", "PortLabel": "secure", "Protocol": "https", "TLSSkipVerify": skip });
+    let [cert, key] =
+        ["cert", "key"].map(|it| format!("--{it}-file={}", scratch().join(it).display()));
+    let args = [&cert, &key, "--listen-client-urls", urls, "--advertise-client-urls", urls];
+    let https = |name| json!({ "Path": "/health", "PortLabel": "secure", "Protocol": "https", "TLSServerName": name });
     let good = [
         check("tcp", "tcp", json!({})),
         check("http", "http", json!({ "Path": "/health" })),
-        check("https", "http", https(true)),
+        check("https", "http", https("db.test")),
         check("grpc", "grpc", json!({})),
         check(
             "grpcs",
@@ -65,7 +67,7 @@ fn etcd_job(etcd: &str, hung: &str, tag: &str) -> Job {
     late["Timeout"] = SECOND.into();
     let bad = [
         check("missing", "http", json!({ "Path": "/missing" })),
-        check("untrusted", "http", https(false)),
+        check("misnamed", "http", https("other.test")),
         check("unknown", "grpc", json!({ "GRPCService": "nobody" })),
         script("warns", "echo $NOMAD_TASK_NAME is slow; exit 1"),
         late,
@@ -86,8 +88,12 @@ fn every_kind_of_check_runs_and_only_what_passes_is_handed_out() {
             return;
         };
         let (etcd, hung) = (etcd.to_str().unwrap(), marker());
+        let issued = rcgen::generate_simple_self_signed(["db.test".to_owned()]).unwrap();
+        let cert = write_file("cert", &issued.cert.pem());
+        write_file("key", &issued.signing_key.serialize_pem());
+        let agent = Agent::both().env("SSL_CERT_FILE", cert.to_str().unwrap());
         // Nothing listens there, so a check that went through it would fail.
-        let agent = Agent::both().env("http_proxy", "http://127.0.0.1:1").start();
+        let agent = agent.env("http_proxy", "http://127.0.0.1:1").start();
         let answer = agent.submit(&etcd_job(etcd, &hung, "old"));
         assert_eq!(answer["Warnings"].as_str().unwrap().matches("built-in catalog").count(), 1);
         let alloc = agent.wait_for_alloc("etcd", "running");
@@ -98,7 +104,7 @@ fn every_kind_of_check_runs_and_only_what_passes_is_handed_out() {
         let id = format!("_nomad-task-{alloc}-group-group-db-plain");
         assert_eq!(db["ID"], id);
         wait_for_check(&agent, &alloc, "missing", "failure", "404");
-        wait_for_check(&agent, &alloc, "untrusted", "failure", "certificate");
+        wait_for_check(&agent, &alloc, "misnamed", "failure", "certificate");
         wait_for_check(&agent, &alloc, "unknown", "failure", "code 5");
         wait_for_check(&agent, &alloc, "warns", "warning", "main is slow");
         let first_hung = testkit::wait_for("the script runs", || pids_with(&hung).pop());
