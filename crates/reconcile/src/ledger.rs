@@ -38,6 +38,7 @@ impl Ledger {
 pub type Write = Vec<Change>;
 
 #[derive(Debug, Clone, PartialEq)]
+#[expect(clippy::large_enum_variant, reason = "nearly every change is the large one")]
 pub enum Change {
     Position(Position),
     PutJob(Arc<Job>),

@@ -62,14 +62,15 @@ impl State {
             }
             Inquiry::Services { namespace } if may.reads_services(namespace) => {
                 let names = self.service_names(namespace);
-                Finding::Services(names.map(|name| self.summarise(namespace, name)).collect())
+                Finding::Services(names.map(|name| self.service_summary(namespace, name)).collect())
             }
             Inquiry::Token { .. } => return None,
             _ => Finding::Denied(format!("no ACL policy lets the task read {inquiry}").into()),
         })
     }
 
-    fn summarise(&self, namespace: &str, name: &str) -> ServiceSummary {
+    /// With the tags of all of its instances.
+    pub fn service_summary(&self, namespace: &str, name: &str) -> ServiceSummary {
         let instances = self.service_instances(namespace, name).into_iter();
         let tags: BTreeSet<_> = instances.flat_map(|instance| instance.tags).collect();
         ServiceSummary { name: name.to_owned(), tags: tags.into_iter().collect() }

@@ -4,6 +4,7 @@ use control::*;
 use model::*;
 
 use crate::cluster::*;
+use crate::deploying::rolling;
 use crate::fixtures::*;
 
 fn offer(cluster: &mut Cluster, alloc: &Allocation, services: &[(&str, Health)]) {
@@ -11,11 +12,14 @@ fn offer(cluster: &mut Cluster, alloc: &Allocation, services: &[(&str, Health)])
         id: format!("{}-{name}", alloc.id),
         name: name.to_owned(),
         health,
+        labels: Labels { tags: vec!["live".into()], meta: [("k".into(), "v".into())].into() },
+        canary_labels: Labels { tags: vec!["canary".into()], ..Labels::default() },
         ..Default::default()
     };
     let revision = cluster.alloc(alloc.id).status.revision + 1;
+    let verdict = cluster.alloc(alloc.id).status.verdict.clone();
     let services = services.iter().map(listed).collect();
-    let status = AllocStatus { services, ..status(revision, Phase::Running) };
+    let status = AllocStatus { services, verdict, ..status(revision, Phase::Running) };
     cluster.report_from(alloc.node, [(alloc.id, status)], None);
 }
 
@@ -85,6 +89,24 @@ fn a_deleted_instance_stays_out_until_its_task_restarts() {
     assert_eq!(listed(&cluster, "a"), []);
     offer(&mut cluster, &alloc, &[("a", Health::Pending)]);
     assert_eq!(listed(&cluster, "a"), [Health::Pending]);
+}
+
+#[test]
+fn a_canary_has_its_own_tags_until_it_is_promoted() {
+    let web = |release| rolling(service(1).release(release), |policy| policy.canary = 1);
+    let mut cluster = Cluster::with([node(1), node(2)]);
+    cluster.deploy(web(0));
+    cluster.run(web(1));
+    let canary = cluster.on_probation().remove(0);
+    cluster.judge(&canary, true);
+    offer(&mut cluster, &canary, &[("a", Health::Passing)]);
+    let shown = |cluster: &Cluster| cluster.state.service_instances("default", "a").remove(0);
+    assert_eq!((shown(&cluster).tags, shown(&cluster).meta.len()), (vec!["canary".into()], 1));
+
+    let before = cluster.state.index();
+    cluster.tell(DeploymentOrder::Promote(None));
+    assert_eq!(shown(&cluster).tags, ["live"]);
+    assert!(cluster.state.service_changed("default", "a") > before);
 }
 
 #[test]

@@ -114,11 +114,6 @@ impl<'a> Environment<'a> {
         self.value(name)
     }
 
-    /// The path of one of the task's files, with its references resolved.
-    pub fn path(&self, field: &str, text: &str) -> Result<String, Error> {
-        self.interpolate(text, Syntax::Plain).map_err(at(field))
-    }
-
     /// A string of the task's `config`, with its references resolved.
     pub fn config_value(&self, field: &str, text: &str) -> Result<String, Error> {
         self.interpolate(text, Syntax::Config).map_err(at(field))

@@ -85,7 +85,7 @@ impl Setting<'_> {
     }
 
     pub fn path(&self, field: &str, path: &str) -> Result<String, Hitch> {
-        self.environment.path(field, path).map_err(Hitch::of_job)
+        self.environment.plain_value(field, path).map_err(Hitch::of_job)
     }
 
     /// Of what is known of these just now.

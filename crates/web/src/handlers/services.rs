@@ -1,10 +1,9 @@
 //! The service catalog, and the results of checks.
 
-use std::collections::BTreeSet;
-
 use api::{CheckResults, ServiceList, ServiceStub, view};
 use axum::response::Response;
 use model::call::{self, Output};
+use model::inquiry::ServiceSummary;
 use model::{AllocId, Index, ServiceInstance};
 use server::{Command, Kind, State};
 
@@ -37,9 +36,8 @@ pub fn list(state: &State, request: &Request) -> Result<Response> {
 }
 
 fn stub(state: &State, namespace: &str, name: &str) -> ServiceStub {
-    let instances = state.service_instances(namespace, name);
-    let tags: BTreeSet<_> = instances.into_iter().flat_map(|instance| instance.tags).collect();
-    ServiceStub { service_name: name.to_owned(), tags: tags.into_iter().collect() }
+    let ServiceSummary { name, tags } = state.service_summary(namespace, name);
+    ServiceStub { service_name: name, tags }
 }
 
 /// Load balancers read this and know nothing of checks, so by default it has only what may get traffic.
