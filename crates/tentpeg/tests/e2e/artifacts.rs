@@ -62,8 +62,8 @@ const APP: &str =
 
 #[test]
 fn each_artifact_is_fetched_once_through_a_failure_a_crash_and_a_restart() {
-    let Some(nomad) = Program::nomad() else { return };
     isolated(|| {
+        let Some(nomad) = Program::nomad() else { return };
         let (web, mut agent) =
             (Web::start(), Agent::both().config(r#"log_level = "debug""#).start());
         write_file("runs", "packed\n");
@@ -101,6 +101,9 @@ fn each_artifact_is_fetched_once_through_a_failure_a_crash_and_a_restart() {
         agent.cli(&["alloc", "restart", &alloc]).succeeds();
         agent.wait_for_stdout(&alloc, "main", "packed run run\n");
         assert!(web.0.accept().is_err());
+
+        linux::remove_tree(&agent.data_dir.join("alloc").join(&alloc).join("main")).unwrap();
+        web.expect("GET /linux");
     });
 }
 

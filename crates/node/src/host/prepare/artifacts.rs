@@ -1,10 +1,12 @@
 //! A task's artifacts, one after another, each at most once.
 
 use std::collections::BTreeMap;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 
 use artifact::{Fetch, FetchError, Shelf, Stock};
-use linux::{Credentials, apart};
-use model::{Artifact, ArtifactMode, Driver, Task};
+use linux::{Context, Credentials, apart};
+use model::{Artifact, ArtifactMode, Driver, Task, Timestamp};
 
 use super::{Failure, Preparing};
 use crate::environment::{self, Environment};
@@ -18,12 +20,12 @@ const FETCHER_ID: u32 = 65_534;
 impl Preparing<'_> {
     pub(super) fn fetch_artifacts(&self) -> Result<(), Failure> {
         let (task, alloc_dir) = (self.task()?, self.alloc_dir());
-        let hidden = apart(move || task_dirs::hidden(&alloc_dir)).map_err(Failure::passing)?;
+        let name = task.name.clone();
+        let shelves = apart(move || shelves(&alloc_dir, &name)).map_err(Failure::passing)?;
         let boot = linux::boot_id().map_err(Failure::passing)?;
         // A change to a task's artifacts makes a new allocation, so their numbers name them.
         for (number, artifact) in (1..).zip(&task.artifacts) {
-            let path = hidden.join("artifacts").join(task.name.as_str()).join(number.to_string());
-            let shelf = Shelf { path, boot };
+            let shelf = Shelf { path: shelves.join(number.to_string()), boot };
             let stock = on(&shelf, Shelf::stock)?;
             if stock == Stock::Delivered {
                 continue;
@@ -109,6 +111,16 @@ impl Preparing<'_> {
             Ok::<_, task_files::Error>(shelf.deliver(files.open_directory(directory)?, name)?)
         })?)
     }
+}
+
+/// They are named for the task's directory as it is now, so that one which was removed and made anew
+/// gets its artifacts again.
+fn shelves(alloc_dir: &Path, task: &str) -> Result<PathBuf, task_dirs::Error> {
+    let home = alloc_dir.join(task);
+    let found = home.symlink_metadata().context("look at", &home)?;
+    let Timestamp(born) = found.created().map(Timestamp::from).unwrap_or_default();
+    let of_task = task_dirs::hidden(alloc_dir)?.join("artifacts").join(task);
+    Ok(of_task.join(format!("{}-{born}", found.ino())))
 }
 
 fn on<T: Send + 'static>(
