@@ -9,6 +9,7 @@ readonly TOOLS=$PWD/target/tools
 readonly SYSTEM_PACKAGES=(cc:build-essential python3:python3 ip:iproute2 unshare:util-linux)
 readonly DOCKER_PLUGIN_PACKAGES=(rclone:rclone fusermount3:fuse3)
 readonly DISK_PACKAGES=(mkfs.ext4:e2fsprogs mkfs.xfs:xfsprogs)
+readonly ARTIFACT_PACKAGES=(git:git zip:zip bzip2:bzip2 xz:xz-utils zstd:zstd)
 readonly CONTAINER_PACKAGES=(
     runc:runc /usr/lib/cni/bridge:containernetworking-plugins iptables:iptables tini-static:tini
     docker-registry:docker-registry skopeo:skopeo umoci:umoci redis-server:redis-server
@@ -23,7 +24,7 @@ install_test_tools() {
     install_system_packages "${SYSTEM_PACKAGES[@]}"
     ((EUID == 0)) || return 0 # Only tests that need root use the rest.
     install_nomad || without "nomad $NOMAD_VERSION"
-    install_system_packages "${DISK_PACKAGES[@]}"
+    install_system_packages "${DISK_PACKAGES[@]}" "${ARTIFACT_PACKAGES[@]}"
     install_system_packages "${GUEST_PACKAGES[@]}"
     install_system_packages "${DOCKER_PLUGIN_PACKAGES[@]}"
     install_system_packages "${CONTAINER_PACKAGES[@]}"

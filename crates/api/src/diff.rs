@@ -170,6 +170,7 @@ fn block(name: &str, pair: Pair<'_>, contextual: bool) -> Option<ObjectDiff> {
     if CREDENTIAL_BLOCKS.contains(&name) {
         fields.iter_mut().filter(|it| !PLAIN_OPTIONS.contains(&it.name.as_str())).for_each(conceal);
     }
+    fields.iter_mut().filter(|field| is_source_with_credentials(field)).for_each(conceal);
     changed_block(name, pair, fields, objects)
 }
 
@@ -213,6 +214,12 @@ fn redact(mut field: FieldDiff) -> FieldDiff {
         conceal(&mut field);
     }
     field
+}
+
+fn is_source_with_credentials(field: &FieldDiff) -> bool {
+    let has_login = |url: &str| url.split('/').nth(2).is_some_and(|host| host.contains('@'));
+    field.name == "GetterSource"
+        && [&field.old, &field.new].iter().any(|url| has_login(url) || url.contains("sshkey="))
 }
 
 fn conceal(field: &mut FieldDiff) {

@@ -86,6 +86,7 @@ impl Node {
             told: BTreeSet::new(),
         };
         node.restart_agent();
+        (0..3).for_each(|_| node.tick(false));
         node.story.clear();
         node
     }
@@ -160,14 +161,16 @@ impl Node {
     }
 
     fn pass(&mut self, seconds: u32, is_restarted: bool) {
-        for _ in 0..seconds * 10 {
-            self.time += TICK;
-            self.host.advance(self.time, self.now().wall);
-            if is_restarted {
-                self.restart_agent();
-            }
-            self.handle(Event::Changed(ALLOC));
+        (0..seconds * 1000 / TICK.subsec_millis()).for_each(|_| self.tick(is_restarted));
+    }
+
+    fn tick(&mut self, is_restarted: bool) {
+        self.time += TICK;
+        self.host.advance(self.time, self.now().wall);
+        if is_restarted {
+            self.restart_agent();
         }
+        self.handle(Event::Changed(ALLOC));
     }
 
     fn assert_ends(&self, phase: Phase, story: &[&str]) {

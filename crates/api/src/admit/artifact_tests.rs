@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::tests::{in_task, refused};
 use crate::samples::{SECOND, admitted, job};
-use crate::view;
+use crate::{diff, view};
 
 fn with_artifact(block: Value) -> Value {
     in_task(json!({"Artifacts": [block]}))
@@ -86,4 +86,15 @@ fn a_mistake_is_named_with_its_place() {
         r#"group "g": task "t": "#,
         json!([["/a", "relative"], ["a/../b", "relative"]]),
     );
+}
+
+#[test]
+fn a_plan_shows_no_credential_of_an_artifact() {
+    let artifacts = json!([
+        {"GetterSource": "https://me:hunter2@a.test/f", "GetterHeaders": {"Token": "hunter2"}},
+        {"GetterSource": "git@a.test:open", "GetterOptions": {"sshkey": "hunter2A"}, "RelativeDest": "r"},
+    ]);
+    let spec = admitted(&in_task(json!({"Artifacts": artifacts}))).unwrap().spec;
+    let plan = json!(diff::jobs(None, Some(&spec), true)).to_string();
+    assert!(plan.contains("git@a.test:open") && !plan.contains("hunter2"), "{plan}");
 }

@@ -24,7 +24,8 @@ pub(super) fn merge(source: &OwnedFd, target: &OwnedFd, new_name: Option<&CStr>)
         let (from, to) = (Entry(source, name), Entry(target, new_name.unwrap_or(name)));
         place(from, to)
             .map_err(|cause| io::Error::new(cause.kind(), format!("{:?}: {cause}", to.1)))
-    })
+    })?;
+    Ok(fs::fsync(target)?)
 }
 
 #[derive(Clone, Copy)]
@@ -81,6 +82,7 @@ fn copy(from: Entry<'_>, to: Entry<'_>, status: &Stat) -> io::Result<()> {
             let mut original =
                 File::open(path_of(from.0).join(OsStr::from_bytes(from.1.to_bytes())))?;
             io::copy(&mut original, &mut made)?;
+            made.sync_all()?;
             Ok(finish(&made.into())?)
         }
     }

@@ -97,7 +97,6 @@ impl Shelf {
             let is_in_memory = deliver::is_in_memory(&target)?;
             let name = name.map(CString::new).transpose()?;
             deliver::merge(&source, &target, name.as_deref())?;
-            rustix::fs::syncfs(&target)?;
             Ok(is_in_memory)
         };
         let is_in_memory = deliver().context("deliver", &whole)?;

@@ -6,7 +6,7 @@
 use std::iter::successors;
 
 use model::disk::Heritage;
-use model::{Allocation, DiskCarry, StopReason};
+use model::{Allocation, DiskCarry, Phase, StopReason};
 
 use super::State;
 
@@ -85,7 +85,8 @@ impl State {
 }
 
 fn has_started(alloc: &Allocation) -> bool {
-    alloc.status.tasks.values().any(|task| task.started_at.is_some())
+    alloc.status.phase == Phase::Running
+        || alloc.status.tasks.values().any(|task| task.started_at.is_some())
 }
 
 /// Stopping an allocation that waits for its disk is how an operator does without that.

@@ -93,14 +93,13 @@ impl Estate {
         Ok(if_present(fs::read_to_string(&path).context("read", &path))?)
     }
 
-    /// It is durable, and so is all that was done on the file system before it.
     fn write_note(&self, name: &str, text: &str) -> Result<(), Error> {
         let notes = self.make_notes()?;
         let (draft, path) = (notes.join("draft"), notes.join(name));
         let write = || {
             let mut file = File::create(&draft)?;
             file.write_all(text.as_bytes())?;
-            rustix::fs::syncfs(&file)?;
+            file.sync_all()?;
             fs::rename(&draft, &path)?;
             File::open(&notes)?.sync_all()
         };
@@ -201,7 +200,8 @@ fn move_part(from: &Path, to: &Path, top: &str) -> Result<(), Error> {
                 Some(Gid::from_raw(fresh.st_gid)),
             )?;
         }
-        rustix::fs::renameat(old_parent, leaf(top), parent, leaf(top))
+        rustix::fs::renameat(&old_parent, leaf(top), &parent, leaf(top))?;
+        rustix::fs::fsync(old_parent).and_then(|()| rustix::fs::fsync(parent))
     };
     Ok(rename().context("move", from.join(part(top)))?)
 }

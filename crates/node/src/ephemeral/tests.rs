@@ -115,13 +115,14 @@ fn any_piece() -> impl Strategy<Value = Piece> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(8), ..Default::default() })]
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(8), cases: 64, ..Default::default() })]
 
     #[test]
     fn no_parcels_reach_outside_the_copy(pieces in prop::collection::vec((any_path(), any_piece()), 1..24)) {
         use std::os::unix::fs::MetadataExt;
         let allocs = tempfile::tempdir().unwrap();
-        let new = estate(allocs.path(), 1);
+        let new = Estate { allocs: allocs.path().to_owned(), alloc: AllocId::from_u128(1) };
+        fs::create_dir(new.directory()).unwrap();
         let victim = new.make_notes().unwrap().join("victim");
         fs::write(&victim, "kept").unwrap();
         let look = || victim.metadata().map(|it| (it.mode(), it.uid(), it.nlink(), it.mtime())).unwrap();

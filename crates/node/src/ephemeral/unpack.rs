@@ -33,14 +33,16 @@ impl Estate {
                 return Ok(Err(cause).context("write", path_from(path))?);
             }
         }
+        if parcel.next.is_some() && !syncs {
+            return Ok(());
+        }
+        at::syncfs(&root).context("sync", &incoming)?;
         match &parcel.next {
-            Some(_) if !syncs => Ok(()),
             Some(bookmark) => {
                 let text = serde_json::to_string(bookmark).context("write", BOOKMARK)?;
                 self.write_note(BOOKMARK, &text)
             }
             None => {
-                at::syncfs(&root).context("sync", &incoming)?;
                 Ok(fs::rename(&incoming, self.notes().join(RECEIVED)).context("move", &incoming)?)
             }
         }
