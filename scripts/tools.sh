@@ -3,6 +3,7 @@
 # the system's packages go under target/tools. Source it from the repository's root.
 
 readonly NOMAD_VERSION=1.11.3
+readonly TRAEFIK_VERSION=3.7.1
 readonly TOOLS=$PWD/target/tools
 
 # Each is PROGRAM:PACKAGE.
@@ -31,6 +32,7 @@ install_test_tools() {
     install_guest_kernel || without "$KERNEL_PACKAGE"
     install_postgres || without postgresql
     install_etcd || without etcd
+    install_traefik || without "traefik $TRAEFIK_VERSION"
     if [[ -z ${TENTPEG_TEST_PYTHON_NOMAD:-} ]]; then
         if install_python_tools; then
             export TENTPEG_TEST_PYTHON_NOMAD=$TOOLS/python/bin/python
@@ -64,15 +66,25 @@ install_nomad() {
     [[ -z ${TENTPEG_TEST_NOMAD:-} ]] || return 0
     is_our_nomad nomad && return
     local nomad=$TOOLS/nomad/bin/nomad
-    if ! is_our_nomad "$nomad"; then
-        if ! command -v micromamba >/dev/null; then
-            echo "Install micromamba, or name a nomad $NOMAD_VERSION in TENTPEG_TEST_NOMAD." >&2
-            return 1
-        fi
-        micromamba create --yes --quiet --root-prefix "$TOOLS/mamba" --prefix "$TOOLS/nomad" \
-            --override-channels --channel conda-forge "nomad=$NOMAD_VERSION" || return
-    fi
+    is_our_nomad "$nomad" || conda_install nomad "$NOMAD_VERSION" || return
     export TENTPEG_TEST_NOMAD=$nomad
+}
+
+install_traefik() {
+    [[ -z ${TENTPEG_TEST_TRAEFIK:-} ]] || return 0
+    local traefik=$TOOLS/traefik/bin/traefik
+    [[ -x $traefik ]] || conda_install traefik "$TRAEFIK_VERSION" || return
+    export TENTPEG_TEST_TRAEFIK=$traefik
+}
+
+# Takes a package and its version.
+conda_install() {
+    if ! command -v micromamba >/dev/null; then
+        echo "Install micromamba, or name a $1 $2 in TENTPEG_TEST_${1^^}." >&2
+        return 1
+    fi
+    micromamba create --yes --quiet --root-prefix "$TOOLS/mamba" --prefix "$TOOLS/$1" \
+        --override-channels --channel conda-forge "$1=$2"
 }
 
 # Nomad calls out by default, so here, as in the tests, it gets no network and no host's socket.

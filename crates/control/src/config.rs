@@ -9,6 +9,8 @@ pub struct Config {
     pub heartbeat_grace: Duration,
     /// The most instances that one job may ask for, over all of its groups.
     pub job_max_count: u32,
+    /// How many syncs back the event stream reaches. Zero turns it off.
+    pub event_buffer_size: usize,
     pub gc: GcConfig,
     pub pools: PoolConfig,
     pub acl: AclConfig,
@@ -55,6 +57,7 @@ impl Default for Config {
             heartbeat_grace: Duration::from_secs(15),
             // Nomad's default.
             job_max_count: 50_000,
+            event_buffer_size: 100,
             gc: GcConfig::default(),
             pools: PoolConfig::default(),
             acl: AclConfig::default(),

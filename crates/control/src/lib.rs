@@ -29,7 +29,7 @@ pub use maintenance_command::*;
 pub use plan::*;
 pub use state::{
     GroupSummary, InstanceView, JobStatus, JobView, Kind, PluginView, PoolView, ProviderView,
-    ReservationView, State,
+    ReservationView, State, Subject,
 };
 pub use stored::{
     Batch, LoadError, MAX_BATCH_BYTES, MAX_BATCH_KEYS, Replica, SEAL_BYTES, may_hold_secrets,

@@ -44,6 +44,11 @@ impl Depot {
         self.stocks.range(keys).map(|(_, stock)| stock)
     }
 
+    /// A volume's claims and attachments count too.
+    pub fn differences<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = VolumeKey> + 'a {
+        crate::differing_keys(&self.stocks, &other.stocks)
+    }
+
     pub fn claim(&self, id: &ClaimId) -> Option<&Arc<Claim>> {
         self.claims.get(id)
     }

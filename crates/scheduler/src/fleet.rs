@@ -33,6 +33,10 @@ impl Fleet {
         self.hosts.range(ids).map(|(_, host)| host)
     }
 
+    pub fn differences<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = NodeId> + 'a {
+        crate::differing_keys(&self.hosts, &other.hosts)
+    }
+
     pub fn put_node(&mut self, node: Arc<Node>) {
         let mut host = self.take(node.info.id).unwrap_or_else(|| Host::new(node.clone()));
         host.node = node;

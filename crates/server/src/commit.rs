@@ -2,11 +2,11 @@
 
 use std::sync::{Arc, mpsc};
 
-use control::{Output, Rejection, Reply, State};
+use control::{Output, Rejection, Reply};
 use store::Writer;
-use tokio::sync::watch;
 
 use crate::core_loop::{Asker, Inbox};
+use crate::history::Publisher;
 use crate::nodes::Nodes;
 use crate::{CommandError, RUN_AHEAD};
 
@@ -24,7 +24,7 @@ pub(crate) struct Committer {
     /// Dropped before `publisher`, whose end tells that the store is closed.
     store: Box<dyn Writer>,
     on_failure: OnFailure,
-    publisher: watch::Sender<State>,
+    publisher: Publisher,
     nodes: Nodes,
     inbox: Inbox,
     /// The last commit's, if it failed.
@@ -47,7 +47,7 @@ impl Committer {
     pub(crate) fn new(
         store: Box<dyn Writer>,
         on_failure: OnFailure,
-        publisher: watch::Sender<State>,
+        publisher: Publisher,
         nodes: Nodes,
         inbox: Inbox,
     ) -> Self {
@@ -88,7 +88,7 @@ impl Committer {
         }
 
         if let Some(last) = group.last().filter(|_| !batches.is_empty()) {
-            self.publisher.send_replace(last.output.state.clone());
+            self.publisher.publish(last.output.state.clone());
         }
         for Work { output, answers, .. } in group {
             self.nodes.deliver(output.messages);

@@ -14,7 +14,7 @@ use crate::profiles::SharedStatus;
 use crate::snapshot::{self, Snapshot, Verified};
 use crate::succession::Peerage;
 use crate::term::Term;
-use crate::{CommandError, Standing, clock};
+use crate::{CommandError, History, Standing, clock};
 
 /// It is also an [`rpc::Handler`]: `rpc::serve(listener, handle, router)` serves the nodes.
 #[derive(Clone)]
@@ -23,6 +23,7 @@ pub struct Handle {
     pub(crate) term: watch::Sender<Option<Term>>,
     pub(crate) peerage: Option<Arc<Peerage>>,
     pub(crate) published: watch::Receiver<State>,
+    pub(crate) history: History,
     pub(crate) config: Arc<Config>,
     pub(crate) profile_watch: SharedStatus,
     pub(crate) key: Key,
@@ -41,6 +42,10 @@ impl Handle {
         let mut published = self.published.clone();
         published.mark_unchanged();
         published
+    }
+
+    pub fn history(&self) -> &History {
+        &self.history
     }
 
     /// Answers once the command's changes are durable. Dropping the future does not undo it.

@@ -18,6 +18,7 @@ mod commit;
 mod core_loop;
 mod error;
 mod handle;
+mod history;
 mod identity;
 mod inheritance;
 mod inquiries;
@@ -39,8 +40,8 @@ pub use control::{
     AclCommand, AclConfig, Command, Config as CoreConfig, DeploymentOrder, Expiry, GcConfig,
     GroupPlan, GroupSummary, Import, ImportTerms, InstanceView, JobStatus, JobView, Kind, Plan,
     PluginView, PoolConfig, PoolView, ProviderView, Registration, Rejection, RejectionKind, Reply,
-    ReservationKey, ReservationView, RoleLink, RoleTerms, State, TokenTerms, VariableCommand,
-    VariableEdit,
+    ReservationKey, ReservationView, RoleLink, RoleTerms, State, Subject, TokenTerms,
+    VariableCommand, VariableEdit,
 };
 pub use control::{DispatchOrder, JobCommand, ScaleOrder};
 pub use control::{DrainNote, Maintenance};
@@ -52,6 +53,8 @@ pub use crate::calls::censor;
 use crate::commit::OnFailure;
 pub use crate::error::{CommandError, OpenError};
 pub use crate::handle::Handle;
+use crate::history::Publisher;
+pub use crate::history::{History, Overtaken, Transition};
 use crate::key::Key;
 pub use crate::key::KeyError;
 pub use crate::profiles::{ParseProfiles, ProfileUri, ProfileWatch, WatchStatus};
@@ -91,10 +94,11 @@ impl Server {
     pub fn open(config: Config) -> Result<Self, OpenError> {
         let (store, key, state) = load(&config)?;
         let store = Sealed::new(store, key.clone());
-        let (publisher, published) = watch::channel(state);
-        let begun = Term::begin(Box::new(store), OnFailure::TryAgain, publisher, &config.core)?;
+        let publisher = Publisher::new(state, config.core.event_buffer_size);
+        let begun =
+            Term::begin(Box::new(store), OnFailure::TryAgain, publisher.clone(), &config.core)?;
         let term = watch::Sender::new(begun.map(|(term, _threads)| term));
-        Ok(Self::with(term, None, published, config.core, key))
+        Ok(Self::with(term, None, &publisher, config.core, key))
     }
 
     /// Becomes one of the servers that share a prefix in etcd. It does not wait for etcd.
@@ -107,11 +111,11 @@ impl Server {
             tracing::warn!("{path} is not read with etcd: move its state with a snapshot");
         }
         let (term, peerage) = (watch::Sender::default(), Arc::<Peerage>::default());
-        let (publisher, published) = watch::channel(State::default());
+        let publisher = Publisher::new(State::default(), config.core.event_buffer_size);
         let server = Self::with(
             term.clone(),
             Some(peerage.clone()),
-            published,
+            &publisher,
             config.core.clone(),
             key.clone(),
         );
@@ -124,14 +128,25 @@ impl Server {
     fn with(
         term: watch::Sender<Option<Term>>,
         peerage: Option<Arc<Peerage>>,
-        published: watch::Receiver<State>,
+        publisher: &Publisher,
         config: CoreConfig,
         key: Key,
     ) -> Self {
         let (config, profile_watch) = (Arc::new(config), Arc::default());
+        let (published, history) = (publisher.subscribe(), publisher.history());
         let (signer, board) = (Arc::new(key.signer()), inquiries::Board::default());
         Self {
-            handle: Handle { signer, board, term, peerage, published, config, profile_watch, key },
+            handle: Handle {
+                signer,
+                board,
+                term,
+                peerage,
+                published,
+                history,
+                config,
+                profile_watch,
+                key,
+            },
         }
     }
 

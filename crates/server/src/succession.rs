@@ -4,12 +4,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use control::{LoadError, Replica, State};
+use control::{LoadError, Replica};
 use rpc::Council;
 use store::etcd::{self, Event, Seat};
 use tokio::sync::watch;
 
 use crate::commit::OnFailure;
+use crate::history::Publisher;
 use crate::key::Key;
 use crate::sealing::{Sealed, Unopened};
 use crate::term::{Term, Threads};
@@ -36,7 +37,7 @@ pub(crate) struct Succession {
     key: Key,
     peerage: Arc<Peerage>,
     term: watch::Sender<Option<Term>>,
-    publisher: watch::Sender<State>,
+    publisher: Publisher,
     role: Role,
     /// The address of the other server that is first in line, if one is.
     other_leader: Option<String>,
@@ -69,7 +70,7 @@ impl Succession {
         key: Key,
         peerage: Arc<Peerage>,
         term: watch::Sender<Option<Term>>,
-        publisher: watch::Sender<State>,
+        publisher: Publisher,
     ) -> Self {
         let role = Role::Waiting;
         let this =
@@ -153,7 +154,7 @@ impl Succession {
     }
 
     fn follow(&mut self, replica: Replica) {
-        self.publisher.send_replace(replica.state().clone());
+        self.publisher.publish(replica.state().clone());
         self.role = Role::Following(Box::new(replica));
     }
 
@@ -170,12 +171,12 @@ impl Succession {
     fn lead(&mut self, store: etcd::Term) -> Result<(), OpenError> {
         // Without a current copy the term is dropped, which declines it.
         let Some(replica) = self.take_replica() else { return Ok(()) };
-        self.publisher.send_replace(replica.succeed());
+        self.publisher.publish(replica.succeed());
         let publisher = self.publisher.clone();
         let store = Sealed::new(store, self.key.clone());
         let begun = Term::begin(Box::new(store), OnFailure::StepDown, publisher, &self.config.core);
         if let Some((term, threads)) = begun? {
-            tracing::info!(epoch = self.publisher.borrow().epoch().0, "this server leads");
+            tracing::info!(epoch = self.publisher.latest().epoch().0, "this server leads");
             self.role = Role::Leading(threads);
             self.term.send_replace(Some(term));
             self.announce(|standing| standing.trouble = None);
@@ -204,7 +205,7 @@ impl Succession {
     }
 
     fn note_trouble(&mut self, error: store::Error) -> Result<(), OpenError> {
-        if error.needs_operator() && self.publisher.borrow().cluster().is_none() {
+        if error.needs_operator() && self.publisher.latest().cluster().is_none() {
             return Err(OpenError::Store(error));
         }
         tracing::warn!(%error, "out of touch with etcd; trying on");

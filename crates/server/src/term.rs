@@ -3,12 +3,11 @@
 use std::sync::mpsc;
 use std::thread::{self, JoinHandle};
 
-use control::State;
 use store::Writer;
-use tokio::sync::watch;
 
 use crate::commit::{Committer, OnFailure};
 use crate::core_loop::{CoreLoop, Inbox};
+use crate::history::Publisher;
 use crate::nodes::Nodes;
 use crate::{CoreConfig, OpenError, RUN_AHEAD};
 
@@ -34,7 +33,7 @@ impl Term {
     pub(crate) fn begin(
         store: Box<dyn Writer>,
         on_failure: OnFailure,
-        publisher: watch::Sender<State>,
+        publisher: Publisher,
         config: &CoreConfig,
     ) -> Result<Option<(Self, Threads)>, OpenError> {
         let (inbox, events) = Inbox::new();

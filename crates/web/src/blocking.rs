@@ -50,7 +50,7 @@ pub async fn wait(
         // Held through the wait, it would keep old versions of everything in memory.
         drop(state);
         if seat.is_none() {
-            seat = Some(take_seat(&WAITING)?);
+            seat = Some(self::seat()?);
         }
         may_wait = tokio::select! {
             changed = states.changed() => match changed {
@@ -62,6 +62,11 @@ pub async fn wait(
             () = server.deposed(), if needs_leader => false,
         };
     }
+}
+
+/// Held by whatever every commit wakes.
+pub fn seat() -> Result<SemaphorePermit<'static>> {
+    take_seat(&WAITING)
 }
 
 fn take_seat(seats: &Semaphore) -> Result<SemaphorePermit<'_>> {

@@ -134,6 +134,7 @@ async fn run(handler: OnServer, server: &server::Handle, mut request: Request) -
             let (server, index) = (server.clone(), server.state().index());
             Ok(blocking::stamp(off_thread(move || compute(&server, &request)).await?, index))
         }
+        OnServer::Stream(handler) => handler(server.clone(), request),
         OnServer::Storage(handler) => handler(server.clone(), request).await,
         OnServer::Write(decide, acknowledge) => {
             let decided = off_thread(move || Ok((decide(&request)?, request)));

@@ -9,25 +9,28 @@ use percent_encoding::percent_decode_str;
 use crate::error::{Error, Result};
 
 #[derive(Debug, Default)]
-pub struct Query(BTreeMap<String, String>);
+pub struct Query(BTreeMap<String, Vec<String>>);
 
 impl Query {
-    /// Of a repeated parameter, the first counts.
     pub fn parse(text: &str) -> Result<Self> {
-        let mut parameters = BTreeMap::new();
+        let mut parameters = BTreeMap::<_, Vec<_>>::new();
         for pair in text.split('&') {
             let (name, value) = pair.split_once('=').unwrap_or((pair, ""));
             let decode = |part: &str| {
                 decode(&part.replace('+', " ")).ok_or_else(|| Error::parameter(name, "not UTF-8"))
             };
-            parameters.entry(decode(name)?).or_insert(decode(value)?);
+            parameters.entry(decode(name)?).or_default().push(decode(value)?);
         }
         Ok(Self(parameters))
     }
 
-    /// An empty value is as good as none.
+    /// An empty value is as good as none. Of a repeated parameter, the first counts.
     pub fn text(&self, name: &str) -> Option<&str> {
-        self.0.get(name).map(String::as_str).filter(|value| !value.is_empty())
+        self.all(name).next().filter(|value| !value.is_empty())
+    }
+
+    pub fn all<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a str> + use<'a> {
+        self.0.get(name).into_iter().flatten().map(String::as_str)
     }
 
     pub fn required(&self, name: &str) -> Result<&str> {

@@ -14,9 +14,9 @@ use crate::access::Need::{self, *};
 use crate::blocking::Changed;
 use crate::error::{Error, Result};
 use crate::handlers::{
-    Order, absent, acl, agent, allocations, client, deployments, evaluations, external, files,
-    jobs, launches, maintenance, nodes, operations, plugins, pools, profiles, provision, scaling,
-    search, services, snapshots, submit, tenancy, variables, versions, volumes, why,
+    Order, absent, acl, agent, allocations, client, deployments, evaluations, events, external,
+    files, jobs, launches, maintenance, nodes, operations, plugins, pools, profiles, provision,
+    scaling, search, services, snapshots, submit, tenancy, variables, versions, volumes, why,
 };
 use crate::request::Request;
 use crate::{access, exec, handlers, query};
@@ -50,6 +50,8 @@ pub enum OnServer {
     Write(Decide, Acknowledge),
     /// Gives its own commands, and may wait for a storage plugin.
     Storage(fn(server::Handle, Request) -> BoxFuture<'static, Result<Response>>),
+    /// Changes nothing, and goes on answering.
+    Stream(fn(server::Handle, Request) -> Result<Response>),
 }
 
 type Show = fn(&State, &Request) -> Result<Response>;
@@ -81,6 +83,7 @@ macro_rules! storage {
     };
 }
 
+const EVENTS: Handler = Handler::Server(OnServer::Stream(events::stream));
 const UNSUPPORTED: Handler = Handler::Agent(absent::unsupported);
 const NONE_EXIST: Handler = read(absent::never_changed, absent::empty_list);
 
@@ -253,6 +256,7 @@ static ROUTES: &[(Verb, &str, Need, Handler)] = &[
     (Get,    "service/**",                  Services,                      read(services::changed, services::read)),
     (Delete, "service/**",                  Namespace(SubmitJob),          write(services::delete, handlers::done)),
 
+    (Get,    "event/stream",                Token,                         EVENTS),
     (Put,    "search",                      SEARCH,                        compute(search::by_prefix)),
     (Get,    "regions",                     Nothing,                       Handler::Agent(agent::regions)),
     (Get,    "status/leader",               Nothing,                       compute(agent::leader)),

@@ -38,8 +38,9 @@ pub async fn find(request: &Request, handler: OnServer) -> Result<Venue> {
     let cluster = &request.agent.cluster;
     let is_read = request.head.method == Method::GET || matches!(handler, OnServer::Compute(_));
     let needs_no_leader = ABOUT_SERVERS.contains(&request.head.uri.path());
-    let may_be_stale = matches!(handler, OnServer::Read(..) | OnServer::Compute(_))
-        && request.query.switch("stale")?;
+    let may_be_stale =
+        matches!(handler, OnServer::Read(..) | OnServer::Compute(_) | OnServer::Stream(_))
+            && request.query.switch("stale")?;
     let mut deadline = None;
     loop {
         if let Cluster::Local(server) = cluster {

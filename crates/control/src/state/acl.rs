@@ -15,7 +15,7 @@ pub(super) struct Acl {
     pub bootstrap: Option<Index>,
     pub policies: OrdMap<PolicyName, Arc<Policy>>,
     pub roles: OrdMap<RoleId, Arc<Role>>,
-    tokens: OrdMap<AccessorId, Arc<Token>>,
+    pub tokens: OrdMap<AccessorId, Arc<Token>>,
     accessors: OrdMap<SecretHash, AccessorId>,
 }
 

@@ -3,6 +3,7 @@
 mod acl;
 mod catalog;
 mod deployments;
+mod differences;
 mod drains;
 mod heritage;
 mod inquiries;
@@ -36,6 +37,7 @@ use model::{
 use scheduler::{Fleet, Roster};
 
 use self::acl::Acl;
+pub use self::differences::Subject;
 pub(crate) use self::drains::Departure;
 pub use self::job::{GroupSummary, JobStatus, JobView};
 use self::job::{JobEntry, Version};

@@ -6,5 +6,6 @@ mod backups;
 mod durability;
 mod elected;
 mod harness;
+mod history;
 mod inquiries;
 mod nodes;

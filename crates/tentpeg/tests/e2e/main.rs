@@ -40,6 +40,7 @@ mod storage;
 mod storage_api;
 mod task_environment;
 mod templates;
+mod traefik;
 mod variables;
 mod versions;
 mod volume_api;

@@ -75,7 +75,7 @@ pub(super) fn version(found: JobView<'_>, number: u64) -> Result<&Job> {
     Ok(job.ok_or_else(|| Error::not_found(&format!("job version {number}")))?)
 }
 
-fn whole(state: &State, found: JobView<'_>) -> api::Job {
+pub fn whole(state: &State, found: JobView<'_>) -> api::Job {
     let shown = view::job(found.job, found.status().name(), found.stamps.modify_index);
     versions::annotate(state, found.job, shown)
 }

@@ -7,6 +7,7 @@ pub mod allocations;
 pub mod client;
 pub mod deployments;
 pub mod evaluations;
+pub mod events;
 pub mod external;
 pub mod files;
 pub mod jobs;

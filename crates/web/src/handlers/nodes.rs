@@ -70,7 +70,7 @@ pub fn acknowledge(reply: &Reply, request: &Request) -> Result<Response> {
     request.json(&json!({ "EvalIDs": evals, "NodeModifyIndex": reply.index, "Index": reply.index }))
 }
 
-fn whole(state: &State, node: &Node) -> api::Node {
+pub fn whole(state: &State, node: &Node) -> api::Node {
     let id = node.info.id;
     let (foreign, unknown) = (state.foreign(id), state.unknown_work(id));
     api::Node {

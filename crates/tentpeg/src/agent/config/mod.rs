@@ -163,7 +163,7 @@ impl Config {
 fn control_plane(settings: &Settings) -> Result<ControlPlane> {
     if settings.server.enabled {
         let rpc = service(settings, "RPC", &settings.rpc, settings.tls.rpc, rpc::DEFAULT_PORT)?;
-        return Ok(ControlPlane::Local { rpc, core: settings.server.core.clone().into() });
+        return Ok(ControlPlane::Local { rpc, core: settings.server.core_config().into() });
     }
     let servers = settings.client.servers.clone();
     let needs_none = settings.recover == Recover::Cleanup;

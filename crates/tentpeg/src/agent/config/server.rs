@@ -40,8 +40,6 @@ const UNBUILT: &[&str] = &[
     "csi_plugin_gc_threshold",
     "csi_volume_claim_gc_interval",
     "csi_volume_claim_gc_threshold",
-    "enable_event_broker",
-    "event_buffer_size",
     "job_default_priority",
     "job_max_priority",
     "job_max_source_size",
@@ -69,6 +67,7 @@ pub(super) const SHORTEST_PERIOD: Duration = Duration::from_millis(10);
 pub(super) struct ServerSettings {
     pub enabled: bool,
     pub core: CoreConfig,
+    has_event_broker: Option<bool>,
     pub profiles: Option<ProfileWatch>,
     pub etcd: Option<EtcdConfig>,
     pub key_file: Option<PathBuf>,
@@ -79,6 +78,13 @@ pub(super) struct ServerSettings {
 }
 
 impl ServerSettings {
+    pub fn core_config(&self) -> CoreConfig {
+        match self.has_event_broker {
+            Some(false) => CoreConfig { event_buffer_size: 0, ..self.core.clone() },
+            _ => self.core.clone(),
+        }
+    }
+
     pub fn unhonoured_of_peers(&self) -> &Unhonoured {
         if self.etcd.is_some() { &self.if_on_etcd } else { &self.if_alone }
     }
@@ -87,6 +93,8 @@ impl ServerSettings {
         merge(&mut self.enabled, body.bool("enabled")?);
         let core = &mut self.core;
         merge(&mut core.job_max_count, body.integer::<u32>("job_max_count")?);
+        merge(&mut core.event_buffer_size, body.integer::<usize>("event_buffer_size")?);
+        set::<bool>(&mut self.has_event_broker, body.bool("enable_event_broker")?);
         for (key, setting) in [
             ("heartbeat_grace", &mut core.heartbeat_grace),
             ("job_gc_threshold", &mut core.gc.job_threshold),

@@ -4,6 +4,7 @@ mod acl;
 mod backups;
 mod chaos;
 mod disconnect;
+mod events;
 mod failover;
 mod guards;
 mod launch_rights;

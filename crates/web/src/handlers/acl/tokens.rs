@@ -164,7 +164,7 @@ fn ttl(value: &Value) -> Result<Option<Duration>> {
     Ok(Some(ttl.ok_or_else(invalid)?).filter(|ttl| !ttl.is_zero()))
 }
 
-fn describe(state: &State, token: &Token) -> AclToken {
+pub fn describe(state: &State, token: &Token) -> AclToken {
     view::acl_token(token, token.roles.iter().filter_map(|id| Some(&**state.acl_role(*id)?)))
 }
 

@@ -1,0 +1,107 @@
+//! The latest durable state, and the few before it from which events are told.
+//!
+//! States share all that did not change between them, so keeping one costs what its commit wrote.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use control::State;
+use model::Index;
+use tokio::sync::watch;
+
+/// The one way in which a state becomes visible. Its last clone's end tells that the server has
+/// stopped.
+#[derive(Clone)]
+pub(crate) struct Publisher {
+    latest: watch::Sender<State>,
+    history: History,
+}
+
+impl Publisher {
+    /// It remembers `depth` transitions.
+    pub fn new(state: State, depth: usize) -> Self {
+        let history = History { states: Arc::default(), depth };
+        history.push(state.clone());
+        Self { latest: watch::Sender::new(state), history }
+    }
+
+    pub fn publish(&self, state: State) {
+        self.history.push(state.clone());
+        self.latest.send_replace(state);
+    }
+
+    pub fn latest(&self) -> State {
+        self.latest.borrow().clone()
+    }
+
+    pub fn subscribe(&self) -> watch::Receiver<State> {
+        self.latest.subscribe()
+    }
+
+    pub fn history(&self) -> History {
+        self.history.clone()
+    }
+}
+
+/// A state is here before anyone who watches the server is woken for it.
+#[derive(Clone)]
+pub struct History {
+    /// By rising index, and never empty.
+    states: Arc<Mutex<VecDeque<State>>>,
+    depth: usize,
+}
+
+/// What one sync changed.
+pub struct Transition {
+    pub before: State,
+    pub after: State,
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("the changes after index {0} are no longer kept")]
+pub struct Overtaken(Index);
+
+impl History {
+    pub fn is_kept(&self) -> bool {
+        self.depth > 0
+    }
+
+    /// The index nearest to `wanted` after which all transitions can be had.
+    pub fn nearest(&self, wanted: Index) -> Index {
+        let states = self.lock();
+        let index = |state: Option<&State>| state.map_or(wanted, State::index);
+        wanted.clamp(index(states.front()), index(states.back()))
+    }
+
+    /// The first that ends later than `seen`, if there is one yet.
+    pub fn after(&self, seen: Index) -> Result<Option<Transition>, Overtaken> {
+        let states = self.lock();
+        let next = states.partition_point(|state| state.index() <= seen);
+        let before = next.checked_sub(1).and_then(|it| states.get(it)).ok_or(Overtaken(seen))?;
+        let transition =
+            |after: &State| Transition { before: before.clone(), after: after.clone() };
+        Ok(states.get(next).map(transition))
+    }
+
+    fn push(&self, state: State) {
+        let mut states = self.lock();
+        let kept = match states.back() {
+            Some(last) if last.index() == state.index() => return,
+            Some(last) if last.cluster() == state.cluster() && last.index() < state.index() => {
+                states.len().min(self.depth)
+            }
+            // A first load is not news.
+            _ => 0,
+        };
+        let surplus = states.len() - kept;
+        let evicted: Vec<_> = states.drain(..surplus).collect();
+        states.push_back(state);
+        // Freeing what only an old state held can take a while.
+        drop(states);
+        drop(evicted);
+    }
+
+    fn lock(&self) -> MutexGuard<'_, VecDeque<State>> {
+        self.states.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
