@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use model::{
-    Allocation, Attachment, AttachmentStage, Claim, ClaimPhase, ClaimStatus, Epoch, Index, Node,
-    NodeId, NodeStatus, Operation, OperationKind, Stamps, Timestamp, Volume,
+    AllocId, Allocation, Attachment, AttachmentStage, Claim, ClaimPhase, ClaimStatus, Epoch, Index,
+    Node, NodeId, NodeStatus, Operation, OperationKind, Stamps, Timestamp, Volume,
 };
 use scheduler::Use;
 
@@ -73,11 +73,25 @@ impl State {
                 continue;
             }
             claims().for_each(|claim| self.delete(&Key::Claim(claim.id.clone())));
+            self.unlink(alloc.id);
             self.delete(&Key::Allocation(alloc.id));
-            if let Some(previous) = alloc.previous.and_then(|id| self.allocation(id)) {
-                let unreplaced = Allocation { next: None, ..Allocation::clone(previous) };
-                self.put(Record::Allocation(Arc::new(unreplaced)));
-            }
+        }
+    }
+
+    /// Its predecessor stays replaced if it had a successor of its own.
+    fn unlink(&mut self, id: AllocId) {
+        let Some(&Allocation { previous, next, .. }) = self.allocation(id).map(Arc::as_ref) else {
+            return;
+        };
+        if let Some(before) = previous.and_then(|id| self.allocation(id)) {
+            self.put(Record::Allocation(Arc::new(Allocation {
+                next,
+                ..Allocation::clone(before)
+            })));
+        }
+        if let Some(after) = next.and_then(|id| self.allocation(id)) {
+            let after = Allocation { previous, ..Allocation::clone(after) };
+            self.put(Record::Allocation(Arc::new(after)));
         }
     }
 
