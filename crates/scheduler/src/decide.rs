@@ -160,7 +160,8 @@ impl Scheduler {
         match seat.position {
             Position::Node(node) if decision != Decision::Keep => {
                 let rules = self.rules(snapshot, job, group);
-                let open = |host: &Host| rules.is_candidate(host) && rules.filter(host).is_ok();
+                let open =
+                    |host: &Host| rules.is_candidate(host) && rules.filter(snapshot, host).is_ok();
                 if snapshot.fleet.host(node).is_some_and(open) { decision } else { Decision::Keep }
             }
             _ => decision,

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use model::{
-    Grant, Group, GroupName, Index, Job, JobSpec, NodeInfo, Operator, Placement, PoolName, Spread,
-    wildcard_match,
+    Grant, Group, GroupName, Index, Job, JobSpec, NodeInfo, Operator, Placement, PluginId,
+    PoolName, Spread, wildcard_match,
 };
 
 use crate::condition::{Matcher, resolve, sharing_limit};
@@ -42,6 +42,8 @@ pub(crate) struct Rules {
     pool: PoolName,
     datacenters: Vec<String>,
     needs: Needs,
+    /// Those whose node service the group runs, if it runs on every node.
+    plugins: Vec<PluginId>,
     /// Each with its text.
     constraints: Vec<(Matcher, String)>,
     distinct_hosts: Option<Scope>,
@@ -109,6 +111,10 @@ impl Rules {
             pool: spec.node_pool.clone(),
             datacenters: spec.datacenters.clone(),
             needs: Needs::of(group),
+            plugins: (group.tasks.iter().filter_map(|task| task.plugin.as_ref()))
+                .filter(|plugin| plugin.role.serves_node() && spec.kind.runs_on_every_node())
+                .map(|plugin| plugin.id.clone())
+                .collect(),
             constraints: Vec::new(),
             distinct_hosts: None,
             distinct_properties: Vec::new(),
@@ -168,13 +174,14 @@ impl Rules {
     }
 
     /// The rules that depend on the node alone. An error is the text of the one that it breaks.
-    pub fn filter(&self, host: &Host) -> Result<(), Cow<'_, str>> {
+    pub fn filter(&self, snapshot: &Snapshot, host: &Host) -> Result<(), Cow<'_, str>> {
         let node = &host.node.info;
         self.meets_constraints(node)?;
-        if host.node.drain.is_some() {
-            return Err("node is draining".into());
-        } else if host.node.is_ineligible {
-            return Err("node is ineligible".into());
+        // Without its plugin a node could never release a volume, nor its drain complete.
+        let is_needed = |plugin| snapshot.depot.attachment_count(plugin, node.id) > 0;
+        if host.node.is_ineligible && !self.plugins.iter().any(is_needed) {
+            let is_draining = host.node.drain.is_some();
+            return Err(if is_draining { "node is draining" } else { "node is ineligible" }.into());
         }
         self.needs.check(node).map_err(Cow::Owned)
     }

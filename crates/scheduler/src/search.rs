@@ -88,7 +88,7 @@ impl Scheduler {
             let apart =
                 |()| rules.keeps_apart(snapshot, &host.node.info, leaving).map_err(Cow::from);
             let suits = check_standing(snapshot.fleet, host, tether.as_ref())
-                .and_then(|()| rules.filter(host))
+                .and_then(|()| rules.filter(snapshot, host))
                 .and_then(apart);
             let fit = suits.and_then(|()| match seeker.find(host) {
                 Ok(_) => Ok(Fit::find(host, group, &lane, rng).inspect_err(|_| full.push(host))),

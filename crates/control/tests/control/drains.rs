@@ -184,6 +184,25 @@ fn a_plugin_leaves_only_after_its_last_volume_in_every_mode() {
 }
 
 #[test]
+fn a_plugin_returns_to_a_draining_node_only_while_a_volume_needs_it() {
+    let mut cluster = Cluster::with([node(1)]);
+    let plugin = run_plugin(&mut cluster, "plugin", PluginRole::Monolith, 1);
+    cluster.make(volume("data"));
+    let db = cluster.bring_up(user("db", WRITER)).remove(0);
+    cluster.command(drain(1, FORCE));
+    cluster.command(Command::StopAllocation { alloc: plugin.id, skip_shutdown_delay: true });
+    cluster.finish(&plugin);
+    let successor = cluster.only("plugin");
+
+    cluster.finish(&db);
+    cluster.answer_all();
+    assert_eq!(cluster.stop_reason(&successor), Some(StopReason::Drained));
+    cluster.finish(&successor);
+    assert!(cluster.wanted("plugin").is_empty());
+    assert_eq!(cluster.drain_status(1), DrainStatus::Complete);
+}
+
+#[test]
 fn a_plugin_stays_for_a_system_job_that_does() {
     let mut cluster = Cluster::with([node(1)]);
     let plugin = run_plugin(&mut cluster, "plugin", PluginRole::Monolith, 1);
