@@ -102,11 +102,14 @@ impl Mix {
     }
 
     /// A calm run keeps only the faults of servers, messages and clocks, and agents' crashes.
-    pub fn add_those_of_restores(&mut self, is_calm: bool) {
+    pub fn spare_the_hosts(&mut self) {
         let mild = Fault::ServerCrash..=Fault::LongOutage;
         let is_mild =
             |it| mild.contains(&it) || matches!(it, Fault::AgentCrash | Fault::LeaderDeposed);
-        self.0.retain(|fault| !is_calm || is_mild(*fault));
+        self.0.retain(|fault| is_mild(*fault));
+    }
+
+    pub fn add_those_of_restores(&mut self) {
         self.0.insert(Fault::Partition);
     }
 

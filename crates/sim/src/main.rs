@@ -13,8 +13,8 @@ struct Args {
     #[arg(long, default_value_t = 0)]
     from: u64,
     /// From one to the next. `--from 9 --step 10` runs only those with pools, `--from 2
-    /// --step 3` those with containers, `--from 1 --step 20` those with leases, and `--from 5
-    /// --step 8` those with restores
+    /// --step 3` those with containers, `--from 1 --step 20` those with leases, `--from 5
+    /// --step 8` those with restores, and `--from 1 --step 7` those with deployments and drains
     #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u64).range(1..=1000))]
     step: u64,
     /// Stop after this many have failed

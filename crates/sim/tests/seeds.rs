@@ -27,6 +27,11 @@ fn two_thousand_seeds_break_no_guarantee_and_take_every_step() {
     for story in disasters.into_iter().chain(["unknown work kept", "unknown work stopped"]) {
         assert!(tally.count(story) >= 5, "too few {story}:\n{tally}");
     }
+    let endings = ["deployments that succeeded", "deployments that failed", "deployments reverted"];
+    let moves = ["promotions", "instances moved by a drain", "drains completed"];
+    for story in endings.into_iter().chain(moves) {
+        assert!(tally.count(story) >= 10, "too few {story}:\n{tally}");
+    }
     let shortages = ["creates out of room", "growths out of room"];
     for story in shortages.into_iter().chain(["later pages listed", "deletes under a dead profile"])
     {
@@ -64,6 +69,12 @@ fn a_poststop_task_that_a_restore_brings_back_does_not_start_beside_the_successo
 #[test]
 fn a_keeper_that_has_yet_to_start_its_task_holds_its_slot() {
     assert_eq!(sim::trace(9093).last().map(String::as_str), Some("no violation"));
+}
+
+/// Of three allocations that stand in for each other, the snapshot has the second waiting for a volume.
+#[test]
+fn a_restore_that_forgets_an_allocation_leaves_its_predecessor_replaced() {
+    assert_eq!(sim::trace(4061).last().map(String::as_str), Some("no violation"));
 }
 
 #[test]

@@ -5,6 +5,7 @@
 
 mod calls;
 mod fixtures;
+mod maintenance;
 mod pools;
 mod pools_at_rest;
 mod rest;
@@ -47,6 +48,8 @@ pub enum Guarantee {
     TrueCapacity,
     Durable,
     NoSharedFate,
+    /// Deployments, drains and holds stop and place no more than their terms allow.
+    Paced,
     /// Once faults end, the cluster comes to do what its jobs ask.
     Convergence,
 }
@@ -108,6 +111,7 @@ pub(crate) struct Checker {
 
     stored: BTreeMap<AllocId, Arc<Allocation>>,
     acknowledged: Index,
+    last_state: State,
 
     /// The volumes that operators have ordered deleted, and deregistered, by name.
     doomed: BTreeSet<String>,

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use control::State;
-use model::{AttemptId, Role, Task};
+use model::{AttemptId, Task};
 use reconcile::Work;
 
 use super::{Checker, Life, Loss, Verdict, ensure};
@@ -30,11 +30,11 @@ impl Checker {
         let is_intended = open.is_some_and(|open| open.number == attempt.number);
         ensure!(is_intended, Accounted, "{attempt:?} was launched before its intent was durable");
 
-        let is_poststop = work.task(&attempt.task).is_some_and(|task| task.role == Role::Poststop);
+        let runs_at_end = work.task(&attempt.task).is_some_and(|task| task.role.runs_at_end());
         let is_assigned = facts
             .listed
             .get(&attempt.alloc)
-            .is_some_and(|to_run| *to_run || is_poststop || is_plugin);
+            .is_some_and(|to_run| *to_run || runs_at_end || is_plugin);
         let was_found_running = facts.kept.contains(&(attempt.alloc, attempt.task.clone()));
         let waited = (time - facts.agent_started_at).mul_f64(1.1);
         let may_go_alone = machine.restart_offline_after.is_some_and(|after| waited >= after);
@@ -73,7 +73,10 @@ impl Checker {
         let same_task =
             |other: &AttemptId| other.alloc == attempt.alloc && other.task == attempt.task;
         let beside = host.populated().filter(|other| *other != attempt).find(|other| {
-            let same_slot = self.lives.get(other).is_some_and(|life| life.work.slot == work.slot);
+            // A canary is there to run beside its instance.
+            let same_slot = self.lives.get(other).is_some_and(|life| {
+                life.work.slot == work.slot && life.work.grant.lineage == work.grant.lineage
+            });
             same_task(other)
                 || (same_slot && other.alloc != attempt.alloc && !self.is_nameless(other))
         });

@@ -40,7 +40,8 @@ impl Checker {
         for alloc in state.allocations(..).filter(|it| it.is_wanted() && it.next.is_none()) {
             let per_node =
                 state.version(alloc.job_index).is_some_and(|it| it.spec.kind.runs_on_every_node());
-            let is_alone = seats.insert((&alloc.slot, per_node.then_some(alloc.node)));
+            let is_alone =
+                seats.insert((&alloc.slot, per_node.then_some(alloc.node), alloc.is_canary()));
             ensure!(is_alone, NoStaleStart, "two allocations of {} are wanted at once", alloc.slot);
         }
         for alloc in self.changed(state) {

@@ -99,3 +99,24 @@ pub(crate) fn storage_story(state: &State) -> BTreeSet<String> {
     }
     facts
 }
+
+pub(crate) fn maintenance_story(state: &State) -> impl Iterator<Item = String> {
+    let nodes = state.nodes(..).filter(|node| node.is_ineligible).map(|node| {
+        format!("{:?} is ineligible, with drain {:?}", node.info.id, node.drain.map(|it| it.spec))
+    });
+    nodes.chain(state.deployments(..).map(|it| {
+        let groups = it.groups.values().map(|group| (group.placed, group.healthy, group.desired));
+        let (job, counts) = (&it.job.id, Vec::from_iter(groups));
+        format!("deployment of {job} v{}: {}, {counts:?}", it.job_version, it.description())
+    }))
+}
+
+pub(crate) fn part_in_rollout(alloc: &model::Allocation) -> String {
+    let marks = [
+        (alloc.is_canary(), ", canary"),
+        (alloc.hold.is_some(), ", held"),
+        (alloc.verdict().is_some_and(|it| it.is_healthy), ", healthy"),
+        (alloc.verdict().is_some_and(|it| !it.is_healthy), ", unhealthy"),
+    ];
+    marks.into_iter().filter(|(holds, _)| *holds).map(|(_, mark)| mark).collect()
+}

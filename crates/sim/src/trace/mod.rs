@@ -5,7 +5,7 @@ mod brief;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::{self, Arguments, Display};
 
-pub(crate) use self::brief::{Brief, storage_story};
+pub(crate) use self::brief::{Brief, maintenance_story, part_in_rollout, storage_story};
 use crate::clock::Time;
 
 #[derive(Debug, Clone, Default)]

@@ -3,6 +3,7 @@
 mod containers;
 mod leases;
 mod pools;
+mod rollouts;
 mod storage;
 
 use std::net::Ipv4Addr;
@@ -18,6 +19,7 @@ use model::{
 pub(crate) use self::containers::add_containers;
 pub(crate) use self::leases::add_leases;
 pub(crate) use self::pools::{MIB, PLAIN, add_pool_volumes, all_profiles, resize, some_profiles};
+pub(crate) use self::rollouts::{add_rollouts, is_sick, risky_release, sound_release};
 pub(crate) use self::storage::{RIVAL, add_volumes, is_plugin, most_instances, uses};
 use crate::clock::{between, one_in};
 

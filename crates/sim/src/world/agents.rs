@@ -124,6 +124,7 @@ impl World {
         }
         output.messages.into_iter().for_each(|message| self.send_to_server(node, message));
         output.steps.into_iter().try_for_each(|step| self.begin(node, step))?;
+        output.inspections.into_iter().for_each(|it| self.begin_inspection(node, it));
         output.abandoned.iter().for_each(|id| self.abandon(node, id));
         self.checker.check_acquisitions(node, &self.machines[node])
     }

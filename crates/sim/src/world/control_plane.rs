@@ -7,7 +7,7 @@ use model::{Index, JobKey};
 use super::{Due, LONGEST_FAULT_MS, Verdict, World};
 use crate::checker::{Guarantee, Scene};
 use crate::clock::one_in;
-use crate::trace::storage_story;
+use crate::trace::{maintenance_story, part_in_rollout, storage_story};
 use crate::workload;
 
 impl World {
@@ -116,13 +116,21 @@ impl World {
                 let (status, stop) = (alloc.client_status(), alloc.stop.map(|stop| stop.reason));
                 let (id, slot, tasks) =
                     (alloc.id, &alloc.slot, tasks.collect::<Vec<_>>().join(", "));
-                let story = format_args!("{id:?} {slot}: {status:?}, stop {stop:?}; {tasks}");
+                let (node, part) = (alloc.node, part_in_rollout(&alloc));
+                let story = format_args!(
+                    "{id:?} {slot} on {node:?}: {status:?}, stop {stop:?}{part}; {tasks}"
+                );
                 self.trace.say(self.time, None, story);
             }
-            let storage = storage_story(&self.server.durable);
-            self.trace.say_changes(self.time, storage);
+            let mut story = storage_story(&self.server.durable);
+            story.extend(maintenance_story(&self.server.durable));
+            self.trace.say_changes(self.time, story);
         }
         self.checker.check_store(&self.server.durable, &self.machines)?;
+        if self.has_maintenance {
+            let (state, machines) = (&self.server.durable, &self.machines);
+            self.checker.check_maintenance(state, machines, self.time, &mut self.trace)?;
+        }
         if self.backend.has_pools() {
             let (state, machines, backend) = (&self.server.durable, &self.machines, &self.backend);
             self.checker.check_pools(&Scene { state, machines, backend })?;

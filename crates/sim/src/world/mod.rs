@@ -6,10 +6,12 @@ mod calls;
 mod control_plane;
 mod custodian;
 mod fixtures;
+mod inspections;
 mod mischief;
 mod network;
 mod plugins;
 mod quartermaster;
+mod steward;
 mod usurper;
 
 use std::collections::BTreeMap;
@@ -18,7 +20,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use model::protocol::{FromNode, ToNode};
 use model::{JobSpec, VolumeSpec};
-use reconcile::{Step, StepResult};
+use reconcile::{Inspection, Step, StepResult};
 
 use self::archivist::{Archive, Chore};
 use self::calls::Call;
@@ -47,6 +49,8 @@ const CONTAINERS_EVERY: u64 = 3;
 const LEASES_EVERY: u64 = 20;
 /// One seed in this many has a snapshot restored. A fifth of those have leases, and a fifth pools.
 const RESTORES_EVERY: u64 = 8;
+/// One seed in this many has deployments, services, drains and holds.
+const MAINTENANCE_EVERY: u64 = 7;
 
 type Verdict = Result<(), Violation>;
 
@@ -55,6 +59,7 @@ enum Due {
     Operator,
     Custodian,
     Quartermaster,
+    Steward,
     Archivist(Chore),
     Provision,
     Fence {
@@ -105,6 +110,7 @@ enum AgentDue {
     Perform { ticket: u64 },
     Progress { ticket: u64 },
     Answer { step: Box<Step>, result: StepResult },
+    Inspect(Box<Inspection>),
     Write,
     ReviewCleanup,
 }
@@ -124,6 +130,7 @@ pub(crate) struct World {
     backend: Backend,
     plugins: Plugins,
     archive: Archive,
+    has_maintenance: bool,
     /// By ticket.
     calls: BTreeMap<u64, Call>,
     checker: Checker,
@@ -138,7 +145,8 @@ impl World {
         let has_pools = seed % POOLS_EVERY == POOLS_EVERY - 1;
         let has_leases = seed % LEASES_EVERY == 1;
         let has_restore = seed % RESTORES_EVERY == 5;
-        let is_large = has_leases || has_restore;
+        let has_maintenance = seed % MAINTENANCE_EVERY == 1;
+        let is_large = has_leases || has_restore || has_maintenance;
         let (mut faults, volumes) = match one_in(&mut rng, if is_large { 2 } else { 4 }) {
             _ if has_pools => {
                 (Mix::random(&mut rng), workload::add_pool_volumes(&mut jobs, &mut rng))
@@ -154,10 +162,17 @@ impl World {
             workload::add_leases(&mut jobs, &volumes, &mut rng);
             faults.add_those_of_leases(&mut rng);
         }
-        // Amid every other fault, little that a snapshot lacks lives to see its restore.
-        let is_calm = has_restore && rng.bool();
+        if has_maintenance {
+            workload::add_rollouts(&mut jobs, &mut rng);
+        }
+        // Amid every fault, little that a snapshot lacks lives to see its restore, and few
+        // allocations live to be healthy.
+        let is_calm = (has_restore || has_maintenance) && rng.bool();
+        if is_calm {
+            faults.spare_the_hosts();
+        }
         if has_restore {
-            faults.add_those_of_restores(is_calm);
+            faults.add_those_of_restores();
         }
         let sizes = if is_large { 2..=3 } else { 1..=2 };
         let drifts = faults.has(Fault::ClockDrift);
@@ -169,6 +184,7 @@ impl World {
             backend: Backend::default(),
             plugins: Plugins::default(),
             archive: Archive::default(),
+            has_maintenance,
             calls: BTreeMap::new(),
             server: Server::new(Clock::new(drifts, &mut rng)),
             checker: Checker::new(&machines),
@@ -212,12 +228,17 @@ impl World {
         }
         self.after_ms(0, 3000, Due::Mischief);
         self.after_ms(0, 8000, Due::Operator);
+        if self.has_maintenance {
+            self.after_ms(0, 10_000, Due::Steward);
+        }
         self.run_until(FAULTS_LAST)?;
 
         self.trace.say(self.time, None, format_args!("== the faults end"));
         let hang_lasts = std::mem::take(&mut self.faults).has(Fault::PluginHung) && self.rng.bool();
         self.queue.retain(|_, due| match due {
-            Due::Mischief | Due::Operator | Due::Custodian | Due::Quartermaster => false,
+            Due::Mischief | Due::Operator | Due::Custodian | Due::Quartermaster | Due::Steward => {
+                false
+            }
             Due::Archivist(chore) => matches!(chore, Chore::Restore | Chore::Settle),
             _ => true,
         });
@@ -228,9 +249,18 @@ impl World {
         self.run_until(self.time + Duration::from_millis(LONGEST_FAULT_MS))?;
         self.await_restore()?;
         self.set_storage_right();
+        if self.has_maintenance {
+            if hung.is_none() {
+                self.finish_drains()?;
+            }
+            self.end_maintenance();
+        }
         hung.map_or(Ok(()), |vendor| self.outlast_hang(vendor))?;
         if self.backend.has_pools() {
             self.outlast_shortage()?;
+        }
+        if self.has_maintenance {
+            self.deploy_once_more()?;
         }
         self.come_to(Checker::check_converged)?;
 
@@ -301,6 +331,7 @@ impl World {
             Due::Operator => self.operate(),
             Due::Custodian => self.operate_on_volumes(),
             Due::Quartermaster => self.operate_on_pools(),
+            Due::Steward => self.maintain(),
             Due::Archivist(chore) => self.do_chore(chore)?,
             Due::Provision => self.provision(),
             Due::Fence { node } => self.fence(node),
@@ -320,6 +351,7 @@ impl World {
                 AgentDue::Perform { ticket } => self.perform(node, ticket)?,
                 AgentDue::Progress { ticket } => self.tell_of_progress(node, ticket),
                 AgentDue::Answer { step, result } => self.answer(node, *step, result),
+                AgentDue::Inspect(inspection) => self.inspect(node, *inspection),
                 AgentDue::Write => self.write_ledger(node),
                 AgentDue::ReviewCleanup => self.review_cleanup(node),
             },
