@@ -67,7 +67,7 @@ pub(super) const SHORTEST_PERIOD: Duration = Duration::from_millis(10);
 pub(super) struct ServerSettings {
     pub enabled: bool,
     pub core: CoreConfig,
-    has_event_broker: Option<bool>,
+    pub has_event_broker: Option<bool>,
     pub profiles: Option<ProfileWatch>,
     pub etcd: Option<EtcdConfig>,
     pub key_file: Option<PathBuf>,
