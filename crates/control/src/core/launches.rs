@@ -4,6 +4,7 @@
 //! makes the child. So no crash or change of leader repeats a launch, or loses one.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use model::{Job, JobKey, JobSpec, Parentage, Timestamp, Trigger};
 
@@ -13,12 +14,16 @@ use crate::{Rejection, Reply};
 
 /// Each launch is a batch of its own.
 const LAUNCHES_PER_TICK: usize = 16;
+/// As for cron, a clock that goes back by more than this was wrong, and is not waited for.
+const LONGEST_SETBACK: Duration = Duration::from_hours(3);
 
 /// When each schedule is next due.
 #[derive(Default)]
 pub(super) struct Alarms {
     by_time: BTreeSet<(Timestamp, JobKey)>,
     by_job: BTreeMap<JobKey, Timestamp>,
+    /// The latest that the clock has shown since it was last found to have been wrong.
+    furthest: Timestamp,
 }
 
 impl Alarms {
@@ -40,11 +45,25 @@ impl Alarms {
 impl Core {
     /// As in Nomad, all the launches that were missed for want of a leader come to one, made now.
     pub(super) fn set_alarm(&mut self, key: &JobKey) {
-        let due = self.state().next_launch(key).map(|due| due.max(self.now.wall));
+        let now = self.now.wall;
+        let is_ahead = |it: &&Standing| it.launched_through > Some(now + LONGEST_SETBACK);
+        if let Some(ahead) = self.state().standing(key).filter(is_ahead).cloned() {
+            self.step(1).put(Record::Standing(Standing { launched_through: Some(now), ..ahead }));
+        }
+        let due = self.state().next_launch(key).map(|due| due.max(now));
         self.alarms.set(key, due);
     }
 
+    pub(super) fn set_alarms(&mut self) {
+        self.alarms.furthest = self.now.wall;
+        self.state().clone().job_keys(..).for_each(|job| self.set_alarm(job));
+    }
+
     pub(super) fn launch_due(&mut self) {
+        self.alarms.furthest = self.alarms.furthest.max(self.now.wall);
+        if self.alarms.furthest.since(self.now.wall) > LONGEST_SETBACK {
+            self.set_alarms();
+        }
         for _ in 0..LAUNCHES_PER_TICK {
             let first = self.alarms.by_time.first().filter(|(due, _)| *due <= self.now.wall);
             let Some((due, key)) = first.cloned() else { return };

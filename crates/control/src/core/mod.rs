@@ -84,7 +84,7 @@ impl Core {
         core.resume_locks();
         let state = core.state().clone();
         state.job_keys(..).for_each(|job| core.agenda.resume(&state, job));
-        state.job_keys(..).for_each(|job| core.set_alarm(job));
+        core.set_alarms();
         core.resume_maintenance();
         core.journal.seal();
         core

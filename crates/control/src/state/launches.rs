@@ -3,6 +3,7 @@
 use model::{Annals, Job, JobKey, Timestamp, VersionTag};
 
 use super::{JobStatus, JobView, State};
+use crate::stored::{Record, Standing};
 
 impl State {
     /// The jobs that this one launched, and that have not been collected.
@@ -27,6 +28,18 @@ impl State {
     pub fn next_launch(&self, key: &JobKey) -> Option<Timestamp> {
         let timetable = &self.job(key)?.job.schedule()?.timetable;
         timetable.next_after(self.standing(key)?.launched_through?)
+    }
+
+    /// For a restore. The lost state may have made the launches that a snapshot still owes, and an
+    /// operator can force one that is missing, but cannot undo one that is repeated.
+    pub(super) fn skip_launches_until(&mut self, now: Timestamp) {
+        let before = self.clone();
+        for standing in before.job_keys(..).filter_map(|key| before.standing(key)) {
+            if standing.launched_through.is_some_and(|through| through < now) {
+                let launched_through = Some(now);
+                self.put(Record::Standing(Standing { launched_through, ..standing.clone() }));
+            }
+        }
     }
 
     pub fn annals(&self, key: &JobKey) -> Option<&Annals> {

@@ -42,6 +42,7 @@ impl State {
         }
         self.await_latecomers(replaced, now);
         self.forget_those_in_line(&snapshot);
+        self.skip_launches_until(now);
         self.changed = Changed::default();
         self.assume_all_changed();
         self

@@ -125,6 +125,37 @@ fn neither_a_purged_child_nor_a_clock_set_back_repeats_a_launch() {
 }
 
 #[test]
+fn a_clock_that_was_years_ahead_does_not_end_the_schedule() {
+    for is_new_leader in [false, true] {
+        let mut cluster = Cluster::with([]);
+        cluster.command(register(every_minute()));
+        let true_time = cluster.now.wall + seconds(70);
+        cluster.now.wall = true_time + seconds(100_000_000);
+        cluster.settle();
+        cluster.now.wall = true_time;
+        if is_new_leader {
+            cluster.restart();
+        }
+        cluster.settle();
+        cluster.wait(seconds(50));
+        assert_eq!(launches(&cluster), [60, 120]);
+    }
+}
+
+#[test]
+fn a_restore_does_not_repeat_a_launch_from_after_its_snapshot() {
+    let mut cluster = Cluster::with([]);
+    cluster.command(register(every_minute()));
+    let snapshot = cluster.state.clone();
+    cluster.wait(seconds(70));
+    let restored = snapshot.restored(&State::default(), cluster.now.wall);
+    cluster.store = restored.pairs().into_iter().collect();
+    cluster.restart_and_rejoin();
+    cluster.wait(seconds(50));
+    assert_eq!(launches(&cluster), [120]);
+}
+
+#[test]
 fn as_in_nomad_launches_missed_with_no_leader_come_to_one() {
     let mut cluster = Cluster::with([]);
     cluster.command(register(every_minute()));
