@@ -49,6 +49,8 @@ pub struct Allocation {
     pub follow_up: Option<EvalId>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub hold: Option<crate::Hold>,
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub tie: crate::Tie,
     /// Those whose room it was given. Its node hears of it only once they are gone.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub preempted: Vec<AllocId>,

@@ -83,6 +83,18 @@ pub struct Hold {
     pub message: String,
 }
 
+/// Whether an allocation's instance has to go back to its node, if it has written data there.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Tie {
+    #[default]
+    WhileIneligible,
+    /// It was displaced, or came to need a successor while its node was ineligible.
+    Firm,
+    /// An operator has stopped it, and so lets it start elsewhere.
+    Cut,
+}
+
 impl StopReason {
     /// Whether it only made way, for maintenance or for other work, and is to carry on later.
     pub const fn is_displacement(self) -> bool {

@@ -100,7 +100,7 @@ impl<'a> Snapshot<'a> {
     }
 
     /// The group in the version that the allocation runs.
-    fn group_of(&self, alloc: &Allocation) -> Option<&'a Group> {
+    pub(crate) fn group_of(&self, alloc: &Allocation) -> Option<&'a Group> {
         self.versions.version(alloc.job_index)?.spec.group(&alloc.slot.group)
     }
 

@@ -29,6 +29,7 @@ mod sets;
 mod sharing;
 mod stock;
 mod tally;
+mod tether;
 mod volumes;
 
 use std::sync::Arc;
@@ -41,7 +42,7 @@ pub use counts::{Counts, Sign};
 pub use decide::Decision;
 pub use depot::Depot;
 pub use difference::differing_keys;
-pub use displaced::{migration_probation, writes_to};
+pub use displaced::migration_probation;
 pub use fleet::{Amounts, Fleet, Host};
 pub use gate::Gate;
 pub use pools::Pools;
@@ -55,6 +56,8 @@ pub use sets::Sets;
 pub use sharing::Use;
 pub use stock::Stock;
 pub use tally::{Tallies, Tally};
+use tether::writes_to;
+pub use tether::{LocalVolume, local_volumes};
 pub use volumes::{Askers, askers, source_name};
 
 /// All that the scheduler knows, about the cluster and one job.

@@ -16,7 +16,7 @@ use crate::preempt::{Clearing, Preemptor};
 use crate::rules::Rules;
 use crate::score::Scorer;
 use crate::volumes::{Found, Lack, Seeker};
-use crate::{Fleet, Host, Scheduler, Seat, Snapshot};
+use crate::{Fleet, Host, LocalVolume, Scheduler, Seat, Snapshot};
 
 /// Affinities and spreads need a real choice. Nomad stops at the same number.
 const PREFERENCE_SAMPLE: usize = 100;
@@ -142,13 +142,13 @@ impl Scheduler {
 fn check_standing(
     fleet: &Fleet,
     host: &Host,
-    tether: Option<&(NodeId, String)>,
+    tether: Option<&(NodeId, LocalVolume)>,
 ) -> Result<(), Cow<'static, str>> {
     if fleet.unheard.contains(&host.id()) {
         return Err("node has not reported since the restore".into());
     }
     tether.filter(|(home, _)| *home != host.id()).map_or(Ok(()), |(home, volume)| {
-        Err(format!("its data is in host volume {volume} on node {}", home.short()).into())
+        Err(format!("its data is in {volume} on node {}", home.short()).into())
     })
 }
 

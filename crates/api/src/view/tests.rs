@@ -65,6 +65,7 @@ fn allocation(job: &Job) -> Allocation {
         hold: None,
         preempted: Vec::new(),
         preempted_by: None,
+        tie: Default::default(),
         deployment: None,
         promoted_at: None,
         metrics: Arc::default(),

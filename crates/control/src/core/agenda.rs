@@ -165,6 +165,12 @@ impl Agenda {
     pub fn review_allocation(&mut self, state: &State, alloc: &Allocation, node: Option<NodeId>) {
         let backlog = self.enqueue(state, &alloc.slot.job);
         backlog.review.extend(state.seat(alloc));
+        // A canary that found no node may have been tied to this one's.
+        let position = Position::Canary(alloc.slot.index);
+        let canary = Seat { group: alloc.slot.group.clone(), position };
+        if backlog.unplaced.get(&canary.group).is_some_and(|it| it.particular.contains(&canary)) {
+            backlog.review.insert(canary);
+        }
         backlog.node = node;
     }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use model::{
     AllocId, Allocation, EvalId, EvalStatus, Evaluation, Index, Job, JobKey, JobKind, JobSpec,
-    Phase, Stop, StopReason, Submission, Trigger,
+    Phase, Stop, StopReason, Submission, Tie, Trigger,
 };
 
 use super::Core;
@@ -122,7 +122,8 @@ impl Core {
             && version.is_some_and(|job| job.spec.kind.runs_to_completion());
         let eval = self.request_evaluation(&alloc.slot.job, Trigger::AllocStop, None);
         if (alloc.stop.is_none() && alloc.next.is_none() && !is_done) || alloc.is_standing_by() {
-            self.order_stop(&alloc, Stop { reason: StopReason::Operator, skip_shutdown_delay });
+            let loose = Allocation { tie: Tie::Cut, ..Allocation::clone(&alloc) };
+            self.order_stop(&loose, Stop { reason: StopReason::Operator, skip_shutdown_delay });
             self.agenda.review_allocation(self.journal.state(), &alloc, None);
         } else if self.state().has_seat(&alloc) && self.cut_loose(&alloc, skip_shutdown_delay) {
             self.agenda.review_allocation(self.journal.state(), &alloc, None);

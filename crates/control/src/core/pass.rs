@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use model::{
     AllocId, Allocation, EvalId, Evaluation, GroupName, Job, JobKey, Membership, NodeId, Part,
-    Phase, PlacementMetrics, Probation, Stop, StopReason, Timestamp, Trigger,
+    Phase, PlacementMetrics, Probation, Stop, StopReason, Tie, Timestamp, Trigger,
 };
 use scheduler::{
     Among, Choice, Decision, Reunion, Scheduler, Seat, Sign, has_distinct_property,
@@ -168,7 +168,8 @@ impl Pass<'_> {
         let probation = health.map(|health| Probation { id: order_index, health });
         // Outside a deployment, nothing would ever clear it of an old verdict.
         let probation = probation.or(alloc.probation.filter(|_| alloc.verdict().is_none()));
-        let updated = Allocation { job_index, eval, order_index, ..alloc.clone() };
+        let updated =
+            Allocation { job_index, eval, order_index, tie: Tie::default(), ..alloc.clone() };
         step.put_allocation(Allocation { deployment, probation, ..updated });
         self.core.sessions.order_changed(alloc);
     }
@@ -285,6 +286,7 @@ impl Pass<'_> {
             reschedules,
             follow_up: None,
             hold: None,
+            tie: Tie::default(),
             preempted: victims,
             preempted_by: None,
             metrics: Arc::new(metrics),

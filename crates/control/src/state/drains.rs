@@ -4,7 +4,7 @@ use model::{
     Allocation, Drain, JobKind, Node, NodeId, NodeStatus, Stop, Volume, VolumeGrant, VolumeKey,
     VolumeRequest, VolumeSource,
 };
-use scheduler::{source_name, writes_to};
+use scheduler::{LocalVolume, local_volumes, source_name};
 
 use super::State;
 
@@ -64,7 +64,7 @@ impl State {
         ) {
             (VolumeSource::Host { sticky, .. }, _) => {
                 let name = source_name(&request.source, alloc.slot.index);
-                (*sticky || writes_to(group, request)).then(|| format!("host volume {name:?}"))
+                sticky.then(|| LocalVolume::Host(name).to_string())
             }
             (_, VolumeGrant::Claimed(key)) => {
                 let can_move = self.can_leave(self.volume(key)?, alloc.node);
@@ -72,7 +72,8 @@ impl State {
             }
             (_, VolumeGrant::Configured(_)) => None,
         };
-        group.volumes.iter().find_map(stays)
+        let written = local_volumes(group, alloc.slot.index, self.node(alloc.node)?).next();
+        written.map(|volume| volume.to_string()).or_else(|| group.volumes.iter().find_map(stays))
     }
 
     /// Whether another node that takes work has the volume's plugin, within its topology.

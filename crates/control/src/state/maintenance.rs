@@ -3,10 +3,9 @@
 use std::sync::Arc;
 
 use model::{
-    AllocId, Allocation, GroupName, JobKey, NodeId, Phase, SchedulerRecord, Stop, StopReason,
-    VolumeKey,
+    AllocId, Allocation, GroupName, JobKey, NodeId, Phase, SchedulerRecord, StopReason, VolumeKey,
 };
-use scheduler::{Counts, Sets, Sign};
+use scheduler::{Counts, LocalVolume, Sets, Sign};
 
 use super::State;
 
@@ -75,12 +74,17 @@ impl State {
     /// preempted, or a displaced predecessor whose group allows no second copy.
     pub(crate) fn in_the_way_of(&self, alloc: &Allocation) -> Option<&Arc<Allocation>> {
         let may_run = |id: &AllocId| self.allocation(*id).filter(|it| it.holds_resources());
-        let is_sole_copy = |previous: &&Arc<Allocation>| {
-            previous.node != alloc.node && previous.was_displaced() && self.is_sole_copy(previous)
+        let is_sole_copy = |it: &&Arc<Allocation>| {
+            it.holds_resources()
+                && it.node != alloc.node
+                && it.was_displaced()
+                && self.is_sole_copy(it)
         };
+        // A canary that has taken its instance's seat was meant to run beside it.
+        let is_earlier = |it: &&Arc<Allocation>| it.id != alloc.id && alloc.promoted_at.is_none();
         let victim = alloc.preempted.iter().find_map(may_run);
         let ahead =
-            victim.or_else(|| alloc.previous.as_ref().and_then(may_run).filter(is_sole_copy));
+            victim.or_else(|| self.seat_mates(alloc).take_while(is_earlier).find(is_sole_copy));
         ahead.filter(|_| alloc.is_wanted())
     }
 
@@ -96,10 +100,17 @@ impl State {
         })
     }
 
-    /// The host volume that its instance has to go back to its node for.
-    fn tether_of(&self, alloc: &Allocation) -> Option<String> {
-        let (_, volume) = self.snapshot(&alloc.slot.job)?.tether(&self.seat(alloc)?)?;
-        self.has_seat(alloc).then_some(volume)
+    /// Whether it is work that runs to completion, and did.
+    pub(crate) fn is_done(&self, alloc: &Allocation) -> bool {
+        alloc.status.phase == Phase::Complete
+            && alloc.stop.is_none()
+            && self.kind_of(alloc).runs_to_completion()
+    }
+
+    /// The volume that its instance has to go back to its node for.
+    pub(crate) fn tether_of(&self, alloc: &Allocation) -> Option<LocalVolume> {
+        let (node, volume) = self.snapshot(&alloc.slot.job)?.tether(&self.seat(alloc)?)?;
+        (node == alloc.node && self.has_seat(alloc) && !self.is_done(alloc)).then_some(volume)
     }
 
     /// Whether collecting an ended allocation would lose a hold, the way back to its instance's
@@ -134,7 +145,7 @@ impl State {
         waits.into_iter().flatten().collect()
     }
 
-    /// Why a stopped allocation has no successor.
+    /// Why an allocation that was stopped, or has failed, has no successor.
     fn vacancy(&self, alloc: &Allocation) -> Option<String> {
         let (id, node) = (alloc.id.short(), self.name_node(alloc.node));
         if let Some(hold) = &alloc.hold {
@@ -142,17 +153,20 @@ impl State {
             let release = format!("`tentpeg alloc release {id}`");
             return Some(format!("it is on hold until {release}{note}{}", hold.message));
         }
-        let Stop { reason, .. } = alloc.stop.filter(|_| self.has_seat(alloc))?;
-        if reason == StopReason::CutShort {
+        let reason = alloc.stop.map(|stop| stop.reason);
+        if alloc.is_wanted() || !self.has_seat(alloc) {
+            return None;
+        } else if reason == Some(StopReason::CutShort) {
             return Some(format!("it is not run again, unless by `tentpeg alloc stop {id}`"));
         }
         if let Some(volume) = self.tether_of(alloc) {
             return Some(format!(
-                "its instance waits for {node}, as its data is in host volume {volume:?} there; \
+                "its instance waits for {node}, as its data is in {volume} there; \
                  `tentpeg alloc stop {id}` lets it start elsewhere without that"
             ));
         }
-        let volume = self.immovable_volume(alloc).filter(|_| reason == StopReason::Stranded)?;
+        let volume =
+            self.immovable_volume(alloc).filter(|_| reason == Some(StopReason::Stranded))?;
         Some(format!("its instance waits for {node} to be eligible, as its data is in {volume}"))
     }
 }

@@ -260,7 +260,7 @@ fn an_instance_waits_for_its_host_volume_until_an_operator_lets_it_go() {
     cluster.command(drain(1, None));
     assert_eq!(cluster.homes("reader"), [2]);
     cluster.finish_stops();
-    strand_and_return(&mut cluster, "its data is in host volume data");
+    strand_and_return(&mut cluster, r#"its data is in host volume "data""#);
 
     let db = cluster.only("db");
     cluster.command(drain(1, FORCE));
@@ -322,6 +322,20 @@ fn a_drain_assumes_nothing_of_a_silent_node() {
         cluster.command(fence(1));
         assert_eq!((copies(&cluster), cluster.drain_status(1)), (1, DrainStatus::Complete));
     }
+}
+
+#[test]
+fn a_sole_copy_is_waited_for_through_successors_that_never_started() {
+    let sole = |release| service(1).release(release).group(|it| it.disconnect.replace = false);
+    let mut cluster = Cluster::with([node(1)]);
+    let old = cluster.bring_up(sole(0)).remove(0);
+    cluster.join(node(2));
+    cluster.command(drain(1, FORCE));
+    cluster.run(sole(1));
+    let next = cluster.only("web");
+    assert!(!cluster.assigned.contains_key(&next.id));
+    cluster.finish(&old);
+    assert!(cluster.assigned.contains_key(&next.id));
 }
 
 #[test]

@@ -40,6 +40,7 @@ mod rounds;
 mod site;
 mod storage;
 mod strays;
+mod ties;
 mod turns;
 mod variables;
 mod versions;

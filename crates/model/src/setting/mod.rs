@@ -5,7 +5,7 @@
 
 use std::net::IpAddr;
 
-use crate::{ContainerMount, Device, Dns, MountSource, NamedVolume, Propagation};
+use crate::{Container, ContainerMount, Device, Dns, MountSource, NamedVolume, Propagation};
 
 /// Enough of a value to recognise it by.
 const SHOWN_CHARACTERS: usize = 100;
@@ -44,9 +44,30 @@ fn require(holds: bool, value: &str, cause: &str) -> Result<(), BadSetting> {
     if holds { Ok(()) } else { Err(bad(value, cause)) }
 }
 
+impl Container {
+    /// The named volumes that it writes, and that outlast it. References are left as they are.
+    pub fn written_volumes(&self) -> impl Iterator<Item = NamedVolume> {
+        let driver = self.volume_driver.as_deref();
+        let entries = self.volumes.iter().flat_map(move |text| ContainerMount::read(text, driver));
+        // Such as `${NOMAD_ALLOC_DIR}/data`, which resolves to a path to bind.
+        let is_path = |name: &str| name.starts_with("${") && name.contains('/');
+        entries.chain(self.mounts.iter().cloned()).filter_map(move |mount| match mount.source {
+            MountSource::Volume(volume) if !mount.read_only => {
+                Some(volume).filter(|it| !it.name.is_empty() && !is_path(&it.name))
+            }
+            _ => None,
+        })
+    }
+}
+
 impl ContainerMount {
     /// One entry of `volumes`: `SOURCE:TARGET[:OPTION,...]`.
     pub fn parse(text: &str, volume_driver: Option<&str>) -> Result<Self, BadSetting> {
+        let mount = Self::read(text, volume_driver)?;
+        mount.check().map(|()| mount)
+    }
+
+    fn read(text: &str, volume_driver: Option<&str>) -> Result<Self, BadSetting> {
         let (source, target, options) = match text.splitn(4, ':').collect::<Vec<_>>()[..] {
             [source, target] if !source.is_empty() => (source, target, ""),
             [source, target, options] if !source.is_empty() => (source, target, options),
@@ -64,7 +85,7 @@ impl ContainerMount {
         for option in options.split_terminator(',') {
             mount.apply(option)?;
         }
-        mount.check().map(|()| mount)
+        Ok(mount)
     }
 
     fn apply(&mut self, option: &str) -> Result<(), BadSetting> {

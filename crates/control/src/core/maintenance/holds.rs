@@ -1,6 +1,6 @@
 //! An operator keeps an instance down. The hold is on its last allocation, which keeps the seat.
 
-use model::{AllocId, Allocation, Hold, JobKey, NodeId, Phase, Stop, StopReason, Trigger};
+use model::{AllocId, Allocation, Hold, JobKey, NodeId, Stop, StopReason, Tie, Trigger};
 
 use crate::core::Core;
 use crate::limits::{self, MAX_NOTE_BYTES};
@@ -11,14 +11,11 @@ impl Core {
         let alloc = self.find_allocation(id)?;
         limits::check("the hold's message", limits::size(&message), MAX_NOTE_BYTES)?;
         let state = self.state().clone();
-        let is_done = alloc.status.phase == Phase::Complete
-            && alloc.stop.is_none()
-            && state.kind_of(&alloc).runs_to_completion();
         if let Some(next) = alloc.next {
             return Err(conflict(id, format!("has been replaced: hold {} instead", next.short())));
         } else if alloc.is_canary() {
             return Err(conflict(id, "is a canary: promote or fail its deployment".into()));
-        } else if is_done || !state.has_seat(&alloc) {
+        } else if state.is_done(&alloc) || !state.has_seat(&alloc) {
             return Err(conflict(id, "is of an instance that its job does not run now".into()));
         }
         // One that stands by could otherwise come back, and take the seat.
@@ -32,7 +29,7 @@ impl Core {
             None => Stop { reason: StopReason::Held, skip_shutdown_delay: false },
         };
         let since = alloc.hold.as_ref().map_or(self.now.wall, |hold| hold.since);
-        let held = Allocation { hold: Some(Hold { since, message }), ..alloc };
+        let held = Allocation { hold: Some(Hold { since, message }), tie: Tie::Firm, ..alloc };
         self.order_stop(&held, stop);
         self.agenda.review_allocation(self.journal.state(), &held, None);
         Ok(())

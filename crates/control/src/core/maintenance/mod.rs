@@ -7,7 +7,7 @@ mod holds;
 mod nodes;
 mod preemption;
 
-use model::{Allocation, Stop, StopReason, Trigger};
+use model::{Allocation, Stop, StopReason, Tie, Trigger};
 
 pub(super) use self::drains::Drains;
 use super::Core;
@@ -43,9 +43,9 @@ impl Core {
     /// of may start.
     pub(super) fn make_way(&mut self, alloc: &Allocation) {
         let state = self.state().clone();
-        let next = alloc.next.filter(|_| state.is_sole_copy(alloc));
-        let next = next.and_then(|id| state.allocation(id)).filter(|next| next.is_wanted());
-        for waiter in state.winners_over(alloc.id).chain(next) {
+        let mates = state.is_sole_copy(alloc).then(|| state.seat_mates(alloc));
+        let successors = mates.into_iter().flatten().filter(|mate| mate.is_wanted());
+        for waiter in state.winners_over(alloc.id).chain(successors) {
             self.sessions.order_changed(waiter);
             self.claims_made(waiter);
         }
@@ -54,10 +54,16 @@ impl Core {
     /// An operator's stop frees the instance of an allocation that was already stopped: it may then
     /// start anywhere, and run again if it was cut short. Returns whether there was anything to free.
     pub(super) fn cut_loose(&mut self, alloc: &Allocation, is_hurried: bool) -> bool {
-        let is_bound = (alloc.was_displaced() || alloc.keeps_its_seat()) && alloc.hold.is_none();
-        let Some(stop) = alloc.stop.filter(|_| is_bound) else { return false };
+        let is_bound = alloc.was_displaced()
+            || alloc.keeps_its_seat()
+            || self.state().tether_of(alloc).is_some();
+        let Some(stop) = alloc.stop.filter(|_| is_bound && alloc.hold.is_none()) else {
+            return false;
+        };
+        let reason = if stop.is_forfeit() { stop.reason } else { StopReason::Operator };
         let skip_shutdown_delay = stop.skip_shutdown_delay || is_hurried;
-        self.order_stop(alloc, Stop { reason: StopReason::Operator, skip_shutdown_delay });
+        let loose = Allocation { tie: Tie::Cut, ..alloc.clone() };
+        self.order_stop(&loose, Stop { reason, skip_shutdown_delay });
         true
     }
 
@@ -70,7 +76,9 @@ impl Core {
         if !self.agenda.is_being_evaluated(&alloc.slot.job) {
             self.request_evaluation(&alloc.slot.job, trigger, None);
         }
-        self.order_stop(alloc, Stop { reason, skip_shutdown_delay: false });
+        let tie = if reason.is_displacement() { Tie::Firm } else { alloc.tie };
+        let displaced = Allocation { tie, ..alloc.clone() };
+        self.order_stop(&displaced, Stop { reason, skip_shutdown_delay: false });
         self.agenda.review_allocation(self.journal.state(), alloc, Some(alloc.node));
     }
 }

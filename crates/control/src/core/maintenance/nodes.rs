@@ -1,6 +1,6 @@
 //! A node's eligibility, and the beginning and the end of its drain.
 
-use model::{Drain, DrainSpec, DrainStatus, LastDrain, Node, NodeId};
+use model::{Allocation, Drain, DrainSpec, DrainStatus, LastDrain, Node, NodeId, Tie};
 
 use crate::core::Core;
 use crate::limits::{self, MAX_NOTE_BYTES};
@@ -103,13 +103,29 @@ impl Core {
 
     fn change_node(&mut self, node: Node, event: &str) {
         let (id, status) = (node.info.id, node.status);
+        if !node.is_ineligible {
+            self.keep_ties(id);
+        }
         self.drains.follow(&node);
         self.put_node(node, status, event);
         let state = self.journal.state();
         self.agenda.node_changed(state, id);
-        // Whether the instance of one that has failed is tied to the node has changed, too.
-        let failed = state.node_allocations(id).filter(|it| it.stop.is_none() && !it.is_wanted());
-        failed.for_each(|alloc| self.agenda.review_allocation(state, alloc, Some(id)));
+        // Whether an instance that is down is tied to the node has changed, too.
+        let down = state.node_allocations(id).filter(|it| it.next.is_none() && !it.is_wanted());
+        down.for_each(|alloc| self.agenda.review_allocation(state, alloc, Some(id)));
+    }
+
+    /// The instances that have waited for the node must not go elsewhere as it becomes eligible.
+    fn keep_ties(&mut self, node: NodeId) {
+        let state = self.state().clone();
+        for alloc in state.node_allocations(node).filter(|it| it.tie == Tie::WhileIneligible) {
+            let is_outdated =
+                state.job(&alloc.slot.job).is_some_and(|it| it.job.index != alloc.job_index);
+            if (is_outdated || !alloc.is_wanted()) && state.tether_of(alloc).is_some() {
+                self.step(1)
+                    .put_allocation(Allocation { tie: Tie::Firm, ..Allocation::clone(alloc) });
+            }
+        }
     }
 }
 
