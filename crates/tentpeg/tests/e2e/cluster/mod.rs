@@ -9,6 +9,7 @@ mod failover;
 mod guards;
 mod launch_rights;
 mod leases;
+mod maintenance;
 mod operator;
 mod rejoin;
 pub mod servers;
