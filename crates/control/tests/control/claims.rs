@@ -281,6 +281,16 @@ pub fn run_plugin(
     role: PluginRole,
     number: u128,
 ) -> Arc<Allocation> {
+    run_plugin_as(cluster, JobKind::Service, name, role, number)
+}
+
+pub fn run_plugin_as(
+    cluster: &mut Cluster,
+    kind: JobKind,
+    name: &str,
+    role: PluginRole,
+    number: u128,
+) -> Arc<Allocation> {
     let (mount_dir, stage_publish_base_dir) = Default::default();
     let plugin = PluginTask {
         id: DISKS.into(),
@@ -289,7 +299,7 @@ pub fn run_plugin(
         stage_publish_base_dir,
         health_timeout: seconds(30),
     };
-    cluster.run(job(name, JobKind::Service, 1).task(|task| task.plugin = Some(plugin)).on(number));
+    cluster.run(job(name, kind, 1).task(|task| task.plugin = Some(plugin)).on(number));
     let alloc = cluster.only(name);
     cluster.serve(number, PluginInstance { alloc: Some(alloc.id), ..instance(role, number) });
     alloc

@@ -5,7 +5,7 @@ use std::time::Duration;
 use control::*;
 use model::*;
 
-use crate::claims::run_plugin;
+use crate::claims::{run_plugin, run_plugin_as};
 use crate::cluster::*;
 use crate::deploying::rolling;
 use crate::fixtures::*;
@@ -186,7 +186,7 @@ fn a_plugin_leaves_only_after_its_last_volume_in_every_mode() {
 #[test]
 fn a_plugin_returns_to_a_draining_node_only_while_a_volume_needs_it() {
     let mut cluster = Cluster::with([node(1)]);
-    let plugin = run_plugin(&mut cluster, "plugin", PluginRole::Monolith, 1);
+    let plugin = run_plugin_as(&mut cluster, JobKind::System, "plugin", PluginRole::Monolith, 1);
     cluster.make(volume("data"));
     let db = cluster.bring_up(user("db", WRITER)).remove(0);
     cluster.command(drain(1, FORCE));
