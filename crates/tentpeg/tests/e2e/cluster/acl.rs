@@ -212,8 +212,10 @@ fn no_route_is_open_by_accident() {
                 }
                 // It was the token that was refused, and not the example.
                 if method == Method::GET && !pattern.contains("snapshot") {
-                    let (status, text) = Bearer(agent, ROOT).try_get(&path);
-                    if status == 403 {
+                    // Only a refusal is read, as the event stream has no end.
+                    let response = Bearer(agent, ROOT).request(Method::GET, &path).send().unwrap();
+                    if response.status() == 403 {
+                        let text = response.text().unwrap();
                         wrong.push(format!("{route} at {} as root: {text}", agent.port));
                     }
                 }
