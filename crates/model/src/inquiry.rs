@@ -1,13 +1,15 @@
 //! What a node asks the leader on behalf of a task, and is told again whenever it changes.
 
 use std::fmt::{self, Debug, Display};
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AllocId, NamespaceName, ServiceInstance, TaskName, Variable, VariableKey, VariableMeta,
+    AllocId, Meta, NamespaceName, NodeId, ServiceInstance, TaskName, Variable, VariableKey,
+    VariableMeta,
 };
 
 /// Whose rights an inquiry is judged by.
@@ -38,6 +40,8 @@ pub enum Inquiry {
     Services {
         namespace: NamespaceName,
     },
+    /// All that are registered, whether up or down.
+    Nodes,
     /// The token of the task's identity of this name. It is answered once.
     Token {
         identity: String,
@@ -56,6 +60,7 @@ impl Display for Inquiry {
                 write!(f, "service {name:?} in namespace {namespace:?}")
             }
             Self::Services { namespace } => write!(f, "the services in namespace {namespace:?}"),
+            Self::Nodes => f.write_str("the nodes"),
             Self::Token { identity } => write!(f, "a token for identity {identity:?}"),
         }
     }
@@ -75,6 +80,8 @@ pub enum Finding {
     Service(Arc<[ServiceInstance]>),
     /// By name.
     Services(Arc<[ServiceSummary]>),
+    /// By id.
+    Nodes(Arc<[NodeSummary]>),
     Token(SignedToken),
     /// Why, in words for people. A change of policy can lift it.
     Denied(Arc<str>),
@@ -85,6 +92,15 @@ pub struct ServiceSummary {
     pub name: String,
     /// Those of all of its instances, in order and each once.
     pub tags: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct NodeSummary {
+    pub id: NodeId,
+    pub name: String,
+    pub datacenter: String,
+    pub address: IpAddr,
+    pub meta: Meta,
 }
 
 /// Its text is kept out of debug output.

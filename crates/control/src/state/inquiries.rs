@@ -3,11 +3,16 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use model::acl::{Permissions, Policy, Rules, VariableCapability};
-use model::inquiry::{Finding, Inquiry, ServiceSummary};
-use model::{Allocation, JobKey, Variable, VariableKey, Workload};
+use model::acl::{Level, Permissions, Policy, Rules, VariableCapability};
+use model::inquiry::{Finding, Inquiry, NodeSummary, ServiceSummary};
+use model::{Allocation, JobKey, NodeInfo, Variable, VariableKey, Workload};
 
 use super::State;
+
+/// No template can hold more. An answer too large to send would end all of its node's inquiries.
+const MAX_TREE_BYTES: usize = 16 << 20;
+/// About what a variable takes, apart from its items.
+const VARIABLE_BYTES: usize = 256;
 
 impl State {
     /// `None` if the allocation has no such task.
@@ -38,6 +43,12 @@ impl State {
         self.acl.policies.ptr_eq(&old.acl.policies) && self.acl.bootstrap == old.acl.bootstrap
     }
 
+    /// If so, [`Inquiry::Nodes`] has the answer that it had in `old`. It may say no without cause.
+    pub fn has_nodes_of(&self, old: &Self) -> bool {
+        let [new, old] = [self, old].map(|it| it.nodes(..).map(|node| Arc::as_ptr(&node.info)));
+        new.eq(old)
+    }
+
     /// The answer for who has these permissions. `None` for a token, which takes a key to sign.
     pub fn find(&self, inquiry: &Inquiry, may: &Permissions) -> Option<Finding> {
         let allows = |key: &VariableKey, capability| may.on_variable(key, capability);
@@ -54,8 +65,7 @@ impl State {
                 Finding::VariableList(listed.into_iter().map(|it| it.meta()).collect())
             }
             Inquiry::VariableTree(prefix) if may.may_read_under(prefix) => {
-                let read = under(prefix, VariableCapability::Read);
-                Finding::VariableTree(read.into_iter().map(without_lock).collect())
+                tree_of(under(prefix, VariableCapability::Read))
             }
             Inquiry::Service { namespace, name } if may.reads_services(namespace) => {
                 Finding::Service(self.service_instances(namespace, name).into())
@@ -63,6 +73,9 @@ impl State {
             Inquiry::Services { namespace } if may.reads_services(namespace) => {
                 let names = self.service_names(namespace);
                 Finding::Services(names.map(|name| self.service_summary(namespace, name)).collect())
+            }
+            Inquiry::Nodes if may.node(Level::Read) => {
+                Finding::Nodes(self.nodes(..).map(|node| summary_of(&node.info)).collect())
             }
             Inquiry::Token { .. } => return None,
             _ => Finding::Denied(format!("no ACL policy lets the task read {inquiry}").into()),
@@ -74,6 +87,24 @@ impl State {
         let instances = self.service_instances(namespace, name).into_iter();
         let tags: BTreeSet<_> = instances.flat_map(|instance| instance.tags).collect();
         ServiceSummary { name: name.to_owned(), tags: tags.into_iter().collect() }
+    }
+}
+
+fn tree_of(variables: Vec<&Arc<Variable>>) -> Finding {
+    let bytes: usize = variables.iter().map(|it| VARIABLE_BYTES + it.items.bytes()).sum();
+    if bytes > MAX_TREE_BYTES {
+        return Finding::Denied(format!("they take over {MAX_TREE_BYTES} bytes").into());
+    }
+    Finding::VariableTree(variables.into_iter().map(without_lock).collect())
+}
+
+fn summary_of(node: &NodeInfo) -> NodeSummary {
+    NodeSummary {
+        id: node.id,
+        name: node.name.clone(),
+        datacenter: node.datacenter.clone(),
+        address: node.capacity.address,
+        meta: node.meta.clone(),
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use control::{AclCommand, Command, Rejection, State, VariableCommand, VariableEdit};
-use model::acl::{Permissions, Rules, VariableCapability};
+use model::acl::{Level, Permissions, Rules, VariableCapability};
 use model::inquiry::{Finding, Inquiry};
 use model::{Index, Items, Lock, LockId, VariableKey, Workload, Workloads};
 use proptest::prelude::*;
@@ -213,6 +213,22 @@ fn a_tree_that_a_task_may_not_read_is_denied_and_not_empty() {
     cluster.command(attach("web", &[("default", "kv/*", read), ("default", "*/hidden", deny)]));
     let only = cluster.state.variable(&at("kv/app/a")).unwrap().clone();
     assert_eq!(tree(&cluster.state), Finding::VariableTree([only].into()));
+
+    let large = "x".repeat(60 << 10);
+    for number in 0..300 {
+        cluster.command(put(&format!("kv/app/{number}"), &large));
+    }
+    assert!(matches!(tree(&cluster.state), Finding::Denied(why) if why.contains("take over")));
+}
+
+#[test]
+fn a_task_lists_nodes_only_by_a_policy() {
+    let state = Cluster::with([]).state;
+    let denied = state.find(&Inquiry::Nodes, &state.permissions_of(task()));
+    assert!(matches!(denied, Some(Finding::Denied(_))));
+    let rules = Rules { node: Some(Level::Read), ..Rules::default() };
+    let may = Permissions::Workload(rules.into(), task().into());
+    assert_eq!(state.find(&Inquiry::Nodes, &may), Some(Finding::Nodes([].into())));
 }
 
 #[test]

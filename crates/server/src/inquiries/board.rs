@@ -69,6 +69,12 @@ impl Interests {
         if new.changed(Kind::Services) > old.index() {
             self.announce_services(old, new);
         }
+        if new.changed(Kind::Nodes) > old.index()
+            && self.trays.contains_key(&Inquiry::Nodes)
+            && !new.has_nodes_of(old)
+        {
+            self.ring(&Inquiry::Nodes);
+        }
     }
 
     fn announce_variable(&self, key: &VariableKey) {

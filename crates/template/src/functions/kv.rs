@@ -88,7 +88,10 @@ fn pairs(call: &mut Call, reach: Reach, needs_one: bool) -> Fallible<Value> {
     let path = path(call)?;
     let inquiry = Inquiry::VariableTree(variable_key(call, &path)?);
     let Some(Finding::VariableTree(found)) = call.ask(&inquiry)? else { return Ok(Value::Nil) };
-    call.renderer.budget.step(found.iter().map(|variable| variable.items.0.len()).sum())?;
+    for variable in found.iter() {
+        call.renderer.budget.step(variable.items.0.len())?;
+        call.renderer.budget.read(variable.items.0.keys().map(String::len).sum())?;
+    }
     let prefix = if path.is_empty() { path } else { path + "/" };
     let keys = keys(&found);
     let pairs = call.collect(keys.iter().filter_map(|(path, (variable, value))| {

@@ -6,6 +6,7 @@ mod encoding;
 pub mod host;
 mod kv;
 mod math;
+mod nodes;
 mod regexp;
 pub mod scratch;
 mod services;
@@ -19,12 +20,13 @@ pub use self::regexp::Patterns;
 pub use self::scratch::Scratchpad;
 use crate::call::Function;
 
-const TABLES: [&[Function]; 13] = [
+const TABLES: [&[Function]; 14] = [
     builtin::FUNCTIONS,
     host::FUNCTIONS,
     variables::FUNCTIONS,
     kv::FUNCTIONS,
     services::FUNCTIONS,
+    nodes::FUNCTIONS,
     text::FUNCTIONS,
     regexp::FUNCTIONS,
     math::FUNCTIONS,
@@ -53,8 +55,8 @@ fn refusal(name: &str) -> Option<&'static str> {
         "writeToFile" => "a template writes only its destination",
         "secret" | "secrets" | "pkiCert" => "there is no Vault; use nomadVar",
         "connect" | "caLeaf" | "caRoot" | "caRoots" => "there is no Consul Connect",
-        "node" | "nodes" | "datacenters" | "partitions" | "peerings" | "exportedServices" => {
-            "of Consul's catalog, only services can be read"
+        "partitions" | "peerings" | "exportedServices" => {
+            "of Consul's catalog, only services and nodes can be read"
         }
         _ => return None,
     })

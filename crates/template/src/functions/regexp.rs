@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use regex::{Regex, RegexBuilder};
+use regex_syntax::hir::{Hir, HirKind};
 
 use crate::call::{Call, Function, function};
 use crate::error::Fallible;
@@ -14,6 +15,7 @@ const MAX_PATTERN_BYTES: usize = 4096;
 const MAX_COMPILED_BYTES: usize = 256 << 10;
 const MAX_KEPT: usize = 32;
 const COMPILE_STEPS: usize = 2000;
+const COMPILE_STEPS_PER_BYTE: usize = 16;
 
 pub const FUNCTIONS: &[Function] = &[
     function("regexMatch", 2..=2, is_match),
@@ -24,7 +26,7 @@ pub const FUNCTIONS: &[Function] = &[
         replace(call, 1, &call.text(2)?.replace('$', "$$"))
     }),
     function("sprig_regexFind", 2..=2, |call| {
-        Ok(compile(call, 1)?.find(&call.text(1)?).map_or("", |found| found.as_str()).into())
+        Ok(compile(call, 1)?.regex.find(&call.text(1)?).map_or("", |found| found.as_str()).into())
     }),
     function("sprig_regexFindAll", 3..=3, |call| {
         let (regex, text) = (compile_for_all(call, 1)?, call.text(1)?);
@@ -38,25 +40,33 @@ pub const FUNCTIONS: &[Function] = &[
 
 /// Those that a rendering has compiled, so that a loop compiles its own once.
 #[derive(Default)]
-pub struct Patterns(BTreeMap<String, Rc<Regex>>);
+pub struct Patterns(BTreeMap<String, Pattern>);
 
-/// The first argument, paid for one search of the argument at `subject`.
-fn compile(call: &mut Call, subject: usize) -> Fallible<Rc<Regex>> {
-    let text = call.text(0)?;
-    call.renderer.budget.read(text.len().saturating_mul(call.bytes(subject)?.len()))?;
-    pattern(call, &text)
+#[derive(Clone)]
+pub struct Pattern {
+    pub regex: Rc<Regex>,
+    /// At how many places a search may have to try each byte, once counts are multiplied out.
+    width: usize,
 }
 
-pub fn pattern(call: &mut Call, pattern: &str) -> Fallible<Rc<Regex>> {
+/// The first argument, paid for one search of the argument at `subject`.
+fn compile(call: &mut Call, subject: usize) -> Fallible<Pattern> {
+    let compiled = pattern(call, &call.text(0)?)?;
+    call.renderer.budget.read(compiled.width.saturating_mul(call.bytes(subject)?.len()))?;
+    Ok(compiled)
+}
+
+pub fn pattern(call: &mut Call, pattern: &str) -> Fallible<Pattern> {
     if pattern.len() > MAX_PATTERN_BYTES {
         return Err(format!("the pattern is over {MAX_PATTERN_BYTES} bytes").into());
     }
     let Patterns(kept) = &mut call.renderer.patterns;
-    if let Some(regex) = kept.get(pattern) {
-        return Ok(regex.clone());
+    if let Some(compiled) = kept.get(pattern) {
+        return Ok(compiled.clone());
     }
-    call.renderer.budget.step(COMPILE_STEPS)?;
-    let mut builder = RegexBuilder::new(&translate(pattern));
+    call.renderer.budget.step(COMPILE_STEPS + COMPILE_STEPS_PER_BYTE * pattern.len())?;
+    let translated = translate(pattern);
+    let mut builder = RegexBuilder::new(&translated);
     builder.size_limit(MAX_COMPILED_BYTES).dfa_size_limit(MAX_COMPILED_BYTES).nest_limit(32);
     // The library's own message shows the pattern, and only its last line does not.
     let regex = Rc::new(builder.build().map_err(|error| {
@@ -67,15 +77,25 @@ pub fn pattern(call: &mut Call, pattern: &str) -> Fallible<Rc<Regex>> {
     if kept.len() >= MAX_KEPT {
         kept.clear();
     }
-    kept.insert(pattern.to_owned(), regex.clone());
-    Ok(regex)
+    let width = regex_syntax::parse(&translated).map_or(usize::MAX, |parsed| width_of(&parsed));
+    Ok(kept.entry(pattern.to_owned()).or_insert(Pattern { regex, width }).clone())
+}
+
+fn width_of(pattern: &Hir) -> usize {
+    let inner = pattern.kind().subs().iter().map(width_of).fold(1, usize::saturating_add);
+    match pattern.kind() {
+        HirKind::Literal(literal) => literal.0.len(),
+        HirKind::Repetition(it) => inner.saturating_mul(it.max.unwrap_or(it.min).max(1) as usize),
+        _ => inner,
+    }
 }
 
 /// Also paid for each match, after which the search may read the rest of the text again.
 fn compile_for_all(call: &mut Call, subject: usize) -> Fallible<Rc<Regex>> {
-    let (regex, text) = (compile(call, subject)?, call.text(subject)?);
+    let (Pattern { regex, width }, text) = (compile(call, subject)?, call.text(subject)?);
     for found in regex.find_iter(&text) {
-        call.renderer.budget.step(1 + (text.len() - found.end()) / 512)?;
+        let rest = (text.len() - found.end()) / 512;
+        call.renderer.budget.step(1 + rest.saturating_mul(1 + width / 32))?;
     }
     Ok(regex)
 }
@@ -111,7 +131,7 @@ fn most(call: &Call) -> Fallible<usize> {
 }
 
 fn is_match(call: &mut Call) -> Fallible<Value> {
-    Ok(compile(call, 1)?.is_match(&call.text(1)?).into())
+    Ok(compile(call, 1)?.regex.is_match(&call.text(1)?).into())
 }
 
 fn replace(call: &mut Call, subject: usize, replacement: &str) -> Fallible<Value> {

@@ -90,7 +90,7 @@ fn ips(call: &mut Call, most: usize, fits: impl Fn(&HostAddress) -> bool) -> Fal
 }
 
 fn interface_ips(call: &mut Call, most: usize) -> Fallible<Value> {
-    let name = regexp::pattern(call, &call.text(0)?)?;
+    let name = regexp::pattern(call, &call.text(0)?)?.regex;
     ips(call, most, |address| name.is_match(&address.interface) && !address.ip.is_loopback())
 }
 
@@ -100,8 +100,8 @@ fn filter(call: &mut Call, includes: bool) -> Fallible<Value> {
     for address in addresses(call, 2)? {
         call.renderer.budget.step(wanted.len())?;
         let fits = match &*selector {
-            "name" => regexp::pattern(call, &wanted)?.is_match(&address.interface),
-            "address" => regexp::pattern(call, &wanted)?.is_match(&address.ip.to_string()),
+            "name" => regexp::pattern(call, &wanted)?.regex.is_match(&address.interface),
+            "address" => regexp::pattern(call, &wanted)?.regex.is_match(&address.ip.to_string()),
             "flag" | "flags" => !traits(&selector, &wanted, &address)?.contains(&false),
             _ => traits(&selector, &wanted, &address)?.contains(&true),
         };

@@ -43,6 +43,19 @@ fn service_filters_by_health_tag_and_datacenter() {
 }
 
 #[test]
+fn nodes_go_by_name_and_the_tasks_own_needs_none() {
+    let peers = "{{with $own := node}}{{range nodes}}\
+        {{if ne .Address $own.Node.Address}}{{.Address}}{{end}}{{end}}{{end}}";
+    assert_renders(&[
+        (peers, "10.0.0.1"),
+        ("{{range nodes}}{{.Node}}:{{.Meta.rack}} {{end}}", "east:r2 west:r1 "),
+        (r#"{{range nodes "@dc1~_agent"}}{{.TaggedAddresses.lan}}{{end}}"#, "10.0.0.1"),
+        (r#"{{(node "west").Node.Datacenter}} {{not (node "west@dc2")}}"#, "dc1 true"),
+        ("{{datacenters}}", "[dc1 dc2]"),
+    ]);
+}
+
+#[test]
 fn a_rendezvous_spreads_askers_and_moves_only_those_whose_instance_left() {
     let choices = |world: &mut Sample| {
         let text = r#"{{range 40}}{{range nomadService 1 (print .) "web"}}{{.ID}} {{end}}{{end}}"#;

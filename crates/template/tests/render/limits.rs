@@ -29,6 +29,7 @@ fn each_way_to_run_away_meets_a_limit() {
         (r#"{{indent 9999999999 "x"}}"#, "a value is over"),
         (r#"{{printf "%999999d" 1}}"#, "a value is over"),
         (r#"{{regexMatch "(x{999}){999}" ""}}"#, "the pattern is not valid"),
+        (r#"{{regexMatch "a[ab]{900}c" (sprig_repeat 9999 "a")}}"#, "over 20000 steps"),
         (r#"{{range 99}}{{nomadVarExists (print .)}}{{end}}"#, "over 20 variables"),
         (r#"{{parseYAML (sprig_repeat 200 "[")}}"#, "parseYAML"),
         (

@@ -12,7 +12,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
 
-use model::inquiry::{Finding, Inquiry, ServiceSummary};
+use model::inquiry::{Finding, Inquiry, NodeSummary, ServiceSummary};
 use model::{
     AllocId, Health, Index, Items, JobKey, NodeId, ServiceInstance, Stamps, Timestamp, Variable,
     VariableKey, Weights,
@@ -66,6 +66,16 @@ fn instance(number: u16, health: Health, tags: &[&str]) -> ServiceInstance {
     }
 }
 
+fn node(id: NodeId, name: &str, number: u8) -> NodeSummary {
+    NodeSummary {
+        id,
+        name: name.into(),
+        datacenter: format!("dc{number}"),
+        address: [10, 0, 0, number].into(),
+        meta: BTreeMap::from([("rack".into(), format!("r{number}"))]),
+    }
+}
+
 impl Sample {
     fn new() -> Self {
         let variables = vec![
@@ -95,7 +105,9 @@ impl Sample {
 
 impl World for Sample {
     fn env(&self, name: &str) -> Option<String> {
-        let all = [("EMPTY", ""), ("NOMAD_JOB_ID", "p"), ("PASSWORD", SECRET)];
+        let own = NodeId::MAX.to_string();
+        let all =
+            [("EMPTY", ""), ("NOMAD_JOB_ID", "p"), ("PASSWORD", SECRET), ("node.unique.id", &own)];
         all.iter().find(|(known, _)| *known == name).map(|(_, value)| value.to_string())
     }
 
@@ -129,6 +141,9 @@ impl World for Sample {
                 let is_meant =
                     |it: &&ServiceInstance| it.name == *name && it.job.namespace == *namespace;
                 Finding::Service(self.instances.iter().filter(is_meant).cloned().collect())
+            }
+            Inquiry::Nodes => {
+                Finding::Nodes([node(NodeId::MIN, "west", 1), node(NodeId::MAX, "east", 2)].into())
             }
             _ => {
                 let tags = vec!["a".into(), "b".into()];
