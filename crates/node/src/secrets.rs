@@ -65,7 +65,7 @@ impl Secrets {
         linux::apart(move || furnish(&compartment, &task_dir, bytes, occupant))
     }
 
-    /// It exists once [`Self::provide`] has made it. While it does not, the plain directory counts.
+    /// It exists once [`Self::provide`] has made it. Until then, a plain one that has files counts.
     pub fn compartment(&self, alloc: AllocId, task: &Task) -> Option<Compartment> {
         let name = Path::new(&alloc.to_string()).join(task.name.as_str());
         Some(Compartment { vault: self.vault.clone().ok()?, name })

@@ -23,6 +23,7 @@ use tokio::task::JoinSet;
 use crate::host::{Host, lock};
 use crate::layout::digest;
 use crate::task_dirs::SECRETS;
+use crate::task_files;
 
 const SOCKET: &str = "api.sock";
 /// The most that fits in a socket's address.
@@ -103,7 +104,12 @@ impl Host {
         let Some(runtime) = &self.task_api.runtime else { return };
         let _entered = runtime.enter();
         *listening = JoinSet::new();
-        match self.bind(alloc, task) {
+        let bound = match self.task_files(alloc, task).open_directory(SECRETS) {
+            // As for each task that an older release started, which knows of no socket.
+            Err(task_files::Error::SecretsGone) => return,
+            opened => opened.map_err(io::Error::other).and_then(|it| self.bind(alloc, task, &it)),
+        };
+        match bound {
             Ok(listener) => _ = listening.spawn(accept(listener, self.task_api.accepted.clone())),
             Err(error) => {
                 tracing::warn!(%alloc, task = %task.name, %error, "a task has no {SOCKET}")
@@ -111,9 +117,8 @@ impl Host {
         }
     }
 
-    fn bind(&self, alloc: AllocId, task: &Task) -> io::Result<UnixListener> {
-        let directory = self.task_files(alloc, task).open_directory(SECRETS);
-        let listener = bind_in(&directory.map_err(io::Error::other)?)?;
+    fn bind(&self, alloc: AllocId, task: &Task, directory: &OwnedFd) -> io::Result<UnixListener> {
+        let listener = bind_in(directory)?;
         if let Some(shortcut) = self.shortcut(alloc, task).filter(|it| !it.is_symlink()) {
             symlink(self.usual_path(alloc, task), shortcut)?;
         }

@@ -10,7 +10,7 @@ use std::os::fd::OwnedFd;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
-use linux::files::path_of;
+use linux::files::{names_in, path_of};
 use linux::mount::PLACE;
 use linux::vault::Compartment;
 use model::{AllocId, Driver, Task, TaskName, TaskPath};
@@ -38,6 +38,8 @@ pub(crate) enum Error {
     TooLarge { path: String, max_bytes: usize },
     #[error("there is no room for {path:?} in secrets/; raise `secrets` in the task's resources")]
     SecretsFull { path: String },
+    #[error("secrets/ is not in memory, and will be again once the task restarts")]
+    SecretsGone,
     #[error("cannot {action} {path:?}: {cause}")]
     Io { action: &'static str, path: String, cause: io::Error },
     #[error(transparent)]
@@ -53,7 +55,7 @@ impl Error {
                 Some(Errno::NOTDIR | Errno::ISDIR | Errno::LOOP | Errno::NAMETOOLONG)
                     | Some(Errno::INVAL | Errno::PERM)
             ),
-            Self::System(_) => false,
+            Self::SecretsGone | Self::System(_) => false,
             _ => true,
         }
     }
@@ -161,14 +163,17 @@ impl TaskFiles {
             TaskPath::Shared(rest) => (SHARED, rest),
             TaskPath::Own(rest) => (self.task.as_str(), rest),
         };
-        if let (Ok(rest), Some(compartment)) = (rest.strip_prefix(SECRETS), &self.secrets)
-            && top != SHARED
-            && compartment.path().exists()
-        {
+        let compartment = self.secrets.as_ref().filter(|_| top != SHARED);
+        let secret = compartment.zip(rest.strip_prefix(SECRETS).ok());
+        if let Some((compartment, rest)) = secret.filter(|(it, _)| it.path().exists()) {
             return Ok(Place { root: compartment.open()?, rest: rest.into(), is_in_memory: true });
         }
         let root = fs::open(self.alloc_dir.join(top), DIRECTORY | OFlags::NOFOLLOW, Mode::empty());
-        Ok(Place { root: root.map_err(failed("reach", path))?, rest, is_in_memory: false })
+        let root = root.map_err(failed("reach", path))?;
+        if secret.is_some() && !has_secrets_on_disk(&root) {
+            return Err(Error::SecretsGone);
+        }
+        Ok(Place { root, rest, is_in_memory: false })
     }
 
     fn put(&self, path: &str, bytes: &[u8], access: Access, in_place: bool) -> Result<(), Error> {
@@ -192,6 +197,13 @@ impl TaskFiles {
             })
         })
     }
+}
+
+/// A plain `secrets/` stays in use only while it holds something. A first file written there would
+/// be out of a container's sight, and would keep all later secrets on disk.
+fn has_secrets_on_disk(task_dir: &OwnedFd) -> bool {
+    let plain = beneath(task_dir, SECRETS.as_ref(), DIRECTORY | OFlags::NOFOLLOW);
+    plain.is_ok_and(|plain| names_in(&path_of(&plain)).is_ok_and(|names| !names.is_empty()))
 }
 
 fn failed<E: Into<io::Error>>(action: &'static str, path: &str) -> impl Fn(E) -> Error {
