@@ -50,6 +50,7 @@ pub(crate) async fn inspect(node: Handle, inspection: Inspection) -> Event {
         Inspection::Describe(alloc, work) => {
             let count = work.group().map_or(0, |group| group.all_services().count());
             let host = node.host().clone();
+            host.templates.revise(alloc, &work);
             let describe = move || host.describe_services(alloc, &work);
             let offers = node.host().storage.lanes().run(describe).await;
             let failed = |panic| vec![Err(OfferError::Reference(format!("{panic}"))); count];

@@ -4,12 +4,13 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use model::inquiry::Inquiry;
-use model::{AllocId, ContainerMount, MountSource, Task, TaskName, Template};
+use model::inquiry::{Finding, Inquiry};
+use model::{AllocId, ChangeMode, ContainerMount, MountSource, Task, TaskName, Template};
 use reconcile::{Digest, Rendition, Renditions, TemplateEvent, Work};
 
 use super::draft::{Draft, Findings, Hitch, Setting};
 use super::env_file;
+use super::own_services::OwnServices;
 use crate::environment::Variables;
 use crate::host::Host;
 use crate::task_files::Access;
@@ -23,7 +24,7 @@ const MAX_KEPT_BYTES: usize = 32 << 20;
 pub(crate) enum Readiness {
     /// With the reason, unless it is only that a server's answer is on its way.
     Waiting(Option<String>),
-    Ready(Variables),
+    Ready,
     Failed {
         reason: String,
         is_of_job: bool,
@@ -38,6 +39,9 @@ pub(super) struct Desk {
     task: usize,
     /// One for each template.
     sheets: Vec<Sheet>,
+    own_services: OwnServices,
+    /// A new agent has yet to read back what the task's files set.
+    knows_variables: bool,
 }
 
 #[derive(Default)]
@@ -67,7 +71,8 @@ impl Desk {
         let (task, spec) = work.tasks().iter().enumerate().find(|(_, task)| task.name == *name)?;
         let sheet = |index| Sheet { written: written.get(&index).copied(), ..Sheet::default() };
         let sheets = (0..spec.templates.len()).map(sheet).collect();
-        Some(Self { host, alloc, work, task, sheets })
+        let own_services = OwnServices::default();
+        Some(Self { host, alloc, work, task, sheets, own_services, knows_variables: false })
     }
 
     pub fn task(&self) -> &Task {
@@ -79,9 +84,10 @@ impl Desk {
     }
 
     /// `is_patient` says that a server's answer is worth waiting for, even with a file at hand.
-    pub fn prepare(&mut self, findings: &Findings, is_patient: bool) -> Readiness {
+    pub fn prepare(&mut self, findings: Findings, is_patient: bool) -> Readiness {
+        let mut variables = Variables::new();
         let readiness = self.in_setting(findings, |setting, task, sheets| {
-            let (mut variables, mut waiting) = (Variables::new(), None);
+            let mut waiting = None;
             for (block, sheet) in task.templates.iter().zip(sheets) {
                 let own = sheet.prepare(setting, block, task.restart.render_templates, is_patient);
                 let why = match own {
@@ -103,9 +109,10 @@ impl Desk {
                 let told = |why| format!("Template {:?} waits: {why}", block.destination);
                 waiting.get_or_insert(why.map(told));
             }
-            waiting.map_or(Readiness::Ready(variables), Readiness::Waiting)
+            waiting.map_or(Readiness::Ready, Readiness::Waiting)
         });
-        if matches!(readiness, Ok(Readiness::Ready(_))) {
+        if matches!(readiness, Ok(Readiness::Ready)) {
+            self.set_variables(variables);
             self.tell(TemplateEvent::Rendered { files: self.written(), is_for_launch: true });
         }
         readiness.unwrap_or_else(|reason| Readiness::Failed { reason, is_of_job: false })
@@ -113,7 +120,7 @@ impl Desk {
 
     /// Brings the files of a task that has run up to date. Returns when to come back, if nothing
     /// changes.
-    pub fn follow(&mut self, findings: &Findings) -> Option<Instant> {
+    pub fn follow(&mut self, findings: Findings) -> Option<Instant> {
         let (before, config) = (self.written(), self.host.config.templates);
         let (mut wake_at, mut troubles) = (Vec::new(), Vec::new());
         let followed = self.in_setting(findings, |setting, task, sheets| {
@@ -141,6 +148,11 @@ impl Desk {
             wake_at.push(Instant::now() + RETRY_PAUSE);
         }
         let files = self.written();
+        if (files != before || !self.knows_variables)
+            && let Some(variables) = self.read_variables()
+        {
+            self.set_variables(variables);
+        }
         if files != before {
             self.tell(TemplateEvent::Rendered { files, is_for_launch: false });
         }
@@ -149,16 +161,67 @@ impl Desk {
         wake_at.into_iter().min()
     }
 
+    /// `None` unless each file that sets any can be read.
+    fn read_variables(&self) -> Option<Variables> {
+        let (files, task) = (self.host.task_files(self.alloc, self.task()), self.task());
+        let read = self.host.with_environment(self.alloc, &self.work, task, |environment| {
+            let mut variables = Variables::new();
+            for block in task.templates.iter().filter(|block| block.is_env) {
+                let path = environment.plain_value("destination", &block.destination).ok()?;
+                variables.extend(env_file::parse(&files.read(&path, MAX_KEPT_BYTES).ok()??).ok()?);
+            }
+            Some(variables)
+        });
+        read.ok()?
+    }
+
+    fn set_variables(&mut self, variables: Variables) {
+        self.knows_variables = true;
+        self.host.templates.set_variables(self.alloc, &self.task().name, variables);
+    }
+
+    /// See [`OwnServices`].
+    fn hide_own_restarts(&mut self, findings: &mut Findings) {
+        let (alloc, task) = (self.alloc, &self.work.tasks()[self.task]);
+        let Some(work) = self.host.templates.latest_work(alloc, &task.name) else { return };
+        let restarting = task.templates.iter().zip(&self.sheets);
+        let restarting = restarting.filter(|(block, _)| block.on_change == ChangeMode::Restart);
+        let of_own_services = |inquiry: &&Inquiry| {
+            matches!(inquiry, Inquiry::Service { namespace, .. } | Inquiry::Services { namespace }
+                if *namespace == work.slot.job.namespace)
+        };
+        let asked: BTreeSet<_> =
+            restarting.flat_map(|(_, sheet)| &sheet.inquiries).filter(of_own_services).collect();
+        if asked.is_empty() {
+            return;
+        }
+        let offers = self.host.describe_services(alloc, &work);
+        let offered: Vec<_> = offers.iter().flatten().map(|it| it.registration.clone()).collect();
+        if offered.len() == offers.len() {
+            self.own_services.keep_only(&offered);
+        }
+        for (inquiry, finding) in findings.iter_mut().filter(|(it, _)| asked.contains(it)) {
+            *finding = match (inquiry, &*finding) {
+                (Inquiry::Service { name, .. }, Finding::Service(found)) => {
+                    self.own_services.among(found, name, alloc)
+                }
+                (_, Finding::Services(found)) => self.own_services.in_list(found, &offered),
+                _ => continue,
+            };
+        }
+    }
+
     fn in_setting<T>(
         &mut self,
-        findings: &Findings,
+        mut findings: Findings,
         work: impl FnOnce(&Setting<'_>, &Task, &mut [Sheet]) -> T,
     ) -> Result<T, String> {
+        self.hide_own_restarts(&mut findings);
         let (alloc, task) = (self.alloc, &self.work.tasks()[self.task]);
         let (files, namespace) = (self.host.task_files(alloc, task), &self.work.slot.job.namespace);
         let result = self.host.with_environment(alloc, &self.work, task, |environment| {
             work(
-                &Setting { alloc, namespace, environment, files, findings },
+                &Setting { alloc, namespace, environment, files, findings: &findings },
                 task,
                 &mut self.sheets,
             )

@@ -6,6 +6,7 @@
 mod desk;
 mod draft;
 mod env_file;
+mod own_services;
 mod tender;
 
 use std::collections::BTreeMap;
@@ -31,8 +32,10 @@ pub(crate) struct Templates {
 struct Tended {
     /// Dropping it ends the tender.
     requests: UnboundedSender<Request>,
-    /// From the templates that have `env = true`, for the coming launch.
+    /// From the templates that have `env = true`, for the coming launch and for change scripts.
     variables: Variables,
+    /// The latest, whose services an update in place may have changed.
+    work: Arc<Work>,
 }
 
 impl Templates {
@@ -65,7 +68,20 @@ impl Templates {
         tended.get(&(alloc, task.clone())).map(|it| it.variables.clone()).unwrap_or_default()
     }
 
-    pub fn set_variables(&self, alloc: AllocId, task: &TaskName, variables: Variables) {
+    pub fn revise(&self, alloc: AllocId, work: &Arc<Work>) {
+        let mut tended = lock(&self.tended);
+        for task in work.tasks() {
+            if let Some(tended) = tended.get_mut(&(alloc, task.name.clone())) {
+                tended.work = work.clone();
+            }
+        }
+    }
+
+    fn latest_work(&self, alloc: AllocId, task: &TaskName) -> Option<Arc<Work>> {
+        lock(&self.tended).get(&(alloc, task.clone())).map(|it| it.work.clone())
+    }
+
+    fn set_variables(&self, alloc: AllocId, task: &TaskName, variables: Variables) {
         if let Some(tended) = lock(&self.tended).get_mut(&(alloc, task.clone())) {
             tended.variables = variables;
         }
@@ -87,10 +103,10 @@ impl Host {
         let mut tended = lock(&self.templates.tended);
         tended.entry((alloc, task.clone())).or_insert_with(|| {
             let (requests, receiver) = unbounded_channel();
-            if let Some(desk) = Desk::new(self.clone(), alloc, work, &task, written) {
+            if let Some(desk) = Desk::new(self.clone(), alloc, work.clone(), &task, written) {
                 tokio::spawn(Tender::new(receiver).run(desk));
             }
-            Tended { requests, variables: Variables::new() }
+            Tended { requests, variables: Variables::new(), work }
         });
     }
 }

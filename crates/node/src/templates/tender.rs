@@ -87,7 +87,7 @@ impl Tender {
         if let Some(mut launch) = self.launch.take().filter(|it| !it.answers.is_closed()) {
             launch.patient_until.take_if(|until| *until <= Instant::now());
             let is_patient = launch.patient_until.is_some();
-            let work = move || (desk.prepare(&findings, is_patient), desk);
+            let work = move || (desk.prepare(findings, is_patient), desk);
             let (readiness, desk) = lanes.run(work).await.ok()?;
             let is_waiting = matches!(readiness, Readiness::Waiting(_));
             if launch.answers.send(readiness).is_ok() && is_waiting {
@@ -96,7 +96,7 @@ impl Tender {
             return Some(desk);
         }
         if self.is_following {
-            (self.wake_at, desk) = lanes.run(move || (desk.follow(&findings), desk)).await.ok()?;
+            (self.wake_at, desk) = lanes.run(move || (desk.follow(findings), desk)).await.ok()?;
         }
         Some(desk)
     }

@@ -36,7 +36,7 @@ fn each_change_acts_once_whichever_agent_is_restarted() {
              echo \"start $0 $WORD $(cat local/once) $(stat -f -c %T secrets/)\" >> {diary}; {IDLE}",
             diary = scratch().join("diary").display(),
         );
-        let reload = json!({ "Command": "/bin/sh", "Args": ["-c", diary::note("script $(cat ../alloc/script)")] });
+        let reload = json!({ "Command": "/bin/sh", "Args": ["-c", diary::note("script $(cat ../alloc/script) $0"), "${WORD}"] });
         let task = Task::command("/bin/sh", &["-c", &script, "${WORD}"]).with(json!({
             "Env": { "WORD": "overridden" },
             "Templates": [
@@ -86,7 +86,7 @@ fn each_change_acts_once_whichever_agent_is_restarted() {
         set(&server, "script", "2");
         node.restart();
         server.wait_for_message(&alloc, "Ran the change script");
-        assert_eq!(diary::take(1), ["script 2"]);
+        assert_eq!(diary::take(1), ["script 2 one"]);
         server.wait_until_adopted(&alloc);
 
         server
@@ -175,6 +175,59 @@ fn a_container_sees_its_changes_and_nothing_leads_out_of_a_tasks_directory() {
         let printed =
             agent.wait_for_stdout(&agent.wait_for_alloc("filling", "failed"), "main", "No space");
         assert!(printed.starts_with("x "), "{printed}");
+    });
+}
+
+#[test]
+fn secrets_that_were_removed_from_memory_do_not_move_to_the_disk() {
+    isolated(|| {
+        let mut agent = Agent::both().config(AT_ONCE).start();
+        set(&agent, "word", "one");
+        let script = diary::note("$(cat secrets/key) $(stat -f -c %T secrets/)");
+        let key = template("secrets/key", &value_of("word"), json!({ "ChangeMode": "noop" }));
+        let task = Task::shell(&format!("{script}; {IDLE}"))
+            .with(json!({ "Resources": { "SecretsMB": 1 }, "Templates": [key] }));
+        agent.submit(&Job::service("app", task));
+        assert_eq!(diary::take(1), ["one tmpfs"]);
+        let alloc = agent.wait_for_alloc("app", "running");
+
+        agent.kill();
+        let vault = fs::read_dir("/run/tentpeg-secrets").unwrap().next().unwrap().unwrap();
+        fs::remove_dir_all(vault.path().join(&alloc)).unwrap();
+        agent.restart();
+        set(&agent, "word", "two");
+        agent.wait_for_message(&alloc, "keeps its last text: secrets/ is not in memory");
+        let on_disk = agent.data_dir.join(format!("alloc/{alloc}/main/secrets"));
+        assert_eq!(on_disk.read_dir().unwrap().count(), 0);
+        agent.cli(&["alloc", "restart", &alloc]).succeeds();
+        assert_eq!(diary::take(1), ["two tmpfs"]);
+    });
+}
+
+#[test]
+fn a_task_that_lists_its_own_service_does_not_restart_for_its_own_restart() {
+    isolated(|| {
+        let agent = Agent::both().config(AT_ONCE).start();
+        set(&agent, "word", "one");
+        let services =
+            "{{ range nomadServices }}{{ .Tags }}{{ len (nomadService .Name) }}{{ end }}";
+        let text = format!("{}:{services}:{{{{ len nodes }}}}", value_of("word"));
+        let task =
+            Task::shell(&format!("{}; {IDLE}", diary::note("$(cat local/peers)"))).with(json!({
+                "Services": [{ "Name": "peer", "Provider": "nomad", "Tags": ["a"] }],
+                "Templates": [template("local/peers", &text, json!({}))],
+            }));
+        agent.submit(&Job::service("app", task));
+        // Its first start, from before it was listed, may be cut short before it writes.
+        testkit::wait_until("it starts with itself in its file", || {
+            diary::lines().last().is_some_and(|line| line == "one:[a]1:1")
+        });
+        assert!(diary::take(1).len() <= 2);
+        set(&agent, "word", "two");
+        assert_eq!(diary::take(1), ["two:[a]1:1"]);
+
+        let _other = Agent::client_of(&agent).start();
+        assert_eq!(diary::take(1), ["two:[a]1:2"]);
     });
 }
 

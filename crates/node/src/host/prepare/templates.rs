@@ -13,10 +13,7 @@ impl Preparing<'_> {
                     self.tell(told.insert(reason));
                 }
                 Some(Readiness::Waiting(_)) => {}
-                Some(Readiness::Ready(variables)) => {
-                    templates.set_variables(self.id.alloc, task, variables);
-                    return Ok(());
-                }
+                Some(Readiness::Ready) => return Ok(()),
                 Some(Readiness::Failed { reason, is_of_job: true }) => {
                     return Err(Failure::for_good(reason));
                 }
