@@ -123,7 +123,8 @@ impl<'a> Siblings<'a> {
         let rank = |task: &Task| (!task.leader, task.role.is_sidecar());
         self.find(|other, status| {
             let takes_turns = !other.role.runs_at_end() && !task.role.is_prestop();
-            let is_served = other.role.is_prestop() && task.role.is_sidecar();
+            // A prestop task is set off by the leader's stop, so that cannot wait for its end.
+            let is_served = other.role.is_prestop() && task.role.is_sidecar() && !task.leader;
             (is_served || (takes_turns && rank(other) < rank(task))) && !is_dead(status)
         })
     }

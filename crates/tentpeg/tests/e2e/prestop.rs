@@ -1,5 +1,6 @@
 //! A prestop task flushes into its instance's part of a volume.
 
+use serde_json::json;
 use testkit::{isolated, scratch};
 
 use crate::harness::diary::{self, note};
@@ -64,5 +65,23 @@ fn it_runs_once_beside_the_main_task_and_its_volume_though_the_agent_dies() {
         agent.wait_for_alloc("db", "complete");
         assert_eq!(diary::lines(), ["up", "flushing", "signalled after flushed"]);
         assert!(volume.join("shards/0/rows").exists());
+    });
+}
+
+#[test]
+fn a_leader_that_is_a_sidecar_sets_it_off() {
+    isolated(|| {
+        let agent = Agent::both().start();
+        let leader =
+            json!({ "Leader": true, "Lifecycle": { "Hook": "prestart", "Sidecar": true } });
+        let prestop = json!({ "Lifecycle": { "Hook": "prestop" } });
+        let job = Job::service("db", Task::shell(IDLE))
+            .task(Task::shell(IDLE).with(leader).named("proxy"))
+            .task(Task::shell(&note("flushed")).with(prestop).named("flush"));
+        agent.submit(&job);
+        agent.wait_for_event(&agent.wait_for_alloc("db", "running"), "main", "Started");
+        agent.stop_job("db");
+        agent.wait_for_alloc("db", "complete");
+        assert_eq!(diary::lines(), ["flushed"]);
     });
 }
