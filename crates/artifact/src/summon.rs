@@ -73,6 +73,8 @@ impl Fetch<'_> {
         Command::new(self.program)
             .arg0("tentpeg")
             .arg(FETCHER_ARG)
+            // A signal to the agent's group must leave the warden to kill what the fetcher started.
+            .process_group(0)
             .env_clear()
             .env("PATH", PATH)
             .envs(self.config.variables.iter().filter_map(inherited))

@@ -5,12 +5,16 @@ use std::io::{self, Read, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
+use std::sync::mpsc;
+use std::thread;
 
 use linux::Context;
 use model::Repository;
 use percent_encoding::percent_decode_str;
 
+use super::scale::Scale;
 use super::{CONTENT, Error};
+use crate::order::Order;
 
 const HOME: &str = "home";
 const KEY: &str = "key";
@@ -24,7 +28,7 @@ const SSH: &str = "ssh -o BatchMode=yes";
 const SSH_WITH_KEY: &str = r#"ssh -o BatchMode=yes -o IdentitiesOnly=yes -i "$HOME/key""#;
 const MAX_WORDS_BYTES: u64 = 16 << 10;
 
-pub(super) fn clone(url: &str, repository: &Repository, is_insecure: bool) -> Result<(), Error> {
+pub(super) fn clone(url: &str, repository: &Repository, order: &Order) -> Result<(), Error> {
     let (url, login) = Login::taken_from(url)?;
     fs::create_dir(HOME).context("create", HOME)?;
     let home = std::path::absolute(HOME).context("find", HOME)?;
@@ -34,7 +38,13 @@ pub(super) fn clone(url: &str, repository: &Repository, is_insecure: bool) -> Re
         file.and_then(|mut file| file.write_all(&[key.trim_ascii_end(), b"\n"].concat()))
             .context("write", KEY)?;
     }
-    let git = Git { home, login, has_key: repository.ssh_key.is_some(), is_insecure };
+    let git = Git {
+        home,
+        login,
+        has_key: repository.ssh_key.is_some(),
+        is_insecure: order.artifact.insecure,
+        scale: Scale { max_bytes: order.config.max_unpacked_bytes },
+    };
 
     let depth = repository.depth.map(|depth| format!("--depth={depth}"));
     let depth = depth.as_deref().unwrap_or_default();
@@ -59,6 +69,14 @@ pub(super) fn clone(url: &str, repository: &Repository, is_insecure: bool) -> Re
 
 fn is_commit(reference: &str) -> bool {
     matches!(reference.len(), 40 | 64) && reference.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
+/// Reads on to the end. The exit status tells of a failure even if the words are lost.
+fn first_words(mut errors: impl Read) -> String {
+    let mut words = Vec::new();
+    let _ = (&mut errors).take(MAX_WORDS_BYTES).read_to_end(&mut words);
+    let _ = io::copy(&mut errors, &mut io::sink());
+    String::from_utf8_lossy(&words).into_owned()
 }
 
 struct Login {
@@ -94,30 +112,24 @@ struct Git {
     login: Option<Login>,
     has_key: bool,
     is_insecure: bool,
+    scale: Scale,
 }
 
 impl Git {
-    /// Empty arguments are left out.
+    /// Empty arguments are left out. A git that is still running after an error ends with the fetcher.
     fn run(&self, directory: &str, arguments: &[&str]) -> Result<(), Error> {
         let action = arguments.first().copied().unwrap_or_default().to_owned();
         let mut command = self.command();
         command.current_dir(directory).args(arguments.iter().filter(|it| !it.is_empty()));
-        let mut run = || {
-            let (mut child, mut words) = (command.spawn()?, Vec::new());
-            if let Some(mut errors) = child.stderr.take() {
-                (&mut errors).take(MAX_WORDS_BYTES).read_to_end(&mut words)?;
-                io::copy(&mut errors, &mut io::sink())?;
-            }
-            io::Result::Ok((child.wait()?, words))
-        };
-        match run().context("run", "git")? {
-            (status, _) if status.success() => Ok(()),
-            (status, words) if words.is_empty() => {
-                Err(Error::Git { action, words: status.to_string() })
-            }
-            (_, words) => {
-                Err(Error::Git { action, words: self.censor(&String::from_utf8_lossy(&words)) })
-            }
+        let mut child = command.spawn().context("run", "git")?;
+        let (errors, (say, said)) = (child.stderr.take(), mpsc::channel());
+        let listener = thread::Builder::new().spawn(move || _ = say.send(errors.map(first_words)));
+        listener.context("listen to", "git")?;
+        let words = self.scale.watch_until(&said)?.flatten().unwrap_or_default();
+        match child.wait().context("wait for", "git")? {
+            status if status.success() => Ok(()),
+            status if words.is_empty() => Err(Error::Git { action, words: status.to_string() }),
+            _ => Err(Error::Git { action, words: self.censor(&words) }),
         }
     }
 

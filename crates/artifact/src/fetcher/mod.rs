@@ -4,6 +4,7 @@ mod checksum;
 mod confine;
 mod git;
 mod http;
+mod scale;
 mod tree;
 mod unpack;
 
@@ -44,6 +45,8 @@ enum Error {
     Unpack(io::Error),
     #[error("git {action} failed: {words}")]
     Git { action: String, words: String },
+    #[error("it is over this node's decompression_size_limit, {max_bytes}")]
+    TooHeavy { max_bytes: u64 },
     #[error("the subdirectory {pattern:?} must match one directory, and matches {count}")]
     Subdirectory { pattern: String, count: usize },
     #[error(r#"mode = "file" needs an archive of one file"#)]
@@ -101,7 +104,7 @@ fn fetch(order: &Order) -> Result<(), Error> {
         }
         Retrieval::Git(repository) => {
             confine::confine(order)?;
-            git::clone(&origin.url, repository, order.artifact.insecure)?;
+            git::clone(&origin.url, repository, order)?;
         }
     }
     let chosen = choose(origin.subdirectory.as_deref().unwrap_or_default())?;

@@ -10,7 +10,7 @@ fn as_ssh(script: &str, user: Option<Credentials>) -> String {
     fs::write("/usr/local/sbin/ssh", format!("#!/bin/sh\nexec >&2\n{script}\nexit 1\n")).unwrap();
     shell("chmod 755 /usr/local/sbin/ssh; mkdir -p open shut; echo o > open/f; echo s > shut/f");
     let extra_paths = vec![Opening { path: scratch().join("open"), is_writable: false }];
-    let config = Config { extra_paths, ..Config::default() };
+    let config = Config { extra_paths, max_unpacked_bytes: 1 << 20, ..Config::default() };
     let source = artifact("git::git@127.0.0.1:r?sshkey=a2V5");
     shelve(&Fetch { user, ..request(&source, &config) }).unwrap_err()
 }
@@ -31,6 +31,17 @@ fn the_fetcher_is_nobody_sees_only_what_it_is_shown_and_leaves_no_process() {
             as_ssh(&look_around(), Some(Credentials { uid: NOBODY, gid: NOBODY, groups: vec![] }));
         assert!(said.contains("<65534 key o>"), "{said}");
         assert!(testkit::pids_with("987").is_empty());
+    });
+}
+
+#[test]
+fn a_clone_is_cut_off_once_it_outgrows_the_limit() {
+    let Some(_) = testkit::program("git") else { return };
+    isolated(|| {
+        let nobody = Credentials { uid: NOBODY, gid: NOBODY, groups: vec![] };
+        let said = as_ssh("yes | head -c 2000000 > $HOME/pack; sleep 986", Some(nobody));
+        assert_eq!(said, "it is over this node's decompression_size_limit, 1048576");
+        assert!(testkit::pids_with("986").is_empty());
     });
 }
 
