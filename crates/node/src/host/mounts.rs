@@ -102,15 +102,11 @@ impl Source {
         mount: &VolumeMount,
         environment: &Environment<'_>,
     ) -> Result<Option<Subpath>, PrepareError> {
-        let Some(text) = &mount.subpath else { return Ok(None) };
+        let Some(written) = &mount.subpath else { return Ok(None) };
         let volume = mount.volume.clone();
         let text =
-            environment.plain_value(&format!("the subpath of volume_mount {volume:?}"), text)?;
-        // An instance that was to have a part of its own must not be given all the others' too.
-        let names = model::subpath_names(&text).and_then(|names| match text.is_empty() {
-            true => Err("is empty once its references are resolved"),
-            false => Ok(names),
-        });
+            environment.plain_value(&format!("the subpath of volume_mount {volume:?}"), written)?;
+        let names = resolved_names(written, &text);
         let names = names.map_err(|problem| MountError::Subpath { volume, problem })?;
         let names = names.into_iter().map(str::to_owned).collect();
         Ok(Some(Subpath { names, is_made_if_missing: !self.read_only }))
@@ -186,11 +182,32 @@ fn place(alloc_dir: &Path, task: &str, destination: &str) -> Option<PathBuf> {
     (is_allowed(&place.as_path()) && place != Path::new(task)).then_some(place)
 }
 
+/// A name that comes to nothing would give an instance all the others' parts in place of its own.
+fn resolved_names<'a>(written: &str, resolved: &'a str) -> Result<Vec<&'a str>, &'static str> {
+    let blanks = |path: &str| path.split('/').filter(|name| matches!(*name, "" | ".")).count();
+    let names = model::subpath_names(resolved)?;
+    match blanks(resolved) > blanks(written) {
+        true => Err(r#"has a name that is empty or "." once its references are resolved"#),
+        false => Ok(names),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use model::*;
 
     use super::*;
+
+    #[test]
+    fn no_reference_widens_a_subpath() {
+        assert_eq!(resolved_names("./shards/${A}/", "./shards/1/2/"), Ok(vec!["shards", "1", "2"]));
+        for value in ["", ".", "/", "..", "1/.."] {
+            for written in ["${A}", "shards/${A}", "shards/${A}/db"] {
+                let resolved = written.replace("${A}", value);
+                assert!(resolved_names(written, &resolved).is_err(), "{resolved}");
+            }
+        }
+    }
 
     #[test]
     fn a_destination_is_in_the_tasks_directory_or_the_shared_one() {
