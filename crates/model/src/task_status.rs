@@ -183,13 +183,15 @@ pub enum EventKind {
     FetchFailed {
         reason: String,
     },
-    /// A prestop task was not run, or not to its end.
-    PrestopCut {
-        reason: String,
-    },
     /// The same of the other files that it starts with.
     Furnishing {
         message: String,
+    },
+    /// It was told to end while it waited for its instance's ephemeral disk.
+    DiskNotArrived,
+    /// A prestop task was not run, or not to its end.
+    PrestopCut {
+        reason: String,
     },
 }
 
@@ -208,6 +210,7 @@ impl EventKind {
         match self {
             Self::Received => "Received",
             Self::Setup | Self::Furnishing { .. } => "Task Setup",
+            Self::DiskNotArrived => "Disk Not Arrived",
             Self::SetupFailed { .. } => "Setup Failure",
             Self::StartFailed { .. } => "Driver Failure",
             Self::Started => "Started",
@@ -256,6 +259,7 @@ impl Display for EventKind {
             Self::Preparing { message }
             | Self::Fetching { message }
             | Self::Furnishing { message } => f.write_str(message),
+            Self::DiskNotArrived => f.write_str("Stopped while it waited for its ephemeral disk"),
             Self::Started => f.write_str("Task started by client"),
             Self::Adopted => f.write_str("Found running on the host, and adopted"),
             Self::Exited(exit) => exit.fmt(f),

@@ -216,7 +216,10 @@ impl Alloc {
     pub fn keeps_disk(&self) -> bool {
         let Some(Known { record, work }) = &self.known else { return false };
         let is_carried = work.group().is_some_and(|it| it.disk_carry != model::DiskCarry::Nowhere);
-        let has_finished = record.stop.is_none() && record.status.phase == model::Phase::Complete;
+        // A service that a cleanup has ended is complete too, and is replaced.
+        let has_finished = work.job.spec.kind.runs_to_completion()
+            && record.stop.is_none()
+            && record.status.phase == model::Phase::Complete;
         is_carried && !has_finished && (self.is_listed || self.wanted == Wanted::NotHeard)
     }
 

@@ -76,6 +76,7 @@ pub fn task_event(event: &model::TaskEvent) -> TaskEvent {
         | EventKind::Killed
         | EventKind::LeaderEnded
         | EventKind::PrestopCut { .. }
+        | EventKind::DiskNotArrived
         | EventKind::CleanedUp
         | EventKind::LeaseExpired
         | EventKind::WaitingForVolume { .. }

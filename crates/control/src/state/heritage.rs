@@ -6,7 +6,7 @@
 use std::iter::successors;
 
 use model::disk::Heritage;
-use model::{Allocation, DiskCarry, Phase, StopReason};
+use model::{Allocation, DiskCarry, EventKind, Phase, StopReason};
 
 use super::State;
 
@@ -57,7 +57,7 @@ impl State {
         } else if earlier.holds_resources() {
             Heritage::Awaited(format!("allocation {id} on {node} has yet to end"))
         } else if gave_up(earlier) {
-            nothing(format!("an operator stopped allocation {id} before it had started"))
+            nothing(format!("an operator stopped allocation {id} while it waited for it"))
         } else if !may_have_it {
             return None;
         } else if earlier.node == heir.node {
@@ -89,10 +89,13 @@ fn has_started(alloc: &Allocation) -> bool {
         || alloc.status.tasks.values().any(|task| task.started_at.is_some())
 }
 
-/// Stopping an allocation that waits for its disk is how an operator does without that.
+/// Stopping an allocation that waits for its disk is how an operator does without that. A stop of one
+/// that is stuck on anything else, such as its image, must not cost the disk.
 fn gave_up(alloc: &Allocation) -> bool {
     let is_operators = alloc.stop.is_some_and(|stop| stop.reason == StopReason::Operator);
-    is_operators && !alloc.holds_resources() && !has_started(alloc)
+    let mut events = alloc.status.tasks.values().flat_map(|task| &task.events);
+    let was_waiting = events.any(|event| event.kind == EventKind::DiskNotArrived);
+    is_operators && was_waiting && !alloc.holds_resources() && !has_started(alloc)
 }
 
 fn nothing(why: String) -> Heritage {

@@ -17,6 +17,10 @@ fn carrying(carry: DiskCarry, node: u128) -> JobSpec {
 fn tell(cluster: &mut Cluster, alloc: &Allocation, phase: Phase, has_started: bool) {
     let task =
         TaskStatus { started_at: has_started.then_some(Timestamp(1)), ..TaskStatus::default() };
+    report(cluster, alloc, phase, task);
+}
+
+fn report(cluster: &mut Cluster, alloc: &Allocation, phase: Phase, task: TaskStatus) {
     let revision = cluster.alloc(alloc.id).status.revision + 1;
     let status = AllocStatus { tasks: [("main".into(), task)].into(), ..status(revision, phase) };
     cluster.report_from(alloc.node, [(alloc.id, status)], None);
@@ -58,6 +62,16 @@ fn a_disk_is_kept_until_a_successor_starts_however_many_do_not() {
 }
 
 #[test]
+fn a_stop_of_a_successor_that_is_stuck_on_something_else_keeps_the_disk() {
+    let (mut cluster, first, second) = moved(DiskCarry::AnyNode);
+    tell(&mut cluster, &first, Phase::Complete, true);
+    cluster.command(stop_alloc(&second));
+    tell(&mut cluster, &second, Phase::Complete, false);
+    cluster.command(Command::CollectGarbage);
+    assert_eq!(heritage(&cluster), Heritage::Elsewhere(first.id, first.node));
+}
+
+#[test]
 fn a_sticky_disk_stays_on_its_node() {
     says(format!("{:?}", heritage(&moved(DiskCarry::SameNode).0)), "migrate is not set");
 }
@@ -72,7 +86,9 @@ fn a_disk_on_a_down_node_is_awaited_until_an_operator_does_without_it() {
             cluster.command(fence(1));
         } else {
             cluster.command(stop_alloc(&second));
-            tell(&mut cluster, &second, Phase::Complete, false);
+            let mut task = TaskStatus::default();
+            task.record(Timestamp(1), EventKind::DiskNotArrived);
+            report(&mut cluster, &second, Phase::Complete, task);
         }
         let Heritage::Nothing(Some(why)) = heritage(&cluster) else { panic!("it still waits") };
         says(why, words);

@@ -24,6 +24,7 @@ impl Handle {
             return Err(refused(Refusal::NotEnded));
         }
         let estate = Estate { allocs: self.host().layout.allocs(), alloc };
+        self.check_unused(estate.clone()).await?;
         let mut packer = self.on_disk(move || Packer::new(&estate, resume)).await?;
         loop {
             let parcel;
@@ -32,6 +33,16 @@ impl Handle {
             if output.send(Output::Parcel(parcel)).await.is_err() || is_last {
                 return Ok(());
             }
+        }
+    }
+
+    /// A restored server may ask for a disk that an allocation which it has forgotten is running on.
+    async fn check_unused(&self, estate: Estate) -> Result<(), Failure> {
+        let Some(heir) = self.on_disk(move || estate.heir()).await? else { return Ok(()) };
+        match self.planner().read(|core| core.standing(heir)) {
+            Ok(Standing::Ended) | Err(Refusal::NoSuchAlloc) => Ok(()),
+            Ok(_) => Err(internal(Error::InUse(heir))),
+            Err(refusal) => Err(refused(refusal)),
         }
     }
 

@@ -6,7 +6,7 @@
 //! | `bookmark.v1` | How much of that is synced. |
 //! | `received/` | The whole copy, less the parts that have been moved into place. |
 //! | `settled` | The allocation has its disk, or does without. |
-//! | `heir` | The allocation on this node that its parts were moved to. If another asks for them, that one never started. |
+//! | `heir` | The allocation on this node that its parts were moved to. If another asks for them, that one never started, or a restored server has forgotten it. |
 //!
 //! No task of either allocation runs meanwhile, but they were a task's files: no link is followed, and
 //! no mount is entered. Everything here starts from paths, so that it can run [`linux::apart`].
@@ -48,6 +48,8 @@ const DIRECTORY: OFlags = OFlags::RDONLY.union(OFlags::DIRECTORY);
 pub(crate) enum Error {
     #[error("the files of allocation {} are no longer on its node", .0.short())]
     Gone(AllocId),
+    #[error("allocation {} has taken it over, and has yet to end", .0.short())]
+    InUse(AllocId),
     #[error(transparent)]
     System(#[from] linux::Error),
     #[error(transparent)]
@@ -120,12 +122,16 @@ impl Estate {
         ))
     }
 
+    pub fn heir(&self) -> Result<Option<AllocId>, Error> {
+        Ok(self.note(HEIR)?.and_then(|heir| heir.parse().ok()))
+    }
+
     /// Takes the disk of an allocation that ended on this node. The tasks' directories must be there.
     pub fn take_from(&self, earlier: AllocId, tasks: &[TaskName]) -> Result<(), Error> {
-        let (earlier, own) = (self.of(earlier), self.alloc.to_string());
-        if earlier.note(HEIR)?.as_ref() != Some(&own) {
+        let earlier = self.of(earlier);
+        if earlier.heir()? != Some(self.alloc) {
             earlier.gather()?;
-            earlier.write_note(HEIR, &own)?;
+            earlier.write_note(HEIR, &self.alloc.to_string())?;
         }
         self.move_in(&earlier.directory(), tasks)
     }
@@ -153,7 +159,7 @@ impl Estate {
         Ok(linux::remove_tree(&self.notes().join(INCOMING))?)
     }
 
-    /// Takes back the parts that went to an heir which never started. Returns all the parts, in order.
+    /// Takes back the parts that went to an heir, which must have ended. Returns all the parts, in order.
     fn gather(&self) -> Result<Vec<PathBuf>, Error> {
         let own = self.directory();
         let mut tops = names_in(&own)?;
@@ -161,7 +167,7 @@ impl Estate {
         tops.sort();
         let is_there =
             |top: &&String| own.join(part(top)).symlink_metadata().is_ok_and(|it| it.is_dir());
-        if let Some(heir) = self.note(HEIR)?.and_then(|heir| heir.parse().ok()) {
+        if let Some(heir) = self.heir()? {
             for top in tops.iter().filter(|top| !is_there(top)) {
                 move_part(&self.of(heir).directory(), &own, top)?;
             }

@@ -28,8 +28,8 @@ pub(crate) struct Packer {
     root: PathBuf,
     /// The next is last.
     ahead: Vec<(PathBuf, Chore)>,
-    /// The first path of each inode that has several.
-    originals: HashMap<u64, PathBuf>,
+    /// The first path of each inode that has several. Subvolumes repeat each other's numbers.
+    originals: HashMap<(u64, u64), PathBuf>,
     /// What the other side has already. Directories are sent all the same, since adding to one spoils
     /// its time.
     reached: (PathBuf, u64),
@@ -103,8 +103,9 @@ impl Packer {
         if !(kind.is_file() || kind.is_symlink() || kind.is_fifo()) {
             return Ok(None);
         }
+        let inode = (found.dev(), found.ino());
         let original =
-            (found.nlink() > 1).then(|| self.originals.entry(found.ino()).or_insert(path.into()));
+            (found.nlink() > 1).then(|| self.originals.entry(inode).or_insert(path.into()));
         let original = original.filter(|first| *first != path).map(|first| data(first));
         if path < self.reached.0 {
             return Ok(None);

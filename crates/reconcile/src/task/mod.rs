@@ -257,6 +257,7 @@ impl TaskPlanner<'_> {
         let running = attempt.running().cloned();
         let directory_lost = attempt.seen().is_some_and(|seen| seen.directory_lost);
         let is_spent = attempt.is_spent();
+        let awaits_disk = attempt.awaited().any(|fixture| *fixture == Fixture::CarriedDisk);
         match running {
             Some(running) if !has_started => {
                 self.mark_started(open, running.started_at);
@@ -264,10 +265,13 @@ impl TaskPlanner<'_> {
             }
             Some(running) => self.follow_running(open, running.stopping, directory_lost),
             None if is_spent || open.stopping.is_some() => Decision::Drive,
-            None => match self.end_cause() {
-                Some(cause) => self.begin_ending(&cause, Duration::ZERO),
-                None => Decision::Drive,
-            },
+            None => {
+                let Some(cause) = self.end_cause() else { return Decision::Drive };
+                if awaits_disk {
+                    self.note(EventKind::DiskNotArrived);
+                }
+                self.begin_ending(&cause, Duration::ZERO)
+            }
         }
     }
 

@@ -1,7 +1,7 @@
 //! An ephemeral disk follows its instance.
 
 use serde_json::json;
-use testkit::isolated;
+use testkit::{isolated, scratch};
 
 use crate::harness::*;
 
@@ -52,6 +52,33 @@ fn it_is_renamed_on_one_node_copied_to_another_and_awaited_while_its_node_is_awa
         assert_eq!(server.wait_for_stdout(&fresh, "main", "d d\n"), "d d\n");
         let events = server.wait_for_event(&fresh, "main", "Started");
         assert!(events.message("Task Setup").contains("Starting with an empty ephemeral disk"));
+    });
+}
+
+#[test]
+fn it_is_not_taken_from_under_an_allocation_that_a_restored_server_has_forgotten() {
+    isolated(|| {
+        let server = Agent::both().start();
+        let other = Agent::client_of(&server).start();
+        let file = scratch().join("snap");
+        let snapshot = |verb| server.cli(&["operator", "snapshot", verb, file.to_str().unwrap()]);
+        let run = |name| {
+            server.submit(&version(name, "agent-5646"));
+            server.wait_for_event(&wait_for_successor(&server), "main", "Started");
+        };
+        run("a");
+        snapshot("save").succeeds();
+        run("b");
+        let forgotten = wait_for_successor(&server);
+        server.wait_for_stdout(&forgotten, "main", "a b a b\n");
+        snapshot("restore").succeeds();
+
+        server.submit(&version("c", "agent-4646"));
+        let waiting = wait_for_successor(&server);
+        let why = format!("allocation {} has taken it over", &forgotten[..8]);
+        server.wait_for_why(&waiting, &[&why]);
+        server.cli(&["node", "rejoin", "-stop", &other.node_id()]).succeeds();
+        server.wait_for_stdout(&waiting, "main", "a b c a b c\n");
     });
 }
 
