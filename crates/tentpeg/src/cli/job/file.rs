@@ -135,8 +135,13 @@ impl JobFile {
 
     /// A problem starts with the blocks around it, and then, as a rule, with the field's name.
     fn locate(&self, problem: &str) -> String {
-        let mut path: Vec<_> = problem.split(": ").collect();
-        let field = path.pop().and_then(|message| message.split(' ').next());
+        let is_block = |part: &&str| {
+            part.split_once(' ')
+                .is_none_or(|(_, name)| name.starts_with('"') && name.ends_with('"'))
+        };
+        let mut parts = problem.split(": ").peekable();
+        let mut path: Vec<_> = std::iter::from_fn(|| parts.next_if(is_block)).collect();
+        let field = parts.next().and_then(|message| message.split(' ').next());
         path.extend(field.map(|field| field.trim_matches('"')));
         match self.parsed.locate(&path.join(" > ")) {
             Some(location) => location.error(problem).to_string(),
