@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use model::{Fixture, Group, NetworkMode, NodeInfo, PortRequest};
+use model::{Dialect, Fixture, Group, NetworkMode, NodeInfo, PortRequest};
 
 use crate::ports;
 
@@ -11,6 +11,8 @@ const WHY_NO_BRIDGE: &str = "tentpeg.bridge.unavailable";
 
 const NO_LEASES: &str =
     "missing leases: stop_on_client_after needs an agent that runs as root, and is new enough";
+
+const TOO_OLD: &str = "agent too old: it would ignore a part of the group; upgrade it";
 
 const ABSENT: &str = "the node does not have it";
 
@@ -21,6 +23,7 @@ pub(crate) struct Needs {
     /// Those that name a host network.
     ports: Vec<PortRequest>,
     is_leased: bool,
+    dialect: Dialect,
 }
 
 impl Needs {
@@ -31,7 +34,12 @@ impl Needs {
             modes: networks.map(|(owner, mode)| (mode, owner)).collect(),
             ports: group.ports.iter().filter(|port| port.host_network.is_some()).cloned().collect(),
             is_leased: group.lease().is_some(),
+            dialect: group.dialect(),
         }
+    }
+
+    pub fn is_understood_by(&self, node: &NodeInfo) -> bool {
+        self.dialect <= node.dialect()
     }
 
     /// An error begins with Nomad's words for what the node lacks, and goes on to say why.
@@ -43,6 +51,9 @@ impl Needs {
                 None => ABSENT,
             };
             return Err(format!("missing drivers: {name}: {why}"));
+        }
+        if !self.is_understood_by(node) {
+            return Err(TOO_OLD.into());
         }
         if self.is_leased && !node.enforces_leases() {
             return Err(NO_LEASES.into());

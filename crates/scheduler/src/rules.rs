@@ -221,6 +221,7 @@ impl Rules {
     pub fn still_suits(&self, snapshot: &Snapshot, host: &Host) -> bool {
         let node = &host.node.info;
         self.is_candidate(host)
+            && self.needs.is_understood_by(node)
             && self.meets_constraints(node).is_ok()
             && self.keeps_apart(snapshot, node, Some(node)).is_ok()
     }

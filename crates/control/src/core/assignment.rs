@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use model::protocol::{Assigned, ClaimOrder, MountTerms, Permit};
-use model::{Allocation, AttachmentStage, Claim, Job, MountOptions, Sharing};
+use model::{Allocation, AttachmentStage, Claim, Dialect, Job, MountOptions, Sharing};
 
 use crate::State;
 use crate::state::AWAITS_REATTACHMENT;
@@ -19,13 +19,14 @@ pub(super) fn job_for_nodes(job: &Arc<Job>) -> Arc<Job> {
 }
 
 pub(super) fn assigned(state: &State, alloc: &Allocation) -> Assigned {
+    let dialect = state.node(alloc.node).map_or(Dialect::LATEST, |node| node.info.dialect());
     Assigned {
         id: alloc.id,
         slot: alloc.slot.clone(),
         create_index: alloc.stamps.create_index,
         job_index: alloc.job_index,
         grant: alloc.grant.clone(),
-        stop: alloc.stop,
+        stop: alloc.stop.map(|stop| stop.in_dialect(dialect)),
         probation: alloc.probation,
         turn: alloc.turn,
         status: alloc.status.clone(),

@@ -29,7 +29,7 @@ pub fn node(number: u128) -> NodeInfo {
         http_address: "127.0.0.1:4646".into(),
         serves_https: false,
         secret: None,
-        attributes: [("kernel.name".into(), "linux".into())].into(),
+        attributes: [("kernel.name".into(), "linux".into()), Dialect::LATEST.attribute()].into(),
         meta: Meta::new(),
         drivers: [(RawExec::NAME.into(), driver)].into(),
         capacity: Capacity {

@@ -10,6 +10,7 @@ mod cluster;
 mod collection;
 mod deploying;
 mod deployments;
+mod dialects;
 mod disconnect;
 mod drains;
 mod fixtures;

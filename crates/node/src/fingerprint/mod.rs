@@ -79,6 +79,7 @@ pub fn fingerprint(
     let (networks, network_facts) = crate::networks::fingerprint(config)?;
     let drivers = drivers::detect(config, cgroups);
     let facts = facts.chain(network_facts).chain(drivers::attributes(&config.drivers, &drivers));
+    let facts = facts.chain([model::Dialect::LATEST.attribute()]);
     // A lease needs a pid namespace, and so root, as cgroups do.
     let facts =
         facts.chain(cgroups.map(|_| (model::Lease::ATTRIBUTE.to_owned(), "true".to_owned())));

@@ -37,7 +37,11 @@ pub fn node(id: NodeId) -> NodeInfo {
         http_address: String::new(),
         serves_https: false,
         secret: None,
-        attributes: [(Lease::ATTRIBUTE.to_owned(), "true".to_owned())].into(),
+        attributes: [
+            (Lease::ATTRIBUTE.to_owned(), "true".to_owned()),
+            model::Dialect::LATEST.attribute(),
+        ]
+        .into(),
         meta: Default::default(),
         drivers: Driver::NAMES.map(|name| (name.to_owned(), driver.clone())).into(),
         capacity: Capacity {
