@@ -5,7 +5,10 @@ use std::fmt::{self, Display};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Allocation, DeploymentId, GroupName, Index, JobKey, Stamps, Timestamp, UpdatePolicy};
+use crate::{
+    Allocation, DeploymentId, GroupName, Index, JobKey, Phase, Stamps, TaskState, TaskStatus,
+    Timestamp, UpdatePolicy,
+};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Deployment {
@@ -199,6 +202,18 @@ impl Allocation {
     /// What its deployment holds of its health.
     pub fn is_healthy(&self) -> Option<bool> {
         Some(self.deployment?.ruling?.is_healthy)
+    }
+
+    /// Whether a deployment may count on it to serve. What it once proved says nothing while a task
+    /// of it waits to be restarted.
+    pub fn is_up(&self) -> bool {
+        let is_restarting =
+            |task: &TaskStatus| task.state == TaskState::Pending && task.started_at.is_some();
+        // An operator's word can come before its node's.
+        (self.status.phase == Phase::Running || self.is_healthy() == Some(true))
+            && self.holds_resources()
+            && !self.is_unproven()
+            && !self.status.tasks.values().any(is_restarting)
     }
 
     /// Whether a deployment, a migration or a turn to restart has yet to see it healthy.

@@ -24,6 +24,9 @@ impl Scheduler {
             return fate;
         }
         let need = self.decide(snapshot, seat);
+        if snapshot.takes_over_failure(seat, need) {
+            return Decision::Place;
+        }
         let places =
             matches!(need, Decision::Place | Decision::Replace(_) | Decision::Reschedule(_));
         let Some((_, rollout)) = snapshot.rollout(&seat.group).filter(|_| places) else {
@@ -76,8 +79,8 @@ impl<'a> Snapshot<'a> {
         let Some((deployment, rollout)) = self.rollout(&seat.group) else { return u32::MAX };
         let tallies = &self.roster.tallies;
         let mut down = tallies.get(deployment.id, &seat.group, Tally::Down);
-        if self.roster.latest(seat).is_none_or(|alloc| !alloc.is_unproven()) {
-            down += tallies.unproven_outside(deployment.id, &seat.group);
+        if self.roster.latest(seat).is_none_or(|alloc| alloc.is_up()) {
+            down += tallies.down_outside(deployment.id, &seat.group);
         }
         rollout.policy.max_parallel.saturating_sub(down)
     }
@@ -108,6 +111,25 @@ impl<'a> Snapshot<'a> {
             }
             _ => 0,
         }
+    }
+
+    /// Whether the seat's instance failed on an earlier version, and is to have the deployment's at
+    /// once. It counts as down only from then, so each new version would otherwise take one more
+    /// down. One that has used up its reschedules stays down, if it ever was healthy.
+    fn takes_over_failure(&self, seat: &Seat, need: Decision) -> bool {
+        let Some(((deployment, _), last)) = self.rollout(&seat.group).zip(self.predecessor(seat))
+        else {
+            return false;
+        };
+        let never_worked = || {
+            (is_seated(last) && !last.holds_resources() && last.is_healthy() == Some(false))
+                && matches!(seat.position, Position::Instance(_))
+                && !self.stays_vacant(seat)
+        };
+        (matches!(need, Decision::Reschedule(_)) || (need == Decision::Keep && never_worked()))
+            && last.job_index != deployment.job_index
+            && deployment.status.is_active()
+            && self.halt(seat).is_none()
     }
 
     fn halt(&self, seat: &Seat) -> Option<Gate> {

@@ -22,8 +22,8 @@ pub enum Tally {
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Tallies {
     members: Counts<(DeploymentId, GroupName, Tally)>,
-    /// Instances that run and are not known to be up, by the deployment, if any, that each is of.
-    unproven: Counts<(GroupName, Option<DeploymentId>)>,
+    /// Instances that have not ended and are not up, by the deployment, if any, that each is of.
+    not_up: Counts<(GroupName, Option<DeploymentId>)>,
 }
 
 impl Tallies {
@@ -31,9 +31,9 @@ impl Tallies {
         self.members.get(&(deployment, group.clone(), tally))
     }
 
-    /// The instances that an earlier deployment or a migration has left unproven.
-    pub(crate) fn unproven_outside(&self, deployment: DeploymentId, group: &GroupName) -> u32 {
-        let counts = self.unproven.starting_at((group.clone(), None));
+    /// The instances that are down, and that the deployment has not yet come to.
+    pub(crate) fn down_outside(&self, deployment: DeploymentId, group: &GroupName) -> u32 {
+        let counts = self.not_up.starting_at((group.clone(), None));
         let of_group = counts.take_while(|((name, _), _)| name == group);
         of_group.filter(|((_, id), _)| *id != Some(deployment)).map(|(_, count)| count).sum()
     }
@@ -43,8 +43,8 @@ impl Tallies {
         let is_present = is_seated && !alloc.silent;
         let is_instance = is_present && !matches!(seat.position, Position::Canary(_));
         let id = alloc.deployment.map(|member| member.id);
-        if is_instance && alloc.holds_resources() && alloc.is_unproven() {
-            self.unproven.count((seat.group.clone(), id), sign);
+        if is_instance && alloc.holds_resources() && !alloc.is_up() {
+            self.not_up.count((seat.group.clone(), id), sign);
         }
         let Some(id) = id else { return };
         let is_well = alloc.holds_resources() && alloc.is_healthy() == Some(true);
@@ -53,7 +53,7 @@ impl Tallies {
             (Tally::Healthy, is_seated && is_well),
             (Tally::Unhealthy, alloc.is_healthy() == Some(false)),
             (Tally::Unsettled, is_present && !is_well),
-            (Tally::Down, is_instance && (alloc.is_unproven() || !alloc.holds_resources())),
+            (Tally::Down, is_instance && !alloc.is_up()),
             (Tally::Canary, is_present && alloc.is_canary()),
             (Tally::HealthyCanary, is_present && alloc.is_canary() && is_well),
         ] {

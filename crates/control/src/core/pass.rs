@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use model::{
     AllocId, Allocation, EvalId, Evaluation, GroupName, Job, JobKey, Membership, NodeId, Part,
-    Phase, PlacementMetrics, Probation, Stop, StopReason, Tie, Timestamp, Trigger,
+    PlacementMetrics, Probation, Stop, StopReason, Tie, Timestamp, Trigger,
 };
 use scheduler::{
     Among, Choice, Decision, Reunion, Scheduler, Seat, Sign, has_distinct_property,
@@ -160,7 +160,7 @@ impl Pass<'_> {
     fn update(&mut self, seat: &Seat, alloc: &Allocation) {
         let Some(job_index) = self.job.as_ref().map(|job| job.index) else { return };
         let eval = self.ensure_evaluation();
-        let was_up = alloc.status.phase == Phase::Running && !alloc.is_unproven();
+        let was_up = alloc.is_up();
         let (deployment, health) = self.enrolment(seat);
         let deployment = deployment.map(|it| Membership { part: Part::Instance, was_up, ..it });
         let mut step = self.core.step(1);

@@ -48,9 +48,9 @@ impl Core {
         let phase = status.phase;
         let delisted = super::catalog::still_delisted(old, &status);
         let new = self.ruled(Allocation { status, delisted, silent: false, ..old.clone() });
-        let moves_deployment = new.is_unproven() != old.is_unproven()
-            || new.deployment != old.deployment
-            || (old.silent && self.state().current_deployment(&old.slot.job).is_some());
+        let moves_deployment = new.deployment != old.deployment
+            || ((old.silent || new.is_up() != old.is_up())
+                && self.state().current_deployment(&old.slot.job).is_some());
         // The second key is for an evaluation. Without one in the same batch, a job whose only
         // allocation is about to be replaced would look dead for a moment.
         self.step(2).put_allocation(new);

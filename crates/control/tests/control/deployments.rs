@@ -193,6 +193,48 @@ fn a_failed_member_is_rescheduled_within_the_deployment_and_holds_its_turn() {
 }
 
 #[test]
+fn a_failed_instance_keeps_its_turn_through_a_version_that_changes_no_task() {
+    let never = RescheduleLimit::Within { attempts: 0, interval: TEN_MINUTES };
+    for limit in [RescheduleLimit::Unlimited, never] {
+        let web =
+            |release| web(3, release).group(|it| it.reschedule.as_mut().unwrap().limit = limit);
+        let mut cluster = running(web(0));
+        cluster.run(web(1));
+        cluster.report(&cluster.on_probation()[0], Phase::Failed);
+        cluster.run(web(1).task(|task| task.kill_timeout = seconds(9)));
+        assert_eq!(cluster.versions(), [2, 0, 0]);
+        while cluster.step() {}
+        cluster.assert_success();
+    }
+}
+
+/// Its sidecar keeps the allocation running meanwhile.
+fn report_main_task(cluster: &mut Cluster, alloc: AllocId, state: TaskState) {
+    let alloc = cluster.alloc(alloc).clone();
+    let main = TaskStatus { state, started_at: Some(cluster.now.wall), ..TaskStatus::default() };
+    let (revision, tasks) = (alloc.status.revision + 1, [("main".into(), main)].into());
+    let status = AllocStatus { revision, tasks, ..AllocStatus::clone(&alloc.status) };
+    cluster.report_from(alloc.node, [(alloc.id, status)], None);
+}
+
+#[test]
+fn an_old_instance_that_is_restarting_goes_first_and_a_new_one_holds_up_the_rest() {
+    let mut cluster = running(web(3, 0));
+    let old = cluster.wanted("web")[2].id;
+    report_main_task(&mut cluster, old, TaskState::Pending);
+    cluster.run(web(3, 1));
+    assert_eq!(cluster.versions(), [0, 0, 1]);
+
+    cluster.step();
+    let new = cluster.wanted("web")[2].id;
+    report_main_task(&mut cluster, new, TaskState::Pending);
+    cluster.step();
+    assert_eq!(cluster.versions(), [1, 0, 1]);
+    report_main_task(&mut cluster, new, TaskState::Running);
+    assert_eq!(cluster.versions(), [1, 1, 1]);
+}
+
+#[test]
 fn after_a_failure_the_old_instances_keep_their_version_even_when_replaced() {
     let mut cluster = running(web(2, 0));
     cluster.run(web(2, 1));

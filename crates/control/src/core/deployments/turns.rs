@@ -24,7 +24,7 @@ impl Pass<'_> {
     pub fn join_line(&mut self, seat: &Seat) {
         if let Some(alloc) = self.latest(seat).filter(|alloc| alloc.is_wanted()) {
             let line = self.backlog.in_line.entry(seat.group.clone()).or_default();
-            line.insert((!alloc.is_unproven(), seat.clone()));
+            line.insert((alloc.is_up(), seat.clone()));
         }
     }
 
