@@ -1,10 +1,9 @@
 //! What a task may know, and the answers to a node's inquiries.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use model::acl::{Level, Permissions, Policy, Rules, VariableCapability};
-use model::inquiry::{Finding, Inquiry, NodeSummary, ServiceSummary};
+use model::inquiry::{Finding, Inquiry, NodeSummary};
 use model::{Allocation, JobKey, NodeInfo, Variable, VariableKey, Workload};
 
 use super::State;
@@ -80,13 +79,6 @@ impl State {
             Inquiry::Token { .. } => return None,
             _ => Finding::Denied(format!("no ACL policy lets the task read {inquiry}").into()),
         })
-    }
-
-    /// With the tags of all of its instances.
-    pub fn service_summary(&self, namespace: &str, name: &str) -> ServiceSummary {
-        let instances = self.service_instances(namespace, name).into_iter();
-        let tags: BTreeSet<_> = instances.flat_map(|instance| instance.tags).collect();
-        ServiceSummary { name: name.to_owned(), tags: tags.into_iter().collect() }
     }
 }
 

@@ -113,6 +113,7 @@ struct Changed {
     services: OrdMap<catalog::ServiceKey, Index>,
     /// When a service last lost its last instance, which stands for all that have none.
     service_gone: Index,
+    service_summaries: Index,
     host_volumes: Index,
     /// Nothing counts as having changed earlier than this.
     floor: Index,

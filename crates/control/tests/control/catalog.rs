@@ -51,6 +51,23 @@ fn only_the_service_that_changes_wakes_its_watchers() {
 }
 
 #[test]
+fn the_list_of_services_changes_only_as_a_name_or_a_tag_comes_or_goes() {
+    let mut cluster = Cluster::with([node(1)]);
+    cluster.run(service(2));
+    let allocs = cluster.wanted("web");
+    for (alloc, services, is_news) in [
+        (0, &[("a", Health::Pending)][..], true),
+        (0, &[("a", Health::Passing)], false),
+        (1, &[("a", Health::Passing)], false),
+        (0, &[], false),
+        (1, &[], true),
+    ] {
+        offer(&mut cluster, &allocs[alloc], services);
+        assert_eq!(cluster.state.service_summaries_changed() == cluster.state.index(), is_news);
+    }
+}
+
+#[test]
 fn a_stop_drops_an_instance_in_its_own_commit_and_no_report_brings_it_back() {
     let (mut cluster, alloc) = serving();
     cluster.command(stop_alloc(&alloc));
@@ -107,6 +124,8 @@ fn a_canary_has_its_own_tags_until_it_is_promoted() {
     cluster.tell(DeploymentOrder::Promote(None));
     assert_eq!(shown(&cluster).tags, ["live"]);
     assert!(cluster.state.service_changed("default", "a") > before);
+    assert_eq!(cluster.state.service_summary("default", "a").tags, ["live"]);
+    assert!(cluster.state.service_summaries_changed() > before);
 }
 
 #[test]

@@ -93,7 +93,9 @@ impl Interests {
                 Inquiry::Service { namespace, name } => {
                     new.service_changed(namespace, name) > old.index()
                 }
-                other => matches!(other, Inquiry::Services { .. }),
+                // Every node with a DNS listener has this one, so no mere change of health may ring it.
+                Inquiry::Services { .. } => new.service_summaries_changed() > old.index(),
+                _ => false,
             };
             if may_have_changed {
                 self.ring(inquiry);
