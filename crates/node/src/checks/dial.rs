@@ -1,13 +1,14 @@
 //! A new connection for each run, straight to the service: no pool, and no proxy.
 
 use std::io;
+use std::net::{SocketAddr, ToSocketAddrs};
 use std::sync::Arc;
 
 use hyper_util::rt::TokioIo;
 use model::CheckTls;
 use reconcile::Aim;
 use tokio::net::TcpStream;
-use tokio::sync::OnceCell;
+use tokio::sync::{OnceCell, Semaphore};
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 use tokio_rustls::rustls::pki_types::ServerName;
@@ -15,6 +16,10 @@ use tokio_util::either::Either;
 use transport::client::{Connector, Settings};
 
 use super::Error;
+
+/// A look-up takes a thread, and keeps it past its check's timeout. With a name server that hangs,
+/// checks would otherwise come to hold all the threads that the node's steps run on.
+static LOOKUPS: Semaphore = Semaphore::const_new(32);
 
 type Stream = TokioIo<Either<TcpStream, TlsStream<TcpStream>>>;
 
@@ -24,8 +29,20 @@ pub(super) fn authority(Aim { host, port, .. }: &Aim) -> String {
 }
 
 pub(super) async fn tcp(aim: &Aim) -> Result<TcpStream, Error> {
-    let connected = TcpStream::connect((aim.host.as_str(), aim.port)).await;
-    connected.map_err(|cause| Error::Connect { address: authority(aim), cause })
+    let connected = async { TcpStream::connect(&*addresses(aim).await?).await };
+    connected.await.map_err(|cause| Error::Connect { address: authority(aim), cause })
+}
+
+async fn addresses(aim: &Aim) -> io::Result<Vec<SocketAddr>> {
+    if let Ok(address) = aim.host.parse() {
+        return Ok(vec![SocketAddr::new(address, aim.port)]);
+    }
+    let (turn, name) = (LOOKUPS.acquire().await, (aim.host.clone(), aim.port));
+    let look_up = move || {
+        let _turn = turn;
+        name.to_socket_addrs().map(Vec::from_iter)
+    };
+    tokio::task::spawn_blocking(look_up).await?
 }
 
 /// `protocol` is what to ask for by ALPN.

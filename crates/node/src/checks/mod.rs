@@ -1,5 +1,5 @@
 //! Makes the planner's inspections of services. Each is a task of its own, and a check takes no
-//! thread, so one that hangs holds up nothing.
+//! thread except to look up a name, so one that hangs holds up nothing.
 
 mod dial;
 mod grpc;
