@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 
 use model::{AllocId, Driver, Fixture, FixtureId, Task};
-use reconcile::{Offers, Resolver, Work};
+use reconcile::{OfferError, Offers, Resolver, Work};
 
 use super::Host;
 use crate::environment::Environment;
@@ -12,7 +12,7 @@ use crate::networks::Attached;
 struct Viewpoint<'a> {
     host: &'a Host,
     alloc: AllocId,
-    environment: &'a Result<Environment<'a>, String>,
+    environment: &'a Environment<'a>,
 }
 
 impl Host {
@@ -20,29 +20,50 @@ impl Host {
         let Some(group) = work.group() else { return Offers::new() };
         let stand_in = group.tasks.first().map(stand_in_for_group);
         let with_services = group.tasks.iter().filter(|task| !task.services.is_empty());
-        let settings = stand_in.iter().chain(with_services).map(|task| {
-            let network = Fixture::network_of(group, task).map(|(network, _)| network);
+        let tasks = stand_in.into_iter().chain(with_services.map(without_tokens));
+        let settings = tasks.map(|task| {
+            let network = Fixture::network_of(group, &task).map(|(network, _)| network);
             // One that is not up yet is asked for again when its task has started.
-            (task, self.places(alloc, task), network.and_then(|it| self.attached(alloc, &it).ok()))
+            let network = network.and_then(|it| self.attached(alloc, &it).ok());
+            (self.places(alloc, &task), task, network)
         });
         let settings: Vec<_> = settings.collect();
-        let environments = settings.iter().map(|(task, places, network)| {
+        let environments = settings.iter().map(|(places, task, network)| {
             let environment = self.environment(alloc, work, task, places, network.as_ref());
-            (task.name.as_str(), environment.map_err(|error| error.to_string()))
+            let environment = environment.map_err(|it| OfferError::Reference(it.to_string()));
+            (task.name.as_str(), environment.and_then(|it| self.with_rendered(alloc, task, it)))
         });
         let environments: Vec<_> = environments.collect();
         reconcile::offers(alloc, work, |owner| {
             let name = owner.map_or("", |task| task.name.as_str());
             let found = environments.iter().find(|(task, _)| *task == name);
-            let (_, environment) = found.ok_or("the group has no task")?;
+            let (_, environment) =
+                found.ok_or_else(|| OfferError::Reference("the group has no task".into()))?;
+            let environment = environment.as_ref().map_err(Clone::clone)?;
             Ok(Viewpoint { host: self, alloc, environment })
         })
+    }
+
+    fn with_rendered<'a>(
+        &self,
+        alloc: AllocId,
+        task: &Task,
+        mut environment: Environment<'a>,
+    ) -> Result<Environment<'a>, OfferError> {
+        let rendered = self.rendered_variables(alloc, task, &environment);
+        environment.add_rendered(rendered.map_err(|it| OfferError::Variables(it.to_string()))?);
+        Ok(environment)
     }
 
     fn attached(&self, alloc: AllocId, network: &Fixture) -> Result<Attached, String> {
         let id = FixtureId { alloc, fixture: network.clone() };
         self.networks.attached(&id).map_err(|error| error.to_string())
     }
+}
+
+/// A token is not to reach the catalog. Nor does an agent that has just started have one.
+fn without_tokens(task: &Task) -> Task {
+    Task { identities: Vec::new(), ..task.clone() }
 }
 
 /// A nameless task with nothing of its own. As a container, it inherits none of the agent's variables.
@@ -61,8 +82,7 @@ fn stand_in_for_group(task: &Task) -> Task {
 
 impl Resolver for Viewpoint<'_> {
     fn interpolate(&self, text: &str) -> Result<String, String> {
-        let environment = self.environment.as_ref().map_err(Clone::clone)?;
-        environment.plain_value("one of its fields", text).map_err(|error| error.to_string())
+        self.environment.plain_value("one of its fields", text).map_err(|error| error.to_string())
     }
 
     fn addresses(&self, network: &Fixture) -> Result<Vec<IpAddr>, String> {

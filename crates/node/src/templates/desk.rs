@@ -11,6 +11,7 @@ use reconcile::{Digest, Rendition, Renditions, TemplateEvent, Work};
 use super::draft::{Draft, Findings, Hitch, Setting};
 use super::env_file;
 use super::own_services::OwnServices;
+use super::variables::set_by;
 use crate::environment::Variables;
 use crate::host::Host;
 use crate::task_files::Access;
@@ -18,7 +19,7 @@ use crate::task_files::Access;
 /// After a fault of the node's, such as a full disk.
 const RETRY_PAUSE: Duration = Duration::from_secs(10);
 /// Of a file that is read back. It is more than any rendering gives.
-const MAX_KEPT_BYTES: usize = 32 << 20;
+pub(super) const MAX_KEPT_BYTES: usize = 32 << 20;
 
 /// How far the files for a launch have come.
 pub(crate) enum Readiness {
@@ -167,8 +168,7 @@ impl Desk {
         let read = self.host.with_environment(self.alloc, &self.work, task, |environment| {
             let mut variables = Variables::new();
             for block in task.templates.iter().filter(|block| block.is_env) {
-                let path = environment.plain_value("destination", &block.destination).ok()?;
-                variables.extend(env_file::parse(&files.read(&path, MAX_KEPT_BYTES).ok()??).ok()?);
+                variables.extend(set_by(block, &files, environment).ok()??);
             }
             Some(variables)
         });

@@ -8,6 +8,7 @@ mod draft;
 mod env_file;
 mod own_services;
 mod tender;
+mod variables;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};

@@ -37,10 +37,20 @@ impl Alloc {
         description.work.group().into_iter().flat_map(move |group| {
             group.all_services().zip(&description.offers).map(move |((owner, service), offer)| {
                 let behind = group.tasks_behind(owner, service);
-                let gate = self.gate(owner.is_some(), &behind, !service.checks.is_empty());
+                let gate = match owner {
+                    Some(task) if !self.is_described_in(description, task) => Gate::Shut,
+                    _ => self.gate(owner.is_some(), &behind, !service.checks.is_empty()),
+                };
                 Entry { service, behind, gate, offer }
             })
         })
+    }
+
+    /// Each attempt can have an address and variables of its own.
+    fn is_described_in(&self, description: &Description, task: &Task) -> bool {
+        let mut attempts = description.work.tasks().iter().zip(&description.basis.1);
+        attempts
+            .any(|(it, number)| it.name == task.name && *number == self.running_attempt(&it.name))
     }
 
     /// Where several tasks may be behind a service, its checks can tell whether it misses one.

@@ -119,9 +119,9 @@ impl Alloc {
         let Some((basis, work)) = self.services.asked.take() else { return };
         let is_current = Some(&basis) == self.basis().as_ref();
         let description = Description { basis, work, offers };
-        // Unknown is not gone: a running service whose network cannot be read stays as it was.
+        // Unknown is not gone: a running service that the host cannot describe stays as it was.
         let doubt = self.entries(&description).find_map(|entry| match entry.offer {
-            Err(error @ OfferError::Network(_)) if is_current && entry.gate == Gate::Open => {
+            Err(error) if error.may_pass() && is_current && entry.gate == Gate::Open => {
                 Some((now + RETRY_PAUSE, entry.refusal(error)))
             }
             _ => None,

@@ -49,24 +49,32 @@ pub enum OfferError {
     NoPort(String),
     #[error("address_mode {:?} finds no such address in a network namespace", .0.name())]
     NoAddress(AddressMode),
-    /// This one may pass.
     #[error("cannot learn its address: {0}")]
     Network(String),
+    #[error("cannot read what its task's templates set: {0}")]
+    Variables(String),
     #[error("another service has the same name and port")]
     Duplicate,
     #[error("with those before it, it has over {} KiB of text", Service::MAX_LISTED_BYTES >> 10)]
     TooLarge,
 }
 
+impl OfferError {
+    /// Whether it is the node's trouble, and says nothing of the service.
+    pub(super) const fn may_pass(&self) -> bool {
+        matches!(self, Self::Network(_) | Self::Variables(_))
+    }
+}
+
 /// `resolver_of` is given the task that each service belongs to, or `None` for one of the group.
 pub fn offers<'a, R: Resolver>(
     alloc: AllocId,
     work: &'a Work,
-    resolver_of: impl Fn(Option<&'a Task>) -> Result<R, String>,
+    resolver_of: impl Fn(Option<&'a Task>) -> Result<R, OfferError>,
 ) -> Offers {
     let (mut offers, mut bytes) = (Offers::new(), 0);
     for (owner, service) in work.group().into_iter().flat_map(|group| group.all_services()) {
-        let offer = resolver_of(owner).map_err(OfferError::Reference).and_then(|resolver| {
+        let offer = resolver_of(owner).and_then(|resolver| {
             let resolving = Resolving { alloc, work, owner, resolver };
             let service = resolving.service(service)?;
             bytes += service.listed_bytes();

@@ -106,6 +106,8 @@ pub struct Bench {
     /// What every run of a check finds. With `None`, it hangs.
     pub finding: Option<Health>,
     pub is_server_deaf: bool,
+    /// What the host gives for every service, in place of its offer.
+    pub refusal: Option<OfferError>,
     /// Each status that the server has taken in, and when.
     pub heard: Vec<(Uptime, Arc<AllocStatus>)>,
     /// When a task was sent its kill signal.
@@ -128,6 +130,7 @@ impl Bench {
             now,
             finding,
             is_server_deaf: false,
+            refusal: None,
             heard: Vec::new(),
             kills: Vec::new(),
             runs: 0,
@@ -205,7 +208,8 @@ impl Bench {
     fn inspect(&mut self, inspection: Inspection) {
         self.events.extend(match inspection {
             Inspection::Describe(id, work) => {
-                Some(Event::Described(id, offers(id, &work, |_| Ok(Plain))))
+                let offers = offers(id, &work, |_| self.refusal.clone().map_or(Ok(Plain), Err));
+                Some(Event::Described(id, offers))
             }
             Inspection::Check { run, .. } => {
                 self.runs += 1;

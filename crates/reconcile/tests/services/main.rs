@@ -206,6 +206,25 @@ fn a_service_that_cannot_be_registered_is_told_of_once_and_fails_its_probation()
 }
 
 #[test]
+fn a_host_that_cannot_describe_a_service_neither_drops_it_nor_lists_a_new_attempt_as_the_last() {
+    let mut bench = Bench::start(&offering(service(Vec::new()), true), None, None);
+    bench.refusal = Some(OfferError::Variables("an I/O error".into()));
+    bench.restart_agent(seconds(1), true);
+    bench.wait(seconds(5));
+    assert_eq!(bench.health(), Some(Passing));
+
+    bench.refusal = None;
+    bench.wait(seconds(2));
+    bench.crash("t");
+    bench.refusal = Some(OfferError::Variables("an I/O error".into()));
+    bench.wait(seconds(3));
+    assert_eq!((bench.status().tasks["t"].attempt, bench.health()), (2, None));
+    bench.refusal = None;
+    bench.wait(seconds(2));
+    assert_eq!(bench.health(), Some(Passing));
+}
+
+#[test]
 fn each_address_mode_finds_its_address_and_a_check_inherits_none() {
     let endpoints = |address_mode, address: &str, port: &str| {
         let (address, port) = (address.to_owned(), port.to_owned());

@@ -154,10 +154,15 @@ fn a_service_outlasts_its_agent_and_leaves_the_catalog_before_each_stop() {
         let look =
             format!("{tentpeg} service info -address {} web >> seen; exit 0", server.address());
         let task = Task::probe_that("web", &look, "").killed_by("SIGTERM", 30);
-        let task = task.with(json!({ "Services": [{ "Name": "web", "Checks": [check] }] }));
+        let task = task.with(json!({
+            "Services": [{ "Name": "web", "Tags": ["${SITE}", "${NOMAD_TOKEN}"], "Checks": [check] }],
+            "Templates": [{ "DestPath": "secrets/env", "EmbeddedTmpl": "SITE=shop", "Envvars": true }],
+            "Identity": { "Env": true },
+        }));
         std::fs::write(&well, "").unwrap();
         let web = server.launch(&Job::service("web", task).restarts(1, 0));
-        wait_for_instances(&server, "service/web", &["passing"]);
+        let listed = wait_for_instances(&server, "service/web", &["passing"]);
+        assert_eq!(listed[0]["Tags"], json!(["shop", "${NOMAD_TOKEN}"]));
 
         let known = index_of(&server, "service/web");
         node.kill();
