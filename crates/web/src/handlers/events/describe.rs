@@ -215,9 +215,8 @@ impl<'a> Teller<'a> {
             return;
         }
         let last = || Some((show(self.before)?, deleted));
-        match show(self.after).map(|shown| (shown, kept)).or_else(last) {
-            Some((shown, kind)) => self.tell(about, kind, || shown),
-            None => {}
+        if let Some((shown, kind)) = show(self.after).map(|shown| (shown, kept)).or_else(last) {
+            self.tell(about, kind, || shown);
         }
     }
 
