@@ -320,7 +320,7 @@ mod tests {
         file.apply(vec![("0".to_owned(), None)]).unwrap();
         drop(file);
         assert!(path.with_extension("db.damaged-1").exists());
-        let format = (FORMAT_KEY.to_owned(), b"3".to_vec());
+        let format = (FORMAT_KEY.to_owned(), FORMAT.to_string().into_bytes());
         let expected: Vec<_> = (1..5).map(pair).chain([format]).collect();
         assert!(Store::open(&path).unwrap().load().unwrap() == expected);
     }

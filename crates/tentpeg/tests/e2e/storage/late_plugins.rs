@@ -98,6 +98,7 @@ fn with_neither_plugin_nor_server_a_task_is_supervised_and_stopped_and_its_relea
 
         db.exit_with_42();
         let second = db.journal.wait_for_start(2);
+        it.node.wait_for_why(&db.alloc, &["Task \"main\": running\n"]);
         it.node.put(
             &format!("client/allocation/{}/signal", db.alloc),
             &json!({ "Signal": "SIGTERM" }),
