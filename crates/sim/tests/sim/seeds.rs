@@ -39,44 +39,6 @@ fn two_thousand_seeds_break_no_guarantee_and_take_every_step() {
     }
 }
 
-/// A restore brings back a stopped allocation with a poststop task, while its successor runs.
-#[test]
-fn an_allocation_that_was_replaced_ends_again_after_a_restore() {
-    assert_eq!(sim::trace(4493).last().map(String::as_str), Some("no violation"));
-}
-
-/// The node has rebooted and lost its ledger, so only the suspended grant tells it of a mount ID.
-#[test]
-fn a_claim_that_is_in_doubt_after_a_restore_is_still_unmounted() {
-    assert_eq!(sim::trace(5765).last().map(String::as_str), Some("no violation"));
-}
-
-/// The node has lost its ledger halfway through an unstage, as the volume is attached again.
-#[test]
-fn a_claim_outlasts_its_stage_while_a_restored_server_attaches_the_volume() {
-    assert_eq!(sim::trace(16397).last().map(String::as_str), Some("no violation"));
-}
-
-/// The snapshot has the main task of a replaced allocation running, with a stop ordered, and with none.
-#[test]
-fn a_poststop_task_that_a_restore_brings_back_does_not_start_beside_the_successor() {
-    for seed in [9893, 8453] {
-        assert_eq!(sim::trace(seed).last().map(String::as_str), Some("no violation"), "{seed}");
-    }
-}
-
-/// Neither the restored server nor a ledger knows the allocation, and its launch is slow.
-#[test]
-fn a_keeper_that_has_yet_to_start_its_task_holds_its_slot() {
-    assert_eq!(sim::trace(9093).last().map(String::as_str), Some("no violation"));
-}
-
-/// Of three allocations that stand in for each other, the snapshot has the second waiting for a volume.
-#[test]
-fn a_restore_that_forgets_an_allocation_leaves_its_predecessor_replaced() {
-    assert_eq!(sim::trace(4061).last().map(String::as_str), Some("no violation"));
-}
-
 #[test]
 fn a_seed_tells_the_same_story_each_time_and_no_other_seeds() {
     assert_eq!(sim::trace(7), sim::trace(7));

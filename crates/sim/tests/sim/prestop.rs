@@ -1,15 +1,16 @@
 //! When a prestop task runs, and what waits for it, on the model host.
-#![allow(clippy::unwrap_used, reason = "clippy does not count a test's helpers as tests")]
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use model::protocol::{Assigned, Assignment, ServerMessage, ToNode};
+use model::protocol::{ServerMessage, ToNode};
 use model::*;
 use reconcile::{Action, Event, Ledger, Reconciler, Settings, Step, Work};
 use sim::host::{Behaviour, Host, Time};
 use sim::workload;
+
+use crate::props::{assigned, assignment, first_version, settings};
 
 const ALLOC: AllocId = AllocId::from_u128(1);
 const TICK: Duration = Duration::from_millis(100);
@@ -49,35 +50,18 @@ struct Node {
 }
 
 fn core(ledger: Ledger, now: Now) -> Reconciler {
-    let settings = Settings {
-        info: Arc::new(workload::node(NodeId::from_u128(1))),
-        boot: BootId::from_u128(1),
-        first_session: SessionId::from_u128(now.uptime.0 as u128),
-        traced_cluster: None,
-        has_cgroup_kill: true,
-        max_kill_timeout: Duration::from_secs(30),
-        gc_max_allocs: 1,
-        restart_offline_after: None,
-    };
-    Reconciler::new(settings, ledger, now)
+    let first_session = SessionId::from_u128(now.uptime.0 as u128);
+    Reconciler::new(Settings { first_session, ..settings() }, ledger, now)
 }
 
 impl Node {
     fn running(tasks: Vec<Task>) -> Self {
         let spec = workload::job("web", JobKind::Service, 1, tasks);
-        let (index, submitted_at) = (Index(1), Timestamp(0));
         let mut node = Self {
-            core: core(Ledger::default(), Now { wall: submitted_at, uptime: Uptime(0) }),
+            core: core(Ledger::default(), Now { wall: Timestamp(0), uptime: Uptime(0) }),
             host: Host::new(true, behaviour, 1),
             ledger: Ledger::default(),
-            job: Arc::new(Job {
-                spec,
-                version: 0,
-                stopped: false,
-                index,
-                create_index: index,
-                submitted_at,
-            }),
+            job: first_version(spec),
             stop: None,
             time: Time::ZERO,
             session: SessionId::MIN,
@@ -103,32 +87,9 @@ impl Node {
     }
 
     fn assign(&mut self, stop: Option<Stop>) {
-        let (job, index) = (self.job.clone(), self.job.index);
-        let message = ServerMessage::Assignment(Assignment {
-            cluster: ClusterId::from_u128(1),
-            epoch: Epoch(1),
-            index,
-            sequence: self.assignments,
-            heartbeat_interval: Duration::from_secs(3600),
-            allocs: vec![Assigned {
-                id: ALLOC,
-                slot: Slot { job: job.spec.key.clone(), group: "g".into(), index: 0 },
-                create_index: index,
-                job_index: index,
-                grant: Arc::default(),
-                stop,
-                status: Arc::default(),
-                needed_by: None,
-                may_have_twin: false,
-                turn: None,
-                probation: None,
-            }],
-            jobs: vec![job],
-            forgotten: Vec::new(),
-            unwanted: Vec::new(),
-            claims: Vec::new(),
-            errands: Vec::new(),
-        });
+        let allocs = vec![assigned(ALLOC, &self.job, 0, stop)];
+        let message =
+            ServerMessage::Assignment(assignment(self.assignments, self.job.clone(), allocs));
         (self.stop, self.assignments) = (stop, self.assignments + 1);
         self.handle(Event::Message(ToNode { session: self.session, message }));
     }

@@ -1,14 +1,15 @@
 //! What a node that comes back does first, when its old work has moved on.
-#![allow(clippy::unwrap_used, reason = "clippy does not count a test's helpers as tests")]
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use model::protocol::{Assigned, Assignment, ServerMessage, ToNode};
+use model::protocol::{ServerMessage, ToNode};
 use model::*;
 use reconcile::{Endpoint, Event, Found, Ledger, Level, Reconciler, Settings, Step, StepKind};
 use reconcile::{StepResult, Tag, VolumeSeen};
 use sim::workload;
+
+use crate::props::{assigned, assignment, first_version, settings};
 
 const NOW: Now = Now { wall: Timestamp(0), uptime: Uptime(0) };
 
@@ -22,16 +23,8 @@ struct Node {
 impl Node {
     /// No process of `old` is left, but its volume is still mounted.
     fn with_a_mount_of(old: AllocId) -> Self {
-        let settings = Settings {
-            info: Arc::new(workload::node(NodeId::from_u128(1))),
-            boot: BootId::from_u128(1),
-            first_session: SessionId::from_u128(1),
-            traced_cluster: None,
-            has_cgroup_kill: true,
-            max_kill_timeout: Duration::ZERO,
-            gc_max_allocs: 10,
-            restart_offline_after: None,
-        };
+        let settings =
+            Settings { max_kill_timeout: Duration::ZERO, gc_max_allocs: 10, ..settings() };
         let core = Reconciler::new(settings, Ledger::default(), NOW);
         let mut node = Self { core, session: SessionId::MIN, steps: Vec::new() };
         let plugin = Endpoint { plugin: "disks".into(), role: PluginRole::Node, task: None };
@@ -51,36 +44,10 @@ impl Node {
     /// Each allocation is an instance of one job.
     fn assign(&mut self, allocs: &[(AllocId, Option<Stop>)]) {
         let tasks = vec![workload::task("main", Role::Main)];
-        let spec = workload::job("web", JobKind::Service, 2, tasks);
-        let (key, index, submitted_at) = (spec.key.clone(), Index(1), Timestamp(0));
-        let job =
-            Job { spec, version: 0, stopped: false, index, create_index: index, submitted_at };
-        let assigned = |(&(id, stop), instance): (&(AllocId, Option<Stop>), u32)| Assigned {
-            id,
-            slot: Slot { job: key.clone(), group: "g".into(), index: instance },
-            create_index: index,
-            job_index: index,
-            grant: Arc::default(),
-            stop,
-            status: Arc::default(),
-            needed_by: None,
-            may_have_twin: false,
-            turn: None,
-            probation: None,
-        };
-        let message = ServerMessage::Assignment(Assignment {
-            unwanted: Vec::new(),
-            cluster: ClusterId::from_u128(1),
-            epoch: Epoch(1),
-            index,
-            sequence: 0,
-            heartbeat_interval: Duration::from_secs(3600),
-            jobs: vec![Arc::new(job)],
-            allocs: allocs.iter().zip(0..).map(assigned).collect(),
-            forgotten: Vec::new(),
-            claims: Vec::new(),
-            errands: Vec::new(),
-        });
+        let job = first_version(workload::job("web", JobKind::Service, 2, tasks));
+        let allocs =
+            allocs.iter().zip(0..).map(|(&(id, stop), index)| assigned(id, &job, index, stop));
+        let message = ServerMessage::Assignment(assignment(0, job.clone(), allocs.collect()));
         self.handle(Event::Message(ToNode { session: self.session, message }));
     }
 

@@ -1,15 +1,15 @@
 //! What a node says and when, about images and networks. The seeds judge only what it does.
-#![allow(clippy::unwrap_used, reason = "clippy does not count a test's helpers as tests")]
 
-use std::sync::Arc;
 use std::time::Duration;
 
-use model::protocol::{Assigned, Assignment, ServerMessage, ToNode};
+use model::protocol::{ServerMessage, ToNode};
 use model::*;
 use reconcile::StepKind::{self, *};
-use reconcile::{Event, Ledger, Reconciler, Settings, Step, StepResult};
+use reconcile::{Event, Ledger, Reconciler, Step, StepResult};
 use sim::host::{Behaviour, Host};
 use sim::workload;
+
+use crate::props::{assigned, assignment, first_version, settings};
 
 const ALLOC: AllocId = AllocId::from_u128(1);
 const FIXTURE_STEPS: [StepKind; 5] = [Prepare, PullImage, MakeNetwork, UnpinImage, RemoveNetwork];
@@ -33,18 +33,8 @@ impl Node {
 
     fn start_with(has_files: bool) -> Self {
         let now = Now { wall: Timestamp(0), uptime: Uptime(0) };
-        let settings = Settings {
-            info: Arc::new(workload::node(NodeId::from_u128(1))),
-            boot: BootId::from_u128(1),
-            first_session: SessionId::from_u128(1),
-            traced_cluster: None,
-            has_cgroup_kill: true,
-            max_kill_timeout: Duration::from_secs(30),
-            gc_max_allocs: 1,
-            restart_offline_after: None,
-        };
         let mut node = Self {
-            core: Reconciler::new(settings, Ledger::default(), now),
+            core: Reconciler::new(settings(), Ledger::default(), now),
             host: Host::new(true, |_, _, _| Behaviour::default(), 1),
             now,
             session: SessionId::MIN,
@@ -68,35 +58,9 @@ impl Node {
         if self.has_files {
             spec.groups[0].disk_carry = DiskCarry::AnyNode;
         }
-        let slot = Slot { job: spec.key.clone(), group: "g".into(), index: 0 };
-        let (index, submitted_at) = (Index(1), Timestamp(0));
-        let job =
-            Job { spec, version: 0, stopped: false, index, create_index: index, submitted_at };
-        let message = ServerMessage::Assignment(Assignment {
-            cluster: ClusterId::from_u128(1),
-            epoch: Epoch(1),
-            index: Index(self.assignments + 1),
-            sequence: self.assignments,
-            heartbeat_interval: Duration::from_secs(3600),
-            jobs: vec![Arc::new(job)],
-            allocs: vec![Assigned {
-                id: ALLOC,
-                slot,
-                create_index: index,
-                job_index: index,
-                grant: Arc::default(),
-                stop,
-                status: Arc::default(),
-                needed_by: None,
-                may_have_twin: false,
-                turn: None,
-                probation: None,
-            }],
-            forgotten: Vec::new(),
-            unwanted: Vec::new(),
-            claims: Vec::new(),
-            errands: Vec::new(),
-        });
+        let job = first_version(spec);
+        let allocs = vec![assigned(ALLOC, &job, 0, stop)];
+        let message = ServerMessage::Assignment(assignment(self.assignments, job, allocs));
         self.assignments += 1;
         self.handle(Event::Message(ToNode { session: self.session, message }));
     }

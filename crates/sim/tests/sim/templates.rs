@@ -1,5 +1,4 @@
 //! Both cores, on model hosts, while templates change and agents and leaders come and go.
-#![allow(clippy::unwrap_used, reason = "clippy does not count a test's helpers as tests")]
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
@@ -13,6 +12,8 @@ use reconcile::{Event, Ledger, Nudge, Nudged, Reconciler, Rendition, Settings, S
 use reconcile::{TemplateEvent, TemplateOrder};
 use sim::host::{Behaviour, Happening, Host};
 use sim::workload;
+
+use crate::props::settings;
 
 const TICK: Duration = Duration::from_millis(250);
 const MIN_HEALTHY_TIME: Duration = Duration::from_secs(2);
@@ -82,13 +83,9 @@ fn job(count: u32, max_parallel: u32, nudge: ChangeMode) -> JobSpec {
 fn agent(id: NodeId, ledger: &Ledger, rng: &mut Rng, now: Now) -> (Reconciler, VecDeque<Event>) {
     let settings = Settings {
         info: Arc::new(workload::node(id)),
-        boot: BootId::MAX,
         first_session: SessionId::from_u128(rng.u64(..).into()),
-        traced_cluster: None,
-        has_cgroup_kill: true,
-        max_kill_timeout: Duration::from_secs(30),
         gc_max_allocs: 10,
-        restart_offline_after: None,
+        ..settings()
     };
     let first = [Event::Plugins([].into()), Event::Connected];
     (Reconciler::new(settings, ledger.clone(), now), first.into())
