@@ -128,6 +128,11 @@ impl Attempt {
         self.seen.as_ref().filter(|_| !self.stale && self.under_way.is_none())
     }
 
+    /// It was last seen running, and is being looked at again.
+    pub fn may_have_ended(&self) -> bool {
+        self.running().is_some() && self.fresh().is_none()
+    }
+
     /// Whether its task is past running, whatever anyone wants.
     pub fn is_spent(&self) -> bool {
         (self.launch_error.is_some() && self.launch < Launch::MayBeQueued)

@@ -11,6 +11,7 @@ use model::{
 
 use crate::Wait;
 use crate::alloc::{Alloc, Known, Plan};
+use crate::attempt::Attempt;
 use crate::lifecycle::Siblings;
 
 /// A probation that has no verdict yet, or may not have.
@@ -52,7 +53,12 @@ impl Display for Ailment {
 
 impl Trial {
     /// Whether it has passed, and why, or else when to look again.
-    fn judge(&mut self, ailment: Option<Ailment>, now: Uptime) -> Result<(bool, String), Uptime> {
+    fn judge(
+        &mut self,
+        ailment: Option<Ailment>,
+        is_in_doubt: bool,
+        now: Uptime,
+    ) -> Result<(bool, String), Uptime> {
         let HealthPolicy { min_healthy_time, healthy_deadline, .. } = self.probation.health;
         let deadline = *self.began.get_or_insert(now) + healthy_deadline;
         self.well_since = ailment.is_none().then(|| self.well_since.unwrap_or(now));
@@ -60,6 +66,9 @@ impl Trial {
         let late = |why: &dyn Display| format!("not healthy within {healthy_deadline:?}: {why}");
         match ailment {
             Some(ailment) if ailment.is_final() => Ok((false, ailment.to_string())),
+            // The look that ends the doubt brings another plan.
+            None if is_in_doubt && now < deadline => Err(deadline),
+            None if is_in_doubt => Ok((false, late(&"its tasks could not be looked at"))),
             None if passes_at.is_some_and(|at| at <= now) => {
                 Ok((true, format!("healthy for {min_healthy_time:?}")))
             }
@@ -88,8 +97,10 @@ impl Alloc {
     pub(crate) fn judge_probation(&mut self, now: Now, plan: &mut Plan) {
         let Some(probation) = self.open_probation() else { return };
         let ailment = self.ailment(probation.health.check);
+        let mut attempts = self.tasks.values().flat_map(|task| task.attempts.values());
+        let is_in_doubt = attempts.any(Attempt::may_have_ended);
         let (Some(trial), Some(known)) = (&mut self.trial, &mut self.known) else { return };
-        match trial.judge(ailment, now.uptime) {
+        match trial.judge(ailment, is_in_doubt, now.uptime) {
             Ok((is_healthy, reason)) => {
                 let verdict = Verdict { probation: probation.id, is_healthy, at: now.wall, reason };
                 known.record.status.verdict = Some(verdict);

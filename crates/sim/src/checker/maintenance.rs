@@ -75,7 +75,8 @@ impl Checker {
         let mains = lives.filter(|(it, life)| life.work.tasks()[0].name == it.task);
         let longest = mains.map(|(_, it)| it.ended_at.unwrap_or(time) - it.started_at).max();
         let has_lasted = longest.is_some_and(|it| it.mul_f64(1.1) >= health.min_healthy_time);
-        ensure!(has_lasted, Paced, "{:?} is healthy, having run for {longest:?}", alloc.id);
+        let may_seem_to = has_lasted || self.stalled.contains(&alloc.id);
+        ensure!(may_seem_to, Paced, "{:?} is healthy, having run for {longest:?}", alloc.id);
         let fails = state
             .version(alloc.job_index)
             .is_some_and(|job| is_sick(&job.spec) && !job.spec.groups[0].services.is_empty());

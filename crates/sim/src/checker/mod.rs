@@ -108,6 +108,8 @@ pub(crate) struct Checker {
     restarted: BTreeSet<AttemptId>,
     /// Allocations of which a task has ended in a way that may end the others.
     bereaved: BTreeSet<AllocId>,
+    /// Allocations of which a keeper was paused, and so may have told of an end late.
+    stalled: BTreeSet<AllocId>,
 
     stored: BTreeMap<AllocId, Arc<Allocation>>,
     acknowledged: Index,
@@ -244,6 +246,10 @@ impl Checker {
     pub fn keeper_killed(&mut self, attempt: &AttemptId) {
         self.bereaved.insert(attempt.alloc);
         self.lives.entry(attempt.clone()).and_modify(|life| life.may_be_stopped = true);
+    }
+
+    pub fn keeper_paused(&mut self, attempt: &AttemptId) {
+        self.stalled.insert(attempt.alloc);
     }
 
     pub fn acknowledged(&mut self, index: Index) {

@@ -84,7 +84,10 @@ impl World {
                 self.checker.may_be_stopped(attempt.alloc);
                 host.remove_task_directories(attempt.alloc);
             }
-            Fault::KeeperPaused => host.pause_keeper(&attempt, span),
+            Fault::KeeperPaused => {
+                self.checker.keeper_paused(&attempt);
+                host.pause_keeper(&attempt, span);
+            }
             Fault::ProcessStuck => host.get_stuck(&attempt, span),
             Fault::FrozenFromOutside => host.freeze_from_outside(&attempt),
             _ => {}

@@ -69,3 +69,9 @@ fn a_keeper_that_has_yet_to_start_its_task_holds_its_slot() {
 fn a_restore_that_forgets_an_allocation_leaves_its_predecessor_replaced() {
     passes(4061);
 }
+
+/// A task exits at once, and the look that would show it hangs for longer than `min_healthy_time`.
+#[test]
+fn no_allocation_is_found_healthy_on_a_look_that_is_out_of_date() {
+    passes(11432);
+}
