@@ -48,7 +48,7 @@ pub fn assignment(sequence: u64, job: Arc<Job>, allocs: Vec<Assigned>) -> Assign
     Assignment {
         cluster: CLUSTER,
         epoch: Epoch(1),
-        index: Index(sequence + 1),
+        index: job.index,
         sequence,
         heartbeat_interval: Duration::from_secs(3600),
         jobs: vec![job],
