@@ -9,7 +9,7 @@ use model::{
 };
 use reconcile::Work;
 
-use super::{Checker, Scene, Verdict, ensure};
+use super::{Checker, Loss, Scene, Verdict, ensure};
 use crate::clock::Time;
 use crate::machine::Machine;
 use crate::trace::Trace;
@@ -75,7 +75,11 @@ impl Checker {
         let mains = lives.filter(|(it, life)| life.work.tasks()[0].name == it.task);
         let longest = mains.map(|(_, it)| it.ended_at.unwrap_or(time) - it.started_at).max();
         let has_lasted = longest.is_some_and(|it| it.mul_f64(1.1) >= health.min_healthy_time);
-        let may_seem_to = has_lasted || self.stalled.contains(&alloc.id);
+        // With its record lost, a keeper that is slow to start its task looks like one that has.
+        let mut intended = self.nodes.iter().flat_map(|facts| &facts.intended);
+        let is_starting_unseen = longest.is_none()
+            && intended.any(|(it, losses)| it.alloc == alloc.id && losses.contains(&Loss::RunDir));
+        let may_seem_to = has_lasted || is_starting_unseen || self.stalled.contains(&alloc.id);
         ensure!(may_seem_to, Paced, "{:?} is healthy, having run for {longest:?}", alloc.id);
         let fails = state
             .version(alloc.job_index)
