@@ -49,10 +49,21 @@ impl Group {
 impl Stop {
     /// A node refuses a whole assignment that has a reason which it does not know.
     pub fn in_dialect(self, dialect: Dialect) -> Self {
-        let is_newer = self.reason.is_displacement() || self.reason == StopReason::CutShort;
-        match dialect {
-            Dialect::First if is_newer => Self { reason: StopReason::Operator, ..self },
-            _ => self,
+        match self.reason.dialect() <= dialect {
+            true => self,
+            false => Self { reason: StopReason::Operator, ..self },
+        }
+    }
+}
+
+impl StopReason {
+    /// Each is named, so that a new one does not compile until it has its place.
+    const fn dialect(self) -> Dialect {
+        use StopReason::*;
+        match self {
+            JobStopped | JobUpdated | NotNeeded | NodeUnsuitable | NodeDown | Rescheduled
+            | Operator | Fenced | LeaseExpired | OriginalKept | ReplacementKept => Dialect::First,
+            CanaryDropped | Drained | Stranded | CutShort | Preempted | Held => Dialect::Second,
         }
     }
 }

@@ -33,3 +33,10 @@ fn an_older_node_is_drained_in_words_that_it_knows() {
     assert_eq!(cluster.stop_reason(&alloc), Some(StopReason::Drained));
     assert_eq!(cluster.assigned[&alloc.id].stop.unwrap().reason, StopReason::Operator);
 }
+
+#[test]
+fn only_an_older_node_is_not_told_that_a_canary_was_dropped() {
+    let stop = Stop { reason: StopReason::CanaryDropped, skip_shutdown_delay: true };
+    assert_eq!(stop.in_dialect(Dialect::First), Stop { reason: StopReason::Operator, ..stop });
+    assert_eq!(stop.in_dialect(Dialect::LATEST), stop);
+}
