@@ -2,7 +2,6 @@
 
 use model::{Allocation, Group, Index, Probation, StopReason};
 
-use crate::change::tasks_changed;
 use crate::{Seat, Snapshot};
 
 impl Snapshot<'_> {
@@ -15,11 +14,7 @@ impl Snapshot<'_> {
     /// drain cut short runs again if its tasks change, as work that is done does.
     pub fn stays_vacant(&self, seat: &Seat) -> bool {
         let Some((alloc, job)) = self.predecessor(seat).zip(self.job) else { return false };
-        let is_same_work = || {
-            let own = self.versions.version(alloc.job_index);
-            own.is_some_and(|own| !tasks_changed(&own.spec, &job.spec, &seat.group))
-        };
-        alloc.keeps_its_seat() && (alloc.hold.is_some() || is_same_work())
+        alloc.keeps_its_seat() && (alloc.hold.is_some() || !self.tasks_changed(alloc, job))
     }
 }
 

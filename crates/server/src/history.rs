@@ -3,11 +3,13 @@
 //! States share all that did not change between them, so keeping one costs what its commit wrote.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use control::State;
 use model::Index;
 use tokio::sync::watch;
+
+use crate::lock;
 
 /// The one way in which a state becomes visible. Its last clone's end tells that the server has
 /// stopped.
@@ -68,14 +70,14 @@ impl History {
 
     /// The index nearest to `wanted` after which all transitions can be had.
     pub fn nearest(&self, wanted: Index) -> Index {
-        let states = self.lock();
+        let states = lock(&self.states);
         let index = |state: Option<&State>| state.map_or(wanted, State::index);
         wanted.clamp(index(states.front()), index(states.back()))
     }
 
     /// The first that ends later than `seen`, if there is one yet.
     pub fn after(&self, seen: Index) -> Result<Option<Transition>, Overtaken> {
-        let states = self.lock();
+        let states = lock(&self.states);
         let next = states.partition_point(|state| state.index() <= seen);
         let before = next.checked_sub(1).and_then(|it| states.get(it)).ok_or(Overtaken(seen))?;
         let transition =
@@ -84,7 +86,7 @@ impl History {
     }
 
     fn push(&self, state: State) {
-        let mut states = self.lock();
+        let mut states = lock(&self.states);
         let kept = match states.back() {
             Some(last) if last.index() == state.index() => return,
             Some(last) if last.cluster() == state.cluster() && last.index() < state.index() => {
@@ -99,9 +101,5 @@ impl History {
         // Freeing what only an old state held can take a while.
         drop(states);
         drop(evicted);
-    }
-
-    fn lock(&self) -> MutexGuard<'_, VecDeque<State>> {
-        self.states.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

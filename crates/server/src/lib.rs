@@ -33,8 +33,8 @@ mod succession;
 mod term;
 
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 pub use control::{
     AclCommand, AclConfig, Command, Config as CoreConfig, DeploymentOrder, Expiry, GcConfig,
@@ -207,4 +207,8 @@ fn load(config: &Config) -> Result<(Store, Key, State), OpenError> {
         sealing::seal_store(&mut store, &key, state.pairs()).map_err(OpenError::Store)?;
     }
     Ok((store, key, state))
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

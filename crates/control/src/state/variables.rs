@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use imbl::ordmap::DiffItem;
 use model::{Variable, VariableKey};
+use scheduler::differing_keys;
 
 use super::State;
 
@@ -31,10 +31,7 @@ impl State {
     pub fn variables_changed_since<'a>(
         &'a self,
         old: &'a Self,
-    ) -> impl Iterator<Item = &'a VariableKey> {
-        old.variables.diff(&self.variables).map(|difference| match difference {
-            DiffItem::Add(key, _) | DiffItem::Remove(key, _) => key,
-            DiffItem::Update { new: (key, _), .. } => key,
-        })
+    ) -> impl Iterator<Item = VariableKey> + 'a {
+        differing_keys(&old.variables, &self.variables)
     }
 }

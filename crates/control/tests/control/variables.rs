@@ -259,6 +259,7 @@ proptest! {
             let new = &cluster.state;
             let all = old.variables().chain(new.variables()).map(|it| &it.key);
             let touched: BTreeSet<_> = all.filter(|it| old.variable(it) != new.variable(it)).collect();
+            let touched: BTreeSet<_> = touched.into_iter().cloned().collect();
             prop_assert_eq!(new.variables_changed_since(&old).collect::<BTreeSet<_>>(), touched);
         }
     }

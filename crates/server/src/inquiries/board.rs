@@ -3,12 +3,14 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::mem;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use control::{Kind, State};
 use model::VariableKey;
 use model::inquiry::Inquiry;
 use tokio::sync::{Notify, watch};
+
+use crate::lock;
 
 #[derive(Clone, Default)]
 pub(crate) struct Board(Arc<Mutex<Interests>>);
@@ -64,7 +66,7 @@ impl Interests {
             return self.trays.keys().for_each(|inquiry| self.ring(inquiry));
         }
         if new.changed(Kind::Variables) > old.index() {
-            new.variables_changed_since(old).for_each(|key| self.announce_variable(key));
+            new.variables_changed_since(old).for_each(|key| self.announce_variable(&key));
         }
         if new.changed(Kind::Services) > old.index() {
             self.announce_services(old, new);
@@ -146,8 +148,4 @@ impl Drop for Seat {
         let mut board = lock(&self.board.0);
         self.interests.iter().for_each(|inquiry| board.withdraw(self.number, inquiry));
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
