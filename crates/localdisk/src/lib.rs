@@ -1,5 +1,5 @@
 //! The built-in CSI plugin, `local`. A volume is an image file on a loop device, so that its size is
-//! enforced. `docs/local-disk.md` has the layout of a disk, and the limits.
+//! enforced. `docs/reference/local-disk.md` has the layout of a disk, and the limits.
 //!
 //! The process holds nothing that a volume needs. What exists, and which node has it, is in the
 //! manifests. What is mounted is in the kernel. So it can be killed at any instant, and every call

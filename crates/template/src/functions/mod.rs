@@ -73,7 +73,7 @@ mod tests {
 
     #[test]
     fn each_function_has_one_name_which_the_manual_lists() {
-        let manual = include_str!("../../../../docs/template-functions.md");
+        let manual = include_str!("../../../../docs/reference/template-functions.md");
         for function in all() {
             assert_eq!(all().filter(|other| other.name == function.name).count(), 1);
             let name = function.name.trim_start_matches("sprig_");

@@ -64,7 +64,7 @@ fn the_deepest_template_fits_a_threads_stack() {
 
 /// Every word that the manual gives in code style and that is a function.
 fn functions() -> Vec<String> {
-    let manual = include_str!("../../../../docs/template-functions.md");
+    let manual = include_str!("../../../../docs/reference/template-functions.md");
     let words = manual.split('`').filter_map(|code| code.split(' ').next());
     let words = words.filter(|word| {
         word.starts_with(char::is_lowercase) && word.chars().all(char::is_alphanumeric)

@@ -1,4 +1,4 @@
-//! Follows `docs/secure-cluster.md`, by running its own blocks.
+//! Follows `docs/clusters.md`, by running its own blocks.
 //!
 //! A machine is an address on loopback, and a directory that holds its `/etc`, `/var` and home.
 //! The test stands in for systemd, and for `scp` and `chown`.
@@ -12,7 +12,7 @@ use testkit::{isolated, scratch, wait_for_ok};
 
 use crate::harness::*;
 
-const PAGE: &str = include_str!("../../../../../docs/secure-cluster.md");
+const PAGE: &str = include_str!("../../../../../docs/clusters.md");
 const COUNTER: &str = include_str!("../../../../../examples/counter.nomad.hcl");
 const BINARY: &str = env!("CARGO_BIN_EXE_tentpeg");
 const WORKSTATION: &str = "the workstation";
