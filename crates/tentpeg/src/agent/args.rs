@@ -9,7 +9,7 @@ use tracing::level_filters::LevelFilter;
 use super::config::value;
 use crate::cli::flags::assignment;
 
-#[derive(Debug, Default, clap::Args)]
+#[derive(Debug, Clone, Default, clap::Args)]
 pub struct Args {
     #[command(flatten)]
     pub(super) options: DevOptions,
@@ -70,7 +70,7 @@ pub enum Recover {
 }
 
 /// The flags that `tentpeg dev` shares with `tentpeg agent`.
-#[derive(Debug, Default, clap::Args)]
+#[derive(Debug, Clone, Default, clap::Args)]
 pub struct DevOptions {
     /// An agent configuration file, or a directory of .hcl and .json files; may be repeated
     #[arg(long, value_name = "PATH")]

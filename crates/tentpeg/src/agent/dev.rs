@@ -24,8 +24,9 @@ impl DevCluster {
         options.log_level.get_or_insert(LevelFilter::WARN);
         let config = Config::load(Args { options, dev: true, ..Args::default() })?;
         let advice = "run \"tentpeg agent -dev\" instead";
-        ensure!(!config.tls.settings.http, "this command cannot use tls.http: {advice}");
+        ensure!(!config.tls.http, "this command cannot use tls.http: {advice}");
         logging::start(&config);
+        super::raise_open_files_limit();
 
         let kept_in = config.data_dir.clone();
         let runtime = super::runtime()?;

@@ -1,13 +1,13 @@
 //! `tentpeg agent`: reads the configuration, and runs a server, a node or both behind the API.
 
 mod args;
-mod certificates;
 mod cleanup;
 mod config;
 mod data_dir;
 mod dev;
 mod listen;
 mod logging;
+mod reload;
 mod wiring;
 
 use std::process::ExitCode;
@@ -20,6 +20,7 @@ use self::args::Recover;
 pub use self::args::{Args, DevOptions};
 use self::config::Config;
 pub use self::dev::DevCluster;
+use self::reload::Reloader;
 use self::wiring::Agent;
 
 /// The workers only move bytes: scheduling, syncs and the node's steps have threads of their own.
@@ -28,11 +29,15 @@ const MOST_WORKERS: usize = 4;
 /// Runs an agent until it is told to stop.
 pub fn run(args: Args) -> Result<ExitCode> {
     let recover = args.recover;
-    let config = Config::load(args)?;
-    logging::start(&config);
     let runtime = runtime()?;
+    // Before anything that takes time, since an uncaught SIGHUP would end the agent.
+    let hang_up = runtime.block_on(async { signal(SignalKind::hangup()) });
+    let hang_up = hang_up.context("cannot catch signals")?;
+    let config = Config::load(args.clone())?;
+    logging::start(&config);
+    raise_open_files_limit();
     let outcome = match recover {
-        Recover::Reconnect => runtime.block_on(run_until_stopped(config)),
+        Recover::Reconnect => runtime.block_on(run_until_stopped(args, config, hang_up)),
         Recover::Cleanup => runtime.block_on(cleanup::run(config)),
     };
     // A thread that is stuck on a dead disk must not hold up the exit.
@@ -40,10 +45,11 @@ pub fn run(args: Args) -> Result<ExitCode> {
     outcome.map(|()| ExitCode::SUCCESS)
 }
 
-async fn run_until_stopped(config: Config) -> Result<()> {
+async fn run_until_stopped(args: Args, config: Config, mut hang_up: Signal) -> Result<()> {
     let mut signals = Signals::catch().context("cannot catch signals")?;
     let is_dev = config.dev;
-    let mut agent = Agent::start(config)?;
+    let mut agent = Agent::start(config.clone())?;
+    let reloader = Reloader::new(args, config, agent.reloadable.clone());
     for limitation in agent.limitations() {
         tracing::warn!("{limitation}");
     }
@@ -51,11 +57,11 @@ async fn run_until_stopped(config: Config) -> Result<()> {
         tokio::select! {
             _ = signals.interrupt.recv() => break Ok(()),
             _ = signals.terminate.recv() => break Ok(()),
-            _ = signals.hang_up.recv() => {
+            _ = hang_up.recv() => {
                 if is_dev {
                     break Ok(());
                 }
-                agent.certificates.reload();
+                reloader.request();
             }
             error = agent.halted() => break Err(error),
         }
@@ -67,7 +73,6 @@ async fn run_until_stopped(config: Config) -> Result<()> {
 struct Signals {
     interrupt: Signal,
     terminate: Signal,
-    hang_up: Signal,
 }
 
 impl Signals {
@@ -75,16 +80,18 @@ impl Signals {
         Ok(Self {
             interrupt: signal(SignalKind::interrupt())?,
             terminate: signal(SignalKind::terminate())?,
-            hang_up: signal(SignalKind::hangup())?,
         })
     }
 }
 
-fn runtime() -> Result<Runtime> {
+fn raise_open_files_limit() {
     // A server holds a descriptor for each node, and a node some for each task.
     if let Err(error) = linux::raise_open_files_limit() {
         tracing::warn!(%error, "cannot raise the limit on open files");
     }
+}
+
+fn runtime() -> Result<Runtime> {
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     tokio::runtime::Builder::new_multi_thread()
         .worker_threads(cores.clamp(2, MOST_WORKERS))

@@ -8,11 +8,12 @@ use node::Node;
 use server::Server;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
+use transport::Tls;
 
-use super::certificates::Certificates;
 use super::config::{Config, ControlPlane};
 use super::data_dir::DataDir;
 use super::listen::{self, Listeners};
+use super::reload;
 
 /// What was acknowledged is durable already, so a stop waits only this long for a slow disk.
 const STORE_CLOSE_WAIT: Duration = Duration::from_secs(3);
@@ -21,7 +22,7 @@ const STORE_CLOSE_WAIT: Duration = Duration::from_secs(3);
 const NODE_READY_WAIT: Duration = Duration::from_secs(30);
 
 pub(super) struct Agent {
-    pub certificates: Certificates,
+    pub reloadable: reload::Parts,
     is_dev: bool,
     http_address: SocketAddr,
     server: Option<Server>,
@@ -36,8 +37,10 @@ impl Agent {
     /// Call it within a runtime. The node comes after all else that can fail, as it alone touches
     /// the host outside `data_dir`.
     pub(super) fn start(config: Config) -> Result<Self> {
-        let certificates = Certificates::load(config.tls)?;
-        let tls = &certificates.tls;
+        let tls = &Tls::load(&config.tls)?;
+        if let Some(flaw) = tls.flaw() {
+            tracing::warn!("tls.cert_file needs replacing, as {flaw}");
+        }
         let mut data_dir = DataDir::claim(config.data_dir.as_deref())?;
         let http = listen::open(&config.http, tls)?;
         let (local, servers) = match config.control_plane {
@@ -115,7 +118,7 @@ impl Agent {
         }
         Ok(Self {
             watching,
-            certificates,
+            reloadable: reload::Parts { tls: tls.clone() },
             is_dev: config.dev,
             http_address: http.local,
             listening: serve(api, http, server.as_ref().zip(rpc)),

@@ -31,7 +31,7 @@ fn sighup_is_harmless_and_a_stop_leaves_tasks_running() {
     isolated(|| {
         let (mut agent, marker) = (Agent::both().start(), marker());
         let pids = start_sleeper(&agent, &marker);
-        agent.process.signal(Signal::HUP).wait_for_output("SIGHUP changes nothing");
+        agent.process.signal(Signal::HUP).wait_for_output("applied no change");
         for signal in [Signal::TERM, Signal::INT] {
             agent.process.signal(signal).wait().succeeds();
             assert_eq!(pids_with(&marker), pids);

@@ -7,6 +7,7 @@ mod dns;
 mod drivers;
 mod files;
 mod images;
+mod keys;
 mod networks;
 mod profiles;
 mod reading;
@@ -29,16 +30,16 @@ use anyhow::{Result, bail, ensure};
 use jobspec::Diagnostics;
 use tracing::level_filters::LevelFilter;
 
+pub(super) use self::keys::{Keys, is_within};
 use self::reading::Unhonoured;
 use self::settings::{ServiceSettings, Settings};
-pub(super) use self::tls::TlsConfig;
 use self::value::HostAndPort;
 use super::args::{Args, Recover};
 
 const DEFAULT_HTTP_PORT: u16 = 4646;
 
 /// All that an agent needs to start, checked.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(super) struct Config {
     /// Stopping the agent stops its tasks.
     pub dev: bool,
@@ -50,7 +51,7 @@ pub(super) struct Config {
     pub log_level: LevelFilter,
     pub log_json: bool,
     pub http: Service,
-    pub tls: TlsConfig,
+    pub tls: transport::Settings,
     pub acl: acl::Acl,
     pub control_plane: ControlPlane,
     /// The store of a server that is one of several.
@@ -61,16 +62,18 @@ pub(super) struct Config {
     pub node: Option<node::Config>,
     /// A line for the log about each setting that has no effect.
     pub ignored: Vec<String>,
+    ignored_keys: Vec<String>,
+    pub keys: Keys,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(super) enum ControlPlane {
     Local { rpc: Service, core: Box<::server::CoreConfig> },
     Remote { servers: Vec<String> },
 }
 
 /// Where to listen for one protocol.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(super) struct Service {
     pub name: &'static str,
     pub addresses: Vec<IpAddr>,
@@ -93,17 +96,21 @@ impl Service {
 impl Config {
     pub fn load(args: Args) -> Result<Self> {
         let mut settings = Settings::new(args.dev);
-        let sources = args.options.config.clone();
-        for path in &sources {
+        for path in &args.options.config {
             for source in files::read(path)? {
                 settings.read(source)?;
             }
         }
         settings.apply(args)?;
-        Self::check(settings, sources)
+        Self::check(settings)
     }
 
-    fn check(settings: Settings, sources: Vec<PathBuf>) -> Result<Self> {
+    /// Whether `key` is one of those that have no effect.
+    pub fn ignores(&self, key: &str) -> bool {
+        self.ignored_keys.iter().any(|ignored| is_within(key, ignored))
+    }
+
+    fn check(settings: Settings) -> Result<Self> {
         let (server, client) = (&settings.server, &settings.client);
         ensure!(
             server.enabled || client.enabled,
@@ -134,7 +141,8 @@ impl Config {
         let (region, is_server) = (settings.region.clone(), server.enabled);
         let tls = transport::Settings { region, is_server, ..settings.tls.clone() };
         Ok(Self {
-            tls: TlsConfig { settings: tls, sources },
+            tls,
+            ignored_keys: in_force().flat_map(Unhonoured::ignored_keys).cloned().collect(),
             ignored: in_force().flat_map(Unhonoured::ignored).collect(),
             http: service(&settings, "HTTP", &settings.http, settings.tls.http, DEFAULT_HTTP_PORT)?,
             acl: settings.acl.check(&server.core.acl)?,
@@ -150,6 +158,7 @@ impl Config {
                 ..node
             }),
             name,
+            keys: settings.keys,
             dev: settings.dev,
             data_dir: settings.data_dir,
             region: settings.region,

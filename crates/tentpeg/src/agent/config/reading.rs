@@ -103,6 +103,10 @@ impl Unhonoured {
         self.ignored.iter().map(|(path, reason)| format!("ignoring setting {path:?}: {reason}"))
     }
 
+    pub fn ignored_keys(&self) -> impl Iterator<Item = &String> {
+        self.ignored.keys()
+    }
+
     pub fn refusals(&self, data_dir: Option<&Path>) -> impl Iterator<Item = Diagnostic> {
         let moved = self.directories.iter().filter_map(move |(name, (path, refusal))| {
             data_dir.is_none_or(|data_dir| data_dir.join(name) != *path).then_some(refusal)

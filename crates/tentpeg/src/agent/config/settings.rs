@@ -10,6 +10,7 @@ use tracing::level_filters::LevelFilter;
 
 use super::acl::AclSettings;
 use super::client::ClientSettings;
+use super::keys::Keys;
 use super::reading::{NO_MEANING, NOT_YET, Unhonoured, merge, parsed, set};
 use super::server::ServerSettings;
 use super::tls;
@@ -64,6 +65,7 @@ pub(super) struct Settings {
     pub server: ServerSettings,
     pub client: ClientSettings,
     pub unhonoured: Unhonoured,
+    pub keys: Keys,
 }
 
 #[derive(Debug, Default)]
@@ -95,11 +97,13 @@ impl Settings {
             server: ServerSettings { enabled: dev, ..ServerSettings::default() },
             client,
             unhonoured: Unhonoured::default(),
+            keys: Keys::default(),
         }
     }
 
     pub fn read(&mut self, source: Source) -> Result<(), Diagnostics> {
         let document = hcl1::parse(source)?;
+        self.keys.add(&document);
         let mut body = document.body();
         set(&mut self.data_dir, parsed(&mut body, "data_dir", value::absolute_path)?);
         merge(&mut self.name, body.string("name")?);

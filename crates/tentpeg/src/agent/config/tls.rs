@@ -1,41 +1,12 @@
 //! The `tls` and `limits` blocks.
 
-use std::path::{self, PathBuf};
+use std::path;
 
-use anyhow::Result;
 use jobspec::Diagnostics;
-use jobspec::hcl1::{self, Body};
+use jobspec::hcl1::Body;
 use transport::{Limits, PerClient};
 
-use super::files;
 use super::reading::{NO_MEANING, Unhonoured, merge, parsed, set};
-
-/// What the files said at the start, and where to look again.
-#[derive(Debug)]
-pub(in crate::agent) struct TlsConfig {
-    pub settings: transport::Settings,
-    pub(super) sources: Vec<PathBuf>,
-}
-
-impl TlsConfig {
-    pub fn is_on(&self) -> bool {
-        self.settings.http || self.settings.rpc
-    }
-
-    /// What the `tls` blocks say now. Nothing else in the files is judged but their syntax.
-    pub fn read_again(&self) -> Result<transport::Settings> {
-        let (region, is_server) = (self.settings.region.clone(), self.settings.is_server);
-        let mut settings = transport::Settings { region, is_server, ..Default::default() };
-        let mut unhonoured = Unhonoured::default();
-        for path in &self.sources {
-            for source in files::read(path)? {
-                read(&mut hcl1::parse(source)?.body(), &mut settings, &mut unhonoured)?;
-            }
-        }
-        Diagnostics::check(unhonoured.refusals(None))?;
-        Ok(settings)
-    }
-}
 
 pub(super) fn read(
     file: &mut Body,
@@ -112,7 +83,7 @@ mod tests {
         let second = r#"tls { http = false, tls_min_version = "tls13" }
             limits { https_handshake_timeout = "0" }"#;
         let config = load(&[BOTH, first, second], &[]).unwrap();
-        let (tls, limits) = (config.tls.settings, config.http.limits);
+        let (tls, limits) = (config.tls, config.http.limits);
         assert!(tls.http && !tls.rpc && tls.only_tls13 && config.node.unwrap().serves_https);
         assert_eq!(tls.key_file, Some("/a".into()));
         assert_eq!((limits.per_client, limits.handshake_timeout), (PerClient::AtMost(5), None));

@@ -128,13 +128,13 @@ fn a_secured_cluster_keeps_strangers_out_and_changes_its_authority_while_it_runs
         assert!(refusal.contains("needs a certificate for server.global.nomad"), "{refusal}");
 
         write_file("global-server-nomad-key.pem", "damaged");
-        server.process.signal(Signal::HUP).wait_for_output("keeping the old certificates");
+        server.process.signal(Signal::HUP).wait_for_output("keeping the old configuration");
         assert!(!run(&cli, "node status").contains("agent-6646"));
 
         make_certificates(&ours, &ours);
-        server.process.signal(Signal::HUP).wait_for_output("reloaded the tls block");
+        server.process.signal(Signal::HUP).wait_for_output("applied certificates");
         node.process.wait_for_output("lost the connection to a server");
-        node.process.signal(Signal::HUP).wait_for_output("reloaded the tls block");
+        node.process.signal(Signal::HUP).wait_for_output("applied certificates");
         wait_until_it_says(&cli, "alloc logs -job web", "hello");
     });
 }
@@ -151,7 +151,7 @@ fn nomads_command_line_and_ours_take_each_others_certificates() {
 
         make_certificates(&ours, &nomad);
         for agent in [&mut server, &mut node] {
-            agent.process.signal(Signal::HUP).wait_for_output("reloaded the tls block");
+            agent.process.signal(Signal::HUP).wait_for_output("applied certificates");
         }
         for program in [&ours, &nomad] {
             let cli = certified(program, &server);
