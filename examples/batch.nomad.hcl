@@ -1,6 +1,6 @@
 # A batch job: each of its allocations does a share of the work, once.
 #
-#   tentpeg dev -var shards=4 examples/batch.nomad.hcl
+#   tentpeg dev -var shards=4 batch.nomad.hcl
 
 variable "shards" {
   type    = number

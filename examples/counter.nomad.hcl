@@ -1,13 +1,13 @@
-# A service that keeps data: it counts, and keeps every number in a file on a volume of its own.
+# A service that keeps data: it counts, and keeps every number on a volume.
 #
-#   tentpeg dev examples/counter.nomad.hcl
+#   tentpeg dev counter.nomad.hcl
 #
 # Then, in another terminal:
 #
 #   tentpeg storage pool list
 #   tentpeg volume status
 #   tentpeg job stop -purge counter
-#   tentpeg job run examples/counter.nomad.hcl    # it goes on from where it was
+#   tentpeg job run counter.nomad.hcl    # it goes on from where it was
 
 job "counter" {
   group "app" {

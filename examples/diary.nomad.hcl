@@ -1,11 +1,11 @@
 # A service that keeps data: each start adds a line to a file on a volume, and prints them all.
 #
 #   tentpeg dev                  # as root; then, in another terminal:
-#   tentpeg volume create examples/diary.volume.hcl
-#   tentpeg job run examples/diary.nomad.hcl
+#   tentpeg volume create diary.volume.hcl
+#   tentpeg job run diary.nomad.hcl
 #   tentpeg volume status diary
 #   tentpeg job stop -purge diary
-#   tentpeg job run examples/diary.nomad.hcl
+#   tentpeg job run diary.nomad.hcl
 
 job "diary" {
   group "author" {

@@ -1,7 +1,7 @@
-# A service that greets you, and again every ten seconds:
+# A service that greets you, and again every ten seconds.
 #
-#   tentpeg dev examples/hello.nomad.hcl
-#   tentpeg dev -var greeting=Howdy examples/hello.nomad.hcl
+#   tentpeg dev hello.nomad.hcl
+#   tentpeg dev -var greeting=Howdy hello.nomad.hcl
 
 variable "greeting" {
   type    = string

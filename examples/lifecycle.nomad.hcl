@@ -1,7 +1,6 @@
-# Tasks that run before, beside and after the main one. They share a file in
-# the allocation's directory.
+# Tasks that run before, beside and after the main one, and share a file.
 #
-#   tentpeg dev examples/lifecycle.nomad.hcl
+#   tentpeg dev lifecycle.nomad.hcl
 
 locals {
   journal = "$NOMAD_ALLOC_DIR/data/journal"

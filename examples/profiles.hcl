@@ -1,6 +1,6 @@
 # Storage profiles: the kinds of storage that jobs may ask for.
 #
-#   tentpeg storage profile apply examples/profiles.hcl
+#   tentpeg storage profile apply profiles.hcl
 #   tentpeg storage pool list
 
 # A set replaces the one before it, so this keeps the built-in profile.

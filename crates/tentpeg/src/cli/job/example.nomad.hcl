@@ -1,5 +1,7 @@
-# A job says what should run. Try this one with "tentpeg dev FILE", or, if an
-# agent is running already, with "tentpeg job run FILE".
+# A small service, with a comment on each of the usual blocks.
+#
+# Try it with "tentpeg dev FILE", or, if an agent is running already, with
+# "tentpeg job run FILE".
 
 # Set a variable with -var greeting=Howdy, -var-file or NOMAD_VAR_greeting.
 variable "greeting" {
