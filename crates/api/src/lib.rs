@@ -18,6 +18,7 @@ pub mod job;
 mod pattern;
 #[cfg(test)]
 mod samples;
+pub mod schema;
 pub mod suggest;
 pub mod view;
 

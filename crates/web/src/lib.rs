@@ -14,6 +14,7 @@ mod guard;
 mod handlers;
 mod listen;
 mod listing;
+mod openapi;
 mod paging;
 mod query;
 mod relay;
@@ -30,6 +31,7 @@ use axum::Router;
 pub use crate::access::Acl;
 pub use crate::handlers::profiles::read_profiles;
 pub use crate::listen::{serve, serve_tasks};
+pub use crate::openapi::document as openapi;
 pub use crate::routes::all as routes;
 
 /// All that the API of one agent stands on.

@@ -64,4 +64,9 @@ wire_types! {
         "ID" id: String,
         "Name" name: String,
     }
+
+    /// A JSON Web Key Set.
+    PublicKeys {
+        "keys" keys: Vec<std::collections::BTreeMap<String, String>>,
+    }
 }

@@ -86,4 +86,12 @@ wire_types! {
         "Truncations" truncations: BTreeMap<String, bool>,
         "Index" index: u64,
     }
+
+    /// The answer to a change that has no more to tell than when it was committed.
+    IndexResponse {
+        "Index" index: u64,
+    }
+
+    /// A node's answer to an order that it has taken.
+    Acknowledgement {}
 }

@@ -4,18 +4,35 @@
 ///
 /// Each field reads null and absence as its default. `Deserialize` is spelled out because the
 /// derived one is several times larger, and would also take a list for a struct.
+///
+/// The comments on a struct and its fields are also their descriptions in the OpenAPI document.
 macro_rules! wire_types {
     ($(
-        $(#[$doc:meta])*
-        $name:ident { $($(#[$attribute:meta])* $key:literal $field:ident: $type:ty,)* }
+        $(#[$($doc:tt)*])*
+        $name:ident { $($(#[$($attribute:tt)*])* $key:literal $field:ident: $type:ty,)* }
     )*) => {$(
-        $(#[$doc])*
+        $(#[$($doc)*])*
         #[derive(Clone, Debug, Default, PartialEq, serde::Serialize)]
         pub struct $name {$(
-            $(#[$attribute])*
+            $(#[$($attribute)*])*
             #[serde(rename = $key)]
             pub $field: $type,
         )*}
+
+        impl $crate::schema::Described for $name {
+            const SHAPE: $crate::schema::Shape = $crate::schema::Shape::Object(|| {
+                static OBJECT: $crate::schema::Object = $crate::schema::Object {
+                    name: stringify!($name),
+                    notes: &[$(note!($($doc)*)),*],
+                    fields: &[$($crate::schema::Field {
+                        key: $key,
+                        notes: &[$(note!($($attribute)*)),*],
+                        shape: <$type as $crate::schema::Described>::SHAPE,
+                    }),*],
+                };
+                &OBJECT
+            });
+        }
 
         impl<'de> serde::Deserialize<'de> for $name {
             fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
@@ -48,6 +65,19 @@ macro_rules! wire_types {
             }
         }
     )*};
+}
+
+/// An attribute that is not listed here does not compile, since the schema would miss what it does.
+macro_rules! note {
+    (doc = $line:literal) => {
+        $crate::schema::Note::Doc($line)
+    };
+    (serde(skip_serializing_if = $test:literal)) => {
+        $crate::schema::Note::MayBeAbsent
+    };
+    (serde(serialize_with = "null_if_empty")) => {
+        $crate::schema::Note::NullIfEmpty
+    };
 }
 
 pub(crate) fn read<'de, A, T>(map: &mut A, field: &mut T) -> Result<(), A::Error>

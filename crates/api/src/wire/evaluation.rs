@@ -56,6 +56,11 @@ wire_types! {
         "Scores" scores: BTreeMap<String, f64>,
         "NormScore" norm_score: f64,
     }
+
+    /// `/v1/evaluations/count`.
+    EvaluationCount {
+        "Count" count: u64,
+    }
 }
 
 /// Scripts take null to mean that all was placed. The key stays, so that a filter can name it.

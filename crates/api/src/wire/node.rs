@@ -155,4 +155,11 @@ wire_types! {
         "Subsystem" subsystem: String,
         "Timestamp" timestamp: Time,
     }
+
+    /// The answer to an order about a node.
+    NodeUpdateResponse {
+        "EvalIDs" eval_ids: Vec<String>,
+        "NodeModifyIndex" node_modify_index: u64,
+        "Index" index: u64,
+    }
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use crate::schema::{Described, Shape};
 use crate::{AllocMetric, Job};
 
 wire_types! {
@@ -97,4 +98,8 @@ pub enum DiffType {
     Added,
     Deleted,
     Edited,
+}
+
+impl Described for DiffType {
+    const SHAPE: Shape = Shape::Word(&["None", "Added", "Deleted", "Edited"]);
 }

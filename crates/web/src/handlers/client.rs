@@ -63,7 +63,7 @@ pub async fn restart(request: Request) -> Result<Response> {
 /// Nomad's client insists on an object.
 fn done(request: &Request, answer: Output) -> Result<Response> {
     match answer {
-        Output::Done => request.json(&serde_json::Map::new()),
+        Output::Done => request.json(&api::Acknowledgement {}),
         _ => Err(Error::unexpected_answer()),
     }
 }

@@ -53,7 +53,7 @@ pub fn count(state: &State, request: &Request) -> Result<Response> {
     let filter = Filter::of(request)?;
     let passes = |eval| filter.passes(|| view::evaluation(eval)).map(u64::from);
     let count = asked_for(state, request).map(|eval| passes(eval)).sum::<Result<u64>>()?;
-    request.json(&serde_json::json!({ "Count": count }))
+    request.json(&api::EvaluationCount { count })
 }
 
 pub fn read(state: &State, request: &Request) -> Result<Response> {

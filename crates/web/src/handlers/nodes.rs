@@ -5,7 +5,6 @@ use std::sync::Arc;
 use api::{NodeRejoinRequest, view};
 use axum::response::Response;
 use model::{Fate, Index, Node, NodeId, PoolName};
-use serde_json::json;
 use server::{Command, Kind, Reply, State};
 
 use super::{Order, tenancy};
@@ -66,8 +65,8 @@ pub fn rejoin(request: &Request) -> Result<Order> {
 }
 
 pub fn acknowledge(reply: &Reply, request: &Request) -> Result<Response> {
-    let evals = reply.eval.as_slice();
-    request.json(&json!({ "EvalIDs": evals, "NodeModifyIndex": reply.index, "Index": reply.index }))
+    let (eval_ids, index) = (reply.eval.iter().map(ToString::to_string).collect(), reply.index.0);
+    request.json(&api::NodeUpdateResponse { eval_ids, node_modify_index: index, index })
 }
 
 pub fn whole(state: &State, node: &Node) -> api::Node {

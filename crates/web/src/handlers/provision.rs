@@ -13,7 +13,6 @@ use model::{
     Claim, ClaimPhase, NodeStatus, OperationKind, OperationStatus, Secrets, Volume, VolumeKey,
 };
 use serde::Serialize;
-use serde_json::json;
 use server::{Command, Handle, State};
 use tokio::time::Instant;
 
@@ -154,7 +153,7 @@ pub async fn delete_host(server: Handle, request: Request) -> Result<Response> {
     };
     let index = Commands::new(&server, &request)?.run(command).await?.state.index();
     // Nomad's client decodes this answer, unlike that of a CSI volume's delete.
-    answer(&server, &request, &json!({ "Index": index }))
+    answer(&server, &request, &api::IndexResponse { index: index.0 })
 }
 
 pub async fn detach(server: Handle, request: Request) -> Result<Response> {

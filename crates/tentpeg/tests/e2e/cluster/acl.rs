@@ -18,6 +18,7 @@ pub(super) const QA_WRITER: &str = r#"namespace "qa" { policy = "write" }"#;
 
 /// The routes that never look at a token.
 const OPEN: &[&str] = &[
+    "GET openapi.json",
     "GET regions",
     "GET status/leader",
     "GET status/peers",
