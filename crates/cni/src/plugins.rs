@@ -42,6 +42,10 @@ impl Plugins {
         Self { directories, timeout }
     }
 
+    pub fn directories(&self) -> &[PathBuf] {
+        &self.directories
+    }
+
     /// Fails unless all that `chain` runs is installed. It runs nothing.
     pub fn require(&self, chain: &Chain) -> Result<()> {
         let names = chain.plugins.iter().flat_map(|it| [Some(it.program()), it.ipam()]);

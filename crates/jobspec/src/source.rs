@@ -102,7 +102,7 @@ impl File {
     pub fn at(self: &Arc<Self>, span: Range<usize>) -> Location {
         let start = self.text.floor_char_boundary(span.start);
         let end = self.text.floor_char_boundary(span.end).max(start);
-        Location { file: Arc::clone(self), span: start..end }
+        Location { file: Arc::clone(self), span: start..end, may_hold_secret: false }
     }
 
     /// Whether this is a JSON object, as no HCL file starts with a brace.
@@ -116,12 +116,19 @@ impl File {
 pub struct Location {
     file: Arc<File>,
     span: Range<usize>,
+    may_hold_secret: bool,
 }
 
 impl Location {
     /// An error that points here.
     pub fn error(&self, message: impl Into<String>) -> Diagnostic {
         Diagnostic { message: message.into(), location: Some(self.clone()), help: None }
+    }
+
+    /// The same place, whose line no error shows.
+    #[must_use]
+    pub fn unquoted(self) -> Self {
+        Self { may_hold_secret: true, ..self }
     }
 
     /// The line, counted from 1.
@@ -147,6 +154,7 @@ impl Location {
     pub(crate) fn is_quotable(&self) -> bool {
         let (before, after) = self.split_line();
         self.file.quoting == Quoting::Allowed
+            && !self.may_hold_secret
             && ![before, after].concat().to_ascii_lowercase().contains("password")
     }
 

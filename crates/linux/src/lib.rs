@@ -37,7 +37,7 @@ pub mod vault;
 pub use alarm::Alarm;
 pub use apart::apart;
 pub use byte_lock::ByteLock;
-pub use clock::{boot_id, now, uptime};
+pub use clock::{boot_id, is_clock_synchronised, now, uptime};
 pub use error::{Context, Error, Result};
 pub use freeze::{Freeze, Thawed, thaw_file_system};
 pub use lease::{Lease, Term};

@@ -75,6 +75,11 @@ pub struct LoopDevice {
 }
 
 impl LoopDevice {
+    /// Fails unless this process could ask for a device. It asks for none.
+    pub fn check_available() -> Result<()> {
+        FreeLoops::new().map(drop)
+    }
+
     /// Attaches a free device, which detaches itself once nothing has it open or mounted. Until then
     /// it shares `image`'s open file, and so holds its `flock`. It is read-only if `image` is, and
     /// uses direct I/O if it can. The first 63 bytes of `label` are kept with it.

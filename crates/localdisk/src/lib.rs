@@ -34,5 +34,6 @@ mod stored;
 
 pub use config::{BadDisk, Config, DiskConfig};
 pub use guard::run_guard;
+pub use programs::missing_programs;
 pub use serve::{ServeError, serve};
 pub use volume::guard::GUARD_ARG;

@@ -32,6 +32,12 @@ const RESIZE2FS: Program = Program { name: "resize2fs", package: "e2fsprogs", wo
 const MKFS_XFS: Program = Program { name: "mkfs.xfs", package: "xfsprogs", worst_success: 0 };
 const CP: Program = Program { name: "cp", package: "coreutils", worst_success: 0 };
 
+/// The programs that the plugin would not find, each with the package that has it.
+pub fn missing_programs() -> Vec<(&'static str, &'static str)> {
+    let all = [MKFS_EXT4, E2FSCK, RESIZE2FS, MKFS_XFS, CP].into_iter();
+    all.filter(|program| program.find().is_err()).map(|it| (it.name, it.package)).collect()
+}
+
 /// `image` is the file at `path`, locked.
 pub fn format(layout: Layout, path: &Path, image: &File) -> Result<()> {
     match layout {

@@ -189,7 +189,7 @@ fn read(path: &Path) -> linux::Result<Option<Vec<u8>>> {
     if_present(fs::read(path).context("read", path))
 }
 
-fn replace(path: &Path, text: &str, sync: bool) -> std::io::Result<()> {
+pub(crate) fn replace(path: &Path, text: &str, sync: bool) -> std::io::Result<()> {
     let draft = path.with_extension("new");
     let mut file =
         File::options().write(true).create(true).truncate(true).mode(OWNER_ONLY).open(&draft)?;

@@ -33,9 +33,13 @@ mod leases;
 mod ledger;
 mod lifetime;
 mod networks;
+mod notes;
 mod planner;
 mod polled;
+pub mod probes;
 mod procfs;
+mod reload;
+mod retention;
 mod runtime;
 mod secrets;
 mod storage;
@@ -43,6 +47,7 @@ mod task_api;
 mod task_dirs;
 mod task_files;
 mod templates;
+mod unattended;
 
 pub use artifact::{Config as ArtifactConfig, FETCHER_ARG, Opening, run_fetcher};
 #[cfg(feature = "bare-host")]
@@ -52,4 +57,6 @@ pub use config::*;
 pub use fingerprint::{HostAddress, host_addresses};
 pub use keeper::{SPAWNER_ARG, run_spawner};
 pub use lifetime::{Leftovers, Node, StartError};
+pub use reload::Reload;
 pub use task_api::TaskConnection;
+pub use unattended::{Unattended, has_agent};

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use linux::cgroup::{Cgroups, Controller, Unavailable};
+use linux::cgroup::{Cgroups, Unavailable};
 use reconcile::{Reconciler, Settings};
 use rpc::Link;
 use rustix::io::Errno;
@@ -22,7 +22,7 @@ use crate::layout::Layout;
 use crate::ledger::{LedgerError, LedgerFile};
 use crate::planner::{Loop, Planner, now};
 use crate::storage::{Storage, usable_disks};
-use crate::{Config, Handle, networks};
+use crate::{Config, Handle, networks, retention, unattended};
 
 /// How long a release may go without progress, beyond the longest kill timeout, before what is left
 /// counts as stuck.
@@ -73,12 +73,12 @@ pub struct Node {
     handle: Handle,
     /// Holds the one loop, and is empty once that has been seen to end.
     planning: JoinSet<()>,
-    _dns: Option<dns::Listener>,
+    _dns: Vec<dns::Listener>,
 }
 
 impl Node {
     /// Call it within a runtime. It looks at no task, so nothing that a task does can hold it up.
-    pub fn start(config: Config, link: Link) -> Result<Self, StartError> {
+    pub fn start(mut config: Config, link: Link) -> Result<Self, StartError> {
         let layout = Layout::open(&config.data_dir)?;
         let (cgroups, mut limitations) = open_cgroups(&layout)?;
         if !linux::is_root() {
@@ -91,19 +91,18 @@ impl Node {
             }
             result => result?,
         }
-        let disks = usable_disks(&config, &layout);
+        let mut disks = usable_disks(&config, &layout);
         let copies = Copies::new(&layout, cgroups.clone(), &disks);
         let identity = identify(&copies, &layout)?;
         let inquirer = link.client.inquirer(identity.node, identity.secret);
-        let dns = networks::listen(&config.networks, &inquirer)?;
+        let dns = networks::listen(&config.networks, &layout, &inquirer)?;
         let (ledger_file, ledger) = LedgerFile::open(layout.ledger())?;
 
-        let facts = cgroups.as_ref().map(|cgroups| CgroupFacts {
-            version: if cgroups.is_unified() { "2" } else { "1" },
-            cpuset: !cgroups.unenforced().contains(&Controller::Cpuset),
-        });
-        let info = Arc::new(fingerprint(&config, identity.node, facts)?);
         let boot = linux::boot_id()?;
+        unattended::note_owner(&layout);
+        retention::retain(&mut config, &mut disks, &layout, boot);
+        let facts = cgroups.as_ref().map(CgroupFacts::of);
+        let info = Arc::new(fingerprint(&config, identity.node, facts)?);
         let settings = Settings {
             info: Arc::new(model::NodeInfo { secret: identity.secret, ..(*info).clone() }),
             boot,
@@ -159,7 +158,7 @@ impl Node {
     pub async fn release_all(mut self) -> Result<(), Leftovers> {
         let (host, planner) = (self.handle.host().clone(), self.handle.planner().clone());
         planner.change(Reconciler::clean_up);
-        let patience = host.config.max_kill_timeout + RELEASE_PATIENCE;
+        let patience = host.config().max_kill_timeout + RELEASE_PATIENCE;
         // The tasks of a group stop in turn, so the patience starts over whenever something goes.
         let (mut held, mut since) = (None, Instant::now());
         loop {

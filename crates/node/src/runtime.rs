@@ -9,13 +9,13 @@ const USUAL_PLACES: &str =
 
 #[derive(Debug, thiserror::Error)]
 #[error("this node has no {program}; install the package {package}")]
-pub(crate) struct Missing {
-    program: String,
-    package: String,
+pub struct Missing {
+    pub program: String,
+    pub package: String,
 }
 
 /// `runc`, or else `crun`, which refuses a host that has both versions of cgroups.
-pub(crate) fn default(is_cgroup_v2: bool) -> Result<PathBuf, Missing> {
+pub fn default(is_cgroup_v2: bool) -> Result<PathBuf, Missing> {
     named("runc").or_else(|missing| find("crun").filter(|_| is_cgroup_v2).ok_or(missing))
 }
 
@@ -29,7 +29,7 @@ pub(crate) fn named(name: &str) -> Result<PathBuf, Missing> {
 }
 
 /// A static program that serves as a container's first process.
-pub(crate) fn init() -> Result<PathBuf, Missing> {
+pub fn init() -> Result<PathBuf, Missing> {
     let missing = || Missing { program: "tini-static".into(), package: "tini".into() };
     find("tini-static").or_else(|| find("docker-init")).ok_or_else(missing)
 }

@@ -128,6 +128,15 @@ impl Session {
         self.register(now);
     }
 
+    /// The node registers anew if that is news.
+    pub fn describe_node(&mut self, info: &NodeInfo, now: Uptime) {
+        let info = Arc::new(NodeInfo { secret: self.info.secret, ..info.clone() });
+        let is_news = std::mem::replace(&mut self.info, info) != self.info;
+        if is_news && !matches!(self.stage, Stage::Disconnected) {
+            self.connected(now);
+        }
+    }
+
     pub fn disconnected(&mut self) {
         self.stage = Stage::Disconnected;
     }

@@ -15,6 +15,7 @@ mod incoming;
 mod inquirer;
 mod inquiries;
 mod link;
+mod probe;
 mod relay;
 mod service;
 mod session;
@@ -26,7 +27,11 @@ pub use council::Council;
 pub use forward::Body;
 pub use inquirer::{Inquirer, Watch};
 pub use inquiries::Inquiries;
-pub use link::{InvalidAddress, Link, LinkEvent, Sender, check_address, connect, connect_with};
+pub use link::{
+    InvalidAddress, Link, LinkEvent, Sender, check_address, connect, connect_following,
+    connect_with,
+};
+pub use probe::{Unreachable, probe};
 pub use service::{Handler, serve};
 pub use session::{Peer, Session};
 pub use wire::{DEFAULT_PORT, Interest, MAX_MESSAGE_BYTES};

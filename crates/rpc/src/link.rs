@@ -36,7 +36,7 @@ const FAILOVER_SPREAD: Duration = Duration::from_millis(200);
 const EVENT_QUEUE: usize = 256;
 
 pub(crate) type Stub = ClusterClient<Channel>;
-type BoxError = Box<dyn Error + Send + Sync>;
+pub(crate) type BoxError = Box<dyn Error + Send + Sync>;
 
 /// The node's end of the connection. Dropping `events` closes it for good.
 #[derive(Debug)]
@@ -86,14 +86,20 @@ pub fn connect(servers: Vec<String>) -> (Link, Client) {
 /// Starts to connect to the leader among `servers`, each `HOST` or `HOST:PORT`, and those that they
 /// name. Call it within a runtime.
 pub fn connect_with(servers: Vec<String>, tls: Tls) -> (Link, Client) {
+    connect_following(watch::channel(servers).1, tls)
+}
+
+/// As [`connect_with`], to a list that may change. A connection that stands is kept.
+pub fn connect_following(configured: watch::Receiver<Vec<String>>, tls: Tls) -> (Link, Client) {
     let (events, event_receiver) = mpsc::channel(EVENT_QUEUE);
     let (session, sender) = watch::channel(None);
     let (stub, connection) = watch::channel(None);
-    let dialer = Dialer { tls, events, session, stub, learnt: watch::Sender::default() };
+    let dialer =
+        Dialer { configured, tls, events, session, stub, learnt: watch::Sender::default() };
     tokio::spawn(async move {
         tokio::select! {
             () = dialer.events.closed() => {}
-            () = dialer.keep_connected(&servers) => {}
+            () = dialer.keep_connected() => {}
         }
     });
     let client = Client { connection };
@@ -101,6 +107,7 @@ pub fn connect_with(servers: Vec<String>, tls: Tls) -> (Link, Client) {
 }
 
 struct Dialer {
+    configured: watch::Receiver<Vec<String>>,
     tls: Tls,
     events: mpsc::Sender<LinkEvent>,
     session: watch::Sender<Option<mpsc::Sender<FromNode>>>,
@@ -110,12 +117,12 @@ struct Dialer {
 }
 
 impl Dialer {
-    async fn keep_connected(&self, configured: &[String]) {
+    async fn keep_connected(&self) {
         let mut backoff = Backoff::new();
-        let mut opened = self.find_leader(configured, None).await;
+        let mut opened = self.find_leader(None).await;
         loop {
             let since = Instant::now();
-            if let Some(successor) = self.attend(configured, opened).await {
+            if let Some(successor) = self.attend(opened).await {
                 opened = successor;
                 continue;
             }
@@ -124,17 +131,18 @@ impl Dialer {
                 backoff = Backoff::new();
             }
             sleep(backoff.next_pause()).await;
-            opened = self.find_leader(configured, None).await;
+            opened = self.find_leader(None).await;
         }
     }
 
     /// Dials every server at once, so that one that hangs holds up nothing. With no server to dial,
     /// the node runs on as one whose servers are away.
-    async fn find_leader(&self, configured: &[String], except_term: Option<u64>) -> Opened {
-        let mut learnt = self.learnt.subscribe();
+    async fn find_leader(&self, except_term: Option<u64>) -> Opened {
+        let (mut configured, mut learnt) = (self.configured.clone(), self.learnt.subscribe());
         let (mut dialled, mut suits) = (BTreeSet::new(), FuturesUnordered::new());
         loop {
-            for server in configured.iter().chain(&*learnt.borrow_and_update()) {
+            for server in configured.borrow_and_update().iter().chain(&*learnt.borrow_and_update())
+            {
                 if dialled.insert(server.clone()) {
                     suits.push(self.court(server.clone(), except_term));
                 }
@@ -142,6 +150,10 @@ impl Dialer {
             tokio::select! {
                 Some(opened) = suits.next() => return opened,
                 _ = learnt.changed() => {}
+                Ok(()) = configured.changed() => {
+                    dialled.clear();
+                    suits.clear();
+                }
             }
         }
     }
@@ -190,7 +202,7 @@ impl Dialer {
     }
 
     /// Passes on what the server says, until the session's stream ends or another server leads.
-    async fn attend(&self, configured: &[String], opened: Opened) -> Option<Opened> {
+    async fn attend(&self, opened: Opened) -> Option<Opened> {
         let Opened { server, stub, messages, mut orders, term, .. } = opened;
         tracing::info!(server, "connected to a server");
         self.session.send_replace(Some(messages));
@@ -200,7 +212,7 @@ impl Dialer {
             let order = tokio::select! {
                 biased;
                 order = orders.message() => order,
-                successor = self.await_successor(configured, term), if term.is_some() => {
+                successor = self.await_successor(term), if term.is_some() => {
                     break ("it fell silent, and another leads".to_owned(), Some(successor));
                 }
             };
@@ -228,9 +240,9 @@ impl Dialer {
     }
 
     /// Silence alone is no reason to leave a leader, which may be sending something large.
-    async fn await_successor(&self, configured: &[String], term: Option<u64>) -> Opened {
+    async fn await_successor(&self, term: Option<u64>) -> Opened {
         sleep(SILENCE).await;
-        self.find_leader(configured, term).await
+        self.find_leader(term).await
     }
 }
 
@@ -263,15 +275,19 @@ struct Opened {
     term: Option<u64>,
 }
 
-async fn open(server: &str, tls: &Tls) -> Result<Opened, BoxError> {
+pub(crate) async fn dial(server: &str, tls: &Tls) -> Result<Stub, BoxError> {
     let tls = tls.clone();
     let connector = tower::service_fn(move |uri: http::Uri| {
         let tls = tls.clone();
         async move { tls.dial(uri.authority().map_or("", Authority::as_str)).await.map(TokioIo::new) }
     });
-    let mut stub = ClusterClient::new(endpoint(server)?.connect_with_connector(connector).await?)
+    Ok(ClusterClient::new(endpoint(server)?.connect_with_connector(connector).await?)
         .max_decoding_message_size(wire::MAX_MESSAGE_BYTES)
-        .max_encoding_message_size(wire::MAX_MESSAGE_BYTES);
+        .max_encoding_message_size(wire::MAX_MESSAGE_BYTES))
+}
+
+async fn open(server: &str, tls: &Tls) -> Result<Opened, BoxError> {
+    let mut stub = dial(server, tls).await?;
     let (messages, outgoing) = mpsc::channel(wire::SESSION_QUEUE);
     let response = stub.session(ReceiverStream::new(outgoing)).await?;
     let is_elected = response.metadata().contains_key(council::ELECTED_HEADER);
@@ -312,7 +328,7 @@ fn with_port(address: &str) -> Option<String> {
 }
 
 /// The outer layers of a transport error say only that it is one.
-fn root_cause(error: &(dyn Error + 'static)) -> String {
+pub(crate) fn root_cause(error: &(dyn Error + 'static)) -> String {
     let root = std::iter::successors(Some(error), |&error| error.source()).last();
     root.unwrap_or(error).to_string()
 }

@@ -187,7 +187,11 @@ impl Scheduler {
             };
         };
         let is_current = alloc.job_index == job.index;
-        let mut suits = || self.rules(snapshot, job, group).still_suits(snapshot, host);
+        // A change to the node's configuration stops nothing. Only a change to the job does.
+        let mut suits = || match self.rules(snapshot, job, group) {
+            rules if is_current => rules.are_understood_by(host),
+            rules => rules.still_suits(snapshot, host),
+        };
         if bound_to_node && !suits() {
             Decision::Stop(StopReason::NodeUnsuitable)
         } else if is_current {

@@ -221,9 +221,13 @@ impl Rules {
     pub fn still_suits(&self, snapshot: &Snapshot, host: &Host) -> bool {
         let node = &host.node.info;
         self.is_candidate(host)
-            && self.needs.is_understood_by(node)
+            && self.are_understood_by(host)
             && self.meets_constraints(node).is_ok()
             && self.keeps_apart(snapshot, node, Some(node)).is_ok()
+    }
+
+    pub fn are_understood_by(&self, host: &Host) -> bool {
+        self.needs.is_understood_by(&host.node.info)
     }
 
     fn meets_constraints(&self, node: &NodeInfo) -> Result<(), &str> {

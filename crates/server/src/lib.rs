@@ -46,7 +46,9 @@ pub use control::{
 pub use control::{DispatchOrder, JobCommand, ScaleOrder};
 pub use control::{DrainNote, Maintenance};
 use store::Store;
-pub use store::etcd::{Config as EtcdConfig, Login as EtcdLogin};
+pub use store::etcd::{
+    Config as EtcdConfig, Error as EtcdError, Login as EtcdLogin, probe as probe_etcd,
+};
 use tokio::sync::watch;
 
 pub use crate::calls::censor;
@@ -79,6 +81,15 @@ pub struct Config {
 }
 
 impl Config {
+    /// Fails if the key is unusable, or if a server on etcd lacks it. It makes no key.
+    pub fn check_key(&self, is_shared: bool) -> Result<(), KeyError> {
+        let path = self.key_path();
+        match Key::read(&path)? {
+            None if is_shared => Err(KeyError::Unshared { path }),
+            _ => Ok(()),
+        }
+    }
+
     fn key_path(&self) -> PathBuf {
         self.key_file.clone().unwrap_or_else(|| self.directory.join(KEY_FILE))
     }

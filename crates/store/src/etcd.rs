@@ -14,6 +14,7 @@ mod header;
 mod layout;
 mod lease;
 mod mirror;
+mod probe;
 mod seat;
 mod session;
 mod term;
@@ -21,5 +22,6 @@ mod wire;
 
 pub use config::{Config, Login};
 pub use error::Error;
+pub use probe::probe;
 pub use seat::{Event, Member, Seat};
 pub use term::Term;

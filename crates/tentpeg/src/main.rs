@@ -18,6 +18,9 @@ enum Command {
     Dev(dev::Args),
     /// Run a server, a node, or both
     Agent(Box<agent::Args>),
+    /// Work with an agent's configuration
+    #[command(subcommand)]
+    Config(agent::ConfigCommand),
     /// Run the built-in volume plugin alone. An agent starts its own
     CsiPlugin(csi_plugin::Args),
     /// Work with jobs
@@ -115,6 +118,7 @@ fn dispatch(command: Command) -> cli::Outcome {
     match command {
         Command::Dev(args) => dev::run(args),
         Command::Agent(args) => agent::run(*args),
+        Command::Config(command) => command.run(),
         Command::CsiPlugin(args) => csi_plugin::run(args),
         Command::Job(command) => command.run(),
         Command::Alloc(command) => command.run(),

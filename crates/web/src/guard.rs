@@ -77,7 +77,7 @@ mod tests {
             datacenter: "dc1".to_owned(),
             http_address: "db1.example:4646".to_owned(),
             rpc_address: None,
-            servers: Vec::new(),
+            servers: tokio::sync::watch::channel(Vec::new()).1,
         };
         let request = headers
             .iter()

@@ -55,7 +55,7 @@ pub struct About {
     /// Where nodes reach this agent's server, if it has one.
     pub rpc_address: Option<SocketAddr>,
     /// The servers that this agent's node was told of, unless it has its own.
-    pub servers: Vec<String>,
+    pub servers: tokio::sync::watch::Receiver<Vec<String>>,
 }
 
 pub enum Cluster {

@@ -87,6 +87,11 @@ pub struct Subnet {
 }
 
 impl Subnet {
+    /// Those in a [`Bridge`]'s `records`.
+    pub fn recorded_in(records: &Path) -> linux::Result<Vec<Self>> {
+        Ok(names_in(records)?.iter().filter_map(|name| Self::from_file_name(name)).collect())
+    }
+
     fn file_name(&self) -> String {
         format!("{},{},{}", self.bridge, self.range.addr(), self.range.prefix_len())
     }
@@ -181,10 +186,7 @@ impl Bridge {
 
     /// Those that this agent may have rules for.
     pub fn subnets(&self) -> linux::Result<Vec<Subnet>> {
-        Ok(names_in(&self.records)?
-            .iter()
-            .filter_map(|name| Subnet::from_file_name(name))
-            .collect())
+        Subnet::recorded_in(&self.records)
     }
 
     /// Removes what is left of an earlier configuration, once no namespace can be using it.

@@ -177,7 +177,7 @@ fn only_a_down_node_can_be_purged_and_its_allocations_go_with_it() {
 }
 
 #[test]
-fn a_system_job_follows_the_nodes_that_suit_it_but_not_their_drivers() {
+fn a_system_job_leaves_a_node_that_has_changed_only_when_the_job_changes_too() {
     let mut cluster = Cluster::with([node_in_rack(1, "r2")]);
     let eval = cluster.run(job("agent", JobKind::System, 1).constrain("${meta.rack}", "=", "r1"));
     assert_eq!(eval.failures["main"].metrics.filtered["${meta.rack} = r1"], 1);
@@ -189,6 +189,10 @@ fn a_system_job_follows_the_nodes_that_suit_it_but_not_their_drivers() {
 
     cluster.join(node_in_rack(2, "r2"));
     cluster.join(NodeInfo { drivers: BTreeMap::new(), ..node_in_rack(3, "r1") });
+    assert_eq!(cluster.homes("agent"), [2, 3]);
+
+    let next = job("agent", JobKind::System, 1).task(|task| task.kill_timeout = seconds(60));
+    cluster.run(next.constrain("${meta.rack}", "=", "r1"));
     assert_eq!(cluster.homes("agent"), [3]);
 }
 

@@ -7,7 +7,7 @@ use rustix::io::Errno;
 use rustix::mount::{MountFlags, mount_remount};
 use serde::{Deserialize, Serialize};
 
-use super::{files, limits};
+use super::{Unavailable, files, limits};
 use crate::mountinfo::MountTable;
 use crate::{Context, Result};
 
@@ -115,6 +115,28 @@ impl Hierarchy {
         Ok(found)
     }
 
+    /// Those in which an instance has a tree.
+    pub fn usable(mountinfo: &Path, tree_name: &str) -> Result<Vec<Self>, Unavailable> {
+        let mut hierarchies = Self::discover(mountinfo, tree_name)?;
+        if hierarchies.iter().any(|hierarchy| hierarchy.version == Version::V2) {
+            // v2 counts CPU time with no controller, which saves each task a cgroup.
+            hierarchies.retain(|hierarchy| hierarchy.controllers != [Controller::Cpuacct]);
+        }
+        if hierarchies.iter().all(Self::is_only_for_tracking) {
+            return Err(Unavailable::NotMounted);
+        }
+        Ok(hierarchies)
+    }
+
+    pub fn are_unified(all: &[Self]) -> bool {
+        all.iter().all(|one| one.version == Version::V2 || one.is_only_for_tracking())
+    }
+
+    pub fn unenforced_by(all: &[Self]) -> Vec<Controller> {
+        let lacked = |controller: &Controller| !all.iter().any(|one| one.has(*controller));
+        Controller::LIMITING.into_iter().filter(lacked).collect()
+    }
+
     pub fn has(&self, controller: Controller) -> bool {
         self.controllers.contains(&controller)
     }
@@ -170,13 +192,15 @@ pub fn make_hierarchies_read_only() -> Result<()> {
     })
 }
 
+/// The controllers that a file of a v2 cgroup names.
+pub(super) fn listed(directory: &Path, file: &str) -> Result<Vec<Controller>> {
+    Ok(Controller::among(files::read(directory, file)?.unwrap_or_default().split_whitespace()))
+}
+
 /// Hands a v2 cgroup's controllers down to its children, and returns those that they now have.
 fn delegate(directory: &Path) -> Result<Vec<Controller>> {
-    let list = |file| -> Result<_> {
-        Ok(Controller::among(files::read(directory, file)?.unwrap_or_default().split_whitespace()))
-    };
-    let mut enabled = list("cgroup.subtree_control")?;
-    let mut missing = list("cgroup.controllers")?;
+    let mut enabled = listed(directory, "cgroup.subtree_control")?;
+    let mut missing = listed(directory, "cgroup.controllers")?;
     missing.retain(|controller| !enabled.contains(controller));
     if missing.is_empty() || !evacuate(directory)? {
         return Ok(enabled);

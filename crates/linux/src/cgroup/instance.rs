@@ -11,7 +11,7 @@ use rustix::fs::{FlockOperation, XattrFlags, flock, getxattr, setxattr};
 use rustix::io::Errno;
 
 use super::group::Branch;
-use super::hierarchy::{Hierarchy, KEEPERS, SHARED, Version};
+use super::hierarchy::{Hierarchy, KEEPERS, SHARED};
 use super::{Cgroup, Controller, Removal, limits};
 use crate::files::names_in;
 use crate::{Context, Error, Result};
@@ -67,14 +67,7 @@ impl Cgroups {
         if instance.contains(['/', '\n']) {
             return Err(Errno::INVAL).context("name a cgroup", name).map_err(Into::into);
         }
-        let mut hierarchies = Hierarchy::discover(mountinfo, &name)?;
-        if hierarchies.iter().any(|hierarchy| hierarchy.version == Version::V2) {
-            // v2 counts CPU time with no controller, which saves each task a cgroup.
-            hierarchies.retain(|hierarchy| hierarchy.controllers != [Controller::Cpuacct]);
-        }
-        if hierarchies.iter().all(Hierarchy::is_only_for_tracking) {
-            return Err(Unavailable::NotMounted);
-        }
+        let mut hierarchies = Hierarchy::usable(mountinfo, &name)?;
         for hierarchy in &mut hierarchies {
             let writable = rustix::fs::access(&hierarchy.mount_point, rustix::fs::Access::WRITE_OK);
             if matches!(writable, Err(Errno::ACCESS | Errno::PERM)) {
@@ -124,13 +117,12 @@ impl Cgroups {
 
     /// The controllers that this host lacks, whose limits [`Self::create`] therefore skips.
     pub fn unenforced(&self) -> Vec<Controller> {
-        let lacked = |controller: &Controller| self.with(*controller).is_none();
-        Controller::LIMITING.into_iter().filter(lacked).collect()
+        Hierarchy::unenforced_by(&self.hierarchies)
     }
 
     /// Whether the limits are those of cgroup v2.
     pub fn is_unified(&self) -> bool {
-        self.hierarchies.iter().all(|one| one.version == Version::V2 || one.is_only_for_tracking())
+        Hierarchy::are_unified(&self.hierarchies)
     }
 
     /// Where the spawner and keepers live: outside the agent's cgroup, and outside every task's.

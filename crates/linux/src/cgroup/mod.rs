@@ -22,6 +22,7 @@ mod instance;
 mod kill;
 mod limits;
 mod room;
+mod survey;
 mod usage;
 
 pub use devices::{DeviceKind, DeviceRule};
@@ -30,4 +31,5 @@ pub use hierarchy::{Controller, make_hierarchies_read_only};
 pub use instance::{Cgroups, Unavailable};
 pub use kill::Removal;
 pub use room::{Need, Room};
+pub use survey::Survey;
 pub use usage::Usage;

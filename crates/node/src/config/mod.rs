@@ -12,6 +12,7 @@ use std::time::Duration;
 
 use model::controller::CALL_DEADLINE;
 use model::{CoreSet, HostVolume, Meta, PluginId, PluginRole, PoolName, Reserved};
+use serde::{Deserialize, Serialize};
 
 pub use self::drivers::*;
 pub use self::images::*;
@@ -67,7 +68,7 @@ pub struct Config {
     pub plugin_call_timeout: Duration,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Disk {
     pub path: PathBuf,
     /// In bytes. That of its file system, if `None`.
@@ -80,7 +81,7 @@ impl Disk {
     pub const DEFAULT: &str = "default";
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PluginSocket {
     pub path: PathBuf,
     pub role: PluginRole,

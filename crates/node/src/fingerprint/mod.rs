@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use linux::cgroup::{Cgroups, Controller};
 use model::{Capacity, CoreSet, NOMAD_VERSION, NodeId, NodeInfo, Reserved, Signal, VERSION};
 use rustix::fs::{AtFlags, CWD, StatxFlags};
 
@@ -24,6 +25,17 @@ pub struct CgroupFacts<'a> {
     /// `"1"` or `"2"`: the version that holds the controllers.
     pub version: &'a str,
     pub cpuset: bool,
+}
+
+impl CgroupFacts<'static> {
+    pub fn new(is_unified: bool, unenforced: &[Controller]) -> Self {
+        let version = if is_unified { "2" } else { "1" };
+        Self { version, cpuset: !unenforced.contains(&Controller::Cpuset) }
+    }
+
+    pub fn of(cgroups: &Cgroups) -> Self {
+        Self::new(cgroups.is_unified(), &cgroups.unenforced())
+    }
 }
 
 #[derive(Debug, thiserror::Error)]

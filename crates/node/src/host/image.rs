@@ -21,7 +21,8 @@ impl Host {
         let outcome = match action {
             FixtureAction::Acquire(work) => {
                 let wanted = self.wanted_image(id.alloc, work, task)?;
-                self.images.acquire(id.alloc, task, &wanted, asked_at)
+                let timeout = self.config().images.pull_timeout;
+                self.images.acquire(id.alloc, task, &wanted, timeout, asked_at)
             }
             FixtureAction::Release => self.images.release(id.alloc, task),
         };

@@ -9,9 +9,11 @@ use model::{AllocId, AttemptId, Container, Driver, Fixture, FixtureId, Signal, T
 use reconcile::{Note, StopTerms, Work};
 
 use super::container::{Built, Network, Starting};
+use super::descriptions::Description;
 use super::mounts::{MountError, make_socket_directory};
 use super::observe::lost;
 use super::{Host, HostError, lock};
+use crate::Config;
 use crate::environment::{self, Context, Environment, Variables};
 use crate::networks::{Attached, OwnResolver};
 use crate::task_dirs::{self, Occupant};
@@ -51,11 +53,13 @@ impl PrepareError {
     }
 }
 
-/// The paths that a task's environment speaks of.
+/// What a task's environment speaks of: its paths, and its node.
 pub(super) struct Places {
     alloc_dir: PathBuf,
     /// As the task sees it, if it is a plugin.
     plugin_socket: Option<PathBuf>,
+    node: Arc<Description>,
+    config: Arc<Config>,
 }
 
 /// The agent's own environment, less what cannot be text.
@@ -90,9 +94,9 @@ impl Host {
         let Some(cgroups) = &self.cgroups else { return Ok(()) };
         let both = work.task(&attempt.task).zip(work.grant.tasks.get(&attempt.task));
         let (task, grant) = both.ok_or_else(|| no_such_task(attempt))?;
-        let drivers = &self.config.drivers;
+        let Config { drivers, raw_exec, .. } = &*self.config();
         let pids = match &task.driver {
-            Driver::RawExec(own) => own.pids_limit.or(self.config.raw_exec.pids_limit),
+            Driver::RawExec(own) => own.pids_limit.or(raw_exec.pids_limit),
             Driver::Exec(own) => own.pids_limit.or(drivers.exec.pids_limit),
             Driver::Docker(own) | Driver::Podman(own) => {
                 own.pids_limit.or(drivers.of_images(task.driver.name()).1.pids_limit)
@@ -121,7 +125,7 @@ impl Host {
         }
         self.cgroups.iter().try_for_each(Cgroups::restore)?;
         let keepers = self.cgroups.as_ref().map(|cgroups| cgroups.keepers());
-        let program = &self.config.spawner_program;
+        let program = &self.config().spawner_program;
         let spawner = Spawner::start(program, &self.run_dir, &self.exits, keepers)?;
         Ok(slot.insert(Arc::new(spawner)).clone())
     }
@@ -140,7 +144,7 @@ impl Host {
         let group = group.map(|group| environment.group_network(&group.network)).transpose();
         let group = group.map_err(PrepareError::from)?.unwrap_or_default();
         let has_image = task.driver.container().is_some();
-        let resolver = OwnResolver::of(&self.config.networks, attached, has_image);
+        let resolver = OwnResolver::of(&self.config().networks, attached, has_image);
         let network = Network { group, joined: joined.clone(), resolver };
 
         let credentials = user.map(|user| user.credentials).filter(|_| linux::is_root());
@@ -171,7 +175,7 @@ impl Host {
     ) -> Result<Launch, PrepareError> {
         let alloc_dir = self.layout.alloc(attempt.alloc);
         let task_dir = alloc_dir.join(task.name.as_str());
-        let terms = StopTerms::of(task, self.config.max_kill_timeout);
+        let terms = StopTerms::of(task, self.config().max_kill_timeout);
         let logs = Logs {
             directory: alloc_dir.join("alloc/logs"),
             stem: task.name.to_string(),
@@ -203,9 +207,10 @@ impl Host {
     fn runnable<'a>(&self, attempt: &AttemptId, work: &'a Work) -> Result<&'a Task, PrepareError> {
         let task = work.task(&attempt.task).ok_or_else(|| no_such_task(attempt))?;
         let is_enabled = match task.driver {
-            Driver::RawExec(_) => self.config.raw_exec.enabled,
+            Driver::RawExec(_) => self.config().raw_exec.enabled,
             _ => {
-                self.cgroups.is_some() && !self.config.drivers.disabled.contains(task.driver.name())
+                self.cgroups.is_some()
+                    && !self.config().drivers.disabled.contains(task.driver.name())
             }
         };
         if is_enabled { Ok(task) } else { Err(disabled(task)) }
@@ -275,7 +280,8 @@ impl Host {
             Driver::RawExec(_) => on_host,
             _ => Path::new(&plugin.mount_dir).join(on_host.file_name().unwrap_or_default()),
         });
-        Places { alloc_dir: self.layout.alloc(alloc), plugin_socket }
+        let (node, config) = (self.descriptions.of(alloc), self.config());
+        Places { alloc_dir: self.layout.alloc(alloc), plugin_socket, node, config }
     }
 
     pub(super) fn environment<'a>(
@@ -297,16 +303,16 @@ impl Host {
                 task,
                 alloc,
                 grant: &work.grant,
-                node: &self.info,
-                region: &self.config.region,
+                node: &places.node.info,
+                region: &places.node.region,
                 alloc_dir: &places.alloc_dir,
                 plugin_socket: places.plugin_socket.as_deref(),
                 interface: network
                     .and_then(|it| it.interface.as_deref().zip(it.addresses.first().copied())),
                 parent_cgroup: self.parent_cgroup.as_deref(),
                 inherited: &self.inherited,
-                env_denylist: &self.config.env_denylist,
-                denied_envvars: &self.config.raw_exec.denied_envvars,
+                env_denylist: &places.config.env_denylist,
+                denied_envvars: &places.config.raw_exec.denied_envvars,
             },
         )
     }

@@ -5,6 +5,7 @@
 
 mod audit;
 mod container;
+mod descriptions;
 mod dir_watch;
 mod image;
 mod keepers;
@@ -32,12 +33,14 @@ use reconcile::{Action, Event, FixtureAction, Found, Step, StepResult};
 use tokio::sync::mpsc::UnboundedSender;
 
 pub(crate) use self::audit::{Owner, Sighting};
+use self::descriptions::{Description, Descriptions};
 use self::dir_watch::DirWatch;
 use self::keepers::Keepers;
 use self::prepare::Preparations;
 use self::roll_call::RollCall;
 use crate::Config;
 use crate::environment::Variables;
+use crate::fingerprint::CgroupFacts;
 use crate::images::{self, Images};
 use crate::lanes::Lanes;
 use crate::layout::Layout;
@@ -87,7 +90,9 @@ impl HostError {
 }
 
 pub(crate) struct Host {
-    pub config: Config,
+    config: Mutex<Arc<Config>>,
+    descriptions: Descriptions,
+    /// As at the start. A reload changes neither its id nor its capacity.
     pub info: Arc<NodeInfo>,
     pub layout: Layout,
     pub storage: Storage,
@@ -128,6 +133,7 @@ impl Host {
         let directories = DirWatch::start(hints.clone()).inspect_err(|error| {
             tracing::warn!(%error, "a removed task directory will be noticed only at a restart");
         });
+        let description = Description { info: info.clone(), region: config.region.clone() };
         Self {
             parent_cgroup: cgroups.as_ref().map(|_| format!("tentpeg.{}", layout.instance)),
             inherited: launch::inherited_variables(),
@@ -144,7 +150,8 @@ impl Host {
             roll_call: RollCall::default(),
             directories: directories.ok(),
             samples: usage::Samples::default(),
-            config,
+            descriptions: Descriptions::open(&layout, description),
+            config: Mutex::new(Arc::new(config)),
             info,
             layout,
             storage,
@@ -153,6 +160,21 @@ impl Host {
             tokens: tokens::Tokens::default(),
             cgroups,
         }
+    }
+
+    /// As of the last reload.
+    pub fn config(&self) -> Arc<Config> {
+        lock(&self.config).clone()
+    }
+
+    pub fn reconfigure(&self, config: Config, info: Arc<NodeInfo>) {
+        self.images.reconfigure(&config.images);
+        self.descriptions.replace(Arc::new(Description { info, region: config.region.clone() }));
+        *lock(&self.config) = Arc::new(config);
+    }
+
+    pub fn cgroup_facts(&self) -> Option<CgroupFacts<'static>> {
+        self.cgroups.as_ref().map(CgroupFacts::of)
     }
 
     /// `asked_at` is when the planner handed the step out.

@@ -84,7 +84,7 @@ impl Host {
         let both = request.zip(work.grant.volumes.get(volume));
         let (request, grant) =
             both.ok_or_else(|| MountError::NotGranted { volume: volume.clone() })?;
-        Source::of(request, grant, alloc, &self.layout, &self.config.host_volumes)
+        Source::of(request, grant, alloc, &self.layout, &self.config().host_volumes)
     }
 }
 

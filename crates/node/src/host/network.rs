@@ -36,8 +36,8 @@ impl Host {
                 of_job.push((resolve(key)?, resolve(value)?));
             }
         }
-        let arguments = networks::arguments(id.alloc, work, &self.config.region, &of_job)?;
-        let ports = networks::ports(&id.fixture, mode, work, &self.config.networks)?;
+        let arguments = networks::arguments(id.alloc, work, &self.config().region, &of_job)?;
+        let ports = networks::ports(&id.fixture, mode, work, &self.config().networks)?;
         Ok(self.networks.make(id, mode, arguments, ports)?)
     }
 

@@ -38,7 +38,7 @@ impl Host {
 
     fn check_name(&self, task: &Task, name: Option<&str>) -> Result<(), PrepareError> {
         let driver = task.driver.name();
-        match name.filter(|name| self.config.drivers.denied_users.denies(driver, name)) {
+        match name.filter(|name| self.config().drivers.denied_users.denies(driver, name)) {
             Some(name) => Err(PrepareError::DeniedName { driver, user: name.to_owned() }),
             None => Ok(()),
         }
@@ -49,7 +49,8 @@ impl Host {
             Some(it) => (it.uid, [&[it.gid], it.groups.as_slice()].concat()),
             None => (rustix::process::getuid().as_raw(), vec![rustix::process::getgid().as_raw()]),
         };
-        let (raw_exec, exec) = (&self.config.raw_exec, &self.config.drivers.exec);
+        let config = self.config();
+        let (raw_exec, exec) = (&config.raw_exec, &config.drivers.exec);
         let (denied_uids, denied_gids) = match task.driver {
             Driver::RawExec(_) => (&raw_exec.denied_host_uids, &raw_exec.denied_host_gids),
             _ => (&exec.denied_host_uids, &exec.denied_host_gids),

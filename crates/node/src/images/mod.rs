@@ -12,16 +12,16 @@ use std::time::{Duration, Instant};
 
 use model::call::HoldingKind;
 use model::{AllocId, Fixture, FixtureId, ImageRequest, TaskName};
-use oci::{BadReference, Proxies, PullError, Puller, Request};
+use oci::{BadReference, Proxies, PullError, Puller, Registries, Request};
 use reconcile::Event;
 use tokio::sync::mpsc::UnboundedSender;
 
 use self::collector::Collector;
 use self::reporter::Reporter;
-use crate::Config;
 use crate::abandonment::Abandonment;
 use crate::host::{Owner, Sighting};
 use crate::layout::Layout;
+use crate::{Config, ImagesConfig};
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
@@ -48,7 +48,6 @@ impl Error {
 pub(crate) struct Images {
     puller: Arc<Puller>,
     layout: Layout,
-    pull_timeout: Duration,
     abandonment: Abandonment,
     collector: Collector,
     events: UnboundedSender<Event>,
@@ -58,19 +57,19 @@ impl Images {
     /// `events` is told how each pull is going.
     pub fn new(config: &Config, layout: &Layout, events: UnboundedSender<Event>) -> Self {
         let config = &config.images;
-        let mut registries = config.registries.clone();
-        registries.proxies = Proxies::from_variables(|name| env::var(name).ok());
-        registries.logins.default_file = default_docker_config();
-        let puller = Arc::new(Puller::new(&layout.images(), registries));
+        let puller = Arc::new(Puller::new(&layout.images(), registries(config)));
         let delay = config.collects.then_some(config.collect_delay);
         Self {
             collector: Collector::start(puller.clone(), delay),
             puller,
             layout: layout.clone(),
-            pull_timeout: config.pull_timeout,
             abandonment: Abandonment::default(),
             events,
         }
+    }
+
+    pub fn reconfigure(&self, config: &ImagesConfig) {
+        self.puller.set_registries(registries(config));
     }
 
     /// Gets the image if need be, and pins it. The references in `wanted` are resolved.
@@ -79,6 +78,7 @@ impl Images {
         alloc: AllocId,
         task: &TaskName,
         wanted: &ImageRequest,
+        default_timeout: Duration,
         asked_at: Instant,
     ) -> Result<(), Error> {
         let (id, name) = (fixture(alloc, task.clone()), &wanted.name);
@@ -93,7 +93,7 @@ impl Images {
             force: wanted.force_pull,
             login: wanted.login.as_ref(),
             may_be_anonymous: wanted.auth_soft_fail,
-            timeout: wanted.pull_timeout.unwrap_or(self.pull_timeout),
+            timeout: wanted.pull_timeout.unwrap_or(default_timeout),
             cancel: &self.abandonment.watch(&id, asked_at),
             report: &|progress| reporter.report(progress),
         });
@@ -150,6 +150,13 @@ fn owner_of(pin: &str) -> Option<FixtureId> {
     let (alloc, task) = pin.split_once('.')?;
     let (alloc, task) = (alloc.parse().ok()?, TaskName::from(task));
     (pin_name(alloc, &task) == pin).then(|| fixture(alloc, task))
+}
+
+fn registries(config: &ImagesConfig) -> Registries {
+    let mut registries = config.registries.clone();
+    registries.proxies = Proxies::from_variables(|name| env::var(name).ok());
+    registries.logins.default_file = default_docker_config();
+    registries
 }
 
 fn default_docker_config() -> Option<PathBuf> {

@@ -13,6 +13,7 @@ use model::call::HoldingKind;
 use model::{AttemptId, Dns, Fixture, FixtureId, NetworkMode};
 
 pub(crate) use self::offer::fingerprint;
+pub use self::offer::{cni_troubles, overlaps};
 pub(crate) use self::request::{arguments, ports};
 pub(crate) use self::resolver::{OwnResolver, listen};
 use crate::Config;
@@ -184,7 +185,12 @@ impl Networks {
     }
 }
 
-fn plugins(config: &Config) -> Plugins {
+/// Whether any may be up.
+pub(crate) fn are_any(layout: &Layout) -> bool {
+    !linux::files::names_in(&layout.networks()).is_ok_and(|names| names.is_empty())
+}
+
+pub(crate) fn plugins(config: &Config) -> Plugins {
     Plugins::new(&config.networks.cni_path, config.plugin_call_timeout)
 }
 

@@ -17,10 +17,14 @@ pub(crate) fn fingerprint(config: &Config) -> Result<(NodeNetworks, Vec<(String,
     if !linux::is_root() {
         return Ok((networks, vec![attribute("tentpeg.bridge.unavailable", Error::NotRoot)]));
     }
-    networks.modes.extend(cni_networks(config, &plugins).into_iter().chain([NetworkMode::None]));
+    let (usable, troubles) = cni_networks(config, &plugins);
+    troubles.iter().for_each(|trouble| tracing::warn!("{trouble}"));
+    networks.modes.extend(usable.into_iter().chain([NetworkMode::None]));
     let bridge = match config.bridge.require(&plugins) {
         Ok(()) => {
-            warn_of_overlap(config, &addresses);
+            for overlap in overlaps(config, &addresses) {
+                tracing::warn!("{overlap}; set client.bridge_network_subnet");
+            }
             networks.modes.insert(NetworkMode::Bridge);
             attribute("nomad.bridge.hairpin_mode", config.bridge.hairpin)
         }
@@ -36,17 +40,24 @@ fn attribute(name: &str, value: impl ToString) -> (String, String) {
     (name.to_owned(), value.to_string())
 }
 
-fn cni_networks(config: &NetworksConfig, plugins: &Plugins) -> Vec<NetworkMode> {
+/// Those that are usable, and what is wrong with each of the rest.
+fn cni_networks(config: &NetworksConfig, plugins: &Plugins) -> (Vec<NetworkMode>, Vec<String>) {
     let catalog = Catalog::read(&config.cni_config_dir);
-    for file in &catalog.bad_files {
-        tracing::warn!("ignoring the CNI configuration in {file}");
+    let ignored = |file| format!("ignoring the CNI configuration in {file}");
+    let (mut usable, mut troubles) =
+        (Vec::new(), Vec::from_iter(catalog.bad_files.iter().map(ignored)));
+    for (name, chain) in catalog.networks {
+        match plugins.require(&chain) {
+            Ok(()) => usable.push(NetworkMode::Cni(name)),
+            Err(error) => troubles.push(format!("this node has no network cni/{name}: {error}")),
+        }
     }
-    let usable = catalog.networks.into_iter().filter_map(|(name, chain)| {
-        let warn = |error| tracing::warn!("this node has no network cni/{name}: {error}");
-        plugins.require(&chain).map_err(warn).ok()?;
-        Some(NetworkMode::Cni(name))
-    });
-    usable.collect()
+    (usable, troubles)
+}
+
+/// What is wrong with the files in `cni_config_dir`.
+pub fn cni_troubles(config: &Config) -> Vec<String> {
+    cni_networks(&config.networks, &plugins(config)).1
 }
 
 fn host_networks(
@@ -64,14 +75,15 @@ fn host_networks(
     found.collect()
 }
 
-fn warn_of_overlap(config: &NetworksConfig, addresses: &[HostAddress]) {
-    for cni::Subnet { bridge, range } in config.bridge.subnets() {
+/// Says of each subnet of the bridge that holds one of the host's `addresses` which that is.
+pub fn overlaps(config: &NetworksConfig, addresses: &[HostAddress]) -> Vec<String> {
+    let overlap = |cni::Subnet { bridge, range }| {
         let overlaps = |it: &&HostAddress| it.interface != bridge && range.contains(&it.ip);
-        if let Some(HostAddress { interface, ip, .. }) = addresses.iter().find(overlaps) {
-            tracing::warn!(
-                "the bridge's subnet {range} holds {ip} of interface {interface}, so tasks on it \
-                 may be out of reach; set client.bridge_network_subnet"
-            );
-        }
-    }
+        let HostAddress { interface, ip, .. } = addresses.iter().find(overlaps)?;
+        Some(format!(
+            "the bridge's subnet {range} holds {ip} of interface {interface}, so tasks on it may \
+             be out of reach"
+        ))
+    };
+    config.bridge.subnets().filter_map(overlap).collect()
 }

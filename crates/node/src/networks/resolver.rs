@@ -8,19 +8,37 @@ use rpc::Inquirer;
 use tokio::sync::watch;
 
 use super::Attached;
-use crate::NetworksConfig;
+use crate::layout::Layout;
+use crate::{IpNet, NetworksConfig};
 
 /// No resolver reads more of them.
 const MAX_SERVERS: usize = 3;
 
-/// `None` if it is off. Call it within a runtime.
+/// The node's listener, and one for each former subnet of the bridge, whose tasks know only their
+/// own gateway. There are none if it is off. Call it within a runtime.
 pub(crate) fn listen(
     config: &NetworksConfig,
+    layout: &Layout,
     inquirer: &Inquirer,
-) -> Result<Option<dns::Listener>, dns::BindError> {
-    let (bridge, inquirer) = (linux::is_root().then_some(config.bridge.subnet), inquirer.clone());
-    let follow = Box::new(move |inquiry| follow(&inquirer, inquiry));
-    config.dns.enabled.then(|| dns::Listener::start(config.dns.clone(), bridge, follow)).transpose()
+) -> Result<Vec<dns::Listener>, dns::BindError> {
+    if !config.dns.enabled {
+        return Ok(Vec::new());
+    }
+    let start = |config, bridge| {
+        let inquirer = inquirer.clone();
+        dns::Listener::start(config, bridge, Box::new(move |inquiry| follow(&inquirer, inquiry)))
+    };
+    let subnet = config.bridge.subnet;
+    let mut listeners = vec![start(config.dns.clone(), linux::is_root().then_some(subnet))?];
+    let recorded = cni::Subnet::recorded_in(&layout.subnets()).unwrap_or_default();
+    let is_former = |it: &IpNet| it.addr().is_ipv4() && it.addr() != subnet.addr();
+    for former in recorded.into_iter().map(|it| it.range).filter(is_former) {
+        match start(dns::Config { addresses: Vec::new(), ..config.dns.clone() }, Some(former)) {
+            Ok(listener) => listeners.push(listener),
+            Err(error) => tracing::warn!(%error, "tasks on the bridge's former subnet have no DNS"),
+        }
+    }
+    Ok(listeners)
 }
 
 fn follow(inquirer: &Inquirer, inquiry: Inquiry) -> dns::Findings {

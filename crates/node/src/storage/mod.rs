@@ -202,6 +202,14 @@ impl Storage {
     }
 }
 
+/// As [`Storage::volumes`], before there is one.
+pub(crate) fn marked_volumes(
+    layout: &Layout,
+    boot: BootId,
+) -> linux::Result<BTreeSet<VolumeHandle>> {
+    Marks { layout: layout.clone(), boot }.volumes()
+}
+
 pub(crate) fn sync_directory(directory: &Path) -> linux::Result<()> {
     match File::open(directory).and_then(|it| it.sync_all()).context("sync", directory) {
         // One that cannot be listed, or is on a read-only file system, is not this agent's making.

@@ -122,7 +122,7 @@ impl Desk {
     /// Brings the files of a task that has run up to date. Returns when to come back, if nothing
     /// changes.
     pub fn follow(&mut self, findings: Findings) -> Option<Instant> {
-        let (before, config) = (self.written(), self.host.config.templates);
+        let (before, config) = (self.written(), self.host.config().templates);
         let (mut wake_at, mut troubles) = (Vec::new(), Vec::new());
         let followed = self.in_setting(findings, |setting, task, sheets| {
             for (block, sheet) in task.templates.iter().zip(sheets).filter(|(block, _)| !block.once)

@@ -6,6 +6,7 @@ mod progress;
 
 use std::fs::File;
 use std::path::Path;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use model::RegistryLogin;
@@ -58,7 +59,7 @@ struct Terms {
 
 pub struct Puller {
     pub store: Store,
-    registries: Registries,
+    registries: Mutex<Arc<Registries>>,
     machine: Machine,
     image_flights: Flights<Terms, Result<Record>>,
     layer_flights: Flights<(String, Digest), ()>,
@@ -68,11 +69,16 @@ impl Puller {
     pub fn new(directory: &Path, registries: Registries) -> Self {
         Self {
             store: Store::new(directory),
-            registries,
+            registries: Mutex::new(Arc::new(registries)),
             machine: Machine::this(),
             image_flights: Flights::new(),
             layer_flights: Flights::new(),
         }
+    }
+
+    /// For the pulls that begin from now on.
+    pub fn set_registries(&self, registries: Registries) {
+        *self.registries.lock().unwrap_or_else(PoisonError::into_inner) = Arc::new(registries);
     }
 
     /// Gets the image if need be, and pins it durably. It blocks, so call it outside async code.
@@ -91,7 +97,15 @@ impl Puller {
             return Ok(self.store.pin(request.pin, &image)?);
         }
         let patience = Patience::new(request.cancel, request.timeout)?;
-        let pull = Pull { puller: self, request, name, patience, has_pin: pinned.is_some() };
+        let registries = self.registries.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let pull = Pull {
+            puller: self,
+            registries: &registries,
+            request,
+            name,
+            patience,
+            has_pin: pinned.is_some(),
+        };
         let image = request.archive.map_or_else(|| pull.share(must_ask), |open| pull.load(open()?));
         let outcome = image.and_then(|image| match &pinned {
             Some(pinned) if pinned.record == image.record => Ok(()),
@@ -110,6 +124,7 @@ impl Puller {
 /// One request that the disk alone could not serve.
 struct Pull<'a> {
     puller: &'a Puller,
+    registries: &'a Registries,
     request: Request<'a>,
     /// What its record is called.
     name: String,
@@ -175,10 +190,10 @@ impl<'a> Pull<'a> {
     }
 
     fn download_from(&self, mirror: Option<&Mirror>) -> Result<Held<'a>> {
-        let Puller { store, registries, machine, .. } = self.puller;
+        let Puller { store, machine, .. } = self.puller;
         let Request { reference, may_be_anonymous, .. } = self.request;
         let visitor = Visitor { login: self.job_login(mirror), may_be_anonymous };
-        let repository = Repository::open(registries, reference, mirror, visitor)?;
+        let repository = Repository::open(self.registries, reference, mirror, visitor)?;
         let (retries, patience) = match mirror.is_some() || self.has_pin {
             true => (Retries::NONE, self.patience.part_within(BRIEF_PATIENCE)),
             false => (Retries::default(), self.patience.part()),
@@ -213,7 +228,7 @@ impl<'a> Pull<'a> {
     }
 
     fn mirrors(&self) -> &'a [Mirror] {
-        let settings = self.puller.registries.hosts.get(self.request.reference.registry());
+        let settings = self.registries.hosts.get(self.request.reference.registry());
         settings.map_or(&[], |settings| &settings.mirrors)
     }
 

@@ -209,6 +209,11 @@ impl Reconciler {
         }
     }
 
+    /// Replaces what the node says of itself, but for its secret.
+    pub fn describe_node(&mut self, info: &NodeInfo, now: Now) {
+        self.session.describe_node(info, now.uptime);
+    }
+
     fn change(&mut self, id: AllocId, change: impl FnOnce(&mut Alloc)) {
         if let Some(alloc) = self.allocs.get_mut(&id) {
             change(alloc);

@@ -60,6 +60,13 @@ pub struct Args {
     pub(super) recover: Recover,
 }
 
+impl Args {
+    /// No flag but `-config`.
+    pub(super) fn reading(config: Vec<PathBuf>) -> Self {
+        Self { options: DevOptions { config, ..DevOptions::default() }, ..Self::default() }
+    }
+}
+
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Recover {
     /// Carry on with them

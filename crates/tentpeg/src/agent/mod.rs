@@ -8,6 +8,8 @@ mod dev;
 mod listen;
 mod logging;
 mod reload;
+mod unattended;
+mod validate;
 mod wiring;
 
 use std::process::ExitCode;
@@ -21,6 +23,7 @@ pub use self::args::{Args, DevOptions};
 use self::config::Config;
 pub use self::dev::DevCluster;
 use self::reload::Reloader;
+pub use self::validate::ConfigCommand;
 use self::wiring::Agent;
 
 /// The workers only move bytes: scheduling, syncs and the node's steps have threads of their own.

@@ -1,20 +1,42 @@
 //! SIGHUP: reads the configuration again, and applies what a running agent can take.
 
+use std::mem::discriminant;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::Result;
+use tokio::sync::watch;
 use transport::Tls;
 
-use super::config::{Keys, is_within};
+use super::config::{ControlPlane, Keys, is_within, without_excerpts};
 use super::{Args, Config};
 
 /// The keys and blocks that a reload applies. Any other needs a restart.
 const RELOADED: &[&str] = &["tls"];
 
+/// Those that it applies to a node, but for [`NOT_OF_NODE`].
+const OF_NODE: &[&str] = &[
+    "client.artifact",
+    "client.chroot_env",
+    "client.host_volume",
+    "client.meta",
+    "client.node_class",
+    "client.node_pool",
+    "client.options",
+    "client.reserved",
+    "client.server_join",
+    "client.servers",
+    "client.template",
+    "plugin",
+];
+const NOT_OF_NODE: &[&str] = &["plugin.docker.config.gc"];
+
 /// The running parts that a reload reaches.
 #[derive(Clone)]
 pub(super) struct Parts {
     pub tls: Tls,
+    /// Those that a node without a server of its own dials.
+    pub servers: watch::Sender<Vec<String>>,
+    pub node: Option<node::Handle>,
 }
 
 /// One reload runs at a time, so that an earlier one cannot finish after a later one.
@@ -51,17 +73,32 @@ impl State {
                 self.report(&new);
                 self.applied = new.keys;
             }
-            Err(error) => tracing::error!("keeping the old configuration: {error:#}"),
+            Err(error) => {
+                tracing::error!("keeping the old configuration: {:#}", without_excerpts(error))
+            }
         }
     }
 
     /// All that can fail comes first, so that a reload is applied whole or not at all.
     fn apply(&self, new: &Config) -> Result<()> {
+        let node = self.parts.node.as_ref().zip(new.node.clone()).filter(|_| self.keeps_roles(new));
+        let node = node.map(|(node, config)| node.prepare_reload(config)).transpose()?;
         if self.keeps_tls_switches(new) {
             let (region, is_server) = (self.started.tls.region.clone(), self.started.tls.is_server);
             self.parts.tls.reload(&transport::Settings { region, is_server, ..new.tls.clone() })?;
         }
+        node.into_iter().for_each(node::Reload::apply);
+        if let ControlPlane::Remote { servers } = &new.control_plane
+            && self.keeps_roles(new)
+        {
+            self.parts.servers.send_replace(servers.clone());
+        }
         Ok(())
+    }
+
+    fn keeps_roles(&self, new: &Config) -> bool {
+        let roles = |it: &Config| (discriminant(&it.control_plane), it.node.is_some());
+        roles(new) == roles(&self.started)
     }
 
     fn keeps_tls_switches(&self, new: &Config) -> bool {
@@ -69,8 +106,12 @@ impl State {
     }
 
     fn reloads(&self, key: &str, new: &Config) -> bool {
-        RELOADED.iter().any(|block| is_within(key, block))
-            && (!is_within(key, "tls") || self.keeps_tls_switches(new))
+        let is_among = |blocks: &[&str]| blocks.iter().any(|block| is_within(key, block));
+        match is_among(OF_NODE) {
+            true => self.keeps_roles(new) && !is_among(NOT_OF_NODE),
+            false if is_within(key, "tls") => self.keeps_tls_switches(new),
+            false => is_among(RELOADED),
+        }
     }
 
     /// It names keys and never values, which may be secrets.

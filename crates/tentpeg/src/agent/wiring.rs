@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow};
 use node::Node;
 use server::Server;
+use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 use transport::Tls;
@@ -13,7 +14,7 @@ use transport::Tls;
 use super::config::{Config, ControlPlane};
 use super::data_dir::DataDir;
 use super::listen::{self, Listeners};
-use super::reload;
+use super::{reload, unattended};
 
 /// What was acknowledged is durable already, so a stop waits only this long for a slow disk.
 const STORE_CLOSE_WAIT: Duration = Duration::from_secs(3);
@@ -41,7 +42,10 @@ impl Agent {
         if let Some(flaw) = tls.flaw() {
             tracing::warn!("tls.cert_file needs replacing, as {flaw}");
         }
+        // Before the claim, which would make this agent seem to look after its predecessor's.
+        let left = node::Unattended::find();
         let mut data_dir = DataDir::claim(config.data_dir.as_deref())?;
+        unattended::check(&left, config.node.as_ref().map(|_| data_dir.path()))?;
         let http = listen::open(&config.http, tls)?;
         let (local, servers) = match config.control_plane {
             ControlPlane::Local { rpc, core } => {
@@ -67,17 +71,18 @@ impl Agent {
 
         // A node dials the server in its own process as it would any other, so there is one path.
         // From it, it learns of the other servers.
-        let dialled =
-            rpc.as_ref().map_or_else(|| servers.clone(), |rpc| vec![rpc.local.to_string()]);
+        let servers = watch::Sender::new(servers);
+        let own = |rpc: &Listeners| watch::channel(vec![rpc.local.to_string()]).1;
+        let dialled = rpc.as_ref().map_or_else(|| servers.subscribe(), own);
         let (node, client) = match config.node {
             Some(node) => {
                 let (data_dir, http_address) = (data_dir.path().into(), http.advertised.clone());
-                let (link, client) = rpc::connect_with(dialled, tls.clone());
+                let (link, client) = rpc::connect_following(dialled, tls.clone());
                 let node = Node::start(node::Config { data_dir, http_address, ..node }, link);
                 (Some(node.context("cannot start the node")?), Some(client))
             }
             None if server.as_ref().is_some_and(|it| it.handle().standing().is_some()) => {
-                let (mut link, client) = rpc::connect_with(dialled, tls.clone());
+                let (mut link, client) = rpc::connect_following(dialled, tls.clone());
                 tokio::spawn(async move { while link.events.recv().await.is_some() {} });
                 (None, Some(client))
             }
@@ -96,7 +101,7 @@ impl Agent {
                 datacenter: config.datacenter,
                 http_address: http.advertised.clone(),
                 rpc_address: rpc.as_ref().map(|rpc| rpc.advertised.parse().unwrap_or(rpc.local)),
-                servers,
+                servers: servers.subscribe(),
             },
             acl: web::Acl::new(config.acl.enabled, config.acl.token_ttl),
             cluster: cluster.or(client.map(web::Cluster::Remote)).context("no server or node")?,
@@ -118,7 +123,7 @@ impl Agent {
         }
         Ok(Self {
             watching,
-            reloadable: reload::Parts { tls: tls.clone() },
+            reloadable: reload::Parts { tls: tls.clone(), servers, node: api.node.clone() },
             is_dev: config.dev,
             http_address: http.local,
             listening: serve(api, http, server.as_ref().zip(rpc)),

@@ -63,7 +63,7 @@ pub fn describe(request: &Request) -> Result<Response> {
         ("Datacenter", json!(about.datacenter)),
         ("AdvertiseAddrs", json!({ "HTTP": about.http_address, "RPC": about.rpc_address })),
         ("Server", json!({ "Enabled": matches!(cluster, Cluster::Local(_)) })),
-        ("Client", json!({ "Enabled": node.is_some(), "Servers": about.servers })),
+        ("Client", json!({ "Enabled": node.is_some(), "Servers": *about.servers.borrow() })),
         ("ACL", json!({ "Enabled": request.agent.has_acls() })),
         ("UI", json!({ "Enabled": false, "ShowCLIHints": false })),
         ("Version", json!({ "Version": model::NOMAD_VERSION, "Tentpeg": model::VERSION })),
@@ -121,7 +121,7 @@ fn own_server(about: &About) -> Option<Member> {
 }
 
 fn known_servers(about: &About) -> Vec<String> {
-    about.rpc_address.map_or_else(|| about.servers.clone(), |own| vec![own.to_string()])
+    about.rpc_address.map_or_else(|| about.servers.borrow().clone(), |own| vec![own.to_string()])
 }
 
 fn member(server: &Member) -> AgentMember {

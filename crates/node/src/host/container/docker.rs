@@ -23,7 +23,8 @@ const NETWORK_SYSCTLS: [(&str, &str); 2] =
 impl Starting<'_> {
     pub(in crate::host) fn docker(&self, job: &Container) -> Result<Built, HostError> {
         let job = &self.environment.container(job).map_err(Error::from)?;
-        let (plugin, config) = self.host.config.drivers.of_images(self.task.driver.name());
+        let drivers = &self.host.config().drivers;
+        let (plugin, config) = drivers.of_images(self.task.driver.name());
         let consent = Consent { plugin, config };
         consent.check(job, self.task.plugin.as_ref())?;
         let capabilities = match job.privileged {

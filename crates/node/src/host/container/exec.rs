@@ -37,7 +37,7 @@ const HOST_SECRETS: [&str; 10] = [
 impl Starting<'_> {
     pub(in crate::host) fn exec(&self, job: &Exec, user: Credentials) -> Result<Built, HostError> {
         let job = self.environment.exec(job).map_err(Error::from)?;
-        let config = &self.host.config.drivers.exec;
+        let config = &self.host.config().drivers.exec;
         let capabilities = self.exec_capabilities(&job)?;
         let runtime = self.default_runtime().map_err(Error::from)?;
         let volumes = self.volume_binds(&capabilities)?;
@@ -74,7 +74,7 @@ impl Starting<'_> {
     }
 
     fn exec_capabilities(&self, job: &Exec) -> Result<Vec<&'static str>, Error> {
-        let allowed = &self.host.config.drivers.exec.allow_caps;
+        let allowed = &self.host.config().drivers.exec.allow_caps;
         let capabilities = consent::capabilities(&job.capabilities, Exec::NAME, allowed)?;
         // It is given every volume of the node, which is the operator's to allow.
         let mounts_volumes = self.task.plugin.as_ref().is_some_and(|it| it.role.serves_node());
@@ -102,7 +102,7 @@ impl Starting<'_> {
         command: &str,
         volumes: &[VolumeBind],
     ) -> Result<(Chroot, String), Error> {
-        let (wanted, task_dir) = (self.host.config.drivers.chroot(), self.task_dir());
+        let (wanted, task_dir) = (self.host.config().drivers.chroot(), self.task_dir());
         let place = |on_host: PathBuf, in_task: &Path| Place { on_host, in_task: in_task.into() };
         let own = [
             place(task_dir.join(LOCAL), &Path::new("/").join(LOCAL)),

@@ -187,7 +187,8 @@ impl Host {
         let (name, driver) = (volume.name.clone(), plugin_of(volume).map(str::to_owned));
         let source = MountSource::Volume(NamedVolume { driver: driver.clone(), ..volume.clone() });
         ContainerMount { source, target: target.to_owned(), read_only: false }.check()?;
-        let (plugin, consent) = self.config.drivers.of_images(task.driver.name());
+        let drivers = &self.config().drivers;
+        let (plugin, consent) = drivers.of_images(task.driver.name());
         match driver {
             Some(driver) if name.is_empty() => Err(Error::Nameless { driver }),
             Some(driver) if driver.contains('/') => Err(Error::BadDriver { driver }),

@@ -79,9 +79,10 @@ impl Preparing<'_> {
             gid: FETCHER_ID,
             groups: Vec::new(),
         });
+        let config = self.host.config();
         let fetch = Fetch {
-            program: &self.host.config.spawner_program,
-            config: &self.host.config.artifacts,
+            program: &config.spawner_program,
+            config: &config.artifacts,
             artifact,
             user: user.clone(),
             is_abandoned: &|| self.abandoned.is_cancelled(),

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
 use jobspec::Diagnostics;
 use jobspec::hcl1::Body;
 use server::AclConfig;
@@ -45,16 +44,11 @@ impl AclSettings {
         body.finish().map_err(|errors| errors.map(unquoted))
     }
 
-    pub fn check(&self, core: &AclConfig) -> Result<Acl> {
-        let AclConfig { min_token_ttl: min, max_token_ttl: max, .. } = core;
-        ensure!(
-            min <= max,
-            "acl.token_min_expiration_ttl, {min:?}, is above acl.token_max_expiration_ttl, {max:?}"
-        );
+    pub fn resolve(&self) -> Acl {
         // A token is cached together with its roles and policies, so the least of the three holds.
         let ttls = self.cache_ttls.map(|ttl| ttl.unwrap_or(DEFAULT_CACHE_TTL));
         let token_ttl = ttls.into_iter().fold(Duration::MAX, Duration::min);
-        Ok(Acl { enabled: self.enabled, token_ttl })
+        Acl { enabled: self.enabled, token_ttl }
     }
 }
 

@@ -2,7 +2,6 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
 use jobspec::hcl1::Body;
 use jobspec::{Diagnostic, Diagnostics};
 use model::Container;
@@ -10,7 +9,7 @@ use model::Container;
 use super::reading::{NO_MEANING, NOT_YET, Unhonoured, merge, parsed, set};
 use super::settings::UNPROTECTED;
 use super::storage::StorageSettings;
-use super::{dns, drivers, networks, value};
+use super::{drivers, networks, value};
 
 const RAW_EXEC: &str = "raw_exec";
 
@@ -77,14 +76,8 @@ impl ClientSettings {
         }
     }
 
-    pub fn node_config(&self) -> Result<node::Config> {
+    pub fn node_config(&self) -> node::Config {
         let (mut node, drivers) = (self.node.clone(), &self.drivers);
-        let (lowest, highest) = (node.dynamic_ports.start(), node.dynamic_ports.end());
-        ensure!(
-            lowest <= highest,
-            "client.min_dynamic_port ({lowest}) is above client.max_dynamic_port ({highest})"
-        );
-        dns::check(&node.networks)?;
         node.raw_exec.enabled =
             (node.raw_exec.enabled || drivers.enable_raw_exec) && drivers.permit(RAW_EXEC);
         let names = node::DriversConfig::NAMES.into_iter();
@@ -95,7 +88,7 @@ impl ClientSettings {
         {
             node.drivers.disabled.insert(Container::PODMAN);
         }
-        Ok(node)
+        node
     }
 
     pub fn read(&mut self, mut body: Body) -> Result<(), Diagnostics> {

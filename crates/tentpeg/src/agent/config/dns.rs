@@ -3,10 +3,9 @@
 use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
 use jobspec::hcl1::Body;
 use jobspec::{Diagnostic, Diagnostics};
-use node::{DNS_PORT, DnsConfig, IpNet, NetworksConfig};
+use node::{DNS_PORT, DnsConfig, IpNet};
 
 use super::reading::{merge, parsed, set};
 use super::value;
@@ -30,18 +29,6 @@ pub(super) fn read(mut block: Body, dns: &mut DnsConfig) -> Result<(), Diagnosti
     set(&mut dns.recursors, list(&mut block, "recursors", recursor)?);
     set(&mut dns.namespaces, list(&mut block, "namespaces", namespace)?);
     block.finish()
-}
-
-/// What no one file can be blamed for.
-pub(super) fn check(networks: &NetworksConfig) -> Result<()> {
-    let dns = &networks.dns;
-    let own = dns.sockets(Some(networks.bridge.subnet));
-    ensure!(
-        !dns.enabled || !dns.recursors.iter().any(|recursor| own.contains(recursor)),
-        "client.dns.recursors names the listener itself, which would ask itself for ever"
-    );
-    ensure!(!dns.namespaces.is_empty(), "client.dns.namespaces must name a namespace");
-    Ok(())
 }
 
 fn list<T>(

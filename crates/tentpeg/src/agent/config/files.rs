@@ -5,16 +5,18 @@ use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
-use jobspec::Source;
 use jobspec::limits::MAX_FILE_BYTES;
+use jobspec::{Diagnostic, Source};
 
 /// The file, or a directory's own `.hcl` and `.json` files in the order of their names.
-pub(super) fn read(path: &Path) -> Result<Vec<Source>> {
-    let failure = |path: &Path| format!("cannot read configuration {}", path.display());
-    let files = if path.is_dir() { list(path) } else { Ok(vec![path.to_owned()]) };
-    let files = files.with_context(|| failure(path))?;
-    files.iter().map(|file| read_file(file).with_context(|| failure(file))).collect()
+pub(super) fn read(path: &Path) -> Vec<Result<Source, Diagnostic>> {
+    let failure = |path: &Path, error| {
+        Diagnostic::new(format!("cannot read configuration {}: {error}", path.display()))
+    };
+    match if path.is_dir() { list(path) } else { Ok(vec![path.to_owned()]) } {
+        Ok(files) => files.iter().map(|it| read_file(it).map_err(|why| failure(it, why))).collect(),
+        Err(error) => vec![Err(failure(path, error))],
+    }
 }
 
 fn list(directory: &Path) -> io::Result<Vec<PathBuf>> {

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use jobspec::Location;
 use jobspec::hcl1::{Document, Node, Value};
+use jobspec::{Diagnostic, Location};
 
 /// As in `plugin.docker.config.registry.HOST.mirrors`. Only an ignored block goes deeper.
 const MOST_NAMES: usize = 6;
@@ -37,6 +37,20 @@ impl Keys {
                 self.0.entry(path.join(".")).or_default().push(written);
             }
         }
+    }
+
+    /// An error at the first of `keys` that a file sets, which also says where the others are set.
+    pub(super) fn blame(&self, keys: &[&str], message: impl ToString) -> Diagnostic {
+        let mut places = keys.iter().filter_map(|key| Some((key, self.place(key)?)));
+        let location = places.next().map(|(_, place)| place.clone());
+        let others = Vec::from_iter(places.map(|(key, place)| format!("{key} is set at {place}")));
+        let help = (!others.is_empty()).then(|| others.join(", and "));
+        Diagnostic { message: message.to_string(), location, help }
+    }
+
+    fn place(&self, key: &str) -> Option<&Location> {
+        let (_, values) = self.0.iter().find(|(written, _)| is_within(written, key))?;
+        values.last().map(|(_, place)| place)
     }
 
     /// The keys that were added, removed or given another value.

@@ -2,12 +2,14 @@
 
 mod acl;
 mod artifacts;
+mod clashes;
 mod client;
 mod dns;
 mod drivers;
 mod files;
 mod images;
 mod keys;
+mod mistakes;
 mod networks;
 mod profiles;
 mod reading;
@@ -23,18 +25,19 @@ mod tests;
 mod tls;
 pub(super) mod value;
 
-use std::net::{IpAddr, Ipv4Addr};
+use std::net::IpAddr;
 use std::path::PathBuf;
 
-use anyhow::{Result, bail, ensure};
-use jobspec::Diagnostics;
+use anyhow::Result;
+use jobspec::{Diagnostic, Diagnostics};
 use tracing::level_filters::LevelFilter;
 
 pub(super) use self::keys::{Keys, is_within};
 use self::reading::Unhonoured;
+pub(super) use self::reading::without_excerpts;
 use self::settings::{ServiceSettings, Settings};
 use self::value::HostAndPort;
-use super::args::{Args, Recover};
+use super::args::Args;
 
 const DEFAULT_HTTP_PORT: u16 = 4646;
 
@@ -96,13 +99,18 @@ impl Service {
 impl Config {
     pub fn load(args: Args) -> Result<Self> {
         let mut settings = Settings::new(args.dev);
-        for path in &args.options.config {
-            for source in files::read(path)? {
-                settings.read(source)?;
-            }
+        let mut mistakes = Vec::new();
+        for file in args.options.config.iter().flat_map(|path| files::read(path)) {
+            mistakes.extend(file.map_or_else(|unread| vec![unread], |it| settings.read(it)));
         }
-        settings.apply(args)?;
-        Self::check(settings)
+        let flags = settings.apply(args);
+        mistakes.extend(match mistakes.is_empty() {
+            true => clashes::find(&settings),
+            // Keys would seem to clash for want of those that could not be read.
+            false => settings.refusals().collect(),
+        });
+        Diagnostics::check(mistakes)?;
+        flags.map(|()| Self::of(settings))
     }
 
     /// Whether `key` is one of those that have no effect.
@@ -110,43 +118,35 @@ impl Config {
         self.ignored_keys.iter().any(|ignored| is_within(key, ignored))
     }
 
-    fn check(settings: Settings) -> Result<Self> {
+    /// Places an error of [`transport::Tls::load`].
+    pub fn blame_tls(&self, error: &transport::Error) -> Diagnostic {
+        let is_at_fault = |file: &Option<PathBuf>| matches!(error, transport::Error::File { path, .. } if Some(path) == file.as_ref());
+        let key = self.tls_files().into_iter().find(|(_, file)| is_at_fault(file));
+        self.keys.blame(&[key.map_or("tls", |(key, _)| key)], error)
+    }
+
+    pub fn tls_files(&self) -> [(&'static str, &Option<PathBuf>); 3] {
+        let transport::Settings { ca_file, cert_file, key_file, .. } = &self.tls;
+        [("tls.ca_file", ca_file), ("tls.cert_file", cert_file), ("tls.key_file", key_file)]
+    }
+
+    fn of(settings: Settings) -> Self {
         let (server, client) = (&settings.server, &settings.client);
-        ensure!(
-            server.enabled || client.enabled,
-            "the agent has nothing to do: pass -server, -client or -dev, or a -config that enables \
-             the server or the client"
-        );
-        ensure!(
-            settings.dev || settings.data_dir.is_some(),
-            "the agent needs a directory for its state: set data_dir, or pass -data-dir"
-        );
-
-        // As in Nomad, what a disabled block says does not matter.
-        let in_force = [
-            Some(&settings.unhonoured),
-            server.enabled.then_some(&server.unhonoured),
-            server.enabled.then_some(server.unhonoured_of_peers()),
-            client.enabled.then_some(&client.unhonoured),
-        ];
-        let in_force = || in_force.into_iter().flatten();
-        let data_dir = settings.data_dir.as_deref();
-        Diagnostics::check(in_force().flat_map(|block| block.refusals(data_dir)))?;
-        if client.enabled {
-            client.storage.check(&client.node, data_dir)?;
-        }
-
         let name = settings.name.clone().unwrap_or_else(host_name);
-        let node = client.enabled.then(|| client.node_config()).transpose()?;
+        let node = client.enabled.then(|| client.node_config());
         let (region, is_server) = (settings.region.clone(), server.enabled);
         let tls = transport::Settings { region, is_server, ..settings.tls.clone() };
-        Ok(Self {
+        Self {
             tls,
-            ignored_keys: in_force().flat_map(Unhonoured::ignored_keys).cloned().collect(),
-            ignored: in_force().flat_map(Unhonoured::ignored).collect(),
-            http: service(&settings, "HTTP", &settings.http, settings.tls.http, DEFAULT_HTTP_PORT)?,
-            acl: settings.acl.check(&server.core.acl)?,
-            control_plane: control_plane(&settings)?,
+            ignored_keys: settings
+                .unhonoured()
+                .flat_map(Unhonoured::ignored_keys)
+                .cloned()
+                .collect(),
+            ignored: settings.unhonoured().flat_map(Unhonoured::ignored).collect(),
+            http: service(&settings, "HTTP", &settings.http, DEFAULT_HTTP_PORT),
+            acl: settings.acl.resolve(),
+            control_plane: control_plane(&settings),
             etcd: server.etcd.clone(),
             key_file: server.key_file.clone(),
             profiles: server.profiles.clone(),
@@ -165,53 +165,32 @@ impl Config {
             datacenter: settings.datacenter,
             log_level: settings.log_level,
             log_json: settings.log_json,
-        })
+        }
     }
 }
 
-fn control_plane(settings: &Settings) -> Result<ControlPlane> {
+fn control_plane(settings: &Settings) -> ControlPlane {
     if settings.server.enabled {
-        let rpc = service(settings, "RPC", &settings.rpc, settings.tls.rpc, rpc::DEFAULT_PORT)?;
-        return Ok(ControlPlane::Local { rpc, core: settings.server.core_config().into() });
+        let rpc = service(settings, "RPC", &settings.rpc, rpc::DEFAULT_PORT);
+        return ControlPlane::Local { rpc, core: settings.server.core_config().into() };
     }
-    let servers = settings.client.servers.clone();
-    let needs_none = settings.recover == Recover::Cleanup;
-    ensure!(
-        needs_none || !servers.is_empty(),
-        "the node has no server: set client.servers, or pass -servers"
-    );
-    Ok(ControlPlane::Remote { servers })
+    ControlPlane::Remote { servers: settings.client.servers.clone() }
 }
 
 fn service(
     settings: &Settings,
     name: &'static str,
     chosen: &ServiceSettings,
-    has_tls: bool,
     default_port: u16,
-) -> Result<Service> {
-    let bind = settings.bind_addr.unwrap_or(Ipv4Addr::LOCALHOST.into());
-    let addresses = chosen.addresses.clone().unwrap_or_else(|| vec![bind]);
-    let exposed = addresses.iter().find(|address| !address.to_canonical().is_loopback());
-    let tls = (!has_tls).then(|| format!("tls.{}", name.to_lowercase()));
-    let acl = (!settings.acl.enabled).then(|| "acl.enabled".to_owned());
-    let lacking = Vec::from_iter(tls.into_iter().chain(acl)).join(" and ");
-    if let Some(address) = exposed.filter(|_| !settings.allow_insecure && !lacking.is_empty()) {
-        bail!(
-            "refusing to listen for {name} on {address}: without {lacking}, a stranger on that \
-             network could run code as root on every node\n\
-             Turn on TLS and ACLs, bind to 127.0.0.1 or, on a network that you trust, set \
-             allow_insecure = true in a configuration file."
-        );
-    }
-    Ok(Service {
+) -> Service {
+    Service {
         name,
-        addresses,
+        addresses: chosen.addresses_or(settings.bind_addr),
         port: chosen.port.unwrap_or(default_port),
         may_move: settings.dev && chosen.port.is_none(),
         advertise: chosen.advertise.clone(),
         limits: chosen.limits,
-    })
+    }
 }
 
 fn host_name() -> String {

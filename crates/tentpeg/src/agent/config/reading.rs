@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
-use jobspec::Diagnostic;
 use jobspec::hcl1::{Body, Node, Value};
+use jobspec::{Diagnostic, Diagnostics, Location};
 
 /// Nomad's rule: a later value replaces an earlier one unless it is `""`, 0 or `false`.
 pub(super) fn merge<T: Default + PartialEq>(setting: &mut impl From<T>, later: Option<T>) {
@@ -29,11 +29,13 @@ pub(super) fn parsed<T, E: Display>(
 }
 
 /// Names the place, but does not quote it.
-pub(super) fn unquoted(mut error: Diagnostic) -> Diagnostic {
-    if let Some(place) = error.location.take() {
-        error.message = format!("{place}: {}", error.message);
-    }
-    error
+pub(super) fn unquoted(error: Diagnostic) -> Diagnostic {
+    Diagnostic { location: error.location.map(Location::unquoted), ..error }
+}
+
+/// For a log, which more people read than the files.
+pub(in crate::agent) fn without_excerpts(error: anyhow::Error) -> anyhow::Error {
+    error.downcast::<Diagnostics>().map_or_else(|other| other, |it| it.map(unquoted).into())
 }
 
 /// The settings of Nomad's that were found, and that Tentpeg does not act on.

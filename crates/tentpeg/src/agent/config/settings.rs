@@ -1,11 +1,11 @@
 //! The top level of a configuration file, and the flags.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use jobspec::hcl1::{self, Body};
-use jobspec::{Diagnostics, Source};
+use jobspec::hcl1::{self, Body, Document};
+use jobspec::{Diagnostic, Diagnostics, Source};
 use tracing::level_filters::LevelFilter;
 
 use super::acl::AclSettings;
@@ -13,8 +13,8 @@ use super::client::ClientSettings;
 use super::keys::Keys;
 use super::reading::{NO_MEANING, NOT_YET, Unhonoured, merge, parsed, set};
 use super::server::ServerSettings;
-use super::tls;
 use super::value::{self, HostAndPort};
+use super::{mistakes, tls};
 use crate::agent::args::{Args, Recover};
 
 const MEANINGLESS: &[&str] = &[
@@ -76,6 +76,13 @@ pub(super) struct ServiceSettings {
     pub limits: transport::Limits,
 }
 
+impl ServiceSettings {
+    pub fn addresses_or(&self, bind_addr: Option<IpAddr>) -> Vec<IpAddr> {
+        let bound = || vec![bind_addr.unwrap_or(Ipv4Addr::LOCALHOST.into())];
+        self.addresses.clone().unwrap_or_else(bound)
+    }
+}
+
 impl Settings {
     pub fn new(dev: bool) -> Self {
         let client = ClientSettings::new(dev);
@@ -101,9 +108,37 @@ impl Settings {
         }
     }
 
-    pub fn read(&mut self, source: Source) -> Result<(), Diagnostics> {
-        let document = hcl1::parse(source)?;
+    /// Takes what is sound in a file, and returns what is not.
+    pub fn read(&mut self, source: Source) -> Vec<Diagnostic> {
+        let mut document = match hcl1::parse(source) {
+            Ok(document) => document,
+            Err(errors) => return errors.iter().cloned().collect(),
+        };
+        let mut found = mistakes::weed(&mut document, |it| Self::new(self.dev).read_document(it));
         self.keys.add(&document);
+        found.extend(
+            self.read_document(&document).err().iter().flat_map(Diagnostics::iter).cloned(),
+        );
+        found
+    }
+
+    /// As in Nomad, what a disabled block says does not matter.
+    pub fn unhonoured(&self) -> impl Iterator<Item = &Unhonoured> {
+        let (server, client) = (&self.server, &self.client);
+        let in_force = [
+            Some(&self.unhonoured),
+            server.enabled.then_some(&server.unhonoured),
+            server.enabled.then_some(server.unhonoured_of_peers()),
+            client.enabled.then_some(&client.unhonoured),
+        ];
+        in_force.into_iter().flatten()
+    }
+
+    pub fn refusals(&self) -> impl Iterator<Item = Diagnostic> {
+        self.unhonoured().flat_map(|block| block.refusals(self.data_dir.as_deref()))
+    }
+
+    fn read_document(&mut self, document: &Document) -> Result<(), Diagnostics> {
         let mut body = document.body();
         set(&mut self.data_dir, parsed(&mut body, "data_dir", value::absolute_path)?);
         merge(&mut self.name, body.string("name")?);

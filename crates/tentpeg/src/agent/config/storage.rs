@@ -53,9 +53,9 @@ impl StorageSettings {
     }
 
     /// Refuses a disk that a wipe would reach, or whose space would be counted twice.
-    pub fn check(&self, node: &node::Config, data_dir: Option<&Path>) -> Result<(), Diagnostics> {
+    pub fn check(&self, node: &node::Config, data_dir: Option<&Path>) -> Vec<Diagnostic> {
         let (data_dir, mut names) = (data_dir.map(resolved), BTreeMap::new());
-        Diagnostics::check(node.disks.iter().filter_map(|(name, disk)| {
+        Vec::from_iter(node.disks.iter().filter_map(|(name, disk)| {
             let (path, mut error) = (resolved(&disk.path), self.disk_paths.get(name)?.clone());
             error.message += &match data_dir.as_ref().is_some_and(|it| path.starts_with(it)) {
                 true => "it is inside data_dir, where a wipe would take its volumes".to_owned(),

@@ -1,0 +1,69 @@
+//! The node as each allocation knows it. That stays as it was when the allocation came, or a new
+//! name or `meta` would rewrite a running task's templates, and so restart it.
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex};
+
+use keeper::RunDir;
+use model::{AllocId, NodeInfo};
+use serde::{Deserialize, Serialize};
+
+use super::lock;
+use crate::layout::Layout;
+use crate::notes;
+
+const NOTE: &str = "descriptions";
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Description {
+    pub info: Arc<NodeInfo>,
+    pub region: String,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+struct History {
+    current: Arc<Description>,
+    /// Each with the allocations that came while it was current.
+    earlier: Vec<(Arc<Description>, BTreeSet<AllocId>)>,
+}
+
+pub(crate) struct Descriptions {
+    layout: Layout,
+    history: Mutex<History>,
+}
+
+impl Descriptions {
+    pub fn open(layout: &Layout, current: Description) -> Self {
+        let current = Arc::new(current);
+        let first = || History { current: current.clone(), earlier: Vec::new() };
+        let history = Mutex::new(notes::read(&layout.run_dir, NOTE).unwrap_or_else(first));
+        let descriptions = Self { layout: layout.clone(), history };
+        descriptions.replace(current);
+        descriptions
+    }
+
+    /// It does no I/O.
+    pub fn of(&self, alloc: AllocId) -> Arc<Description> {
+        let history = lock(&self.history);
+        let earlier = history.earlier.iter().find(|(_, allocs)| allocs.contains(&alloc));
+        earlier.map_or(&history.current, |(description, _)| description).clone()
+    }
+
+    /// For the allocations that come from now on. One call at a time.
+    pub fn replace(&self, next: Arc<Description>) {
+        let History { current, mut earlier } = lock(&self.history).clone();
+        match RunDir::new(&self.layout.run_dir).allocs() {
+            Ok(mut present) => {
+                for (_, allocs) in &mut earlier {
+                    allocs.retain(|alloc| present.remove(alloc));
+                }
+                earlier.extend((current != next).then_some((current, present)));
+                earlier.retain(|(_, allocs)| !allocs.is_empty());
+            }
+            Err(error) => tracing::warn!(%error, "running tasks will see the node's new settings"),
+        }
+        let history = History { current: next, earlier };
+        notes::write(&self.layout.run_dir, NOTE, &history);
+        *lock(&self.history) = history;
+    }
+}
