@@ -28,8 +28,8 @@ pub use job_command::*;
 pub use maintenance_command::*;
 pub use plan::*;
 pub use state::{
-    GroupSummary, InstanceView, JobStatus, JobView, Kind, PluginView, PoolView, ProviderView,
-    ReservationView, State, Subject,
+    About, Cause, Concern, GroupSummary, InstanceView, JobStatus, JobView, Kind, PluginView,
+    PoolView, ProviderView, Release, ReservationView, Severity, State, Subject,
 };
 pub use stored::{
     Batch, LoadError, MAX_BATCH_BYTES, MAX_BATCH_KEYS, Replica, SEAL_BYTES, may_hold_secrets,

@@ -43,6 +43,10 @@ pub enum Request {
     Why,
     /// Answered by [`Output::Holdings`].
     Audit,
+    /// Answered by [`Output::Chain`].
+    Chain { alloc: AllocId },
+    /// Answered by [`Output::Startup`].
+    Startup,
     /// A call that changes nothing, to the node's controller. Answered by [`Output::Controller`].
     Controller { plugin: PluginId, call: Box<Call> },
     /// From an allocation's own node to the server, with the node's secret for a token. Answered by
@@ -119,6 +123,8 @@ pub enum Output {
     HostUsage(Box<HostUsage>),
     Explanation(Explanation),
     Holdings(Vec<Holding>),
+    Chain(crate::chain::Chain),
+    Startup(Box<crate::Startup>),
     Controller(Answer),
     Heritage(Heritage),
     Parcel(Parcel),
@@ -147,6 +153,8 @@ pub enum FailureKind {
     Invalid,
     /// It may work later.
     Unavailable,
+    /// The node's release does not know the request.
+    Unsupported,
     Internal,
 }
 

@@ -1,5 +1,6 @@
-//! What a node of an earlier release would ignore in an assignment, or could not read.
+//! What a node of an earlier release would ignore in an assignment or a call, or could not read.
 
+use crate::call::Request;
 use crate::{DiskCarry, Group, NodeInfo, Stop, StopReason, Task};
 
 /// How much of a job a node's release honours. Each holds all of those before it.
@@ -8,10 +9,12 @@ pub enum Dialect {
     First = 1,
     /// Services, templates, artifacts and the rest of [`Group::dialect`].
     Second = 2,
+    /// The calls of [`Request::dialect`].
+    Third = 3,
 }
 
 impl Dialect {
-    pub const LATEST: Self = Self::Second;
+    pub const LATEST: Self = Self::Third;
     /// A node without it speaks the first.
     const ATTRIBUTE: &str = "tentpeg.dialect";
 
@@ -23,7 +26,8 @@ impl Dialect {
 impl NodeInfo {
     pub fn dialect(&self) -> Dialect {
         match self.attributes.get(Dialect::ATTRIBUTE).and_then(|it| it.parse::<u32>().ok()) {
-            Some(2..) => Dialect::Second,
+            Some(3..) => Dialect::Third,
+            Some(2) => Dialect::Second,
             _ => Dialect::First,
         }
     }
@@ -43,6 +47,16 @@ impl Group {
             || self.disk_carry != DiskCarry::Nowhere
             || self.tasks.iter().any(is_newer);
         if needs_second { Dialect::Second } else { Dialect::First }
+    }
+}
+
+impl Request {
+    /// The least that a node must speak to read it.
+    pub const fn dialect(&self) -> Dialect {
+        match self {
+            Self::Chain { .. } | Self::Startup => Dialect::Third,
+            _ => Dialect::First,
+        }
     }
 }
 

@@ -43,7 +43,7 @@ impl Preparation {
         }
     }
 
-    const fn name(self) -> &'static str {
+    pub const fn name(self) -> &'static str {
         match self {
             Self::Artifacts => "artifacts",
             Self::Payload => "payload",

@@ -42,3 +42,26 @@ pub struct Foreign {
     /// An operator has accepted it with that work, and it has yet to register as one of ours.
     pub is_invited: bool,
 }
+
+/// A node's allocations that the server does not know, each with any order about it.
+pub type UnknownWork = BTreeMap<AllocId, Option<Fate>>;
+
+/// What waits for an operator, and how it is settled.
+pub fn rejoin_advice(
+    node: NodeId,
+    foreign: Option<&Foreign>,
+    work: &UnknownWork,
+) -> Option<String> {
+    let rejoin = format!("`tentpeg node rejoin -keep|-stop {}`", node.short());
+    match foreign {
+        Some(Foreign { cluster, is_invited: true, .. }) => {
+            Some(format!("it has been accepted, and has yet to leave cluster {cluster}"))
+        }
+        Some(Foreign { cluster, .. }) => Some(format!(
+            "it belongs to cluster {cluster}: restore a snapshot of that, or move it with {rejoin}"
+        )),
+        None => (work.values().any(Option::is_none)).then(|| {
+            format!("it has unknown allocations, which run on: settle them with {rejoin}")
+        }),
+    }
+}

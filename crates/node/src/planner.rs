@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use model::{AllocId, Now, Uptime};
 use reconcile::{Event, Notice, Reconciler, Refusal, Write};
@@ -12,6 +13,9 @@ use tokio::sync::{Notify, watch};
 use crate::Handle;
 use crate::executor::Executor;
 use crate::host::lock;
+
+/// How long the summary of a start waits for all that was found to settle.
+const SUMMARY_PATIENCE: Duration = Duration::from_secs(30);
 
 pub(crate) fn now() -> Now {
     Now { wall: linux::now(), uptime: linux::uptime() }
@@ -87,8 +91,11 @@ impl Loop {
     /// Ends only if the ledger's writer has, as no intent could be recorded from then on.
     pub async fn run(mut self) {
         let mut events = Vec::new();
+        let mut summary_due = Some(linux::uptime() + SUMMARY_PATIENCE);
         loop {
             let wake_at = self.plan(events.drain(..));
+            summary_due = summary_due.filter(|due| !self.log_start(*due));
+            let wake_at = wake_at.into_iter().chain(summary_due).min();
             let pause = wake_at.map(|time| time.since(linux::uptime()));
             tokio::select! {
                 _ = self.events.recv_many(&mut events, usize::MAX) => {}
@@ -98,6 +105,14 @@ impl Loop {
                 () = tokio::time::sleep(pause.unwrap_or_default()), if pause.is_some() => {}
             }
         }
+    }
+
+    /// Returns whether it was time to: all that was found has settled, or `due` has come.
+    fn log_start(&self, due: Uptime) -> bool {
+        let is_due = linux::uptime() >= due;
+        let start =
+            self.planner.read(|core| (is_due || core.has_settled()).then(|| core.startup()));
+        start.inspect(|start| tracing::info!("the node {start}")).is_some()
     }
 
     fn translate(&self, event: LinkEvent) -> Option<Event> {

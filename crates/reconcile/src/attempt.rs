@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use model::chain::STUCK_AFTER;
 use model::{Fixture, Uptime};
 
 use crate::resource::{self, Kill, Progress};
@@ -37,6 +38,8 @@ pub(crate) struct Attempt {
     pub was_asked_to_stop: bool,
     /// Those of that first try. A later update of the job does not move the deadline.
     stop_terms: Option<StopTerms>,
+    /// Since when its goal has been to be released.
+    pub letting_go_since: Option<Uptime>,
     pub kill: Kill,
     /// It may have a claimed volume mounted, which a snapshot may have frozen.
     pub is_on_claim: bool,
@@ -103,6 +106,7 @@ impl Attempt {
             asked_to_stop_at: None,
             was_asked_to_stop: false,
             stop_terms: None,
+            letting_go_since: None,
             kill: Kill::default(),
             is_on_claim: false,
         }
@@ -157,6 +161,17 @@ impl Attempt {
             && self.under_way.is_none_or(|step| step == StepKind::Forget)
     }
 
+    /// Whether its release has outlasted its kill timeout by far.
+    pub fn is_stuck(&self, settings: &Settings, now: Uptime) -> bool {
+        let timeout = self.stop_terms.map_or(settings.max_kill_timeout, |terms| terms.timeout);
+        let is_overdue = |since| now.since(since) >= timeout + STUCK_AFTER;
+        !self.is_released() && self.letting_go_since.is_some_and(is_overdue)
+    }
+
+    pub fn lacks(&self, fixture: &Fixture) -> bool {
+        self.lacks.contains(fixture)
+    }
+
     /// The fixtures that its launch waits for just now. Its directory comes before them all.
     ///
     /// Its files are prepared one kind at a time: after its network, whose address they may name, and
@@ -194,6 +209,8 @@ impl Attempt {
 
     /// What to do for `goal`. A step that is then handed out must be told to [`Self::began`].
     pub fn next(&mut self, goal: &Goal, settings: &Settings, now: Uptime) -> Next {
+        let lets_go = matches!(goal, Goal::Release(_) | Goal::Forget);
+        self.letting_go_since = lets_go.then(|| self.letting_go_since.unwrap_or(now));
         if let Some(step) = self.under_way {
             return Next::Wait(Wait::Step(step));
         }

@@ -39,7 +39,7 @@ pub use lease::{Leases, Tenure, Term};
 pub use ledger::{
     Change, Debt, Ledger, OpenAttempt, Position, Prestop, Record, StopCause, Stopping, Write,
 };
-pub use reconciler::{Event, Output, Reconciler, Settings};
+pub use reconciler::{Event, Output, Reconciler, Settings, Tally};
 pub use requests::{Refusal, Standing};
 pub use seen::{CgroupSeen, Ending, Found, KeeperSeen, Note, Outcome, Running, Seen};
 pub use services::{

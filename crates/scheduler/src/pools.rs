@@ -82,6 +82,13 @@ impl Pools {
         self.used.get(&(key.clone(), profile.clone(), namespace.clone()))
     }
 
+    /// The same, of every namespace together.
+    pub fn used_by_all(&self, key: &ProviderKey, profile: &ProfileName) -> u64 {
+        let sums = self.used.0.range((key.clone(), profile.clone(), NamespaceName::from(""))..);
+        let own = sums.take_while(|((provider, name, _), _)| provider == key && name == profile);
+        u64::try_from(own.map(|(_, sum)| sum).sum::<u128>()).unwrap_or(u64::MAX)
+    }
+
     /// What is left of the reservations on the pool's disk, but for the namespace's own of the pool.
     fn withheld(&self, provider: &Provider, profile: &str, namespace: Option<&str>) -> u64 {
         let disk = |profile| self.pool(provider, profile).map(|pool| &pool.disk);

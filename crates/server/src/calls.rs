@@ -6,7 +6,7 @@ use model::acl::NamespaceCapability::{
 };
 use model::acl::{Level, Permissions};
 use model::call::{Explanation, Failure, FailureKind, Output, Request};
-use model::{AllocId, Driver, NodeId, TaskName};
+use model::{AllocId, Driver, Find, NodeId, Startup, TaskName};
 use rpc::{Call, Caller};
 
 use crate::Handle;
@@ -34,9 +34,11 @@ impl Handle {
             false => Some(Permissions::Management),
         };
         match may.filter(|may| allows(&state, may, &request)) {
-            Some(may) if request == Request::Why => censored(self.call(node, request), may),
+            Some(may) if matches!(request, Request::Why | Request::Startup) => {
+                censored(self.call(node, request.clone()), request, may)
+            }
             Some(_) => self.call(node, request),
-            None => refused(request),
+            None => failed(request, Failure::new(FailureKind::Forbidden, "Permission denied")),
         }
     }
 }
@@ -49,6 +51,19 @@ pub fn censor(explanation: &mut Explanation, may: &Permissions) {
         Some(slot) => may.in_namespace(&slot.job.namespace, ReadJob),
         None => reads_nodes,
     });
+}
+
+/// The counts stay whole, as they name nothing.
+pub fn censor_startup(startup: &mut Startup, may: &Permissions) {
+    let may_see = |find: &Find| find.namespace.iter().all(|it| may.in_namespace(it, ReadJob));
+    startup.lists_mut().into_iter().for_each(|finds| finds.listed.retain(may_see));
+}
+
+/// Why a node is not asked what its release could not read.
+pub(crate) fn too_new(state: &State, node: NodeId, request: &Request) -> Option<Failure> {
+    let is_too_new = state.node(node)?.info.dialect() < request.dialect();
+    let message = "the node's agent is of an earlier release, which cannot answer this";
+    is_too_new.then(|| Failure::new(FailureKind::Unsupported, message))
 }
 
 /// The same as the API's routes need for these calls.
@@ -69,8 +84,10 @@ fn allows(state: &State, may: &Permissions, request: &Request) -> bool {
             let is_confined = is_unconfined(state, *alloc, task) == Some(false);
             on(alloc, AllocExec) && (is_confined || on(alloc, AllocNodeExec))
         }
-        Request::AllocUsage { alloc } | Request::Checks { alloc } => on(alloc, ReadJob),
-        Request::HostUsage => may.node(Level::Read),
+        Request::AllocUsage { alloc } | Request::Checks { alloc } | Request::Chain { alloc } => {
+            on(alloc, ReadJob)
+        }
+        Request::HostUsage | Request::Startup => may.node(Level::Read),
         Request::Why => may.node(Level::Read) || may.in_some_namespace(ReadJob),
         Request::Audit => may.node(Level::Read) && may.agent(Level::Read),
         // Only a server has cause to make these.
@@ -86,24 +103,25 @@ fn is_unconfined(state: &State, alloc: AllocId, task: &TaskName) -> Option<bool>
     Some(group.task(task).is_some_and(|task| matches!(task.driver, Driver::RawExec(_))))
 }
 
-fn refused(request: Request) -> Caller {
+pub(crate) fn failed(request: Request, failure: Failure) -> Caller {
     let (caller, call) = Call::new(request);
-    let refusal = Failure::new(FailureKind::Forbidden, "Permission denied");
     // A new call's queue has room.
-    let _ = call.output.try_send(Output::Failed(refusal));
+    let _ = call.output.try_send(Output::Failed(failure));
     caller
 }
 
-fn censored(mut from_node: Caller, may: Permissions) -> Caller {
-    let (caller, call) = Call::new(Request::Why);
+fn censored(mut from_node: Caller, request: Request, may: Permissions) -> Caller {
+    let (caller, call) = Call::new(request);
     tokio::spawn(async move {
         let answer = tokio::select! {
             answer = from_node.output.recv() => answer,
             () = call.output.closed() => None,
         };
         let Some(mut answer) = answer else { return };
-        if let Output::Explanation(explanation) = &mut answer {
-            censor(explanation, &may);
+        match &mut answer {
+            Output::Explanation(explanation) => censor(explanation, &may),
+            Output::Startup(startup) => censor_startup(startup, &may),
+            _ => {}
         }
         // A caller that has hung up needs no answer.
         let _ = call.output.send(answer).await;

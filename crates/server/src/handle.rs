@@ -123,6 +123,9 @@ impl Handle {
 
     /// Only the leader can. It waits briefly for a node that is not connected. Call it within a runtime.
     pub fn call(&self, node: NodeId, request: Request) -> Caller {
+        if let Some(failure) = crate::calls::too_new(&self.state(), node, &request) {
+            return crate::calls::failed(request, failure);
+        }
         let (caller, call) = Call::new(request);
         match self.term() {
             Some(term) => tokio::spawn(term.nodes.call(node, call)),

@@ -36,6 +36,7 @@ use std::path::PathBuf;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+pub use control::{About, Cause, Concern, Release, Severity};
 pub use control::{
     AclCommand, AclConfig, Command, Config as CoreConfig, DeploymentOrder, Expiry, GcConfig,
     GroupPlan, GroupSummary, Import, ImportTerms, InstanceView, JobStatus, JobView, Kind, Plan,
@@ -51,7 +52,7 @@ pub use store::etcd::{
 };
 use tokio::sync::watch;
 
-pub use crate::calls::censor;
+pub use crate::calls::{censor, censor_startup};
 use crate::commit::OnFailure;
 pub use crate::error::{CommandError, OpenError};
 pub use crate::handle::Handle;

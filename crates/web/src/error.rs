@@ -66,6 +66,7 @@ impl From<Failure> for Error {
             FailureKind::Forbidden => StatusCode::FORBIDDEN,
             FailureKind::Invalid => StatusCode::BAD_REQUEST,
             FailureKind::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
+            FailureKind::Unsupported => StatusCode::NOT_IMPLEMENTED,
             FailureKind::Internal => StatusCode::INTERNAL_SERVER_ERROR,
         };
         Self { status, message: failure.message }

@@ -113,6 +113,8 @@ routes! {
     why_csi_volume(id) -> Why = ["volume", "csi", id, "why"];
     why_host_volume(id) -> Why = ["volume", "host", id, "why"];
     why_on_node() -> Why = ["client", "why"];
+    chain(id) -> AllocChain = ["allocation", id, "chain"];
+    node_start() -> NodeStart = ["client", "start"];
     audit() -> Vec<Holding> = ["client", "audit"];
 
     node_pools() -> Vec<NodePool> = ["node", "pools"];

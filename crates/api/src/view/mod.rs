@@ -9,6 +9,7 @@ mod evaluation;
 mod event;
 mod host;
 mod identity;
+mod insight;
 mod job;
 mod launcher;
 mod maintenance;
@@ -39,12 +40,13 @@ pub use evaluation::{evaluation, failures};
 pub use event::task_event;
 pub use host::{alloc_usage, file_info, host_stats};
 pub(crate) use identity::identities;
+pub use insight::{chain_link, node_start};
 pub use job::{job, job_spec, job_stub, job_summary, submission};
 pub use launcher::{next_launch, why_launcher};
 pub use maintenance::scheduler_configuration;
 pub use plugin::{plugin, plugin_stub};
 pub use profile::profile_set;
-pub use rejoin::{rejoin_advice, unknown_allocs, why_unknown};
+pub use rejoin::{unknown_allocs, why_unknown};
 pub use scaling::{scaling_event, scaling_policies, version_tag};
 pub use service::{check_results, service_registration};
 pub use variable::{variable, variable_name, variable_stub};
@@ -53,12 +55,12 @@ pub use why::{audit, why_allocation, why_job, why_node, why_on_node, why_volume}
 
 use crate::Time;
 
-fn time(at: model::Timestamp) -> Time {
+pub fn time(at: model::Timestamp) -> Time {
     jiff::Timestamp::from_nanosecond(at.0.into()).ok()
 }
 
 /// An absent id is an empty string.
-fn id(id: Option<impl ToString>) -> String {
+pub fn id(id: Option<impl ToString>) -> String {
     id.map(|id| id.to_string()).unwrap_or_default()
 }
 

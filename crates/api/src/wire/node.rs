@@ -71,6 +71,11 @@ wire_types! {
         "NodeResources" node_resources: Option<NodeResources>,
         #[serde(skip_serializing_if = "Option::is_none")]
         "ReservedResources" reserved_resources: Option<NodeReservedResources>,
+        /// This and the next are Tentpeg's own, and only with `allocated=true`.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        "Allocated" allocated: Option<crate::Amounts>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        "Allocations" allocations: Option<usize>,
         "Drivers" drivers: BTreeMap<String, DriverInfo>,
         "Drain" drain: bool,
         "LastDrain" last_drain: Option<DrainMetadata>,

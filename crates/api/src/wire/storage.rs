@@ -88,18 +88,22 @@ wire_types! {
         "Warnings" warnings: String,
     }
 
-    /// An entry of `/v1/storage/pools`: space that is on offer.
+    /// An entry of `/v1/storage/pools`: space that is on offer, or with `all=true` any pool.
     StoragePool {
         "NodeID" node_id: String,
         "NodeName" node_name: String,
         "PluginID" plugin_id: String,
         "Profile" profile: String,
         "FreeBytes" free_bytes: u64,
+        /// The size of the volumes that were made from it.
+        "UsedBytes" used_bytes: u64,
+        /// The two together. Profiles that share a disk share its free bytes.
+        "TotalBytes" total_bytes: u64,
         /// The part of the free bytes that reservations hold, on this pool or on one of its disk.
         "ReservedBytes" reserved_bytes: u64,
         "Version" version: String,
         "Reservations" reservations: Vec<Reservation>,
-        /// Why the plugin has lately refused to make a volume here.
+        /// Why the plugin has lately refused to make a volume here, or cannot make any.
         "Trouble" trouble: String,
     }
 

@@ -85,6 +85,9 @@ wire_types! {
         "Profile" profile: String,
         "Capacity" capacity: u64,
         "State" state: String,
+        /// Only with `claims=true`.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        "Claims" claims: Option<Vec<VolumeClaim>>,
         "CreateIndex" create_index: u64,
         "ModifyIndex" modify_index: u64,
         "CreateTime" create_time: i64,

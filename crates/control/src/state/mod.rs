@@ -2,6 +2,8 @@
 
 mod acl;
 mod catalog;
+mod chain;
+mod concerns;
 mod deployments;
 mod differences;
 mod drains;
@@ -17,6 +19,7 @@ mod plugins;
 mod pools;
 mod records;
 mod rejoin;
+mod releases;
 mod restore;
 mod scheduling;
 mod turns;
@@ -37,6 +40,7 @@ use model::{
 use scheduler::{Fleet, Roster};
 
 use self::acl::Acl;
+pub use self::concerns::{About, Cause, Concern, Severity};
 pub use self::differences::Subject;
 pub(crate) use self::drains::Departure;
 pub use self::job::{GroupSummary, JobStatus, JobView};
@@ -44,6 +48,7 @@ use self::job::{JobEntry, Version};
 pub(crate) use self::plugins::UNPROBED;
 pub use self::plugins::{InstanceView, PluginView};
 pub use self::pools::{PoolView, ProviderView, ReservationView};
+pub use self::releases::Release;
 pub(crate) use self::restore::AWAITS_REATTACHMENT;
 use self::volumes::Storage;
 

@@ -23,8 +23,10 @@ pub struct ProviderView<'a> {
 pub struct PoolView<'a> {
     pub provider: &'a Provider,
     pub profile: &'a ProfileName,
-    /// Less what is in flight. Never zero.
+    /// Less what is in flight. Never zero in one that is on offer.
     pub free_bytes: u64,
+    /// The size of the volumes that were made from it.
+    pub used_bytes: u64,
     /// The part of `free_bytes` that reservations hold, on this pool or on one that shares its disk.
     pub reserved_bytes: u64,
 }
@@ -46,16 +48,22 @@ impl<'a> ProviderView<'a> {
         self.state.provider_facts(&self.record.key).err()
     }
 
-    /// By profile.
+    /// Those that are on offer, by profile.
     pub fn pools(self) -> impl Iterator<Item = PoolView<'a>> {
+        self.all_pools().filter(|view| view.free_bytes > 0)
+    }
+
+    /// Full ones too. Each has no free space while the provider does not work.
+    pub fn all_pools(self) -> impl Iterator<Item = PoolView<'a>> {
         let (provider, pools) = (self.record, self.state.pools());
         let is_working = self.trouble().is_none();
-        let views = provider.pools.keys().filter(move |_| is_working).map(move |profile| {
-            let free_bytes = pools.free(provider, profile);
-            let reserved_bytes = free_bytes - pools.offer(provider, profile, None);
-            PoolView { provider, profile, free_bytes, reserved_bytes }
-        });
-        views.filter(|view| view.free_bytes > 0)
+        let in_force = provider.pools.keys().filter(move |it| pools.pool(provider, it).is_some());
+        in_force.map(move |profile| {
+            let free_bytes = if is_working { pools.free(provider, profile) } else { 0 };
+            let reserved_bytes = free_bytes.saturating_sub(pools.offer(provider, profile, None));
+            let used_bytes = pools.used_by_all(&provider.key, profile);
+            PoolView { provider, profile, free_bytes, used_bytes, reserved_bytes }
+        })
     }
 
     /// The profiles that cannot be measured here, or under which a create was refused, and why.

@@ -154,7 +154,7 @@ impl State {
     }
 
     /// Also says whether anything has gone wrong, with this or with an operation ahead of it.
-    fn controller_wait(&self, attachment: &Attachment) -> (String, bool) {
+    pub(super) fn controller_wait(&self, attachment: &Attachment) -> (String, bool) {
         let node = self.name_node(attachment.node);
         let what = match attachment.stage {
             AttachmentStage::Attaching => format!("the controller to attach the volume to {node}"),
@@ -172,7 +172,7 @@ impl State {
     }
 }
 
-fn trouble_of(operation: &Operation) -> Option<&String> {
+pub(super) fn trouble_of(operation: &Operation) -> Option<&String> {
     match &operation.status {
         OperationStatus::Pending { trouble } => trouble.as_ref(),
         _ => None,

@@ -1,6 +1,7 @@
 //! Answers what only this node can: logs, files, exec, signals, restarts, usage and audits.
 
 mod audit;
+mod chain;
 mod confinement;
 mod control;
 mod disk;
@@ -58,6 +59,11 @@ impl Handle {
     /// What is not enforced on this host, in words for people.
     pub fn limitations(&self) -> &[String] {
         &self.0.limitations
+    }
+
+    /// From memory, so nothing on the host can hold it up.
+    pub fn tally(&self) -> reconcile::Tally {
+        self.planner().read(|core| core.tally(linux::uptime()))
     }
 
     /// Asks the leader as this node, or for one of its tasks.
@@ -148,6 +154,10 @@ impl Handle {
                 Err(Failure::new(FailureKind::Invalid, "only a server knows whose disk is whose"))
             }
             Request::Why => Ok(Some(Output::Explanation(self.why()))),
+            Request::Chain { alloc } => self.chain(alloc).await.map(|it| Some(Output::Chain(it))),
+            Request::Startup => {
+                Ok(Some(Output::Startup(Box::new(self.planner().read(Reconciler::startup)))))
+            }
             Request::Audit => self.audit().await.map(|holdings| Some(Output::Holdings(holdings))),
         }
     }

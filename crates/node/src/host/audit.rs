@@ -1,6 +1,7 @@
 //! Lists all that this agent's instance has on the host, from the host alone.
 
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 
 use model::call::HoldingKind;
 use model::{AllocId, AttemptId, ClaimId, FixtureId, PluginId, VolumeHandle};
@@ -27,6 +28,19 @@ pub(crate) enum Owner {
 }
 
 impl Host {
+    /// For showing, never for signalling. With its keeper's record gone, any of its processes.
+    pub fn main_pid(&self, attempt: &AttemptId) -> Option<u32> {
+        match self.run_dir.observe(attempt) {
+            Ok(keeper::Token::Alive(Ok(record))) if record.outcome.is_none() => record.pid,
+            _ => self.cgroup(attempt)?.pids().ok()?.first().copied(),
+        }
+    }
+
+    /// With cgroup v1, that of the first hierarchy.
+    pub fn cgroup_path(&self, attempt: &AttemptId) -> Option<PathBuf> {
+        self.cgroup(attempt)?.directories().ok()?.into_iter().next()
+    }
+
     pub fn survey(&self) -> linux::Result<BTreeSet<Sighting>> {
         let mut seen = BTreeSet::from_iter(self.storage.survey()?);
         seen.extend(self.networks.survey()?);

@@ -1,12 +1,15 @@
 //! The node's one loop, as a state machine: events in, and what to do out.
 
+mod chain;
 mod chore;
 mod fixtures;
 mod indexes;
 mod leases;
 mod orders;
 mod rejoin;
+mod startup;
 mod strays;
+mod tally;
 mod volumes;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -22,6 +25,8 @@ use model::protocol::{FromNode, NodeMessage, ToNode};
 use model::{
     AllocId, BootId, ClusterId, CoreSet, FixtureId, NodeInfo, Now, SessionId, Uptime, VolumeHandle,
 };
+use startup::Stocktaking;
+pub use tally::Tally;
 
 use crate::alloc::{Alloc, Circumstances, Known, Plan, Removal, Wanted};
 use crate::journal::{Durability, Journal};
@@ -116,6 +121,7 @@ pub struct Reconciler {
     namer: Option<Namer>,
     indexes: Indexes,
     tenancy: Tenancy,
+    stocktaking: Stocktaking,
     session: Session,
     outbox: Outbox,
     contact: Contact,
@@ -137,6 +143,7 @@ pub struct Reconciler {
 impl Reconciler {
     pub fn new(settings: Settings, ledger: Ledger, now: Now) -> Self {
         let journal = Journal::new(&ledger);
+        let stocktaking = Stocktaking::new(&settings, &ledger, now.wall);
         let allocs = ledger.allocs.into_iter().filter_map(|(id, record)| {
             let job = ledger.jobs.get(&record.job_index)?.clone();
             let work = Work { slot: record.slot.clone(), job, grant: record.grant.clone() };
@@ -160,6 +167,7 @@ impl Reconciler {
             namer: None,
             indexes: Indexes::default(),
             tenancy: Tenancy::default(),
+            stocktaking,
             session: Session::new(info, first_session, ledger.position, traced_cluster),
             outbox: Outbox::default(),
             contact: Contact::Awaited { give_up_at },
@@ -268,6 +276,7 @@ impl Reconciler {
         }
         self.storage.take_inventory(&found.volumes);
         self.untraced.clone_from(&found.volumes);
+        self.list_finds(found);
         // Each must be findable by its slot before the first of them is planned.
         for (id, alloc) in &self.allocs {
             self.indexes.update(*id, alloc);
@@ -347,8 +356,10 @@ impl Reconciler {
             while let Some(id) = self.dirty.pop_first() {
                 self.plan_alloc(id, now, output);
                 self.note_tenancy(id);
+                self.settle_finds_of(id);
                 output.planned.push(id);
             }
+            self.settle_found_volumes(now.wall);
             self.storage.plan_volumes(&mut self.journal, now.uptime, &mut output.steps);
             self.dirty.append(&mut self.storage.touched);
             let has_news =

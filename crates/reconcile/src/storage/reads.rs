@@ -17,6 +17,13 @@ pub struct VolumeView {
     pub claims: Vec<ClaimView>,
 }
 
+impl VolumeView {
+    /// Whether no allocation needs it any more.
+    pub(crate) fn is_unwanted(&self) -> bool {
+        self.claims.iter().all(|claim| claim.is_over)
+    }
+}
+
 #[derive(Debug, Clone, PartialEq)]
 pub struct ClaimView {
     pub id: ClaimId,
@@ -24,6 +31,10 @@ pub struct ClaimView {
     pub level: Level,
     /// Its allocation has ended, so it is being released.
     pub is_over: bool,
+    /// The node may mount it.
+    pub is_granted: bool,
+    /// Nothing is left for it on the node.
+    pub is_released: bool,
     /// `None` if all is as it should be.
     pub wait: Option<VolumeWait>,
 }
@@ -37,6 +48,34 @@ impl Storage {
 
     pub fn claimants(&self) -> impl Iterator<Item = AllocId> {
         self.claims.keys().map(|id| id.alloc)
+    }
+
+    pub fn view(&self, handle: &VolumeHandle) -> Option<VolumeView> {
+        let volume = self.volumes.get(handle)?;
+        let claims = volume.claims.iter().map(|(id, claim)| claim_view(id, claim)).collect();
+        let (handle, wait) = (handle.clone(), volume.wait.clone());
+        Some(VolumeView { handle, stage: volume.stage, wait, claims })
+    }
+
+    /// Each of the allocation's claims, with its volume's stage and what that waits for.
+    pub fn claim_views(
+        &self,
+        alloc: AllocId,
+    ) -> impl Iterator<Item = (ClaimView, Level, Option<&VolumeWait>)> {
+        self.claims_of(alloc).filter_map(|(id, claim)| {
+            let volume = self.volumes.get(self.claims.get(id)?)?;
+            Some((claim_view(id, claim), volume.stage, volume.wait.as_ref()))
+        })
+    }
+
+    /// The volumes that are about to be planned, since something of theirs has changed.
+    pub fn changed_volumes(&self) -> impl Iterator<Item = &VolumeHandle> {
+        self.dirty.iter()
+    }
+
+    /// Whether any part of the volume may be on the host.
+    pub fn holds(&self, handle: &VolumeHandle) -> bool {
+        self.volumes.get(handle).is_some_and(|volume| !volume.holds_nothing())
     }
 
     pub fn has_claims(&self, alloc: AllocId) -> bool {
@@ -112,6 +151,18 @@ impl Storage {
     }
 }
 
+fn claim_view(id: &ClaimId, claim: &Claim) -> ClaimView {
+    ClaimView {
+        id: id.clone(),
+        volume: claim.tag.volume.clone(),
+        level: claim.level,
+        is_over: claim.is_over(),
+        is_granted: claim.terms().is_some(),
+        is_released: claim.is_released,
+        wait: claim.wait.clone(),
+    }
+}
+
 /// `None` if a task can start on it.
 fn wait_of(claim: &Claim) -> Option<VolumeWait> {
     (!claim.is_ready()).then(|| claim.wait.clone().unwrap_or(VolumeWait::Step(StepKind::Publish)))
@@ -119,17 +170,7 @@ fn wait_of(claim: &Claim) -> Option<VolumeWait> {
 
 impl Reconciler {
     pub fn volumes(&self) -> impl Iterator<Item = VolumeView> {
-        self.storage.volumes.iter().map(|(handle, volume)| {
-            let claims = volume.claims.iter().map(|(id, claim)| ClaimView {
-                id: id.clone(),
-                volume: claim.tag.volume.clone(),
-                level: claim.level,
-                is_over: claim.is_over(),
-                wait: claim.wait.clone(),
-            });
-            let (handle, wait) = (handle.clone(), volume.wait.clone());
-            VolumeView { handle, stage: volume.stage, wait, claims: claims.collect() }
-        })
+        self.storage.volumes.keys().filter_map(|handle| self.storage.view(handle))
     }
 
     /// The healthy instance that is this node's controller for the plugin.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use api::{NodeRejoinRequest, view};
+use api::{Amounts, NodeRejoinRequest, view};
 use axum::response::Response;
 use model::{Fate, Index, Node, NodeId, PoolName};
 use server::{Command, Kind, Reply, State};
@@ -12,8 +12,9 @@ use crate::error::{Error, Result};
 use crate::listing;
 use crate::request::Request;
 
-pub fn any_changed(state: &State, _: &Request) -> Result<Index> {
-    Ok(state.changed(Kind::Nodes).max(state.host_volumes_changed()))
+pub fn any_changed(state: &State, request: &Request) -> Result<Index> {
+    let kind = if request.query.flag("allocated")? { Kind::Allocations } else { Kind::Nodes };
+    Ok(state.changed(Kind::Nodes).max(state.changed(kind)).max(state.host_volumes_changed()))
 }
 
 pub fn changed(state: &State, request: &Request) -> Result<Index> {
@@ -74,11 +75,22 @@ pub fn whole(state: &State, node: &Node) -> api::Node {
     let (foreign, unknown) = (state.foreign(id), state.unknown_work(id));
     api::Node {
         status: status(state, node),
-        status_description: view::rejoin_advice(id, foreign, &unknown).unwrap_or_default(),
+        status_description: model::rejoin_advice(id, foreign, &unknown).unwrap_or_default(),
         foreign_cluster: foreign.map(|it| it.cluster.to_string()).unwrap_or_default(),
         unknown_allocs: view::unknown_allocs(&unknown),
         ..view::node(node, state.node_host_volumes(id).map(Arc::as_ref))
     }
+}
+
+/// Empty for one that has been purged.
+pub fn name(state: &State, node: NodeId) -> String {
+    state.node(node).map(|node| node.info.name.clone()).unwrap_or_default()
+}
+
+/// What allocations and unknown work hold there.
+pub fn allocated(state: &State, node: NodeId) -> Amounts {
+    let used = state.fleet().host(node).map(|host| host.used()).unwrap_or_default();
+    Amounts { cpu: used.cpu_mhz, memory_mb: used.memory_mb, disk_mb: used.disk_mb }
 }
 
 fn status(state: &State, node: &Node) -> String {
@@ -96,6 +108,7 @@ fn respond<'a>(
     nodes: impl Iterator<Item = &'a Arc<Node>>,
 ) -> Result<Response> {
     let (resources, os) = (request.query.flag("resources")?, request.query.flag("os")?);
+    let with_allocated = request.query.flag("allocated")?;
     let items = nodes.map(|node| (node.info.id.to_string(), &**node));
     listing::respond(
         request,
@@ -104,9 +117,13 @@ fn respond<'a>(
         |node| {
             let mut stub = view::node_stub(node, resources, os);
             let id = node.info.id;
-            let advice = view::rejoin_advice(id, state.foreign(id), &state.unknown_work(id));
+            let advice = model::rejoin_advice(id, state.foreign(id), &state.unknown_work(id));
             stub.status = status(state, node);
             stub.status_description = advice.unwrap_or_default();
+            if with_allocated {
+                stub.allocated = Some(allocated(state, id));
+                stub.allocations = state.fleet().host(id).map(|host| host.holders().count());
+            }
             stub
         },
     )

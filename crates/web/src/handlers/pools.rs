@@ -27,7 +27,9 @@ pub fn changed(state: &State, _: &Request) -> Result<Index> {
 
 pub fn list(state: &State, request: &Request) -> Result<Response> {
     let profile = request.query.text("profile");
-    let pools = matching(state, request).flat_map(|at| at.pools().map(move |pool| (at, pool)));
+    let pools = matching(state, request).flat_map(|at| at.all_pools().map(move |pool| (at, pool)));
+    let all = request.query.flag("all")?;
+    let pools = pools.filter(|(_, pool)| all || pool.free_bytes > 0);
     let pools = pools.filter(|(_, pool)| profile.is_none_or(|name| name == pool.profile.as_str()));
     let items = pools.map(|(at, pool)| (position(at, pool.profile), (at, pool)));
     let show = |(at, view)| pool(state, request, at, view);
@@ -114,10 +116,12 @@ fn pool(state: &State, request: &Request, provider: ProviderView, pool: PoolView
         plugin_id: record.key.plugin.to_string(),
         profile: pool.profile.to_string(),
         free_bytes: pool.free_bytes,
+        used_bytes: pool.used_bytes,
+        total_bytes: pool.used_bytes.saturating_add(pool.free_bytes),
         reserved_bytes: pool.reserved_bytes,
         version: record.version.to_string(),
         reservations: shown(request, reservations),
-        trouble: trouble.map_or("", |(_, trouble)| trouble).to_owned(),
+        trouble: provider.trouble().or(trouble.map(|(_, it)| it.to_owned())).unwrap_or_default(),
     }
 }
 
@@ -158,5 +162,5 @@ fn reservation(view: ReservationView) -> Reservation {
 }
 
 fn node_name(state: &State, provider: &Provider) -> String {
-    state.node(provider.key.node).map(|node| node.info.name.to_string()).unwrap_or_default()
+    super::nodes::name(state, provider.key.node)
 }

@@ -1,10 +1,11 @@
 //! Reads of volumes of both types.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::mem::take;
 use std::sync::Arc;
 
 use api::view::{self, VolumeUse};
-use api::{CsiPlugin, CsiVolume, HostVolume};
+use api::{CsiPlugin, CsiVolume, CsiVolumeListStub, HostVolume, HostVolumeStub};
 use axum::response::Response;
 use model::acl::NamespaceCapability;
 use model::{Index, NodeId, Volume, VolumeKey, VolumeKind};
@@ -28,6 +29,20 @@ impl Type {
         match volume.spec.kind {
             VolumeKind::Csi => Self::Csi,
             VolumeKind::Host { .. } => Self::Host,
+        }
+    }
+
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Csi => "csi",
+            Self::Host => "host",
+        }
+    }
+
+    pub const fn capability_to_read(self) -> NamespaceCapability {
+        match self {
+            Self::Csi => NamespaceCapability::CsiReadVolume,
+            Self::Host => NamespaceCapability::HostVolumeRead,
         }
     }
 
@@ -92,7 +107,12 @@ fn list_csi(state: &State, request: &Request) -> Result<Response> {
         view::csi_volume(volume, &plugins[&volume.spec.plugin], in_use(state, volume))
     };
     let items = volumes.into_iter().map(|volume| (volume.spec.key.clone(), volume));
-    listing::respond(request, items, whole, |volume| view::csi_volume_stub(whole(volume)))
+    let shows_claims = claims_asked(request)?;
+    listing::respond(request, items, whole, |volume| {
+        let mut whole = whole(volume);
+        let claims = shows_claims(volume).then(|| take(&mut whole.claims));
+        CsiVolumeListStub { claims, ..view::csi_volume_stub(whole) }
+    })
 }
 
 fn list_host(state: &State, request: &Request) -> Result<Response> {
@@ -105,7 +125,20 @@ fn list_host(state: &State, request: &Request) -> Result<Response> {
     });
     let items = volumes.map(|volume| (volume.spec.key.clone(), volume));
     let whole = |volume| host(state, volume);
-    listing::respond(request, items, whole, |volume| view::host_volume_stub(whole(volume)))
+    let shows_claims = claims_asked(request)?;
+    listing::respond(request, items, whole, |volume| {
+        let mut whole = whole(volume);
+        let claims = shows_claims(volume).then(|| take(&mut whole.claims));
+        HostVolumeStub { claims, ..view::host_volume_stub(whole) }
+    })
+}
+
+/// The right to list a volume is not the right to see who holds it.
+fn claims_asked(request: &Request) -> Result<impl Fn(&Volume) -> bool> {
+    let is_asked = request.query.flag("claims")?;
+    Ok(move |volume: &Volume| {
+        is_asked && request.may(&volume.spec.key.namespace, Type::of(volume).capability_to_read())
+    })
 }
 
 fn listed<'a>(

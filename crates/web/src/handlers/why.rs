@@ -1,14 +1,16 @@
-//! Why something waits or has ended, from the server or from a node, and a node's audit.
+//! Why something waits or has ended, from the server or from a node; an allocation's chain; and a
+//! node's audit and last start.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use api::{AllocWhy, Why, view};
+use api::{AllocChain, AllocWhy, Why, view};
 use axum::response::Response;
+use http::StatusCode;
 use model::acl::NamespaceCapability::CsiReadVolume;
 use model::call::{self, Output};
-use model::{Allocation, VolumeKey};
+use model::{Allocation, NodeStatus, VolumeKey};
 use server::{Handle, State};
 
 use super::volumes::{self, Type};
@@ -54,7 +56,7 @@ pub fn node(server: &Handle, request: &Request) -> Result<Response> {
     why.reasons.extend(node.drain.and_then(|_| state.unreleased(node, may_see)));
     let unknown = state.unknown_work(id);
     why.reasons.extend(view::why_unknown(&unknown));
-    why.reasons.extend(view::rejoin_advice(id, state.foreign(id), &unknown));
+    why.reasons.extend(model::rejoin_advice(id, state.foreign(id), &unknown));
     request.json(&why)
 }
 
@@ -101,9 +103,48 @@ fn explain<'a>(
     allocs.filter(|alloc| allocations::may_read(request, alloc)).map(explain).collect()
 }
 
+/// The server's links, and then the node's if it answers.
+pub async fn chain(server: Handle, request: Request) -> Result<Response> {
+    let (state, id) = (server.state(), request.id()?);
+    let alloc = state.allocation(id).ok_or_else(|| Error::not_found("alloc"))?;
+    let why = explain(&state, &request, [alloc].into_iter()).pop().ok_or_else(Error::denied)?;
+    let mut links = state.chain(id);
+    let is_ready = state.node(alloc.node).is_some_and(|node| node.status == NodeStatus::Ready);
+    drop(state);
+    let answer = match is_ready {
+        true => promptly(relay::ask(&request, id, call::Request::Chain { alloc: id })).await,
+        false => Err(Error::unavailable("its node is down")),
+    };
+    let (standing, node_error) = match answer {
+        Ok(Output::Chain(chain)) => {
+            links.extend(chain.links);
+            (chain.standing, String::new())
+        }
+        Ok(_) => return Err(Error::unexpected_answer()),
+        Err(error) if error.status == StatusCode::NOT_FOUND => {
+            (String::new(), "its node has nothing of it".to_owned())
+        }
+        Err(error) => (String::new(), error.message),
+    };
+    let AllocWhy { id: alloc_id, node_id, node_name, reasons, .. } = why;
+    let links = links.into_iter().map(view::chain_link).collect();
+    request.json(&AllocChain { alloc_id, node_id, node_name, standing, node_error, reasons, links })
+}
+
+pub async fn start(request: Request) -> Result<Response> {
+    let answer = promptly(relay::ask_node(&request, call::Request::Startup)).await?;
+    let Output::Startup(mut startup) = answer else { return Err(Error::unexpected_answer()) };
+    server::censor_startup(&mut startup, &request.permissions);
+    request.json(&view::node_start(&startup))
+}
+
+async fn promptly(answer: impl Future<Output = Result<Output>>) -> Result<Output> {
+    let answer = tokio::time::timeout(NODE_PATIENCE, answer).await;
+    answer.map_err(|_| Error::unavailable("the node does not answer"))?
+}
+
 pub async fn on_node(request: Request) -> Result<Response> {
-    let answer = tokio::time::timeout(NODE_PATIENCE, relay::ask_node(&request, call::Request::Why));
-    let answer = answer.await.map_err(|_| Error::unavailable("the node does not answer"))??;
+    let answer = promptly(relay::ask_node(&request, call::Request::Why)).await?;
     let Output::Explanation(mut explanation) = answer else {
         return Err(Error::unexpected_answer());
     };

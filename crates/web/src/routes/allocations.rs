@@ -22,6 +22,11 @@ routes! {
     explain_allocation: Get "allocation/*/why" -> api::Why
         = Allocation(ReadJob) => compute(why::allocation);
 
+    /// List what an allocation holds, and the step that it waits on.
+    /// If its node does not answer, the server's links are still given.
+    read_allocation_chain: Get "allocation/*/chain" -> api::AllocChain
+        = Allocation(ReadJob) => storage!(why::chain);
+
     /// Stop an allocation, and keep its place and its volumes.
     hold_allocation: Put "allocation/*/hold" (api::AllocHold) -> api::AllocStopResponse
         = Allocation(AllocLifecycle) => write(maintenance::hold, allocations::acknowledge);

@@ -1,7 +1,9 @@
 //! Namespaces, variables, and the cluster and the agent themselves.
 
 use super::row::*;
-use crate::handlers::{self, agent, events, maintenance, search, snapshots, tenancy, variables};
+use crate::handlers::{
+    self, agent, attention, events, maintenance, search, snapshots, tenancy, variables,
+};
 use crate::openapi;
 
 const EVENTS: Handler = Handler::Server(OnServer::Stream(events::stream));
@@ -64,6 +66,11 @@ routes! {
 
 routes! {
     CLUSTER: "Cluster", "The servers, and what concerns all of the cluster.";
+
+    /// List what needs attention, the worst first, with the cluster's totals.
+    /// It has only what the token may read.
+    read_attention: Get "attention" [OF_NAMESPACE, MOST_ITEMS] -> api::Attention
+        = Token => compute(attention::read);
 
     /// Follow events as they are committed.
     stream_events: Get "event/stream" [NAMESPACE, TOPIC, FIRST_INDEX] -> Lines<api::EventBatch>

@@ -33,7 +33,8 @@ routes! {
         = Pool(Pools::Delete) => write(tenancy::delete_pool, handlers::done);
 
     /// List a pool's nodes.
-    list_pool_nodes: Get "node/pool/*/nodes" [PREFIX, RESOURCES, OS] -> Page<api::NodeListStub>
+    list_pool_nodes: Get "node/pool/*/nodes" [PREFIX, RESOURCES, OS, ALLOCATED]
+        -> Page<api::NodeListStub>
         = POOL_NODES => read(nodes::any_changed, nodes::of_pool);
 
     /// List a pool's jobs.
@@ -45,7 +46,7 @@ routes! {
     NODES: "Nodes", "The machines that run tasks.";
 
     /// List nodes.
-    list_nodes: Get "nodes" [PREFIX, RESOURCES, OS] -> Page<api::NodeListStub>
+    list_nodes: Get "nodes" [PREFIX, RESOURCES, OS, ALLOCATED] -> Page<api::NodeListStub>
         = Node(Read) => read(nodes::any_changed, nodes::list);
 
     /// Read a node.
@@ -88,6 +89,10 @@ routes! {
     /// Ask a node what each of its allocations waits for.
     explain_on_node: Get "client/why" -> api::Why
         = NODE_WHY => node!(why::on_node);
+
+    /// Say what a node's last start adopted, released and still waits for.
+    read_node_start: Get "client/start" -> api::NodeStart
+        = Node(Read) => node!(why::start);
 
     /// List what Tentpeg holds on a host.
     audit_node: Get "client/audit" -> Vec<api::Holding>

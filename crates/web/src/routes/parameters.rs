@@ -61,6 +61,9 @@ parameters! {
     RESOURCES: Optional Flag, "resources", "Include each entry's resources.";
     TASK_STATES: Optional Flag, "task_states", "Include the states of tasks. On by default.";
     OS: Optional Flag, "os", "Include each node's operating system.";
+    ALLOCATED: Optional Flag, "allocated", "Include what allocations hold on each node.";
+    MOST_ITEMS: Optional Number, "limit", "The most items to give: 100 by default, 1000 at most.";
+    OF_NAMESPACE: Optional Text, "namespace", "Only this namespace's jobs and volumes.";
     GLOBAL: Optional Flag, "global", "Only global tokens.";
 
     // Jobs and services.
@@ -107,6 +110,8 @@ parameters! {
     ON_NODE: Optional Text, "node_id", "Only those on a node whose id starts with this.";
     NODE_POOL: Optional Text, "node_pool", "Only host volumes in this node pool.";
     PROFILE: Optional Text, "profile", "Only the pools of this profile.";
+    ALL_POOLS: Optional Flag, "all", "Include the pools that have no space on offer.";
+    CLAIMS: Optional Flag, "claims", "Include the claims on each volume that the token may read.";
     NODE: Required Text, "node", "The node's id.";
     SNAPSHOT_ID: Required Text, "snapshot_id", "The plugin's id of the snapshot.";
     FORCE_DEREGISTER: Optional Flag, "force", "Forget it even if it is not yet released.";

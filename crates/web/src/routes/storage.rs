@@ -1,15 +1,18 @@
 //! Volumes, plugins and storage pools.
 
 use super::row::*;
-use crate::handlers::{external, operations, plugins, pools, profiles, provision, volumes, why};
+use crate::handlers::{
+    external, operations, plugins, pools, profiles, provision, releases, volumes, why,
+};
 
 pub const LIST_VOLUMES: Need = Any(&[Namespace(CsiListVolume), Namespace(HostVolumeRead)]);
+const READ_VOLUMES: Need = Any(&[Namespace(CsiReadVolume), Namespace(HostVolumeRead)]);
 
 routes! {
     VOLUMES: "Volumes", "CSI volumes, host volumes, their snapshots and their plugins.";
 
     /// List volumes of one type.
-    list_volumes: Get "volumes" [VOLUME_TYPE, PREFIX, ON_NODE, NODE_POOL, OF_PLUGIN]
+    list_volumes: Get "volumes" [VOLUME_TYPE, PREFIX, ON_NODE, NODE_POOL, OF_PLUGIN, CLAIMS]
         -> Page<Either<api::CsiVolumeListStub, api::HostVolumeStub>>
         = LIST_VOLUMES => read(volumes::changed, volumes::list);
 
@@ -115,6 +118,10 @@ routes! {
         -> Page<api::StorageOperation>
         = Namespace(CsiReadVolume) => read(operations::any_changed, operations::list);
 
+    /// List the volumes that have yet to be unmounted or detached.
+    list_pending_releases: Get "storage/releases" -> Page<api::PendingRelease>
+        = READ_VOLUMES => read(volumes::changed, releases::list);
+
     /// Read the set of storage profiles.
     read_storage_profiles: Get "storage/profiles" -> api::ProfileSet
         = Plugin(Read) => read(profiles::changed, profiles::read);
@@ -130,7 +137,8 @@ routes! {
         = Plugin(Read) => read(pools::changed, pools::providers);
 
     /// List storage pools.
-    list_storage_pools: Get "storage/pools" [ON_NODE, OF_PLUGIN, PROFILE] -> Page<api::StoragePool>
+    list_storage_pools: Get "storage/pools" [ON_NODE, OF_PLUGIN, PROFILE, ALL_POOLS]
+        -> Page<api::StoragePool>
         = Plugin(Read) => read(pools::changed, pools::list);
 
     /// Set a pool's space aside for a namespace.
