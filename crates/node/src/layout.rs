@@ -86,13 +86,11 @@ impl Layout {
 
     /// Where volumes' data is by default. No wipe of `data_dir` can reach it.
     pub fn data_sibling(&self) -> PathBuf {
-        self.sibling("-volumes")
+        default_disk(&self.data_dir)
     }
 
     pub fn sibling(&self, suffix: &str) -> PathBuf {
-        let mut path = self.data_dir.clone().into_os_string();
-        path.push(suffix);
-        path.into()
+        sibling(&self.data_dir, suffix)
     }
 
     /// Holds the volumes of Docker's `local` driver.
@@ -155,6 +153,17 @@ impl Layout {
     pub fn local_socket(&self) -> PathBuf {
         self.mount_root.join("local.sock")
     }
+}
+
+/// As [`Layout::data_sibling`], for a `data_dir` that may not be made yet.
+pub fn default_disk(data_dir: &Path) -> PathBuf {
+    sibling(data_dir, "-volumes")
+}
+
+fn sibling(data_dir: &Path, suffix: &str) -> PathBuf {
+    let mut path = data_dir.components().as_path().as_os_str().to_owned();
+    path.push(suffix);
+    path.into()
 }
 
 /// A file name that starts with the allocation's id.

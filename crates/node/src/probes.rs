@@ -8,6 +8,7 @@ use model::{NodeId, NodeInfo};
 
 pub use crate::fingerprint::Error as FingerprintError;
 use crate::fingerprint::{CgroupFacts, fingerprint};
+pub use crate::layout::default_disk;
 pub use crate::networks::{cni_troubles, overlaps};
 pub use crate::runtime::{Missing, default as runtime, init};
 use crate::{Config, networks};

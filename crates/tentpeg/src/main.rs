@@ -18,6 +18,8 @@ enum Command {
     Dev(dev::Args),
     /// Run a server, a node, or both
     Agent(Box<agent::Args>),
+    /// Check that this host is fit for an agent, and say how to mend it
+    Doctor(agent::DoctorArgs),
     /// Work with an agent's configuration
     #[command(subcommand)]
     Config(agent::ConfigCommand),
@@ -118,6 +120,7 @@ fn dispatch(command: Command) -> cli::Outcome {
     match command {
         Command::Dev(args) => dev::run(args),
         Command::Agent(args) => agent::run(*args),
+        Command::Doctor(args) => args.run(),
         Command::Config(command) => command.run(),
         Command::CsiPlugin(args) => csi_plugin::run(args),
         Command::Job(command) => command.run(),

@@ -6,7 +6,7 @@ mod docker;
 mod exec;
 mod images;
 mod named_volumes;
-mod networks;
+pub mod networks;
 mod plugins;
 mod redis;
 mod submit;

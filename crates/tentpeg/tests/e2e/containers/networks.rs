@@ -17,7 +17,7 @@ use crate::harness::*;
 const PLUGIN_PLACES: [&str; 3] = ["/opt/cni/bin", "/usr/lib/cni", "/usr/libexec/cni"];
 
 /// Runs a story with the directory of the real plugins, if the host has what it takes.
-pub(super) fn story(body: impl FnOnce(&Path)) {
+pub fn story(body: impl FnOnce(&Path)) {
     isolated(|| {
         let mut places = PLUGIN_PLACES.iter().map(Path::new);
         let Some(plugins) = places.find(|place| place.join("bridge").exists()) else {
