@@ -15,6 +15,7 @@ readonly CONTAINER_PACKAGES=(
     runc:runc /usr/lib/cni/bridge:containernetworking-plugins iptables:iptables tini-static:tini
     docker-registry:docker-registry skopeo:skopeo umoci:umoci redis-server:redis-server
 )
+readonly BROWSER_PACKAGES=(chromium:chromium chromedriver:chromium-driver)
 readonly GUEST_PACKAGES=(
     qemu-system-x86_64:qemu-system-x86 busybox:busybox-static cpio:cpio mkfs.ext4:e2fsprogs
 )
@@ -29,6 +30,7 @@ install_test_tools() {
     install_system_packages "${GUEST_PACKAGES[@]}"
     install_system_packages "${DOCKER_PLUGIN_PACKAGES[@]}"
     install_system_packages "${CONTAINER_PACKAGES[@]}"
+    install_system_packages "${BROWSER_PACKAGES[@]}"
     install_guest_kernel || without "$KERNEL_PACKAGE"
     install_postgres || without postgresql
     install_etcd || without etcd
@@ -149,6 +151,15 @@ unpack_kernel() (
         { [[ -f loop.ko ]] || unxz loop.ko.xz overlay.ko.xz; } &&
         mv vmlinuz-* "$1" && mv loop.ko overlay.ko "${1%/*}" && rm -rf "$work"
 )
+
+install_ui_linters() {
+    local home=$TOOLS/ui-lint
+    cmp --silent scripts/ui-lint/package-lock.json "$home/installed.json" && return
+    install_system_packages npm:npm
+    mkdir -p "$home" && cp scripts/ui-lint/package*.json "$home" &&
+        npm ci --prefix "$home" --ignore-scripts --no-audit --no-fund --loglevel error &&
+        cp scripts/ui-lint/package-lock.json "$home/installed.json"
+}
 
 install_python_tools() {
     local venv=$TOOLS/python

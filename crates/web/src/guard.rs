@@ -78,6 +78,7 @@ mod tests {
             http_address: "db1.example:4646".to_owned(),
             rpc_address: None,
             servers: tokio::sync::watch::channel(Vec::new()).1,
+            has_ui: false,
         };
         let request = headers
             .iter()

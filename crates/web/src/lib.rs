@@ -20,6 +20,7 @@ mod query;
 mod relay;
 mod request;
 mod routes;
+mod ui;
 mod venue;
 
 use std::net::SocketAddr;
@@ -33,6 +34,7 @@ pub use crate::handlers::profiles::read_profiles;
 pub use crate::listen::{serve, serve_tasks};
 pub use crate::openapi::document as openapi;
 pub use crate::routes::all as routes;
+pub use crate::ui::with_ui;
 
 /// All that the API of one agent stands on.
 pub struct Agent {
@@ -56,6 +58,8 @@ pub struct About {
     pub rpc_address: Option<SocketAddr>,
     /// The servers that this agent's node was told of, unless it has its own.
     pub servers: tokio::sync::watch::Receiver<Vec<String>>,
+    /// Whether it serves the web UI.
+    pub has_ui: bool,
 }
 
 pub enum Cluster {

@@ -102,6 +102,7 @@ impl Agent {
                 http_address: http.advertised.clone(),
                 rpc_address: rpc.as_ref().map(|rpc| rpc.advertised.parse().unwrap_or(rpc.local)),
                 servers: servers.subscribe(),
+                has_ui: config.has_ui,
             },
             acl: web::Acl::new(config.acl.enabled, config.acl.token_ttl),
             cluster: cluster.or(client.map(web::Cluster::Remote)).context("no server or node")?,
@@ -204,7 +205,7 @@ impl Agent {
 }
 
 fn serve(api: web::Agent, http: Listeners, rpc: Option<(&Server, Listeners)>) -> JoinSet<()> {
-    let (node, router) = (api.node.clone(), web::router(api));
+    let (node, has_ui, router) = (api.node.clone(), api.about.has_ui, web::router(api));
     let mut listening = JoinSet::new();
     if let Some(node) = node {
         listening.spawn(web::serve_tasks(node, router.clone()));
@@ -214,6 +215,7 @@ fn serve(api: web::Agent, http: Listeners, rpc: Option<(&Server, Listeners)>) ->
             listening.spawn(rpc::serve(socket, server.handle(), router.clone()));
         }
     }
+    let router = if has_ui { web::with_ui(router) } else { router };
     for socket in http.sockets {
         listening.spawn(web::serve(socket, router.clone()));
     }

@@ -65,7 +65,7 @@ pub fn describe(request: &Request) -> Result<Response> {
         ("Server", json!({ "Enabled": matches!(cluster, Cluster::Local(_)) })),
         ("Client", json!({ "Enabled": node.is_some(), "Servers": *about.servers.borrow() })),
         ("ACL", json!({ "Enabled": request.agent.has_acls() })),
-        ("UI", json!({ "Enabled": false, "ShowCLIHints": false })),
+        ("UI", json!({ "Enabled": about.has_ui, "ShowCLIHints": false })),
         ("Version", json!({ "Version": model::NOMAD_VERSION, "Tentpeg": model::VERSION })),
     ]);
     let member = own_server(about).as_ref().map(member).unwrap_or_default();

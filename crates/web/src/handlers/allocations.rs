@@ -5,7 +5,7 @@ use std::sync::Arc;
 use api::{AllocStopResponse, AllocationListStub, view};
 use axum::response::Response;
 use model::acl::NamespaceCapability::ReadJob;
-use model::{AllocId, Allocation, Index, Job};
+use model::{AllocId, Allocation, Index, Job, NodeId};
 use server::{Command, Kind, Reply, State};
 
 use super::{Order, eval_id};
@@ -34,7 +34,13 @@ pub fn matching<'a>(
 }
 
 pub fn list(state: &State, request: &Request) -> Result<Response> {
-    stubs(state, request, matching(state, Scope::of(request, ReadJob), request.prefix()))
+    let nodes = listing::ids_with::<NodeId>(request.query.text("node_id").unwrap_or_default());
+    let allocs = matching(state, Scope::of(request, ReadJob), request.prefix());
+    stubs(
+        state,
+        request,
+        allocs.filter(|it| nodes.as_ref().is_some_and(|ids| ids.contains(&it.node))),
+    )
 }
 
 pub fn of_job(state: &State, request: &Request) -> Result<Response> {
@@ -95,7 +101,8 @@ pub fn stubs<'a>(
 ) -> Result<Response> {
     let resources = request.query.flag("resources")?;
     let task_states = request.query.flag_or("task_states", true)?;
-    respond(state, request, allocs, |alloc, job| {
+    let is_wanted = narrowing(request);
+    respond(state, request, allocs.filter(|alloc| is_wanted(alloc)), |alloc, job| {
         let stub = view::allocation_stub(alloc, job);
         AllocationListStub {
             allocated_resources: resources.then(|| view::allocated_resources(alloc, job)),
@@ -103,6 +110,21 @@ pub fn stubs<'a>(
             ..stub
         }
     })
+}
+
+/// A `filter` can say the same, but has to build each allocation whole, with its job.
+fn narrowing(request: &Request) -> impl Fn(&Allocation) -> bool {
+    let status = request.query.text("status");
+    let search = request.query.text("search").map(str::to_lowercase);
+    let ids = search.as_deref().and_then(listing::ids_with::<AllocId>);
+    move |alloc| {
+        let is_found = |text: &str| {
+            ids.as_ref().is_some_and(|ids| ids.contains(&alloc.id))
+                || alloc.slot.to_string().to_lowercase().contains(text)
+        };
+        status.is_none_or(|status| alloc.client_status().name() == status)
+            && search.as_deref().is_none_or(is_found)
+    }
 }
 
 fn respond<'a, Entry: serde::Serialize>(

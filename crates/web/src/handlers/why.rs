@@ -39,7 +39,11 @@ pub fn job(server: &Handle, request: &Request) -> Result<Response> {
             || (alloc.next.is_none() && alloc.job_index >= found.job.create_index)
     });
     let blocked = found.blocked().map(Arc::as_ref);
+    let with_allocations = request.query.flag_or("allocations", true)?;
+    // The job's own reasons depend on whether it has any.
+    let current = current.take(if with_allocations { usize::MAX } else { 1 });
     let mut why = view::why_job(found.job, blocked, explain(&state, request, current));
+    why.allocations.retain(|_| with_allocations);
     if found.job.spec.launcher.is_some() && !found.job.stopped {
         let busy = state.busy_child(&key).map(|child| &**child.job);
         why.reasons = view::why_launcher(found.job, state.next_launch(&key), busy);
@@ -50,7 +54,8 @@ pub fn job(server: &Handle, request: &Request) -> Result<Response> {
 pub fn node(server: &Handle, request: &Request) -> Result<Response> {
     let (state, id) = (server.state(), request.id()?);
     let node = state.node(id).ok_or_else(|| Error::not_found("node"))?;
-    let unended = state.node_allocations(id).filter(|alloc| alloc.holds_resources());
+    let with_allocations = request.query.flag_or("allocations", true)?;
+    let unended = state.node_allocations(id).filter(|it| with_allocations && it.holds_resources());
     let mut why = view::why_node(node, explain(&state, request, unended));
     let may_see = |volume: &VolumeKey| request.may(&volume.namespace, CsiReadVolume);
     why.reasons.extend(node.drain.and_then(|_| state.unreleased(node, may_see)));

@@ -10,7 +10,7 @@ routes! {
     ALLOCATIONS: "Allocations", "Instances of a job's groups, each on one node.";
 
     /// List allocations.
-    list_allocations: Get "allocations" [PREFIX, RESOURCES, TASK_STATES]
+    list_allocations: Get "allocations" [PREFIX, ON_NODE, RESOURCES, TASK_STATES, STATUS, SEARCH]
         -> Page<api::AllocationListStub>
         = Namespace(ReadJob) => read(allocations::any_changed, allocations::list);
 

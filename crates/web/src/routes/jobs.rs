@@ -48,7 +48,8 @@ routes! {
         = Namespace(ReadJob) => read(jobs::summary_changed, jobs::summary);
 
     /// List a job's allocations.
-    list_job_allocations: Get "job/**/allocations" [ALL_RUNS, RESOURCES, TASK_STATES]
+    list_job_allocations:
+        Get "job/**/allocations" [ALL_RUNS, RESOURCES, TASK_STATES, STATUS, SEARCH]
         -> Page<api::AllocationListStub>
         = Namespace(ReadJob) => read(jobs::changed, allocations::of_job);
 
@@ -57,7 +58,7 @@ routes! {
         = Namespace(ReadJob) => read(jobs::changed, evaluations::of_job);
 
     /// Say what a job waits for.
-    explain_job: Get "job/**/why" -> api::Why
+    explain_job: Get "job/**/why" [WITH_ALLOCATIONS] -> api::Why
         = Namespace(ReadJob) => compute(why::job);
 
     /// Show what registering a job would do.
@@ -159,7 +160,8 @@ routes! {
         = Deployment(ReadJob) => read(deployments::changed, deployments::read);
 
     /// List a deployment's allocations.
-    list_deployment_allocations: Get "deployment/allocations/*" [RESOURCES, TASK_STATES]
+    list_deployment_allocations:
+        Get "deployment/allocations/*" [RESOURCES, TASK_STATES, STATUS, SEARCH]
         -> Page<api::AllocationListStub>
         = Deployment(ReadJob) => read(deployments::job_changed, deployments::members);
 
@@ -203,7 +205,8 @@ routes! {
         = Evaluation(ReadJob) => read(evaluations::changed, evaluations::read);
 
     /// List the allocations that an evaluation placed.
-    list_evaluation_allocations: Get "evaluation/*/allocations" [RESOURCES, TASK_STATES]
+    list_evaluation_allocations:
+        Get "evaluation/*/allocations" [RESOURCES, TASK_STATES, STATUS, SEARCH]
         -> Page<api::AllocationListStub>
         = Evaluation(ReadJob) => read(evaluations::job_changed, allocations::of_evaluation);
 }

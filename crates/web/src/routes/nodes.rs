@@ -58,7 +58,7 @@ routes! {
         = Node(Read) => read(nodes::allocations_changed, allocations::of_node);
 
     /// Say what the server knows a node to wait for.
-    explain_node: Get "node/*/why" -> api::Why
+    explain_node: Get "node/*/why" [WITH_ALLOCATIONS] -> api::Why
         = Node(Read) => compute(why::node);
 
     /// Begin or cancel a drain.

@@ -57,6 +57,9 @@ parameters! {
     PREFIX: Optional Text, "prefix", "Only those whose id or name starts with this.";
     JOB: Optional Text, "job", "Only those of this job.";
     STATUS: Optional Text, "status", "Only those with this status.";
+    SEARCH: Optional Text, "search",
+        "Only allocations whose id starts with this, or whose name holds it in either case.";
+    WITH_ALLOCATIONS: Optional Flag, "allocations", "Include `Allocations`. On by default.";
     META: Optional Flag, "meta", "Include each job's `Meta`.";
     RESOURCES: Optional Flag, "resources", "Include each entry's resources.";
     TASK_STATES: Optional Flag, "task_states", "Include the states of tasks. On by default.";

@@ -23,6 +23,7 @@ mod template;
 #[cfg(test)]
 mod tests;
 mod tls;
+mod ui;
 pub(super) mod value;
 
 use std::net::IpAddr;
@@ -56,6 +57,7 @@ pub(super) struct Config {
     pub http: Service,
     pub tls: transport::Settings,
     pub acl: acl::Acl,
+    pub has_ui: bool,
     pub control_plane: ControlPlane,
     /// The store of a server that is one of several.
     pub etcd: Option<::server::EtcdConfig>,
@@ -146,6 +148,7 @@ impl Config {
             ignored: settings.unhonoured().flat_map(Unhonoured::ignored).collect(),
             http: service(&settings, "HTTP", &settings.http, DEFAULT_HTTP_PORT),
             acl: settings.acl.resolve(),
+            has_ui: settings.has_ui,
             control_plane: control_plane(&settings),
             etcd: server.etcd.clone(),
             key_file: server.key_file.clone(),

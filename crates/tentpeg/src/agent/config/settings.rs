@@ -30,7 +30,7 @@ const MEANINGLESS: &[&str] = &[
     "rpc",
 ];
 
-const UNBUILT: &[&str] = &["consul", "http_api_response_headers", "telemetry", "ui", "vault"];
+const UNBUILT: &[&str] = &["consul", "http_api_response_headers", "telemetry", "vault"];
 
 const OTHER_LOGS: &[&str] = &[
     "enable_syslog",
@@ -62,6 +62,7 @@ pub(super) struct Settings {
     pub rpc: ServiceSettings,
     pub tls: transport::Settings,
     pub acl: AclSettings,
+    pub has_ui: bool,
     pub server: ServerSettings,
     pub client: ClientSettings,
     pub unhonoured: Unhonoured,
@@ -101,6 +102,7 @@ impl Settings {
             rpc: ServiceSettings::default(),
             tls: transport::Settings::default(),
             acl: AclSettings::default(),
+            has_ui: true,
             server: ServerSettings { enabled: dev, ..ServerSettings::default() },
             client,
             unhonoured: Unhonoured::default(),
@@ -149,6 +151,9 @@ impl Settings {
         self.read_network(&mut body)?;
         if let Some(block) = body.block("acl")? {
             self.acl.read(block, &mut self.server.core.acl, &mut self.unhonoured)?;
+        }
+        if let Some(block) = body.block("ui")? {
+            super::ui::read(block, &mut self.has_ui, &mut self.unhonoured)?;
         }
         if let Some(block) = body.block("server")? {
             self.server.read(block)?;

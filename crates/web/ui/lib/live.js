@@ -1,0 +1,81 @@
+// Keeps a page fresh. An event only says that it is time to load again, so a page has one way to
+// get its data, and a missed event loses nothing.
+
+import { ApiError, pieces, request } from "./api.js";
+import { POLL_PERIOD, mayStream, sleep, watchdog, whileVisible } from "./presence.js";
+
+/** With a stream open, a load without an event only keeps "5 min ago" true. */
+const QUIET_PERIOD = 20_000;
+const LEAST_REST = 300;
+const LONGEST_REST = 5000;
+/** A page whose load is slow rests this many times as long, to spare the server. */
+const REST_FACTOR = 3;
+/** The stream has a heartbeat every 10 s. */
+const SILENCE = 25_000;
+
+export class Refresher {
+  isStreaming = false;
+  #alarm = new AbortController();
+  #page;
+  #load;
+
+  /** @param {Page} page @param {() => Promise<boolean>} load Says whether it succeeded. */
+  constructor(page, load) {
+    this.#page = page;
+    this.#load = load;
+  }
+
+  /** Any number of calls during one load or rest lead to one more load. */
+  poke() {
+    this.#alarm.abort();
+  }
+
+  /** @param {AbortSignal} signal */
+  async run(signal) {
+    signal.addEventListener("abort", () => this.poke());
+    whileVisible(signal, (spell) => {
+      this.poke();
+      if (this.#page.topics && mayStream()) this.#listen(spell);
+    });
+    // A tab that opens in the background loads once, to be ready.
+    for (let isFirst = true; !signal.aborted; isFirst = false) {
+      this.#alarm = new AbortController();
+      const began = performance.now();
+      const isLoaded = (isFirst || !document.hidden) && (await this.#load());
+      const rest = (performance.now() - began) * REST_FACTOR;
+      await sleep(Math.min(Math.max(rest, LEAST_REST), LONGEST_REST), signal);
+      const period = this.#page.period ?? (this.isStreaming ? QUIET_PERIOD : POLL_PERIOD);
+      await sleep(isLoaded ? period : POLL_PERIOD, this.#alarm.signal);
+    }
+  }
+
+  /** @param {AbortSignal} spell */
+  async #listen(spell) {
+    while (!spell.aborted) {
+      try {
+        await this.#readEvents(spell);
+      } catch (error) {
+        if (!(error instanceof ApiError)) throw error;
+        // The token may not read these topics, or the server keeps no events. Polling goes on.
+        if (!error.isPassing) return;
+      } finally {
+        if (this.isStreaming) this.poke();
+        this.isStreaming = false;
+      }
+      await sleep(POLL_PERIOD, spell);
+    }
+  }
+
+  /** @param {AbortSignal} spell */
+  async #readEvents(spell) {
+    const { feed, signal } = watchdog(SILENCE, spell);
+    // An index that is yet to come starts the stream at the next change.
+    const params = { topic: this.#page.topics, namespace: "*", index: Number.MAX_SAFE_INTEGER };
+    for await (const piece of pieces(await request("event/stream", params, { signal }))) {
+      feed();
+      // The first heartbeat counts, for what changed between the load and the stream's start.
+      if (!this.isStreaming || piece.trim() !== "{}") this.poke();
+      this.isStreaming = true;
+    }
+  }
+}

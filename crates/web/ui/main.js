@@ -1,0 +1,98 @@
+// Opens the page that the address names, keeps it fresh, and draws it inside the shell.
+
+import { followLink, parseAddress } from "./lib/addresses.js";
+import { ApiError, attempt, get, orNull } from "./lib/api.js";
+import { byId, render } from "./lib/dom.js";
+import { Refresher } from "./lib/live.js";
+import { findPage } from "./pages/index.js";
+import { failurePage, skeleton } from "./parts/problems.js";
+import { shell } from "./parts/shell.js";
+
+const screen = {
+  /** Which object is shown. Its tabs, filters and pages are drawn over each other. */
+  place: "",
+  /** @type {() => Child} */
+  view: skeleton,
+  /** Why what is shown is out of date. */
+  outage: "",
+  /** @type {string[]} */
+  namespaces: [],
+  /** @type {Refresher | null} */
+  refresher: null,
+};
+let leaving = new AbortController();
+let isDrawPending = false;
+
+function draw() {
+  isDrawPending = false;
+  const { place, view, outage, namespaces, refresher } = screen;
+  const isStreaming = refresher?.isStreaming ?? false;
+  render(byId("app"), shell({ place, outage, namespaces, isStreaming, redraw }, view()));
+}
+
+function redraw() {
+  if (!isDrawPending) requestAnimationFrame(draw);
+  isDrawPending = true;
+}
+
+function open() {
+  leaving.abort();
+  leaving = new AbortController();
+  const { signal } = leaving;
+  const address = parseAddress() ?? { section: "unknown", id: "", namespace: "", tab: "" };
+  const query = new URLSearchParams(location.search);
+  const refresh = () => refresher.poke();
+  const page = findPage(address.section, { ...address, query, signal, redraw, refresh });
+  const refresher = new Refresher(page, loader(page, signal));
+  screen.refresher = refresher;
+  moveTo(JSON.stringify([address.section, address.id, address.namespace]));
+  refresher.run(signal);
+  loadNamespaces(signal);
+}
+
+/** @param {string} place */
+function moveTo(place) {
+  if (place === screen.place) return;
+  const isFirst = screen.place === "";
+  Object.assign(screen, { place, view: skeleton });
+  draw();
+  if (isFirst) return;
+  scrollTo(0, 0);
+  byId("main").focus({ preventScroll: true });
+}
+
+/** @param {Page} page @param {AbortSignal} signal */
+function loader(page, signal) {
+  let hasLoaded = false;
+  return async () => {
+    const result = await page.load().catch((error) => {
+      if (error instanceof ApiError) return error;
+      reportError(error);
+      return new ApiError(500, `The page failed: ${error}`);
+    });
+    if (signal.aborted) return false;
+    const hasFailed = result instanceof ApiError;
+    screen.outage = hasFailed && result.isPassing ? result.message : "";
+    if (!hasFailed) screen.view = result;
+    else if (!result.isPassing || !hasLoaded) screen.view = () => failurePage(result, page.subject);
+    hasLoaded ||= !hasFailed;
+    document.title = `${page.title} · Tentpeg`;
+    redraw();
+    return !hasFailed;
+  };
+}
+
+/** @param {AbortSignal} signal */
+async function loadNamespaces(signal) {
+  /** @type {Promise<Api.Named[]>} */
+  const asking = get("namespaces");
+  // The page tells of a lost connection.
+  const found = await attempt(asking).catch(() => null);
+  if (!found || signal.aborted) return;
+  screen.namespaces = (orNull(found) ?? []).map(({ Name }) => Name);
+  redraw();
+}
+
+addEventListener("click", followLink);
+addEventListener("popstate", open);
+open();
