@@ -67,6 +67,7 @@ const FILES: &[(&str, &str)] = files![
     "parts/actions.js",
     "parts/allocations.js",
     "parts/chain.js",
+    "parts/concerns.js",
     "parts/deployment.js",
     "parts/dialog.js",
     "parts/diff.js",

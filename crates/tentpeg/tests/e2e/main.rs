@@ -43,6 +43,7 @@ mod storage_api;
 mod task_environment;
 mod templates;
 mod traefik;
+mod ui;
 mod variables;
 mod versions;
 mod volume_api;

@@ -32,6 +32,13 @@ export const mebibytes = (value) => bytes(value * MIB);
 export const megahertz = (value) =>
   scaled(Math.round(value * 10) / 10, 1000, ["MHz", "GHz", "THz"]);
 
+/** As a job file would have it, and exact. @param {number} nanoseconds */
+export function duration(nanoseconds) {
+  const units = Object.entries({ h: 3600e9, m: 60e9, s: 1e9, ms: 1e6 });
+  const [unit, size] = units.find(([, size]) => nanoseconds % size === 0) ?? ["ns", 1];
+  return nanoseconds === 0 ? "0s" : `${nanoseconds / size}${unit}`;
+}
+
 /** @param {string} id */
 export const shortId = (id) => id.slice(0, 8);
 

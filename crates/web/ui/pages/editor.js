@@ -17,7 +17,7 @@ const EXAMPLE = `job "hello" {
 
       config {
         command = "/bin/sh"
-        args    = ["-c", "while echo Hello; do sleep 5; done"]
+        args    = ["-c", "echo Hello; sleep 3600"]
       }
 
       resources {
@@ -225,7 +225,13 @@ function planCard(outcome) {
       failures.length > 0 && callout("warn", "Some of it would wait", failures),
       plan.Warnings && callout("warn", "Warnings", h("pre", {}, plan.Warnings)),
     ),
-    plan.Diff && diffView(plan.Diff),
+    plan.Diff &&
+      h(
+        "details",
+        { open: plan.Diff.Type !== "Added" },
+        h("summary", {}, "Field by field"),
+        diffView(plan.Diff),
+      ),
   );
 }
 

@@ -6,6 +6,7 @@ import { h } from "../lib/dom.js";
 import { count, mebibytes, megahertz, number, sum } from "../lib/format.js";
 import { revertJob, stopJob } from "../parts/actions.js";
 import { allocationsCard, loadAllocations } from "../parts/allocations.js";
+import { loadOwnConcerns } from "../parts/concerns.js";
 import { deploymentCard, isActive } from "../parts/deployment.js";
 import { diffView, placementFailures } from "../parts/diff.js";
 import {
@@ -78,14 +79,19 @@ function jobHeading(job, summary, visit) {
 /** @param {Visit} visit @returns {Promise<TabView>} */
 async function loadOverview(visit) {
   const { id, namespace, query } = visit;
-  /** @type {[Attempt<Api.Why>, Api.Deployment | null, Listing<Api.AllocStub>]} */
-  const [why, deployment, allocs] = await Promise.all([
+  /** @type {[Attempt<Api.Why>, Api.Deployment | null, Listing<Api.AllocStub>, () => Child]} */
+  const [why, deployment, allocs, concerns] = await Promise.all([
     attempt(get(path`job/${id}/why`, { namespace, allocations: false })),
     get(path`job/${id}/deployment`, { namespace }),
     loadAllocations(path`job/${id}/allocations`, { namespace }, query),
+    loadOwnConcerns(
+      { namespace },
+      (item) => item.Kind === "job" && item.ID === id && item.Cause !== "job-unplaced",
+    ),
   ]);
   return (job, summary) => [
     whyCallout(orNull(why)),
+    concerns(),
     deployment &&
       (isActive(deployment) || deployment.Status === "failed") &&
       deploymentCard(deployment, visit),

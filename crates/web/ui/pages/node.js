@@ -6,6 +6,7 @@ import { h } from "../lib/dom.js";
 import { count, shortId } from "../lib/format.js";
 import { drain, makeEligible } from "../parts/actions.js";
 import { allocationsCard, loadAllocations } from "../parts/allocations.js";
+import { loadOwnConcerns } from "../parts/concerns.js";
 import { lastStart } from "../parts/last-start.js";
 import {
   allocLink,
@@ -80,18 +81,21 @@ function nodeHeading(node, visit) {
 
 /** @param {Visit} visit @returns {Promise<TabView>} */
 async function loadOverview({ id, query }) {
-  /** @type {[Api.NodeStub[], Attempt<Api.Why>, Attempt<Api.Start>, Attempt<Listing<Api.AllocStub>>]} */
-  const [[stub], why, start, allocs] = await Promise.all([
-    get("nodes", { prefix: id, resources: true }),
+  /** @type {[Api.NodeStub[], Attempt<Api.Why>, Attempt<Api.Start>, Attempt<Listing<Api.AllocStub>>, () => Child]} */
+  const [[stub], why, start, allocs, concerns] = await Promise.all([
+    get("nodes", { prefix: id, allocated: true }),
     attempt(get(path`node/${id}/why`, { allocations: false })),
     attempt(get("client/start", { node_id: id })),
     attempt(loadAllocations("allocations", { namespace: "*", node_id: id }, query)),
+    loadOwnConcerns({}, (item) => item.ID === id),
   ]);
-  const reasons = orNull(why)?.Reasons ?? [];
+  // Drivers have a card among the details.
+  const reasons = (orNull(why)?.Reasons ?? []).filter((reason) => !reason.startsWith("driver "));
   const about = `Reserved by ${count(stub?.Allocations ?? 0, "allocation")}`;
   return (node) => [
-    reasons.length > 0 &&
-      callout(node.Status === "ready" ? "idle" : "bad", "Where it stands", reasonList(reasons)),
+    concerns(),
+    node.SchedulingEligibility === "ineligible" &&
+      callout("warn", "It takes no new work", reasonList(reasons)),
     stub?.Allocated &&
       card("Capacity", { about }, padded(capacityGauges(stub.Allocated, capacityOf(node)))),
     card(

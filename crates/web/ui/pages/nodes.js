@@ -20,7 +20,12 @@ export function nodesPage({ query }) {
     async load() {
       const filter = containing("Name", query.get("q"));
       /** @type {Listing<Api.NodeStub>} */
-      const nodes = await list("nodes", { resources: true, filter, next_token: query.get("page") });
+      const nodes = await list("nodes", {
+        resources: true,
+        allocated: true,
+        filter,
+        next_token: query.get("page"),
+      });
       const none = filter
         ? empty("node", "No node matches")
         : empty(

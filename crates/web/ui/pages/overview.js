@@ -1,58 +1,14 @@
 // The front page: what needs attention and why, and then the cluster in figures.
 
-import {
-  allocAddress,
-  jobAddress,
-  nodeAddress,
-  signInAddress,
-  volumeAddress,
-} from "../lib/addresses.js";
+import { signInAddress } from "../lib/addresses.js";
 import { get } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { capitalized, count, number, sum } from "../lib/format.js";
+import { count, number, sum } from "../lib/format.js";
 import { namespace, token } from "../lib/session.js";
-import { icon } from "../parts/icons.js";
-import {
-  callout,
-  card,
-  empty,
-  heading,
-  link,
-  muted,
-  nothing,
-  padded,
-  sentence,
-  when,
-} from "../parts/layout.js";
+import { concernList } from "../parts/concerns.js";
+import { callout, card, empty, heading, link, nothing, padded } from "../parts/layout.js";
 import { breakdown, capacityGauges } from "../parts/meters.js";
-import { badge, chip, row } from "../parts/status.js";
-
-/** @type {Record<Api.Concern["Severity"], Tone>} */
-const TONES = { critical: "bad", warning: "warn", notice: "busy" };
-
-/** What follows the name in a concern's headline. @type {Record<string, string>} */
-const CAUSES = {
-  "node-down": "is down",
-  "node-foreign": "belongs to another cluster",
-  "unknown-work": "runs unknown work",
-  "drain-stuck": "cannot finish its drain",
-  "driver-unusable": "has an unusable driver",
-  "job-unplaced": "cannot be placed",
-  "task-failing": "keeps failing",
-  "alloc-failed": "has failed",
-  "alloc-unknown": "is on a silent node",
-  "alloc-waiting": "is waiting to start",
-  "stuck-kill": "has a task that will not die",
-  "deployment-failed": "failed to deploy",
-  "deployment-promotion": "awaits promotion",
-  "deployment-paused": "has a paused deployment",
-  "plugin-unhealthy": "is unhealthy",
-  "release-pending": "is not yet released",
-  "operation-stuck": "is held up",
-  "pool-exhausted": "is out of space",
-  "pool-trouble": "is in trouble",
-  "profile-gone": "has lost its profile",
-};
+import { badge, row } from "../parts/status.js";
 
 /** @returns {Page} */
 export function overviewPage() {
@@ -112,49 +68,9 @@ function attentionCard({ Items, Counts, Totals }) {
   return card(
     "Needs attention",
     { aside },
-    Items.length > 0 ? h("ol.concerns", {}, Items.map(concern)) : calm,
+    Items.length > 0 ? concernList(Items) : calm,
     unlisted > 0 && nothing(`And ${number(unlisted)} more, none of them worse.`),
   );
-}
-
-/** @param {Api.Concern} item */
-function concern(item) {
-  const tone = TONES[item.Severity];
-  return h(
-    "li",
-    { key: `${item.Cause} ${item.Namespace} ${item.ID} ${item.Name}`, class: tone },
-    h("span.severity", {}, icon(tone), h("span.unseen", {}, capitalized(item.Severity))),
-    h(
-      "div",
-      {},
-      h(
-        "h3",
-        {},
-        link(addressOf(item), item.Name),
-        " ",
-        CAUSES[item.Cause] ?? item.Cause,
-        " ",
-        row(
-          chip(item.Kind),
-          item.Namespace && item.Namespace !== "default" && chip(item.Namespace),
-        ),
-      ),
-      h("p", {}, sentence(item.Why)),
-    ),
-    h(
-      "div.concern-aside",
-      {},
-      muted(when(item.Since)),
-      item.AllocID && link(allocAddress(item.AllocID), "See the allocation"),
-    ),
-  );
-}
-
-/** @param {Api.Concern} item */
-function addressOf({ Kind, ID, JobID, Namespace, VolumeType }) {
-  if (Kind === "node") return nodeAddress(ID);
-  if (Kind === "job" || Kind === "deployment") return jobAddress(JobID || ID, Namespace);
-  return Kind === "volume" ? volumeAddress(VolumeType, ID, Namespace) : "/ui/storage";
 }
 
 /** @param {Api.Totals} totals */

@@ -40,7 +40,7 @@ export function storagePage({ query }) {
       const filter = containing("Name", query.get("q"));
       /** @type {[Attempt<Listing<Api.Pool>>, Attempt<Listing<Api.VolumeStub>>, Attempt<Listing<Api.Release>>, Attempt<Listing<Api.Operation>>]} */
       const [pools, volumes, releases, operations] = await Promise.all([
-        attempt(list("storage/pools", { next_token: query.get("pools") })),
+        attempt(list("storage/pools", { all: true, next_token: query.get("pools") })),
         attempt(list("volumes", { ...paged("page"), type, claims: true, filter })),
         attempt(list("storage/releases", paged("releases"))),
         attempt(

@@ -105,9 +105,14 @@ export function drain({ ID, Name }, visit) {
     title: `Drain ${Name}?`,
     body: [
       say(
-        "The node takes no new work, and its allocations are stopped and placed elsewhere. One whose volume is on this node's own disk cannot move, and waits for the node.",
+        "The node takes no new work, and its allocations are stopped and placed elsewhere. One whose data cannot move runs until the deadline, and then stays down until the node is eligible again.",
       ),
-      h("label.field", {}, "Stop whatever is left", h("select", { name: "deadline" }, options)),
+      h(
+        "label.field",
+        {},
+        "Deadline, at which whatever is left is stopped",
+        h("select", { name: "deadline" }, options),
+      ),
       checkbox("system", "Leave system jobs running"),
     ],
     verb: "Drain node",

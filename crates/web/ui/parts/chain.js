@@ -60,7 +60,7 @@ export function chainView(chain, alloc) {
 function verdict({ Links, Reasons, NodeError }, alloc) {
   const held = Links.filter((step) => step.State === "held").length;
   const waiting = Links.find((step) => step.Stuck) ?? Links.find((step) => step.Wait);
-  const reasons = reasonList(Reasons);
+  const reasons = reasonList(Reasons.filter((reason) => reason !== "wanted"));
   if (waiting) {
     const owner = waiting.Task || waiting.Name;
     const place = `the ${kindOf(waiting)[0].toLowerCase()}${owner && ` of ${owner}`}`;
@@ -72,7 +72,7 @@ function verdict({ Links, Reasons, NodeError }, alloc) {
       reasons,
     );
   }
-  if (NodeError) return Reasons.length > 0 && callout("idle", "What the server knows", reasons);
+  if (NodeError) return reasons.length > 0 && callout("idle", "What the server knows", reasons);
   if (Links.every((step) => step.State === "absent"))
     return callout("idle", "It holds nothing", reasons);
   const tone = alloc.ClientStatus === "running" ? "good" : "idle";

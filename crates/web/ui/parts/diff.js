@@ -1,11 +1,13 @@
 // The difference between two versions of a job, and why a group found no node.
 
 import { h } from "../lib/dom.js";
-import { count } from "../lib/format.js";
+import { count, duration } from "../lib/format.js";
 import { nothing } from "./layout.js";
 
 const SIGNS = { Added: "+", Deleted: "−", Edited: "~", None: " " };
 const MAX_LINES = 400;
+/** The fields whose values are nanoseconds. */
+const DURATIONS = /^(\w*(Deadline|Delay|Timeout|HealthyTime)|Interval|Stagger|Splay|LostAfter)$/;
 
 /** @param {Api.Diff} diff */
 export function diffView(diff) {
@@ -34,9 +36,12 @@ function blockLines(block, title, depth) {
 }
 
 /** @param {Api.FieldDiff} field */
-function values({ Type, Old, New }) {
-  if (Type === "Edited") return [h("del", {}, Old), " → ", h("ins", {}, New)];
-  return Type === "Added" ? New : Old;
+function values({ Type, Name, Old, New }) {
+  const [before, after] = [Old, New].map((value) =>
+    DURATIONS.test(Name) && /^\d+$/.test(value) ? duration(Number(value)) : value,
+  );
+  if (Type === "Edited") return [h("del", {}, before), " → ", h("ins", {}, after)];
+  return Type === "Added" ? after : before;
 }
 
 /** @param {Api.Diff | Api.FieldDiff} change @param {number} depth @param {Child} content */

@@ -2,7 +2,7 @@
 
 import { allocAddress, jobAddress, nodeAddress } from "../lib/addresses.js";
 import { h } from "../lib/dom.js";
-import { ago, capitalized, shortId, toDate } from "../lib/format.js";
+import { ago, capitalized, clock, shortId, toDate } from "../lib/format.js";
 import { icon } from "./icons.js";
 
 /** @param {string} href @param {...Child} content */
@@ -36,16 +36,18 @@ export function when(time, show = ago) {
   );
 }
 
-/** A sentence of the server's, which puts commands in backticks. @param {string} text */
+const CODE_OR_TIME = /(`[^`]+`|\d{4}-\d\d-\d\dT[\d:.]+Z)/;
+
+/** Words of the server's, which puts commands in backticks and times in UTC. @param {string} text */
 export function prose(text) {
-  const parts = text.split("`");
-  if (parts.length % 2 === 0) return text;
-  return parts.map((part, index) => (index % 2 === 1 ? h("code", {}, part) : part));
+  return text.split(CODE_OR_TIME).map((part, index) => {
+    if (index % 2 === 0) return part;
+    return part.startsWith("`") ? h("code", {}, part.slice(1, -1)) : (when(part, clock) ?? part);
+  });
 }
 
-/** The same, for one that stands alone and does not begin with a name. @param {string} text */
-export const sentence = (text) =>
-  prose(/^(it|its|the|a|an|no|this|waiting|waits) /.test(text) ? capitalized(text) : text);
+/** The same, with a capital unless it begins with a path or an id. @param {string} text */
+export const sentence = (text) => prose(/^[a-z]+([ ,]|$)/.test(text) ? capitalized(text) : text);
 
 /**
  * @param {string} title

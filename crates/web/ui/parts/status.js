@@ -45,9 +45,13 @@ export function tally(groups) {
 /** @param {Api.JobBasics} job @param {Api.JobSummary} summary */
 export function jobStatus(job, summary) {
   if (job.Stop) return badge("stopped");
-  const { unplaced, failed, complete } = tally(Object.values(summary.Summary ?? {}));
+  const { running, starting, unplaced, failed, complete } = tally(
+    Object.values(summary.Summary ?? {}),
+  );
   if (job.Status === "dead") return badge(failed > 0 && complete === 0 ? "failed" : "complete");
-  return row(badge(job.Status), unplaced > 0 && badge(`${number(unplaced)} unplaced`, "warn"));
+  // The API calls a job running as soon as it is placed.
+  const status = running === 0 && starting > 0 ? "starting" : job.Status;
+  return row(badge(status), unplaced > 0 && badge(`${number(unplaced)} unplaced`, "warn"));
 }
 
 /** @param {Api.AllocBasics} alloc */
