@@ -26,8 +26,8 @@ let isDrawPending = false;
 function draw() {
   isDrawPending = false;
   const { place, view, outage, namespaces, refresher } = screen;
-  const isStreaming = refresher?.isStreaming ?? false;
-  render(byId("app"), shell({ place, outage, namespaces, isStreaming, redraw }, view()));
+  const isLive = refresher?.isLive ?? false;
+  render(byId("app"), shell({ place, outage, namespaces, isLive, redraw }, view()));
 }
 
 function redraw() {

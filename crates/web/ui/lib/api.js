@@ -4,6 +4,7 @@ import { token } from "./session.js";
 
 export const PAGE_SIZE = 50;
 const TIMEOUT = 30_000;
+const NODE_TIMEOUT = 5000;
 /** The status of a request that got no answer. */
 const UNANSWERED = 0;
 
@@ -76,6 +77,20 @@ async function json(response) {
  */
 export async function get(route, params = {}) {
   return json(await request(route, params));
+}
+
+/**
+ * For a part of a page that a node answers. A node that hangs must not hold up the rest.
+ * @template T
+ * @param {string} route @param {Params} [params]
+ * @returns {Promise<Attempt<T>>}
+ */
+export async function askNode(route, params = {}) {
+  const signal = AbortSignal.timeout(NODE_TIMEOUT);
+  return attempt(request(route, params, { signal }).then(json)).catch((error) => {
+    if (signal.aborted) return new ApiError(504, "The node does not answer.");
+    throw error;
+  });
 }
 
 /**

@@ -14,7 +14,8 @@ const REST_FACTOR = 3;
 const SILENCE = 25_000;
 
 export class Refresher {
-  isStreaming = false;
+  #isStreaming = false;
+  #hasStreamFailed = false;
   #alarm = new AbortController();
   #page;
   #load;
@@ -23,6 +24,11 @@ export class Refresher {
   constructor(page, load) {
     this.#page = page;
     this.#load = load;
+  }
+
+  /** A stream that is about to open counts, so that the answer holds from page to page. */
+  get isLive() {
+    return Boolean(this.#page.topics) && mayStream() && !this.#hasStreamFailed;
   }
 
   /** Any number of calls during one load or rest lead to one more load. */
@@ -44,7 +50,7 @@ export class Refresher {
       const isLoaded = (isFirst || !document.hidden) && (await this.#load());
       const rest = (performance.now() - began) * REST_FACTOR;
       await sleep(Math.min(Math.max(rest, LEAST_REST), LONGEST_REST), signal);
-      const period = this.#page.period ?? (this.isStreaming ? QUIET_PERIOD : POLL_PERIOD);
+      const period = this.#page.period ?? (this.#isStreaming ? QUIET_PERIOD : POLL_PERIOD);
       await sleep(isLoaded ? period : POLL_PERIOD, this.#alarm.signal);
     }
   }
@@ -56,11 +62,12 @@ export class Refresher {
         await this.#readEvents(spell);
       } catch (error) {
         if (!(error instanceof ApiError)) throw error;
+        this.#hasStreamFailed = !spell.aborted;
         // The token may not read these topics, or the server keeps no events. Polling goes on.
         if (!error.isPassing) return;
       } finally {
-        if (this.isStreaming) this.poke();
-        this.isStreaming = false;
+        if (this.#isStreaming) this.poke();
+        this.#isStreaming = false;
       }
       await sleep(POLL_PERIOD, spell);
     }
@@ -74,8 +81,9 @@ export class Refresher {
     for await (const piece of pieces(await request("event/stream", params, { signal }))) {
       feed();
       // The first heartbeat counts, for what changed between the load and the stream's start.
-      if (!this.isStreaming || piece.trim() !== "{}") this.poke();
-      this.isStreaming = true;
+      if (!this.#isStreaming || piece.trim() !== "{}") this.poke();
+      this.#isStreaming = true;
+      this.#hasStreamFailed = false;
     }
   }
 }

@@ -1,7 +1,7 @@
 // The list of allocations, and one of them: its chain, usage, timeline, logs and files.
 
 import { allocAddress } from "../lib/addresses.js";
-import { ApiError, attempt, get, path } from "../lib/api.js";
+import { ApiError, askNode, attempt, get, path } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { count, shortId } from "../lib/format.js";
 import { POLL_PERIOD } from "../lib/presence.js";
@@ -106,7 +106,7 @@ async function loadOverview(alloc) {
   /** @type {[Attempt<Api.Chain>, Attempt<Api.Stats> | false]} */
   const [chain, stats] = await Promise.all([
     attempt(get(path`allocation/${alloc.ID}/chain`)),
-    alloc.ClientStatus === "running" && attempt(get(path`client/allocation/${alloc.ID}/stats`)),
+    alloc.ClientStatus === "running" && askNode(path`client/allocation/${alloc.ID}/stats`),
   ]);
   const samples = stats instanceof ApiError ? stats : stats && record(alloc.ID, stats);
   return () =>

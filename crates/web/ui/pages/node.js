@@ -1,7 +1,7 @@
 // A node: its capacity, its last start, its allocations, its audit and its attributes.
 
 import { nodeAddress } from "../lib/addresses.js";
-import { attempt, get, orNull, path } from "../lib/api.js";
+import { askNode, attempt, get, orNull, path } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { count, shortId } from "../lib/format.js";
 import { drain, makeEligible } from "../parts/actions.js";
@@ -85,7 +85,7 @@ async function loadOverview({ id, query }) {
   const [[stub], why, start, allocs, concerns] = await Promise.all([
     get("nodes", { prefix: id, allocated: true }),
     attempt(get(path`node/${id}/why`, { allocations: false })),
-    attempt(get("client/start", { node_id: id })),
+    askNode("client/start", { node_id: id }),
     attempt(loadAllocations("allocations", { namespace: "*", node_id: id }, query)),
     loadOwnConcerns({}, (item) => item.ID === id),
   ]);

@@ -16,10 +16,10 @@ const ENTRIES = [
 ];
 
 /**
- * @param {{ place: string, outage: string, namespaces: string[], isStreaming: boolean, redraw(): void }} state
+ * @param {{ place: string, outage: string, namespaces: string[], isLive: boolean, redraw(): void }} state
  * @param {Child} content
  */
-export function shell({ place, outage, namespaces, isStreaming, redraw }, content) {
+export function shell({ place, outage, namespaces, isLive, redraw }, content) {
   return [
     h("button.skip", { onclick: () => byId("main").focus() }, "Skip to the content"),
     h(
@@ -31,7 +31,7 @@ export function shell({ place, outage, namespaces, isStreaming, redraw }, conten
       h(
         "div.tools",
         {},
-        connection(outage, isStreaming),
+        connection(outage, isLive),
         h("a", { href: signInAddress() }, icon("key"), h("span", {}, token()?.name ?? "Sign in")),
         themeButton(redraw),
       ),
@@ -97,11 +97,11 @@ function namespacePicker(known) {
   );
 }
 
-/** @param {string} outage @param {boolean} isStreaming */
-function connection(outage, isStreaming) {
+/** @param {string} outage @param {boolean} isLive */
+function connection(outage, isLive) {
   const [shape, label, title] = outage
     ? /** @type {const} */ (["warn", "Reconnecting", outage])
-    : isStreaming
+    : isLive
       ? /** @type {const} */ (["good", "Live", "Changes show as they happen"])
       : /** @type {const} */ (["busy", "Polling", "This page asks again every few seconds"]);
   return h("p.connection", { class: shape, title }, icon(shape), h("span", {}, label));
