@@ -117,7 +117,6 @@ async function loadOverview(alloc) {
           { about: "Taken from the top down, and let go from the bottom up" },
           part(chain, "the chain", (found) => padded(chainView(found, alloc))),
         ),
-        card("Details", {}, details(alloc)),
       ],
       [
         card(
@@ -125,9 +124,10 @@ async function loadOverview(alloc) {
           {},
           samples
             ? part(samples, "usage", (found) => padded(usagePlots(alloc, found)))
-            : nothing("Nothing runs, so there is nothing to measure."),
+            : nothing("Usage shows while its node reports it as running."),
         ),
         card("Timeline", {}, timeline(momentsOf(alloc))),
+        card("Details", {}, details(alloc)),
       ],
     );
 }
@@ -140,6 +140,7 @@ function details(alloc) {
     `Task ${name}`,
     row(
       badge(task.Failed ? "failed" : task.State),
+      ["lost", "unknown"].includes(alloc.ClientStatus) && muted("when last reported"),
       task.Restarts > 0 && muted(count(task.Restarts, "restart")),
     ),
   ]);

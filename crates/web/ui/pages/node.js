@@ -145,6 +145,7 @@ function holdings(all) {
             "Standing",
             (holding) =>
               row(holding.Leaked && badge("leaked"), h("span", {}, sentence(holding.Standing))),
+            "words",
           ],
         ],
       ),

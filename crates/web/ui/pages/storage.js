@@ -125,9 +125,9 @@ function profile(name, pools) {
         h(
           "span.pool-figures",
           {},
-          h("strong", {}, `${bytes(FreeBytes)} free`),
+          h("strong", {}, FreeBytes > 0 ? `${bytes(FreeBytes)} free` : "None on offer"),
           muted(
-            ` of ${bytes(TotalBytes)}`,
+            FreeBytes > 0 ? ` of ${bytes(TotalBytes)}` : `, ${bytes(UsedBytes)} in volumes`,
             ReservedBytes > 0 && `, ${bytes(ReservedBytes)} reserved`,
           ),
         ),

@@ -11,10 +11,10 @@ import { badge, chip } from "./status.js";
 /** A title, an icon, and what the link is for. @type {Record<string, [string, import("./icons.js").IconName, string]>} */
 const KINDS = {
   claim: ["Claim", "key", "The server's leave to use the volume"],
-  attachment: ["Attachment", "plug", "The volume, attached to this node"],
-  stage: ["Volume", "volume", "The volume, staged on this node"],
-  publish: ["Mount", "mount", "The volume, mounted for this allocation"],
-  directory: ["Directory", "folder", "The allocation's own directory"],
+  attachment: ["Attachment", "plug", "The volume's tie to this node"],
+  stage: ["Volume", "volume", "Its device or file system, staged on the node"],
+  publish: ["Mount", "mount", "The allocation's own mount of it"],
+  directory: ["Directory", "folder", "Where the task runs"],
   network: ["Network", "network", "Its network namespace and ports"],
   disk: ["Disk", "volume", "The data of the allocation before it"],
   files: ["Files", "file", "The task's templates and artifacts"],
@@ -50,9 +50,9 @@ export function chainView(chain, alloc) {
   });
   return [
     verdict(chain, alloc),
+    sections.length > 0 && h("div.chain", {}, sections),
     chain.NodeError &&
       callout("warn", "The node's half of the chain is missing", reasonList([chain.NodeError])),
-    sections.length > 0 && h("div.chain", {}, sections),
   ];
 }
 
@@ -60,17 +60,17 @@ export function chainView(chain, alloc) {
 function verdict({ Links, Reasons, NodeError }, alloc) {
   const held = Links.filter((step) => step.State === "held").length;
   const waiting = Links.find((step) => step.Stuck) ?? Links.find((step) => step.Wait);
-  const reasons = reasonList(Reasons.filter((reason) => reason !== "wanted"));
+  /** @param {string} reason */
+  const isToldBelow = (reason) => Links.some((step) => step.Wait && reason.endsWith(step.Wait));
+  const reasons = reasonList(
+    Reasons.filter((reason) => reason !== "wanted" && !isToldBelow(reason)),
+  );
   if (waiting) {
     const owner = waiting.Task || waiting.Name;
     const place = `the ${kindOf(waiting)[0].toLowerCase()}${owner && ` of ${owner}`}`;
     const title = `${waiting.Stuck ? "Stuck" : "Waiting"} at ${place}`;
-    return callout(
-      toneOf(waiting),
-      title,
-      h("p", {}, `It holds ${held} of ${count(Links.length, "link")}.`),
-      reasons,
-    );
+    const progress = NodeError ? "" : `, with ${held} of ${count(Links.length, "link")} held`;
+    return callout(toneOf(waiting), title + progress, reasons);
   }
   if (NodeError) return reasons.length > 0 && callout("idle", "What the server knows", reasons);
   if (Links.every((step) => step.State === "absent"))
@@ -103,15 +103,23 @@ function linkView(step, alloc) {
         step.Name && chip(step.Name),
         badge(word, tone),
       ),
-      step.Detail ? h("p.mono.muted", {}, detail(step, alloc)) : h("p.muted", {}, purpose),
-      step.Wait && h("p.wait", {}, sentence(step.Wait)),
+      detail(step, alloc) || h("p.muted", {}, purpose),
+      step.Wait && h("div.wait", {}, h("p", {}, sentence(step.Wait)), lastWords(step, alloc)),
     ),
   );
 }
 
-/** A claim leads to its volume. @param {Api.Link} step @param {Api.Alloc} alloc */
+/** A waiting task's latest event often has the particulars. @param {Api.Link} step @param {Api.Alloc} alloc */
+function lastWords({ Task, Wait }, { TaskStates }) {
+  const message = TaskStates?.[Task]?.Events?.at(-1)?.DisplayMessage;
+  return message && !Wait.includes(message) && h("p.muted", {}, "Last event: ", message);
+}
+
+/** A claim leads to its volume, which the links after it need not name again. @param {Api.Link} step @param {Api.Alloc} alloc */
 function detail({ Kind, Name, Detail }, { Job, TaskGroup, Namespace }) {
-  if (Kind !== "claim") return Detail;
+  if (!Detail || ["attachment", "stage", "publish"].includes(Kind)) return null;
+  if (Kind !== "claim") return h("p.mono.muted", {}, Detail);
   const request = Job.TaskGroups.find((group) => group.Name === TaskGroup)?.Volumes?.[Name];
-  return link(volumeAddress(request?.Type === "host" ? "host" : "csi", Detail, Namespace), Detail);
+  const address = volumeAddress(request?.Type === "host" ? "host" : "csi", Detail, Namespace);
+  return h("p.muted", {}, "On the volume ", link(address, Detail));
 }

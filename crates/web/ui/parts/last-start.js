@@ -49,8 +49,7 @@ export function lastStart(start) {
         "p",
         {},
         sentence(start.Summary),
-        " ",
-        muted("Started ", when(start.StartedAt), "."),
+        muted(" · ", when(start.StartedAt)),
         " ",
         row(
           start.Rebooted && chip("after a reboot"),

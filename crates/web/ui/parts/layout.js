@@ -47,7 +47,7 @@ export function prose(text) {
 }
 
 /** The same, with a capital unless it begins with a path or an id. @param {string} text */
-export const sentence = (text) => prose(/^[a-z]+([ ,]|$)/.test(text) ? capitalized(text) : text);
+export const sentence = (text) => prose(/^[a-z]+([ ,:]|$)/.test(text) ? capitalized(text) : text);
 
 /**
  * @param {string} title

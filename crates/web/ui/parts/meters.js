@@ -6,6 +6,7 @@ import { toneOf } from "./status.js";
 
 /** From here on, a bar warns that little is left. */
 const NEARLY_FULL = 0.9;
+const ORDER = ["good", "busy", "warn", "bad", "idle"];
 
 /** @param {[string, number][]} parts A class and an amount. @param {number} whole */
 export function bar(parts, whole) {
@@ -27,7 +28,9 @@ export const legendKey = (kind, text) => h("span.key", { key: kind + text, class
 
 /** @param {Record<string, number>} counts By status. */
 export function breakdown(counts) {
-  const present = Object.entries(counts).filter(([, amount]) => amount > 0);
+  const present = Object.entries(counts)
+    .filter(([, amount]) => amount > 0)
+    .sort(([a], [b]) => ORDER.indexOf(toneOf(a)) - ORDER.indexOf(toneOf(b)));
   return h(
     "div.meter",
     {},

@@ -19,7 +19,7 @@ export function timeline(moments) {
       h(
         "li",
         { key: `${time} ${source} ${title}`, class: tone },
-        icon(tone),
+        icon(tone === "idle" ? "dot" : tone),
         h(
           "div",
           {},

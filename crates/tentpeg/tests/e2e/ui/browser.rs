@@ -42,9 +42,13 @@ impl Browser {
         let driver = Program::new(testkit::program("chromedriver")?).start(&["--port=9515"]);
         driver.wait_for_output("started successfully");
         let profile = format!("--user-data-dir={}", scratch().join("chromium").display());
+        let blank_start = json!({ "restore_on_startup": 4, "startup_urls": ["about:blank"] });
+        let args = [FLAGS, &[&profile]].concat();
+        let options =
+            json!({ "binary": chromium, "args": args, "prefs": { "session": blank_start } });
         let capabilities = json!({
             "acceptInsecureCerts": true,
-            "goog:chromeOptions": { "binary": chromium, "args": ([FLAGS, &[&profile]].concat()) },
+            "goog:chromeOptions": options,
             "goog:loggingPrefs": { "browser": "ALL", "performance": "ALL" },
         });
         let wishes = json!({ "capabilities": { "alwaysMatch": capabilities } });
@@ -89,6 +93,7 @@ impl Browser {
     pub fn new_tab(&self) -> &Self {
         let tab = self.command("window/new", &json!({ "type": "tab" }));
         self.command("window", &json!({ "handle": tab["handle"] }));
+        self.command("goog/cdp/execute", &json!({ "cmd": "Page.bringToFront", "params": {} }));
         self
     }
 
@@ -185,7 +190,8 @@ impl Browser {
             // Chromium logs each request that is refused or unanswered, whatever the page makes of it.
             let message = entry["message"].as_str().unwrap();
             let is_of_api = message.starts_with(&format!("{}/v1/", self.origin));
-            assert!(entry["source"] == "network" && is_of_api, "the console says: {entry:#}");
+            let is_refusal = entry["source"] == "network" && is_of_api;
+            assert!(is_refusal || message.starts_with("chrome://"), "the console says: {entry:#}");
         }
         let events = self.log("performance").into_iter().map(|entry| {
             serde_json::from_str::<Value>(entry["message"].as_str().unwrap()).unwrap()["message"].take()

@@ -38,7 +38,7 @@ fn an_update_disturbs_nothing_and_a_lost_connection_mends_itself() {
         // Were each of these to keep its two streams, the fourth would find no connection free.
         let alloc = agent.wait_for_alloc("api", "running");
         for _ in 0..4 {
-            browser.new_tab().open(&format!("/ui/allocations/{alloc}/logs"));
+            browser.new_tab().open(&format!("/ui/allocations/{alloc}")).click("Logs");
             browser.shows(&["Nothing on stdout yet", "Live"]);
         }
         browser.audit();

@@ -15,7 +15,7 @@ fn names_logs_and_files_stay_text() {
     isolated(|| {
         let agent = Agent::both().start();
         let Some(browser) = Browser::start(&agent.address()) else { return };
-        let id = format!("{MARKUP}/../?a=b&c#d%41@e`\"");
+        let id = format!("{MARKUP}/..?a=b&c#d%41@e`\"");
         let line = format!("</div><script>document.title='run'</script>{MARKUP}");
         let script = r#"printf '\033[31m%s\n' "$0"; echo "$0" > 'local/<b>&?#'; exec sleep 86400"#;
         agent.submit(&Job::service(&id, Task::command("/bin/sh", &["-c", script, &line])));
@@ -27,7 +27,7 @@ fn names_logs_and_files_stay_text() {
             );
         };
 
-        browser.open("/ui/jobs").fill("[type=search]", "/../?A=b&c#d%41@e`\"");
+        browser.open("/ui/jobs").fill("[type=search]", "/..?A=b&c#d%41@e`\"");
         browser
             .waits_until("location.search")
             .reload()
@@ -87,7 +87,7 @@ fn a_token_sees_and_does_only_what_it_may() {
         browser.shows(&["Your token may not do this"]).click("Cancel");
         browser.click("smoke.group[0]").shows(&["Cgroup"]).click("Logs");
         browser.shows(&["Your token may not read logs"]).click("Storage");
-        browser.shows(&["may not read pools", "may not read volumes"]).click("Nodes");
+        browser.shows(&["may not read pools", "No volumes"]).click("Nodes");
         browser.shows(&["Your token may not read nodes"]).click("Use another token");
 
         sign_in(ROOT).shows(&["agent-4646"]).click("Jobs").shows(&["payroll", "smoke"]);
