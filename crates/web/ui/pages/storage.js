@@ -196,7 +196,7 @@ function holders(claims) {
         row(
           link(allocAddress(claim.AllocID), claim.Name),
           muted(`on ${claim.NodeName}`),
-          claim.Phase !== "mounted" && badge(claim.Phase),
+          claim.Phase === "mounted" ? claim.WaitingFor && badge("waiting") : badge(claim.Phase),
         ),
       ),
     );

@@ -22,6 +22,9 @@ import { badge } from "../parts/status.js";
 import { operationsTable, sizeOf } from "../parts/storage.js";
 import { table } from "../parts/table.js";
 
+/** The reasons that the heading and the tables give already. */
+const SHOWN_ELSEWHERE = /^(it is ready|allocation |operation )/;
+
 /** @param {Visit} visit @returns {Page} */
 export function volumePage({ id, namespace, tab }) {
   const type = tab === "host" ? "host" : "csi";
@@ -36,7 +39,9 @@ export function volumePage({ id, namespace, tab }) {
         get(path`volume/${type}/${id}`, { namespace }),
         attempt(get(path`volume/${type}/${id}/why`, { namespace })),
       ]);
-      const reasons = orNull(why)?.Reasons ?? [];
+      const reasons = (orNull(why)?.Reasons ?? []).filter(
+        (reason) => !SHOWN_ELSEWHERE.test(reason),
+      );
       const operations = volume.Operations ?? [];
       const attachments = volume.Attachments ?? [];
       return () => [
@@ -44,7 +49,7 @@ export function volumePage({ id, namespace, tab }) {
           trail: [link("/ui/storage", "Storage"), volume.Namespace],
           status: badge(volume.State),
         }),
-        reasons.length > 0 && callout("idle", "Where it stands", reasonList(reasons)),
+        reasons.length > 0 && callout("warn", "Where it stands", reasonList(reasons)),
         card("Holders", {}, claimsTable(volume.Claims ?? [])),
         attachments.length > 0 && card("Attachments", {}, attachmentsTable(attachments)),
         operations.length > 0 && card("Pending operations", {}, operationsTable(operations)),

@@ -83,7 +83,13 @@ function verdict({ Links, Reasons, NodeError }, alloc) {
 function linkView(step, alloc) {
   const [title, shape, purpose] = kindOf(step);
   const tone = toneOf(step);
-  const word = step.Stuck ? "stuck" : step.State === "absent" ? "not held" : step.State;
+  const word = step.Stuck
+    ? "stuck"
+    : step.State !== "absent"
+      ? step.State
+      : step.Wait
+        ? "waiting"
+        : "not held";
   const props = {
     key: `${step.Kind} ${step.Name}`,
     class: `${tone} ${step.State}`,

@@ -5,7 +5,7 @@ import { ApiError } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { token } from "../lib/session.js";
 import { icon } from "./icons.js";
-import { empty, link, nothing, prose } from "./layout.js";
+import { empty, link, nothing, sentence } from "./layout.js";
 
 export function skeleton() {
   return h(
@@ -30,7 +30,7 @@ export function explain(error, deed) {
 
 /** @param {ApiError} error @param {string} subject */
 export function failurePage(error, subject) {
-  const words = h("p", {}, prose(explain(error, `read ${subject}`)));
+  const words = h("p", {}, sentence(explain(error, `read ${subject}`)));
   /** @param {import("./icons.js").IconName} shape @param {string} title @param {Child} next */
   const page = (shape, title, next) =>
     h("div.card.failure", {}, h("h1.unseen", {}, title), empty(shape, title, words, next));
@@ -54,5 +54,5 @@ export function failurePage(error, subject) {
 export function part(result, subject, show) {
   if (!(result instanceof ApiError)) return show(result);
   const shape = isAboutToken(result) ? "lock" : "info";
-  return nothing(icon(shape), h("span", {}, prose(explain(result, `read ${subject}`))));
+  return nothing(icon(shape), h("span", {}, sentence(explain(result, `read ${subject}`))));
 }
