@@ -90,7 +90,7 @@ impl Attachments {
         self.plugins.require(&request.chain)?;
         self.add(name, Mark::new(request, Progress::default()), finish).inspect_err(|_| {
             if let Err(error) = self.detach(name) {
-                tracing::warn!(name, %error, "cannot yet undo a network that was half made");
+                tracing::warn!(network = name, %error, "cannot yet undo a network that was half made");
             }
         })
     }
@@ -165,7 +165,7 @@ impl Attachments {
                         self.write_mark(name, &mark)?;
                         return Err(error);
                     }
-                    tracing::warn!(name, %error, "giving up on a plugin that never finished ADD");
+                    tracing::warn!(network = name, %error, "giving up on a plugin that never finished ADD");
                 }
                 result => result?,
             }

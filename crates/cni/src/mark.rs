@@ -61,7 +61,7 @@ impl Mark {
         }
         let mark = serde_json::from_slice(&bytes).ok();
         if mark.is_none() {
-            tracing::warn!("{} is damaged, and is taken for lost", path.display());
+            tracing::warn!(path = %path.display(), "a network's mark is damaged, and is taken for lost");
         }
         Ok(mark)
     }

@@ -104,7 +104,7 @@ impl Device {
     /// Where that cannot be done, as in a container, the accounts still cover whatever `fstrim` gives away.
     pub fn forbid_discard(&self) {
         if let Err(error) = self.handle.forbid_discard() {
-            tracing::warn!("discards stay possible: {error}");
+            tracing::warn!(%error, "discards stay possible");
         }
     }
 

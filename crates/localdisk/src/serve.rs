@@ -72,7 +72,11 @@ pub fn serve(mut config: Config) -> Result<(), ServeError> {
 fn open_disks(plugin: &Arc<Plugin>) -> linux::Result<()> {
     for disk in &plugin.disks {
         let (plugin, own) = (Arc::clone(plugin), Arc::clone(disk));
-        let open = move || plugin.thaw_leftovers(&own).map_err(|error| tracing::warn!("{error}"));
+        let open = move || {
+            plugin
+                .thaw_leftovers(&own)
+                .map_err(|error| tracing::warn!(%error, "cannot thaw what was left frozen"))
+        };
         thread::Builder::new().spawn(open).context("open the disk", &disk.config.path)?;
     }
     Ok(())

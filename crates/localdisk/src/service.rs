@@ -45,7 +45,7 @@ impl Service {
             let result = work(&plugin, &cancellation).map_err(Status::from);
             // The others are the caller's to report.
             if let Some(failure) = result.as_ref().err().filter(|it| it.code() == Code::Internal) {
-                tracing::warn!("{call} failed: {}", failure.message());
+                tracing::warn!(error = failure.message(), "{call} failed");
             }
             let _ = sender.send(result);
         });

@@ -1,40 +1,35 @@
 //! Runs steps and ledger writes off the loop, and sends back what came of each.
 
-use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Instant;
 
-use model::controller::Fault;
 use model::{Driver, FixtureId};
 use reconcile::{Action, Change, Event, Inspection, Leases, Step, StepKind, StepResult, Write};
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 use tokio::sync::oneshot;
 
-use crate::host::{Host, lock};
+use crate::chronicle::log_step;
+use crate::host::Host;
 use crate::identity::{Copies, Identity};
 use crate::ledger::LedgerFile;
 use crate::{Handle, checks};
 
-/// A subject can go without its step ever succeeding, so past this many all are forgotten.
-const MAX_FAILURES_KEPT: usize = 10_000;
-
 pub(crate) struct Executor {
     host: Arc<Host>,
-    failures: Arc<Failures>,
     events: UnboundedSender<Event>,
 }
 
 impl Executor {
     pub fn new(host: Arc<Host>, events: UnboundedSender<Event>) -> Self {
-        Self { host, failures: Arc::default(), events }
+        Self { host, events }
     }
 
     pub fn submit(&self, step: Step) {
-        let (failures, events) = (self.failures.clone(), self.events.clone());
+        let events = self.events.clone();
         let work = tokio::spawn(perform(self.host.clone(), step.clone(), Instant::now()));
         tokio::spawn(async move {
             let result = work.await.unwrap_or_else(|panic| StepResult::Failed(panic.to_string()));
-            failures.log(&step, &result);
+            log_step(&step, &result);
             let _ = events.send(Event::Finished(step, result));
         });
     }
@@ -121,51 +116,6 @@ fn commit(ledger: &mut LedgerFile, write: Write) -> Result<(), String> {
     ledger.write(write).map_err(|error| error.to_string())
 }
 
-/// The last failure of each step that has not succeeded since, so that a retry logs only news.
-#[derive(Default)]
-struct Failures(Mutex<BTreeMap<(StepKind, Option<String>), String>>);
-
-impl Failures {
-    fn log(&self, step: &Step, result: &StepResult) {
-        let (kind, of) = (step.kind(), subject(step));
-        let error = match result {
-            StepResult::Failed(error) | StepResult::Unfit(error) => error,
-            StepResult::Faulted(Fault { message, .. }) => message,
-            _ => {
-                tracing::debug!(step = kind.name(), of, "a step is done");
-                return drop(lock(&self.0).remove(&(kind, of)));
-            }
-        };
-        let mut failures = lock(&self.0);
-        if failures.len() >= MAX_FAILURES_KEPT {
-            failures.clear();
-        }
-        let is_news = failures.insert((kind, of.clone()), error.clone()).as_ref() != Some(error);
-        drop(failures);
-        match kind {
-            _ if !is_news => tracing::debug!(step = kind.name(), of, error, "a step failed again"),
-            // Every plugin fails its probes until it has started.
-            StepKind::Probe => tracing::info!(of, error, "a plugin is not ready"),
-            _ => tracing::warn!(step = kind.name(), of, error, "a step failed"),
-        }
-    }
-}
-
-fn subject(step: &Step) -> Option<String> {
-    Some(match step {
-        Step::Attempt(attempt, _) => attempt.to_string(),
-        Step::Fixture(id, _) => id.to_string(),
-        Step::RemoveDirectory(alloc) => alloc.to_string(),
-        Step::Probe(endpoint) => endpoint.to_string(),
-        Step::Volume(handle, _) => handle.to_string(),
-        Step::Errand(_, plugin, call) => match call.volume() {
-            Some(id) => format!("volume {id:?} of {}", plugin.endpoint),
-            None => plugin.endpoint.to_string(),
-        },
-        Step::Inventory | Step::ReserveCores(_) => return None,
-    })
-}
-
 /// Starts the ledger's own thread, so that no step can hold up a write. It ends with its sender.
 pub(crate) fn start_ledger_writer(
     mut ledger: LedgerFile,
@@ -185,7 +135,7 @@ pub(crate) fn start_ledger_writer(
             }
             let result = commit(&mut ledger, write);
             match (&result, std::mem::replace(&mut was_failing, result.is_err())) {
-                (Err(error), false) => tracing::error!(error, "no new task can start"),
+                (Err(error), _) => tracing::error!(error, "no new task can start"),
                 (Ok(()), true) => tracing::info!("the ledger can be written again"),
                 _ => {}
             }

@@ -36,7 +36,9 @@ impl LeasePages {
         for (path, (expires_at, grace)) in allocs.chain(volumes) {
             match Lease::open(&path) {
                 Ok(lease) => _ = lease.is_some_and(|lease| lease.renew(expires_at, grace)),
-                Err(error) => tracing::warn!(%error, "a lease cannot be renewed"),
+                Err(error) => {
+                    tracing::warn!(path = %path.display(), %error, "a lease cannot be renewed")
+                }
             }
         }
         *latest = leases;

@@ -76,8 +76,9 @@ impl LedgerFile {
             ) => {
                 let moved_to = store::set_aside(&self.path)?;
                 tracing::warn!(
-                    "{error}; set it aside as {}, and rebuilding it from the host and the server",
-                    moved_to.display()
+                    path = %moved_to.display(),
+                    %error,
+                    "set the ledger aside, and rebuilding it from the host and the server"
                 );
                 read(&self.path)?
             }
@@ -95,7 +96,7 @@ impl LedgerFile {
     fn apply(&mut self, changes: Batch) -> Result<(), LedgerError> {
         match self.commit(&changes) {
             Err(error @ LedgerError::Store(store::Error::Damaged { .. })) => {
-                tracing::warn!("{error}; setting it aside, and writing it anew");
+                tracing::warn!(%error, "setting the ledger aside, and writing it anew");
                 (self.store, self.is_damaged) = (None, true);
                 self.commit(&changes)?;
             }

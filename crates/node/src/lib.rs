@@ -17,6 +17,7 @@ mod abandonment;
 mod bare_host;
 mod calls;
 mod checks;
+mod chronicle;
 mod config;
 #[cfg(feature = "crash-points")]
 pub mod crash;
@@ -53,6 +54,7 @@ pub use artifact::{Config as ArtifactConfig, FETCHER_ARG, Opening, run_fetcher};
 #[cfg(feature = "bare-host")]
 pub use bare_host::BareHost;
 pub use calls::Handle;
+pub use chronicle::TaskCounts;
 pub use config::*;
 pub use fingerprint::{HostAddress, host_addresses};
 pub use keeper::{SPAWNER_ARG, run_spawner};

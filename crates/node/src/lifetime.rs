@@ -235,10 +235,9 @@ fn identify(copies: &Copies, layout: &Layout) -> linux::Result<Identity> {
     let Some(identity) = copies.find()? else { return copies.create() };
     if matches!(layout.ledger().try_exists(), Ok(false)) {
         tracing::warn!(
-            "{} is missing, but the host shows this to be node {}; \
-             rebuilding it from the host and the server",
-            layout.ledger().display(),
-            identity.node
+            node = %identity.node,
+            path = %layout.ledger().display(),
+            "the ledger is missing; rebuilding it from the host and the server"
         );
     }
     Ok(copies.renew(identity))

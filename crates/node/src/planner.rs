@@ -11,6 +11,7 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
 use tokio::sync::{Notify, watch};
 
 use crate::Handle;
+use crate::chronicle::Chronicle;
 use crate::executor::Executor;
 use crate::host::lock;
 
@@ -24,6 +25,8 @@ pub(crate) fn now() -> Now {
 /// The planner does no I/O, so nobody holds it for long.
 pub(crate) struct Planner {
     core: Mutex<Reconciler>,
+    /// Locked only while `core` is.
+    pub chronicle: Mutex<Chronicle>,
     has_news: Notify,
     /// Told when their allocation has been planned; `None` is told of every plan.
     watchers: Mutex<BTreeMap<Option<AllocId>, watch::Sender<()>>>,
@@ -31,7 +34,13 @@ pub(crate) struct Planner {
 
 impl Planner {
     pub fn new(core: Reconciler) -> Self {
-        Self { core: Mutex::new(core), has_news: Notify::new(), watchers: Mutex::default() }
+        let chronicle = Mutex::new(Chronicle::new(&core, linux::now()));
+        Self {
+            core: Mutex::new(core),
+            chronicle,
+            has_news: Notify::new(),
+            watchers: Mutex::default(),
+        }
     }
 
     pub fn read<T>(&self, read: impl FnOnce(&Reconciler) -> T) -> T {
@@ -131,7 +140,10 @@ impl Loop {
         let (mut core, now) = (lock(&self.planner.core), now());
         events.for_each(|event| core.handle(event, now));
         let output = core.plan(now);
-        drop(core);
+        let mut chronicle = lock(&self.planner.chronicle);
+        let news: Vec<_> =
+            output.planned.iter().flat_map(|id| chronicle.news(&core, *id)).collect();
+        drop((chronicle, core));
         output.leases.into_iter().for_each(|leases| self.executor.renew(leases));
         output.messages.into_iter().for_each(|message| self.link.sender.send(message));
         if let Some(write) = output.write {
@@ -141,10 +153,14 @@ impl Loop {
         output.steps.into_iter().for_each(|step| self.executor.submit(step));
         output.abandoned.iter().for_each(|id| self.executor.abandon(id));
         output.inspections.into_iter().for_each(|it| self.executor.inspect(self.node.clone(), it));
+        news.into_iter().for_each(|entry| entry.log());
         for notice in output.notices {
+            let node = self.node.id();
             match notice {
-                Notice::Registered { .. } | Notice::Moved { .. } => tracing::info!("{notice}"),
-                _ => tracing::warn!("{notice}"),
+                Notice::Registered { .. } | Notice::Moved { .. } => {
+                    tracing::info!(%node, "{notice}")
+                }
+                _ => tracing::warn!(%node, error = %notice, "this node and its server disagree"),
             }
         }
         self.planner.wake_watchers(&output.planned);

@@ -160,7 +160,7 @@ impl Dialer {
 
     /// Returns once `server` leads.
     async fn court(&self, server: String, except_term: Option<u64>) -> Opened {
-        let (mut backoff, mut has_warned) = (Backoff::new(), false);
+        let mut backoff = Backoff::new();
         loop {
             let opening = timeout(OPEN_TIMEOUT, open(&server, &self.tls)).await;
             match opening.unwrap_or_else(|late| Err(late.into())) {
@@ -171,11 +171,10 @@ impl Dialer {
                         return Opened { term: Some(term), ..opened };
                     }
                 }
-                Err(error) if !std::mem::replace(&mut has_warned, true) => {
-                    let cause = root_cause(&*error);
-                    tracing::warn!(server, cause, "cannot reach a server; trying on");
+                Err(error) => {
+                    let error = root_cause(&*error);
+                    tracing::warn!(server, error, "cannot reach a server; trying on");
                 }
-                Err(_) => {}
             }
             sleep(backoff.next_pause()).await;
         }
@@ -232,7 +231,7 @@ impl Dialer {
             };
             let _ = self.events.send(event).await;
         };
-        tracing::warn!(server, cause, "lost the connection to a server");
+        tracing::warn!(server, error = cause, "lost the connection to a server");
         self.session.send_replace(None);
         self.stub.send_replace(None);
         let _ = self.events.send(LinkEvent::Disconnected).await;

@@ -8,7 +8,7 @@ use store::Writer;
 use crate::core_loop::{Asker, Inbox};
 use crate::history::Publisher;
 use crate::nodes::Nodes;
-use crate::{CommandError, RUN_AHEAD};
+use crate::{CommandError, RUN_AHEAD, chronicle};
 
 /// What one round of the core produced.
 pub(crate) struct Work {
@@ -87,6 +87,7 @@ impl Committer {
             return self.fail(group, Failure { generation, cause: Arc::new(error) });
         }
 
+        let before = self.publisher.latest();
         if let Some(last) = group.last().filter(|_| !batches.is_empty()) {
             self.publisher.publish(last.output.state.clone());
         }
@@ -99,6 +100,8 @@ impl Committer {
         if replaces {
             tracing::warn!("the cluster's state was restored from a snapshot");
             self.nodes.end_sessions();
+        } else if !batches.is_empty() {
+            chronicle::tell(&before, &self.publisher.latest());
         }
         if self.failure.take().is_some() {
             tracing::info!("saving changes again");
@@ -114,9 +117,7 @@ impl Committer {
                 self.inbox.stop();
             }
             OnFailure::TryAgain => {
-                if self.failure.is_none() {
-                    tracing::error!(%error, "cannot save changes; serving reads, and trying again");
-                }
+                tracing::error!(%error, "cannot save changes; serving reads, and trying again");
                 self.inbox.commit_failed(Arc::clone(error));
             }
         }

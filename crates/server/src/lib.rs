@@ -13,6 +13,7 @@
 //! terms, and keeps the [`State`] warm between them.
 
 mod calls;
+mod chronicle;
 mod clock;
 mod commit;
 mod core_loop;
@@ -120,7 +121,7 @@ impl Server {
         let unused = config.directory.join(STORE_FILE);
         if unused.exists() {
             let path = unused.display();
-            tracing::warn!("{path} is not read with etcd: move its state with a snapshot");
+            tracing::warn!(%path, "this store is not read with etcd: move its state with a snapshot");
         }
         let (term, peerage) = (watch::Sender::default(), Arc::<Peerage>::default());
         let publisher = Publisher::new(State::default(), config.core.event_buffer_size);

@@ -199,7 +199,7 @@ impl Succession {
     fn note_members(&mut self, seats: &[etcd::Member]) {
         let (members, leader) = (seating::members(seats), seating::other_leader(seats, &self.me));
         let trouble = leader.as_ref().err().map(ToString::to_string);
-        trouble.iter().for_each(|trouble| tracing::warn!("{trouble}"));
+        trouble.iter().for_each(|error| tracing::warn!(error, "cannot use the leader"));
         self.other_leader = leader.unwrap_or_default();
         self.announce(|standing| (standing.members, standing.trouble) = (members, trouble));
     }

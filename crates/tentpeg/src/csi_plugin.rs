@@ -6,8 +6,10 @@ use std::{io, thread};
 
 use anyhow::Context;
 use localdisk::{Config, DiskConfig};
+use tracing::level_filters::LevelFilter;
 
 use crate::cli::Outcome;
+use crate::logging;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -20,19 +22,22 @@ pub struct Args {
     /// A directory for volumes, as NAME=DIR[,capacity=BYTES][,shared]. May be repeated
     #[arg(long = "disk", value_name = "NAME=DIR", required = true)]
     disks: Vec<DiskConfig>,
+    /// Log one JSON object for each line
+    #[arg(long)]
+    log_json: bool,
     /// Exit when standard input reaches its end
     #[arg(long)]
     exit_with_stdin: bool,
 }
 
 pub fn run(args: Args) -> Outcome {
-    // Reporting a failed write would panic once the agent has gone.
-    let _ = tracing_subscriber::fmt().with_writer(io::stderr).log_internal_errors(false).try_init();
+    logging::start(LevelFilter::INFO, args.log_json);
     // Whatever was leaked to the agent must not be kept open by a plugin that cannot die.
     linux::process::close_inherited_descriptors()?;
     if args.exit_with_stdin {
         let watch = || {
             let _ = io::copy(&mut io::stdin(), &mut io::sink());
+            logging::flush();
             std::process::exit(0)
         };
         thread::Builder::new().spawn(watch).context("cannot watch standard input")?;

@@ -4,6 +4,7 @@ mod agent;
 mod cli;
 mod csi_plugin;
 mod dev;
+mod logging;
 mod signals;
 
 use std::process::ExitCode;

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::io::{self, Read, Write};
 use std::net::SocketAddr;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
@@ -14,8 +14,6 @@ use crate::{Connection, Limits, Protocol, Tls};
 
 /// Accepting fails when descriptors run out, and would fail again at once.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
-/// Strangers must not be able to fill the log.
-const WARNING_INTERVAL: Duration = Duration::from_secs(5);
 /// The first byte of a TLS handshake.
 const HANDSHAKE_RECORD: u8 = 0x16;
 
@@ -26,7 +24,6 @@ pub struct Listener {
     limits: Limits,
     census: Census,
     handshakes: JoinSet<(SocketAddr, io::Result<Connection>)>,
-    last_warning: Option<Instant>,
 }
 
 /// Without TLS, and with the default limits.
@@ -39,7 +36,7 @@ impl From<TcpListener> for Listener {
 impl Listener {
     pub fn new(socket: TcpListener, tls: Tls, limits: Limits) -> Self {
         let (census, handshakes) = (Census::default(), JoinSet::new());
-        Self { socket, tls, limits, census, handshakes, last_warning: None }
+        Self { socket, tls, limits, census, handshakes }
     }
 
     /// The next connection that is within the limits and has passed its handshake.
@@ -49,7 +46,7 @@ impl Listener {
                 accepted = self.socket.accept() => match accepted {
                     Ok((socket, peer)) => self.greet(protocol, socket, peer),
                     Err(error) => {
-                        self.note_refusal(protocol, None, error);
+                        note_refusal(protocol, None, error);
                         sleep(ACCEPT_PAUSE).await;
                     }
                 },
@@ -57,7 +54,7 @@ impl Listener {
                     Ok(connection) => return connection,
                     // A load balancer's check that the port is open.
                     Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {}
-                    Err(error) => self.note_refusal(protocol, Some(peer), error),
+                    Err(error) => note_refusal(protocol, Some(peer), error),
                 },
             }
         }
@@ -70,7 +67,7 @@ impl Listener {
                 if protocol == Protocol::Http && !self.tls.secures(protocol) {
                     turn_away(socket, "429 Too Many Requests", &crowded.to_string());
                 }
-                return self.note_refusal(protocol, Some(peer), crowded);
+                return note_refusal(protocol, Some(peer), crowded);
             }
         };
         let (tls, patience) = (self.tls.clone(), self.limits.handshake_timeout);
@@ -84,16 +81,11 @@ impl Listener {
             (peer, shaken.await.unwrap_or_else(late).map(counted))
         });
     }
+}
 
-    fn note_refusal(&mut self, protocol: Protocol, peer: Option<SocketAddr>, cause: impl Display) {
-        let peer = peer.map(tracing::field::display);
-        if self.last_warning.is_some_and(|last| last.elapsed() < WARNING_INTERVAL) {
-            tracing::debug!(?protocol, peer, %cause, "refused a connection");
-        } else {
-            self.last_warning = Some(Instant::now());
-            tracing::warn!(?protocol, peer, %cause, "refused a connection");
-        }
-    }
+fn note_refusal(protocol: Protocol, peer: Option<SocketAddr>, error: impl Display) {
+    let peer = peer.map(|peer| tracing::field::display(peer.ip()));
+    tracing::warn!(?protocol, peer, %error, "refused a connection");
 }
 
 async fn shake(tls: &Tls, protocol: Protocol, socket: TcpStream) -> io::Result<Connection> {

@@ -167,7 +167,7 @@ impl Plugin {
                 held => held.map(|_| true),
             });
             if let Err(error) = thawed {
-                tracing::warn!("{} may be frozen: {error}", item.id);
+                tracing::warn!(volume = %item.id, %error, "a volume may be frozen");
             }
         }
         Ok(())

@@ -113,7 +113,7 @@ impl Plugin {
             return Err(Error::Held(item.id));
         }
         item.remove(manifest.layout)?;
-        tracing::info!("deleted {} ({:?})", item.id, manifest.name);
+        tracing::info!(volume = %item.id, "deleted {:?}", manifest.name);
         Ok(())
     }
 
@@ -222,7 +222,7 @@ fn make(
     manifest.is_ready = true;
     item.save(&manifest)?;
     pause::at("ready");
-    tracing::info!("created {} ({:?}) with {} bytes", item.id, manifest.name, manifest.bytes);
+    tracing::info!(volume = %item.id, "created {:?} with {} bytes", manifest.name, manifest.bytes);
     Ok(manifest)
 }
 

@@ -55,7 +55,7 @@ fn silence_if_lapsed(devices: &[Device], staging: &Path) -> Result<()> {
 fn silence_if_stale(id: Id, devices: &[Device], manifest: Option<&Manifest>) -> Result<bool> {
     let is_stale = devices.iter().any(|device| device.is_stale(manifest));
     if is_stale {
-        tracing::warn!("{id} was given up while it was mounted here, so the mount is shut down");
+        tracing::warn!(volume = %id, "shutting down the mount of a volume that was given up");
         devices.iter().try_for_each(Device::silence)?;
     }
     Ok(is_stale)

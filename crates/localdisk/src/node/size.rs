@@ -133,7 +133,7 @@ pub(super) fn grow_unmounted(
     match grown {
         Ok(()) => manifest.grown_to = manifest.bytes,
         Err(error) => {
-            tracing::warn!("{} keeps its former size: {error}", item.id);
+            tracing::warn!(volume = %item.id, %error, "a volume keeps its former size");
             if !manifest.may_be_half_grown {
                 return Ok(());
             }

@@ -152,7 +152,7 @@ fn bring_up(
         }
         match grow_mounted(item, manifest, &device, staging) {
             Ok(()) | Err(Error::GrowsLater(_)) => {}
-            Err(error) => tracing::warn!("{} is mounted at its former size: {error}", item.id),
+            Err(error) => tracing::warn!(volume = %item.id, %error, "mounted at its former size"),
         }
     }
     Ok(device)
@@ -173,7 +173,7 @@ fn attach(item: &Item<'_>, manifest: &mut Manifest, label: Label) -> Result<(Dev
         grow_unmounted(item, manifest, &device)?;
     }
     if let Err(error) = item.fill_holes(&image) {
-        tracing::warn!("{} is not fully allocated: {error}", item.id);
+        tracing::warn!(volume = %item.id, %error, "a volume is not fully allocated");
     }
     Ok((device, image))
 }

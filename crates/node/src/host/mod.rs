@@ -227,7 +227,7 @@ impl Host {
             Action::Thaw => {
                 let thawed = on_cgroup(Cgroup::thaw);
                 if let Err(error) = self.storage.thaw(attempt.alloc) {
-                    tracing::debug!(%attempt, %error, "cannot thaw a volume");
+                    tracing::debug!(alloc = %attempt.alloc, task = %attempt.task, attempt = attempt.number, %error, "cannot thaw a volume");
                 }
                 thawed
             }
@@ -267,7 +267,7 @@ impl Host {
     fn forget(&self, attempt: &AttemptId) -> linux::Result<()> {
         let alloc_dir = self.layout.alloc(attempt.alloc);
         if let Err(error) = container::remove_writable_layers(&alloc_dir, attempt) {
-            tracing::warn!(%attempt, %error, "a writable layer stays until its allocation goes");
+            tracing::warn!(alloc = %attempt.alloc, task = %attempt.task, attempt = attempt.number, %error, "a writable layer stays until its allocation goes");
         }
         self.exits.remove(attempt)?;
         self.run_dir.forget(attempt)?;

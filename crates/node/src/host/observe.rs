@@ -46,7 +46,7 @@ impl Host {
         drop(list(alloc.clone()));
         if let Some(Err(error)) = self.directories.as_ref().map(|it| it.add(attempt.alloc, &alloc))
         {
-            tracing::debug!(%attempt, %error, "cannot watch the task's directory");
+            tracing::debug!(alloc = %attempt.alloc, task = %attempt.task, %error, "cannot watch the task's directory");
         }
         list(alloc).is_ok_and(|names| names.iter().all(|name| name != attempt.task.as_str()))
     }

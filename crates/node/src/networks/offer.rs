@@ -29,7 +29,7 @@ pub(crate) fn fingerprint(config: &Config) -> Result<(NodeNetworks, Vec<(String,
             attribute("nomad.bridge.hairpin_mode", config.bridge.hairpin)
         }
         Err(error) => {
-            tracing::warn!("this node has no bridge network: {error}");
+            tracing::warn!(%error, "this node has no bridge network");
             attribute("tentpeg.bridge.unavailable", error)
         }
     };

@@ -8,10 +8,9 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use linux::files::remove_file;
-use model::NodeId;
-use tokio::io::{AsyncBufReadExt, BufReader};
+use model::{NodeId, PluginId};
 use tokio::net::UnixStream;
-use tokio::process::{Child, ChildStderr, Command};
+use tokio::process::{Child, Command};
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
@@ -19,6 +18,7 @@ use tokio::time::{sleep, timeout};
 use super::Disks;
 use super::root::Root;
 use super::roster::Roster;
+use crate::chronicle::relay_plugin_log;
 use crate::host::lock;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(20);
@@ -92,7 +92,7 @@ impl Shared {
         roster: Arc<Roster>,
         mut stop: watch::Receiver<bool>,
     ) {
-        let (mut pause, mut last_trouble) = (FIRST_PAUSE, None);
+        let mut pause = FIRST_PAUSE;
         loop {
             let started_at = Instant::now();
             let trouble = match self.spawn(&root) {
@@ -103,11 +103,10 @@ impl Shared {
             let Some(trouble) = trouble else { return };
             roster.announce();
             if started_at.elapsed() >= LONGEST_PAUSE {
-                (pause, last_trouble) = (FIRST_PAUSE, None);
+                pause = FIRST_PAUSE;
             }
-            if last_trouble.replace(trouble.clone()).as_ref() != Some(&trouble) {
-                tracing::warn!("the local plugin {trouble}; starting it again");
-            }
+            let error = format!("it {trouble}");
+            tracing::warn!(plugin = PluginId::LOCAL, error, "starting the built-in plugin again");
             tokio::select! {
                 () = sleep(pause) => pause = LONGEST_PAUSE.min(pause * 2),
                 _ = stop.changed() => return,
@@ -145,7 +144,11 @@ impl Shared {
         });
         let endpoint = flag("-endpoint=unix://", &self.socket, "");
         let first = ["csi-plugin".into(), endpoint, format!("-node-id={}", self.node).into()];
-        first.into_iter().chain(disks).chain(["-exit-with-stdin".into()]).collect()
+        first
+            .into_iter()
+            .chain(disks)
+            .chain(["-log-json".into(), "-exit-with-stdin".into()])
+            .collect()
     }
 
     /// Sees one run to its end. Returns what went wrong, unless it was told to stop.
@@ -158,7 +161,7 @@ impl Shared {
         self.state.send_replace(State { pid: child.id(), is_starting: true });
         // Waiting for a child would close this, if the child still held it.
         let stdin = child.stdin.take();
-        tokio::spawn(relay(child.stderr.take()));
+        tokio::spawn(relay_plugin_log(child.stderr.take()));
         let trouble = tokio::select! {
             status = child.wait() => {
                 return Some(match status {
@@ -194,21 +197,5 @@ impl Shared {
         roster.announce();
         roster.until(|| !self.socket.exists()).await;
         "has lost its socket"
-    }
-}
-
-/// Copies the plugin's log into the agent's.
-async fn relay(stderr: Option<ChildStderr>) {
-    let Some(stderr) = stderr else { return };
-    let mut lines = BufReader::new(stderr).split(b'\n');
-    while let Ok(Some(line)) = lines.next_segment().await {
-        let line = String::from_utf8_lossy(&line);
-        // Its own lines start with a time and a level. A panic's do not.
-        match line.split_once(' ').and_then(|(_, rest)| rest.trim_start().split_once(' ')) {
-            Some(("INFO", text)) => tracing::info!("local plugin: {text}"),
-            Some(("WARN", text)) => tracing::warn!("local plugin: {text}"),
-            Some(("ERROR", text)) => tracing::error!("local plugin: {text}"),
-            _ => tracing::warn!("local plugin: {line}"),
-        }
     }
 }

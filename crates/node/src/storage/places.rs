@@ -124,6 +124,6 @@ fn set_aside(place: &Path, strays: &Path) -> Result<(), Error> {
     make_directory(strays, PRIVATE)?;
     let aside = strays.join(Uuid::new_v4().to_string());
     fs::rename(place, &aside).context("set aside", place)?;
-    tracing::warn!("files were left in {}; they are now in {}", place.display(), aside.display());
+    tracing::warn!(path = %aside.display(), "set aside the files that were left in {}", place.display());
     Ok(())
 }

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use tokio::runtime::Runtime;
 use tracing::level_filters::LevelFilter;
 
-use super::{Agent, Args, Config, DevOptions, logging};
+use super::{Agent, Args, Config, DevOptions};
 
 /// What `tentpeg agent -dev` runs, for a caller that has no runtime. It catches no signal.
 ///
@@ -25,7 +25,7 @@ impl DevCluster {
         let config = Config::load(Args { options, dev: true, ..Args::default() })?;
         let advice = "run \"tentpeg agent -dev\" instead";
         ensure!(!config.tls.http, "this command cannot use tls.http: {advice}");
-        logging::start(&config);
+        super::start_log(&config);
         super::raise_open_files_limit();
 
         let kept_in = config.data_dir.clone();

@@ -7,7 +7,6 @@ mod data_dir;
 mod dev;
 mod doctor;
 mod listen;
-mod logging;
 mod reload;
 mod unattended;
 mod validate;
@@ -27,6 +26,7 @@ pub use self::doctor::DoctorArgs;
 use self::reload::Reloader;
 pub use self::validate::ConfigCommand;
 use self::wiring::Agent;
+use crate::logging;
 
 /// The workers only move bytes: scheduling, syncs and the node's steps have threads of their own.
 const MOST_WORKERS: usize = 4;
@@ -39,7 +39,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let hang_up = runtime.block_on(async { signal(SignalKind::hangup()) });
     let hang_up = hang_up.context("cannot catch signals")?;
     let config = Config::load(args.clone())?;
-    logging::start(&config);
+    start_log(&config);
     raise_open_files_limit();
     let outcome = match recover {
         Recover::Reconnect => runtime.block_on(run_until_stopped(args, config, hang_up)),
@@ -47,6 +47,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     };
     // A thread that is stuck on a dead disk must not hold up the exit.
     runtime.shutdown_background();
+    logging::flush();
     outcome.map(|()| ExitCode::SUCCESS)
 }
 
@@ -86,6 +87,14 @@ impl Signals {
             interrupt: signal(SignalKind::interrupt())?,
             terminate: signal(SignalKind::terminate())?,
         })
+    }
+}
+
+/// Starts the log, and says in it which settings have no effect.
+fn start_log(config: &Config) {
+    logging::start(config.log_level, config.log_json);
+    for ignored in &config.ignored {
+        tracing::warn!("{ignored}");
     }
 }
 

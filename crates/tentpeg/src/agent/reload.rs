@@ -11,7 +11,7 @@ use super::config::{ControlPlane, Keys, is_within, without_excerpts};
 use super::{Args, Config};
 
 /// The keys and blocks that a reload applies. Any other needs a restart.
-const RELOADED: &[&str] = &["tls"];
+const RELOADED: &[&str] = &["log_level", "tls"];
 
 /// Those that it applies to a node, but for [`NOT_OF_NODE`].
 const OF_NODE: &[&str] = &[
@@ -93,6 +93,7 @@ impl State {
         {
             self.parts.servers.send_replace(servers.clone());
         }
+        crate::logging::set_level(new.log_level);
         Ok(())
     }
 

@@ -26,6 +26,7 @@ mod http_calls;
 mod kills_finish;
 mod lifecycle;
 mod limits;
+mod logs;
 mod no_stale_start;
 mod nomad_cli;
 mod pools;

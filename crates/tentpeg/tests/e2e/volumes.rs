@@ -277,7 +277,8 @@ fn a_cleanup_names_a_volume_that_is_stuck_and_releases_it_once_it_can() {
         let refusal = agent.clean_up().exits_with(1).stderr;
         let wanted = format!(r#"{}.data: volume "data" is being released"#, db.alloc);
         assert!(refusal.contains(&wanted) && !is_alive(db.pid), "{refusal}");
-        assert_eq!(refusal.matches("a step failed").count(), 1, "{refusal}");
+        let is_news = |line: &&str| line.contains("a step failed") && !line.contains("repeats=");
+        assert_eq!(refusal.lines().filter(is_news).count(), 1, "{refusal}");
         drop(user);
         agent.clean_up().succeeds();
         wait_until_nothing_is_left();
@@ -299,7 +300,7 @@ fn dev_releases_its_volumes_at_ctrl_c_and_removes_its_disk() {
         let group = rustix::process::Pid::from_raw(dev.pid().cast_signed()).unwrap();
         rustix::process::kill_process_group(group, Signal::INT).unwrap();
         let outcome = dev.wait().exits_with(0);
-        assert!(!outcome.stderr.contains("local plugin"), "{}", outcome.stderr);
+        assert!(!outcome.stderr.contains("plugin=local"), "{}", outcome.stderr);
         wait_until_nothing_is_left();
         assert!(image.ancestors().take_while(|it| *it != scratch()).all(|it| !it.exists()));
     });

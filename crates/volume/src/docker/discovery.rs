@@ -69,7 +69,7 @@ pub fn scan(directories: &[PathBuf]) -> Plugins {
 pub(super) fn entries(directory: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     let listing = fs::read_dir(directory).inspect_err(|error| {
         if error.kind() != io::ErrorKind::NotFound {
-            tracing::debug!(?directory, %error, "cannot look for Docker plugins");
+            tracing::debug!(path = ?directory, %error, "cannot look for Docker plugins");
         }
     });
     listing.into_iter().flatten().flatten().map(|entry| entry.path())

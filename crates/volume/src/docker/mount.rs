@@ -133,7 +133,7 @@ impl Exchange<'_> {
 
     async fn remind(&mut self, name: &str, terms: &MountTerms) -> Result<(), Fault> {
         let recipe = Recipe::from_context(&terms.context).ok_or_else(|| unknown(name))?;
-        tracing::warn!(name, plugin = %self.address, "creating again a volume that its plugin forgot");
+        tracing::warn!(volume = name, address = %self.address, "creating again a volume that its plugin forgot");
         if let Some(path) = recipe.mountpoint
             && let Some(path) = self.on_host(path).await?
         {

@@ -113,7 +113,7 @@ fn reset_index(request: &Request) -> Option<Index> {
             last.parse().map(Index).map_err(|_| "it does not hold an index".to_owned())
         }
     };
-    index.inspect_err(|cause| tracing::warn!("ignoring {}: {cause}", path.display())).ok()
+    index.inspect_err(|error| tracing::warn!(path = %path.display(), %error, "ignoring a reset of the ACL bootstrap")).ok()
 }
 
 /// A restore can bring back the index that it holds, and anyone could then bootstrap.
@@ -122,7 +122,7 @@ fn remove_reset_file(request: &Request) {
     if let Err(error) = std::fs::remove_file(&path)
         && error.kind() != ErrorKind::NotFound
     {
-        tracing::warn!(%error, "cannot remove {}; remove it by hand", path.display());
+        tracing::warn!(path = %path.display(), %error, "cannot remove this file; remove it by hand");
     }
 }
 
