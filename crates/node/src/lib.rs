@@ -54,6 +54,7 @@ pub use artifact::{Config as ArtifactConfig, FETCHER_ARG, Opening, run_fetcher};
 #[cfg(feature = "bare-host")]
 pub use bare_host::BareHost;
 pub use calls::Handle;
+pub use calls::vitals::{AllocVitals, TaskVitals, Vitals};
 pub use chronicle::TaskCounts;
 pub use config::*;
 pub use fingerprint::{HostAddress, host_addresses};

@@ -16,13 +16,16 @@ fn file_name(name: &str) -> String {
 pub(crate) fn read<T: DeserializeOwned>(run_dir: &Path, name: &str) -> Option<T> {
     let path = run_dir.join(file_name(name));
     let note = serde_json::from_slice(&std::fs::read(&path).ok()?);
-    note.inspect_err(|error| tracing::warn!(%error, ?path, "ignoring a damaged note")).ok()
+    note.inspect_err(
+        |error| tracing::warn!(path = %path.display(), %error, "ignoring a damaged note"),
+    )
+    .ok()
 }
 
 pub(crate) fn write(run_dir: &Path, name: &str, note: &impl Serialize) {
     let path = run_dir.join(file_name(name));
     let text = serde_json::to_string(note).map_err(std::io::Error::other);
     if let Err(error) = text.and_then(|text| replace(&path, &text, false)) {
-        tracing::warn!(%error, ?path, "cannot leave a note for the next agent");
+        tracing::warn!(path = %path.display(), %error, "cannot leave a note for the next agent");
     }
 }

@@ -1,6 +1,7 @@
 //! The commit thread: makes the core's work durable, and only then lets anyone see it.
 
 use std::sync::{Arc, mpsc};
+use std::time::Instant;
 
 use control::{Output, Rejection, Reply};
 use store::Writer;
@@ -78,6 +79,7 @@ impl Committer {
         // Either call begins after the core took all that the group answers, and fails unless this
         // server leads. So no deposed leader starts a task, renews a lease or vouches for a read.
         let replaces = group.iter().any(|work| work.replaces);
+        let began_at = Instant::now();
         let saved = match group.last() {
             Some(last) if replaces => self.store.replace(last.output.state.pairs()),
             _ if batches.is_empty() => self.store.confirm(),
@@ -89,6 +91,7 @@ impl Committer {
 
         let before = self.publisher.latest();
         if let Some(last) = group.last().filter(|_| !batches.is_empty()) {
+            self.publisher.meter.count_saved(began_at.elapsed());
             self.publisher.publish(last.output.state.clone());
         }
         for Work { output, answers, .. } in group {
@@ -110,6 +113,7 @@ impl Committer {
     }
 
     fn fail(&mut self, group: Vec<Work>, failure: Failure) {
+        self.publisher.meter.count_failed();
         let error = &failure.cause;
         match self.on_failure {
             OnFailure::StepDown => {

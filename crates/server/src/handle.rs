@@ -10,6 +10,7 @@ use tokio::sync::{oneshot, watch};
 
 use crate::core_loop::{Asker, Event};
 use crate::key::Key;
+use crate::meter::{Commits, Meter};
 use crate::profiles::SharedStatus;
 use crate::snapshot::{self, Snapshot, Verified};
 use crate::succession::Peerage;
@@ -24,6 +25,7 @@ pub struct Handle {
     pub(crate) peerage: Option<Arc<Peerage>>,
     pub(crate) published: watch::Receiver<State>,
     pub(crate) history: History,
+    pub(crate) meter: Meter,
     pub(crate) config: Arc<Config>,
     pub(crate) profile_watch: SharedStatus,
     pub(crate) key: Key,
@@ -46,6 +48,11 @@ impl Handle {
 
     pub fn history(&self) -> &History {
         &self.history
+    }
+
+    /// Since this server started.
+    pub fn commits(&self) -> Commits {
+        self.meter.read()
     }
 
     /// Answers once the command's changes are durable. Dropping the future does not undo it.

@@ -10,6 +10,7 @@ use model::Index;
 use tokio::sync::watch;
 
 use crate::lock;
+use crate::meter::Meter;
 
 /// The one way in which a state becomes visible. Its last clone's end tells that the server has
 /// stopped.
@@ -17,6 +18,7 @@ use crate::lock;
 pub(crate) struct Publisher {
     latest: watch::Sender<State>,
     history: History,
+    pub meter: Meter,
 }
 
 impl Publisher {
@@ -24,7 +26,7 @@ impl Publisher {
     pub fn new(state: State, depth: usize) -> Self {
         let history = History { states: Arc::default(), depth };
         history.push(state.clone());
-        Self { latest: watch::Sender::new(state), history }
+        Self { latest: watch::Sender::new(state), history, meter: Meter::default() }
     }
 
     pub fn publish(&self, state: State) {

@@ -24,6 +24,7 @@ mod identity;
 mod inheritance;
 mod inquiries;
 mod key;
+mod meter;
 mod nodes;
 mod profiles;
 mod sealing;
@@ -61,6 +62,7 @@ use crate::history::Publisher;
 pub use crate::history::{History, Overtaken, Transition};
 use crate::key::Key;
 pub use crate::key::KeyError;
+pub use crate::meter::Commits;
 pub use crate::profiles::{ParseProfiles, ProfileUri, ProfileWatch, WatchStatus};
 use crate::sealing::{Sealed, Unopened};
 pub use crate::standing::{Member, Standing};
@@ -156,6 +158,7 @@ impl Server {
                 peerage,
                 published,
                 history,
+                meter: publisher.meter.clone(),
                 config,
                 profile_watch,
                 key,

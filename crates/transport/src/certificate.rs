@@ -44,7 +44,7 @@ impl Description {
         first.ok_or_else(|| Error::file(path, "its certificate is malformed"))
     }
 
-    fn parse(der: &[u8]) -> Option<Self> {
+    pub(crate) fn parse(der: &[u8]) -> Option<Self> {
         let fields = parts(parts(&value(der)?)?.first()?)?;
         let unversioned = fields.iter().position(|field| field.tag() != Tag::context(0))?;
         let [serial, _, issuer, validity, subject, key, rest @ ..] = &fields[unversioned..] else {

@@ -14,6 +14,7 @@ use tokio_rustls::rustls::{self, ClientConfig, RootCertStore, ServerConfig, vers
 use tokio_rustls::{TlsAcceptor, TlsConnector};
 use tokio_util::sync::CancellationToken;
 
+use crate::certificate::Description;
 use crate::role::has_name;
 use crate::{Connection, Error, Protocol, Role, pem, provider};
 
@@ -45,6 +46,7 @@ struct Loaded {
     distrusted: CancellationToken,
     /// Why peers will probably refuse this agent.
     flaw: Option<String>,
+    expires_at: Option<i64>,
 }
 
 #[derive(Debug)]
@@ -64,6 +66,11 @@ impl Tls {
     /// Why peers will probably refuse this agent's certificate, as of when it was loaded.
     pub fn flaw(&self) -> Option<String> {
         self.current().flaw.clone()
+    }
+
+    /// When the certificate in use runs out, in seconds since 1970.
+    pub fn expires_at(&self) -> Option<i64> {
+        self.current().expires_at
     }
 
     /// On an error nothing changes. Connections stay open unless fewer peers are now trusted.
@@ -133,7 +140,8 @@ impl Loaded {
         let cert_file = required(&settings.cert_file, "TLS needs tls.cert_file")?;
         let key_file = required(&settings.key_file, "TLS needs tls.key_file")?;
         let own = Arc::new(pem::certified_key(cert_file, key_file)?);
-        let mut loaded = Self::default();
+        let expires_at = Description::parse(own.end_entity_cert()?).map(|it| it.expires_at);
+        let mut loaded = Self { expires_at, ..Self::default() };
         let mut https_clients = WebPkiClientVerifier::no_client_auth();
         if settings.rpc || settings.verify_https_client {
             let missing = "tls.rpc and tls.verify_https_client need tls.ca_file";

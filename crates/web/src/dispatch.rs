@@ -90,7 +90,7 @@ async fn answer(agent: Arc<Agent>, request: http::Request<Body>) -> Result<Respo
     match handler {
         Handler::Agent(handler) => off_thread(move || handler(&request)).await,
         Handler::Evaluator(handler) => evaluate(move || handler(&request)).await,
-        Handler::Node(handler) => handler(request).await,
+        Handler::Host(handler) | Handler::Node(handler) => handler(request).await,
         Handler::Server(handler) => match venue::find(&request, handler).await? {
             Venue::Here(server) => {
                 Ok(venue::stamp_contact(&server, run(handler, &server, request).await?))

@@ -14,6 +14,7 @@ mod guard;
 mod handlers;
 mod listen;
 mod listing;
+mod metrics;
 mod openapi;
 mod paging;
 mod query;
@@ -32,6 +33,7 @@ use axum::Router;
 pub use crate::access::Acl;
 pub use crate::handlers::profiles::read_profiles;
 pub use crate::listen::{serve, serve_tasks};
+pub use crate::metrics::{Metrics, Telemetry};
 pub use crate::openapi::document as openapi;
 pub use crate::routes::all as routes;
 pub use crate::ui::with_ui;
@@ -44,6 +46,7 @@ pub struct Agent {
     /// Where this agent's server, if it has one, keeps its files.
     pub server_directory: PathBuf,
     pub node: Option<node::Handle>,
+    pub metrics: Metrics,
 }
 
 /// What an agent says of itself.

@@ -69,6 +69,9 @@ routes! {
     job_deployments(id) -> Vec<Deployment> = ["job", id, "deployments"];
     latest_deployment(id) -> Option<Deployment> = ["job", id, "deployment"];
 
+    metrics() -> MetricsSummary = ["metrics"];
+    metrics_text() -> Bytes = ["metrics"];
+
     evaluations() -> Vec<Evaluation> = ["evaluations"];
     evaluation(id) -> Evaluation = ["evaluation", id];
     evaluation_allocations(id) -> Vec<AllocationListStub> = ["evaluation", id, "allocations"];

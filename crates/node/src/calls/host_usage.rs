@@ -9,7 +9,7 @@ use std::time::{Duration, SystemTime};
 use model::call::{CoreUsage, DiskUsage, Failure, FailureKind, HostUsage};
 use rustix::time::{ClockId, clock_gettime};
 
-use super::threads::blocking;
+use super::threads::{apart, blocking};
 use crate::procfs::{self, CoreTicks};
 
 /// The kernel counts 100 ticks a second. Over fewer than these, a percentage is mostly rounding.
@@ -34,12 +34,12 @@ impl HostSampler {
 
     pub async fn sample(&self) -> Result<HostUsage, Failure> {
         let sampler = self.clone();
-        blocking(&self.data_dir, move || {
+        let measure = move || {
             sampler.measure().map_err(|error| {
                 Failure::new(FailureKind::Internal, format!("cannot measure the host: {error}"))
             })
-        })
-        .await
+        };
+        blocking(&self.data_dir, move || apart(measure)).await
     }
 
     fn measure(&self) -> io::Result<HostUsage> {

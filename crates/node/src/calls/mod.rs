@@ -14,6 +14,7 @@ mod stream;
 #[cfg(test)]
 mod testing;
 mod threads;
+pub(crate) mod vitals;
 pub(crate) mod volumes;
 mod why;
 

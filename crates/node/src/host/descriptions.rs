@@ -42,6 +42,10 @@ impl Descriptions {
         descriptions
     }
 
+    pub fn current(&self) -> Arc<Description> {
+        lock(&self.history).current.clone()
+    }
+
     /// It does no I/O.
     pub fn of(&self, alloc: AllocId) -> Arc<Description> {
         let history = lock(&self.history);

@@ -167,6 +167,11 @@ impl Host {
         lock(&self.config).clone()
     }
 
+    /// As of the last reload.
+    pub fn current_info(&self) -> Arc<NodeInfo> {
+        self.descriptions.current().info.clone()
+    }
+
     pub fn reconfigure(&self, config: Config, info: Arc<NodeInfo>) {
         self.images.reconfigure(&config.images);
         self.descriptions.replace(Arc::new(Description { info, region: config.region.clone() }));

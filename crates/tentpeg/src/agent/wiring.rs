@@ -108,6 +108,7 @@ impl Agent {
             cluster: cluster.or(client.map(web::Cluster::Remote)).context("no server or node")?,
             server_directory: data_dir.path().join("server"),
             node: node.as_ref().map(Node::handle),
+            metrics: web::Metrics::new(config.telemetry, tls.clone()),
         };
         tracing::info!(
             version = model::VERSION,

@@ -10,6 +10,7 @@ pub mod flags;
 pub mod format;
 pub mod job;
 mod lookup;
+mod metrics;
 mod monitor;
 pub mod namespace;
 pub mod node;

@@ -21,6 +21,9 @@ pub enum Command {
     /// Work with the scheduler's settings, such as which jobs may preempt others
     #[command(subcommand)]
     Scheduler(super::scheduler::Command),
+    /// Show an agent's metrics
+    #[command(after_help = "Examples:\n  tentpeg operator metrics -format=prometheus")]
+    Metrics(super::metrics::Args),
 }
 
 #[derive(clap::Subcommand)]
@@ -52,6 +55,7 @@ impl Command {
         match self {
             Self::Snapshot(command) => command.run(),
             Self::Scheduler(command) => command.run(),
+            Self::Metrics(args) => super::metrics::run(args),
         }
     }
 }

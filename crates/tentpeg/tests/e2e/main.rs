@@ -27,6 +27,7 @@ mod kills_finish;
 mod lifecycle;
 mod limits;
 mod logs;
+mod metrics;
 mod no_stale_start;
 mod nomad_cli;
 mod pools;

@@ -4,7 +4,7 @@ use super::row::*;
 use crate::handlers::{
     self, agent, attention, events, maintenance, search, snapshots, tenancy, variables,
 };
-use crate::openapi;
+use crate::{metrics, openapi};
 
 const EVENTS: Handler = Handler::Server(OnServer::Stream(events::stream));
 const SEARCH: Need = Any(&[
@@ -139,6 +139,11 @@ routes! {
     /// If it is not, the same body comes with the status 500.
     read_health: Get "agent/health" -> api::AgentHealthResponse
         = Nothing => Handler::Agent(agent::health);
+
+    /// Read the agent's metrics.
+    /// It needs no token. One that is given must be valid, and adds the series of what it may read.
+    read_metrics: Get "metrics" [METRICS_FORMAT] -> JsonOrText<api::MetricsSummary>
+        = OwnJudgement => Handler::Host(|request| Box::pin(metrics::scrape(request)));
 
     /// Read this description.
     read_openapi: Get "openapi.json" -> serde_json::Value

@@ -97,6 +97,8 @@ parameters! {
         "Take the token from the first message's `auth_token`.";
     PATH: Optional Text, "path", "A path in the allocation's directory, `/` if not given.";
     LOG_TYPE: Required Word(&["stdout", "stderr"]), "type", "Which log.";
+    METRICS_FORMAT: Optional Word(&["json", "prometheus"]), "format",
+        "Without it, the `Accept` header decides, and then JSON is the default.";
     ORIGIN: Optional Word(&["start", "end"]), "origin", "Where `offset` counts from.";
     OFFSET: Optional Number, "offset", "Where to begin, in bytes.";
     LIMIT: Optional Number, "limit", "The most bytes to give.";

@@ -115,6 +115,8 @@ pub enum Handler {
     Agent(fn(&Request) -> Result<Response>),
     /// The same, but runs a program of the client's, and so waits its turn.
     Evaluator(fn(&Request) -> Result<Response>),
+    /// Tells of this agent and its own host, which it may have to wait for.
+    Host(fn(Request) -> BoxFuture<'static, Result<Response>>),
     /// Calls a node, wherever it is.
     Node(fn(Request) -> BoxFuture<'static, Result<Response>>),
     /// Forwarded by an agent that has no server.

@@ -19,6 +19,7 @@ mod server;
 mod settings;
 mod storage;
 mod store;
+mod telemetry;
 mod template;
 #[cfg(test)]
 mod tests;
@@ -54,6 +55,7 @@ pub(super) struct Config {
     pub datacenter: String,
     pub log_level: LevelFilter,
     pub log_json: bool,
+    pub telemetry: web::Telemetry,
     pub http: Service,
     pub tls: transport::Settings,
     pub acl: acl::Acl,
@@ -147,6 +149,7 @@ impl Config {
                 .collect(),
             ignored: settings.unhonoured().flat_map(Unhonoured::ignored).collect(),
             http: service(&settings, "HTTP", &settings.http, DEFAULT_HTTP_PORT),
+            telemetry: settings.telemetry.finish(&name),
             acl: settings.acl.resolve(),
             has_ui: settings.has_ui,
             control_plane: control_plane(&settings),

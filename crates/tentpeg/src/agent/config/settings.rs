@@ -30,7 +30,7 @@ const MEANINGLESS: &[&str] = &[
     "rpc",
 ];
 
-const UNBUILT: &[&str] = &["consul", "http_api_response_headers", "telemetry", "vault"];
+const UNBUILT: &[&str] = &["consul", "http_api_response_headers", "vault"];
 
 const OTHER_LOGS: &[&str] = &[
     "enable_syslog",
@@ -55,6 +55,7 @@ pub(super) struct Settings {
     pub datacenter: String,
     pub log_level: LevelFilter,
     pub log_json: bool,
+    pub telemetry: TelemetrySettings,
     pub recover: Recover,
     pub bind_addr: Option<IpAddr>,
     pub allow_insecure: bool,
@@ -95,6 +96,7 @@ impl Settings {
             datacenter: client.node.datacenter.clone(),
             log_level: LevelFilter::INFO,
             log_json: false,
+            telemetry: TelemetrySettings::default(),
             recover: Recover::default(),
             bind_addr: None,
             allow_insecure: false,
@@ -148,6 +150,7 @@ impl Settings {
         set(&mut self.datacenter, parsed(&mut body, "datacenter", value::datacenter)?);
         set(&mut self.log_level, parsed(&mut body, "log_level", value::log_level)?);
         merge(&mut self.log_json, body.bool("log_json")?);
+        self.telemetry.read(&mut body, &mut self.unhonoured);
         self.read_network(&mut body)?;
         if let Some(block) = body.block("acl")? {
             self.acl.read(block, &mut self.server.core.acl, &mut self.unhonoured)?;

@@ -43,7 +43,7 @@ const SHOW_ONES_OWN: &[&str] = &[
 /// A server and a node, with a job `web` in `default` and a job `test` in `qa`.
 pub(super) struct Site {
     pub server: Agent,
-    node: Agent,
+    pub node: Agent,
     node_id: String,
     web: String,
     test: String,
@@ -203,6 +203,9 @@ fn no_route_is_open_by_accident() {
                         route if OPEN.contains(&route) => status == 200,
                         route if SHOW_ONES_OWN.contains(&route) && secret != UNKNOWN => {
                             !text.contains(&site.web) && !text.contains("default")
+                        }
+                        "GET metrics" if secret != UNKNOWN => {
+                            status == 200 && !text.contains(r#""job""#)
                         }
                         "PUT acl/bootstrap" => status == 400,
                         _ => is_denied,

@@ -10,6 +10,7 @@ mod guards;
 mod launch_rights;
 mod leases;
 mod maintenance;
+mod metrics;
 mod operator;
 mod rejoin;
 pub mod servers;

@@ -16,6 +16,7 @@ pub mod leftovers;
 pub mod postgres;
 mod probe;
 mod program;
+mod scrape;
 pub mod script;
 pub mod volume;
 
@@ -27,4 +28,5 @@ pub use job::{Job, Task};
 pub use leftovers::{wait_until_no_task_is_left, wait_until_nothing_is_left};
 pub use probe::{Journal, Probe, SECOND};
 pub use program::{Program, Running, write_file};
+pub use scrape::Scrape;
 pub use volume::Volume;
