@@ -34,6 +34,7 @@ install_test_tools() {
     install_guest_kernel || without "$KERNEL_PACKAGE"
     install_postgres || without postgresql
     install_etcd || without etcd
+    install_prometheus || without prometheus
     install_traefik || without "traefik $TRAEFIK_VERSION"
     if [[ -z ${TENTPEG_TEST_PYTHON_NOMAD:-} ]]; then
         if install_python_tools; then
@@ -115,15 +116,26 @@ install_etcd() {
     command -v etcd >/dev/null && command -v etcdctl >/dev/null && return
     local home=$TOOLS/etcd
     if [[ ! -d $home ]]; then
-        apt-get --quiet update && unpack_etcd "$home" || return
+        apt-get --quiet update && unpack_programs "$home" etcd-server etcd-client || return
     fi
     export TENTPEG_TEST_ETCD=$home/etcd TENTPEG_TEST_ETCDCTL=$home/etcdctl
 }
 
-unpack_etcd() (
+install_prometheus() {
+    [[ -z ${TENTPEG_TEST_PROMETHEUS:-} ]] || return 0
+    command -v prometheus >/dev/null && command -v promtool >/dev/null && return
+    local home=$TOOLS/prometheus
+    if [[ ! -d $home ]]; then
+        apt-get --quiet update && unpack_programs "$home" prometheus || return
+    fi
+    export TENTPEG_TEST_PROMETHEUS=$home/prometheus TENTPEG_TEST_PROMTOOL=$home/promtool
+}
+
+# Takes a directory to make, and the packages whose programs go in it.
+unpack_programs() (
     local work=$1.unpacking package
     rm -rf "$work" && mkdir -p "$work" && cd "$work" &&
-        apt-get --quiet --option APT::Sandbox::User=root download etcd-server etcd-client || return
+        apt-get --quiet --option APT::Sandbox::User=root download "${@:2}" || return
     for package in ./*.deb; do
         dpkg-deb --extract "$package" . || return
     done

@@ -1,5 +1,6 @@
 //! What an agent's log says, and how seldom it says it again.
 
+use std::os::unix::net::UnixListener;
 use std::time::Instant;
 
 use rustix::process::Signal;
@@ -62,23 +63,26 @@ fn the_changes_of_a_life_are_logged_with_their_ids() {
 }
 
 #[test]
-fn an_absent_server_is_named_once_and_then_counted() {
+fn an_absent_server_and_a_dead_plugin_are_named_once_and_then_counted() {
     isolated(|| {
         let mut server = Agent::server().start();
         server.terminate();
+        drop(UnixListener::bind("/run/dead.sock").unwrap());
+        let plugin = r#"client { csi_plugin "dead" { endpoint = "unix:///run/dead.sock" } }"#;
         let began_at = Instant::now();
-        let mut node = Agent::client_of(&server).config(JSON).spawn();
-        let complaint = json!({
-            "message": "cannot reach a server; trying on",
-            "server": "127.0.0.1:4647",
-        });
-        let tally = wait_for("the repeats are counted", || {
-            lines(&node, &complaint).iter().find_map(|line| line["repeats"].as_u64())
-        });
-        node.terminate();
-        // The first, one after each pause, and one at the exit.
-        let most = if began_at.elapsed().as_secs() < 25 { 3 } else { 5 };
-        assert!(tally > 1 && lines(&node, &complaint).len() <= most, "{}", node.process.output());
+        let node = Agent::client_of(&server).config(JSON).config(plugin).spawn();
+        for complaint in [
+            json!({ "message": "cannot reach a server; trying on", "server": "127.0.0.1:4647" }),
+            json!({ "message": "a plugin is not ready", "plugin": "dead" }),
+        ] {
+            let counted = wait_for("the repeats are counted", || {
+                let lines = lines(&node, &complaint);
+                lines.iter().any(|line| line["repeats"].as_u64() > Some(1)).then_some(lines)
+            });
+            // The first, and one at the end of each pause.
+            let most = if began_at.elapsed().as_secs() < 25 { 2 } else { 4 };
+            assert!(counted.len() <= most, "{counted:?}");
+        }
     });
 }
 

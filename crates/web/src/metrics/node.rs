@@ -39,7 +39,8 @@ impl Measurements {
             let allocs = telemetry.publishes_task_usage.then(|| node.vitals().allocs);
             let is_wanted =
                 |it: &AllocVitals| it.phase == Phase::Running && may_see(&request.permissions, it);
-            for AllocVitals { id: alloc, .. } in allocs.into_iter().flatten().filter(is_wanted) {
+            let wanted: Vec<_> = allocs.into_iter().flatten().filter(is_wanted).collect();
+            for AllocVitals { id: alloc, .. } in wanted {
                 // One that has ended meanwhile has nothing to measure.
                 if let Some(Output::AllocUsage(usage)) =
                     ask(node, call::Request::AllocUsage { alloc }).await

@@ -13,6 +13,7 @@ use super::client::ClientSettings;
 use super::keys::Keys;
 use super::reading::{NO_MEANING, NOT_YET, Unhonoured, merge, parsed, set};
 use super::server::ServerSettings;
+use super::telemetry::TelemetrySettings;
 use super::value::{self, HostAndPort};
 use super::{mistakes, tls};
 use crate::agent::args::{Args, Recover};

@@ -205,7 +205,7 @@ fn no_route_is_open_by_accident() {
                             !text.contains(&site.web) && !text.contains("default")
                         }
                         "GET metrics" if secret != UNKNOWN => {
-                            status == 200 && !text.contains(r#""job""#)
+                            status == 200 && !text.contains(r#""job":"web""#)
                         }
                         "PUT acl/bootstrap" => status == 400,
                         _ => is_denied,
