@@ -1,4 +1,5 @@
-//! Starting a node, and the two ways to end one: leaving its tasks running, or releasing them all.
+//! Starting a node, and the three ways to end one: leaving its tasks running, stopping them until
+//! the host is back, or releasing them all.
 
 use std::fmt::{self, Display};
 use std::path::PathBuf;
@@ -27,6 +28,8 @@ use crate::{Config, Handle, networks, retention, unattended};
 /// How long a release may go without progress, beyond the longest kill timeout, before what is left
 /// counts as stuck.
 const RELEASE_PATIENCE: Duration = Duration::from_secs(10);
+/// How long a host that is going down waits for the server to hear of it.
+const REPORT_PATIENCE: Duration = Duration::from_secs(2);
 /// Counting what is left walks every allocation, which is too much to do after each plan.
 const PROGRESS_CHECK: Duration = Duration::from_millis(500);
 /// A keeper that has said its farewell takes a moment more to leave its cgroup.
@@ -156,31 +159,51 @@ impl Node {
     /// Stops every task on its own terms, releases every network, pin and volume, and removes all
     /// that the node has outside `data_dir` and its disks.
     pub async fn release_all(mut self) -> Result<(), Leftovers> {
+        let host = self.handle.host().clone();
+        self.handle.planner().change(Reconciler::clean_up);
+        self.wind_down(Reconciler::is_clean).await?;
+        self.shutdown().await;
+        host.storage.stop().await;
+        let vacated =
+            spawn_blocking(move || vacate(&host).map_err(|error| error.to_string())).await;
+        vacated.unwrap_or_else(|panic| Err(panic.to_string())).map_err(|why| Leftovers(vec![why]))
+    }
+
+    /// Stops every task in order, and undoes every network and mount, for a host that is going down.
+    /// No allocation ends: the next agent starts the same tasks, on its server's word.
+    pub async fn suspend_all(mut self) -> Result<(), Leftovers> {
         let (host, planner) = (self.handle.host().clone(), self.handle.planner().clone());
-        planner.change(Reconciler::clean_up);
-        let patience = host.config().max_kill_timeout + RELEASE_PATIENCE;
+        planner.change(Reconciler::shut_down);
+        self.wind_down(Reconciler::is_shut_down).await?;
+        let reported = planner.until(None, |core| (!core.owes_a_report()).then_some(()));
+        let _ = tokio::time::timeout(REPORT_PATIENCE, reported).await;
+        self.shutdown().await;
+        host.storage.stop().await;
+        Ok(())
+    }
+
+    /// Waits for as long as things keep going.
+    async fn wind_down(&mut self, is_done: fn(&Reconciler) -> bool) -> Result<(), Leftovers> {
+        let planner = self.handle.planner().clone();
+        let patience = self.handle.host().config().max_kill_timeout + RELEASE_PATIENCE;
         // The tasks of a group stop in turn, so the patience starts over whenever something goes.
         let (mut held, mut since) = (None, Instant::now());
         loop {
             tokio::select! {
-                () = planner.until(None, |core| core.is_clean().then_some(())) => break,
+                () = planner.until(None, |core| is_done(core).then_some(())) => return Ok(()),
                 () = tokio::time::sleep(PROGRESS_CHECK) => {}
                 () = self.halted() => {
                     return Err(Leftovers(vec!["the node stopped on an internal error".into()]));
                 }
             }
             let leftovers = planner.read(leftovers);
-            if held.replace(leftovers.len()) != Some(leftovers.len()) {
+            let has_moved = held.replace(leftovers.len()) != Some(leftovers.len());
+            if has_moved || planner.read(Reconciler::is_delaying_a_stop) {
                 since = Instant::now();
             } else if since.elapsed() >= patience {
                 return Err(Leftovers(leftovers));
             }
         }
-        self.shutdown().await;
-        host.storage.stop().await;
-        let vacated =
-            spawn_blocking(move || vacate(&host).map_err(|error| error.to_string())).await;
-        vacated.unwrap_or_else(|panic| Err(panic.to_string())).map_err(|why| Leftovers(vec![why]))
     }
 }
 

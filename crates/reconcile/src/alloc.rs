@@ -97,6 +97,8 @@ pub(crate) struct Circumstances<'a> {
     pub cleanup_ahead: Option<AllocId>,
     pub may_start_offline: bool,
     pub cleaning_up: bool,
+    /// The host is going down: tasks stop, and none ends.
+    pub shutting_down: bool,
     /// It is a stray, and an operator has ordered it to be stopped.
     pub is_unwanted: bool,
     /// No order will come, so what no process uses is let go.
@@ -107,6 +109,11 @@ pub(crate) struct Circumstances<'a> {
 }
 
 impl Circumstances<'_> {
+    /// Whether the node is stopping it with no order from the server.
+    pub const fn is_winding_down(&self) -> bool {
+        self.cleaning_up || self.shutting_down
+    }
+
     /// Intent before effect. Letting go is the exception on a ledger that cannot be written: its
     /// reasons are all derived again after a crash, and it may be what frees a full disk.
     pub fn ledger_wait(&self, acquires: bool) -> Option<Wait> {
@@ -249,7 +256,8 @@ impl Alloc {
         self.tasks.values_mut().for_each(|watch| watch.wait = None);
         let is_going = matches!(self.removal, Removal::UnderWay | Removal::Done);
         // A stop goes ahead for the tasks that can be seen, whatever is unreadable beside them.
-        let is_stopped = around.cleaning_up || self.record().is_some_and(|it| it.stop.is_some());
+        let is_stopped =
+            around.is_winding_down() || self.record().is_some_and(|it| it.stop.is_some());
         let is_observed = self.is_observed();
         if !(is_observed || is_stopped) || self.wanted == Wanted::Ended || is_going {
             return false;
@@ -292,7 +300,9 @@ impl Alloc {
         if let Some(restart) = restart {
             self.follow_turn(restart, around.now, plan);
         }
-        self.judge_probation(around.now, plan);
+        if !around.shutting_down {
+            self.judge_probation(around.now, plan);
+        }
         let Some(Known { record, .. }) = &mut self.known else { return false };
         if record.status != before.status {
             record.status.revision += 1;

@@ -89,7 +89,9 @@ impl Alloc {
         if !is_done {
             self.acquire_fixtures(id, around, plan);
         } else if around.ledger_wait(false).is_none() {
-            self.release_fixtures(id, around.now.uptime, plan);
+            // Its tasks will need their images again, perhaps before any registry is up.
+            let keeps_pins = around.shutting_down && !self.is_over();
+            self.release_fixtures(id, keeps_pins, around.now.uptime, plan);
         }
     }
 
@@ -130,9 +132,10 @@ impl Alloc {
         }
     }
 
-    fn release_fixtures(&mut self, alloc: AllocId, now: Uptime, plan: &mut Plan) {
+    fn release_fixtures(&mut self, alloc: AllocId, keeps_pins: bool, now: Uptime, plan: &mut Plan) {
         for (fixture, state) in &mut self.fixtures.0 {
             let failure = match state {
+                _ if keeps_pins && matches!(fixture, Fixture::Image(_)) => continue,
                 State::Acquiring(_) | State::Releasing(_) => continue,
                 State::ReleaseFailed(failure) if now < failure.retry_at => {
                     plan.wake_by(failure.retry_at);

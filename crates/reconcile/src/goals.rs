@@ -37,7 +37,9 @@ impl<'a> Goals<'a> {
         };
         let is_wanted = match self.known {
             _ if self.wanted == Wanted::Ended => false,
-            None => !(self.around.cleaning_up || self.around.is_unwanted || is_broken(attempt)),
+            None => {
+                !(self.around.is_winding_down() || self.around.is_unwanted || is_broken(attempt))
+            }
             Some(Known { record, work }) => match record.open.get(task) {
                 Some(open) if open.number == number => {
                     let is_due = open.stopping.is_some_and(|stop| stop.delayed_until.is_none());
@@ -69,7 +71,7 @@ impl<'a> Goals<'a> {
                 .stopping
                 .is_some_and(|stop| matches!(stop.cause, StopCause::Restart | StopCause::Unhealthy))
             && record.stop.is_none()
-            && !self.around.cleaning_up
+            && !self.around.is_winding_down()
             && !is_broken(attempt)
     }
 }

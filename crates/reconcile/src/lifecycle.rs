@@ -120,12 +120,18 @@ impl<'a> Siblings<'a> {
 
     /// A task that must be dead before `task` is stopped: the leader goes first, sidecars last.
     pub fn stop_blocker(&self, task: &Task) -> Option<TaskName> {
-        let rank = |task: &Task| (!task.leader, task.role.is_sidecar());
         self.find(|other, status| {
             let takes_turns = !other.role.runs_at_end() && !task.role.is_prestop();
             // A prestop task is set off by the leader's stop, so that cannot wait for its end.
             let is_served = other.role.is_prestop() && task.role.is_sidecar() && !task.leader;
-            (is_served || (takes_turns && rank(other) < rank(task))) && !is_dead(status)
+            (is_served || (takes_turns && stop_rank(other) < stop_rank(task))) && !is_dead(status)
+        })
+    }
+
+    /// The same order at a shutdown, which leaves tasks pending.
+    pub fn suspension_blocker(&self, task: &Task) -> Option<TaskName> {
+        self.find(|other, _| {
+            stop_rank(other) < stop_rank(task) && self.record.open.contains_key(&other.name)
         })
     }
 
@@ -167,6 +173,10 @@ impl<'a> Siblings<'a> {
 
 pub(crate) fn was_cleaned_up(status: &TaskStatus) -> bool {
     status.events.iter().any(|event| event.kind == EventKind::CleanedUp)
+}
+
+fn stop_rank(task: &Task) -> (bool, bool) {
+    (!task.leader, task.role.is_sidecar())
 }
 
 fn is_dead(status: &TaskStatus) -> bool {

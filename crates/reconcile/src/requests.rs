@@ -107,7 +107,7 @@ impl Reconciler {
         let Known { record, work } = alloc.known.as_ref().ok_or(Refusal::NotAssigned)?;
         let siblings = Siblings { tasks: work.tasks(), record };
 
-        if alloc.has_ended() || self.cleaning_up || siblings.is_ending() {
+        if alloc.has_ended() || self.is_winding_down() || siblings.is_ending() {
             return Err(Refusal::Ending);
         }
         let names = |running: Vec<AttemptId>| running.into_iter().map(|it| it.task).collect();
@@ -223,7 +223,9 @@ impl Reconciler {
         Ok(match (&alloc.removal, alloc.wanted) {
             (Removal::Failed { error, .. }, _) => Standing::Stuck(error.clone()),
             _ if self.inventory == Chore::Done && alloc.has_ended() => Standing::Ended,
-            _ if is_stopped || self.cleaning_up || self.is_unwanted(id) => Standing::BeingReleased,
+            _ if is_stopped || self.is_winding_down() || self.is_unwanted(id) => {
+                Standing::BeingReleased
+            }
             (_, Wanted::Ended) => Standing::BeingReleased,
             (_, Wanted::Assigned) => Standing::Wanted,
             (_, Wanted::NotHeard) => Standing::AwaitingServer,

@@ -15,6 +15,7 @@ pub enum Wait {
     Assignment,
     Lease,
     Cleanup(AllocId),
+    Shutdown,
     Predecessor(AllocId),
     StartOrder(TaskName),
     StopOrder(TaskName),
@@ -65,6 +66,9 @@ impl Display for Wait {
                 "waiting for allocation {}, which was taken from this node, to be cleared away",
                 alloc.short()
             ),
+            Self::Shutdown => {
+                f.write_str("its host is shutting down; it starts again once its node is back")
+            }
             Self::Predecessor(alloc) => {
                 write!(f, "waiting for its predecessor {} to be gone", alloc.short())
             }

@@ -62,12 +62,31 @@ pub(super) struct Places {
     config: Arc<Config>,
 }
 
-/// The agent's own environment, less what cannot be text.
+/// What systemd tells a service about itself. A task that saw these would take itself for that service.
+const SERVICE_MANAGERS_VARIABLES: [&str; 13] = [
+    "CREDENTIALS_DIRECTORY",
+    "INVOCATION_ID",
+    "JOURNAL_STREAM",
+    "LISTEN_FDNAMES",
+    "LISTEN_FDS",
+    "LISTEN_PID",
+    "MAINPID",
+    "MEMORY_PRESSURE_WATCH",
+    "MEMORY_PRESSURE_WRITE",
+    "NOTIFY_SOCKET",
+    "SYSTEMD_EXEC_PID",
+    "WATCHDOG_PID",
+    "WATCHDOG_USEC",
+];
+
+/// The agent's own environment, less those and what cannot be text.
 pub(super) fn inherited_variables() -> Variables {
     let text = |(name, value): (std::ffi::OsString, std::ffi::OsString)| {
         Some((name.into_string().ok()?, value.into_string().ok()?))
     };
-    std::env::vars_os().filter_map(text).collect()
+    let is_passed_on =
+        |(name, _): &(String, String)| !SERVICE_MANAGERS_VARIABLES.contains(&&**name);
+    std::env::vars_os().filter_map(text).filter(is_passed_on).collect()
 }
 
 impl Host {

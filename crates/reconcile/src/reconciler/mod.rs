@@ -7,6 +7,7 @@ mod indexes;
 mod leases;
 mod orders;
 mod rejoin;
+mod shutdown;
 mod startup;
 mod strays;
 mod tally;
@@ -116,6 +117,7 @@ pub struct Reconciler {
     pub(crate) lingering: BTreeMap<AllocId, String>,
     pub(crate) inventory: Chore,
     pub(crate) cleaning_up: bool,
+    shutting_down: bool,
     /// Why the node and the server that it last heard do not accept each other.
     pub(crate) objection: Option<Notice>,
     namer: Option<Namer>,
@@ -163,6 +165,7 @@ impl Reconciler {
             had_ledger: ledger.position.is_some(),
             inventory: Chore::Due,
             cleaning_up: false,
+            shutting_down: false,
             objection: None,
             namer: None,
             indexes: Indexes::default(),
@@ -389,13 +392,13 @@ impl Reconciler {
         let usurper = rival.or(stranger).filter(|_| is_idle);
         let (leave, cleanup_ahead) = (self.leave_of(id, now.uptime), self.cleanup_ahead_of(id));
         let lingers_for = self.lingers_for(id);
-        let cleaning_up = self.cleaning_up && lingers_for.is_none();
+        let winding_down = self.is_winding_down() && lingers_for.is_none();
         let is_unwanted = self.is_unwanted(id) && lingers_for.is_none();
-        let is_giving_up = cleaning_up || self.is_disowned();
+        let is_giving_up = winding_down || self.is_disowned();
         self.lingering.remove(&id);
         let Some(alloc) = self.allocs.get_mut(&id) else {
             self.note_stray(id);
-            return self.tell_storage(id, cleaning_up, now);
+            return self.tell_storage(id, winding_down, now);
         };
         match lingers_for {
             Some(user) => drop(self.lingering.insert(id, user)),
@@ -416,7 +419,8 @@ impl Reconciler {
             leave,
             cleanup_ahead,
             may_start_offline: self.contact == Contact::GivenUp,
-            cleaning_up,
+            cleaning_up: winding_down && self.cleaning_up,
+            shutting_down: winding_down && self.shutting_down,
             is_unwanted,
             is_giving_up,
             volume_waits: volume_waits.as_deref().unwrap_or_default(),
@@ -450,7 +454,7 @@ impl Reconciler {
             self.journal.changed(id);
         }
         self.note_stray(id);
-        self.tell_storage(id, cleaning_up, now);
+        self.tell_storage(id, winding_down, now);
     }
 
     fn plan_cores(&mut self, now: Uptime, output: &mut Output) {

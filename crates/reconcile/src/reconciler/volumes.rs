@@ -33,15 +33,17 @@ impl Reconciler {
         let is_hurried = alloc.put_off_stop.map(|stop| stop.skip_shutdown_delay);
         let is_unwanted = self.is_unwanted(id);
         let is_stopping = (is_hurried == Some(false) || is_unwanted) && alloc.has_started();
-        if !self.cleaning_up && !is_stopping {
+        if !self.is_winding_down() && !is_stopping {
             return None;
         }
-        providers(id, alloc).iter().find_map(|Provider { endpoint, .. }| match self.cleaning_up {
-            true => self.storage.user_of(endpoint),
-            // A successor of the same slot could never start while this one ran.
-            false if self.has_successor(endpoint) => None,
-            false if is_unwanted => self.storage.user_of(endpoint),
-            false => self.storage.user_of(endpoint).or_else(|| alloc.needed_by.clone()),
+        providers(id, alloc).iter().find_map(|Provider { endpoint, .. }| {
+            match self.is_winding_down() {
+                true => self.storage.user_of(endpoint),
+                // A successor of the same slot could never start while this one ran.
+                false if self.has_successor(endpoint) => None,
+                false if is_unwanted => self.storage.user_of(endpoint),
+                false => self.storage.user_of(endpoint).or_else(|| alloc.needed_by.clone()),
+            }
         })
     }
 
@@ -49,12 +51,12 @@ impl Reconciler {
         self.storage.peers(leaving).filter_map(|id| self.allocs.get(&id)).any(Alloc::is_staying)
     }
 
-    /// `is_cleaning_up` is whether the cleanup has reached this allocation.
-    pub(super) fn tell_storage(&mut self, id: AllocId, is_cleaning_up: bool, now: Now) {
+    /// `is_winding_down` is whether a cleanup or a shutdown has reached this allocation.
+    pub(super) fn tell_storage(&mut self, id: AllocId, is_winding_down: bool, now: Now) {
         let alloc = self.allocs.get(&id);
         let providers = alloc.map(|alloc| providers(id, alloc)).unwrap_or_default();
         self.storage.set_providers(id, providers, now.uptime);
-        let is_giving_up = is_cleaning_up || self.is_disowned();
+        let is_giving_up = is_winding_down || self.is_disowned();
         let need = match alloc {
             None if self.contact == Contact::Made => Need::Nothing,
             None if is_giving_up => Need::Release,

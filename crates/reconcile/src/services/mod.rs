@@ -71,7 +71,7 @@ impl Alloc {
     pub(crate) fn tend_services(&mut self, id: AllocId, around: &Circumstances, plan: &mut Plan) {
         let Some(Known { record, work }) = &mut self.known else { return };
         let offers_any = work.group().is_some_and(|group| group.all_services().next().is_some());
-        let is_leaving = around.cleaning_up
+        let is_leaving = around.is_winding_down()
             || around.is_unwanted
             || around.leave == Leave::Forfeited
             || Siblings { tasks: work.tasks(), record }.is_ending();

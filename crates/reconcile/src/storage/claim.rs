@@ -48,7 +48,7 @@ pub(crate) enum Need {
     /// Whatever there is stays.
     #[default]
     Keep,
-    /// No task will start again, and the server has yet to hear so.
+    /// No task will start again, or none before a reboot. The server keeps the claim.
     Release,
     /// The server knows that too, or never knew the allocation.
     Nothing,

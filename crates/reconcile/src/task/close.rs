@@ -49,6 +49,13 @@ impl TaskPlanner<'_> {
         match account {
             // It runs at most once, and its failure is no reason to replace an allocation that is ending.
             _ if self.task.role.is_prestop() && had_its_try => self.end(false),
+            _ if !must_end && self.is_shutdowns_doing(account, stop_cause) => {
+                self.note_suspension();
+            }
+            // It finished its work before the shutdown's signal came.
+            Account::Succeeded if self.is_suspended() && self.runs_to_completion() => {
+                self.end(stop_cause == Some(StopCause::Failed));
+            }
             _ if stop_cause == Some(StopCause::Restart) && !must_end => {
                 self.restart_after(Duration::ZERO, "Restart requested");
             }
@@ -76,6 +83,19 @@ impl TaskPlanner<'_> {
             }
             Account::NeverRan => {}
         }
+    }
+
+    /// A task that fails during a shutdown may only have lost what it depends on. One that was found
+    /// dead had failed before.
+    fn is_shutdowns_doing(&self, account: Account, stop_cause: Option<StopCause>) -> bool {
+        self.is_suspended()
+            && match (account, stop_cause) {
+                (Account::Succeeded, _) if self.runs_to_completion() => false,
+                (_, Some(cause)) => matches!(cause, StopCause::Restart | StopCause::Broken),
+                (Account::Interrupted, None) => true,
+                (Account::Succeeded | Account::Failed, None) => self.watch.supervised,
+                (_, None) => false,
+            }
     }
 
     /// Notes the attempt's events.

@@ -2,6 +2,7 @@
 
 mod close;
 mod prestop;
+mod suspension;
 mod withdrawal;
 
 use std::collections::BTreeMap;
@@ -130,6 +131,9 @@ impl TaskPlanner<'_> {
         }
         if self.is_early() {
             return Decision::Wait(Wait::GroupsStop);
+        }
+        if self.is_suspended() {
+            return Decision::Wait(Wait::Shutdown);
         }
         if self.wanted != Wanted::Assigned && !self.may_act_alone() {
             return Decision::Wait(Wait::Assignment);
@@ -266,7 +270,7 @@ impl TaskPlanner<'_> {
             Some(running) => self.follow_running(open, running.stopping, directory_lost),
             None if is_spent || open.stopping.is_some() => Decision::Drive,
             None => {
-                let Some(cause) = self.end_cause() else { return Decision::Drive };
+                let Some(cause) = self.end_cause() else { return self.suspend() };
                 if awaits_disk {
                     self.note(EventKind::DiskNotArrived);
                 }
@@ -317,7 +321,7 @@ impl TaskPlanner<'_> {
                     return Decision::Moved;
                 }
                 self.watch.supervised = true;
-                let Some(cause) = self.end_cause() else { return Decision::Drive };
+                let Some(cause) = self.end_cause() else { return self.suspend() };
                 match self.siblings().stop_blocker(self.task) {
                     Some(other) => Decision::Wait(Wait::StopOrder(other)),
                     None => {

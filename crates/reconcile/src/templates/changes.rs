@@ -105,7 +105,8 @@ impl Alloc {
         plan: &mut Plan,
     ) -> Option<Restart> {
         let Known { record, work } = self.known.as_ref()?;
-        let is_ending = around.cleaning_up || Siblings { tasks: work.tasks(), record }.is_ending();
+        let is_ending =
+            around.is_winding_down() || Siblings { tasks: work.tasks(), record }.is_ending();
         if is_ending || (record.rendered.is_empty() && self.turn.granted.is_none()) {
             return None;
         }

@@ -141,6 +141,20 @@ fn a_stop_waits_for_no_pull_and_the_pin_goes_once_that_has_answered() {
 }
 
 #[test]
+fn a_shutdown_removes_the_network_and_keeps_the_image() {
+    let mut node = Node::start();
+    node.finish(MakeNetwork, StepResult::Done);
+    node.core.shut_down();
+    node.pass(0);
+    node.finish(PullImage, StepResult::Done);
+    assert_eq!((node.under_way(), node.core.is_shut_down()), (vec![RemoveNetwork], false));
+
+    node.finish(RemoveNetwork, StepResult::Done);
+    assert_eq!((node.status().phase, node.under_way()), (Phase::Pending, vec![]));
+    assert!(node.core.is_shut_down() && node.core.holds_fixture(&image()));
+}
+
+#[test]
 fn a_failure_that_may_pass_is_retried_until_the_restart_policy_gives_up() {
     let mut node = Node::start();
     for _ in 0..3 {

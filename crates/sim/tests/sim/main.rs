@@ -5,8 +5,10 @@
 mod fixtures;
 mod forfeits;
 mod found;
+mod one_group;
 mod prestop;
 mod props;
 mod rare;
 mod seeds;
+mod shutdown;
 mod templates;

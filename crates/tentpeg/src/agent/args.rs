@@ -74,6 +74,8 @@ pub enum Recover {
     Reconnect,
     /// Stop them all, release what they hold, and exit; this needs no server
     Cleanup,
+    /// Stop them in order for a host that is going down, and exit; the next agent starts them again
+    Shutdown,
 }
 
 /// The flags that `tentpeg dev` shares with `tentpeg agent`.

@@ -8,6 +8,8 @@ mod dev;
 mod doctor;
 mod listen;
 mod reload;
+mod shutdown;
+mod supervisor;
 mod unattended;
 mod validate;
 mod wiring;
@@ -44,6 +46,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let outcome = match recover {
         Recover::Reconnect => runtime.block_on(run_until_stopped(args, config, hang_up)),
         Recover::Cleanup => runtime.block_on(cleanup::run(config)),
+        Recover::Shutdown => runtime.block_on(shutdown::run(config)),
     };
     // A thread that is stuck on a dead disk must not hold up the exit.
     runtime.shutdown_background();
@@ -59,6 +62,7 @@ async fn run_until_stopped(args: Args, config: Config, mut hang_up: Signal) -> R
     for limitation in agent.limitations() {
         tracing::warn!("{limitation}");
     }
+    supervisor::ready();
     let ended = loop {
         tokio::select! {
             _ = signals.interrupt.recv() => break Ok(()),
@@ -72,6 +76,7 @@ async fn run_until_stopped(args: Args, config: Config, mut hang_up: Signal) -> R
             error = agent.halted() => break Err(error),
         }
     };
+    supervisor::stopping();
     agent.stop().await?;
     ended
 }

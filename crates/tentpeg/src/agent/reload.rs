@@ -68,6 +68,7 @@ impl Reloader {
 
 impl State {
     fn reload(&mut self) {
+        super::supervisor::reloading();
         match Config::load(self.args.clone()).and_then(|new| self.apply(&new).map(|()| new)) {
             Ok(new) => {
                 self.report(&new);
@@ -77,6 +78,7 @@ impl State {
                 tracing::error!("keeping the old configuration: {:#}", without_excerpts(error))
             }
         }
+        super::supervisor::ready();
     }
 
     /// All that can fail comes first, so that a reload is applied whole or not at all.

@@ -184,7 +184,7 @@ impl Agent {
     pub(super) async fn stop(mut self) -> Result<()> {
         // The API stays up meanwhile, so that the tasks' last words can be read.
         let mut released = Ok(());
-        match self.node {
+        match self.node.take() {
             Some(node) if self.is_dev => {
                 tracing::info!("stopping every task");
                 released = node.release_all().await;
@@ -195,6 +195,19 @@ impl Agent {
             }
             None => tracing::info!("stopping"),
         }
+        self.close(released).await
+    }
+
+    /// Stops the node's tasks until the next agent, and then the rest.
+    pub(super) async fn suspend(mut self) -> Result<()> {
+        let released = match self.node.take() {
+            Some(node) => node.suspend_all().await,
+            None => Ok(()),
+        };
+        self.close(released).await
+    }
+
+    async fn close(mut self, released: Result<(), node::Leftovers>) -> Result<()> {
         self.listening.shutdown().await;
         self.watching.shutdown().await;
         if let Some(server) = self.server {

@@ -49,7 +49,7 @@ fn of_node(settings: &Settings) -> Vec<Diagnostic> {
     if dns.namespaces.is_empty() {
         blame(&["client.dns.namespaces"], "client.dns.namespaces must name a namespace");
     }
-    let needs_none = settings.server.enabled || settings.recover == Recover::Cleanup;
+    let needs_none = settings.server.enabled || settings.recover != Recover::Reconnect;
     if !needs_none && client.servers.is_empty() {
         blame(&["client.enabled"], "the node has no server: set client.servers, or pass -servers");
     }

@@ -136,6 +136,14 @@ fn a_groups_network_outlasts_restarts_and_a_wipe_and_then_leaves_nothing() {
         let next = server.launch(&bridged(Job::probe("next")));
         serve(next.pid, 80, "next");
         assert_eq!(ask("127.0.0.1:8080").as_deref(), Some("next"));
+
+        node.kill();
+        node.recover("shutdown").wait().succeeds();
+        assert_eq!(holdings(), [""; 0]);
+        node.restart();
+        serve(next.journal.wait_for_start(2), 80, "again");
+        assert_eq!(ask("127.0.0.1:8080").as_deref(), Some("again"));
+
         node.kill();
         fs::remove_dir_all(&node.data_dir).unwrap();
         node.clean_up().succeeds();

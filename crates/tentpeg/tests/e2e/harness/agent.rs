@@ -88,7 +88,12 @@ impl Agent {
     /// Runs `tentpeg agent -recover=cleanup` with this agent's configuration.
     #[track_caller]
     pub fn clean_up(&self) -> Outcome {
-        self.program.start(&[&self.args[..], &["-recover=cleanup".to_owned()]].concat()).wait()
+        self.recover("cleanup").wait()
+    }
+
+    /// Starts `tentpeg agent -recover=MODE` with this agent's configuration.
+    pub fn recover(&self, mode: &str) -> Running {
+        self.program.start(&[&self.args[..], &[format!("-recover={mode}")]].concat())
     }
 
     pub fn address(&self) -> String {

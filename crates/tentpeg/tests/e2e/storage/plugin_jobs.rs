@@ -107,6 +107,25 @@ fn a_cleanup_with_no_ledger_stops_the_plugin_only_after_it_has_released_its_volu
     });
 }
 
+#[test]
+fn a_shutdown_stops_the_plugin_last_and_detaches_nothing() {
+    isolated(|| {
+        let (mut agent, plugin, data) = with_a_monolith("");
+        let db = agent.launch(&Job::writer("db", &data));
+        agent.terminate();
+
+        agent.recover("shutdown").wait().succeeds();
+        assert_eq!(plugin.history("data")[4..], [Method::Unpublish, Method::Unstage]);
+        wait_until_no_task_is_left();
+
+        agent.restart();
+        db.journal.wait_for_start(2);
+        assert_eq!(agent.wait_for_alloc("db", "running"), db.alloc);
+        assert!(!plugin.history("data").contains(&Method::Detach));
+        plugin.assert_no_violations();
+    });
+}
+
 /// nomad #12744.
 #[test]
 fn a_plugin_and_its_user_restart_as_they_first_ran_under_a_later_agent() {
