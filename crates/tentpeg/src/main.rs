@@ -81,6 +81,10 @@ enum Command {
     Status(cli::status::Args),
     /// Say why an allocation, a job, a volume or a node's work waits, or has ended
     Why(cli::why::Args),
+    /// Print a script that makes a shell complete commands and flags
+    Completion(cli::completion::Args),
+    /// Write a manual page for each command
+    Man(cli::man::Args),
     /// Print Tentpeg's version
     #[command(aliases = ["-v", "-version", "--version"])]
     Version(cli::options::Style),
@@ -141,6 +145,8 @@ fn dispatch(command: Command) -> cli::Outcome {
         Command::Server(command) => command.run(),
         Command::Tls(command) => command.run(),
         Command::System(command) => command.run(),
+        Command::Completion(args) => args.run(cli::flags::declare::<Command>()),
+        Command::Man(args) => args.run(cli::flags::declare::<Command>()),
         Command::Version(style) => cli::cluster::version(&style),
         Command::Status(args) => args.run(),
         Command::Why(args) => args.run(),

@@ -30,6 +30,18 @@ impl Usage {
     }
 }
 
+/// Rewrites each `PREFIXname` in generated text as `INSTEADname`, where a word begins.
+pub fn respell(text: &str, prefix: &str, instead: &str) -> String {
+    let mut pieces = text.split(prefix);
+    let mut respelt = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        let is_flag = piece.starts_with(|first: char| first.is_ascii_alphabetic())
+            && !respelt.ends_with(|last: char| last.is_ascii_lowercase() || last == '-');
+        respelt.extend([if is_flag { instead } else { prefix }, piece]);
+    }
+    respelt
+}
+
 fn with_one_dash(line: &str) -> String {
     // A flag's entry also gives up the room for a short form. Its description stays in its column.
     let entry =
@@ -45,14 +57,19 @@ fn with_one_dash(line: &str) -> String {
     words.map(|word| if is_flag(word) { &word[1..] } else { word }).collect()
 }
 
-/// Parses a whole command line, the program's name included.
-pub fn parse<T: Parser>(arguments: impl IntoIterator<Item = OsString>) -> Result<T, Usage> {
+/// A program's commands and flags, with `-help` among them.
+pub fn declare<T: Parser>() -> Command {
     let help = Arg::new("help").long("help").action(ArgAction::HelpLong).global(true);
-    let mut command = T::command()
+    T::command()
         .args_override_self(true)
         .disable_help_flag(true)
         .max_term_width(100)
-        .arg(help.help("Print this help").display_order(usize::MAX));
+        .arg(help.help("Print this help").display_order(usize::MAX))
+}
+
+/// Parses a whole command line, the program's name included.
+pub fn parse<T: Parser>(arguments: impl IntoIterator<Item = OsString>) -> Result<T, Usage> {
+    let mut command = declare::<T>();
     command.build();
     let arguments = rewrite(&command, arguments);
     let mut matches = command.try_get_matches_from_mut(arguments).map_err(Usage)?;

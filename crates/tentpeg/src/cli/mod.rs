@@ -3,6 +3,7 @@
 pub mod acl;
 pub mod alloc;
 pub mod cluster;
+pub mod completion;
 mod confirm;
 pub mod deployment;
 pub mod eval;
@@ -11,6 +12,7 @@ pub mod format;
 pub mod job;
 mod lookup;
 mod metrics;
+pub mod man;
 mod monitor;
 pub mod namespace;
 pub mod node;
