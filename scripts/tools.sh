@@ -4,6 +4,7 @@
 
 readonly NOMAD_VERSION=1.11.3
 readonly TRAEFIK_VERSION=3.7.1
+readonly CARGO_DENY_VERSION=0.19.0
 readonly TOOLS=$PWD/target/tools
 
 # Each is PROGRAM:PACKAGE.
@@ -19,6 +20,7 @@ readonly BROWSER_PACKAGES=(chromium:chromium chromedriver:chromium-driver)
 readonly GUEST_PACKAGES=(
     qemu-system-x86_64:qemu-system-x86 busybox:busybox-static cpio:cpio mkfs.ext4:e2fsprogs
 )
+readonly PACKAGING_PACKAGES=(dpkg-shlibdeps:dpkg-dev systemd-analyze:systemd man:man-db)
 # Debian's kernel for virtual machines, which has NVMe and ext4 built in, and loop and overlay as modules.
 readonly KERNEL_PACKAGE=linux-image-cloud-amd64
 
@@ -27,7 +29,7 @@ install_test_tools() {
     ((EUID == 0)) || return 0 # Only tests that need root use the rest.
     install_nomad || without "nomad $NOMAD_VERSION"
     install_system_packages "${DISK_PACKAGES[@]}" "${ARTIFACT_PACKAGES[@]}"
-    install_system_packages "${GUEST_PACKAGES[@]}"
+    install_system_packages "${GUEST_PACKAGES[@]}" "${PACKAGING_PACKAGES[@]}"
     install_system_packages "${DOCKER_PLUGIN_PACKAGES[@]}"
     install_system_packages "${CONTAINER_PACKAGES[@]}"
     install_system_packages "${BROWSER_PACKAGES[@]}"
@@ -78,6 +80,10 @@ install_traefik() {
     local traefik=$TOOLS/traefik/bin/traefik
     [[ -x $traefik ]] || conda_install traefik "$TRAEFIK_VERSION" || return
     export TENTPEG_TEST_TRAEFIK=$traefik
+}
+
+install_cargo_deny() {
+    [[ -x $TOOLS/cargo-deny/bin/cargo-deny ]] || conda_install cargo-deny "$CARGO_DENY_VERSION"
 }
 
 # Takes a package and its version.

@@ -23,6 +23,7 @@ mod harness;
 mod host_contract;
 mod http_api;
 mod http_calls;
+mod install;
 mod kills_finish;
 mod lifecycle;
 mod limits;

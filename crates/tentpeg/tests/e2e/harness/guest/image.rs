@@ -23,12 +23,27 @@ pub struct Machine {
     pub(super) kernel: PathBuf,
     cpio: PathBuf,
     strip: PathBuf,
-    root: PathBuf,
+    pub(super) root: PathBuf,
+    /// Its disk is its root, and it has no initramfs.
+    pub(super) has_systemd: bool,
 }
 
 impl Machine {
     /// Without a kernel or one of the programs, the test is reported as skipped.
     pub fn new() -> Option<Self> {
+        let machine = Self::bare()?;
+        Program::new(program("mkfs.ext4")?).run(&["-q", "disk"]).succeeds();
+        // This test binary looks for it by its path on the host.
+        let tentpeg = env!("CARGO_BIN_EXE_tentpeg");
+        machine.add_program(Path::new(tentpeg), tentpeg);
+        symlink(tentpeg, machine.place("bin/tentpeg")).unwrap();
+        machine.add_file("init", include_str!("init.sh"));
+        fs::set_permissions(machine.place("init"), Permissions::from_mode(0o755)).unwrap();
+        Some(machine)
+    }
+
+    /// With busybox, a blank disk, and no first process.
+    pub(super) fn bare() -> Option<Self> {
         let Some(kernel) = std::env::var_os(KERNEL_VARIABLE) else {
             testkit::skip(&format!("needs a Linux kernel's image in {KERNEL_VARIABLE}"));
             return None;
@@ -39,19 +54,12 @@ impl Machine {
             cpio: program("cpio")?,
             strip: program("strip")?,
             root: scratch().join("initramfs"),
+            has_systemd: false,
         };
         File::create(scratch().join("disk")).unwrap().set_len(DISK_BYTES).unwrap();
-        Program::new(program("mkfs.ext4")?).run(&["-q", "disk"]).succeeds();
-
         machine.add_program(&program("busybox")?, "bin/busybox");
-        // This test binary looks for it by its path on the host.
-        let tentpeg = env!("CARGO_BIN_EXE_tentpeg");
-        machine.add_program(Path::new(tentpeg), tentpeg);
-        symlink(tentpeg, machine.place("bin/tentpeg")).unwrap();
         symlink("../bin", machine.place("usr/bin")).unwrap();
         ACCOUNTS.iter().for_each(|(path, text)| machine.add_file(path, text));
-        machine.add_file("init", include_str!("init.sh"));
-        fs::set_permissions(machine.place("init"), Permissions::from_mode(0o755)).unwrap();
         Some(machine)
     }
 
@@ -89,16 +97,20 @@ impl Machine {
 
     /// Adds it with its libraries, and without its symbols, which an emulator is slow to load.
     pub fn add_program(&self, program: &Path, path: &str) {
-        let (program, place) = (program.to_str().unwrap(), self.place(path));
-        Program::new(&self.strip).run(&["-o", place.to_str().unwrap(), program]).succeeds();
-        let libraries = Program::new("ldd").run(&[program]).stdout;
+        let paths = [&self.place(path), program].map(|path| path.to_str().unwrap().to_owned());
+        Program::new(&self.strip).run(&["-o", &paths[0], &paths[1]]).succeeds();
+        self.add_libraries_of(program);
+    }
+
+    pub fn add_libraries_of(&self, program: &Path) {
+        let libraries = Program::new("ldd").run(&[program.to_str().unwrap()]).stdout;
         for library in libraries.split_whitespace().filter(|word| word.starts_with('/')) {
             fs::copy(library, self.place(library)).unwrap();
         }
     }
 
     /// Where a path of the guest's is on the host. Its directory is made.
-    fn place(&self, path: &str) -> PathBuf {
+    pub(super) fn place(&self, path: &str) -> PathBuf {
         let place = self.root.join(path.trim_start_matches('/'));
         fs::create_dir_all(place.parent().unwrap()).unwrap();
         place

@@ -7,6 +7,7 @@
 //! | `/dev/ttyS2` | whatever is to be witnessed from outside, and so outlasts a power cut |
 
 mod image;
+mod systemd;
 
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, Command, Stdio};
@@ -18,6 +19,8 @@ use testkit::scratch;
 
 /// Emulation is many times slower than the host, so silence means more only after this long.
 const LONGEST_SILENCE: Duration = Duration::from_secs(240);
+
+const KERNEL_FLAGS: &str = "console=ttyS0 quiet panic=-1 mitigations=off no_timer_check";
 
 /// Comes before the exit status of each command, and of the boot.
 const EXIT: &str = "@exit ";
@@ -51,9 +54,19 @@ impl Machine {
         .args(["-device", "nvme,drive=disk,serial=disk"])
         .args(["-chardev", "file,id=console,path=console,append=on"])
         .args(["-chardev", "file,id=witness,path=witness,append=on"])
-        .args(["-serial", "chardev:console", "-serial", "stdio", "-serial", "chardev:witness"])
-        .args(["-append", "console=ttyS0 quiet panic=-1 mitigations=off no_timer_check"]);
-        qemu.arg("-kernel").arg(&self.kernel).arg("-initrd").arg(self.pack());
+        .args([
+            "-serial",
+            "chardev:console",
+            "-serial",
+            "stdio",
+            "-serial",
+            "chardev:witness",
+        ]);
+        qemu.arg("-kernel").arg(&self.kernel).arg("-append");
+        match self.has_systemd {
+            true => qemu.arg(format!("{KERNEL_FLAGS} {}", systemd::KERNEL_FLAGS)),
+            false => qemu.arg(KERNEL_FLAGS).arg("-initrd").arg(self.pack()),
+        };
         qemu.current_dir(scratch()).stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut qemu = qemu.spawn().unwrap();
 
@@ -74,10 +87,14 @@ impl Machine {
 
     /// The lines that have been written to `/dev/ttyS2`, in all boots so far, sorted.
     pub fn witnessed(&self) -> Vec<String> {
-        let text = std::fs::read_to_string(scratch().join("witness")).unwrap();
-        let mut lines: Vec<_> = text.lines().map(String::from).collect();
+        let mut lines = self.witnessed_in_order();
         lines.sort();
         lines
+    }
+
+    pub fn witnessed_in_order(&self) -> Vec<String> {
+        let text = std::fs::read_to_string(scratch().join("witness")).unwrap();
+        text.lines().map(String::from).collect()
     }
 }
 
