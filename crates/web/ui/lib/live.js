@@ -12,6 +12,31 @@ const LONGEST_REST = 5000;
 const REST_FACTOR = 3;
 /** The stream has a heartbeat every 10 s. */
 const SILENCE = 25_000;
+/** How long a load waits for a part that can come later. */
+const GRACE = 200;
+
+/**
+ * For a part of a page that may be slow: the server gives an absent node seconds to come back.
+ * Each call of the result asks again, and resolves soon to a function that gives the latest answer.
+ * @template T
+ * @param {() => Promise<T>} ask @param {Visit} visit
+ */
+export function unhurried(ask, { signal, redraw }) {
+  /** @type {T | undefined} */
+  let latest;
+  /** @type {Promise<void> | null} */
+  let asking = null;
+  async function update() {
+    // The rest of the page tells of a lost connection.
+    latest = await ask().catch(() => latest);
+    asking = null;
+    redraw();
+  }
+  return async () => {
+    await Promise.race([(asking ??= update()), sleep(GRACE, signal)]);
+    return () => latest;
+  };
+}
 
 export class Refresher {
   #isStreaming = false;

@@ -4,6 +4,7 @@ import { nodeAddress } from "../lib/addresses.js";
 import { askNode, attempt, get, orNull, path } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { count, shortId } from "../lib/format.js";
+import { unhurried } from "../lib/live.js";
 import { drain, makeEligible } from "../parts/actions.js";
 import { allocationsCard, loadAllocations } from "../parts/allocations.js";
 import { loadOwnConcerns } from "../parts/concerns.js";
@@ -19,6 +20,7 @@ import {
   link,
   mono,
   muted,
+  nothing,
   padded,
   reasonList,
   sentence,
@@ -37,8 +39,9 @@ const TABS = { "": "Overview", audit: "Audit", details: "Details" };
 /** @param {Visit} visit @returns {Page} */
 export function nodePage(visit) {
   const { id, tab } = visit;
+  const askStart = unhurried(() => askNode("client/start", { node_id: id }), visit);
   const loadTab = () =>
-    tab === "audit" ? loadAudit(id) : tab === "details" ? details : loadOverview(visit);
+    tab === "audit" ? loadAudit(id) : tab === "details" ? details : loadOverview(visit, askStart);
   return {
     title: `Node ${shortId(id)}`,
     subject: "this node",
@@ -79,13 +82,16 @@ function nodeHeading(node, visit) {
   });
 }
 
-/** @param {Visit} visit @returns {Promise<TabView>} */
-async function loadOverview({ id, query }) {
-  /** @type {[Api.NodeStub[], Attempt<Api.Why>, Attempt<Api.Start>, Attempt<Listing<Api.AllocStub>>, () => Child]} */
+/**
+ * @param {Visit} visit @param {() => Promise<() => Attempt<Api.Start> | undefined>} askStart
+ * @returns {Promise<TabView>}
+ */
+async function loadOverview({ id, query }, askStart) {
+  /** @type {[Api.NodeStub[], Attempt<Api.Why>, () => Attempt<Api.Start> | undefined, Attempt<Listing<Api.AllocStub>>, () => Child]} */
   const [[stub], why, start, allocs, concerns] = await Promise.all([
     get("nodes", { prefix: id, allocated: true }),
     attempt(get(path`node/${id}/why`, { allocations: false })),
-    askNode("client/start", { node_id: id }),
+    askStart(),
     attempt(loadAllocations("allocations", { namespace: "*", node_id: id }, query)),
     loadOwnConcerns({}, (item) => item.ID === id),
   ]);
@@ -98,13 +104,14 @@ async function loadOverview({ id, query }) {
       callout("warn", "It takes no new work", reasonList(reasons)),
     stub?.Allocated &&
       card("Capacity", { about }, padded(capacityGauges(stub.Allocated, capacityOf(node)))),
-    card(
-      "Last start",
-      { about: "What its agent found on the host" },
-      part(start, "the last start", lastStart),
-    ),
+    card("Last start", { about: "What its agent found on the host" }, startView(start())),
     allocationsCard(allocs, query, { showsNamespace: true, showsNode: false }),
   ];
+}
+
+/** @param {Attempt<Api.Start> | undefined} start */
+function startView(start) {
+  return start ? part(start, "the last start", lastStart) : nothing("Asking the node…");
 }
 
 /** @param {string} id @returns {Promise<TabView>} */
