@@ -38,11 +38,12 @@ install_test_tools() {
     install_etcd || without etcd
     install_prometheus || without prometheus
     install_traefik || without "traefik $TRAEFIK_VERSION"
-    if [[ -z ${TENTPEG_TEST_PYTHON_NOMAD:-} ]]; then
+    if [[ -z ${TENTPEG_TEST_PYTHON_NOMAD:-} || -z ${TENTPEG_TEST_PYTHON_OPENAPI:-} ]]; then
         if install_python_tools; then
-            export TENTPEG_TEST_PYTHON_NOMAD=$TOOLS/python/bin/python
+            export TENTPEG_TEST_PYTHON_NOMAD=${TENTPEG_TEST_PYTHON_NOMAD:-$TOOLS/python/bin/python}
+            export TENTPEG_TEST_PYTHON_OPENAPI=${TENTPEG_TEST_PYTHON_OPENAPI:-$TOOLS/python/bin/python}
         else
-            without python-nomad
+            without "python-nomad and openapi-spec-validator"
         fi
     fi
 }

@@ -2,10 +2,12 @@
 
 use tonic_build::manual::{Builder, Method, MethodBuilder, Service};
 
+/// A change that an older peer would misread needs a new one.
+const VERSION: u32 = 1;
+
 fn main() {
     let service = Service::builder()
-        // A change that an older peer would misread needs a new version here.
-        .package("tentpeg.v1")
+        .package(format!("tentpeg.v{VERSION}"))
         .name("Cluster")
         .method(method("Session", "FromNode", "Order").client_streaming().build())
         .method(method("Answer", "Answer", "Question").client_streaming().build())

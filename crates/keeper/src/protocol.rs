@@ -93,3 +93,17 @@ pub(crate) enum Declined {
     NoDirectory,
     Failed { reason: String },
 }
+
+#[cfg(test)]
+mod tests {
+    use testkit::{assert_understood, sample};
+
+    use super::*;
+
+    #[test]
+    fn the_first_version_is_read_and_written_as_it_was() {
+        let text = |name| String::from_utf8(sample(name)).unwrap();
+        text("keeper-requests-v1.txt").lines().for_each(assert_understood::<Request>);
+        text("keeper-events-v1.txt").lines().for_each(assert_understood::<Event>);
+    }
+}

@@ -8,9 +8,11 @@ use serde::de::DeserializeOwned;
 
 use crate::identity::replace;
 
-/// A note of another shape needs another name.
+/// A note of another shape needs another name, so this is a part of it.
+const FORMAT: u32 = 1;
+
 fn file_name(name: &str) -> String {
-    format!("{name}-v1.json")
+    format!("{name}-v{FORMAT}.json")
 }
 
 pub(crate) fn read<T: DeserializeOwned>(run_dir: &Path, name: &str) -> Option<T> {

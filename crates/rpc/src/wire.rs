@@ -117,3 +117,29 @@ pub enum ApiResponse {
     Head { status: u16, headers: Headers },
     Body(Data),
 }
+
+#[cfg(test)]
+mod tests {
+    use testkit::{assert_understood, sample};
+
+    use super::*;
+
+    /// Each line is a message's type, and then the message as it crossed the wire.
+    #[test]
+    fn the_first_version_is_read_and_written_as_it_was() {
+        for line in String::from_utf8(sample("rpc-v1.txt")).unwrap().lines() {
+            let (kind, message) = line.split_once(' ').unwrap();
+            match kind {
+                "FromNode" => assert_understood::<FromNode>(message),
+                "Order" => assert_understood::<Order>(message),
+                "Question" => assert_understood::<Question>(message),
+                "Answer" => assert_understood::<Answer>(message),
+                "Interest" => assert_understood::<Interest>(message),
+                "Findings" => assert_understood::<Findings>(message),
+                "ApiRequest" => assert_understood::<ApiRequest>(message),
+                "ApiResponse" => assert_understood::<ApiResponse>(message),
+                _ => panic!("no message is a {kind}"),
+            }
+        }
+    }
+}

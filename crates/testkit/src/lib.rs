@@ -28,6 +28,7 @@ mod host;
 mod init;
 mod isolation;
 mod requirements;
+mod samples;
 mod stage;
 mod supervisor;
 mod wait;
@@ -38,4 +39,5 @@ pub use host::{
 };
 pub use isolation::{Isolation, isolated, scratch};
 pub use requirements::{is_root, program, skip};
+pub use samples::{assert_understood, repository, sample};
 pub use wait::{PATIENCE, lengthen_waits, wait_for, wait_for_ok, wait_until};

@@ -24,6 +24,9 @@ pub enum Command {
     /// Show an agent's metrics
     #[command(after_help = "Examples:\n  tentpeg operator metrics -format=prometheus")]
     Metrics(super::metrics::Args),
+    /// Print the OpenAPI description of the HTTP API. This needs no agent
+    #[command(after_help = "Examples:\n  tentpeg operator openapi > tentpeg.json")]
+    Openapi,
 }
 
 #[derive(clap::Subcommand)]
@@ -56,6 +59,7 @@ impl Command {
             Self::Snapshot(command) => command.run(),
             Self::Scheduler(command) => command.run(),
             Self::Metrics(args) => super::metrics::run(args),
+            Self::Openapi => output::json(&web::openapi()),
         }
     }
 }

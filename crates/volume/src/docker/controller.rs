@@ -206,3 +206,17 @@ fn page_of(mut names: Vec<String>, page: &Page, facts: &PluginFacts) -> Result<A
     let entries = entries.collect::<Result<_, Fault>>()?;
     Ok(Answer::Volumes { entries, next_token: names.next().unwrap_or_default() })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_recipe_of_the_first_format_is_read() {
+        let context = serde_json::from_slice(&testkit::sample("docker-recipe-v1.json")).unwrap();
+        let recipe = Recipe::from_context(&context).unwrap();
+        assert_eq!(recipe.options, Properties::from([("size".into(), "10".into())]));
+        assert_eq!(recipe.mountpoint, Some("/mnt/data".into()));
+        assert!(!recipe.is_on_first_use);
+    }
+}

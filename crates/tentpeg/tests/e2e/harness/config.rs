@@ -60,6 +60,11 @@ impl Builder {
         Self { host, program, ..self }.config(&listening)
     }
 
+    /// Runs this file in place of the binary that was built. Call it first.
+    pub fn installed_at(self, path: &Path) -> Self {
+        Self { program: Program::new(path), ..self }
+    }
+
     pub fn env(self, name: &str, value: &str) -> Self {
         Self { program: self.program.env(name, value), ..self }
     }
