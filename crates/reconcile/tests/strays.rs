@@ -10,7 +10,7 @@ use model::protocol::*;
 use model::*;
 use reconcile::{Action, CgroupSeen, KeeperSeen, Position, Record, Running, Seen};
 use reconcile::{Event, Found, Ledger, Level, Reconciler, Settings, Step, StepResult};
-use reconcile::{StepKind, Tag, VolumeAction, VolumeSeen};
+use reconcile::{StepKind, Tag, Tally, VolumeAction, VolumeSeen};
 
 const NOW: Now = Now { wall: Timestamp(0), uptime: Uptime(0) };
 
@@ -204,6 +204,40 @@ fn only_the_stray_that_the_current_session_names_is_stopped() {
     });
     assert_eq!(touched.collect::<Vec<_>>(), [named]);
     assert_eq!(agent.report.unwrap().strays.unwrap().len(), 2, "it counts until it is gone");
+}
+
+#[test]
+fn an_orphan_is_counted_as_pending_then_as_stuck_and_last_as_released() {
+    let (mut agent, stray) = (registered_agent(), AllocId::MAX);
+    let attempts = [AttemptId { alloc: stray, task: "t".into(), number: 1 }].into();
+    let found = Found { attempts, volumes: volumes(), ..Found::default() };
+    agent.finish(|step| matches!(step, Step::Inventory), StepResult::Found(found));
+    let see = |agent: &mut Agent, keeper, cgroup| {
+        let seen = StepResult::Seen(Seen { keeper, cgroup, directory_lost: false });
+        agent.finish(|step| step.kind() == StepKind::Observe, seen);
+    };
+    let running = Running { started_at: NOW.wall, stopping: false, note: None };
+    see(&mut agent, KeeperSeen::Running(running), CgroupSeen::Populated);
+    see_mount(&mut agent, stray);
+    let late = NOW.uptime + chain::STUCK_AFTER;
+    assert_eq!(agent.reconciler.tally(late), Tally::default());
+    let summary = agent.reconciler.startup().to_string();
+    assert_eq!(summary, "started with its ledger lost: has yet to settle 1 task, 1 volume");
+
+    let order = Assignment { sequence: 1, unwanted: vec![stray], ..empty_assignment() };
+    agent.hear(ServerMessage::Assignment(order));
+    let pending = Tally { orphans_pending: 1, ..Tally::default() };
+    assert_eq!(agent.reconciler.tally(NOW.uptime), pending);
+    assert_eq!(agent.reconciler.tally(late), Tally { stuck_kills: 1, ..pending });
+
+    agent.finish(|step| step.kind() == StepKind::AskToStop, StepResult::Done);
+    see(&mut agent, KeeperSeen::Died, CgroupSeen::Absent);
+    let unmounting = Tally { orphans_released: 1, pending_releases: 1, ..pending };
+    assert_eq!(agent.reconciler.tally(late), unmounting);
+    agent.finish(|step| step.kind() == StepKind::Unpublish, StepResult::Done);
+    agent.finish(|step| step.kind() == StepKind::Unstage, StepResult::Done);
+    assert_eq!(agent.reconciler.tally(late), Tally { orphans_released: 2, ..Tally::default() });
+    assert!(agent.reconciler.has_settled());
 }
 
 /// Of a node that has come far in its cluster, and has one allocation of job 7.

@@ -40,3 +40,12 @@ fn only_an_older_node_is_not_told_that_a_canary_was_dropped() {
     assert_eq!(stop.in_dialect(Dialect::First), Stop { reason: StopReason::Operator, ..stop });
     assert_eq!(stop.in_dialect(Dialect::LATEST), stop);
 }
+
+#[test]
+fn the_last_release_is_asked_for_no_chain_and_no_start() {
+    let last = NodeInfo { attributes: [Dialect::Second.attribute()].into(), ..node(1) };
+    for request in [call::Request::Chain { alloc: AllocId::MAX }, call::Request::Startup] {
+        assert!(last.dialect() < request.dialect() && request.dialect() <= node(1).dialect());
+    }
+    assert!(call::Request::Why.dialect() <= older(1).dialect());
+}

@@ -8,6 +8,7 @@ mod catalog;
 mod claims;
 mod cluster;
 mod collection;
+mod concerns;
 mod deploying;
 mod deployments;
 mod dialects;

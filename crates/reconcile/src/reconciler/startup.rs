@@ -10,7 +10,10 @@ use model::{
 use super::{Reconciler, Settings};
 use crate::alloc::{Alloc, Wanted};
 use crate::attempt::Attempt;
-use crate::{CgroupSeen, Found, KeeperSeen, Ledger, Level, Outcome, Standing, VolumeView, Wait};
+use crate::storage::Storage;
+use crate::{
+    CgroupSeen, ClaimView, Found, KeeperSeen, Ledger, Level, Outcome, Standing, VolumeView, Wait,
+};
 
 pub(super) struct Stocktaking {
     /// All but its troubles and what is waiting, which are worked out for whoever asks.
@@ -72,6 +75,32 @@ impl Stocktaking {
         };
         Self { report, allocs, volumes }
     }
+
+    fn settle_volumes<'a>(
+        &mut self,
+        handles: impl Iterator<Item = &'a VolumeHandle>,
+        storage: &Storage,
+        allocs: &BTreeMap<AllocId, Alloc>,
+    ) {
+        let is_kept = |claim: &&ClaimView| {
+            (claim.level == Level::Up && claim.is_granted && !claim.is_over)
+                && allocs.get(&claim.id.alloc).is_some_and(is_wanted)
+        };
+        for handle in handles {
+            let Some(key) = self.volumes.get_mut(handle) else { continue };
+            let claims = storage.view(handle).map(|view| view.claims).unwrap_or_default();
+            *key = claims.first().map(|claim| claim.volume.clone()).or(key.take());
+            let user = claims.iter().find(is_kept);
+            let (verdict, detail) = match user {
+                Some(_) => (Verdict::Adopted, "mounted, and still claimed"),
+                None if storage.holds(handle) => continue,
+                None => (Verdict::Released, "no task had it in use, so it was unmounted"),
+            };
+            let alloc = user.or(claims.first()).map(|claim| claim.id.alloc);
+            verdict.file(volume_find(handle, key.as_ref(), alloc, detail.into()), &mut self.report);
+            self.volumes.remove(handle);
+        }
+    }
 }
 
 impl Verdict {
@@ -104,6 +133,7 @@ impl Reconciler {
 
     /// It comes after each plan of the allocation, so that no attempt is forgotten unseen.
     pub(super) fn settle_finds_of(&mut self, id: AllocId) {
+        self.stocktaking.settle_volumes(self.storage.volumes_of(id), &self.storage, &self.allocs);
         let Stocktaking { report, allocs, .. } = &mut self.stocktaking;
         let Some(Unsettled { slot, attempts, fixtures }) = allocs.get_mut(&id) else { return };
         let alloc = self.allocs.get(&id);
@@ -138,22 +168,9 @@ impl Reconciler {
 
     /// It comes before volumes are planned, so that one that is mounted anew is first seen gone.
     pub(super) fn settle_found_volumes(&mut self, now: Timestamp) {
+        let changed = self.storage.changed_volumes();
+        self.stocktaking.settle_volumes(changed, &self.storage, &self.allocs);
         let Stocktaking { report, allocs, volumes } = &mut self.stocktaking;
-        for handle in self.storage.changed_volumes() {
-            let Some(key) = volumes.get_mut(handle) else { continue };
-            let claims = self.storage.view(handle).map(|view| view.claims).unwrap_or_default();
-            *key = claims.first().map(|claim| claim.volume.clone()).or(key.take());
-            let user =
-                claims.iter().find(|it| it.level == Level::Up && it.is_granted && !it.is_over);
-            let (verdict, detail) = match user {
-                Some(_) => (Verdict::Adopted, "mounted, and still claimed"),
-                None if self.storage.holds(handle) => continue,
-                None => (Verdict::Released, "no task had it in use, so it was unmounted"),
-            };
-            let alloc = user.or(claims.first()).map(|claim| claim.id.alloc);
-            verdict.file(volume_find(handle, key.as_ref(), alloc, detail.into()), report);
-            volumes.remove(handle);
-        }
         if allocs.is_empty() && volumes.is_empty() {
             report.settled_at.get_or_insert(now);
         }

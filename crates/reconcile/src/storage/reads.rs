@@ -50,6 +50,10 @@ impl Storage {
         self.claims.keys().map(|id| id.alloc)
     }
 
+    pub fn volumes_of(&self, alloc: AllocId) -> impl Iterator<Item = &VolumeHandle> {
+        self.claims_of(alloc).filter_map(|(id, _)| self.claims.get(id))
+    }
+
     pub fn view(&self, handle: &VolumeHandle) -> Option<VolumeView> {
         let volume = self.volumes.get(handle)?;
         let claims = volume.claims.iter().map(|(id, claim)| claim_view(id, claim)).collect();

@@ -4,6 +4,7 @@ use std::fmt::Display;
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
+pub use model::counted;
 
 use super::output::harmless;
 
@@ -207,12 +208,6 @@ pub fn shell_word(word: impl AsRef<str>) -> String {
     } else {
         format!("'{}'", word.replace('\'', r"'\''"))
     }
-}
-
-/// A count and its noun, such as `1 node` or `2 nodes`.
-pub fn counted(count: impl Display, noun: &str) -> String {
-    let count = count.to_string();
-    format!("{count} {noun}{}", if count == "1" { "" } else { "s" })
 }
 
 #[cfg(test)]

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use api::client::{Client, routes};
-use api::{AllocWhy, SearchRequest, Why};
+use api::{AllocChain, AllocWhy, NodeStart, SearchRequest, Why};
 
 use super::format::{self, Detail};
 use super::options::{Connection, Style};
@@ -58,7 +58,11 @@ impl Args {
         if self.style.is_for_programs() {
             self.style.print(&why)
         } else {
-            output::done(page(&why, self.detail))
+            let mut page = format::Page::new(page(&why, self.detail));
+            if self.detail.verbose {
+                inquiry.add_details(&why, &mut page);
+            }
+            output::done(page)
         }
     }
 }
@@ -122,6 +126,17 @@ impl Inquiry {
         };
         self.ask_nodes(&mut why);
         Ok(why)
+    }
+
+    /// What cannot be had is left out: the reasons already say who is out of reach.
+    fn add_details(&self, why: &Why, page: &mut format::Page) {
+        if why.kind == ALLOCATION && !why.no_server {
+            let chain = self.client.get(&routes::chain(&why.id));
+            page.section("Holds", chain.map(chain_table).unwrap_or_default());
+        } else if why.kind == NODE {
+            let start = self.client.get(&routes::node_start().with("node_id", &why.id));
+            page.section("Last Start", start.map(start_table).unwrap_or_default());
+        }
     }
 
     fn names_on_own_node(&self) -> BTreeSet<(&str, &str)> {
@@ -222,6 +237,30 @@ fn page(why: &Why, detail: Detail) -> String {
     }
     parts.retain(|part| !part.is_empty());
     parts.join("\n\n")
+}
+
+fn chain_table(chain: AllocChain) -> String {
+    let links = chain.links.into_iter();
+    let rows = links.map(|it| vec![it.task, it.kind, it.name, it.state, it.detail, it.wait]);
+    format::table_if_any("Task|Kind|Name|State|Detail|Waiting For", rows)
+}
+
+fn start_table(start: NodeStart) -> String {
+    let lists = [
+        ("waiting", start.waiting),
+        ("released", start.released),
+        ("ended", start.ended),
+        ("adopted", start.adopted),
+    ];
+    let rows = lists.into_iter().flat_map(|(fate, list)| {
+        list.entries.into_iter().map(move |it| {
+            let alloc = format::short_id(&it.alloc_id).to_owned();
+            vec![fate.to_owned(), it.kind, alloc, it.job_id, it.name, it.detail]
+        })
+    });
+    let table = format::table_if_any("Fate|Kind|Alloc|Job|Name|Detail", rows);
+    let summary = format!("{}: {}", format::time(start.started_at), start.summary);
+    format!("{}\n{table}", output::harmless(&summary)).trim_end().to_owned()
 }
 
 fn paragraph(allocation: &AllocWhy, detail: Detail) -> String {

@@ -34,6 +34,7 @@ const SHOW_ONES_OWN: &[&str] = &[
     "GET agent/token",
     "GET vars",
     "GET client/why",
+    "GET attention",
     "GET acl/policies",
     "GET acl/policy/self",
     "GET acl/roles",
@@ -300,6 +301,48 @@ fn a_token_sees_and_writes_only_its_own_namespace() {
 }
 
 #[test]
+fn attention_and_a_nodes_start_tell_only_what_the_token_may_read() {
+    isolated(|| {
+        let mut site = Site::start(ACLS);
+        for (id, namespace) in [("lost", "default"), ("astray", "qa")] {
+            let nowhere = job(id, namespace).with(json!({ "Datacenters": ["nowhere"] }));
+            site.root().put("jobs", json!({ "Job": nowhere.0 }));
+        }
+        site.node.kill();
+        site.node.respawn();
+        let start = format!("client/start?node_id={}", site.node_id);
+        wait_for_ok("both are unplaced, and both others are adopted", || {
+            let (_, start) = site.root().try_get(&start);
+            let attention = site.root().get("attention");
+            let is_so = column(&attention["Items"], "ID") == ["lost", "astray"]
+                && start.contains("adopted 2 tasks");
+            if is_so { Ok(()) } else { Err(format!("{attention} {start}")) }
+        });
+        wait_for_ok("the node's agent answers", || site.node.try_get("agent/health"));
+        assert_eq!(column(&site.root().get("attention?limit=1")["Items"], "ID").len(), 1);
+        let of_qa = column(&site.root().get("attention?namespace=qa")["Items"], "ID");
+        assert!(of_qa.contains(&"astray".into()) && !of_qa.contains(&"lost".into()), "{of_qa:?}");
+        assert_eq!(site.root().try_get("attention?limit=1001").0, 400);
+
+        let tenant = site.token("tenant", QA_WRITER);
+        let operator = site.token("qa", &format!("{QA_WRITER}\nnode {{ policy = \"read\" }}"));
+        for agent in [&site.server, &site.node] {
+            let attention = Bearer(agent, &tenant).get("attention");
+            assert_eq!(column(&attention["Items"], "ID"), ["astray"]);
+            assert_eq!(attention["Counts"]["Critical"], 1);
+            assert_eq!(attention["Totals"]["Allocations"], json!({ "running": 1 }));
+            assert_eq!(attention["Totals"]["Nodes"], Value::Null);
+
+            let adopted = Bearer(agent, &operator).get(&start)["Adopted"].take();
+            assert_eq!(column(&adopted["Entries"], "JobID"), ["test"]);
+            assert_eq!(adopted["Total"], 2);
+            let chain = Bearer(agent, &tenant).get(&format!("allocation/{}/chain", site.test));
+            assert_eq!(chain["Standing"], "wanted");
+        }
+    });
+}
+
+#[test]
 fn exec_takes_its_token_from_the_handshake_and_needs_more_for_raw_exec() {
     isolated(|| {
         let site = Site::start(ACLS);
@@ -387,7 +430,8 @@ fn a_node_without_acls_is_no_way_in() {
             let list =
                 || call::Request::List { alloc: site.web.parse().unwrap(), path: "/".into() };
             for secret in [None, Some(UNKNOWN), Some(&*qa)] {
-                for call in [list(), call::Request::Audit] {
+                let chain = call::Request::Chain { alloc: site.web.parse().unwrap() };
+                for call in [list(), chain, call::Request::Audit, call::Request::Startup] {
                     let answer = ask(call, secret).await;
                     let is_refused =
                         matches!(&answer, Output::Failed(it) if it.kind == FailureKind::Forbidden);

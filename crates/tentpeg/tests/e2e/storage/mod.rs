@@ -5,6 +5,7 @@ mod cast;
 mod data_stays;
 mod docker;
 mod hostpath;
+mod insight;
 mod late_plugins;
 mod local_disk;
 mod maintenance;
