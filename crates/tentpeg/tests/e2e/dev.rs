@@ -8,12 +8,11 @@ use rustix::process::Signal;
 use testkit::{isolated, marker, pids_with, scratch, wait_until};
 
 use crate::harness::*;
+use crate::manual::Page;
 
 const BINARY: &str = env!("CARGO_BIN_EXE_tentpeg");
 const HELLO: &str = include_str!("../../../../examples/hello.nomad.hcl");
 const BATCH: &str = include_str!("../../../../examples/batch.nomad.hcl");
-const COUNTER: &str = include_str!("../../../../examples/counter.nomad.hcl");
-const README: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../README.md");
 const LIFECYCLE: &str = include_str!("../../../../examples/lifecycle.nomad.hcl");
 
 /// Where the cluster under test keeps its directory.
@@ -143,42 +142,41 @@ fn it_shows_the_examples_and_whatever_is_submitted_later() {
     });
 }
 
-/// A shell, as root or as nobody, in a directory that is laid out as a built checkout is.
-fn in_checkout(as_root: bool, temporary: &Temporary, script: &str) -> Option<Running> {
-    let binary = temporary.0.join("target/release/tentpeg");
+/// A shell, as root or as nobody, that has the binary on its `PATH` and no checkout.
+fn in_shell(as_root: bool, temporary: &Temporary, script: &str) -> Option<Running> {
+    let binary = temporary.0.join("bin/tentpeg");
     if !binary.exists() {
-        write_file("tmp/examples/counter.nomad.hcl", COUNTER);
         fs::create_dir_all(binary.parent().unwrap()).unwrap();
         fs::copy(BINARY, binary).unwrap();
     }
     let id = if as_root { 0 } else { 65534 };
     let user = [format!("--reuid={id}"), format!("--regid={id}")];
-    let script = format!("cd tmp\n{script}");
+    let script = format!("cd tmp\nPATH=$PWD/bin:$PATH\n{script}");
     let shell = temporary.used_by(Program::new(testkit::program("setpriv")?));
     Some(shell.start(&[&user[0], &user[1], "--clear-groups", "sh", "-c", &script]))
 }
 
-fn readme_block(with: &str) -> String {
-    let readme = fs::read_to_string(README).unwrap();
-    let mut blocks = readme.split("```sh\n").filter_map(|rest| Some(rest.split_once("```")?.0));
-    blocks.find(|block| block.contains(with)).unwrap().to_owned()
-}
-
 fn the_readmes_story(as_root: bool) {
-    let temporary = Temporary::new();
-    let first =
-        readme_block("cargo run").replace("cargo run --release --", "exec target/release/tentpeg");
-    let Some(mut dev) = in_checkout(as_root, &temporary, &first) else { return };
-    dev.wait_for_output("has counted to 2.");
-    dev.signal(Signal::INT).wait().succeeds();
+    let (temporary, readme) = (Temporary::new(), Page::named("README.md"));
+    let first = format!("exec {}", readme.block_with("agent -dev"));
+    let Some(mut agent) = in_shell(as_root, &temporary, &first) else { return };
+    volume::wait_for_the_default_pool();
+    let second = format!("set -e\n{}", readme.block_with("job init"));
+    let output = in_shell(as_root, &temporary, &second).unwrap().wait().succeeds();
+    assert!(output.contains(r#"Task "count": running"#), "{output}");
+    wait_until("the counter has counted", || {
+        let logs = Program::tentpeg().run(&["alloc", "logs", "-job", "counter"]);
+        logs.stdout.contains("has counted to 2.")
+    });
+    agent.signal(Signal::INT).wait().succeeds();
     wait_until_nothing_is_left();
 
     // The reader's eyes and Ctrl-C are all that is added.
-    let lines = readme_block("kill -9");
+    let lines = readme.block_with("kill -9");
     let (before, last) = lines.trim_end().rsplit_once('\n').unwrap();
     let before = before.replace("sleep 5", "until [ -e seen ]; do sleep 0.1; done");
     let script = format!("{before}\necho KILLED\nexec {last}");
-    let mut story = in_checkout(as_root, &temporary, &script).unwrap();
+    let mut story = in_shell(as_root, &temporary, &script).unwrap();
     story.wait_for_output("has counted to 2.");
     write_file("tmp/seen", "");
     story.wait_for_output("KILLED");
@@ -197,7 +195,7 @@ fn the_readmes_story(as_root: bool) {
     wait_until_nothing_is_left();
 
     // Ctrl-C stopped the task, and kept its numbers.
-    let mut again = in_checkout(as_root, &temporary, &format!("exec {last}")).unwrap();
+    let mut again = in_shell(as_root, &temporary, &format!("exec {last}")).unwrap();
     again.wait_for_output(&format!("has counted to {}.", after.len() + 3));
     let output = again.signal(Signal::INT).wait().succeeds();
     assert!(

@@ -28,6 +28,7 @@ mod kills_finish;
 mod lifecycle;
 mod limits;
 mod logs;
+mod manual;
 mod metrics;
 mod no_stale_start;
 mod nomad_cli;

@@ -11,7 +11,10 @@ const TEMPLATES: &[(&str, &str)] = &[
     ("example", include_str!("example.nomad.hcl")),
     ("hello", include_str!("../../../../../examples/hello.nomad.hcl")),
     ("counter", include_str!("../../../../../examples/counter.nomad.hcl")),
+    ("web", include_str!("../../../../../examples/web.nomad.hcl")),
+    ("redis", include_str!("../../../../../examples/redis.nomad.hcl")),
     ("batch", include_str!("../../../../../examples/batch.nomad.hcl")),
+    ("report", include_str!("../../../../../examples/report.nomad.hcl")),
     ("lifecycle", include_str!("../../../../../examples/lifecycle.nomad.hcl")),
 ];
 

@@ -1,7 +1,7 @@
 //! Follows `docs/clusters.md`, by running its own blocks.
 //!
 //! A machine is an address on loopback, and a directory that holds its `/etc`, `/var` and home.
-//! The test stands in for systemd, and for `scp` and `chown`.
+//! The test stands in for the package, for systemd, and for `scp` and `chown`.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -13,7 +13,7 @@ use testkit::{isolated, scratch, wait_for_ok};
 use crate::harness::*;
 
 const PAGE: &str = include_str!("../../../../../docs/clusters.md");
-const COUNTER: &str = include_str!("../../../../../examples/counter.nomad.hcl");
+const UNIT: &str = include_str!("../../../../../packaging/tentpeg.service");
 const BINARY: &str = env!("CARGO_BIN_EXE_tentpeg");
 const WORKSTATION: &str = "the workstation";
 const MACHINES: [&str; 4] = ["10.0.0.1", "10.0.0.2", "10.0.0.3", "10.0.0.4"];
@@ -43,12 +43,11 @@ impl Site {
         let ip = Program::new(testkit::program("ip")?);
         for machine in MACHINES {
             ip.run(&["address", "add", &format!("{machine}/32"), "dev", "lo"]).succeeds();
-            for directory in ["etc/default", "etc/systemd/system"] {
+            for directory in ["etc/default", "etc/tentpeg.d"] {
                 fs::create_dir_all(root(machine).join(directory)).unwrap();
             }
         }
         fs::create_dir_all(root(WORKSTATION)).unwrap();
-        write_file("machines/10.0.0.1/examples/counter.nomad.hcl", COUNTER);
         let shell = Program::new(testkit::program("bash")?)
             .env("BINARY", BINARY)
             .env("ETCDCTL", testkit::program("etcdctl")?.to_str()?)
@@ -100,8 +99,8 @@ impl Site {
             format!("set -a; . /etc/default/etcd; exec {:?}", self.etcd)
         } else {
             // These machines share a host name, and have no default route.
-            let unit = format!("/etc/systemd/system/{unit}.service");
-            let arguments = format!("$(sed -n 's/^ExecStart=[^ ]*//p' {unit})");
+            let command = UNIT.lines().find(|line| line.starts_with("ExecStart=")).unwrap();
+            let (_, arguments) = command.split_once(' ').unwrap();
             format!(r#"exec "$BINARY" {arguments} -node=$IP -network-interface=lo"#)
         };
         self.services.insert((unit.to_owned(), machine), self.start(machine, &script));

@@ -10,35 +10,7 @@ use testkit::{isolated, wait_for, wait_for_ok};
 
 use crate::harness::*;
 
-const JOB: &str = r#"
-variable "image" {}
-
-job "redis" {
-  group "cache" {
-    network {
-      port "db" { to = 6379 }
-    }
-    volume "data" {
-      type   = "pool"
-      source = "default"
-      size   = "64MiB"
-    }
-    restart { delay = "0s" }
-    task "main" {
-      driver = "docker"
-      config {
-        image = var.image
-        ports = ["db"]
-        args  = ["--protected-mode", "no", "--appendonly", "yes", "--appendfsync", "always"]
-      }
-      volume_mount {
-        volume      = "data"
-        destination = "/data"
-      }
-    }
-  }
-}
-"#;
+const JOB: &str = include_str!("../../../../../examples/redis.nomad.hcl");
 
 fn redis_image() -> Option<Image> {
     let redis = testkit::program("redis-server")?;

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 use testkit::{scratch, wait_for, wait_for_ok};
 
-use super::{Agent, Job, Task, write_file};
+use super::{Agent, Job, Program, Task, write_file};
 
 pub const MOUNT_ROOTS: &str = "/run/tentpeg-mounts";
 
@@ -212,5 +212,14 @@ pub fn wait_until_caught(pid: u32) {
             let wait = fs::read_to_string(thread.path().join("wchan")).unwrap_or_default();
             wait.contains("percpu_rwsem_wait")
         })
+    });
+}
+
+/// Waits until the agent on the default port has measured its disk. A `job run` that comes sooner
+/// exits with 2, though its job is placed a moment later.
+#[track_caller]
+pub fn wait_for_the_default_pool() {
+    testkit::wait_until("the default pool is listed", || {
+        Program::tentpeg().run(&["storage", "pool", "list"]).stdout.contains("iB")
     });
 }

@@ -9,8 +9,7 @@ use testkit::{isolated, program, scratch};
 use super::{Packages, checkout, installed};
 use crate::harness::host::Mounted;
 use crate::harness::*;
-
-const README: &str = include_str!("../../../../../README.md");
+use crate::manual::Page;
 const CONFIG: &str = include_str!("../../../../../packaging/tentpeg.hcl");
 
 const IN_BOTH: [&str; 8] = [
@@ -87,10 +86,9 @@ fn completions(words: &str) -> String {
 }
 
 fn run_readmes_example(binary: &Path) {
-    let mut blocks = README.split("```sh\n").filter_map(|it| Some(it.split_once("```")?.0));
-    let example = blocks.find(|block| block.contains("job init")).expect("the README's example");
+    let example = Page::named("README.md").block_with("job init").to_owned();
     let mut agent = Program::new(binary).start(&["agent", "-dev"]);
-    agent.wait_for_output("agent started");
+    volume::wait_for_the_default_pool();
 
     let path = format!("{}:/usr/bin:/bin", binary.parent().unwrap().display());
     let script = format!("cd \"$(mktemp -d)\"\n{example}");
