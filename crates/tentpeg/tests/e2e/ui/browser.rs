@@ -79,6 +79,8 @@ impl Browser {
     #[track_caller]
     pub fn open(&self, path: &str) -> &Self {
         self.command("url", &json!({ "url": format!("{}{path}", self.origin) }));
+        // A blank tab leaves the focus in the address bar, and a page without it only polls.
+        self.command("goog/cdp/execute", &json!({ "cmd": "Page.bringToFront", "params": {} }));
         self
     }
 
@@ -93,7 +95,6 @@ impl Browser {
     pub fn new_tab(&self) -> &Self {
         let tab = self.command("window/new", &json!({ "type": "tab" }));
         self.command("window", &json!({ "handle": tab["handle"] }));
-        self.command("goog/cdp/execute", &json!({ "cmd": "Page.bringToFront", "params": {} }));
         self
     }
 
