@@ -106,8 +106,10 @@ fn a_broken_disk_and_a_taken_port_are_mended_by_the_printed_fixes() {
         broken.has("failure", "node", "client.reserved");
         assert!(broken.has("failure", "ports", "192.0.2.1:4646").contains("addresses.http"));
         assert!(follow(broken.has("failure", "ports", ":4647")).contains("127.0.0.1:4647"));
-        follow(broken.has("failure", "disk", "read-only"));
-        follow(broken.has("failure", "disk", "noexec"));
+        for fix in ["read-only", "noexec"].map(|phrase| broken.has("failure", "disk", phrase)) {
+            assert!(fix.contains(&format!(" {}`", disk.display())), "{fix}");
+            follow(fix);
+        }
         drop(taken);
 
         let mended = Report::of(&config);
