@@ -119,7 +119,11 @@ impl State {
 
     /// It names keys and never values, which may be secrets.
     fn report(&self, new: &Config) {
-        let counts = |key: &&str| !new.ignores(key) && !self.started.ignores(key);
+        let has_node = new.node.is_some() || self.started.node.is_some();
+        let counts = |key: &&str| {
+            let is_of_node = is_within(key, "client") || is_within(key, "plugin");
+            (has_node || !is_of_node) && !new.ignores(key) && !self.started.ignores(key)
+        };
         let waiting = new.keys.changed_since(&self.started.keys).into_iter().filter(counts);
         for key in waiting.filter(|key| !self.reloads(key, new)) {
             tracing::warn!("setting {key:?} has changed, and needs a restart of the agent");

@@ -8,10 +8,11 @@ use std::os::fd::AsFd;
 use rustix::fs::{CWD, Mode, mkfifoat};
 use rustix::process::Signal;
 use serde_json::{Value, json};
+use testimage::{Image, Registry};
 use testkit::{PATIENCE, isolated, scratch, wait_for_ok};
 
 use crate::containers::networks;
-use crate::harness::*;
+use crate::storage::cast::*;
 
 /// Replaces the file that [`Agent::both`] and its like were given by their first `config`.
 fn reconfigure(agent: &Agent, text: &str) {
@@ -112,6 +113,43 @@ fn sighup_does_not_end_an_agent_that_is_still_reading_its_configuration() {
         writer.write_all(text.as_bytes()).unwrap();
         drop(writer);
         agent.wait_for_output("reloaded the configuration");
+    });
+}
+
+#[test]
+fn a_reload_gives_a_node_its_registrys_authority_and_login() {
+    isolated(|| {
+        let (Some(registry), Some(image)) = (Registry::start(), Image::busybox()) else { return };
+        let mut agent = Agent::both().registry(&registry).start();
+        let trusting = fs::read_to_string(scratch().join("agent-4646/1.hcl")).unwrap();
+        agent.terminate();
+        reconfigure(&agent, "");
+        agent.restart();
+        reload(&mut agent, &trusting, "applied plugin.docker.config.auth.config");
+        let task = Task::docker(&registry.push(&image, "box:1"), "true");
+        let task = task.with(json!({ "Config": { "network_mode": "host" } }));
+        agent.submit(&Job::batch("pulled", task).no_retries());
+        agent.wait_for_alloc("pulled", "complete");
+    });
+}
+
+#[test]
+fn a_plugin_that_leaves_the_configuration_is_kept_until_its_volumes_are_released() {
+    isolated(|| {
+        let mut cluster = Cluster::start();
+        let db = cluster.launch_writer("db");
+        cluster.node.terminate();
+        reconfigure(&cluster.node, "");
+        cluster.node.restart();
+        cluster.node.wait_until_adopted(&db.alloc);
+        db.assert_undisturbed();
+        cluster.server.stop_job("db");
+        cluster.wait_until_released("db");
+
+        cluster.node.terminate();
+        cluster.node.restart();
+        cluster.node.process.wait_for_output("agent started");
+        assert!(!cluster.node.process.output().contains("keeping the CSI plugin"));
     });
 }
 

@@ -61,7 +61,8 @@ mod tests {
     use super::super::tests::{BOTH, load};
 
     /// Each has one mistake.
-    const LINES: [&str; 10] = [
+    const LINES: [&str; 11] = [
+        r#"client { disk "c" { pth = "/c" } }"#,
         r#"log_level = "loud""#,
         r#"datacentre = "a""#,
         "ports { http = 70000 }",

@@ -93,7 +93,16 @@ fn required<T>(
     key: &str,
     parse: impl FnOnce(&str) -> Result<T, String>,
 ) -> Result<T, Diagnostic> {
-    parsed(block, key, parse)?.ok_or_else(|| block.error(key, "this is required"))
+    parsed(block, key, parse)?.ok_or_else(|| {
+        let misspelt = block.unread().find(|it| api::suggest::nearest(&it.key, [key]).is_some());
+        match misspelt {
+            Some(item) => {
+                let unknown = format!("unknown key {:?}", block.path_of(&item.key));
+                item.location.error(unknown).suggesting(&item.key, [key])
+            }
+            None => block.error(key, "this is required"),
+        }
+    })
 }
 
 /// Where a path leads, or will once it is made.

@@ -109,6 +109,7 @@ fn storage_settings_reach_the_node_and_a_later_block_replaces_its_namesake() {
 fn a_mistake_in_storage_names_its_place() {
     let long = format!(r#"csi_plugin "a" {{ endpoint = "/{}" }}"#, "x".repeat(107));
     for (text, expected) in [
+        (r#"disk "a" { pth = "/a" }"#, "did you mean \"path\"?"),
         (r#"host_volume "a" {}"#, "client.host_volume.a.path: this is required"),
         (r#"host_volume "a" { path = "/a", readonly = true }"#, "did you mean \"read_only\"?"),
         (r#"disk "a" { path = "a" }"#, "1.hcl:1:28: client.disk.a.path: \"a\" is not an absolute"),

@@ -1,7 +1,7 @@
 //! Stories of volumes and their plugins. Most are told against the strict plugins, which refuse and
 //! record any call that is out of order.
 
-mod cast;
+pub mod cast;
 mod data_stays;
 mod docker;
 mod hostpath;
