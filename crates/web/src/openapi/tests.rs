@@ -16,8 +16,8 @@ fn an_operation_has_what_follows_from_its_row() {
     });
     assert_eq!(
         Vec::from_iter(names).join(" "),
-        "job_id all resources task_states namespace index wait stale filter per_page next_token \
-         reverse pretty region"
+        "job_id all resources task_states status search namespace index wait stale filter \
+         per_page next_token reverse pretty region"
     );
     let audit = &document["paths"]["/v1/client/audit"]["get"];
     assert_eq!(audit["description"], "Needs `node:read`, and `agent:read`.");
