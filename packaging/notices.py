@@ -20,7 +20,7 @@ def linked() -> set[tuple[str, str]]:
     """Each crate's name and version."""
     edges = "--edges=normal,no-proc-macro"
     tree = cargo("tree", "--package=tentpeg", edges, "--prefix=none")
-    lines = (line.split() for line in tree.splitlines())
+    lines = (line.split() for line in tree.splitlines() if line)
     return {(words[0], words[1].removeprefix("v")) for words in lines}
 
 

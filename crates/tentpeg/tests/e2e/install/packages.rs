@@ -9,7 +9,8 @@ use testkit::{isolated, program, scratch};
 use super::{Packages, checkout, installed};
 use crate::harness::host::Mounted;
 use crate::harness::*;
-use crate::manual::Page;
+
+const README: &str = include_str!("../../../../../README.md");
 const CONFIG: &str = include_str!("../../../../../packaging/tentpeg.hcl");
 
 const IN_BOTH: [&str; 8] = [
@@ -86,7 +87,8 @@ fn completions(words: &str) -> String {
 }
 
 fn run_readmes_example(binary: &Path) {
-    let example = Page::named("README.md").block_with("job init").to_owned();
+    let mut blocks = README.split("```sh\n").filter_map(|it| Some(it.split_once("```")?.0));
+    let example = blocks.find(|block| block.contains("job init")).expect("the README's example");
     let mut agent = Program::new(binary).start(&["agent", "-dev"]);
     volume::wait_for_the_default_pool();
 
