@@ -168,6 +168,12 @@ impl Scheduler {
         }
     }
 
+    /// The rule of its job's current version that its node breaks.
+    pub fn misfit(&mut self, snapshot: &Snapshot, alloc: &Allocation) -> Option<&str> {
+        let (job, host) = (snapshot.job?, snapshot.fleet.host(alloc.node)?);
+        self.rules(snapshot, job, job.spec.group(&alloc.slot.group)?).fit(snapshot, host).err()
+    }
+
     fn decide_running(
         &mut self,
         snapshot: &Snapshot,
@@ -187,9 +193,10 @@ impl Scheduler {
             };
         };
         let is_current = alloc.job_index == job.index;
-        // A change to the node's configuration stops nothing. Only a change to the job does.
+        // A change to the node's configuration stops nothing by itself.
+        let may_be_misfit = is_current && !self.removes_misfits;
         let mut suits = || match self.rules(snapshot, job, group) {
-            rules if is_current => rules.are_understood_by(host),
+            rules if may_be_misfit => rules.are_understood_by(host),
             rules => rules.still_suits(snapshot, host),
         };
         if bound_to_node && !suits() {

@@ -89,9 +89,16 @@ pub trait Versions {
 #[derive(Default)]
 pub struct Scheduler {
     rules: Option<Rules>,
+    removes_misfits: bool,
 }
 
 impl Scheduler {
+    /// For a job that has just been submitted or evaluated on request. Only then does a system job
+    /// that has not changed leave the nodes that have ceased to suit it.
+    pub fn on_request() -> Self {
+        Self { removes_misfits: true, ..Self::default() }
+    }
+
     /// Must be told of each allocation of the job that becomes wanted, or ceases to be.
     pub fn count(&mut self, group: &GroupName, node: &NodeInfo, sign: Sign) {
         if let Some(rules) = &mut self.rules {

@@ -219,11 +219,19 @@ impl Rules {
     /// Whether an allocation may stay where it is. A driver or a network that is away is no
     /// reason to leave.
     pub fn still_suits(&self, snapshot: &Snapshot, host: &Host) -> bool {
+        host.is_ready() && self.are_understood_by(host) && self.fit(snapshot, host).is_ok()
+    }
+
+    /// The rules that a node's configuration can break under an allocation that it has.
+    pub fn fit(&self, snapshot: &Snapshot, host: &Host) -> Result<(), &str> {
         let node = &host.node.info;
-        self.is_candidate(host)
-            && self.are_understood_by(host)
-            && self.meets_constraints(node).is_ok()
-            && self.keeps_apart(snapshot, node, Some(node)).is_ok()
+        if !self.covers_pool(&node.pool) {
+            return Err("node_pool");
+        } else if !self.covers_datacenter(&node.datacenter) {
+            return Err("datacenters");
+        }
+        self.meets_constraints(node)?;
+        self.keeps_apart(snapshot, node, Some(node))
     }
 
     pub fn are_understood_by(&self, host: &Host) -> bool {

@@ -37,6 +37,7 @@ routes! {
     dispatch_job(id) -> JobDispatchResponse = ["job", id, "dispatch"];
     force_launch(id) -> JobDispatchResponse = ["job", id, "periodic", "force"];
     revert_job(id) -> JobRegisterResponse = ["job", id, "revert"];
+    evaluate_job(id) -> JobRegisterResponse = ["job", id, "evaluate"];
     scale_job(id) -> JobRegisterResponse = ["job", id, "scale"];
     job_scale_status(id) -> JobScaleStatus = ["job", id, "scale"];
     scaling_policies() -> Vec<ScalingPolicyListStub> = ["scaling", "policies"];

@@ -45,12 +45,12 @@ impl Core {
             let job = self.state().job(&key).map(|view| view.job.clone());
             let job = job.filter(|job| job.runs_tasks());
             let mut pass = Pass {
+                scheduler: self.scheduler_for(&backlog),
                 has_distinct_property: job.as_ref().is_some_and(|j| has_distinct_property(&j.spec)),
                 core: self,
                 key,
                 job,
                 backlog,
-                scheduler: Scheduler::default(),
                 work_done: 0,
             };
             let is_done = pass.run(budget);
@@ -61,6 +61,15 @@ impl Core {
             if let Some(unfinished) = unfinished {
                 self.tend_deployment(&key, &unfinished);
             }
+        }
+    }
+
+    /// A request is known by its pending evaluation, which a new leader finds too.
+    fn scheduler_for(&self, backlog: &Backlog) -> Scheduler {
+        let mut pending = backlog.evals.iter().filter_map(|id| self.state().evaluation(*id));
+        match pending.any(|eval| eval.trigger == Trigger::JobRegister) {
+            true => Scheduler::on_request(),
+            false => Scheduler::default(),
         }
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use model::{
     AllocId, Allocation, GroupName, JobKey, NodeId, Phase, SchedulerRecord, StopReason, VolumeKey,
 };
-use scheduler::{Counts, LocalVolume, Sets, Sign};
+use scheduler::{Counts, LocalVolume, Scheduler, Sets, Sign};
 
 use super::State;
 
@@ -130,7 +130,8 @@ impl State {
             .any(|it| it.hold.is_some() || self.tether_of(it).is_some() || self.is_disk_awaited(it))
     }
 
-    /// What drains, holds and preemption have to do with how it stands, in words for people.
+    /// What drains, holds, preemption and changes to its node have to do with how it stands, in
+    /// words for people.
     pub fn maintenance_waits(&self, alloc: &Allocation) -> Vec<String> {
         let ahead = self.in_the_way_of(alloc).map(|ahead| {
             let what = match alloc.preempted.contains(&ahead.id) {
@@ -141,8 +142,22 @@ impl State {
             format!("waiting for allocation {id} on {node}, {what}, to end")
         });
         let winner = alloc.preempted_by.map(|it| format!("preempted by allocation {}", it.short()));
-        let waits = [ahead, winner, self.drain_wait(alloc), self.vacancy(alloc)];
+        let waits =
+            [ahead, winner, self.drain_wait(alloc), self.vacancy(alloc), self.misfit(alloc)];
         waits.into_iter().flatten().collect()
+    }
+
+    /// Why a system job's allocation is on a node that would not be given it now.
+    fn misfit(&self, alloc: &Allocation) -> Option<String> {
+        let stays = alloc.is_wanted() && self.kind_of(alloc).runs_on_every_node();
+        let snapshot = self.snapshot(&alloc.slot.job).filter(|_| stays)?;
+        let rule = Scheduler::default().misfit(&snapshot, alloc)?.to_owned();
+        Some(format!(
+            "{} no longer suits its job ({rule}), but a change to a node stops no task; it stays \
+             until the job is run again, or `tentpeg job eval`, or `tentpeg alloc stop {}`",
+            self.name_node(alloc.node),
+            alloc.id.short()
+        ))
     }
 
     /// Why an allocation that was stopped, or has failed, has no successor.

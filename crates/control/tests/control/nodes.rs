@@ -177,7 +177,7 @@ fn only_a_down_node_can_be_purged_and_its_allocations_go_with_it() {
 }
 
 #[test]
-fn a_system_job_leaves_a_node_that_has_changed_only_when_the_job_changes_too() {
+fn a_system_job_stays_on_a_node_that_has_changed_until_the_job_changes_too() {
     let mut cluster = Cluster::with([node_in_rack(1, "r2")]);
     let eval = cluster.run(job("agent", JobKind::System, 1).constrain("${meta.rack}", "=", "r1"));
     assert_eq!(eval.failures["main"].metrics.filtered["${meta.rack} = r1"], 1);
@@ -194,6 +194,38 @@ fn a_system_job_leaves_a_node_that_has_changed_only_when_the_job_changes_too() {
     let next = job("agent", JobKind::System, 1).task(|task| task.kill_timeout = seconds(60));
     cluster.run(next.constrain("${meta.rack}", "=", "r1"));
     assert_eq!(cluster.homes("agent"), [3]);
+}
+
+#[test]
+fn a_system_job_leaves_a_node_that_has_changed_on_request_and_says_why_it_has_not() {
+    let spec = job("agent", JobKind::System, 1).constrain("${meta.rack}", "=", "r1");
+    for request in [register(spec.clone()), evaluate("agent", false)] {
+        let mut cluster = Cluster::with([node_in_rack(1, "r1"), node_in_rack(2, "r1")]);
+        cluster.run(spec.clone());
+        cluster.join(node_in_rack(1, "r2"));
+        cluster.restart_and_rejoin();
+        let waits = |alloc: &Arc<Allocation>| cluster.state.maintenance_waits(alloc).concat();
+        let reasons = Vec::from_iter(cluster.wanted("agent").iter().map(waits));
+        let is_misfit = |why: &&String| why.contains("no longer suits its job (${meta.rack} = r1)");
+        assert_eq!((reasons.len(), reasons.iter().filter(is_misfit).count()), (2, 1));
+
+        cluster.command(request);
+        assert_eq!(cluster.homes("agent"), [2]);
+    }
+}
+
+#[test]
+fn of_two_nodes_that_have_come_to_share_a_distinct_property_one_keeps_its_allocation() {
+    let mut cluster = Cluster::with([node_in_rack(1, "r1"), node_in_rack(2, "r2")]);
+    cluster.run(job("agent", JobKind::System, 1).constrain(
+        "${meta.rack}",
+        "distinct_property",
+        "",
+    ));
+    cluster.join(node_in_rack(2, "r1"));
+    assert_eq!(cluster.homes("agent"), [1, 2]);
+    cluster.command(evaluate("agent", false));
+    assert_eq!(cluster.homes("agent").len(), 1);
 }
 
 #[test]

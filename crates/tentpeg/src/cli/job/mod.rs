@@ -2,6 +2,7 @@
 
 mod children;
 mod diff;
+mod eval;
 pub mod file;
 mod history;
 pub mod init;
@@ -47,6 +48,8 @@ pub enum Command {
     ScalingEvents(scale::EventsArgs),
     /// Restart or replace a job's allocations, a batch at a time
     Restart(restart::Args),
+    /// Have the scheduler look at a job again
+    Eval(eval::Args),
     /// Launch an instance of a parameterized job
     Dispatch(launch::DispatchArgs),
     /// Work with periodic jobs
@@ -78,6 +81,7 @@ impl Command {
             Self::Scale(args) => args.run(),
             Self::ScalingEvents(args) => args.run(),
             Self::Restart(args) => args.run(),
+            Self::Eval(args) => args.run(),
             Self::Dispatch(args) => args.run(),
             Self::Periodic(launch::PeriodicCommand::Force(args)) => args.run(),
             Self::Start(args) => args.run(),
