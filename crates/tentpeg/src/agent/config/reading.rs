@@ -28,6 +28,16 @@ pub(super) fn parsed<T, E: Display>(
     text.map(|text| parse(&text).map_err(|error| body.error(key, error))).transpose()
 }
 
+/// For a key that earlier releases took with any value. One that `read` refuses is ignored.
+pub(super) fn leniently<'a, T>(
+    body: &mut Body<'a>,
+    key: &str,
+    read: impl FnOnce(&mut Body<'a>, &str) -> Result<Option<T>, Diagnostic>,
+    unhonoured: &mut Unhonoured,
+) -> Option<T> {
+    read(body, key).inspect_err(|_| unhonoured.ignore_path(body.path_of(key), MALFORMED)).ok()?
+}
+
 /// Names the place, but does not quote it.
 pub(super) fn unquoted(error: Diagnostic) -> Diagnostic {
     Diagnostic { location: error.location.map(Location::unquoted), ..error }
@@ -49,6 +59,7 @@ pub(super) struct Unhonoured {
 }
 
 pub(super) const NO_MEANING: &str = "it has no meaning in Tentpeg";
+pub(super) const MALFORMED: &str = "its value is not of the right kind";
 pub(super) const NOT_YET: &str = "Tentpeg does not have that yet";
 
 impl Unhonoured {

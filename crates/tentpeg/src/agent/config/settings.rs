@@ -156,9 +156,7 @@ impl Settings {
         if let Some(block) = body.block("acl")? {
             self.acl.read(block, &mut self.server.core.acl, &mut self.unhonoured)?;
         }
-        if let Some(block) = body.block("ui")? {
-            super::ui::read(block, &mut self.has_ui, &mut self.unhonoured)?;
-        }
+        super::ui::read(&mut body, &mut self.has_ui, &mut self.unhonoured);
         if let Some(block) = body.block("server")? {
             self.server.read(block)?;
         }

@@ -4,10 +4,9 @@ use jobspec::Diagnostic;
 use jobspec::hcl1::Body;
 use web::Telemetry;
 
-use super::reading::{Unhonoured, set};
+use super::reading::{MALFORMED, Unhonoured, leniently, set};
 
 const PULL_ONLY: &str = "Tentpeg works its metrics out when /v1/metrics is asked, and sends none";
-const MALFORMED: &str = "its value is not of the right kind";
 
 #[derive(Debug, Default)]
 pub(super) struct TelemetrySettings {
@@ -43,15 +42,6 @@ impl TelemetrySettings {
         };
         Telemetry { host, ..self.chosen.clone() }
     }
-}
-
-fn leniently<'a, T>(
-    body: &mut Body<'a>,
-    key: &str,
-    read: impl FnOnce(&mut Body<'a>, &str) -> Result<Option<T>, Diagnostic>,
-    unhonoured: &mut Unhonoured,
-) -> Option<T> {
-    read(body, key).inspect_err(|_| unhonoured.ignore_path(body.path_of(key), MALFORMED)).ok()?
 }
 
 fn prefixes(body: &mut Body, key: &str) -> Result<Option<Vec<(String, bool)>>, Diagnostic> {
