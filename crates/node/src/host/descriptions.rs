@@ -1,5 +1,5 @@
 //! The node as each allocation knows it. That stays as it was when the allocation came, or a new
-//! name or `meta` would rewrite a running task's templates, and so restart it.
+//! name, `meta` or denylist would rewrite a running task's templates, and so restart it.
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::lock;
 use crate::layout::Layout;
-use crate::notes;
+use crate::{Config, notes};
 
 const NOTE: &str = "descriptions";
 
@@ -18,6 +18,24 @@ const NOTE: &str = "descriptions";
 pub(crate) struct Description {
     pub info: Arc<NodeInfo>,
     pub region: String,
+    pub denials: Denials,
+}
+
+/// The patterns for variables that tasks do not get.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Denials {
+    pub env_denylist: Vec<String>,
+    pub denied_envvars: Vec<String>,
+}
+
+impl Description {
+    pub fn new(info: Arc<NodeInfo>, config: &Config) -> Self {
+        let denials = Denials {
+            env_denylist: config.env_denylist.clone(),
+            denied_envvars: config.raw_exec.denied_envvars.clone(),
+        };
+        Self { info, region: config.region.clone(), denials }
+    }
 }
 
 #[derive(Clone, Serialize, Deserialize)]

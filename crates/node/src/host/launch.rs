@@ -9,7 +9,7 @@ use model::{AllocId, AttemptId, Container, Driver, Fixture, FixtureId, Signal, T
 use reconcile::{Note, StopTerms, Work};
 
 use super::container::{Built, Network, Starting};
-use super::descriptions::Description;
+use super::descriptions::{Denials, Description};
 use super::mounts::{MountError, make_socket_directory};
 use super::observe::lost;
 use super::{Host, HostError, lock};
@@ -59,7 +59,7 @@ pub(super) struct Places {
     /// As the task sees it, if it is a plugin.
     plugin_socket: Option<PathBuf>,
     node: Arc<Description>,
-    config: Arc<Config>,
+    denials: Denials,
 }
 
 /// What systemd tells a service about itself. A task that saw these would take itself for that service.
@@ -151,7 +151,9 @@ impl Host {
 
     fn describe(&self, attempt: &AttemptId, work: &Work) -> Result<Launch, HostError> {
         let task = self.runnable(attempt, work)?;
-        let places = self.places(attempt.alloc, task);
+        // A new process is denied what is denied now, whenever its allocation came.
+        let denials = self.descriptions.current().denials.clone();
+        let places = Places { denials, ..self.places(attempt.alloc, task) };
         let joined = self.joined_network(attempt.alloc, work, task)?;
         let attached = joined.as_ref().map(|(_, attached)| attached);
         let environment = self.environment(attempt.alloc, work, task, &places, attached);
@@ -299,8 +301,9 @@ impl Host {
             Driver::RawExec(_) => on_host,
             _ => Path::new(&plugin.mount_dir).join(on_host.file_name().unwrap_or_default()),
         });
-        let (node, config) = (self.descriptions.of(alloc), self.config());
-        Places { alloc_dir: self.layout.alloc(alloc), plugin_socket, node, config }
+        let node = self.descriptions.of(alloc);
+        let denials = node.denials.clone();
+        Places { alloc_dir: self.layout.alloc(alloc), plugin_socket, node, denials }
     }
 
     pub(super) fn environment<'a>(
@@ -330,8 +333,8 @@ impl Host {
                     .and_then(|it| it.interface.as_deref().zip(it.addresses.first().copied())),
                 parent_cgroup: self.parent_cgroup.as_deref(),
                 inherited: &self.inherited,
-                env_denylist: &places.config.env_denylist,
-                denied_envvars: &places.config.raw_exec.denied_envvars,
+                env_denylist: &places.denials.env_denylist,
+                denied_envvars: &places.denials.denied_envvars,
             },
         )
     }

@@ -133,7 +133,7 @@ impl Host {
         let directories = DirWatch::start(hints.clone()).inspect_err(|error| {
             tracing::warn!(%error, "a removed task directory will be noticed only at a restart");
         });
-        let description = Description { info: info.clone(), region: config.region.clone() };
+        let description = Description::new(info.clone(), &config);
         Self {
             parent_cgroup: cgroups.as_ref().map(|_| format!("tentpeg.{}", layout.instance)),
             inherited: launch::inherited_variables(),
@@ -174,7 +174,7 @@ impl Host {
 
     pub fn reconfigure(&self, config: Config, info: Arc<NodeInfo>) {
         self.images.reconfigure(&config.images);
-        self.descriptions.replace(Arc::new(Description { info, region: config.region.clone() }));
+        self.descriptions.replace(Arc::new(Description::new(info, &config)));
         *lock(&self.config) = Arc::new(config);
     }
 

@@ -49,12 +49,14 @@ struct State {
     started: Config,
     /// What the files said at the last reload that succeeded.
     applied: Keys,
+    /// Of this reload. Each line has it, or the log would hold an answer back as a repeat.
+    number: u64,
 }
 
 impl Reloader {
     pub fn new(args: Args, started: Config, parts: Parts) -> Self {
         let applied = started.keys.clone();
-        Self(Arc::new(Mutex::new(State { args, parts, started, applied })))
+        Self(Arc::new(Mutex::new(State { args, parts, started, applied, number: 0 })))
     }
 
     /// It does not wait, since the files may be on a disk that hangs. Call it within a runtime.
@@ -69,13 +71,15 @@ impl Reloader {
 impl State {
     fn reload(&mut self) {
         super::supervisor::reloading();
+        self.number += 1;
         match Config::load(self.args.clone()).and_then(|new| self.apply(&new).map(|()| new)) {
             Ok(new) => {
                 self.report(&new);
                 self.applied = new.keys;
             }
             Err(error) => {
-                tracing::error!("keeping the old configuration: {:#}", without_excerpts(error))
+                let why = without_excerpts(error);
+                tracing::error!(reload = self.number, "keeping the old configuration: {why:#}");
             }
         }
         super::supervisor::ready();
@@ -119,6 +123,7 @@ impl State {
 
     /// It names keys and never values, which may be secrets.
     fn report(&self, new: &Config) {
+        let reload = self.number;
         let has_node = new.node.is_some() || self.started.node.is_some();
         let counts = |key: &&str| {
             let is_of_node = is_within(key, "client") || is_within(key, "plugin");
@@ -126,10 +131,10 @@ impl State {
         };
         let waiting = new.keys.changed_since(&self.started.keys).into_iter().filter(counts);
         for key in waiting.filter(|key| !self.reloads(key, new)) {
-            tracing::warn!("setting {key:?} has changed, and needs a restart of the agent");
+            tracing::warn!(reload, "setting {key:?} has changed, and needs a restart of the agent");
         }
         for line in new.ignored.iter().filter(|line| !self.started.ignored.contains(line)) {
-            tracing::warn!("{line}");
+            tracing::warn!(reload, "{line}");
         }
         let changed = new.keys.changed_since(&self.applied).into_iter().filter(counts);
         let mut applied: Vec<_> = changed.filter(|key| self.reloads(key, new)).collect();
@@ -137,6 +142,6 @@ impl State {
             applied.push("certificates");
         }
         let applied = if applied.is_empty() { "no change".to_owned() } else { applied.join(", ") };
-        tracing::info!("reloaded the configuration: applied {}", applied.escape_debug());
+        tracing::info!(reload, "reloaded the configuration: applied {}", applied.escape_debug());
     }
 }

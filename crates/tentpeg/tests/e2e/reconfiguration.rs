@@ -37,6 +37,7 @@ fn wait_for_rack(server: &Agent, node: &str, rack: &str) -> Value {
 fn in_rack_a(name: &str) -> Job {
     let template = json!({
         "EmbeddedTmpl": r#"{{ env "meta.rack" }} {{ env "node.class" }} {{ env "NOMAD_DC" }}
+            {{- if not (env "PATH") }} without PATH{{ end }}
             {{ with nomadVar "nomad/jobs" }}{{ .round }}{{ end }}"#,
         "DestPath": "local/node",
         "ChangeMode": "noop",
@@ -84,6 +85,7 @@ fn a_reload_is_applied_whole_or_not_at_all_and_says_what_it_cannot_apply() {
             r#"{rack_b}
             datacenter = "dc2"
             client {{ host_volume "certs" {{ path = "/etc" }} }}
+            client {{ options {{ "env.denylist" = "PATH" }} }}
             plugin "raw_exec" {{ config {{ denied_host_uids = "0", enabled = true }} }}"#
         );
         reload(&mut node, &last, "client.meta.rack, client.node_class");
@@ -97,6 +99,47 @@ fn a_reload_is_applied_whole_or_not_at_all_and_says_what_it_cannot_apply() {
         server.wait_for_message(&server.wait_for_alloc("late", "failed"), "denies tasks the uid 0");
         assert_eq!(render(&server, &node, &probe, "1"), "a old dc1");
         probe.assert_undisturbed();
+
+        let why = server.cli(&["why", "logs"]).stdout;
+        assert!(why.contains("no longer suits its job (${meta.rack} = a)"), "{why}");
+        server.cli(&["job", "eval", "-detach", "logs"]).succeeds();
+        server.wait_for_alloc("logs", "complete");
+    });
+}
+
+#[test]
+fn every_reload_is_answered_although_the_log_holds_repeats_back() {
+    isolated(|| {
+        let mut agent = Agent::server().config("").start();
+        for number in 1..=3 {
+            reload(&mut agent, "nonsense = 1", &format!(" reload={number}\n"));
+        }
+        assert_eq!(agent.process.output().matches("keeping the old configuration").count(), 3);
+    });
+}
+
+#[test]
+fn a_task_that_starts_again_loses_a_variable_that_has_been_denied() {
+    isolated(|| {
+        let mut agent = Agent::both().config("").start();
+        agent.terminate();
+        agent.set_env("OF_AGENT", "secret");
+        agent.restart();
+        let task = Task::shell("echo \"seen=$OF_AGENT.\" >> ../alloc/seen; exec sleep 999");
+        agent.submit(&Job::service("web", task));
+        let alloc = agent.wait_for_alloc("web", "running");
+        let path = agent.data_dir.join("alloc").join(&alloc).join("alloc/seen");
+        let wait_until_seen = |wanted: &str| {
+            wait_for_ok("the task has written", || match fs::read_to_string(&path) {
+                Ok(text) if text == wanted => Ok(()),
+                other => Err(format!("{other:?}")),
+            })
+        };
+        wait_until_seen("seen=secret.\n");
+        let denial = r#"client { options { "env.denylist" = "OF_*" } }"#;
+        reload(&mut agent, denial, "applied client.options");
+        agent.cli(&["alloc", "restart", &alloc]).succeeds();
+        wait_until_seen("seen=secret.\nseen=.\n");
     });
 }
 
@@ -202,6 +245,7 @@ fn a_restart_with_everything_changed_harms_no_task_and_still_releases_all() {
               cpu_total_compute = 5
               gc_max_allocs = 1
               cni_path = "/run/none"
+              options { "env.denylist" = "PATH" }
               bridge_network_name = "other"
               bridge_network_subnet = "10.9.0.0/24"
               dns { enabled = true }

@@ -42,6 +42,23 @@ fn a_plugin_that_appears_later_is_listed_and_its_volume_is_shared_by_tasks_and_a
     });
 }
 
+#[test]
+fn a_plugins_directory_that_leaves_the_configuration_is_kept_for_its_volumes_release() {
+    isolated(|| {
+        let (mut agent, plugin, _instance, data) = with_a_plugin();
+        let db = agent.launch(&Job::writer("db", &data));
+        agent.terminate();
+        let usual = fs::read_to_string(scratch().join("agent-4646/0.hcl")).unwrap();
+        write_file("agent-4646/0.hcl", &(usual + "\nclient { docker_plugin_dirs = [] }"));
+        agent.restart();
+        agent.process.wait_for_output("keeping the directory of Docker plugins");
+        agent.wait_until_adopted(&db.alloc);
+        db.assert_undisturbed();
+        agent.stop_job("db");
+        wait_until_released(&plugin, "data");
+    });
+}
+
 /// dvdi #93.
 #[test]
 fn every_mount_gets_its_unmount_though_the_agent_dies_in_each() {
