@@ -163,11 +163,11 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: Task {{ $labels.task }} of job {{ $labels.exported_job }} keeps restarting.
-          runbook: Read its errors with `tentpeg alloc logs -stderr -job {{ $labels.exported_job }}`.
+          runbook: Read its errors with `tentpeg alloc logs -namespace={{ $labels.namespace }} -stderr -job {{ $labels.exported_job }}`.
 
       - alert: TentpegDeploymentFailed
         expr: tentpeg_cluster_deployment_failed == 1
         labels: { severity: warning }
         annotations:
           summary: The latest deployment of job {{ $labels.exported_job }} has failed.
-          runbook: "`tentpeg job status {{ $labels.exported_job }}` says why; run a mended version, or `tentpeg job revert`."
+          runbook: "`tentpeg job status -namespace={{ $labels.namespace }} {{ $labels.exported_job }}` says why; run a mended version, or `tentpeg job revert`."

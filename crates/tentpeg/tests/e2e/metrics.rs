@@ -86,6 +86,10 @@ fn the_series_tell_the_truth_and_are_those_of_the_manual_and_the_rules() {
             ("tentpeg_scrape_complete", 1),
         ]);
 
+        let expires_at = scrape.sum("tentpeg_agent_certificate_expiry_timestamp_seconds").unwrap();
+        let days_left = (expires_at - jiff::Timestamp::now().as_second() as f64) / 86_400.0;
+        assert_eq!(days_left.round(), 365.0);
+
         let check = promtool.clone().stdin(&scrape.0).run(&["check", "metrics"]);
         let is_known = |line: &str| line.starts_with(JOB_SUMMARY) && line.ends_with(REMARK);
         assert!(check.stderr.lines().all(is_known), "{}", check.stderr);
