@@ -10,7 +10,7 @@ use testkit::{isolated, marker, scratch, wait_for_ok};
 
 use crate::harness::*;
 
-/// promtool's one remark is on these names, which are Nomad's, and which dashboards ask for.
+/// promtool 2.42 has a remark on these names, which are Nomad's, and which dashboards ask for.
 const JOB_SUMMARY: &str = "nomad_nomad_job_summary_";
 const REMARK: &str = "metric name should not include type 'summary'";
 const CONFIG: &str = r#"
@@ -91,7 +91,9 @@ fn the_series_tell_the_truth_and_are_those_of_the_manual_and_the_rules() {
         assert_eq!(days_left.round(), 365.0);
 
         let check = promtool.clone().stdin(&scrape.0).run(&["check", "metrics"]);
-        let is_known = |line: &str| line.starts_with(JOB_SUMMARY) && line.ends_with(REMARK);
+        let is_old = promtool.run(&["--version"]).succeeds().contains("version 2.42.");
+        let is_known =
+            |line: &str| is_old && line.starts_with(JOB_SUMMARY) && line.ends_with(REMARK);
         assert!(check.stderr.lines().all(is_known), "{}", check.stderr);
         let renamed = scrape.0.replace(JOB_SUMMARY, "nomad_nomad_job_tally_");
         promtool.stdin(&renamed).run(&["check", "metrics"]).succeeds();
