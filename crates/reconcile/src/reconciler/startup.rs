@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use model::{
-    AllocId, Find, FindKind, Finds, Fixture, Slot, Startup, TaskName, Timestamp, VolumeHandle,
-    VolumeKey,
+    AllocId, Find, FindKind, Finds, Fixture, Slot, Startup, TaskName, TaskState, Timestamp,
+    VolumeHandle, VolumeKey,
 };
 
 use super::{Reconciler, Settings};
@@ -34,8 +34,10 @@ struct Unsettled {
 
 #[derive(Default)]
 struct Traces {
-    /// The ledger had it running.
+    /// The ledger had it running, or on its way there.
     was_open: bool,
+    /// The ledger had it running, or a reboot has wiped what would show that it never did.
+    may_have_run: bool,
     had_cgroup: bool,
     had_process: bool,
 }
@@ -45,7 +47,7 @@ enum Verdict {
     Adopted,
     Released,
     Ended,
-    /// It was over and done with before this agent started.
+    /// It was over and done with before this agent started, or had yet to begin.
     History,
 }
 
@@ -54,8 +56,11 @@ impl Stocktaking {
         let (mut allocs, mut has_rebooted) = (BTreeMap::<_, Unsettled>::new(), false);
         for (id, record) in &ledger.allocs {
             for (task, open) in &record.open {
-                has_rebooted |= open.boot.is_some_and(|boot| boot != settings.boot);
-                let traces = Traces { was_open: true, ..Traces::default() };
+                let is_of_past_boot = open.boot.is_some_and(|boot| boot != settings.boot);
+                has_rebooted |= is_of_past_boot;
+                let state = record.status.tasks.get(task).map(|status| status.state);
+                let may_have_run = is_of_past_boot || state == Some(TaskState::Running);
+                let traces = Traces { was_open: true, may_have_run, ..Traces::default() };
                 allocs.entry(*id).or_default().attempts.insert((task.clone(), open.number), traces);
             }
         }
@@ -260,7 +265,9 @@ fn judge(
                 Outcome::StartFailed(reason) | Outcome::LaunchFailed(reason) => reason.clone(),
             })
         }
-        _ if traces.was_open => ended("not running, and its outcome is unknown".into()),
+        (keeper, _) if traces.may_have_run || (traces.was_open && *keeper == KeeperSeen::Died) => {
+            ended("not running, and its outcome is unknown".into())
+        }
         _ if traces.had_cgroup => released("only its cgroup was left"),
         _ => Some((Verdict::History, String::new())),
     }
