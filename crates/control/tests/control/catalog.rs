@@ -7,7 +7,7 @@ use crate::cluster::*;
 use crate::deploying::rolling;
 use crate::fixtures::*;
 
-fn offer(cluster: &mut Cluster, alloc: &Allocation, services: &[(&str, Health)]) {
+pub fn offer(cluster: &mut Cluster, alloc: &Allocation, services: &[(&str, Health)]) {
     let listed = |&(name, health): &(&str, Health)| ListedService {
         id: format!("{}-{name}", alloc.id),
         name: name.to_owned(),

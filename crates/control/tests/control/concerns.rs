@@ -8,6 +8,7 @@ use model::chain::{LinkKind, LinkState, STUCK_AFTER};
 use model::controller::Code;
 use model::*;
 
+use crate::catalog::offer;
 use crate::cluster::*;
 use crate::deploying::rolling;
 use crate::fixtures::*;
@@ -20,7 +21,7 @@ const CRASH: EventKind = EventKind::Exited(Exit { code: 42, signal: None, oom_ki
 impl Cluster {
     /// Returns the words of them all.
     #[track_caller]
-    fn assert_concerns(&self, expected: &[(Severity, Cause, usize)]) -> String {
+    pub fn assert_concerns(&self, expected: &[(Severity, Cause, usize)]) -> String {
         let concerns = self.state.concerns(self.now.wall);
         let found: Vec<_> = concerns.iter().map(|it| (it.severity, it.cause, it.count)).collect();
         assert_eq!(found, expected, "{concerns:#?}");
@@ -130,6 +131,30 @@ fn a_drain_is_stuck_once_it_outlasts_its_deadline() {
 }
 
 #[test]
+fn a_service_counts_while_it_fails_its_checks() {
+    let mut cluster = Cluster::with([node(1)]);
+    let allocs = cluster.bring_up(service(2));
+    offer(&mut cluster, &allocs[0], &[("a", Health::Passing), ("b", Health::Critical)]);
+    says(cluster.assert_concerns(&[(Warning, Cause::ServiceUnhealthy, 1)]), r#""b" fails"#);
+    offer(&mut cluster, &allocs[1], &[("b", Health::Critical)]);
+    cluster.assert_concerns(&[(Critical, Cause::ServiceUnhealthy, 2)]);
+    allocs.iter().for_each(|alloc| offer(&mut cluster, alloc, &[("b", Health::Warning)]));
+    cluster.assert_concerns(&[]);
+}
+
+#[test]
+fn an_allocation_on_a_silent_node_counts_if_nothing_replaces_it() {
+    let mut cluster = Cluster::with([node(1)]);
+    let block =
+        Disconnect { lost_after: Some(seconds(600)), replace: false, ..Disconnect::default() };
+    let alloc = cluster.bring_up(service(1).group(|group| group.disconnect = block)).remove(0);
+    cluster.lose(alloc.node);
+    cluster.assert_concerns(&[(Critical, Cause::NodeDown, 1), (Critical, Cause::AllocUnknown, 1)]);
+    cluster.command(stop("web", false));
+    cluster.assert_concerns(&[(Critical, Cause::NodeDown, 1)]);
+}
+
+#[test]
 fn unknown_work_counts_until_an_operator_has_decided() {
     let mut cluster = Cluster::with([node(1)]);
     cluster.report_from(node_id(1), [], Some([(AllocId::MAX, Arc::new(stray(1, 1)))].into()));
@@ -151,6 +176,9 @@ fn a_deployment_counts_when_it_waits_for_an_operator_or_has_failed() {
     cluster.assert_concerns(&[]);
     cluster.step();
     says(cluster.assert_concerns(&[(Notice, Cause::DeploymentPromotion, 1)]), "promote");
+    cluster.tell(DeploymentOrder::Pause);
+    says(cluster.assert_concerns(&[(Notice, Cause::DeploymentPaused, 1)]), "resume");
+    cluster.tell(DeploymentOrder::Resume);
 
     cluster.run(web("bad"));
     cluster.finish_stops();

@@ -85,6 +85,8 @@ fn a_foreign_node_is_listed_and_gets_nothing_until_it_is_accepted_and_has_report
     cluster.send(NODE, PETITION, hello.clone());
     assert_eq!(petition(&mut cluster, node(1), &[FIRST]).len(), 1, "only the refusal");
     assert_eq!(cluster.state.unknown_work(NODE), [(FIRST, None)].into());
+    let unplaced = (Severity::Critical, Cause::JobUnplaced, 1);
+    cluster.assert_concerns(&[unplaced, (Severity::Warning, Cause::NodeForeign, 1)]);
 
     cluster.command(rejoin(Fate::Stop, None));
     assert_eq!(cluster.take_messages(NODE), invitation(&cluster));

@@ -69,12 +69,14 @@ fn a_plugin_is_asked_only_what_it_can_tell() {
 fn a_profile_that_fails_is_retried_alone_and_kills_nothing() {
     let mut site = Site::new(1, &["fast", "slow"]);
     let alloc = site.start(keeper("db", 1, "fast", 10));
+    site.report(&alloc, Phase::Running);
     site.wait(PERIOD);
     for _ in 0..3 {
         site.work_on(|_, call| !measures(call, "fast"));
         site.refuse(Code::Internal);
         assert_eq!(site.pools(), ["1 slow 1000"]);
         says(site.provider().profile_troubles().next().unwrap().1, "plugin says Internal");
+        site.assert_concerns(&[(Severity::Warning, Cause::PoolTrouble, 1)]);
         site.wait(seconds(1));
         assert!(measures(&site.errand().1.call, "fast"));
     }

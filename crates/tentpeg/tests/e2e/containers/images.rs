@@ -46,6 +46,9 @@ fn an_image_is_pulled_once_kept_while_in_use_and_then_collected() {
         let allocs = agent.wait_for_allocs("kept", "running", 3);
         agent.wait_for_stdout(&allocs[0], "main", "one");
         assert!(agent.events(&allocs[0], "main").message("Driver").contains("mage"));
+        let links = agent.get(&format!("allocation/{}/chain", allocs[0]))["Links"].take();
+        let image = links.as_array().unwrap().iter().find(|link| link["Kind"] == "image");
+        assert_eq!(image.map(|link| &link["State"]), Some(&json!("held")), "{links}");
         let downloads = |log: String| log.matches("\"GET /v2/kept/blobs/").count();
         wait_until("the registry has logged the pull", || downloads(registry.log()) >= 3);
         assert_eq!(downloads(registry.log()), 3);

@@ -121,6 +121,12 @@ fn a_groups_network_outlasts_restarts_and_a_wipe_and_then_leaves_nothing() {
         server.wait_until_adopted(&web.alloc);
         let audit = node.cli(&["node", "audit"]).succeeds();
         assert!(audit.contains(&format!("networks/{}", web.alloc)), "{audit}");
+        let network = || {
+            let link = server.get(&format!("allocation/{}/chain", web.alloc))["Links"][0].take();
+            assert_eq!(link["Kind"], "network", "{link}");
+            link["State"].clone()
+        };
+        assert_eq!(network(), "held");
 
         // A task that restarts rejoins its neighbour, even if a stranger has unpinned the namespace.
         linux::mount::detach(&pin_of(&web.alloc)).unwrap();
@@ -132,6 +138,7 @@ fn a_groups_network_outlasts_restarts_and_a_wipe_and_then_leaves_nothing() {
         server.stop_job("web");
         server.wait_for_alloc("web", "complete");
         assert_eq!(holdings(), [""; 0]);
+        assert_eq!(network(), "absent");
 
         let next = server.launch(&bridged(Job::probe("next")));
         serve(next.pid, 80, "next");
