@@ -90,6 +90,7 @@ declare namespace Api {
   }
   interface Job extends JobBasics {
     Version: number;
+    JobModifyIndex: number;
     Stable: boolean;
     NodePool: string;
     Datacenters: string[] | null;

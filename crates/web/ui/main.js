@@ -1,7 +1,7 @@
 // Opens the page that the address names, keeps it fresh, and draws it inside the shell.
 
 import { followLink, parseAddress } from "./lib/addresses.js";
-import { ApiError, attempt, get, orNull } from "./lib/api.js";
+import { ApiError, attempt, get, meansNoAcls, orNull } from "./lib/api.js";
 import { byId, render } from "./lib/dom.js";
 import { Refresher } from "./lib/live.js";
 import { findPage } from "./pages/index.js";
@@ -17,6 +17,7 @@ const screen = {
   outage: "",
   /** @type {string[]} */
   namespaces: [],
+  hasAcls: false,
   /** @type {Refresher | null} */
   refresher: null,
 };
@@ -25,9 +26,9 @@ let isDrawPending = false;
 
 function draw() {
   isDrawPending = false;
-  const { place, view, outage, namespaces, refresher } = screen;
+  const { place, view, outage, namespaces, hasAcls, refresher } = screen;
   const isLive = refresher?.isLive ?? false;
-  render(byId("app"), shell({ place, outage, namespaces, isLive, redraw }, view()));
+  render(byId("app"), shell({ place, outage, namespaces, hasAcls, isLive, redraw }, view()));
 }
 
 function redraw() {
@@ -47,7 +48,7 @@ function open() {
   screen.refresher = refresher;
   moveTo(JSON.stringify([address.section, address.id, address.namespace]));
   refresher.run(signal);
-  loadNamespaces(signal);
+  loadSidebar(signal);
 }
 
 /** @param {string} place */
@@ -83,13 +84,15 @@ function loader(page, signal) {
 }
 
 /** @param {AbortSignal} signal */
-async function loadNamespaces(signal) {
-  /** @type {Promise<Api.Named[]>} */
-  const asking = get("namespaces");
+async function loadSidebar(signal) {
+  /** @type {Promise<[Attempt<Api.Named[]>, Attempt<Api.Token>]>} */
+  const asking = Promise.all([attempt(get("namespaces")), attempt(get("acl/token/self"))]);
   // The page tells of a lost connection.
-  const found = await attempt(asking).catch(() => null);
-  if (!found || signal.aborted) return;
-  screen.namespaces = (orNull(found) ?? []).map(({ Name }) => Name);
+  const answers = await asking.catch(() => null);
+  if (!answers || signal.aborted) return;
+  const [namespaces, own] = answers;
+  screen.namespaces = (orNull(namespaces) ?? []).map(({ Name }) => Name);
+  screen.hasAcls = !meansNoAcls(own);
   redraw();
 }
 

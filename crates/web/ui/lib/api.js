@@ -134,6 +134,9 @@ export function orNull(result) {
   return result instanceof ApiError ? null : result;
 }
 
+/** @param {Attempt<Api.Token>} own The answer to `acl/token/self`. */
+export const meansNoAcls = (own) => own instanceof ApiError && /disabled/.test(own.message);
+
 /**
  * The body as text, piece by piece.
  * @param {Response} response

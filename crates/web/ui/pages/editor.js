@@ -40,7 +40,8 @@ const FATES = {
   Ignore: "left alone",
 };
 
-/** @typedef {{ source: string, variables: string, namespace: string }} Draft */
+/** @typedef {{ source: string, variables: string, namespace: string }} Fields */
+/** @typedef {Fields & { original?: Api.Job }} Draft With the job that it was opened from. */
 /** @typedef {{ job: Api.Job, plan: Api.Plan, draft: Draft }} Planned */
 
 /** The draft of a new job outlasts a look at other pages. @type {Draft | undefined} */
@@ -80,9 +81,10 @@ async function loadDraft({ id, namespace }) {
       source: JSON.stringify({ ...job, Stop: false }, withoutNulls, 2),
       variables: "",
       namespace,
+      original: job,
     };
   }
-  return { source: submission.Source, variables: submission.Variables, namespace };
+  return { source: submission.Source, variables: submission.Variables, namespace, original: job };
 }
 
 /** @param {string} _key @param {unknown} value */
@@ -139,7 +141,7 @@ function editor(title, draft, { redraw }) {
     redraw();
   }
 
-  /** An edit voids the plan, even one that is on its way. @param {keyof Draft} name */
+  /** An edit voids the plan, even one that is on its way. @param {keyof Fields} name */
   const bound = (name) => ({
     name,
     value: draft[name],
@@ -221,6 +223,7 @@ function planCard(outcome) {
     "Plan",
     { about, aside: button("Run", () => run(outcome), "primary") },
     padded(
+      overtaken(outcome),
       callout(failures.length > 0 ? "busy" : "good", "What would happen", consequences(plan)),
       failures.length > 0 && callout("warn", "Some of it would wait", failures),
       plan.Warnings && callout("warn", "Warnings", h("pre", {}, plan.Warnings)),
@@ -232,6 +235,20 @@ function planCard(outcome) {
         h("summary", {}, "Field by field"),
         diffView(plan.Diff),
       ),
+  );
+}
+
+/** The plan's index guards only against what changes after the plan. @param {Planned} planned */
+function overtaken({ job, plan, draft: { original } }) {
+  const isSameJob = original?.ID === job.ID && original.Namespace === job.Namespace;
+  return (
+    isSameJob &&
+    original.JobModifyIndex !== plan.JobModifyIndex &&
+    callout(
+      "warn",
+      "The job has changed since you opened it",
+      h("p", {}, `This file began as version ${original.Version}, and would undo what came later.`),
+    )
   );
 }
 
@@ -252,7 +269,8 @@ function consequences({ Annotations }) {
 }
 
 /** @param {Planned} planned */
-function run({ job, plan, draft }) {
+function run(planned) {
+  const { job, plan, draft } = planned;
   const Submission = {
     Source: draft.source,
     Variables: draft.variables,
@@ -261,6 +279,7 @@ function run({ job, plan, draft }) {
   confirm({
     title: `Run ${job.ID} in ${job.Namespace}?`,
     body: [
+      overtaken(planned),
       consequences(plan),
       placementFailures(plan.FailedTGAllocs),
       h("p", {}, "It is refused if the job has changed since the plan."),

@@ -1,7 +1,7 @@
 // Takes an ACL token, and shows the one in use.
 
 import { go } from "../lib/addresses.js";
-import { ApiError, attempt, get, orNull, request } from "../lib/api.js";
+import { ApiError, attempt, get, meansNoAcls, orNull, request } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { clock, shortId } from "../lib/format.js";
 import { signIn, signOut, token } from "../lib/session.js";
@@ -37,14 +37,13 @@ export function signInPage({ query, redraw }) {
     async load() {
       /** @type {Attempt<Api.Token>} */
       const own = await attempt(get("acl/token/self"));
-      const isOpen = own instanceof ApiError && /disabled/.test(own.message);
       return () =>
         h(
           "div.narrow.stack",
           {},
           heading("Sign in"),
           token() && tokenCard(orNull(own)),
-          isOpen
+          meansNoAcls(own)
             ? callout(
                 "busy",
                 "Access control is off",

@@ -3,7 +3,7 @@
 import { allocAddress, volumeAddress } from "../lib/addresses.js";
 import { attempt, containing, list, orNull } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { bytes, count, sum } from "../lib/format.js";
+import { bytes, capitalized, count, sum } from "../lib/format.js";
 import { namespace } from "../lib/session.js";
 import {
   allocLink,
@@ -105,36 +105,7 @@ function profile(name, pools) {
   const largest = Math.max(...pools.map((pool) => pool.TotalBytes), 1);
   const rows = pools
     .toSorted((a, b) => a.NodeName.localeCompare(b.NodeName))
-    .map((pool) => {
-      const { UsedBytes, ReservedBytes, FreeBytes, TotalBytes } = pool;
-      return h(
-        "li",
-        { key: `${pool.NodeID} ${pool.PluginID}` },
-        h("span", {}, nodeLink(pool), " ", muted(pool.PluginID)),
-        h(
-          "div.pool-bar",
-          { vars: { share: TotalBytes / largest } },
-          bar(
-            [
-              [fullness(UsedBytes, TotalBytes), UsedBytes],
-              ["striped", ReservedBytes],
-            ],
-            TotalBytes,
-          ),
-        ),
-        h(
-          "span.pool-figures",
-          {},
-          h("strong", {}, FreeBytes > 0 ? `${bytes(FreeBytes)} free` : "None on offer"),
-          muted(
-            FreeBytes > 0 ? ` of ${bytes(TotalBytes)}` : `, ${bytes(UsedBytes)} in volumes`,
-            ReservedBytes > 0 && `, ${bytes(ReservedBytes)} reserved`,
-          ),
-        ),
-        pool.Trouble &&
-          h("p.pool-trouble", {}, badge("trouble", "warn"), " ", sentence(pool.Trouble)),
-      );
-    });
+    .map((pool) => poolRow(pool, largest));
   const used = sum(pools.map((pool) => pool.UsedBytes));
   return h(
     "div.profile",
@@ -142,6 +113,42 @@ function profile(name, pools) {
     h("h3", {}, name, muted(` · ${bytes(used)} in volumes, in ${count(pools.length, "pool")}`)),
     h("ul", {}, rows),
   );
+}
+
+/** @param {Api.Pool} pool @param {number} largest The size that gets the full width. */
+function poolRow(pool, largest) {
+  const { UsedBytes, ReservedBytes, FreeBytes, TotalBytes, Trouble } = pool;
+  // A pool in trouble offers nothing, which does not make it full.
+  const tone = Trouble && FreeBytes === 0 ? "idle" : fullness(UsedBytes, TotalBytes);
+  return h(
+    "li",
+    { key: `${pool.NodeID} ${pool.PluginID}` },
+    h("span", {}, nodeLink(pool), " ", muted(pool.PluginID)),
+    h(
+      "div.pool-bar",
+      { vars: { share: TotalBytes / largest } },
+      bar(
+        [
+          [tone, UsedBytes],
+          ["striped", ReservedBytes],
+        ],
+        TotalBytes,
+      ),
+    ),
+    h("span.pool-figures", {}, poolFigures(pool)),
+    Trouble && h("p.pool-trouble", {}, badge("trouble", "warn"), " ", sentence(Trouble)),
+  );
+}
+
+/** The API counts what is reserved as free, and the bar does not. @param {Api.Pool} pool */
+function poolFigures({ UsedBytes, ReservedBytes, FreeBytes, TotalBytes }) {
+  if (FreeBytes === 0) {
+    return [h("strong", {}, "None on offer"), muted(`, ${bytes(UsedBytes)} in volumes`)];
+  }
+  return [
+    h("strong", {}, `${bytes(FreeBytes - ReservedBytes)} free`),
+    muted(` of ${bytes(TotalBytes)}`, ReservedBytes > 0 && `, ${bytes(ReservedBytes)} reserved`),
+  ];
 }
 
 /** @param {Attempt<Listing<Api.VolumeStub>>} volumes @param {string} type @param {URLSearchParams} query */
@@ -230,17 +237,14 @@ function releasesCard(releases) {
                   ),
                 "name",
               ],
+              ["Step", (release) => capitalized(release.Step)],
               [
-                "Step",
-                (release) =>
-                  badge(
-                    release.Stuck ? `${release.Step} stuck` : release.Step,
-                    release.Stuck ? "bad" : "busy",
-                  ),
+                "State",
+                (release) => (release.Stuck ? badge("stuck", "bad") : badge("under way", "busy")),
               ],
               ["Node", nodeLink],
               ["Allocation", (release) => release.AllocID && allocLink(release.AllocID), "brief"],
-              ["Waits for", (release) => sentence(release.WaitingFor), "words"],
+              ["Why", (release) => sentence(release.WaitingFor), "words"],
             ],
           ),
       pager(page, "releases"),

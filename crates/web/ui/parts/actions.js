@@ -1,7 +1,7 @@
 // The changes that the UI can make, each behind a question that names its consequence.
 
 import { go, jobAddress } from "../lib/addresses.js";
-import { path, put, request } from "../lib/api.js";
+import { ApiError, get, path, put, request } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { count, shortId, sum } from "../lib/format.js";
 import { checkbox, confirm } from "./dialog.js";
@@ -20,7 +20,7 @@ const DEADLINES = [
 const say = (...text) => h("p", {}, text);
 
 /** @param {Api.Job} job @param {number} live @param {Visit} visit */
-export function stopJob({ ID, Namespace }, live, visit) {
+export function stopJob({ ID, Namespace, JobModifyIndex }, live, visit) {
   confirm({
     title: `Stop ${ID}?`,
     body: [
@@ -33,6 +33,12 @@ export function stopJob({ ID, Namespace }, live, visit) {
     isHarmful: true,
     async act(fields) {
       const purge = fields.has("purge");
+      // The API's stop takes no index to enforce, and a dialog may stay open for long.
+      /** @type {Api.Job} */
+      const present = await get(path`job/${ID}`, { namespace: Namespace });
+      if (present.JobModifyIndex !== JobModifyIndex) {
+        throw new ApiError(409, "The job has changed since you were asked. Look at it again.");
+      }
       await request(path`job/${ID}`, { namespace: Namespace, purge }, { method: "DELETE" });
       if (purge) go("/ui/jobs");
       else visit.refresh();

@@ -36,13 +36,15 @@ export function when(time, show = ago) {
   );
 }
 
-const CODE_OR_TIME = /(`[^`]+`|\d{4}-\d\d-\d\dT[\d:.]+Z)/;
+const CODE_OR_TIME = /(\(?`[^`]+`[).,;:]*|\d{4}-\d\d-\d\dT[\d:.]+Z)/;
 
 /** Words of the server's, which puts commands in backticks and times in UTC. @param {string} text */
 export function prose(text) {
   return text.split(CODE_OR_TIME).map((part, index) => {
     if (index % 2 === 0) return part;
-    return part.startsWith("`") ? h("code", {}, part.slice(1, -1)) : (when(part, clock) ?? part);
+    const [before, code, after] = part.split("`");
+    if (code === undefined) return when(part, clock) ?? part;
+    return h("span.command", {}, before, h("code", {}, code), after);
   });
 }
 

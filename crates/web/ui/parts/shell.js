@@ -16,10 +16,10 @@ const ENTRIES = [
 ];
 
 /**
- * @param {{ place: string, outage: string, namespaces: string[], isLive: boolean, redraw(): void }} state
+ * @param {{ place: string, outage: string, namespaces: string[], hasAcls: boolean, isLive: boolean, redraw(): void }} state
  * @param {Child} content
  */
-export function shell({ place, outage, namespaces, isLive, redraw }, content) {
+export function shell({ place, outage, namespaces, hasAcls, isLive, redraw }, content) {
   return [
     h("button.skip", { onclick: () => byId("main").focus() }, "Skip to the content"),
     h(
@@ -32,7 +32,8 @@ export function shell({ place, outage, namespaces, isLive, redraw }, content) {
         "div.tools",
         {},
         connection(outage, isLive),
-        h("a", { href: signInAddress() }, icon("key"), h("span", {}, token()?.name ?? "Sign in")),
+        (hasAcls || token() !== null) &&
+          h("a", { href: signInAddress() }, icon("key"), h("span", {}, token()?.name ?? "Sign in")),
         themeButton(redraw),
       ),
     ),
@@ -86,8 +87,11 @@ function namespacePicker(known) {
     h("option", { key: name, value: name }, name === "*" ? "All namespaces" : name),
   );
   const hasChoice = names.length > 2 || namespace() !== "*";
+  // A choice opens the page anew, which would lose an edit. The editor has a field of its own.
+  const isEditing = parseAddress()?.section === "run";
   return (
     hasChoice &&
+    !isEditing &&
     h(
       "label.namespace",
       {},

@@ -3,7 +3,7 @@
 import { h } from "../lib/dom.js";
 import { clock } from "../lib/format.js";
 import { icon } from "./icons.js";
-import { prose, when } from "./layout.js";
+import { muted, prose, when } from "./layout.js";
 import { chip } from "./status.js";
 
 const MAX_MOMENTS = 50;
@@ -12,10 +12,10 @@ const MAX_MOMENTS = 50;
 
 /** @param {Moment[]} moments Oldest first. */
 export function timeline(moments) {
-  const items = moments
+  const items = withoutRepeats(moments)
     .slice(-MAX_MOMENTS)
     .reverse()
-    .map(({ time, title, tone, source, text }) =>
+    .map(({ time, title, tone, source, text, times }) =>
       h(
         "li",
         { key: `${time} ${source} ${title}`, class: tone },
@@ -26,12 +26,27 @@ export function timeline(moments) {
           h("strong", {}, title),
           " ",
           source && chip(source),
+          times > 1 && muted(` ${times} times`),
           text && h("p.muted", {}, prose(text)),
         ),
         when(time, clock),
       ),
     );
   return h("ol.timeline", {}, items);
+}
+
+/** Of like moments in a row, the last stands for all. @param {Moment[]} moments */
+function withoutRepeats(moments) {
+  /** @type {(Moment & { times: number })[]} */
+  const kept = [];
+  for (const moment of moments) {
+    const last = kept.at(-1);
+    const isRepeat =
+      last?.title === moment.title && last.source === moment.source && last.text === moment.text;
+    if (isRepeat) kept.pop();
+    kept.push({ ...moment, times: isRepeat ? last.times + 1 : 1 });
+  }
+  return kept;
 }
 
 /** @param {Api.Alloc} alloc @returns {Moment[]} */

@@ -87,6 +87,8 @@ fn a_job_is_planned_run_promoted_reverted_and_stopped_and_its_node_drained() {
             .waits_until("$('dialog [role=alert]').textContent")
             .click("Cancel");
         assert_eq!(agent.get("job/web")["Version"], 3);
+        browser.stops_showing("since you opened it");
+        plan("5").shows(&["has changed since you opened it", "began as version 2"]);
 
         browser.click("Jobs").click("web").shows(&["web.group[0]"]);
         browser.cancels_then_confirms("Stop", "Volumes keep their data", "Stop job");

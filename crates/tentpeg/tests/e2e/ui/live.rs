@@ -27,7 +27,10 @@ fn an_update_disturbs_nothing_and_a_lost_connection_mends_itself() {
 
         browser.click("web").click("Stop").shows(&["Stop web?"]);
         agent.submit(&idle("web").count(2));
-        browser.shows(&["web.group[1]", "Stop web?"]).click("Cancel");
+        browser.shows(&["web.group[1]", "Stop web?"]);
+        // The question was about one allocation.
+        browser.click("Stop job").shows(&["has changed since you were asked"]).click("Cancel");
+        assert_eq!(agent.get("job/web")["Stop"], false);
 
         agent.kill();
         browser.shows(&["Connection lost", "Reconnecting", "web.group[1]"]);

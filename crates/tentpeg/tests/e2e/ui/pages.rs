@@ -1,10 +1,11 @@
 //! What each page shows, and how the pages are served.
 
 use serde_json::json;
-use testkit::isolated;
+use testkit::{isolated, scratch, wait_for};
 
 use super::browser::Browser;
 use crate::harness::*;
+use crate::pools::site::pool_job;
 
 const FITS: &str = "document.documentElement.scrollWidth <= innerWidth \
     && $$('.card').every((card) => card.scrollWidth <= card.clientWidth)";
@@ -16,6 +17,9 @@ fn every_page_tells_its_part_and_fits_a_phone() {
         let (server, mut node) = Agent::apart();
         let Some(browser) = Browser::start(&node.address()) else { return };
         browser.open("/").shows(&["Overview", "There are no jobs yet"]);
+        server.put("namespace/qa", &json!({}));
+        // The same load of the sidebar finds the namespaces, and that there are no ACLs.
+        browser.reload().shows(&["All namespaces"]).stops_showing("Sign in");
 
         let volume = Volume::local("rows");
         server.create_volume(&volume);
@@ -30,8 +34,18 @@ fn every_page_tells_its_part_and_fits_a_phone() {
         server.submit(&Job::service("shy", idle().with(templates)));
         let (db, shy) =
             (server.wait_for_alloc("db", "running"), server.wait_for_alloc("shy", "pending"));
+        let setups = || {
+            let tasks = server.get(&format!("allocation/{shy}"))["TaskStates"].take();
+            tasks["main"]["Events"].to_string().matches("it does not exist").count()
+        };
+        let before = wait_for("its template waits", || Some(setups()).filter(|count| *count > 0));
         node.kill();
         node.restart();
+        wait_for("it waits again", || (setups() > before).then_some(()));
+        let start = wait_for("the start settles", || {
+            node.try_get("client/start").ok().filter(|start| !start["SettledAt"].is_null())
+        });
+        assert_eq!(start["Ended"]["Total"], 0, "what never started has not ended");
 
         let on_node = format!("nodes/{}", node.node_id());
         let pages: &[(&str, &[&str])] = &[
@@ -68,6 +82,11 @@ fn every_page_tells_its_part_and_fits_a_phone() {
             assert_eq!(browser.evaluate(FITS), true, "/ui/{path} is wider than a phone");
         }
 
+        // The node told twice what the template waits for.
+        browser.open(&format!("/ui/allocations/{shy}")).shows(&["Task Setup"]);
+        let moments = browser.evaluate("$$('.timeline p').map((it) => it.textContent)");
+        assert!(moments.as_array().unwrap().windows(2).all(|it| it[0] != it[1]), "{moments}");
+
         browser.open("/ui/storage").click("rows").click("db.group[0]").click("Files");
         browser.click("main").click("local").click("notes").shows(&["first row"]);
         browser.evaluate("history.back()");
@@ -82,6 +101,30 @@ fn every_page_tells_its_part_and_fits_a_phone() {
         node.restart();
         server.stop_job("db");
         browser.shows(&["Complete", "Told to stop"]).audit();
+        volume::wait_until_all_are_released();
+    });
+}
+
+#[test]
+fn a_pool_tells_free_from_reserved_and_still_shows_when_it_is_full() {
+    isolated(|| {
+        let path = scratch().join("disk");
+        let disk = format!(r#"disk "default" {{ path = {path:?}, capacity = "256MiB" }}"#);
+        let agent = Agent::both().config(&format!("client {{ {disk} }}")).start();
+        let Some(browser) = Browser::start(&agent.address()) else { return };
+        browser.open("/ui/storage").shows(&["256 MiB free of 256 MiB"]);
+        let reservation = json!({
+            "NodeID": agent.node_id(), "PluginID": "local", "Profile": "default", "Bytes": 64 << 20,
+        });
+        agent.put("storage/pools/reserve", &reservation);
+        browser.reload().shows(&["192 MiB free of 256 MiB, 64 MiB reserved"]);
+
+        agent.submit(&pool_job("db", "default", 256));
+        agent.wait_for_alloc("db", "running");
+        browser.reload().shows(&["None on offer, 256 MiB in volumes"]).audit();
+        assert_eq!(agent.get("storage/pools"), json!([]));
+        assert_eq!(agent.get("storage/pools?all=true")[0]["TotalBytes"], 256 << 20);
+        agent.stop_job("db");
         volume::wait_until_all_are_released();
     });
 }

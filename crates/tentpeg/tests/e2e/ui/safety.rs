@@ -78,7 +78,9 @@ fn a_token_sees_and_does_only_what_it_may() {
         let sign_in = |secret: &str| browser.fill("[name=secret]", secret).press(ENTER);
 
         browser.open("/ui/").shows(&["This is not the whole cluster"]);
-        browser.stops_showing("Nothing needs attention").click("Jobs");
+        browser.stops_showing("Nothing needs attention").click("Storage");
+        browser.shows(&["may read operations", "may read releases"]).click("Jobs");
+        browser.waits_until("$('.tools a')?.textContent === 'Sign in'");
         browser.shows(&["Sign in with a token that may read jobs"]).click("Sign in");
         sign_in("00000000-0000-4000-8000-000000000000").shows(&["does not know this token"]);
         sign_in(reader).shows(&["smoke", "tester"]).stops_showing("payroll");
