@@ -89,7 +89,8 @@ pub struct Record {
 pub struct Prestop {
     /// Their timeouts count from here.
     pub since: Uptime,
-    /// The tasks that wait for nothing else before their signals.
+    /// The tasks that wait for nothing else before their signals. At a shutdown, also the prestop
+    /// tasks that have had their turn.
     pub paused: BTreeSet<TaskName>,
 }
 

@@ -15,9 +15,10 @@ pub(crate) enum EndCause {
     SiblingFailed(TaskName),
     LeaderEnded,
     MainTasksEnded,
-    /// These two are only a prestop task's.
+    /// These three are only a prestop task's.
     OutOfTime(Duration),
     NoMainTaskRuns,
+    NoServer,
 }
 
 impl EndCause {
@@ -33,6 +34,9 @@ impl EndCause {
             }),
             Self::NoMainTaskRuns => Some(EventKind::PrestopCut {
                 reason: "Not run, as no main task was running".to_owned(),
+            }),
+            Self::NoServer => Some(EventKind::PrestopCut {
+                reason: "Not run at the host's shutdown, as no server answered".to_owned(),
             }),
         }
     }
@@ -143,11 +147,27 @@ impl<'a> Siblings<'a> {
     /// Those that have neither ended nor been told to, each with its timeout.
     pub fn live_prestops(&self) -> impl Iterator<Item = (&'a TaskName, Duration)> {
         self.all().filter_map(|(task, status)| match task.role {
-            Role::Prestop { timeout } if !is_dead(status) && !self.is_stopping(task) => {
-                Some((&task.name, timeout))
-            }
+            _ if is_dead(status) || self.is_stopping(task) || self.has_had_its_turn(task) => None,
+            Role::Prestop { timeout } => Some((&task.name, timeout)),
             _ => None,
         })
+    }
+
+    /// Whether it is a prestop task that is done with a shutdown's pause, and so is pending again.
+    pub fn has_had_its_turn(&self, task: &Task) -> bool {
+        let pause = self.record.prestop.as_ref();
+        task.role.is_prestop() && pause.is_some_and(|pause| pause.paused.contains(&task.name))
+    }
+
+    /// Only a shutdown makes a task pause in a group that is not ending.
+    pub fn is_paused_for_shutdown(&self) -> bool {
+        let pause = self.record.prestop.as_ref();
+        pause.is_some_and(|pause| !pause.paused.is_empty()) && !self.is_ending()
+    }
+
+    pub fn has_open_prestop(&self) -> bool {
+        self.find(|task, _| task.role.is_prestop() && self.record.open.contains_key(&task.name))
+            .is_some()
     }
 
     pub fn prestop_deadlines(&self) -> impl Iterator<Item = Uptime> {

@@ -47,7 +47,7 @@ impl TaskPlanner<'_> {
         let must_end = stop_cause == Some(StopCause::End) || self.end_cause().is_some();
         let had_its_try = !matches!(account, Account::NeverRan | Account::FalseStart);
         match account {
-            // It runs at most once, and its failure is no reason to replace an allocation that is ending.
+            // It is not tried again, and its failure is no reason to replace an allocation that is ending.
             _ if self.task.role.is_prestop() && had_its_try => self.end(false),
             _ if !must_end && self.is_shutdowns_doing(account, stop_cause) => {
                 self.note_suspension();
@@ -234,7 +234,10 @@ impl TaskPlanner<'_> {
         self.end(cut_short && self.task.role == Role::Main && self.runs_to_completion());
     }
 
-    fn end(&mut self, failed: bool) {
+    pub(super) fn end(&mut self, failed: bool) {
+        if self.spare_prestop() {
+            return;
+        }
         let now = self.around.now.wall;
         let status = self.status();
         (status.state, status.failed) = (TaskState::Dead, failed);

@@ -66,7 +66,7 @@ pub(crate) enum Decision {
 impl TaskPlanner<'_> {
     /// Every attempt of the task must have been looked at.
     pub fn decide(&mut self) -> Decision {
-        if self.catch_up_with_host() {
+        if self.catch_up_with_host() || self.forget_shutdowns_pause() {
             return Decision::Moved;
         }
         self.time_prestop();
@@ -124,6 +124,9 @@ impl TaskPlanner<'_> {
     }
 
     fn start_when_due(&mut self) -> Decision {
+        if self.siblings().has_had_its_turn(self.task) {
+            return self.rest_after_turn();
+        }
         if let Some(cause) = self.end_cause() {
             self.note_end_cause(&cause);
             self.end_unfinished();
@@ -136,7 +139,10 @@ impl TaskPlanner<'_> {
             return Decision::Wait(Wait::Shutdown);
         }
         if self.wanted != Wanted::Assigned && !self.may_act_alone() {
-            return Decision::Wait(Wait::Assignment);
+            return match self.gives_up_on_server_at() {
+                Some(time) => Decision::WaitUntil(time, Wait::Assignment),
+                None => Decision::Wait(Wait::Assignment),
+            };
         }
         if !self.watch.holds_nothing() {
             return Decision::Drive;

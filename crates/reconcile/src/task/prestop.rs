@@ -17,7 +17,8 @@ impl TaskPlanner<'_> {
 
     /// For a task whose shutdown delay is over. `None` once it may be signalled.
     pub(super) fn await_prestop(&mut self) -> Option<Decision> {
-        if !self.has_prestop_ahead() || self.end_cause().is_none() {
+        let is_shutdown = self.is_suspended() || self.siblings().is_paused_for_shutdown();
+        if !self.has_prestop_ahead() || !(is_shutdown || self.end_cause().is_some()) {
             return None;
         }
         let name = self.task.name.clone();
@@ -50,7 +51,10 @@ impl TaskPlanner<'_> {
     /// Whether it is a prestop task whose turn has not come.
     pub(super) fn is_early(&self) -> bool {
         let is_due = |pause: &Prestop| self.delayed().all(|(task, _)| pause.paused.contains(task));
-        self.task.role.is_prestop() && !self.record.prestop.as_ref().is_some_and(is_due)
+        // An agent that only finishes another's shutdown starts none.
+        let is_stale = !self.around.shutting_down && self.siblings().is_paused_for_shutdown();
+        self.task.role.is_prestop()
+            && (is_stale || !self.record.prestop.as_ref().is_some_and(is_due))
     }
 
     /// One that is found running with no record of the pause must still have a deadline.
@@ -68,10 +72,14 @@ impl TaskPlanner<'_> {
         let is_late = |pause: &Prestop| self.around.now.uptime >= pause.since + timeout;
         let status = self.record.status.tasks.get(&self.task.name);
         let runs = status.is_some_and(|status| status.state == TaskState::Running);
+        let siblings = self.siblings();
+        let is_called_for = siblings.is_ending() || siblings.is_paused_for_shutdown();
         if is_forfeit || of_group == Some(EndCause::Cleanup) {
             of_group
-        } else if !runs && self.siblings().is_ending() && !self.siblings().has_running_main() {
+        } else if !runs && is_called_for && !siblings.has_running_main() {
             Some(EndCause::NoMainTaskRuns)
+        } else if self.gives_up_on_server_at().is_some_and(|at| self.around.now.uptime >= at) {
+            Some(EndCause::NoServer)
         } else {
             self.record
                 .prestop

@@ -42,6 +42,7 @@ pub struct Node {
     job: Arc<Job>,
     stop: Option<Stop>,
     time: Time,
+    booted_at: Time,
     session: SessionId,
     assignments: u64,
     /// Each launch and each kill signal, with its second.
@@ -50,8 +51,9 @@ pub struct Node {
 }
 
 fn core(ledger: Ledger, now: Now) -> Reconciler {
-    let first_session = SessionId::from_u128(now.uptime.0 as u128);
-    Reconciler::new(Settings { first_session, ..settings() }, ledger, now)
+    let first_session = SessionId::from_u128(now.wall.0 as u128);
+    let boot = BootId::from_u128(now.wall.0 as u128 - now.uptime.0 as u128);
+    Reconciler::new(Settings { first_session, boot, ..settings() }, ledger, now)
 }
 
 impl Node {
@@ -68,6 +70,7 @@ impl Node {
             job: first_version(spec),
             stop: None,
             time: Time::ZERO,
+            booted_at: Time::ZERO,
             session: SessionId::MIN,
             assignments: 0,
             story: Vec::new(),
@@ -80,7 +83,13 @@ impl Node {
     }
 
     fn now(&self) -> Now {
-        Now { wall: Timestamp(0) + self.time, uptime: Uptime(0) + self.time }
+        Now { wall: Timestamp(0) + self.time, uptime: Uptime(0) + (self.time - self.booted_at) }
+    }
+
+    pub fn reboot(&mut self) {
+        self.host.cut_power();
+        self.booted_at = self.time;
+        self.restart_agent();
     }
 
     pub fn restart_agent(&mut self) {
@@ -89,11 +98,16 @@ impl Node {
 
     /// The new core is told `first` before it hears of anything else.
     pub fn restart_agent_to(&mut self, first: fn(&mut Reconciler)) {
+        self.restart_agent_alone(first);
+        self.handle(Event::Connected);
+        self.assign(self.stop);
+    }
+
+    /// The same, with no server in reach.
+    pub fn restart_agent_alone(&mut self, first: fn(&mut Reconciler)) {
         (self.core, self.assignments) = (core(self.ledger.clone(), self.now()), 0);
         first(&mut self.core);
         self.handle(Event::Plugins([].into()));
-        self.handle(Event::Connected);
-        self.assign(self.stop);
     }
 
     pub fn assign(&mut self, stop: Option<Stop>) {

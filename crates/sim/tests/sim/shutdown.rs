@@ -1,10 +1,14 @@
 //! What a host's shutdown stops, in which order, and what it costs, on the model host.
 
+use std::time::Duration;
+
 use model::*;
 use reconcile::Reconciler;
 use sim::workload;
 
 use crate::one_group::{ALLOC, Node, STOP, main_task, prestop};
+
+const ORDER: [&str; 4] = ["1s run flush", "3s stop db", "5s stop web", "5s stop proxy"];
 
 /// Any failure that is counted ends its allocation.
 fn brittle(mut task: Task) -> Task {
@@ -34,7 +38,8 @@ fn shut_down(node: &mut Node) {
 fn tasks_stop_in_order_and_come_back_in_order_at_no_cost() {
     let mut node = Node::running(group());
     shut_down(&mut node);
-    node.assert_ends(Phase::Pending, &["1s stop db", "3s stop web", "3s stop proxy"]);
+    node.assert_ends(Phase::Pending, &ORDER);
+    assert_eq!(node.core.record(ALLOC).unwrap().prestop, None);
 
     node.story.clear();
     node.restart_agent();
@@ -47,7 +52,7 @@ fn tasks_stop_in_order_and_come_back_in_order_at_no_cost() {
 
 #[test]
 fn a_shutdown_that_is_cut_off_at_any_time_fails_nothing() {
-    for seconds in 0..5 {
+    for seconds in 0..7 {
         let mut node = Node::running(group());
         node.restart_agent_to(Reconciler::shut_down);
         node.pass(seconds, false);
@@ -56,7 +61,104 @@ fn a_shutdown_that_is_cut_off_at_any_time_fails_nothing() {
         let status = &node.core.record(ALLOC).unwrap().status;
         let running = status.tasks.values().filter(|it| it.state == TaskState::Running);
         assert_eq!(running.count(), 3, "after {seconds}s: {status:?}");
+        assert!(runs_of("flush", &node) <= 1, "after {seconds}s: {:?}", node.story);
+        assert_still_has_its_prestop(&mut node, "flush");
     }
+}
+
+#[test]
+fn a_power_cut_during_a_shutdown_neither_sets_off_a_prestop_task_nor_uses_it_up() {
+    let mut tasks = group();
+    for task in &mut tasks {
+        (task.restart.attempts, task.restart.delay) = (1, Duration::ZERO);
+    }
+    for seconds in 0..7 {
+        let mut node = Node::running(tasks.clone());
+        node.restart_agent_to(Reconciler::shut_down);
+        node.pass(seconds, false);
+        node.story.clear();
+        node.reboot();
+        node.pass(9, false);
+        let runs = ["db", "web", "proxy", "flush"].map(|task| runs_of(task, &node));
+        assert_eq!(runs, [1, 1, 1, 0], "after {seconds}s: {:?}", node.story);
+        assert_still_has_its_prestop(&mut node, "flush");
+    }
+}
+
+#[test]
+fn a_new_agent_at_each_moment_of_a_shutdown_changes_nothing() {
+    let mut node = Node::running(group());
+    for _ in 0..9 {
+        node.restart_agent_to(Reconciler::shut_down);
+        node.pass(1, false);
+    }
+    node.assert_ends(Phase::Pending, &ORDER);
+}
+
+#[test]
+fn a_prestop_task_runs_at_each_shutdown_and_at_the_end_however_it_fares() {
+    for (name, story) in [
+        ("flush", &["0s run flush", "2s stop db"][..]),
+        ("fail", &["0s run fail", "1s stop db"]),
+        ("hang", &["0s run hang", "5s stop db", "5s stop hang"]),
+    ] {
+        let mut node = Node::running(vec![brittle(main_task("db", 0)), brittle(prestop(name))]);
+        for round in 1..=2 {
+            node.restart_agent_to(Reconciler::shut_down);
+            node.pass(20, false);
+            assert!(node.core.is_shut_down());
+            if round == 1 {
+                node.assert_ends(Phase::Pending, story);
+            }
+            node.restart_agent();
+            node.pass(1, false);
+            assert_eq!(runs_of(name, &node), round);
+        }
+        assert_still_has_its_prestop(&mut node, name);
+    }
+}
+
+#[test]
+fn a_stop_that_comes_during_a_shutdown_does_not_run_the_prestop_task_again() {
+    for seconds in 0..7 {
+        let mut node = Node::running(group());
+        node.restart_agent_to(Reconciler::shut_down);
+        node.pass(seconds, false);
+        node.assign(Some(STOP));
+        node.pass(9, false);
+        node.restart_agent();
+        node.pass(3, false);
+        assert_eq!(node.core.record(ALLOC).unwrap().status.phase, Phase::Complete);
+        assert_eq!(runs_of("flush", &node), 1, "after {seconds}s: {:?}", node.story);
+    }
+}
+
+#[test]
+fn with_no_server_a_prestop_task_is_not_waited_for_to_its_timeout() {
+    let flush = workload::task("flush", Role::Prestop { timeout: Role::MAX_PRESTOP_TIMEOUT });
+    let mut node = Node::running(vec![main_task("db", 0), flush]);
+    node.restart_agent_alone(Reconciler::shut_down);
+    node.pass(21, false);
+    assert!(node.core.is_shut_down());
+    node.assert_ends(Phase::Pending, &["20s stop db"]);
+
+    node.restart_agent();
+    node.pass(1, false);
+    assert_still_has_its_prestop(&mut node, "flush");
+}
+
+fn runs_of(task: &str, node: &Node) -> usize {
+    node.story.iter().filter(|line| line.ends_with(&format!("run {task}"))).count()
+}
+
+#[track_caller]
+fn assert_still_has_its_prestop(node: &mut Node, name: &str) {
+    node.story.clear();
+    node.assign(Some(STOP));
+    node.pass(20, false);
+    assert!(node.story[0].ends_with(&format!("run {name}")), "{:?}", node.story);
+    assert_eq!(runs_of(name, node), 1);
+    assert_eq!(node.core.record(ALLOC).unwrap().status.phase, Phase::Complete);
 }
 
 #[test]

@@ -19,6 +19,11 @@ fn noting(name: &str, signal: &str, last: &str) -> Task {
     Task::shell(&script).named(name).with(terms)
 }
 
+fn prestop(script: &str) -> Task {
+    let lifecycle = json!({ "Hook": "prestop", "Timeout": 300 * SECOND });
+    Task::shell(script).named("flush").with(json!({ "Lifecycle": lifecycle }))
+}
+
 #[test]
 fn a_shutdown_withdraws_stops_and_unmounts_in_order_and_the_same_work_comes_back() {
     isolated(|| {
@@ -30,6 +35,7 @@ fn a_shutdown_withdraws_stops_and_unmounts_in_order_and_the_same_work_comes_back
         let service = json!({ "Services": [{ "Name": "db", "Provider": "nomad" }] });
         let sidecar = json!({ "Lifecycle": { "Hook": "prestart", "Sidecar": true } });
         let job = Job::service("db", noting("db", "USR1", &last_words).with(service))
+            .task(prestop("echo flushed >> data/file"))
             .task(noting("proxy", "USR2", "true").with(sidecar));
         server.submit(&job.mounting(&data, "data").no_retries());
         let alloc = server.wait_for_alloc("db", "running");
@@ -54,8 +60,30 @@ fn a_shutdown_withdraws_stops_and_unmounts_in_order_and_the_same_work_comes_back
         let task = server.wait_for_task(&alloc, "db", |task| task["State"] == "running");
         assert_eq!((&task["Restarts"], &task["Failed"]), (&json!(0), &json!(false)));
         let file = std::fs::read_to_string(volume::target_of(&alloc).join("file"));
-        assert_eq!(file.unwrap(), "saved\n");
+        assert_eq!(file.unwrap(), "flushed\nsaved\n");
+        server.wait_for_task(&alloc, "flush", |task| task["State"] == "pending");
         wait_until("the service is listed again", is_listed);
+    });
+}
+
+#[test]
+fn a_host_that_is_its_own_server_runs_a_prestop_task_at_each_shutdown_and_at_the_end() {
+    isolated(|| {
+        let mut agent = Agent::both().start();
+        let job = Job::service("db", noting("db", "USR1", "true"));
+        agent.submit(&job.task(prestop(&diary::note("flushes"))).no_retries());
+        let alloc = agent.wait_for_alloc("db", "running");
+        for _ in 0..2 {
+            assert_eq!(diary::take(1), ["db starts"]);
+            agent.terminate();
+            agent.recover("shutdown").wait().succeeds();
+            assert_eq!(diary::take(2), ["flushes", "db stops"]);
+            agent.restart();
+        }
+        assert_eq!(diary::take(1), ["db starts"]);
+        assert_eq!(agent.wait_for_alloc("db", "running"), alloc);
+        agent.cli(&["job", "stop", "-detach", "db"]).succeeds();
+        assert_eq!(diary::take(2), ["flushes", "db stops"]);
     });
 }
 
