@@ -16,7 +16,7 @@ job "db" {
       driver      = "raw_exec"
       kill_signal = "SIGUSR1"
       # Emulation is slow.
-      kill_timeout = "30s"
+      kill_timeout = "5m"
 
       volume_mount {
         volume      = "data"
@@ -44,8 +44,9 @@ job "db" {
     }
 
     task "proxy" {
-      driver      = "raw_exec"
-      kill_signal = "SIGUSR2"
+      driver       = "raw_exec"
+      kill_signal  = "SIGUSR2"
+      kill_timeout = "5m"
 
       lifecycle {
         hook    = "prestart"

@@ -4,13 +4,13 @@ use std::path::Path;
 use std::time::Duration;
 
 use serde_json::Value;
-use testkit::{Isolation, wait_for_ok, wait_until};
+use testkit::{Isolation, wait_for_ok};
 
 use super::Packages;
 use crate::harness::guest::{Guest, Machine};
 
 /// For one wait, and for the whole story. Both allow for emulation on a busy machine.
-const PATIENCE: Duration = Duration::from_secs(300);
+const PATIENCE: Duration = Duration::from_secs(600);
 const DEADLINE: Duration = Duration::from_secs(1800);
 
 /// The guest's libraries are in no package. Busybox's shell would prefer a dpkg of its own.
@@ -19,6 +19,7 @@ const DPKG: &str = "/bin/dpkg --force-depends --force-architecture";
 const CONFIG: &str = r#"
 client {
   network_interface = "lo"
+  max_kill_timeout  = "5m"
   options = { "driver.raw_exec.enable" = "1" }
 }"#;
 
@@ -50,7 +51,6 @@ fn tasks_outlast_all_but_a_shutdown_and_a_removal_which_stop_them_in_order() {
         disturb_the_agent(&guest);
         assert_eq!(machine.witnessed_in_order(), ["db starts with []"]);
 
-        guest.run("systemctl stop tentpeg");
         guest.power_off();
         let witnessed = machine.witnessed_in_order();
         assert_eq!(witnessed[1..], [STOPS[0], STOPS[1], "network goes: 0 volumes"]);
@@ -83,7 +83,7 @@ fn machine() -> Option<Machine> {
     })
 }
 
-/// After each of these, the task has the same process, limits and volume.
+/// After each of these, the task has the same process, limits and volume. The agent is left stopped.
 fn disturb_the_agent(guest: &Guest) {
     let agent = || guest.run("systemctl show --value --property MainPID tentpeg");
     let task = || {
@@ -101,17 +101,15 @@ fn disturb_the_agent(guest: &Guest) {
     guest.run("rm /etc/tentpeg.d/bad.hcl");
     assert_eq!((task(), agent()), (before.clone(), first));
 
-    let upgrade = format!("{DPKG} --install /tentpeg.deb");
-    for command in [
-        "systemctl stop tentpeg && systemctl daemon-reexec && systemctl start tentpeg",
-        "systemctl kill --signal=KILL tentpeg",
-        &upgrade,
-    ] {
+    // `start` only waits for the restart that systemd has begun by itself.
+    let crash = "systemctl kill --signal=KILL tentpeg && \
+        until systemctl show --property NRestarts tentpeg | grep -q =1; do sleep 1; done && \
+        systemctl start tentpeg";
+    let upgrade = format!("{DPKG} --install /tentpeg.deb && systemctl is-active tentpeg");
+    for command in [crash, &upgrade, "systemctl stop tentpeg && systemctl daemon-reexec"] {
         let old = agent();
         guest.run(command);
-        wait_until("another agent is ready", || {
-            agent() != old && guest.try_run("systemctl is-active tentpeg").is_ok()
-        });
+        assert_ne!(agent(), old, "after {command}");
         assert_eq!(task(), before, "after {command}");
     }
 }

@@ -28,6 +28,7 @@ const EXIT: &str = "@exit ";
 pub struct Guest {
     qemu: Child,
     lines: Receiver<String>,
+    longest_silence: Duration,
 }
 
 impl Machine {
@@ -80,7 +81,9 @@ impl Machine {
                 line.clear();
             }
         });
-        let guest = Guest { qemu, lines };
+        let longest_silence =
+            if self.has_systemd { systemd::LONGEST_SILENCE } else { LONGEST_SILENCE };
+        let guest = Guest { qemu, lines, longest_silence };
         guest.finish().unwrap();
         guest
     }
@@ -107,7 +110,7 @@ impl Guest {
     /// The next line that the command prints.
     #[track_caller]
     pub fn line(&self) -> String {
-        self.lines.recv_timeout(LONGEST_SILENCE).expect("the guest goes on talking")
+        self.lines.recv_timeout(self.longest_silence).expect("the guest goes on talking")
     }
 
     /// Waits for the command's end. Either way, it returns what the command printed.

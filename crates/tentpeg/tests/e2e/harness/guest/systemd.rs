@@ -3,6 +3,7 @@
 use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::Path;
+use std::time::Duration;
 
 use testkit::{program, wait_for};
 
@@ -11,6 +12,15 @@ use crate::harness::Program;
 
 pub(super) const KERNEL_FLAGS: &str = "root=/dev/nvme0n1 rootwait rw init=/lib/systemd/systemd \
     systemd.unit=multi-user.target systemd.journald.forward_to_console=1";
+
+/// One command may unpack a package and start an agent.
+pub(super) const LONGEST_SILENCE: Duration = Duration::from_secs(600);
+
+/// The guest's clock keeps the host's pace, however little of a CPU the guest gets.
+const MANAGER_CONFIG: &str = "[Manager]
+DefaultTimeoutStartSec=infinity
+DefaultTimeoutStopSec=infinity
+";
 
 const HOME: &str = "/lib/systemd";
 /// Only newer releases have the last.
@@ -21,7 +31,8 @@ const UNITS: [&str; 3] =
 const PROGRAMS: [&str; 7] =
     ["systemctl", "dpkg", "dpkg-deb", "dpkg-split", "tar", "mount", "umount"];
 
-const SHELL_UNIT: &str = "[Service]\nExecStart=/bin/sh /shell.sh\n";
+const SHELL_UNIT: &str =
+    "[Service]\nEnvironment=SYSTEMD_BUS_TIMEOUT=600\nExecStart=/bin/sh /shell.sh\n";
 
 impl Machine {
     /// `furnish` adds files, which are then written to the disk. Without a kernel or one of the
@@ -64,6 +75,7 @@ impl Machine {
         }
         let journal = "etc/systemd/system/sysinit.target.wants/systemd-journald.service";
         symlink("../systemd-journald.service", self.place(journal)).unwrap();
+        self.add_file("etc/systemd/system.conf", MANAGER_CONFIG);
         self.add_file("etc/machine-id", &format!("{}\n", "1".repeat(32)));
         self.add_file("etc/os-release", "ID=guest\n");
     }
