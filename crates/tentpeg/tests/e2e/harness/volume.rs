@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 use testkit::{scratch, wait_for, wait_for_ok};
 
-use super::{Agent, Job, Program, Task, write_file};
+use super::{Agent, Job, Task, write_file};
 
 pub const MOUNT_ROOTS: &str = "/run/tentpeg-mounts";
 
@@ -220,6 +220,7 @@ pub fn wait_until_caught(pid: u32) {
 #[track_caller]
 pub fn wait_for_the_default_pool() {
     testkit::wait_until("the default pool is listed", || {
-        Program::tentpeg().run(&["storage", "pool", "list"]).stdout.contains("iB")
+        let answer = super::HTTP.get("http://127.0.0.1:4646/v1/storage/pools").send();
+        answer.and_then(|it| it.text()).is_ok_and(|text| text.contains("FreeBytes"))
     });
 }

@@ -9,8 +9,8 @@ use testkit::{isolated, program, scratch};
 use super::{Packages, checkout, installed};
 use crate::harness::host::Mounted;
 use crate::harness::*;
+use crate::manual::Page;
 
-const README: &str = include_str!("../../../../../README.md");
 const CONFIG: &str = include_str!("../../../../../packaging/tentpeg.hcl");
 
 const IN_BOTH: [&str; 8] = [
@@ -64,9 +64,10 @@ fn both_packages_are_whole_and_run_the_readmes_example_with_no_checkout() {
         }
 
         let binaries = [usr.join("bin/tentpeg"), local.join("bin/tentpeg")];
+        let example = Page::named("README.md").block_with("job init").to_owned();
         let _hidden = Mounted::new("tmpfs", &checkout(), "size=1m");
         for binary in binaries.into_iter().chain(installed().filter(|it| it.exists())) {
-            run_readmes_example(&binary);
+            run_example(&example, &binary);
         }
     });
 }
@@ -86,9 +87,7 @@ fn completions(words: &str) -> String {
     Program::new("bash").run(&["-c", &script]).succeeds().trim().to_owned()
 }
 
-fn run_readmes_example(binary: &Path) {
-    let mut blocks = README.split("```sh\n").filter_map(|it| Some(it.split_once("```")?.0));
-    let example = blocks.find(|block| block.contains("job init")).expect("the README's example");
+fn run_example(example: &str, binary: &Path) {
     let mut agent = Program::new(binary).start(&["agent", "-dev"]);
     volume::wait_for_the_default_pool();
 
