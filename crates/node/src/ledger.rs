@@ -78,7 +78,7 @@ impl LedgerFile {
                 tracing::warn!(
                     path = %moved_to.display(),
                     %error,
-                    "set the ledger aside, and rebuilding it from the host and the server"
+                    "the ledger is damaged: set it aside; rebuilding it from the host and the server"
                 );
                 read(&self.path)?
             }
