@@ -39,10 +39,14 @@ struct Inode {
 
 impl Unattended {
     /// It reads only memory's file systems, takes no lock, and finds nothing without root.
-    pub fn find() -> Vec<Self> {
+    ///
+    /// `own` is the `data_dir` of a node that is starting. Its tasks are left to its inventory,
+    /// for which registration and heartbeats must not wait.
+    pub fn find(own: Option<&Path>) -> Vec<Self> {
         let find = |instance: String| {
             let run_dir = Path::new(RUN_DIRS).join(instance);
-            let owner = notes::read::<Owner>(&run_dir, NOTE).filter(|it| !it.lock.is_locked())?;
+            let owner = notes::read::<Owner>(&run_dir, NOTE)
+                .filter(|it| Some(&*it.data_dir) != own && !it.lock.is_locked())?;
             let attempts = RunDir::new(&run_dir).attempts().ok()?;
             let allocs: BTreeSet<_> = attempts.iter().map(|attempt| attempt.alloc).collect();
             (!allocs.is_empty()).then_some(Self { data_dir: owner.data_dir, allocs })

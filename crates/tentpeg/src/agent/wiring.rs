@@ -42,8 +42,9 @@ impl Agent {
         if let Some(flaw) = tls.flaw() {
             tracing::warn!("tls.cert_file needs replacing, as {flaw}");
         }
+        let own_dir = config.data_dir.as_ref().and_then(|path| path.canonicalize().ok());
         // Before the claim, which would make this agent seem to look after its predecessor's.
-        let left = node::Unattended::find();
+        let left = node::Unattended::find(config.node.as_ref().and(own_dir.as_deref()));
         let mut data_dir = DataDir::claim(config.data_dir.as_deref())?;
         unattended::check(&left, config.node.as_ref().map(|_| data_dir.path()))?;
         let http = listen::open(&config.http, tls)?;

@@ -103,7 +103,7 @@ fn tasks() -> Vec<Verdict> {
         return vec![Verdict::skipped("only root can look for tasks that have no agent")];
     }
     let warn = |left| Verdict::warning(unattended::trouble(&left), unattended::fix(&left) + ".");
-    Verdict::ok_unless(Unattended::find().into_iter().map(warn), "none is without its agent")
+    Verdict::ok_unless(Unattended::find(None).into_iter().map(warn), "none is without its agent")
 }
 
 #[cfg(test)]
