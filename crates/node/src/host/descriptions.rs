@@ -74,15 +74,19 @@ impl Descriptions {
     /// For the allocations that come from now on. One call at a time.
     pub fn replace(&self, next: Arc<Description>) {
         let History { current, mut earlier } = lock(&self.history).clone();
-        match RunDir::new(&self.layout.run_dir).allocs() {
-            Ok(mut present) => {
+        // With no change, a start must not wait for a listing: that is the inventory's work.
+        match (current != next).then(|| RunDir::new(&self.layout.run_dir).allocs()) {
+            None => {}
+            Some(Ok(mut present)) => {
                 for (_, allocs) in &mut earlier {
                     allocs.retain(|alloc| present.remove(alloc));
                 }
-                earlier.extend((current != next).then_some((current, present)));
+                earlier.push((current, present));
                 earlier.retain(|(_, allocs)| !allocs.is_empty());
             }
-            Err(error) => tracing::warn!(%error, "running tasks will see the node's new settings"),
+            Some(Err(error)) => {
+                tracing::warn!(%error, "running tasks will see the node's new settings");
+            }
         }
         let history = History { current: next, earlier };
         notes::write(&self.layout.run_dir, NOTE, &history);
