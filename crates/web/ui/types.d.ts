@@ -20,6 +20,8 @@ type Attempt<T> = T | import("./lib/api.js").ApiError;
 /** One page of a list, and the token of the next. */
 interface Listing<T> {
   entries: T[];
+  /** The tokens of this page and of the next. */
+  current: string | null;
   next: string | null;
 }
 

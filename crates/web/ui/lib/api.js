@@ -100,7 +100,11 @@ export async function askNode(route, params = {}) {
  */
 export async function list(route, params) {
   const response = await request(route, { per_page: PAGE_SIZE, ...params });
-  return { entries: await json(response), next: response.headers.get("X-Nomad-NextToken") };
+  return {
+    entries: await json(response),
+    current: params.next_token ? String(params.next_token) : null,
+    next: response.headers.get("X-Nomad-NextToken"),
+  };
 }
 
 /**

@@ -46,9 +46,11 @@ export function table(rows, identify, wanted) {
   ];
 }
 
-/** @param {Listing<unknown>} listing @param {string} parameter The one that holds the page's token. */
-export function pager({ entries, next }, parameter = "page") {
-  const current = new URLSearchParams(location.search).get(parameter);
+/**
+ * It takes the page's token from the listing, since the address changes before the rows do.
+ * @param {Listing<unknown>} listing @param {string} parameter The one that holds that token.
+ */
+export function pager({ entries, current, next }, parameter = "page") {
   if (!current && !next) return null;
   /** @param {string | null} token */
   const address = (token) => hereWith({ [parameter]: token });
