@@ -11,7 +11,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use crate::requirements::{SKIP_PREFIX, announce};
-use crate::stage::{FAILED, PASSED, Stage};
+use crate::stage::{FAILED, PASSED, Stage, test_name};
 use crate::{cgroup_mounts, init, is_root, skip, supervisor};
 
 pub(crate) const SCRATCH_VARIABLE: &str = "TESTKIT_SCRATCH";
@@ -98,7 +98,9 @@ impl Isolation {
         if self.cgroup_v1_only && !has_v1 {
             return skip("needs cgroup v1");
         }
-        let (status, output) = run_supervisor(call).expect("the test binary can be run again");
+        let only_this = [&test_name(), "--exact", "--include-ignored", "--nocapture", "--quiet"];
+        let (status, output) =
+            run_supervisor(call, &only_this).expect("the test binary can be run again");
         print!("{output}");
         match status.code() {
             Some(PASSED) => {
@@ -112,11 +114,13 @@ impl Isolation {
     }
 }
 
-fn run_supervisor(call: usize) -> Result<(ExitStatus, String)> {
+/// The verdict of the whole chain, and all that it printed.
+pub(crate) fn run_supervisor(call: usize, arguments: &[&str]) -> Result<(ExitStatus, String)> {
     // Unlike a pipe, a file never blocks its writers, and outlives its reader.
     let mut output = tempfile::tempfile()?;
     let mut supervisor = Stage::Supervisor
         .command(call)?
+        .args(arguments)
         .stdin(Stdio::piped())
         .stdout(output.try_clone()?)
         .stderr(output.try_clone()?)

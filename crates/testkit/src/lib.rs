@@ -27,6 +27,7 @@ mod etcd;
 mod host;
 mod init;
 mod isolation;
+mod questions;
 mod requirements;
 mod samples;
 mod stage;
@@ -38,6 +39,7 @@ pub use host::{
     Mount, Process, cgroup_mounts, cgroups, is_alive, marker, mounts, pids_with, processes,
 };
 pub use isolation::{Isolation, isolated, scratch};
+pub use questions::ask_in_isolation;
 pub use requirements::{is_root, program, skip};
 pub use samples::{assert_understood, repository, sample};
 pub use wait::{PATIENCE, lengthen_waits, wait_for, wait_for_ok, wait_until};

@@ -20,12 +20,14 @@ pub(crate) enum Stage {
 }
 
 impl Stage {
-    /// Runs the current test again, to play this stage for its `call`th use of isolation.
+    /// Runs this program again, to play this stage for the current test's `call`th use of isolation.
+    /// Only the supervisor is given arguments, which each stage passes on to the next.
     pub(crate) fn command(self, call: usize) -> Result<Command> {
-        let test = test_name();
         let mut command = Command::new(env::current_exe()?);
-        command.args([&test, "--exact", "--include-ignored", "--nocapture", "--quiet"]);
-        command.env(STAGE_VARIABLE, format!("{self:?} {call} {test}"));
+        if !matches!(self, Self::Supervisor) {
+            command.args(env::args_os().skip(1));
+        }
+        command.env(STAGE_VARIABLE, format!("{self:?} {call} {}", test_name()));
         Ok(command)
     }
 
