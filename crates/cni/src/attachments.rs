@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use linux::files::{names_in, remove_file};
 use linux::mount::is_mount_point;
 
+use crate::error::TRY_AGAIN_LATER;
 use crate::mark::{Mark, Progress, make_directory, remove_directory};
 use crate::plugins::Call;
 use crate::turn::Turn;
@@ -135,6 +136,7 @@ impl Attachments {
 
     fn add(&self, name: &str, mut mark: Mark, finish: impl FnOnce() -> Result<()>) -> Result<()> {
         let (turn, pin) = (self.take_turn(name)?, self.pin(name));
+        self.plugins.agree_on_version(&mut mark.request.chain, &turn)?;
         self.write_both_marks(name, &mark)?;
         mark.progress.namespace = namespace::create(&pin)?;
         while let Some(plugin) = mark.request.chain.plugins.get(mark.progress.added) {
@@ -159,7 +161,9 @@ impl Attachments {
             && let Some(plugin) = mark.request.chain.plugins.get(last)
         {
             match self.plugins.delete(plugin, &call(&mark, namespace, &turn)) {
-                Err(error @ Error::Refused { .. }) if last >= mark.progress.added => {
+                Err(error @ Error::Refused { code, .. })
+                    if last >= mark.progress.added && code != Some(TRY_AGAIN_LATER) =>
+                {
                     mark.progress.refusals += 1;
                     if mark.progress.refusals < MAX_REFUSALS {
                         self.write_mark(name, &mark)?;

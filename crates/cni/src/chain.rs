@@ -7,12 +7,18 @@ use crate::PortMapping;
 
 /// Far more than any real network has. Each costs a process.
 const MAX_PLUGINS: usize = 32;
+/// The versions of the specification whose results are understood, the highest first.
+const VERSIONS: [&str; 7] = ["1.1.0", "1.0.0", "0.4.0", "0.3.1", "0.3.0", "0.2.0", "0.1.0"];
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Chain {
     pub name: String,
     /// Of the specification.
     pub(crate) version: Option<String>,
+    /// The versions that the file leaves a choice of, the highest first. A mark holds only the one
+    /// that was chosen.
+    #[serde(skip)]
+    pub(crate) choices: Vec<&'static str>,
     /// Empty for a namespace with loopback alone.
     pub(crate) plugins: Vec<Plugin>,
 }
@@ -53,7 +59,17 @@ impl Chain {
         if let Some(index) = plugins.iter().position(|plugin| !is_plain(plugin.program())) {
             return Err(format!("plugin {} has no \"type\" that is a program's name", index + 1));
         }
-        Ok(Self { name, version: version_of(&document)?, plugins })
+        if let Some(index) = plugins.iter().position(|it| !it.ipam().is_none_or(is_plain)) {
+            return Err(format!("plugin {} has an \"ipam\" that names no program", index + 1));
+        }
+        let version = version_of(&document)?;
+        let choices = choices_of(&document, version.as_deref());
+        Ok(Self { name, version, choices, plugins })
+    }
+
+    /// All that an ADD runs, by itself or through another.
+    pub(crate) fn programs(&self) -> impl Iterator<Item = &str> {
+        self.plugins.iter().flat_map(|it| [Some(it.program()), it.ipam()]).flatten()
     }
 
     /// What `plugin` reads on its standard input.
@@ -64,6 +80,8 @@ impl Chain {
         previous: Option<&Value>,
     ) -> Value {
         let mut input: Map<_, _> = plugin.0.as_object().cloned().unwrap_or_default();
+        // These are the runtime's alone to set.
+        input.retain(|key, _| key != "prevResult" && !key.starts_with("cni.dev/"));
         input.insert("name".into(), json!(self.name));
         input.extend(self.version.iter().map(|version| ("cniVersion".into(), json!(version))));
         input.extend(previous.map(|result| ("prevResult".into(), result.clone())));
@@ -76,7 +94,8 @@ impl Chain {
     }
 }
 
-/// The lowest of several, which installed plugins are likeliest to know.
+/// The one to use unless the plugins agree on another. Of several, they are likeliest to know the
+/// lowest.
 fn version_of(document: &Value) -> Result<Option<String>, String> {
     match &document["cniVersion"] {
         Value::String(version) => Ok(Some(version.clone())),
@@ -86,6 +105,14 @@ fn version_of(document: &Value) -> Result<Option<String>, String> {
         }
         _ => Err("\"cniVersion\" is not a string".into()),
     }
+}
+
+/// Empty if the file offers nothing but `usual`.
+fn choices_of(document: &Value, usual: Option<&str>) -> Vec<&'static str> {
+    let listed = document["cniVersions"].as_array().map_or(&[][..], Vec::as_slice);
+    let is_offered = |version: &&str| usual == Some(*version) || listed.contains(&json!(version));
+    let offered = Vec::from_iter(VERSIONS.into_iter().filter(is_offered));
+    if offered == usual.as_slice() { Vec::new() } else { offered }
 }
 
 /// The specification's rule for a network's name, which also keeps it within one part of a path.
@@ -108,7 +135,7 @@ mod tests {
     #[test]
     fn a_plugin_gets_the_networks_name_and_only_the_capabilities_that_it_declares() {
         let plugins = json!([
-            {"type": "a", "name": "other", "own": [1]},
+            {"type": "a", "name": "other", "own": [1], "prevResult": {}, "cni.dev/x": 1},
             {"type": "b", "capabilities": {"portMappings": true, "mac": true}},
         ]);
         let chain = parse(json!({"cniVersion": "1.0.0", "name": "n", "plugins": plugins})).unwrap();
@@ -136,6 +163,7 @@ mod tests {
             (json!({"name": "../x", "type": "a"}), "\"../x\", is not letters"),
             (json!({"name": "n"}), "plugin 1 has no \"type\""),
             (json!({"name": "n", "plugins": [{"type": "a"}, {"type": "/bin/sh"}]}), "plugin 2"),
+            (json!({"name": "n", "type": "a", "ipam": {"type": "../b"}}), "an \"ipam\""),
             (json!({"name": "n", "plugins": []}), "1 to 32"),
             (json!({"name": "n", "type": "a", "cniVersion": 1.0}), "not a string"),
         ] {

@@ -3,6 +3,11 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+/// The specification's code by which a plugin says that it has nothing to clean up.
+pub(crate) const UNKNOWN_CONTAINER: u64 = 3;
+/// Its code for a fault that should pass.
+pub(crate) const TRY_AGAIN_LATER: u64 = 11;
+
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Debug, thiserror::Error)]
@@ -22,7 +27,13 @@ pub enum Error {
     #[error("CNI argument {key:?} {why}")]
     Argument { key: String, why: &'static str },
     #[error("CNI plugin {plugin:?} of network {network:?} failed to {command}: {why}")]
-    Refused { plugin: String, network: String, command: &'static str, why: String },
+    Refused {
+        plugin: String,
+        network: String,
+        command: &'static str,
+        code: Option<u64>,
+        why: String,
+    },
     #[error("`{command}` failed: {why}")]
     Firewall { command: String, why: String },
     #[error("{} did not finish within {timeout:?}, and was killed", program.display())]

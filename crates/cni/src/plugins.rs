@@ -1,12 +1,14 @@
 //! Finds plugins, and makes one call to one.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 use std::time::Duration;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::chain::Plugin;
+use crate::error::UNKNOWN_CONTAINER;
 use crate::program::{self, complaint, quote};
 use crate::request::INTERFACE;
 use crate::turn::Turn;
@@ -48,8 +50,31 @@ impl Plugins {
 
     /// Fails unless all that `chain` runs is installed. It runs nothing.
     pub fn require(&self, chain: &Chain) -> Result<()> {
-        let names = chain.plugins.iter().flat_map(|it| [Some(it.program()), it.ipam()]);
-        names.flatten().try_for_each(|name| self.find(name).map(drop))
+        chain.programs().try_for_each(|name| self.find(name).map(drop))
+    }
+
+    /// Gives `chain` the highest of its choices of version that all its programs say they support.
+    /// If there is none it keeps the one that it has.
+    pub(crate) fn agree_on_version(&self, chain: &mut Chain, turn: &Turn) -> Result<()> {
+        let mut choices = std::mem::take(&mut chain.choices);
+        for name in BTreeSet::from_iter(chain.programs()) {
+            let Some(highest) = choices.first() else { break };
+            let supported = self.versions_of(name, highest, turn)?;
+            choices.retain(|version| supported.contains(&json!(version)));
+        }
+        if let Some(&highest) = choices.first() {
+            chain.version = Some(highest.to_owned());
+        }
+        Ok(())
+    }
+
+    /// Empty if the program does not say.
+    fn versions_of(&self, name: &str, asked_in: &str, turn: &Turn) -> Result<Vec<Value>> {
+        let input = json!({"cniVersion": asked_in}).to_string();
+        let mut command = Command::new(self.find(name)?);
+        command.env("CNI_COMMAND", "VERSION").stdin(turn.input(input.as_bytes())?);
+        let answer = printed_json(&program::run(&mut command, self.timeout)?);
+        Ok(answer["supportedVersions"].as_array().cloned().unwrap_or_default())
     }
 
     /// Returns its result. One that prints nothing has changed nothing of the previous one.
@@ -58,12 +83,15 @@ impl Plugins {
         match serde_json::from_slice(&printed) {
             Ok(result @ Value::Object(_)) => Ok(Some(result)),
             _ if printed.trim_ascii().is_empty() => Ok(call.previous.cloned()),
-            _ => Err(refusal("ADD", plugin, call, "its result is not a JSON object".into())),
+            _ => Err(refusal("ADD", plugin, call, None, "its result is not a JSON object".into())),
         }
     }
 
     pub(crate) fn delete(&self, plugin: &Plugin, call: &Call) -> Result<()> {
-        self.run("DEL", plugin, call).map(drop)
+        match self.run("DEL", plugin, call) {
+            Err(Error::Refused { code: Some(UNKNOWN_CONTAINER), .. }) => Ok(()),
+            outcome => outcome.map(drop),
+        }
     }
 
     fn run(&self, verb: &'static str, plugin: &Plugin, call: &Call) -> Result<Vec<u8>> {
@@ -79,10 +107,11 @@ impl Plugins {
             .env("CNI_PATH", self.search_path())
             .stdin(call.turn.input(input.as_bytes())?);
         let output = program::run(&mut command, self.timeout)?;
-        match output.status.success() {
-            true => Ok(output.stdout),
-            false => Err(refusal(verb, plugin, call, reason(&output))),
+        if output.status.success() {
+            return Ok(output.stdout);
         }
+        let error = printed_json(&output);
+        Err(refusal(verb, plugin, call, error["code"].as_u64(), reason(&error, &output)))
     }
 
     fn find(&self, name: &str) -> Result<PathBuf> {
@@ -95,13 +124,23 @@ impl Plugins {
     }
 }
 
-fn refusal(command: &'static str, plugin: &Plugin, call: &Call, why: String) -> Error {
+fn refusal(
+    command: &'static str,
+    plugin: &Plugin,
+    call: &Call,
+    code: Option<u64>,
+    why: String,
+) -> Error {
     let (plugin, network) = (plugin.program().to_owned(), call.request.chain.name.clone());
-    Error::Refused { plugin, network, command, why }
+    Error::Refused { plugin, network, command, code, why }
 }
 
-fn reason(output: &Output) -> String {
-    let error: Value = serde_json::from_slice(&output.stdout).unwrap_or_default();
+/// Null if it printed something else.
+fn printed_json(output: &Output) -> Value {
+    serde_json::from_slice(&output.stdout).unwrap_or_default()
+}
+
+fn reason(error: &Value, output: &Output) -> String {
     match ["msg", "details"].map(|key| error[key].as_str().filter(|text| !text.is_empty())) {
         [Some(message), Some(details)] => quote(&format!("{message}: {details}")),
         [Some(message), None] => quote(message),

@@ -75,7 +75,7 @@ impl BridgeConfig {
             json!({"type": "portmap", "capabilities": {"portMappings": true}, "snat": true});
         let plugins = [bridge, firewall].into_iter().chain(has_ports.then_some(portmap));
         let (name, version) = (NETWORK.to_owned(), Some(VERSION.to_owned()));
-        Chain { name, version, plugins: plugins.map(Plugin).collect() }
+        Chain { name, version, choices: Vec::new(), plugins: plugins.map(Plugin).collect() }
     }
 }
 

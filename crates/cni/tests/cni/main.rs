@@ -4,4 +4,5 @@
 
 mod bridge;
 mod faults;
+mod protocol;
 mod site;
