@@ -9,6 +9,7 @@ mod credentials;
 mod digest;
 mod error;
 mod image;
+mod index;
 pub mod layer;
 mod manifest;
 mod patience;

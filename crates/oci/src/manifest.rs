@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer};
 
-use crate::error::{PullError, Result};
+use crate::error::{PullError, Result, quoted};
+use crate::index::{Choice, Listing, choices};
 use crate::platform::{Machine, Platform};
 use crate::{Digest, ImageConfig};
 
@@ -14,7 +15,7 @@ pub(crate) const MANIFEST_TYPES: &str = "application/vnd.oci.image.index.v1+json
     application/vnd.oci.image.manifest.v1+json, \
     application/vnd.docker.distribution.manifest.list.v2+json, \
     application/vnd.docker.distribution.manifest.v2+json";
-const CONFIG_TYPES: [&str; 4] = [
+pub(crate) const CONFIG_TYPES: [&str; 4] = [
     "application/vnd.oci.image.config.v1+json",
     "application/vnd.docker.container.image.v1+json",
     "application/octet-stream",
@@ -22,7 +23,6 @@ const CONFIG_TYPES: [&str; 4] = [
 ];
 /// The most that overlayfs stacks.
 const MAX_LAYERS: usize = 500;
-const MAX_PLATFORMS_NAMED: usize = 12;
 
 #[derive(Debug, Clone, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -31,12 +31,11 @@ pub(crate) struct Descriptor {
     media_type: String,
     pub digest: Digest,
     pub size: u64,
-    platform: Option<Platform>,
 }
 
 #[derive(Debug)]
 pub(crate) enum Document {
-    Index(Vec<Descriptor>),
+    Index(Vec<Choice>),
     Manifest(Manifest),
 }
 
@@ -53,7 +52,7 @@ impl Document {
         #[serde(rename_all = "camelCase")]
         struct Fields {
             schema_version: u32,
-            manifests: Option<Vec<Descriptor>>,
+            manifests: Option<Vec<Listing>>,
             config: Option<Descriptor>,
             #[serde(default, deserialize_with = "or_default")]
             layers: Vec<Descriptor>,
@@ -64,7 +63,9 @@ impl Document {
             serde_json::from_slice(json).map_err(|error| unusable(&error.to_string()))?;
         match (schema_version, manifests, config) {
             (1, ..) => Err(unusable("it is in Docker's obsolete schema 1; push the image again")),
-            (2, Some(manifests), None) => Ok(Self::Index(manifests)),
+            (2, Some(manifests), None) => {
+                choices(manifests).map(Self::Index).map_err(|error| unusable(&error.to_string()))
+            }
             (2, None, Some(config)) if !CONFIG_TYPES.contains(&config.media_type.as_str()) => {
                 Err(unusable(&format!("it is not of an image, but of {}", config.media_type)))
             }
@@ -75,21 +76,6 @@ impl Document {
             _ => Err(unusable("it is neither an index nor an image's manifest of schema 2")),
         }
     }
-}
-
-/// The entry of an index that suits the machine best. One that names no platform comes last.
-pub(crate) fn choose<'a>(index: &'a [Descriptor], machine: &Machine) -> Result<&'a Descriptor> {
-    let ranked = index.iter().filter_map(|entry| {
-        Some((entry.platform.as_ref().map_or(Some(usize::MAX), |it| machine.rank(it))?, entry))
-    });
-    ranked.min_by_key(|(rank, _)| *rank).map(|(_, entry)| entry).ok_or_else(|| {
-        let names = index.iter().flat_map(|entry| &entry.platform).map(Platform::to_string);
-        // Attestations are listed under this name.
-        let names = names.filter(|name| name != "unknown/unknown").take(MAX_PLATFORMS_NAMED);
-        let offered = names.reduce(|list, name| format!("{list}, {name}"));
-        let offered = offered.unwrap_or_else(|| "no platform".to_owned());
-        PullError::WrongPlatform { offered, wanted: machine.to_string() }
-    })
 }
 
 /// What an image's configuration says.
@@ -112,18 +98,23 @@ impl Description {
         }
         #[derive(Deserialize)]
         struct Root {
+            #[serde(rename = "type")]
+            kind: Option<String>,
             #[serde(default, deserialize_with = "or_default")]
             diff_ids: Vec<Digest>,
         }
 
         let unusable = |cause: String| PullError::unusable("its configuration", cause);
         let malformed = |error: serde_json::Error| unusable(error.to_string());
-        let platform = serde_json::from_slice(json).map_err(malformed)?;
+        let platform: Platform = serde_json::from_slice(json).map_err(malformed)?;
         if !machine.may_run(&platform) {
             let (offered, wanted) = (platform.to_string(), machine.to_string());
             return Err(PullError::WrongPlatform { offered, wanted });
         }
         let Fields { config, rootfs } = serde_json::from_slice(json).map_err(malformed)?;
+        if let Some(kind) = rootfs.kind.filter(|kind| !["", "layers"].contains(&kind.as_str())) {
+            return Err(unusable(format!("its root is of the unknown type {:?}", quoted(&kind))));
+        }
         match rootfs.diff_ids.len() {
             count if count > MAX_LAYERS => {
                 Err(unusable(format!("it has {count} layers, and the limit is {MAX_LAYERS}")))
@@ -192,6 +183,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::index::choose;
 
     #[test]
     fn what_is_not_an_image_is_refused_by_name() {
@@ -209,6 +201,34 @@ mod tests {
             let error = Document::parse(document.to_string().as_bytes()).unwrap_err();
             assert!(error.to_string().contains(words) && !error.may_pass(), "{error}");
         }
+    }
+
+    #[test]
+    fn an_index_may_list_what_is_unknown() {
+        let (other, image) = (Digest::of(b"other"), Digest::of(b"image"));
+        for stranger in [
+            json!({ "mediaType": "application/xml", "digest": other, "size": 1 }),
+            json!({ "artifactType": "application/spdx+json", "digest": other, "size": 1 }),
+            json!({ "digest": format!("blake3:{}", other.hex()), "size": 1 }),
+        ] {
+            let entries = [stranger, json!({ "digest": image, "size": 1 })];
+            let json = json!({ "schemaVersion": 2, "manifests": entries }).to_string();
+            let Document::Index(index) = Document::parse(json.as_bytes()).unwrap() else {
+                panic!("{json} is an index");
+            };
+            assert_eq!(choose(&index, &Machine::this()).unwrap().digest, image, "{json}");
+        }
+    }
+
+    #[test]
+    fn a_root_that_is_not_made_of_layers_is_refused() {
+        let parse = |kind: &str| {
+            let json = json!({ "rootfs": { "type": kind, "diff_ids": [] } }).to_string();
+            Description::parse(json.as_bytes(), 0, &Machine::this())
+        };
+        parse("layers").unwrap();
+        let error = parse("layers+base").unwrap_err();
+        assert!(error.to_string().contains("layers+base") && !error.may_pass(), "{error}");
     }
 
     #[test]

@@ -25,6 +25,9 @@ impl Platform {
             ("amd64" | "x86_64", "" | "1") => ("amd64", ""),
             ("arm64" | "aarch64", "" | "8" | "8.0") => ("arm64", ""),
             ("arm", "") => ("arm", "7"),
+            (architecture @ "ppc64le", "power8") | (architecture @ "riscv64", "rva20u64") => {
+                (architecture, "")
+            }
             other => other,
         }
     }
@@ -121,6 +124,12 @@ mod tests {
             ("x86_64", "windows/amd64 linux/arm64 linux/amd64/v9", None),
             ("aarch64", "linux/arm/v7 linux/arm64/v9 linux/arm64/v8", Some("linux/arm64/v8")),
             ("arm", "linux/arm/v5 linux/arm/v8 linux/arm/v6", Some("linux/arm/v6")),
+            (
+                "riscv64",
+                "linux/riscv64/rva23u64 linux/riscv64/rva20u64",
+                Some("linux/riscv64/rva20u64"),
+            ),
+            ("ppc64le", "linux/ppc64le/power10 linux/ppc64le/power8", Some("linux/ppc64le/power8")),
         ] {
             let machine = Machine::of(machine);
             let ranked =

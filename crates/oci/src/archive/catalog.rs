@@ -9,6 +9,7 @@ use serde::de::DeserializeOwned;
 
 use super::members::Members;
 use super::{Error, Member, Saved};
+use crate::index::may_be_image;
 use crate::layer::limits::Limit;
 use crate::layer::{self, sha256_name};
 
@@ -39,7 +40,10 @@ struct Document {
 }
 
 #[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
 struct Descriptor {
+    media_type: Option<String>,
+    artifact_type: Option<String>,
     digest: String,
     platform: Option<Platform>,
     annotations: Option<HashMap<String, String>>,
@@ -63,7 +67,7 @@ pub fn image(
         docker_image(members, images, is_wanted)
     } else if members.find(oci).is_ok() {
         let index: Document = parse(oci, &members.document(oci)?)?;
-        let named = named(index.manifests.unwrap_or_default(), Descriptor::names, is_wanted)?;
+        let named = named(index.images().unwrap_or_default(), Descriptor::names, is_wanted)?;
         oci_image(members, named, architecture)
     } else {
         Err(Error::NoCatalog)
@@ -95,7 +99,7 @@ fn oci_image(
             return Ok(Saved { config: config.read(members)?, layers });
         }
         let neither = || Error::invalid(&chosen.path(), "it is neither a manifest nor an index");
-        choices = document.manifests.ok_or_else(neither)?;
+        choices = document.images().ok_or_else(neither)?;
     }
     Err(Error::invalid(
         Path::new("index.json"),
@@ -141,6 +145,17 @@ fn for_platform<'a>(
         (members.find(&choice.path()).is_err(), variant.is_none(), variant)
     });
     best.ok_or_else(|| Error::NoSuchPlatform { architecture: architecture.to_owned() })
+}
+
+impl Document {
+    /// `None` unless it is an index.
+    fn images(self) -> Option<Vec<Descriptor>> {
+        let mut listed = self.manifests?;
+        listed.retain(|it| {
+            may_be_image(it.media_type.as_deref(), it.artifact_type.as_deref(), &it.digest)
+        });
+        Some(listed)
+    }
 }
 
 impl Descriptor {

@@ -147,6 +147,20 @@ fn an_index_leads_to_the_platform_that_was_saved() {
 }
 
 #[test]
+fn a_layout_may_hold_other_things_beside_its_image() {
+    let mut entries = Vec::new();
+    let mut notes = blob(&mut entries, "<component/>");
+    notes["mediaType"] = json!("application/xml");
+    let manifest = json!({ "config": blob(&mut entries, "config"), "layers": [] });
+    let listed = json!({ "manifests": [notes, blob(&mut entries, manifest)] });
+    let nested = json!({ "manifests": [blob(&mut entries, &listed)] });
+    for index in [listed, nested] {
+        let entries = [&entries[..], &[file("index.json", index.to_string())]].concat();
+        assert_eq!(load(&entries, "app:1", "amd64").unwrap(), ["config"]);
+    }
+}
+
+#[test]
 fn what_is_no_saved_image_is_refused() {
     assert_fails(load(&[file("bin/sh", "")], "app:1", "amd64"), "it holds no saved image");
     assert_fails(
