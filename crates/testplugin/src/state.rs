@@ -18,6 +18,8 @@ pub struct Settings {
     /// What the CSI plugin advertises. The Docker plugin's scope is local if it has `Topology`.
     pub features: BTreeSet<Feature>,
     pub is_ready: bool,
+    /// Whether it implements `NodeGetInfo`.
+    pub describes_nodes: bool,
     /// For each node. Zero for no limit.
     pub max_volumes: u64,
     pub capacity: u64,
@@ -36,6 +38,7 @@ impl Default for Settings {
         Self {
             features: controller.into_iter().chain(copies).chain(node).collect(),
             is_ready: true,
+            describes_nodes: true,
             max_volumes: 0,
             capacity: 1 << 40,
             zones: BTreeMap::new(),

@@ -195,6 +195,9 @@ impl node_server::Node for Services {
 
     async fn node_get_info(&self, _: Request<NodeGetInfoRequest>) -> Reply<NodeGetInfoResponse> {
         let (settings, node) = (self.0.store.read().settings, &self.0.node);
+        if !settings.describes_nodes {
+            return Err(Status::unimplemented("NodeGetInfo is left out"));
+        }
         let place = topology(&settings.zone_of(node));
         Ok(Response::new(NodeGetInfoResponse {
             node_id: node.clone(),

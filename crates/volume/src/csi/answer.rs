@@ -39,12 +39,38 @@ pub(super) fn snapshot(snapshot: Option<wire::Snapshot>) -> Result<Snapshot, Fau
 /// A plugin echoes what it has checked, and may have left out what it did not understand.
 pub(super) fn confirms(confirmed: &wire::Confirmed, asked: &[wire::VolumeCapability]) -> bool {
     let gist = |it: &wire::VolumeCapability| (it.mode(), it.access_type.as_ref().map(discriminant));
-    asked.iter().all(|asked| confirmed.volume_capabilities.iter().any(|it| gist(it) == gist(asked)))
+    let agree = |echo: &wire::VolumeCapability, asked: &wire::VolumeCapability| {
+        gist(echo) == gist(asked)
+            && file_system(echo).zip(file_system(asked)).is_none_or(|(a, b)| a == b)
+    };
+    asked.iter().all(|asked| confirmed.volume_capabilities.iter().any(|echo| agree(echo, asked)))
+}
+
+fn file_system(capability: &wire::VolumeCapability) -> Option<&str> {
+    match &capability.access_type {
+        Some(wire::AccessType::Mount(mount)) if !mount.fs_type.is_empty() => Some(&mount.fs_type),
+        _ => None,
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn another_file_system_confirms_nothing() {
+        let with = |fs_type: &str| {
+            let mount = wire::MountVolume { fs_type: fs_type.into(), mount_flags: Vec::new() };
+            let access_type = Some(wire::AccessType::Mount(mount));
+            vec![wire::VolumeCapability { access_type, access_mode: None }]
+        };
+        for (asked, echoed, expected) in
+            [("xfs", "xfs", true), ("xfs", "", true), ("", "ext4", true), ("xfs", "ext4", false)]
+        {
+            let echo = wire::Confirmed { volume_capabilities: with(echoed), ..Default::default() };
+            assert_eq!(confirms(&echo, &with(asked)), expected, "{asked:?} as {echoed:?}");
+        }
+    }
 
     #[test]
     fn a_senseless_volume_is_refused_and_leaves_doubt() {

@@ -41,20 +41,32 @@ impl Client {
         }
         if role.serves_node() {
             services.push(node_features(&exchange).await?);
-            let asked = wire::NodeGetInfoRequest {};
-            let node = ask!(exchange, NodeClient::node_get_info, "NodeGetInfo", asked)?;
-            let place = node.accessible_topology.unwrap_or_default().segments;
-            facts.node_id = limits::id("node_id", node.node_id)?;
-            facts.max_volumes = limits::count("max_volumes_per_node", node.max_volumes_per_node)?;
-            facts.topology = Topology(limits::map("accessible_topology", place)?);
         }
         facts.features.extend(services.iter().flatten());
         // Each service advertises this for itself, and both are sent the modes.
         if !services.iter().all(|service| service.contains(&Feature::SingleNodeMultiWriter)) {
             facts.features.remove(&Feature::SingleNodeMultiWriter);
         }
+        if role.serves_node() {
+            describe_node(&exchange, &mut facts).await?;
+        }
         Ok(facts)
     }
+}
+
+/// CSI requires this call only of a plugin that attaches. A topology is of no use without it either.
+async fn describe_node(exchange: &Exchange, facts: &mut PluginFacts) -> Result<(), Fault> {
+    let is_needed = facts.has(Feature::Attach) || facts.has(Feature::Topology);
+    let asked = wire::NodeGetInfoRequest {};
+    let node = match ask!(exchange, NodeClient::node_get_info, "NodeGetInfo", asked) {
+        Err(fault) if fault.code == Code::Unimplemented && !is_needed => return Ok(()),
+        answer => answer?,
+    };
+    let place = node.accessible_topology.unwrap_or_default().segments;
+    facts.node_id = limits::id("node_id", node.node_id)?;
+    facts.max_volumes = limits::count("max_volumes_per_node", node.max_volumes_per_node)?;
+    facts.topology = Topology(limits::map("accessible_topology", place)?);
+    Ok(())
 }
 
 async fn plugin_features(exchange: &Exchange) -> Result<Features, Fault> {

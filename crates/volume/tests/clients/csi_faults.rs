@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use model::AccessMode::*;
 use model::controller::{Call, Code, Page};
-use model::{PluginRole, Properties};
+use model::{Feature, PluginRole, Properties};
 use testplugin::{Fault, Method, Plugin};
 use volume::csi::wire;
 
@@ -22,6 +22,27 @@ fn each_status_keeps_its_meaning() {
             plugin.inject(Fault::fail(Method::Create, code).once());
             assert_fails(node.call(create("data", Properties::new())).await, code, "CreateVolume");
         }
+    });
+}
+
+#[test]
+fn only_a_plugin_that_attaches_or_has_a_topology_must_describe_its_node() {
+    isolated(async {
+        let plugin = Plugin::csi("plugin");
+        plugin.configure(|settings| {
+            settings.describes_nodes = false;
+            settings.features.remove(&Feature::Attach);
+        });
+        let node = Csi::start(&plugin, "a").await;
+        let held = node.staged("data", SingleNodeWriter).await;
+        node.publish(&held, "target").await.unwrap();
+        for feature in [Feature::Attach, Feature::Topology] {
+            plugin.configure(|settings| _ = settings.features.insert(feature));
+            let probed = node.client.probe(PluginRole::Monolith).await;
+            assert_fails(probed, Code::Unimplemented, "NodeGetInfo");
+            plugin.configure(|settings| _ = settings.features.remove(&feature));
+        }
+        plugin.assert_no_violations();
     });
 }
 
