@@ -58,6 +58,11 @@ pub enum Error {
     NotAttached(Id),
     #[error("{id} is not staged at {}", path.display())]
     NotStaged { id: Id, path: PathBuf },
+    #[error("a staging path is required. Stage the volume first")]
+    NoStagingPath,
+    /// A use that the volume does not allow, for which a node's calls have a code of their own.
+    #[error(transparent)]
+    Exceeds(Box<Error>),
     #[error("{id} is still published at {}", path.display())]
     Published { id: Id, path: PathBuf },
     #[error("{0} is still held by a mount, in some namespace or on some node, or by a process")]
@@ -119,7 +124,7 @@ impl Error {
             Unfinished(_) | Attached { .. } | NotAttached(_) | NotStaged { .. } => {
                 Code::FailedPrecondition
             }
-            LeaseRanOut(_) => Code::FailedPrecondition,
+            LeaseRanOut(_) | NoStagingPath | Exceeds(_) => Code::FailedPrecondition,
             Published { .. } | Held(_) | ReadOnly(_) | GrowsLater(_) => Code::FailedPrecondition,
             // A repeat of a spoiled copy would freeze the volume again, most likely to the same end.
             CannotCopy { .. } | CannotAttach { .. } | Spoiled { .. } => Code::FailedPrecondition,

@@ -81,6 +81,11 @@ impl Plugin {
         }
     }
 
+    /// Whether a call of this process has the turn at a name.
+    pub fn is_busy(&self, key: Key) -> bool {
+        self.busy.lock().unwrap_or_else(PoisonError::into_inner).contains(&key)
+    }
+
     pub fn hold(&self, id: Id) -> Result<Held<'_>> {
         let turn = self.turn(id.key, id)?;
         let item = self.item(id)?;

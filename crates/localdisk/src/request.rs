@@ -63,6 +63,11 @@ impl Access {
         matches!(self.mode, Mode::SingleNodeReaderOnly | Mode::MultiNodeReaderOnly)
     }
 
+    /// [`Self::check`], with the code that CSI prescribes for a stage or a publish.
+    pub fn check_on_node(&self, layout: Layout) -> Result<()> {
+        self.check(layout).map_err(|error| Error::Exceeds(Box::new(error)))
+    }
+
     /// Whether a volume of this layout can be used so.
     pub fn check(&self, layout: Layout) -> Result<()> {
         match (layout, self.file_system) {

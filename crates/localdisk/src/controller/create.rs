@@ -125,6 +125,9 @@ impl Plugin {
         let size = SizeRange::read(Some(range))?;
         let item = self.hold(Id::requested(Kind::Volume, &request.volume_id)?)?;
         let before = item.ready()?;
+        if let Some(capability) = &request.volume_capability {
+            Access::read(Some(capability))?.check(before.layout)?;
+        }
         let after = Manifest { bytes: size.at_least(before.bytes)?, ..before.clone() };
         if after.bytes > before.bytes {
             item.disk.reserve(after.bytes - before.bytes, || item.save(&after))?;

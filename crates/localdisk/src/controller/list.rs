@@ -41,13 +41,18 @@ impl Plugin {
         Ok(ListVolumesResponse { entries, next_token })
     }
 
+    /// To a caller, one that is listed has been cut. So one that is being taken is left out. What a
+    /// crash or damage has left is listed all the same, as not ready, since it takes space.
     pub fn list_snapshots(&self, request: &ListSnapshotsRequest) -> Result<ListSnapshotsResponse> {
         let matches = |wanted: &str, actual: &str| wanted.is_empty() || wanted == actual;
         let entry = |item: Item<'_>, manifest: Option<Manifest>| {
             let snapshot = describe_snapshot(item.id, manifest.as_ref());
             let is_wanted = matches(&request.snapshot_id, &snapshot.snapshot_id)
                 && matches(&request.source_volume_id, &snapshot.source_volume_id);
-            is_wanted.then_some(SnapshotEntry { snapshot: Some(snapshot) })
+            // Its call may have ended since the manifest was read.
+            let was_being_cut =
+                !snapshot.ready_to_use && (self.is_busy(item.id.key) || item.ready().is_ok());
+            (is_wanted && !was_being_cut).then_some(SnapshotEntry { snapshot: Some(snapshot) })
         };
         let (entries, next_token) =
             self.page(Kind::Snapshot, &request.starting_token, request.max_entries, entry)?;

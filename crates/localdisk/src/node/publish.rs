@@ -26,10 +26,14 @@ impl Plugin {
     pub fn publish(&self, request: &NodePublishVolumeRequest) -> Result<()> {
         let target = &place("a target path", &request.target_path)?;
         let access = Access::read(request.volume_capability.as_ref())?;
+        let id = Id::requested(Kind::Volume, &request.volume_id)?;
+        if request.staging_target_path.is_empty() {
+            return Err(Error::NoStagingPath);
+        }
         let staging = &place("a staging path", &request.staging_target_path)?;
-        let item = self.hold(Id::requested(Kind::Volume, &request.volume_id)?)?;
-        let (id, manifest) = (item.id, item.ready()?);
-        access.check(manifest.layout)?;
+        let item = self.hold(id)?;
+        let manifest = item.ready()?;
+        access.check_on_node(manifest.layout)?;
         let devices = self.devices(id)?;
         silence_if_lapsed(&devices, staging)?;
         let is_stale = silence_if_stale(id, &devices, Some(&manifest))?;

@@ -36,7 +36,7 @@ impl Plugin {
             self.take_down(id, std::mem::take(&mut devices), staging)?;
         }
         let mut manifest = item.ready()?;
-        access.check(manifest.layout)?;
+        access.check_on_node(manifest.layout)?;
         let attachment = manifest.attachment_of(id, &self.node_id)?;
         if attachment.is_read_only && !access.is_read_only() {
             return Err(Error::ReadOnly(id));

@@ -153,6 +153,16 @@ fn a_freeze_ends_at_its_deadline() {
 }
 
 #[test]
+fn a_snapshot_is_listed_only_once_it_is_cut() {
+    on_kernel(|| {
+        let plugin = Setup::new().start();
+        let mut meanwhile = Vec::new();
+        disturbed(&plugin, "v", |_| meanwhile = snapshots(&plugin)).unwrap();
+        assert_eq!((meanwhile, snapshots(&plugin)), (vec![], vec![true]));
+    });
+}
+
+#[test]
 fn a_freeze_fails_before_its_caller_gives_up() {
     on_kernel(|| {
         let plugin = Setup::new().start();
@@ -191,7 +201,9 @@ fn a_freeze_ends_when_its_call_is_cancelled() {
         });
         wait_for_thaw(&target);
         drop(pause);
-        wait_until("the copy is discarded", || snapshots(&plugin).is_empty());
+        wait_until("the copy is discarded", || {
+            names_in(&disk().join("volumes")).iter().all(|name| !name.starts_with("snap"))
+        });
         wait_for_ok("another is taken", || plugin.snapshot(&volume, "s"));
     });
 }

@@ -4,6 +4,7 @@
 
 mod accounts;
 mod calls;
+mod codes;
 mod copies;
 mod damage;
 mod guards;

@@ -1,0 +1,49 @@
+//! The codes that CSI's tables of errors prescribe, since callers recover by them.
+
+use tonic::Code;
+use volume::csi::wire::{ControllerExpandVolumeRequest, Mode, NodePublishVolumeRequest};
+
+use crate::calls::{at_least, capability, refused};
+use crate::rig::*;
+
+#[test]
+fn a_use_that_exceeds_a_volume_gets_each_calls_own_code() {
+    on_kernel(|| {
+        let plugin = Setup::new().start();
+        let volume = plugin.create("v", "ext4", 16 * MIB);
+        let as_xfs = volume.by(capability("xfs", Mode::SingleNodeMultiWriter, &[]));
+        plugin.attach_to(&volume, "n1").unwrap();
+        refused(plugin.stage(&as_xfs), Code::FailedPrecondition, "has ext4");
+        refused(plugin.publish(&as_xfs, "main", false), Code::FailedPrecondition, "has ext4");
+    });
+}
+
+#[test]
+fn an_expansion_for_a_use_that_the_volume_lacks_grows_nothing() {
+    on_kernel(|| {
+        let plugin = Setup::new().start();
+        let expansion = ControllerExpandVolumeRequest {
+            volume_id: plugin.create("v", "ext4", 16 * MIB).id,
+            capacity_range: at_least(32 * MIB),
+            volume_capability: Some(capability("xfs", Mode::SingleNodeMultiWriter, &[])),
+            ..Default::default()
+        };
+        refused(plugin.call(expansion), Code::InvalidArgument, "has ext4");
+        assert_eq!(plugin.list()[0].volume.as_ref().unwrap().capacity_bytes, 16 * MIB);
+    });
+}
+
+#[test]
+fn a_publish_with_no_staging_path_is_told_to_stage_first() {
+    on_kernel(|| {
+        let plugin = Setup::new().start();
+        let volume = plugin.create("v", "", 16 * MIB);
+        let publication = NodePublishVolumeRequest {
+            target_path: plugin.target(&volume, "main").display().to_string(),
+            volume_id: volume.id,
+            volume_capability: Some(volume.capability),
+            ..Default::default()
+        };
+        refused(plugin.call(publication), Code::FailedPrecondition, "staging path");
+    });
+}
