@@ -9,6 +9,7 @@ mod error;
 mod field;
 mod format;
 mod functions;
+pub mod pattern_cost;
 mod reads;
 mod render;
 mod syntax;

@@ -80,6 +80,19 @@ fn limits_hold_exactly() {
     }
 }
 
+#[test]
+fn a_pattern_that_is_short_but_costly_is_refused() {
+    let matches = |pattern: &str| run(&format!("ID matches `{pattern}`"));
+    assert_eq!(matches(r"(?i)^(W)(E)(B)[\w-][0-9]$"), Ok(true));
+    for (pattern, message) in [
+        (format!("(?i){}", r"[\s\S]".repeat(5)), "too many large classes"),
+        (format!("{}x{{9999}}", "()".repeat(400)), "size limit"),
+    ] {
+        let error = matches(&pattern).unwrap_err().to_string();
+        assert!(error.contains(message), "{error}");
+    }
+}
+
 proptest! {
     #![proptest_config(seeded())]
 

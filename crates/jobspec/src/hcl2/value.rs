@@ -53,13 +53,14 @@ pub struct Measured<T> {
     depth: usize,
 }
 
+/// In Unicode's composed form, as all of HCL's strings and keys are.
+pub fn composed(text: &str) -> Rc<str> {
+    if text.is_ascii() { text.into() } else { text.nfc().collect::<String>().into() }
+}
+
 impl Value {
-    /// A string in Unicode's composed form, as all of HCL's are.
     pub fn string(text: impl AsRef<str>) -> Self {
-        match text.as_ref() {
-            text if text.is_ascii() => Self::String(text.into()),
-            text => Self::String(text.nfc().collect::<String>().into()),
-        }
+        Self::String(composed(text.as_ref()))
     }
 
     pub fn integer(integer: usize) -> Self {
@@ -237,10 +238,7 @@ impl Value {
             Json::String(text) => Self::string(text),
             Json::Array(items) => Self::tuple(items.iter().map(Self::from_json)),
             Json::Object(items) => Self::object(
-                items
-                    .iter()
-                    .map(|(key, item)| (key.as_str().into(), Self::from_json(item)))
-                    .collect(),
+                items.iter().map(|(key, item)| (composed(key), Self::from_json(item))).collect(),
             ),
         }
     }

@@ -113,6 +113,24 @@ fn work_is_limited_and_try_cannot_hide_it() {
 }
 
 #[test]
+fn work_that_leaves_a_small_result_is_paid_for() {
+    for expression in [
+        r#"[for a in range(10) : indent(16000000, "")]"#,
+        r#"regex_replace("a", "a", replace(format("%10000s", ""), " ", "$${"))"#,
+    ] {
+        assert_fails(evaluate(expression), "limit of 128 MiB");
+    }
+}
+
+#[test]
+fn a_pattern_with_many_groups_must_be_small() {
+    let groups =
+        |count| evaluate(&format!(r#"regex_replace("a", "{}a", "b")"#, "()".repeat(count)));
+    assert_eq!(groups(100), Ok(json!("b")));
+    assert_fails(groups(3000), "limit of size");
+}
+
+#[test]
 fn the_finished_job_is_limited() {
     let repeated = |name: &str, content: &str| {
         format!(

@@ -57,6 +57,23 @@ fn as_hcl(value: &Value) -> String {
     value.to_string().replace("${", "$${").replace("%{", "%%{")
 }
 
+#[test]
+fn a_quoted_key_is_never_yamls_merge_key() {
+    assert_eq!(evaluate(r#"yamldecode(yamlencode({ "<<" = 1 }))"#), Ok(json!({ "<<": 1 })));
+}
+
+#[test]
+fn an_accent_does_not_join_the_escape_before_it() {
+    let (text, value) = (r#""<\u0301\t\u0307\u0301""#, json!("<\u{301}\t\u{307}\u{301}"));
+    assert_eq!(evaluate(&format!("jsondecode(jsonencode({text}))")), Ok(value.clone()));
+    assert_eq!(evaluate(&format!("yamldecode(yamlencode({text}))")), Ok(value));
+}
+
+#[test]
+fn a_decoded_key_is_composed_as_the_string_that_looks_it_up_is() {
+    assert_eq!(evaluate(r#"jsondecode("{\"e\\u0301\": 1}")["e\u0301"]"#), Ok(json!(1)));
+}
+
 proptest! {
     #![proptest_config(ProptestConfig {
         cases: 1000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default()

@@ -12,14 +12,16 @@ use crate::value::{Entries, Value};
 
 /// The first document.
 pub fn read(text: &str, budget: &mut Budget) -> Fallible<Value> {
-    let mut reader =
-        Reader { events: Parser::new_from_str(text), anchors: BTreeMap::new(), budget };
+    let events = Parser::new_from_str(text);
+    let mut reader = Reader { events, anchors: BTreeMap::new(), was_plain: false, budget };
     Ok(reader.value(0)?.unwrap_or_default())
 }
 
 struct Reader<'a> {
     events: Parser<'a, StrInput<'a>>,
     anchors: BTreeMap<usize, Value>,
+    /// Whether the latest event was a scalar with no quotes. Only such a `<<` merges.
+    was_plain: bool,
     budget: &'a mut Budget,
 }
 
@@ -34,7 +36,9 @@ impl Reader<'_> {
         let at_line = |error: saphyr_parser::ScanError| error.marker().line();
         let event =
             event.map_err(|it| format!("the text is not YAML, at its line {}", at_line(it)));
-        let (anchor, value) = match event?.0 {
+        let (event, _) = event?;
+        self.was_plain = matches!(event, Event::Scalar(_, ScalarStyle::Plain, ..));
+        let (anchor, value) = match event {
             Event::Scalar(text, ScalarStyle::Plain, anchor, tag)
                 if tag.as_ref().is_none_or(|tag| tag.suffix != "str") =>
             {
@@ -68,11 +72,12 @@ impl Reader<'_> {
     fn mapping(&mut self, depth: usize) -> Fallible<Value> {
         let mut entries = Entries::new();
         while let Some(key) = self.value(depth)? {
+            let may_merge = self.was_plain;
             let (value, mut name) = (self.value(depth)?.unwrap_or_default(), self.budget.sink());
             name.show(&key);
             let name = name.finish()?;
             self.budget.allocate(name.len())?;
-            if name != b"<<" {
+            if !may_merge || name != b"<<" {
                 entries.insert(String::from_utf8_lossy(&name).into(), value);
                 continue;
             }

@@ -8,6 +8,7 @@ use regex_syntax::hir::{Hir, HirKind};
 
 use crate::call::{Call, Function, function};
 use crate::error::Fallible;
+use crate::pattern_cost;
 use crate::value::Value;
 
 const MAX_PATTERN_BYTES: usize = 4096;
@@ -16,6 +17,7 @@ const MAX_COMPILED_BYTES: usize = 256 << 10;
 const MAX_KEPT: usize = 32;
 const COMPILE_STEPS: usize = 2000;
 const COMPILE_STEPS_PER_BYTE: usize = 16;
+const FOLDED_CHARACTERS_PER_STEP: usize = 16;
 
 pub const FUNCTIONS: &[Function] = &[
     function("regexMatch", 2..=2, is_match),
@@ -66,8 +68,11 @@ pub fn pattern(call: &mut Call, pattern: &str) -> Fallible<Pattern> {
     }
     call.renderer.budget.step(COMPILE_STEPS + COMPILE_STEPS_PER_BYTE * pattern.len())?;
     let translated = translate(pattern);
+    let folded = pattern_cost::folded_characters(&translated);
+    call.renderer.budget.step(folded / FOLDED_CHARACTERS_PER_STEP)?;
     let mut builder = RegexBuilder::new(&translated);
-    builder.size_limit(MAX_COMPILED_BYTES).dfa_size_limit(MAX_COMPILED_BYTES).nest_limit(32);
+    builder.size_limit(pattern_cost::size_limit(pattern, MAX_COMPILED_BYTES));
+    builder.dfa_size_limit(MAX_COMPILED_BYTES).nest_limit(32);
     // The library's own message shows the pattern, and only its last line does not.
     let regex = Rc::new(builder.build().map_err(|error| {
         let why = error.to_string();
@@ -137,11 +142,13 @@ fn is_match(call: &mut Call) -> Fallible<Value> {
 fn replace(call: &mut Call, subject: usize, replacement: &str) -> Fallible<Value> {
     let (regex, text) = (compile_for_all(call, subject)?, call.text(subject)?);
     let references = replacement.matches('$').count();
+    let searched = pattern_cost::searched_bytes(replacement);
     let (mut sink, mut done) = (call.renderer.budget.sink(), 0);
     for captures in regex.captures_iter(&text) {
         let (found, mut expanded) = (captures.get_match(), String::new());
         call.renderer.budget.allow(references.saturating_mul(found.len()))?;
         call.renderer.budget.step(references)?;
+        call.renderer.budget.read(searched)?;
         captures.expand(replacement, &mut expanded);
         sink.put(&text[done..found.start()]);
         sink.put(expanded);

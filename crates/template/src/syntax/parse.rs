@@ -1,6 +1,6 @@
 //! Builds the tree of a template's blocks from its tokens.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 
 use super::lex::{self, Token};
@@ -18,8 +18,8 @@ pub fn parse(source: &str, delimiters: Delimiters<'_>, resolve: Resolver) -> Fal
     }
     let mut ahead = lex::tokens(source, delimiters)?;
     ahead.reverse();
-    let (scope, defined) = (Scope::new(), BTreeMap::new());
-    let mut parser = Parser { ahead, end: source.len(), resolve, scope, defined };
+    let (scope, defined, settled) = (Scope::new(), BTreeMap::new(), BTreeSet::new());
+    let mut parser = Parser { ahead, end: source.len(), resolve, scope, defined, settled };
     let main = parser.nodes(0).map_err(|fault| fault.or_at(parser.at()))?;
     if !parser.ahead.is_empty() {
         return Err(Fault::new(parser.at(), "an {{end}} or {{else}} closes nothing"));
@@ -34,6 +34,8 @@ pub(super) struct Parser<'a> {
     pub resolve: Resolver,
     pub scope: Scope<'a>,
     defined: BTreeMap<String, Vec<Node>>,
+    /// The names whose definitions are not blank. To tell that again could take long.
+    settled: BTreeSet<String>,
 }
 
 pub(super) struct Scope<'a> {
@@ -150,9 +152,11 @@ impl<'a> Parser<'a> {
         self.end(word, at)?;
         let is_blank =
             |node: &Node| matches!(&node.kind, NodeKind::Text(it) if it.trim().is_empty());
-        if self.defined.get(&name).is_none_or(|earlier| earlier.iter().all(is_blank)) {
+        let has_content = !body.iter().all(is_blank);
+        if !self.settled.contains(&name) {
+            self.settled.extend(has_content.then(|| name.clone()));
             self.defined.insert(name, body);
-        } else if !body.iter().all(is_blank) {
+        } else if has_content {
             return Err(Fault::new(at, "a template of this name is already defined"));
         }
         Ok(())

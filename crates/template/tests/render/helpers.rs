@@ -32,6 +32,7 @@ fn consul_templates_helpers_follow_their_manual() {
             "2026-12-31T05:59:58Z 1798696798 7",
         ),
         (r#"{{"a: &x {k: 1}\nb: {<<: *x, j: 2}" | parseYAML}}"#, "map[a:map[k:1] b:map[j:2 k:1]]"),
+        (r#"{{sprig_dict "<<" 1 | toYAML | parseYAML}}"#, "map[<<:1]"),
     ]);
 }
 

@@ -30,6 +30,12 @@ fn each_way_to_run_away_meets_a_limit() {
         (r#"{{printf "%999999d" 1}}"#, "a value is over"),
         (r#"{{regexMatch "(x{999}){999}" ""}}"#, "the pattern is not valid"),
         (r#"{{regexMatch "a[ab]{900}c" (sprig_repeat 9999 "a")}}"#, "over 20000 steps"),
+        (r#"{{regexMatch `(?i)\p{Any}` ""}}"#, "over 20000 steps"),
+        (
+            r#"{{regexMatch (print (sprig_repeat 300 "()") "x{999}") ""}}"#,
+            "the pattern is not valid",
+        ),
+        (r#"{{regexReplaceAll "a" (sprig_repeat 4000 "${") "a" | len}}"#, "over 20000 steps"),
         (r#"{{range 99}}{{nomadVarExists (print .)}}{{end}}"#, "over 20 variables"),
         (r#"{{parseYAML (sprig_repeat 200 "[")}}"#, "parseYAML"),
         (
@@ -60,6 +66,14 @@ fn the_deepest_template_fits_a_threads_stack() {
         (&"{{if 1}}".repeat(100_000), "nested over 64"),
         (&" ".repeat(2 << 20), "over 1048576 bytes"),
     ]);
+}
+
+/// Were the first definition read again for each of the others, this would take many minutes.
+#[test]
+fn a_long_definition_is_not_read_again_for_each_blank_one() {
+    let (first, blanks) = (" ".repeat(600_000), r#"{{define "t"}}{{end}}"#.repeat(20_000));
+    let text = format!(r#"{{{{define "t"}}}}{first}x{{{{end}}}}{blanks}"#);
+    assert_eq!(render(&(text + r#"{{executeTemplate "t" | trimSpace}}"#)), "x");
 }
 
 /// Every word that the manual gives in code style and that is a function.

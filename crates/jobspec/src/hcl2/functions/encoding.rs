@@ -5,6 +5,7 @@ use std::rc::Rc;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use unicode_normalization::char::is_combining_mark;
 
 use super::{Arguments, Function, function, yaml_decode, yaml_encode};
 use crate::hcl2::value::{Entries, MAPPING_BYTES};
@@ -71,11 +72,25 @@ pub fn to_json_text(value: &Value) -> String {
     }
 }
 
+/// An accent after an escape is escaped too. In a string's composed form it would otherwise join
+/// the escape's last letter, and turn `\n` into `\ń`.
 fn json_string(text: &str) -> String {
-    let escape =
-        |json: String, risky: char| json.replace(risky, &format!("\\u{:04x}", risky as u32));
-    let json = serde_json::Value::from(text).to_string();
-    ['<', '>', '&', '\u{2028}', '\u{2029}'].into_iter().fold(json, escape)
+    let (mut json, mut follows_escape) = (String::from('"'), false);
+    for character in text.chars() {
+        let is_coded = matches!(character, ..' ' | '<' | '>' | '&' | '\u{2028}' | '\u{2029}')
+            || follows_escape && is_combining_mark(character);
+        let short = "\"\\\x08\x0c\n\r\t".find(character);
+        if let Some(position) = short {
+            json.extend(['\\', b"\"\\bfnrt"[position].into()]);
+        } else if is_coded {
+            let mut units = [0; 2];
+            json.extend(character.encode_utf16(&mut units).iter().map(|it| format!("\\u{it:04x}")));
+        } else {
+            json.push(character);
+        }
+        follows_escape = is_coded || short.is_some();
+    }
+    json + "\""
 }
 
 fn decode_csv(call: &Arguments) -> Outcome<Value> {

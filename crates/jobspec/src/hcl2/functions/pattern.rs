@@ -1,6 +1,7 @@
 //! `regex_replace`, which takes its pattern in Go's dialect.
 
 use regex::{Regex, RegexBuilder};
+use template::pattern_cost;
 
 use super::Arguments;
 use crate::hcl2::{Budget, Outcome, Value};
@@ -15,21 +16,21 @@ const COMPILED_BYTES_PER_UNIT: usize = 256;
 /// Far longer than any pattern that people write.
 const MAX_PATTERN_BYTES: usize = 8 << 10;
 
-/// Parsing expands each class before any size limit applies. To ignore case it visits every
-/// character of the class, and there may be a million.
+/// Parsing expands each class before any size limit applies.
 const UNICODE_CLASS_BYTES: usize = 64 << 10;
-const CASELESS_CLASS_BYTES: usize = 1 << 20;
 
 pub fn replace(call: &Arguments) -> Outcome<Value> {
     let (text, replacement) = (call.text(0)?, call.text(2)?);
     let (regex, compiled_bytes) = compile(&call.text(1)?, call.budget)?;
     call.budget.charge(compiled_bytes + text.len() * (compiled_bytes / COMPILED_BYTES_PER_UNIT))?;
     let references = replacement.matches('$').count();
+    let searched = pattern_cost::searched_bytes(&replacement);
     let mut result = String::new();
     let mut copied = 0;
     for captures in regex.captures_iter(&text) {
         let found = captures.get_match();
         call.admit(references, found.len())?;
+        call.budget.charge(searched)?;
         result.push_str(&text[copied..found.start()]);
         captures.expand(&replacement, &mut result);
         copied = found.end();
@@ -44,7 +45,8 @@ fn compile(pattern: &str, budget: &Budget) -> Outcome<(Regex, usize)> {
         let translated = translate(pattern);
         budget.charge(parsing_cost(&translated))?;
         for limit in COMPILED_BYTES {
-            match RegexBuilder::new(&translated).size_limit(limit).octal(true).build() {
+            let allowed = pattern_cost::size_limit(pattern, limit);
+            match RegexBuilder::new(&translated).size_limit(allowed).octal(true).build() {
                 Ok(regex) => return Ok((regex, limit)),
                 Err(regex::Error::CompiledTooBig(_)) => {}
                 Err(error) => {
@@ -59,14 +61,8 @@ fn compile(pattern: &str, budget: &Budget) -> Outcome<(Regex, usize)> {
 }
 
 fn parsing_cost(pattern: &str) -> usize {
-    let sets_flag =
-        |group: &str| group.trim_start_matches(['m', 's', 'U', 'x', 'u', 'R']).starts_with('i');
     let unicode_classes = pattern.matches(r"\p").count() + pattern.matches(r"\P").count();
-    if pattern.split("(?").skip(1).any(sets_flag) {
-        (unicode_classes + pattern.matches('[').count()) * CASELESS_CLASS_BYTES
-    } else {
-        unicode_classes * UNICODE_CLASS_BYTES
-    }
+    unicode_classes * UNICODE_CLASS_BYTES + pattern_cost::folded_characters(pattern)
 }
 
 /// Rewrites what Go reads differently: its classes are ASCII, it quotes with `\Q` and `\E`, its

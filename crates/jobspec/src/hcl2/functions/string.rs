@@ -54,6 +54,8 @@ pub fn reverse(call: &Arguments) -> Outcome<Value> {
 fn indent(call: &Arguments) -> Outcome<Value> {
     let (width, text) = (call.integer(0)?, call.text(1)?);
     call.admit(text.split('\n').count(), width)?;
+    // The padding is made even if no line takes it.
+    call.budget.charge(width)?;
     Ok(Value::string(text.replace('\n', &format!("\n{}", " ".repeat(width)))))
 }
 

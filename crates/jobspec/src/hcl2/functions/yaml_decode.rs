@@ -14,7 +14,8 @@ use crate::limits::{MAX_NESTING, STEP_BYTES};
 pub fn decode(call: &Arguments) -> Outcome<Value> {
     let text = structured_text(call)?;
     let events = Parser::new_from_str(&text);
-    let mut reader = Reader { events, anchors: BTreeMap::new(), budget: call.budget };
+    let mut reader =
+        Reader { events, anchors: BTreeMap::new(), was_plain: false, budget: call.budget };
     let document = reader.value(0)?.ok_or("the text holds no document")?;
     match reader.value(0)? {
         None => Ok(document),
@@ -25,6 +26,8 @@ pub fn decode(call: &Arguments) -> Outcome<Value> {
 struct Reader<'a> {
     events: Parser<'a, StrInput<'a>>,
     anchors: BTreeMap<usize, Value>,
+    /// Whether the latest event was a scalar with no quotes. Only such a `<<` merges.
+    was_plain: bool,
     budget: &'a Budget,
 }
 
@@ -37,7 +40,9 @@ impl Reader<'_> {
         }
         self.budget.charge(STEP_BYTES)?;
         let Some(event) = self.events.next() else { return Ok(None) };
-        let (anchor, value) = match event.map_err(|error| error.to_string())?.0 {
+        let (event, _) = event.map_err(|error| error.to_string())?;
+        self.was_plain = matches!(event, Event::Scalar(_, ScalarStyle::Plain, ..));
+        let (anchor, value) = match event {
             Event::Scalar(text, style, anchor, tag) => {
                 (anchor, scalar(&text, style, tag.as_deref())?)
             }
@@ -69,8 +74,9 @@ impl Reader<'_> {
         self.budget.charge(MAPPING_BYTES)?;
         let mut entries = Entries::new();
         while let Some(key) = self.value(depth)? {
+            let may_merge = self.was_plain;
             let (key, value) = (key.to_text()?, self.value(depth)?.unwrap_or(Value::Null));
-            if &*key != "<<" {
+            if !may_merge || &*key != "<<" {
                 entries.insert(key, value);
                 continue;
             }

@@ -1,6 +1,8 @@
 //! `yamlencode`, byte for byte as Nomad writes it: a template that differed would restart its task
 //! when a job moves over. No YAML crate has this style of quoted keys and folded strings.
 
+use unicode_normalization::char::is_combining_mark;
+
 use super::Arguments;
 use crate::hcl2::{Budget, Outcome, Value};
 
@@ -97,18 +99,21 @@ impl Writer<'_> {
 
     fn quoted(&mut self, text: &str, fold_to: Option<usize>) -> Outcome<()> {
         self.write("\"");
+        let mut follows_escape = false;
         for (offset, character) in text.char_indices() {
             let (before, after) = (&text[..offset], &text[offset + character.len_utf8()..]);
             let may_fold = character == ' '
                 && !before.is_empty()
                 && !before.ends_with(' ')
                 && !after.is_empty();
+            let piece = escaped(character, follows_escape);
+            follows_escape = piece.starts_with('\\');
             match fold_to {
                 Some(indent) if may_fold && self.column > FOLD_COLUMN => {
                     self.new_line(indent)?;
                     self.write(if after.starts_with(' ') { "\\" } else { "" });
                 }
-                _ => self.write(&escaped(character)),
+                _ => self.write(&piece),
             }
         }
         self.write("\"");
@@ -142,13 +147,16 @@ fn is_printable(character: char) -> bool {
         && !matches!(character, '\u{2028}' | '\u{2029}' | '\u{feff}')
 }
 
-fn escaped(character: char) -> String {
+/// As in JSON, an accent must not join the last letter of an escape.
+fn escaped(character: char, follows_escape: bool) -> String {
     const SPECIAL: &str = "\0\x07\x08\t\n\x0b\x0c\r\x1b\"\\\u{85}\u{2028}\u{2029}";
     const LETTERS: &str = "0abtnvfre\"\\NLP";
     match (SPECIAL.chars().zip(LETTERS.chars()).find(|pair| pair.0 == character), character as u32)
     {
         (Some((_, letter)), _) => format!("\\{letter}"),
-        _ if is_printable(character) => character.into(),
+        _ if is_printable(character) && !(follows_escape && is_combining_mark(character)) => {
+            character.into()
+        }
         (_, code @ ..=0xFF) => format!("\\x{code:02X}"),
         (_, code @ ..=0xFFFF) => format!("\\u{code:04X}"),
         (_, code) => format!("\\U{code:08X}"),
