@@ -15,6 +15,8 @@ mod zone;
 pub use self::cache::{Findings, Follow};
 pub use self::config::{Config, STANDARD_PORT};
 pub use self::listener::{BindError, Listener};
+pub use self::resolver::Resolver;
+pub use self::wire::Transport;
 
 /// Unpredictable, as the id of a query that is passed on must be.
 fn random() -> u64 {

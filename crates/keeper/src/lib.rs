@@ -33,7 +33,7 @@ pub use exits::ExitsDir;
 pub use keep::{STOP_SIGNAL, attempt_kept_by, attempt_leased_by};
 pub use launch::{Launch, Logs};
 pub use linux::cgroup::{DeviceKind, DeviceRule};
-pub use protocol::{Event, PROTOCOL_VERSION, Phase, State};
+pub use protocol::{Event, ExecRequest, PROTOCOL_VERSION, Phase, Request, State};
 pub use record::{Ending, Outcome, Record};
 pub use run_dir::{RunDir, Settlement, Token};
 pub use sealed::Damage;

@@ -16,7 +16,7 @@ pub const PROTOCOL_VERSION: u32 = 1;
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Request {
+pub enum Request {
     Signal {
         signal: Signal,
     },
@@ -31,7 +31,7 @@ pub(crate) enum Request {
 
 /// With one descriptor, a terminal, or three: input, output and errors.
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct ExecRequest {
+pub struct ExecRequest {
     pub program: String,
     pub args: Vec<String>,
     /// With this it has no descriptor. See [`State::has_own_terminals`].

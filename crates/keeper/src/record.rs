@@ -81,7 +81,7 @@ pub(crate) enum Entry {
 }
 
 impl Record {
-    pub(crate) fn parse(journal: &[u8]) -> Result<Self, Damage> {
+    pub fn parse(journal: &[u8]) -> Result<Self, Damage> {
         let mut lines = journal.split_inclusive(|byte| *byte == b'\n');
         let Header { boot_id, started_at, kill_signal, kill_timeout, note } =
             unseal(lines.next().unwrap_or_default())?;
