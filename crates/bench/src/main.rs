@@ -35,7 +35,6 @@ fn main() -> Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     }
     let report = Plan::parse().carry_out()?;
-    eprint!("{report}");
     println!("{}", serde_json::to_string_pretty(&report)?);
     Ok(if report.has_failures() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }

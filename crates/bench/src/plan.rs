@@ -68,8 +68,10 @@ enum Measure {
 }
 
 impl Plan {
+    /// Prints each table as soon as it is known, so that a run that is cut short is not wasted.
     pub fn carry_out(&self) -> Result<Report> {
         let hardware = Hardware::describe()?;
+        eprintln!("{hardware}\n");
         let all = Measure::value_variants().iter();
         let wanted = all.filter(|measure| self.only.is_empty() || self.only.contains(measure));
         let tables = wanted.map(|measure| match measure {
@@ -79,7 +81,7 @@ impl Plan {
             Measure::Scale => self.scale(),
             Measure::Logs => self.logs(),
         });
-        Ok(Report { hardware, tables: tables.collect() })
+        Ok(Report { hardware, tables: tables.inspect(|table| eprintln!("\n{table}")).collect() })
     }
 
     fn single(&self) -> Table {

@@ -120,13 +120,6 @@ impl Target {
     }
 }
 
-impl fmt::Display for Report {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        writeln!(out, "\n{}", self.hardware)?;
-        self.tables.iter().try_for_each(|table| write!(out, "\n{table}"))
-    }
-}
-
 impl fmt::Display for Table {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let baseline = self.baseline.as_ref().map_or("", |series| &series.name);
