@@ -102,7 +102,9 @@ fn a_paused_leader_is_left_and_wakes_with_no_say() {
         assert!(matches!((write, read), (400 | 503, 404)), "{write} {read}");
 
         wait_for_ok("the old leader follows", || paused.try_get("job/later?stale"));
-        assert_eq!(paused.get("status/leader"), rpc_address(successor));
+        wait_until("it names the new one", || {
+            paused.get("status/leader") == rpc_address(successor)
+        });
         assert_eq!(node.get("jobs?namespace=*").as_array().unwrap().len(), 2);
         assert_eq!(node.get("allocations?namespace=*").as_array().unwrap().len(), 2);
         probe.assert_undisturbed();
