@@ -97,7 +97,9 @@ pub fn reboot(node: &mut Agent, allocs: &[&str]) {
     for cgroup in allocs.iter().flat_map(|alloc| cgroups_of(alloc)) {
         let members = pids_in(&cgroup);
         // The keeper goes first, or it would record the task's end.
-        let parents = members.iter().map(|pid| parent_of(*pid));
+        // A member may have exited since it was listed.
+        let alive = testkit::processes().into_iter().filter(|it| members.contains(&it.pid));
+        let parents = alive.map(|it| it.parent);
         let keepers: Vec<_> = parents.filter(|parent| !members.contains(parent)).collect();
         keepers.into_iter().for_each(kill);
         members.into_iter().for_each(kill);
