@@ -43,6 +43,7 @@ mod reconfiguration;
 mod schedules;
 mod scheduling;
 mod services;
+mod soak;
 mod storage;
 mod storage_api;
 mod task_environment;
