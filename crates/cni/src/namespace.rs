@@ -6,6 +6,7 @@ use std::path::Path;
 use std::{panic, thread};
 
 use linux::files::{path_of, remove_file};
+use linux::process::unshare;
 use linux::{Context, Result, mount};
 use rustix::thread::UnshareFlags;
 
@@ -15,7 +16,7 @@ use crate::links;
 pub(crate) fn create(pin: &Path) -> Result<u64> {
     thread::scope(|scope| {
         let maker = thread::Builder::new().name("namespace".into()).spawn_scoped(scope, || {
-            enter_new().context("make a network namespace for", pin)?;
+            unshare(UnshareFlags::NEWNET).context("make a network namespace for", pin)?;
             links::raise_loopback()?;
             bind(Path::new("/proc/thread-self/ns/net"), pin)
         });
@@ -45,9 +46,4 @@ pub(crate) fn remove(pin: &Path) -> Result<()> {
 fn bind(namespace: &Path, pin: &Path) -> Result<()> {
     File::create(pin).context("create", pin)?;
     mount::bind(namespace, pin)
-}
-
-#[expect(deprecated, reason = "only unsharing descriptors is unsound")]
-fn enter_new() -> rustix::io::Result<()> {
-    rustix::thread::unshare(UnshareFlags::NEWNET)
 }

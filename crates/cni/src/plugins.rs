@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 use std::time::Duration;
 
+use linux::files::find_program;
 use serde_json::{Value, json};
 
 use crate::chain::Plugin;
@@ -115,7 +116,7 @@ impl Plugins {
     }
 
     fn find(&self, name: &str) -> Result<PathBuf> {
-        program::find(name, &self.directories)
+        find_program(name, &self.directories)
             .ok_or_else(|| Error::NoPlugin { name: name.to_owned(), searched: self.search_path() })
     }
 

@@ -3,7 +3,6 @@
 use std::ffi::OsString;
 use std::io::{self, Read};
 use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
@@ -30,15 +29,6 @@ pub(crate) fn system_path() -> OsString {
     };
     path.extend([":".as_ref(), SYSTEM_PATH.as_ref()]);
     path
-}
-
-pub(crate) fn find(
-    name: &str,
-    directories: impl IntoIterator<Item: AsRef<Path>>,
-) -> Option<PathBuf> {
-    let runs = |file: fs::Metadata| file.is_file() && file.permissions().mode() & 0o111 != 0;
-    let mut paths = directories.into_iter().map(|directory| directory.as_ref().join(name));
-    paths.find(|path| path.metadata().is_ok_and(runs))
 }
 
 /// It returns only once the program is dead, so that no effect of it can come later.

@@ -6,7 +6,7 @@
 
 mod cluster;
 // The `linux` crate keeps it private, and gives it only the kernel's tables.
-#[path = "../../linux/src/mountinfo.rs"]
+#[path = "../../linux/src/mount/table.rs"]
 mod mountinfo;
 mod seeds;
 mod targets;

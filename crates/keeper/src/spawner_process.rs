@@ -67,7 +67,7 @@ fn fork_keepers(socket: OwnedFd, forker: &Forker) -> io::Result<Option<[OwnedFd;
         let Ok(descriptors) = <[OwnedFd; 2]>::try_from(packet.descriptors) else { continue };
         match forker.fork() {
             Ok(Forked::Child) => return Ok(Some(descriptors)),
-            Ok(Forked::Parent) => {}
+            Ok(Forked::Parent(_)) => {}
             Err(error) => {
                 let reason = format!("cannot fork: {error}");
                 let _ = wire::send(&descriptors[0], &Declined::Failed { reason }, &[]);

@@ -5,9 +5,10 @@
 
 use std::os::fd::{IntoRawFd, RawFd};
 use std::path::Path;
-use std::{fs, io, panic, thread};
+use std::{fs, panic, thread};
 
 use rustix::fs::{Mode, OFlags, open};
+use rustix::thread::{UnshareFlags, unshare_unsafe};
 
 use crate::files::names_in;
 use crate::{Context, Error, Result};
@@ -53,13 +54,11 @@ fn leave_table() -> Result<()> {
         unsafe { libc::syscall(libc::SYS_close_range, 0, u32::MAX, libc::CLOSE_RANGE_UNSHARE) };
     // Before Linux 5.9 the table must be copied, and then emptied.
     if emptied != 0 {
-        // SAFETY: as above.
-        if unsafe { libc::unshare(libc::CLONE_FILES) } != 0 {
-            return Err(io::Error::last_os_error()).context("leave", TABLE);
-        }
+        // SAFETY: as above, and no descriptor crosses to or from this thread.
+        unsafe { unshare_unsafe(UnshareFlags::FILES) }.context("leave", TABLE)?;
         for number in open_descriptors()? {
             // SAFETY: it is this thread's copy, which nothing owns.
-            unsafe { libc::close(number) };
+            unsafe { rustix::io::close(number) };
         }
     }
     // Or a stray print would go into the first file that the work opens. They close with the thread.

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use rustix::io::{Errno, retry_on_intr};
 
-use crate::ioctl::last_errno;
+use crate::error::last_errno;
 use crate::{Context, Result};
 
 /// Excludes every other holder, in this process or another, until it is dropped or its process dies.

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::os::fd::{AsFd, AsRawFd};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use rustix::io::Errno;
@@ -30,6 +31,16 @@ pub fn names_in(directory: &Path) -> Result<Vec<String>> {
 /// Removes a file, if there is one.
 pub fn remove_file(path: &Path) -> Result<()> {
     if_present(fs::remove_file(path).context("remove", path)).map(drop)
+}
+
+/// The first regular file of that name in `directories` that is marked as a program.
+pub fn find_program(
+    name: &str,
+    directories: impl IntoIterator<Item: AsRef<Path>>,
+) -> Option<PathBuf> {
+    let runs = |file: fs::Metadata| file.is_file() && file.permissions().mode() & 0o111 != 0;
+    let mut paths = directories.into_iter().map(|directory| directory.as_ref().join(name));
+    paths.find(|path| path.metadata().is_ok_and(runs))
 }
 
 /// A short path to whatever a descriptor is open on, valid in this thread while it stays open.

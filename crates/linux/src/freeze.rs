@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{self, Read};
 use std::net::Shutdown;
-use std::os::fd::{AsRawFd, RawFd};
+use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -12,10 +12,11 @@ use std::time::Duration;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{Errno, retry_on_intr};
 use rustix::ioctl::opcode;
-use rustix::process::{Pid, Resource, WaitOptions, getrlimit, setsid, waitpid};
+use rustix::process::{Pid, WaitOptions, setsid, waitpid};
 
-use crate::ioctl::{ioctl, last_errno};
+use crate::ioctl::ioctl;
 use crate::process::block_all_signals;
+use crate::process::fork::{Forked, close_all_but, exit_at_once, fork};
 use crate::{Context, Result};
 
 const FIFREEZE: u32 = opcode::read_write::<i32>(b'X', 119) as _;
@@ -59,10 +60,9 @@ impl Freeze {
         let (line, guards_end) = UnixStream::pair().context("guard a freeze of", path)?;
         let limit = Timespec::try_from(limit).unwrap_or(Timespec { tv_sec: i64::MAX, tv_nsec: 0 });
         // SAFETY: the child only runs `guard`, which is async-signal-safe and does not return.
-        let guard = match unsafe { libc::fork() } {
-            -1 => return Err(last_errno()).context("guard a freeze of", path),
-            0 => guard(&directory, &guards_end, limit),
-            pid => Pid::from_raw(pid),
+        let guard = match unsafe { fork() }.context("guard a freeze of", path)? {
+            Forked::Child => guard(&directory, &guards_end, limit),
+            Forked::Parent(pid) => Some(pid),
         };
         drop(guards_end);
         let mut freeze = Self { path: path.to_owned(), directory, line: Arc::new(line), guard };
@@ -126,7 +126,8 @@ impl Drop for Freeze {
 fn guard(directory: &File, line: &UnixStream, limit: Timespec) -> ! {
     block_all_signals();
     let _ = setsid();
-    close_all_but([directory.as_raw_fd(), line.as_raw_fd()]);
+    // SAFETY: this never returns, and uses only these two.
+    unsafe { close_all_but([directory.as_raw_fd(), line.as_raw_fd()]) };
     let tell = |outcome: Result<(), Errno>| {
         let code = outcome.err().map_or(0, Errno::raw_os_error);
         let _ = rustix::io::write(line, &code.to_ne_bytes());
@@ -140,26 +141,7 @@ fn guard(directory: &File, line: &UnixStream, limit: Timespec) -> ! {
             if woken.is_ok_and(|ready| ready > 0) { Ok(()) } else { Err(Errno::TIMEDOUT) };
         tell(thaw(directory).and(in_time));
     }
-    // SAFETY: it runs nothing of the parent's on its way out.
-    unsafe { libc::_exit(0) }
-}
-
-/// For a fork that never returns, and must not keep its parent's sockets and locks alive.
-pub(crate) fn close_all_but<const N: usize>(mut kept: [RawFd; N]) {
-    kept.sort_unstable();
-    let most = getrlimit(Resource::Nofile).current.and_then(|most| most.try_into().ok());
-    let starts = [0].into_iter().chain(kept.map(|descriptor| descriptor + 1));
-    let ends = kept.into_iter().chain([most.unwrap_or(RawFd::MAX)]);
-    for gap in starts.zip(ends).map(|(start, end)| start..end) {
-        // SAFETY: the fork never uses or drops the owners of these descriptors.
-        unsafe {
-            if !gap.is_empty()
-                && libc::syscall(libc::SYS_close_range, gap.start, gap.end - 1, 0) < 0
-            {
-                gap.for_each(|descriptor| _ = libc::close(descriptor)); // Linux before 5.9.
-            }
-        }
-    }
+    exit_at_once(0)
 }
 
 fn thaw(directory: &File) -> Result<(), Errno> {

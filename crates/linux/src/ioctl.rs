@@ -1,9 +1,10 @@
 //! The `ioctl` requests that rustix does not wrap.
 
-use std::io;
 use std::os::fd::{AsFd, AsRawFd};
 
 use rustix::io::Errno;
+
+use crate::error::last_errno;
 
 /// Makes a request, and returns its result. It is async-signal-safe.
 ///
@@ -17,8 +18,4 @@ pub(crate) unsafe fn ioctl(file: impl AsFd, request: u32, argument: usize) -> Re
 
 pub(crate) fn address_of<T>(value: &mut T) -> usize {
     std::ptr::from_mut(value).expose_provenance()
-}
-
-pub(crate) fn last_errno() -> Errno {
-    Errno::from_io_error(&io::Error::last_os_error()).unwrap_or(Errno::IO)
 }

@@ -1,8 +1,17 @@
-//! What Tentpeg needs of the kernel: cgroups, pidfds, processes, users and clocks. This is the only
-//! crate with `unsafe` code. It needs Linux 5.6 or later.
+//! What Tentpeg needs of the kernel. This is the only crate with `unsafe` code, and has it only for
+//! what rustix does not wrap, or cannot make safe. It needs Linux 5.6 or later.
 //!
 //! Everything here is synchronous. A function is one idempotent effect or one observation, and an
 //! observation that fails is an error, never "absent".
+//!
+//! | For | See |
+//! |---|---|
+//! | Limiting, watching and killing a task | [`cgroup`] |
+//! | Starting and supervising processes | [`process`], [`PidFd`], [`reception`], [`lookup_user`] |
+//! | Volumes | [`mount`], [`LoopDevice`], [`file_system`], [`Freeze`] |
+//! | Tasks' secrets | [`vault`] |
+//! | Files that a task has had, or that may hang | [`remove_tree`], [`apart()`], [`files`] |
+//! | Time, and what runs out | [`uptime`], [`Alarm`], [`Lease`] |
 
 #![allow(unsafe_code)]
 
@@ -18,18 +27,10 @@ mod freeze;
 mod ioctl;
 mod lease;
 mod loop_device;
-mod loop_numbers;
 pub mod mount;
-mod mount_watch;
-mod mountinfo;
-mod open_files;
-mod other_namespace;
-mod pidfd;
 pub mod process;
 pub mod reception;
 mod shared_words;
-mod signal;
-mod stat;
 mod tree;
 mod user;
 pub mod vault;
@@ -41,14 +42,12 @@ pub use clock::{boot_id, is_clock_synchronised, now, uptime};
 pub use error::{Context, Error, Result};
 pub use freeze::{Freeze, Thawed, thaw_file_system};
 pub use lease::{Lease, Term};
-pub use loop_device::LoopDevice;
-pub use loop_numbers::LoopNumber;
-pub use mount_watch::MountWatch;
-pub use open_files::{original_open_files_limit, raise_open_files_limit};
-pub use other_namespace::path_from_here;
-pub use pidfd::PidFd;
+pub use loop_device::{LoopDevice, LoopNumber};
+pub use mount::{MountWatch, path_from_here};
+pub use process::open_files::{original_open_files_limit, raise_open_files_limit};
+pub use process::pidfd::PidFd;
+pub use process::signal::kernel_signal;
+pub use process::stat::{has_executed, parent_of};
 pub use shared_words::SharedWords;
-pub use signal::kernel_signal;
-pub use stat::{has_executed, parent_of};
 pub use tree::{RemoveTreeError, remove_tree};
 pub use user::{Credentials, User, UserError, is_root, lookup_user};

@@ -13,12 +13,12 @@ use rustix::fs::{Mode, OFlags, open};
 use rustix::io::Errno;
 use rustix::mount::{MountFlags, MountPropagationFlags as Flags, mount, mount_bind, mount_change};
 use rustix::process::{chroot, fchdir};
-use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
+use rustix::thread::{LinkNameSpaceType, UnshareFlags, move_into_link_name_space};
 use serde::{Deserialize, Serialize};
 
-use crate::error::last_errno;
 use crate::files::path_of;
 use crate::mount::{PLACE, Tree, detach, is_mount_point, is_mounted_on, mounts_under};
+use crate::process::unshare;
 use crate::{Context, Result};
 
 const PIN: &str = ".namespace";
@@ -84,7 +84,7 @@ impl Vault {
 
     fn move_into_new_namespace(&self) -> Result<OwnedFd> {
         let enter = || {
-            unshare(libc::CLONE_NEWNS)?;
+            unshare(UnshareFlags::NEWNS)?;
             mount_change("/", Flags::PRIVATE | Flags::REC)?;
             let tree = Tree::copy(open(&self.root, DIRECTORY, Mode::empty())?.as_fd(), false)?;
             Ok::<_, Errno>((open_namespace(Path::new(OWN_NAMESPACE))?, tree))
@@ -174,7 +174,7 @@ struct WayBack {
 impl WayBack {
     fn note() -> Result<Self, Errno> {
         // A thread may move only once it shares its root with no other.
-        unshare(libc::CLONE_FS)?;
+        unshare(UnshareFlags::FS)?;
         Ok(Self {
             namespace: open_namespace(Path::new(OWN_NAMESPACE))?,
             root: open("/", DIRECTORY, Mode::empty())?,
@@ -196,9 +196,4 @@ fn open_namespace(path: &Path) -> Result<OwnedFd, Errno> {
 
 fn join(namespace: &OwnedFd) -> Result<(), Errno> {
     move_into_link_name_space(namespace.as_fd(), Some(LinkNameSpaceType::Mount))
-}
-
-fn unshare(what: libc::c_int) -> Result<(), Errno> {
-    // SAFETY: neither flag that is passed here touches descriptors or memory.
-    if unsafe { libc::unshare(what) } == 0 { Ok(()) } else { Err(last_errno()) }
 }

@@ -9,6 +9,7 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use linux::files::find_program;
 use linux::{Context, LoopDevice};
 use rustix::fs::{MemfdFlags, memfd_create};
 
@@ -100,8 +101,7 @@ impl Program {
         let named: Vec<_> = env::split_paths(&search_path).filter(|it| it.is_absolute()).collect();
         let beside =
             named.iter().filter(|it| it.ends_with("bin")).map(|it| it.with_file_name("sbin"));
-        let mut candidates = named.iter().cloned().chain(beside).map(|it| it.join(self.name));
-        let missing = Error::NoProgram { program: self.name, package: self.package };
-        candidates.find(|path| path.is_file()).ok_or(missing)
+        find_program(self.name, named.iter().cloned().chain(beside))
+            .ok_or(Error::NoProgram { program: self.name, package: self.package })
     }
 }

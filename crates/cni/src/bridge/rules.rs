@@ -5,6 +5,7 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use ipnet::IpNet;
+use linux::files::find_program;
 
 use super::Subnet;
 use crate::program::{self, complaint, system_path};
@@ -89,5 +90,5 @@ impl Rules<'_> {
 
 pub(super) fn program(range: IpNet) -> Result<PathBuf> {
     let name = if range.addr().is_ipv4() { "iptables" } else { "ip6tables" };
-    program::find(name, std::env::split_paths(&system_path())).ok_or(Error::NoFirewall { name })
+    find_program(name, std::env::split_paths(&system_path())).ok_or(Error::NoFirewall { name })
 }

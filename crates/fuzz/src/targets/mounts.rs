@@ -7,7 +7,7 @@ use crate::mountinfo::{Mount, MountTable};
 use crate::seeds::{self, Seeds};
 
 pub fn seeds() -> Seeds {
-    let own = MountTable::read(Path::new("/proc/self/mountinfo")).expect("the table is readable");
+    let own = MountTable::own().expect("the table is readable");
     let own = own.mounts.iter().flat_map(line).collect();
     [vec![own], seeds::lines("/proc/self/mountinfo"), seeds::literals("crates/linux/src", " - ")]
         .concat()

@@ -8,7 +8,7 @@ use rustix::mount::{MountFlags, mount_remount};
 use serde::{Deserialize, Serialize};
 
 use super::{Unavailable, files, limits};
-use crate::mountinfo::MountTable;
+use crate::mount::MountTable;
 use crate::{Context, Result};
 
 pub(super) const KEEPERS: &str = "keepers";
@@ -183,7 +183,7 @@ impl Hierarchy {
 
 /// Keeps all in this mount namespace, and in no other, from making or changing a cgroup.
 pub fn make_hierarchies_read_only() -> Result<()> {
-    let table = MountTable::read(Path::new("/proc/thread-self/mountinfo"))?;
+    let table = MountTable::own()?;
     let inert = MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOEXEC;
     let mounts = table.mounts.iter().filter(|it| matches!(&*it.filesystem, "cgroup" | "cgroup2"));
     mounts.filter(|mount| table.is_visible(mount)).try_for_each(|mount| {

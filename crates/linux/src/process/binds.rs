@@ -12,11 +12,12 @@ use rustix::fs::{self, CWD, FileType, Mode, OFlags};
 use rustix::io::Errno;
 use rustix::mount::{MountFlags, MountPropagationFlags as Flags, mount, mount_change};
 use rustix::process::umask;
+use rustix::thread::UnshareFlags;
 
-use super::child::{Failure, Step, unshare_mounts};
+use super::child::{Failure, Step};
 use super::destination::{Destination, Owner, give_if_new, private_device};
 use super::spawn::c_string;
-use super::{Bind, Mounts, Namespace, SpawnError, Subpath, Way};
+use super::{Bind, Mounts, Namespace, SpawnError, Subpath, Way, unshare};
 use crate::mount::{PLACE, Tree, detach_all, is_mounted_on, with_path_of};
 use crate::vault::{CompartmentMount, attach_compartment};
 
@@ -77,7 +78,7 @@ impl<'a> Binds<'a> {
     /// Moves into a new namespace with the binds in it, and sends that to `parent`.
     pub fn mount(&self, owner: Option<Owner>, parent: BorrowedFd<'_>) -> Result<(), Failure> {
         let failed = |errno| Failure::new(Step::Namespace, errno);
-        unshare_mounts().map_err(failed)?;
+        unshare(UnshareFlags::NEWNS).map_err(failed)?;
         // Only a copy made before the namespace becomes a slave can propagate back to the host.
         self.items.iter().try_for_each(|item| item.copy_source(owner))?;
         self.part_from_host().and_then(|()| self.replace_proc()).map_err(failed)?;

@@ -9,10 +9,12 @@ use std::ptr;
 
 use rustix::fs::{Mode, OFlags, open, openat};
 use rustix::io::{Errno, read, write};
-use rustix::process::{self, Gid, Pid, Resource, Rlimit, Signal, Uid};
-use rustix::{stdio, thread};
+use rustix::process::{self, Gid, Pid, Resource, Rlimit, Uid};
+use rustix::stdio;
+use rustix::thread::{self, UnshareFlags};
 
 use super::binds::Binds;
+use super::fork::{die_with_parent, exit_at_once, unshare};
 use super::pid_namespace::may_be_child_of;
 use super::{Namespace, Stdio};
 use crate::cgroup::Entrance;
@@ -142,8 +144,7 @@ impl Plan<'_> {
     pub fn run(&self, in_unified: bool) -> ! {
         let Err(failure) = self.become_program(in_unified);
         failure.write(self.report);
-        // SAFETY: `_exit` runs none of the parent's exit handlers.
-        unsafe { libc::_exit(CANNOT_RUN) }
+        exit_at_once(CANNOT_RUN)
     }
 
     fn become_program(&self, in_unified: bool) -> Result<Infallible, Failure> {
@@ -161,7 +162,7 @@ impl Plan<'_> {
     }
 
     fn die_with_parent(&self) -> Result<(), Errno> {
-        process::set_parent_process_death_signal(Some(Signal::KILL))?;
+        die_with_parent()?;
         if may_be_child_of(self.parent) { Ok(()) } else { Err(Errno::SRCH) }
     }
 
@@ -204,7 +205,7 @@ impl Plan<'_> {
                 // A panic must not unwind into the parent's code.
                 let arrange =
                     || catch_unwind(AssertUnwindSafe(arrange)).unwrap_or(Err(Errno::FAULT));
-                unshare_mounts().and_then(|()| arrange()).map_err(failed)
+                unshare(UnshareFlags::NEWNS).and_then(|()| arrange()).map_err(failed)
             }
         }
     }
@@ -249,11 +250,6 @@ impl Plan<'_> {
         }
         failure
     }
-}
-
-pub(super) fn unshare_mounts() -> Result<(), Errno> {
-    // SAFETY: this flag leaves descriptors and memory as they are.
-    if unsafe { libc::unshare(libc::CLONE_NEWNS) } == 0 { Ok(()) } else { Err(last_errno()) }
 }
 
 const FOR_WRITING: OFlags = OFlags::WRONLY.union(OFlags::CLOEXEC);

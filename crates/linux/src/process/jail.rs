@@ -12,10 +12,10 @@ use rustix::fs::{Gid, Mode, Uid};
 use rustix::io::Errno;
 use rustix::mount::{MountPropagationFlags as Flags, mount_change};
 use rustix::process::{self, Pid, PidfdFlags, Signal, WaitOptions, WaitStatus};
-use rustix::thread::{self, CapabilitySet, CapabilitySets};
+use rustix::thread::{self, CapabilitySet, CapabilitySets, UnshareFlags};
 
-use super::child::unshare_mounts;
-use super::{Forked, Forker};
+use super::fork::{Reaper, die_with_parent, leave_children_to};
+use super::{Forked, Forker, unshare};
 use crate::files::if_present;
 use crate::mount::{PLACE, Tree};
 use crate::{Context, Credentials, Result};
@@ -46,21 +46,17 @@ impl Inmate {
     /// Without, it has only a process group of its own.
     pub fn fork() -> Result<Turned> {
         let forker = Forker::new()?;
-        // SAFETY: no handler is installed, and a namespace's flag leaves descriptors and memory alone.
-        let is_ready = unsafe {
-            libc::signal(libc::SIGCHLD, libc::SIG_DFL);
-            !crate::is_root() || libc::unshare(libc::CLONE_NEWPID) == 0
-        };
-        if !is_ready {
-            return Err(io::Error::last_os_error()).context("make a pid namespace for", SELF);
+        leave_children_to(Reaper::Parent);
+        if crate::is_root() {
+            unshare(UnshareFlags::NEWPID).context("make a pid namespace for", SELF)?;
         }
-        if forker.fork().context("fork", SELF)? == Forked::Child {
-            process::setsid().and_then(|_| die_with_warden()).context("set apart", SELF)?;
-            return Ok(Turned::Inmate);
+        match forker.fork().context("fork", SELF)? {
+            Forked::Parent(child) => Ok(Turned::Warden(Self(child))),
+            Forked::Child => {
+                process::setsid().and_then(|_| die_with_parent()).context("set apart", SELF)?;
+                Ok(Turned::Inmate)
+            }
         }
-        let child =
-            super::children()?.pop().ok_or(Errno::CHILD).context("find the child of", SELF)?;
-        Ok(Turned::Warden(Self(child)))
     }
 
     /// Waits for its end, and brings that about once `line` is readable or closed.
@@ -85,7 +81,7 @@ impl Jail<'_> {
 
     /// For an inmate that is root, and has one thread.
     pub fn enter(&self) -> Result<()> {
-        unshare_mounts().context("make a mount namespace for", SELF)?;
+        unshare(UnshareFlags::NEWNS).context("make a mount namespace for", SELF)?;
         mount_change("/", Flags::DOWNSTREAM | Flags::REC)
             .context("part from the mounts under", "/")?;
         process::umask(Mode::WGRP | Mode::WOTH);
@@ -115,12 +111,8 @@ impl Jail<'_> {
         thread::set_capabilities(None, sets)?;
         thread::set_no_new_privs(true)?;
         // A change of credentials clears the request.
-        die_with_warden()
+        die_with_parent()
     }
-}
-
-fn die_with_warden() -> Result<(), Errno> {
-    process::set_parent_process_death_signal(Some(Signal::KILL))
 }
 
 struct View {

@@ -7,11 +7,11 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 
-use rustix::process::{self, DumpableBehavior, Pid, Signal};
-use rustix::thread::{self, CapabilitySet, CapabilitySets, LinkNameSpaceType};
+use rustix::process::{self, DumpableBehavior, Pid};
+use rustix::thread::{self, CapabilitySet, CapabilitySets, LinkNameSpaceType, UnshareFlags};
 
-use super::Forker;
-use crate::freeze::close_all_but;
+use super::fork::{Reaper, close_all_but, die_with_parent, exit_at_once, leave_children_to};
+use super::{Forked, Forker, unshare};
 use crate::mount::Tree;
 
 #[derive(Debug)]
@@ -21,15 +21,13 @@ impl PidNamespace {
     /// Forks the init, which is the caller's child and dies with it. It reaps the namespace's orphans,
     /// and lasts while `life` runs. `life` must use no descriptor from before but `line`: the rest are
     /// closed. The caller's signals must be blocked.
-    pub fn create(_: &Forker, line: BorrowedFd<'_>, life: impl FnOnce()) -> io::Result<Self> {
+    pub fn create(forker: &Forker, line: BorrowedFd<'_>, life: impl FnOnce()) -> io::Result<Self> {
         let own = File::open("/proc/self/ns/pid")?;
-        unshare(libc::CLONE_NEWPID)?;
-        // SAFETY: with one thread, the child inherits no lock that another holds.
-        let made = match unsafe { libc::fork() } {
-            -1 => Err(io::Error::last_os_error()),
-            0 => be_init(line, life),
-            _ => File::open("/proc/self/ns/pid_for_children").map(Self),
-        };
+        unshare(UnshareFlags::NEWPID)?;
+        let made = forker.fork().and_then(|forked| match forked {
+            Forked::Child => be_init(line, life),
+            Forked::Parent(_) => File::open("/proc/self/ns/pid_for_children").map(Self),
+        });
         Self(own).take_children()?;
         made
     }
@@ -46,25 +44,23 @@ impl PidNamespace {
 }
 
 fn be_init(line: BorrowedFd<'_>, life: impl FnOnce()) -> ! {
-    close_all_but([line.as_raw_fd()]);
-    // SAFETY: no handler is installed, and locking memory changes none of it.
-    unsafe {
-        libc::signal(libc::SIGCHLD, libc::SIG_IGN);
-        // So that it seldom waits for a disk to give back its own code. It can do without.
-        libc::mlockall(libc::MCL_CURRENT | libc::MCL_ONFAULT);
-    }
+    // SAFETY: this never returns, and `life` is bound to use no other descriptor from before.
+    unsafe { close_all_but([line.as_raw_fd()]) };
+    leave_children_to(Reaper::Kernel);
+    // So that it seldom waits for a disk to give back its own code. It can do without.
+    // SAFETY: locking memory changes none of it.
+    unsafe { libc::mlockall(libc::MCL_CURRENT | libc::MCL_ONFAULT) };
     // With a session of its own, it is not stopped along with its parent's process group.
     if process::setsid().is_ok() && die_with_parent().is_ok() {
         let _ = catch_unwind(AssertUnwindSafe(life));
     }
-    // SAFETY: it runs nothing of the parent's on its way out.
-    unsafe { libc::_exit(0) }
+    exit_at_once(0)
 }
 
 /// For an init that a container can see. It keeps nothing of the host for `/proc/1` to show: no file,
 /// no network, and no power but to send signals.
 pub fn withdraw_from_host() -> io::Result<()> {
-    unshare(libc::CLONE_NEWNET | libc::CLONE_NEWIPC)?;
+    unshare(UnshareFlags::NEWNET | UnshareFlags::NEWIPC)?;
     process::fchdir(Tree::tmpfs()?)?;
     process::chroot(c".")?;
     let (kill, inheritable) = (CapabilitySet::KILL, CapabilitySet::empty());
@@ -75,20 +71,11 @@ pub fn withdraw_from_host() -> io::Result<()> {
     thread::set_no_new_privs(true)?;
     process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
     // A change of credentials can clear the request.
-    die_with_parent()
+    Ok(die_with_parent()?)
 }
 
 /// Whether `parent` is still this process's parent. From inside a pid namespace that cannot be seen,
 /// and there the init takes this process along if the parent has died.
 pub(super) fn may_be_child_of(parent: Pid) -> bool {
     process::getppid().is_none_or(|seen| seen == parent)
-}
-
-fn die_with_parent() -> io::Result<()> {
-    Ok(process::set_parent_process_death_signal(Some(Signal::KILL))?)
-}
-
-fn unshare(namespaces: i32) -> io::Result<()> {
-    // SAFETY: a namespace's flag leaves descriptors and memory as they are.
-    if unsafe { libc::unshare(namespaces) } == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
 }

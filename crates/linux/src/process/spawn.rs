@@ -14,6 +14,7 @@ use rustix::process::{Gid, Pid, Uid, getpid};
 
 use super::binds::Binds;
 use super::child::{Failure, Mounting, Plan, Step};
+use super::fork::{Forked, fork};
 use super::{Bind, Namespace, SpawnError, View};
 use crate::Credentials;
 use crate::cgroup::{Cgroup, Entrance};
@@ -170,10 +171,9 @@ struct CloneArgs {
 }
 
 fn start(plan: &Plan<'_>, entrance: Option<&Entrance>) -> io::Result<Pid> {
-    let finish = |result: i64, in_unified: bool| match i32::try_from(result) {
-        Ok(0) => plan.run(in_unified),
-        Ok(pid @ 1..) => Pid::from_raw(pid).ok_or_else(io::Error::last_os_error),
-        _ => Err(io::Error::last_os_error()),
+    let finish = |forked: Forked, in_unified: bool| match forked {
+        Forked::Child => plan.run(in_unified),
+        Forked::Parent(pid) => pid,
     };
     if let Some(unified) = entrance.and_then(|entrance| entrance.unified.as_ref()) {
         let arguments = CloneArgs {
@@ -182,21 +182,22 @@ fn start(plan: &Plan<'_>, entrance: Option<&Entrance>) -> io::Result<Pid> {
             cgroup: unified.as_raw_fd() as u64,
             ..CloneArgs::default()
         };
-        // SAFETY: with no stack and no CLONE_VM this is a fork, and the child only runs the plan,
-        // which takes no lock that another thread may hold, and does not rely on the C library's idea of the thread's id.
+        // SAFETY: with no stack and no CLONE_VM this is a fork, as below. The plan does not rely on
+        // the C library's idea of the thread's id, which stays the parent's.
         let result = unsafe {
             libc::syscall(libc::SYS_clone3, &raw const arguments, size_of::<CloneArgs>())
         };
         let too_old = |error: &io::Error| {
             matches!(error.raw_os_error(), Some(libc::ENOSYS | libc::E2BIG | libc::EINVAL))
         };
-        match finish(result, true) {
+        match Forked::from_result(result) {
             Err(error) if too_old(&error) => {}
-            result => return result,
+            forked => return Ok(finish(forked?, true)),
         }
     }
-    // SAFETY: the child only runs the plan, which is async-signal-safe unless we have one thread.
-    finish(unsafe { libc::fork() }.into(), false)
+    // SAFETY: the child only runs the plan. That is async-signal-safe but for `View::Arranged`, whose
+    // `Forker` proves that there is one thread.
+    Ok(finish(unsafe { fork() }?, false))
 }
 
 /// The paths to try, in order.

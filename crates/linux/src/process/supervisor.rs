@@ -1,7 +1,6 @@
 //! What a small single-threaded supervisor needs of its own process.
 
 use std::ffi::CString;
-use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::path::Path;
@@ -10,41 +9,10 @@ use std::{fs, io, ptr};
 use rustix::io::{Errno, FdFlags, fcntl_getfd};
 use rustix::process::Pid;
 
+use super::fork::{Forker, Reaper, leave_children_to};
+use super::stat::{parent_of, stat_fields};
 use crate::files::{if_present, names_in};
-use crate::stat::{parent_of, stat_fields};
 use crate::{Context, Result};
-
-/// Proof that this process had one thread when it was made, so that it can fork and carry on in
-/// the child. Its holder starts no thread afterwards.
-pub struct Forker(PhantomData<*const ()>);
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Forked {
-    Parent,
-    Child,
-}
-
-impl Forker {
-    /// Also has the kernel reap this process's children, so that none lingers as a zombie.
-    pub fn new() -> Result<Self> {
-        let threads = Path::new("/proc/self/task");
-        if names_in(threads)?.len() != 1 {
-            return Err(io::Error::other("it has other threads")).context("fork", "/proc/self");
-        }
-        // SAFETY: no handler is installed, so no code comes to run in a signal's context.
-        unsafe { libc::signal(libc::SIGCHLD, libc::SIG_IGN) };
-        Ok(Self(PhantomData))
-    }
-
-    pub fn fork(&self) -> io::Result<Forked> {
-        // SAFETY: with one thread, the child inherits no lock that another holds.
-        match unsafe { libc::fork() } {
-            -1 => Err(io::Error::last_os_error()),
-            0 => Ok(Forked::Child),
-            _ => Ok(Forked::Parent),
-        }
-    }
-}
 
 /// Makes the calling thread deaf to every signal that can be blocked.
 pub fn block_all_signals() {
@@ -86,10 +54,10 @@ pub struct Signals(OwnedFd);
 impl Signals {
     /// From now on, children stay until they are waited for.
     pub fn new(other: model::Signal) -> io::Result<Self> {
+        leave_children_to(Reaper::Parent);
         let mut set = MaybeUninit::uninit();
-        // SAFETY: no handler is installed, and `sigemptyset` initialises the set before it is read.
+        // SAFETY: `sigemptyset` initialises the set before it is read.
         let descriptor = unsafe {
-            libc::signal(libc::SIGCHLD, libc::SIG_DFL);
             libc::sigemptyset(set.as_mut_ptr());
             libc::sigaddset(set.as_mut_ptr(), libc::SIGCHLD);
             libc::sigaddset(set.as_mut_ptr(), crate::kernel_signal(other).as_raw());

@@ -1,5 +1,9 @@
 //! Making, finding and removing mounts. A symlink at a mount point's place is not followed.
 
+mod other_namespace;
+mod table;
+mod watch;
+
 use std::ffi::CStr;
 use std::io::Write;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
@@ -13,8 +17,10 @@ use rustix::mount::{
     mount_change, mount_remount, move_mount, open_tree,
 };
 
+pub use self::other_namespace::path_from_here;
+pub(crate) use self::table::MountTable;
+pub use self::watch::MountWatch;
 use crate::error::last_errno;
-use crate::mountinfo::MountTable;
 use crate::{Context, Result};
 
 /// Names a file without opening it, so that its file system is asked nothing.
@@ -51,7 +57,7 @@ pub(crate) fn is_mounted_on(
 /// The mount points at and under `path`, which has no symlink in it, each after those above it. It
 /// reads the whole mount table, and enters no mount.
 pub fn mounts_under(path: &Path) -> Result<Vec<PathBuf>> {
-    let table = MountTable::read(Path::new("/proc/thread-self/mountinfo"))?;
+    let table = MountTable::own()?;
     let points = table.mounts.into_iter().map(|mount| mount.point);
     let mut under: Vec<_> = points.filter(|point| point.starts_with(path)).collect();
     under.sort();
@@ -119,7 +125,7 @@ pub fn make_shared(directory: &Path) -> Result<()> {
     let change = |to| mount_change(directory, to).context("share the mount at", directory);
     // Under a shared parent a bind starts as that parent's peer. Each mount made in it would get a
     // twin hidden beneath it, which a namespace that detached the directory would still hold.
-    if MountTable::read(Path::new("/proc/thread-self/mountinfo"))?.is_peer_of_parent(directory) {
+    if MountTable::own()?.is_peer_of_parent(directory) {
         change(MountPropagationFlags::PRIVATE)?;
     }
     change(MountPropagationFlags::SHARED)

@@ -22,7 +22,7 @@ pub fn has_executed(pid: u32) -> Result<Option<bool>> {
 }
 
 /// The fields after the command's name, so that the first is the third of proc(5).
-pub(crate) fn stat_fields(pid: u32) -> Result<Option<Vec<String>>> {
+pub(super) fn stat_fields(pid: u32) -> Result<Option<Vec<String>>> {
     Ok(read_of_process(pid, "stat")?.map(|stat| {
         // The name is in parentheses, and may hold any byte.
         let after_name = stat.rsplit(|byte| *byte == b')').next().unwrap_or_default();

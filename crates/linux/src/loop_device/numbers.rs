@@ -7,10 +7,10 @@ use std::path::Path;
 use rustix::io::Errno;
 
 use crate::ioctl::ioctl;
-use crate::mountinfo::MountTable;
+use crate::mount::MountTable;
 use crate::{Context, Result};
 
-pub(crate) const CONTROL: &str = "/dev/loop-control";
+pub(super) const CONTROL: &str = "/dev/loop-control";
 const FIRST_OWN: u32 = 2000;
 
 const LOOP_CTL_ADD: u32 = 0x4C80;
@@ -21,7 +21,7 @@ const LOOP_CTL_GET_FREE: u32 = 0x4C82;
 pub struct LoopNumber(u32);
 
 /// Offers devices that are free at the moment. Another process may be first to take one.
-pub(crate) struct FreeLoops {
+pub(super) struct FreeLoops {
     control: File,
     /// `None` where a new device would get no node, as in a container. The host's are used there.
     next_own: Option<u32>,
@@ -30,7 +30,7 @@ pub(crate) struct FreeLoops {
 impl FreeLoops {
     pub fn new() -> Result<Self> {
         let control = File::open(CONTROL).context("open", CONTROL)?;
-        let table = MountTable::read(Path::new("/proc/thread-self/mountinfo"))?;
+        let table = MountTable::own()?;
         let gets_nodes = table.mounts.iter().any(|mount| {
             mount.point == Path::new("/dev")
                 && mount.filesystem == "devtmpfs"
@@ -58,15 +58,15 @@ impl FreeLoops {
 }
 
 impl LoopNumber {
-    pub(crate) fn of(name: &str) -> Option<Self> {
+    pub(super) fn of(name: &str) -> Option<Self> {
         name.strip_prefix("loop")?.parse().ok().map(Self)
     }
 
-    pub(crate) fn name(self) -> String {
+    pub(super) fn name(self) -> String {
         format!("loop{}", self.0)
     }
 
-    pub(crate) fn is_own(self) -> bool {
+    pub(super) fn is_own(self) -> bool {
         self.0 >= FIRST_OWN
     }
 

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use rustix::event::{PollFd, PollFlags};
 
-use crate::mountinfo::MountTable;
+use super::MountTable;
 use crate::{Context, Result};
 
 /// While this lasts, so does the namespace, with every mount in it. It enters no file system.

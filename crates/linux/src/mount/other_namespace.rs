@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::mountinfo::MountTable;
+use super::MountTable;
 use crate::{Context, Result};
 
 /// Where this thread sees what `pid` sees at `path`, if it does. Only the mount tables are read, so
@@ -17,7 +17,7 @@ pub fn path_from_here(pid: u32, path: &Path) -> Result<Option<PathBuf>> {
         return Ok(Some(path.to_owned()));
     }
     let theirs = MountTable::read(&theirs.join("mountinfo"))?;
-    let ours = MountTable::read(&ours.join("mountinfo"))?;
+    let ours = MountTable::own()?;
     let above = theirs.mounts.iter().filter(|mount| path.starts_with(&mount.point));
     let above = above.filter(|mount| theirs.is_visible(mount));
     let above = above.filter_map(|mount| Some((mount, path.strip_prefix(&mount.point).ok()?)));

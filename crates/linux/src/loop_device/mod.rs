@@ -1,5 +1,7 @@
 //! Loop devices, which show a file as a block device.
 
+mod numbers;
+
 use std::fs::{self, File};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::os::unix::fs::MetadataExt;
@@ -8,10 +10,11 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{major, minor};
 use rustix::io::Errno;
 
+pub use self::numbers::LoopNumber;
+use self::numbers::{CONTROL, FreeLoops};
 use crate::files::names_in;
 use crate::ioctl::{address_of, ioctl};
-use crate::loop_numbers::{CONTROL, FreeLoops, LoopNumber};
-use crate::mountinfo::MountTable;
+use crate::mount::MountTable;
 use crate::{Context, Result};
 
 const SYSFS: &str = "/sys/block";
@@ -147,7 +150,7 @@ impl LoopDevice {
     /// Where its file system is mounted, or its node is bound, in the caller's mount namespace.
     pub fn mount_points(&self) -> Result<Vec<PathBuf>> {
         let node = self.file.metadata().context("look at", self.path())?;
-        let table = MountTable::read(Path::new("/proc/thread-self/mountinfo"))?;
+        let table = MountTable::own()?;
         let [host, own] =
             [node.dev(), node.rdev()].map(|it| format!("{}:{}", major(it), minor(it)));
         let ours = table.mounts.iter().filter(|mount| {

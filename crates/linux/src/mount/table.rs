@@ -28,6 +28,11 @@ pub(crate) struct MountTable {
 }
 
 impl MountTable {
+    /// That of the calling thread's namespace.
+    pub fn own() -> Result<Self> {
+        Self::read(Path::new("/proc/thread-self/mountinfo"))
+    }
+
     pub fn read(path: &Path) -> Result<Self> {
         Self::parse(&fs::read(path).context("read", path)?).context("parse", path)
     }
