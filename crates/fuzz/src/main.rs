@@ -5,16 +5,11 @@
 #![cfg_attr(feature = "libfuzzer", no_main)]
 
 mod cluster;
-// The `linux` crate keeps it private, and gives it only the kernel's tables.
-#[path = "../../linux/src/mount/table.rs"]
-mod mountinfo;
 mod seeds;
 mod targets;
 
 use std::sync::LazyLock;
 use std::{env, fs, path};
-
-use linux::{Context, Result};
 
 use crate::targets::{TARGETS, Target};
 

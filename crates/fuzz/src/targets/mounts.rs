@@ -3,7 +3,8 @@
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use crate::mountinfo::{Mount, MountTable};
+use linux::mount::{Mount, MountTable};
+
 use crate::seeds::{self, Seeds};
 
 pub fn seeds() -> Seeds {

@@ -92,6 +92,8 @@ impl Hierarchy {
         let mut mounts: Vec<_> = (table.mounts.iter())
             .filter(|mount| matches!(&*mount.filesystem, "cgroup" | "cgroup2"))
             .filter(|mount| !mount.options.iter().any(|option| option == "ro"))
+            // Its files have other names, such as `cpus`.
+            .filter(|mount| !mount.options.iter().any(|option| option == "noprefix"))
             .filter(|mount| table.is_visible(mount))
             .collect();
         // A hierarchy may be mounted twice, the second time inside some container's root.
@@ -118,7 +120,7 @@ impl Hierarchy {
     /// Those in which an instance has a tree.
     pub fn usable(mountinfo: &Path, tree_name: &str) -> Result<Vec<Self>, Unavailable> {
         let mut hierarchies = Self::discover(mountinfo, tree_name)?;
-        if hierarchies.iter().any(|hierarchy| hierarchy.version == Version::V2) {
+        if hierarchies.iter().any(Self::is_v2) {
             // v2 counts CPU time with no controller, which saves each task a cgroup.
             hierarchies.retain(|hierarchy| hierarchy.controllers != [Controller::Cpuacct]);
         }
@@ -129,12 +131,16 @@ impl Hierarchy {
     }
 
     pub fn are_unified(all: &[Self]) -> bool {
-        all.iter().all(|one| one.version == Version::V2 || one.is_only_for_tracking())
+        all.iter().all(|one| one.is_v2() || one.is_only_for_tracking())
     }
 
     pub fn unenforced_by(all: &[Self]) -> Vec<Controller> {
         let lacked = |controller: &Controller| !all.iter().any(|one| one.has(*controller));
         Controller::LIMITING.into_iter().filter(lacked).collect()
+    }
+
+    pub fn is_v2(&self) -> bool {
+        self.version == Version::V2
     }
 
     pub fn has(&self, controller: Controller) -> bool {
@@ -156,15 +162,19 @@ impl Hierarchy {
     /// Makes the tree, or whatever of it is missing.
     pub fn prepare(&mut self) -> Result<()> {
         self.make(&self.tree)?;
-        if self.version == Version::V2 {
+        if self.is_v2() {
             delegate(&self.mount_point)?;
             self.controllers = delegate(&self.tree)?;
+        } else {
+            // A new cgroup inherits this. Set, it has the host's release agent run as each task ends,
+            // and remove the cgroup with its count of OOM kills.
+            files::write_if_present(&self.tree, "notify_on_release", 0)?;
         }
         self.make(&self.tree.join(KEEPERS))?;
         if self.has(Controller::Cpuset) {
             let shared = self.tree.join(SHARED);
             self.make(&shared)?;
-            if self.version == Version::V2 {
+            if self.is_v2() {
                 delegate(&shared)?;
             }
         }

@@ -12,6 +12,7 @@ use rustix::io::Errno;
 
 use super::group::Branch;
 use super::hierarchy::{Hierarchy, KEEPERS, SHARED};
+use super::protection::{Protection, Reservation};
 use super::{Cgroup, Controller, Removal, limits};
 use crate::files::names_in;
 use crate::{Context, Error, Result};
@@ -48,6 +49,8 @@ pub struct Cgroups {
 struct Upkeep {
     label: Option<String>,
     reserved: Option<CoreSet>,
+    /// It is read from the tree when it first changes, and so not at an agent's start.
+    protection: Option<Protection>,
     /// Each locked tree. `None` unless the instance was claimed.
     locks: Option<BTreeMap<PathBuf, File>>,
     is_half_restored: bool,
@@ -107,6 +110,7 @@ impl Cgroups {
             return Ok(());
         }
         upkeep.is_half_restored = true;
+        upkeep.protection = None;
         self.hierarchies.iter().try_for_each(|hierarchy| hierarchy.clone().prepare())?;
         upkeep.locks.iter_mut().try_for_each(|locks| self.lock_trees(locks))?;
         upkeep.label.iter().try_for_each(|label| self.write_label(label))?;
@@ -160,7 +164,27 @@ impl Cgroups {
                 limits::apply(hierarchy, directory, limits)?;
             }
         }
+        let is_shared = !has_cores && self.with(Controller::Cpuset).is_some_and(Hierarchy::is_v2);
+        let bytes = limits::bytes(limits.memory_mb);
+        self.protect(attempt, Some(Reservation { bytes, is_shared }))?;
         Ok(cgroup)
+    }
+
+    /// Stops protecting the memory of an attempt whose cgroup is gone, whoever removed it.
+    pub fn release(&self, attempt: &AttemptId) -> Result<()> {
+        self.protect(attempt, None)
+    }
+
+    fn protect(&self, attempt: &AttemptId, reservation: Option<Reservation>) -> Result<()> {
+        let Some(Hierarchy { tree, .. }) = self.with(Controller::Memory).filter(|it| it.is_v2())
+        else {
+            return Ok(());
+        };
+        let mut upkeep = self.upkeep();
+        let known = upkeep.protection.take().map_or_else(|| Protection::read(tree), Ok)?;
+        let protection = upkeep.protection.insert(known);
+        protection.set(attempt, reservation);
+        protection.write(tree)
     }
 
     /// Keeps all tasks without cores of their own, running and future, off the `reserved` ones.

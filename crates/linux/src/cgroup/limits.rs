@@ -49,12 +49,16 @@ fn set_share(version: Version, directory: &Path, mhz: u32) -> Result<()> {
     }
 }
 
+pub(super) fn bytes(mb: u32) -> u64 {
+    u64::from(mb) << 20
+}
+
 /// The files for swap exist only where the kernel accounts for it.
 fn set_memory(version: Version, directory: &Path, limits: &Limits) -> Result<()> {
-    let bytes = |mb: u32| u64::from(mb) << 20;
     let reserved = bytes(limits.memory_mb);
     let (soft, hard) = match limits.memory_max {
-        MemoryMax::AsReserved => (None, Some(reserved)),
+        // On v2, a task with no protection would give way to all that have some.
+        MemoryMax::AsReserved => ((version == Version::V2).then_some(reserved), Some(reserved)),
         MemoryMax::Mb(mb) => (Some(reserved), Some(bytes(mb))),
         MemoryMax::Unlimited => (Some(reserved), None),
     };
@@ -87,15 +91,23 @@ pub(super) fn inherit_cpuset(directory: &Path) -> Result<()> {
 }
 
 pub(super) fn share_cores(hierarchy: &Hierarchy, reserved: &CoreSet) -> Result<()> {
-    let file = match hierarchy.version {
-        Version::V1 => "cpuset.cpus",
-        Version::V2 => "cpuset.cpus.effective",
+    let all = match hierarchy.version {
+        Version::V1 => {
+            // Only v1's root is given a core that comes online.
+            let all = read_cores(&hierarchy.mount_point, "cpuset.cpus")?;
+            set_cores(&hierarchy.tree, &all)?;
+            all
+        }
+        Version::V2 => read_cores(&hierarchy.tree, "cpuset.cpus.effective")?,
     };
-    let list = read(&hierarchy.tree, file)?.unwrap_or_default();
-    let all = parse_cores(&list).ok_or_else(|| io::Error::other(format!("no cores in {list:?}")));
-    let all = all.context("parse", hierarchy.tree.join(file))?;
     let free = &all - reserved;
     set_cores(&hierarchy.tree.join(SHARED), if free.is_empty() { &all } else { &free })
+}
+
+fn read_cores(directory: &Path, file: &str) -> Result<CoreSet> {
+    let list = read(directory, file)?.unwrap_or_default();
+    let cores = parse_cores(&list).ok_or_else(|| io::Error::other(format!("no cores in {list:?}")));
+    cores.context("parse", directory.join(file))
 }
 
 fn set_cores(directory: &Path, cores: &CoreSet) -> Result<()> {

@@ -21,6 +21,7 @@ mod hierarchy;
 mod instance;
 mod kill;
 mod limits;
+mod protection;
 mod room;
 mod survey;
 mod usage;

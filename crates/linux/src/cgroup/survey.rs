@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::hierarchy::{Hierarchy, Version, listed};
+use super::hierarchy::{Hierarchy, listed};
 use super::{Controller, Unavailable};
 
 #[derive(Debug, Clone)]
@@ -17,7 +17,7 @@ impl Survey {
     /// It needs no root.
     pub fn take() -> Result<Self, Unavailable> {
         let mut hierarchies = Hierarchy::usable(Path::new("/proc/self/mountinfo"), "")?;
-        for hierarchy in hierarchies.iter_mut().filter(|it| it.version == Version::V2) {
+        for hierarchy in hierarchies.iter_mut().filter(|it| it.is_v2()) {
             hierarchy.controllers = listed(&hierarchy.mount_point, "cgroup.controllers")?;
         }
         let is_unified = Hierarchy::are_unified(&hierarchies);

@@ -1,9 +1,9 @@
 //! What a cgroup has used.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::files::{exists, read_fields, read_number};
+use super::files::{exists, nested, read_fields, read_number};
 use super::group::nested_in;
 use super::{Cgroup, Controller};
 use crate::Result;
@@ -27,15 +27,17 @@ pub struct Usage {
 impl Cgroup {
     /// How many of its processes the kernel has killed for want of memory.
     pub fn oom_kills(&self) -> Result<u64> {
-        let mut kills = 0;
-        let mut count = |directory: &Path, file| {
-            read_fields(directory, file, ["oom_kill"]).map(|[found]| kills += found.unwrap_or(0))
+        let count = |directory: &Path, file| fields(directory, file, ["oom_kill"]).map(|[it]| it);
+        let sum = |directories: Vec<PathBuf>, file| -> Result<u64> {
+            directories.iter().map(|directory| count(directory, file)).sum()
         };
-        // v2 adds up nested cgroups itself; v1 counts only in the victim's own.
-        for directory in nested_in(self.owned_in_v1(Controller::Memory))? {
-            count(&directory, "memory.oom_control")?;
+        // v1 counts only in the victim's own cgroup.
+        let mut kills =
+            sum(nested_in(self.owned_in_v1(Controller::Memory))?, "memory.oom_control")?;
+        for top in self.owned_in_v2() {
+            // v2 adds up nested ones, removed ones too, unless it is mounted `memory_localevents`.
+            kills += count(top, "memory.events")?.max(sum(nested(top)?, "memory.events.local")?);
         }
-        self.owned_in_v2().try_for_each(|directory| count(directory, "memory.events"))?;
         Ok(kills)
     }
 

@@ -18,7 +18,7 @@ use rustix::mount::{
 };
 
 pub use self::other_namespace::path_from_here;
-pub(crate) use self::table::MountTable;
+pub use self::table::{Mount, MountTable};
 pub use self::watch::MountWatch;
 use crate::error::last_errno;
 use crate::{Context, Result};

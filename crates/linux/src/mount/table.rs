@@ -1,6 +1,6 @@
 //! The mount table, as `/proc/PID/mountinfo` gives it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
@@ -9,7 +9,7 @@ use std::{fs, io};
 use crate::{Context, Result};
 
 #[derive(Debug)]
-pub(crate) struct Mount {
+pub struct Mount {
     pub id: u64,
     parent: u64,
     /// The file system's number, as `MAJOR:MINOR`, and the directory of it that is mounted.
@@ -23,7 +23,7 @@ pub(crate) struct Mount {
     pub options: Vec<String>,
 }
 
-pub(crate) struct MountTable {
+pub struct MountTable {
     pub mounts: Vec<Mount>,
 }
 
@@ -58,22 +58,23 @@ impl MountTable {
     /// Whether the mount's own path leads to it, and not to one laid over it or over an ancestor.
     /// The table's order cannot tell: a root that was switched to is listed after its children.
     pub fn is_visible(&self, mount: &Mount) -> bool {
-        let mut on_the_way: Vec<_> =
-            self.mounts.iter().filter(|other| mount.point.starts_with(&other.point)).collect();
-        let ids: BTreeSet<_> = on_the_way.iter().map(|other| other.id).collect();
-        let mut reached = None;
+        let on_the_way =
+            || self.mounts.iter().filter(|other| mount.point.starts_with(&other.point));
+        let ids: BTreeSet<_> = on_the_way().map(|other| other.id).collect();
         // Walk as the kernel does: into the first mount met, then on among that one's children.
-        loop {
-            let parent_of = |other: &Mount| {
-                Some(other.parent).filter(|parent| *parent != other.id && ids.contains(parent))
-            };
-            let children = on_the_way.iter().filter(|other| parent_of(other) == reached);
-            let Some(next) = children.min_by_key(|other| other.point.as_os_str().len()) else {
-                return reached == Some(mount.id);
-            };
-            reached = Some(next.id);
-            on_the_way.retain(|other| Some(other.id) != reached);
+        let mut first_child = BTreeMap::new();
+        for other in on_the_way() {
+            let parent = Some(other.parent).filter(|it| *it != other.id && ids.contains(it));
+            let first = first_child.entry(parent).or_insert(other);
+            if other.point.as_os_str().len() < first.point.as_os_str().len() {
+                *first = other;
+            }
         }
+        let mut reached = None;
+        while let Some(next) = first_child.remove(&reached) {
+            reached = Some(next.id);
+        }
+        reached == Some(mount.id)
     }
 }
 

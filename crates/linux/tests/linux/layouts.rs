@@ -78,7 +78,7 @@ fn v2_hands_controllers_down_and_writes_each_limit() {
     let files = [
         ("cpu.weight", "19"),
         ("memory.max", "67108864"),
-        ("memory.low", "unset"),
+        ("memory.low", "67108864"),
         ("memory.swap.max", "0"),
         ("pids.max", "unset"),
     ];
@@ -99,6 +99,44 @@ fn v2_hands_controllers_down_and_writes_each_limit() {
     host.fill("v 2/tentpeg.t/shared", &[("cpuset.cpus", "")]);
     cgroups.set_reserved_cores(&[2, 3].into()).unwrap();
     assert_eq!(host.read("v 2/tentpeg.t/shared", "cpuset.cpus"), "0,1,8");
+}
+
+#[test]
+fn v2s_parents_are_protected_by_the_sum_of_their_tasks_whatever_agent_made_them() {
+    let host = Host::unified("cpuset memory\n");
+    let [tree, shared] = ["v 2/tentpeg.t", "v 2/tentpeg.t/shared"];
+    let place = |number| format!("{}/{}", if number == 2 { tree } else { shared }, attempt(number));
+    let create = |cgroups: &Cgroups, number, memory_mb| {
+        host.fill(&place(number), &["memory.low", "memory.max", "cpuset.cpus"].map(|it| (it, "")));
+        let cpu = if number == 2 { CpuLimit::Cores([0].into()) } else { limits().cpu };
+        cgroups.create(&attempt(number), &Limits { cpu, memory_mb, ..limits() }).unwrap();
+    };
+    let remove = |cgroups: &Cgroups, number| {
+        let _ = fs::remove_dir_all(host.path(place(number)));
+        cgroups.release(&attempt(number)).unwrap();
+    };
+    let sums =
+        || [tree, shared].map(|it| host.read(it, "memory.low").parse::<u64>().unwrap() >> 20);
+    [tree, shared].iter().for_each(|parent| host.fill(parent, &[("memory.low", "0")]));
+
+    let first = host.open().unwrap();
+    for (number, memory_mb) in [(1, 10), (1, 10), (2, 200), (3, 3000)] {
+        create(&first, number, memory_mb);
+    }
+    assert_eq!(sums(), [3210, 3010]);
+
+    // An agent may die between a removal and its release.
+    fs::remove_dir_all(host.path(place(3))).unwrap();
+    let second = host.open().unwrap();
+    create(&second, 4, 4);
+    assert_eq!(sums(), [214, 14]);
+
+    // From now on, no other task's file is read.
+    host.fill(&place(1), &[("memory.low", "max")]);
+    [4, 4, 9].into_iter().for_each(|number| remove(&second, number));
+    assert_eq!(sums(), [210, 10]);
+    remove(&host.open().unwrap(), 2);
+    assert_eq!(sums(), [0, 0]);
 }
 
 #[test]
@@ -123,6 +161,11 @@ fn v2_is_observed_and_measured() {
     let freezing = Observed { populated: true, freezer: Freezer::Freezing };
     assert_eq!(cgroup.observe().unwrap(), Some(freezing));
     assert_eq!(cgroup.oom_kills().unwrap(), 3);
+    let nested = format!("{directory}/nested");
+    host.fill(&nested, &[("memory.events.local", "oom_kill 2\n")]);
+    assert_eq!(cgroup.oom_kills().unwrap(), 3, "the top has counted them");
+    host.fill(&directory, &[("memory.events.local", "oom_kill 3\n")]);
+    assert_eq!(cgroup.oom_kills().unwrap(), 5, "with `memory_localevents` it has not");
     let expected = Usage {
         cpu_total: Duration::from_micros(9),
         cpu_user: Duration::from_micros(5),
@@ -162,6 +205,7 @@ fn v1_uses_co_mounted_controllers_once_and_reports_missing_ones() {
         ("systemd", "cgroup", "rw,xattr,name=systemd"),
         ("blkio", "cgroup", "rw,blkio"),
         ("pids", "cgroup", "ro,pids"),
+        ("cpuset", "cgroup", "rw,cpuset,noprefix"),
     ]);
     host.assert_created(1, &limits(), "cpu,cpuacct/tentpeg.t", &[("cpu.shares", "500")]);
     let cgroups = host.open().unwrap();
@@ -169,6 +213,18 @@ fn v1_uses_co_mounted_controllers_once_and_reports_missing_ones() {
     assert_eq!(cgroups.attempt(&attempt(1)).directories().unwrap().len(), 2);
     let keepers = ["cpu,cpuacct", "systemd"].map(|name| host.path(name).join("tentpeg.t/keepers"));
     assert_eq!(cgroups.keepers().directories().unwrap(), keepers);
+}
+
+#[test]
+fn v1s_tree_calls_no_release_agent_and_gains_a_core_that_came_online() {
+    let host = Host::with_mounts(&[("set", "cgroup", "rw,cpuset")]);
+    let [tree, shared] = ["set/tentpeg.t", "set/tentpeg.t/shared"];
+    host.fill("set", &[("cpuset.cpus", "0-2\n")]);
+    host.fill(tree, &[("cpuset.cpus", "0-1\n"), ("notify_on_release", "1\n")]);
+    host.fill(shared, &[("cpuset.cpus", "0-1\n")]);
+    host.open().unwrap().set_reserved_cores(&[0].into()).unwrap();
+    assert_eq!([tree, shared].map(|it| host.read(it, "cpuset.cpus")), ["0,1,2", "1,2"]);
+    assert_eq!(host.read(tree, "notify_on_release"), "0");
 }
 
 #[test]

@@ -236,16 +236,19 @@ impl Host {
                 }
                 thawed
             }
-            Action::RemoveCgroup => match self.cgroup(attempt) {
-                Some(cgroup) => done(removed(cgroup.remove()?, "the cgroup")),
-                None => Ok(StepResult::Done),
-            },
+            Action::RemoveCgroup => done(self.remove_cgroup(attempt)),
             Action::Forget => done(self.forget(attempt)),
         }
     }
 
     fn cgroup(&self, attempt: &AttemptId) -> Option<Cgroup> {
         self.cgroups.as_ref().map(|cgroups| cgroups.attempt(attempt))
+    }
+
+    fn remove_cgroup(&self, attempt: &AttemptId) -> Result<(), HostError> {
+        let Some(cgroups) = &self.cgroups else { return Ok(()) };
+        removed(cgroups.attempt(attempt).remove()?, "the cgroup")?;
+        Ok(cgroups.release(attempt)?)
     }
 
     /// Reads names only, and never inside an allocation's directory, where a mount could hang it.
@@ -274,6 +277,8 @@ impl Host {
         if let Err(error) = container::remove_writable_layers(&alloc_dir, attempt) {
             tracing::warn!(alloc = %attempt.alloc, task = %attempt.task, attempt = attempt.number, %error, "a writable layer stays until its allocation goes");
         }
+        // For a cgroup that a stranger removed.
+        self.cgroups.iter().try_for_each(|cgroups| cgroups.release(attempt))?;
         self.exits.remove(attempt)?;
         self.run_dir.forget(attempt)?;
         self.keepers.forget(attempt);
