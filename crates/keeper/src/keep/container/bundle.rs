@@ -8,13 +8,13 @@ use std::path::{Path, PathBuf};
 use linux::files::{names_in, path_of};
 use linux::mount::Tree;
 use linux::{Context, Result};
+use model::AttemptId;
 use rustix::io::Errno;
 
 pub(super) const SPECIFICATION: &str = "config.json";
 pub(super) const PROCESS: &str = "process.json";
-/// The runtime's own directory. It holds one for the container, named [`ID`].
+/// The runtime's own directory. It holds one for the container, named by its id.
 pub(super) const STATE: &str = "state";
-pub(super) const ID: &str = "tentpeg-container";
 pub(super) const LOG: &str = "log";
 pub(super) const PID: &str = "pid";
 pub(super) const CONSOLE: &str = "console";
@@ -23,11 +23,19 @@ pub(super) const REFUSAL: &str = "refusal";
 
 pub(super) struct Bundle {
     tree: Tree,
+    /// The container's. It must be unique on the host, though the runtime's state is private: runc
+    /// gives all containers of one id the same session keyring.
+    pub id: String,
 }
 
 impl Bundle {
-    pub fn new() -> Result<Self> {
-        Ok(Self { tree: Tree::tmpfs().context("make a tmpfs for", SPECIFICATION)? })
+    pub fn new(attempt: &AttemptId) -> Result<Self> {
+        // A task's name may hold what an id may not.
+        Self::with_id(format!("tentpeg-{}-{}", attempt.alloc, linux::uptime().0))
+    }
+
+    fn with_id(id: String) -> Result<Self> {
+        Ok(Self { tree: Tree::tmpfs().context("make a tmpfs for", SPECIFICATION)?, id })
     }
 
     pub fn tree(&self) -> &Tree {
@@ -40,7 +48,7 @@ impl Bundle {
 
     /// Where the runtime keeps what it knows of the container.
     pub fn state(&self) -> PathBuf {
-        self.path(STATE).join(ID)
+        self.path(STATE).join(&self.id)
     }
 
     pub fn read(&self, name: &str) -> Result<Vec<u8>> {
@@ -65,7 +73,7 @@ impl Bundle {
 
     /// A new one, for another run on the same container. A mount can be attached only once.
     pub fn sequel(&self) -> Result<Self> {
-        let sequel = Self::new()?;
+        let sequel = Self::with_id(self.id.clone())?;
         let (from, to) = (self.state(), sequel.state());
         fs::create_dir_all(&to).context("create", STATE)?;
         for name in names_in(&from)?.into_iter().filter(|name| from.join(name).is_file()) {

@@ -9,7 +9,7 @@ use rustix::io::Errno;
 use rustix::process::Pid;
 use serde::Deserialize;
 
-use super::bundle::{Bundle, ID, LOG, PID, REFUSAL, STATE};
+use super::bundle::{Bundle, LOG, PID, REFUSAL, STATE};
 use crate::keep::failure::{Refusal, StartError};
 use crate::keep::task::Setting;
 use crate::{Container, Stage};
@@ -68,7 +68,7 @@ impl Runtime {
         let command = Command {
             program: &self.program.to_string_lossy(),
             tried_first: &[],
-            args: &self.arguments(words),
+            args: &self.arguments(words, &bundle.id),
             // Or runc would start a thread for each core, and each counts against the task.
             env: &BTreeMap::from([("GOMAXPROCS".to_owned(), "1".to_owned())]),
             cwd: self.stage.bundle(),
@@ -80,15 +80,18 @@ impl Runtime {
         Ok(Run { child, bundle })
     }
 
-    fn arguments(&self, words: &[&str]) -> Vec<String> {
+    fn arguments(&self, words: &[&str], id: &str) -> Vec<String> {
         let is_crun =
             self.program.file_name().is_some_and(|it| it.to_string_lossy().starts_with("crun"));
         // As a rootless runtime, runc does without the cgroup that it is not allowed to make.
         let no_cgroup = if is_crun { "--cgroup-manager=disabled" } else { "--rootless=true" };
         let state = self.stage.bundle().join(STATE).to_string_lossy().into_owned();
         let general = [no_cgroup, "--root", &state, "--log", LOG, "--log-format", "json"];
-        let all = general.iter().chain(words).chain(&["--pid-file", PID, ID]);
-        all.map(|word| (*word).to_owned()).collect()
+        [&general, words, &["--pid-file", PID, id]]
+            .concat()
+            .into_iter()
+            .map(str::to_owned)
+            .collect()
     }
 
     /// The process that a run has left in the container, given how the run ended. `last_line` is that

@@ -63,7 +63,7 @@ impl Starting {
         mut container: Container,
         stdio: Stdio<'_>,
     ) -> Result<Box<Self>, StartError> {
-        let bundle = Bundle::new()?;
+        let bundle = Bundle::new(&setting.launch.attempt)?;
         specification::complete(&mut container, &bundle);
         if let Some(namespace) = setting.leash.and_then(Leash::namespace) {
             specification::join_pid_namespace(&mut container, &namespace.path());

@@ -44,6 +44,16 @@ fn a_container_is_its_keepers_child_and_leaves_nothing_else_on_the_host() {
 }
 
 #[test]
+fn no_two_containers_have_one_id() {
+    with_runc(|node| {
+        let tell_id = "for last; do :; done; echo $last >&2; exit 1";
+        let endings = [1, 2].map(|it| node.run(&node.container(it, "").run_by(tell_id)).ending);
+        let names_one = |it: &_| matches!(it, Ending::FailedToStart { reason, .. } if reason.contains(": tentpeg-"));
+        assert!(endings.iter().all(names_one) && endings[0] != endings[1], "{endings:?}");
+    });
+}
+
+#[test]
 fn input_is_empty_unless_it_is_held_open() {
     with_runc(|node| {
         node.succeeds(&node.container(1, "cat"));
