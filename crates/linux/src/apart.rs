@@ -3,17 +3,23 @@
 //! A thread in uninterruptible I/O outlives SIGKILL, and so does its descriptor table. If that is
 //! the process's table, its locks and listening ports stay taken, and no successor can start.
 
+use std::ops::Range;
 use std::os::fd::{IntoRawFd, RawFd};
 use std::path::Path;
-use std::{fs, panic, thread};
+use std::{panic, thread};
 
 use rustix::fs::{Mode, OFlags, open};
+use rustix::io::dup;
 use rustix::thread::{UnshareFlags, unshare_unsafe};
 
 use crate::files::names_in;
 use crate::{Context, Error, Result};
 
 const TABLE: &str = "/proc/thread-self/fd";
+
+/// Where a descriptor that the work left open would be, since each takes the lowest free number.
+/// Listing the table would cost a third as much as the whole thread.
+const CHECKED: Range<RawFd> = 3..64;
 
 /// Runs `work` on a new thread that has none of the process's descriptors, and waits for it. The
 /// wait ends with SIGKILL, whatever becomes of that thread.
@@ -35,7 +41,7 @@ where
         leave_table()?;
         let result = work();
         // Failing here drops the result on the one thread where its descriptors mean anything.
-        assert!(open_descriptors()?.len() <= 3, "a descriptor was left open");
+        assert!(!CHECKED.into_iter().any(is_open), "a descriptor was left open");
         result
     });
     thread.context("start a thread in", "/proc/self")?.join().unwrap_or_else(|payload| {
@@ -56,23 +62,22 @@ fn leave_table() -> Result<()> {
     if emptied != 0 {
         // SAFETY: as above, and no descriptor crosses to or from this thread.
         unsafe { unshare_unsafe(UnshareFlags::FILES) }.context("leave", TABLE)?;
-        for number in open_descriptors()? {
+        let names = names_in(Path::new(TABLE))?;
+        // The listing includes the descriptor that it was read through, which is closed by now.
+        for number in names.iter().filter_map(|name| name.parse().ok()).filter(|it| is_open(*it)) {
             // SAFETY: it is this thread's copy, which nothing owns.
             unsafe { rustix::io::close(number) };
         }
     }
     // Or a stray print would go into the first file that the work opens. They close with the thread.
-    for _ in 0..3 {
-        let null = open("/dev/null", OFlags::RDWR, Mode::empty()).context("open", "/dev/null")?;
-        let _ = null.into_raw_fd();
+    let null = open("/dev/null", OFlags::RDWR, Mode::empty()).context("open", "/dev/null")?;
+    for stream in [dup(&null), dup(&null), Ok(null)] {
+        let _ = stream.context("open", "/dev/null")?.into_raw_fd();
     }
     Ok(())
 }
 
-fn open_descriptors() -> Result<Vec<RawFd>> {
-    let table = Path::new(TABLE);
-    let names = names_in(table)?;
-    // The listing includes the descriptor that it was read through, which is closed by now.
-    let still_open = names.iter().filter(|name| fs::read_link(table.join(name)).is_ok());
-    Ok(still_open.filter_map(|name| name.parse().ok()).collect())
+fn is_open(number: RawFd) -> bool {
+    // SAFETY: it changes nothing, and only fails for a number that is not in use.
+    unsafe { libc::fcntl(number, libc::F_GETFD) >= 0 }
 }

@@ -1,7 +1,7 @@
 //! Reading and writing cgroup files, in a tree where any directory may vanish at any moment.
 
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -9,6 +9,9 @@ use rustix::io::Errno;
 
 use crate::files::if_present;
 use crate::{Context, Result};
+
+/// Enough for most files to come in one read.
+const USUAL_BYTES: usize = 1024;
 
 /// A file whose cgroup was removed after it was looked up gives `ENODEV`.
 pub fn unless_removed<T>(result: Result<T>) -> Result<Option<T>> {
@@ -20,7 +23,10 @@ pub fn unless_removed<T>(result: Result<T>) -> Result<Option<T>> {
 
 pub fn read(directory: &Path, file: &str) -> Result<Option<String>> {
     let path = directory.join(file);
-    unless_removed(fs::read_to_string(&path).context("read", &path))
+    // `fs::read_to_string` would first ask for a size, which these files do not have.
+    let mut text = String::with_capacity(USUAL_BYTES);
+    let read = File::open(&path).and_then(|file| file.take(u64::MAX).read_to_string(&mut text));
+    unless_removed(read.map(|_| text).context("read", &path))
 }
 
 /// A file that holds one number.

@@ -79,6 +79,10 @@ impl Branch {
         })
     }
 
+    fn has_freezer(&self) -> bool {
+        self.version == Version::V2 || self.controllers.contains(&Controller::Freezer)
+    }
+
     /// The directories that are this cgroup's alone, if they exist.
     fn owned(&self) -> impl Iterator<Item = &Path> {
         [true, false]
@@ -120,11 +124,16 @@ pub struct Entrance {
 impl Cgroup {
     /// `None` if it is in no hierarchy.
     pub fn observe(&self) -> Result<Option<Observed>> {
-        let mut observed = None;
+        let mut observed: Option<Observed> = None;
         for branch in &self.branches {
+            // Once one hierarchy has shown a process, only a freezer has more to tell.
+            let is_populated = observed.is_some_and(|whole| whole.populated);
+            if is_populated && !branch.has_freezer() {
+                continue;
+            }
             for top in branch.owned() {
                 for (index, directory) in files::nested(top)?.iter().enumerate() {
-                    let here = observe_one(branch, directory)?;
+                    let here = observe_one(branch, directory, is_populated)?;
                     let whole = observed
                         .get_or_insert(Observed { populated: false, freezer: Freezer::Thawed });
                     let furthest = if index == 0 { Freezer::Frozen } else { Freezer::Nested };
@@ -205,7 +214,7 @@ pub(super) fn nested_in<'a>(tops: impl Iterator<Item = &'a Path>) -> Result<Vec<
     Ok(tops.map(files::nested).collect::<Result<Vec<_>>>()?.concat())
 }
 
-fn observe_one(branch: &Branch, directory: &Path) -> Result<Observed> {
+fn observe_one(branch: &Branch, directory: &Path, is_populated: bool) -> Result<Observed> {
     if branch.version == Version::V2 {
         let [populated, frozen] =
             files::read_fields(directory, "cgroup.events", ["populated", "frozen"])?;
@@ -216,7 +225,7 @@ fn observe_one(branch: &Branch, directory: &Path) -> Result<Observed> {
         };
         return Ok(Observed { populated: populated == Some(1), freezer });
     }
-    let state = match branch.controllers.contains(&Controller::Freezer) {
+    let state = match branch.has_freezer() {
         true => files::read(directory, "freezer.state")?,
         false => None,
     };
@@ -225,5 +234,5 @@ fn observe_one(branch: &Branch, directory: &Path) -> Result<Observed> {
         Some("FROZEN") => Freezer::Frozen,
         Some(_) => Freezer::Freezing,
     };
-    Ok(Observed { populated: !files::read_pids(directory)?.is_empty(), freezer })
+    Ok(Observed { populated: is_populated || !files::read_pids(directory)?.is_empty(), freezer })
 }

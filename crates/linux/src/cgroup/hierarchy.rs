@@ -156,7 +156,7 @@ impl Hierarchy {
     /// Whether all that [`Self::prepare`] makes is there.
     pub fn is_whole(&self) -> bool {
         let has = |name| self.tree.join(name).exists();
-        has(KEEPERS) && (has(SHARED) || !self.has(Controller::Cpuset))
+        has(KEEPERS) && (!self.has(Controller::Cpuset) || has(SHARED))
     }
 
     /// Makes the tree, or whatever of it is missing.

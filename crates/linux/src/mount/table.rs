@@ -48,18 +48,21 @@ impl MountTable {
 
     /// Whether the mount seen at `point` is in the same peer group as the one that it is on.
     pub fn is_peer_of_parent(&self, point: &Path) -> bool {
-        let mut mounts = self.mounts.iter();
-        let seen = mounts.find(|mount| mount.point == point && self.is_visible(mount));
+        let seen = self.seen_at(point).filter(|mount| mount.point == point);
         seen.filter(|mount| mount.peers.is_some()).is_some_and(|mount| {
             self.mounts.iter().any(|other| other.id == mount.parent && other.peers == mount.peers)
         })
     }
 
     /// Whether the mount's own path leads to it, and not to one laid over it or over an ancestor.
-    /// The table's order cannot tell: a root that was switched to is listed after its children.
     pub fn is_visible(&self, mount: &Mount) -> bool {
-        let on_the_way =
-            || self.mounts.iter().filter(|other| mount.point.starts_with(&other.point));
+        self.seen_at(&mount.point).is_some_and(|seen| seen.id == mount.id)
+    }
+
+    /// The mount that a path leads into. The table's order cannot tell: a root that was switched to
+    /// is listed after its children.
+    fn seen_at(&self, path: &Path) -> Option<&Mount> {
+        let on_the_way = || self.mounts.iter().filter(|other| path.starts_with(&other.point));
         let ids: BTreeSet<_> = on_the_way().map(|other| other.id).collect();
         // Walk as the kernel does: into the first mount met, then on among that one's children.
         let mut first_child = BTreeMap::new();
@@ -70,11 +73,11 @@ impl MountTable {
                 *first = other;
             }
         }
-        let mut reached = None;
-        while let Some(next) = first_child.remove(&reached) {
-            reached = Some(next.id);
+        let mut reached: Option<&Mount> = None;
+        while let Some(next) = first_child.remove(&reached.map(|mount| mount.id)) {
+            reached = Some(next);
         }
-        reached == Some(mount.id)
+        reached
     }
 }
 
