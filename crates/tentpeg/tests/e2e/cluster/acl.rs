@@ -6,8 +6,8 @@ use reqwest::blocking::RequestBuilder;
 use serde_json::{Value, json};
 use testkit::{isolated, wait_for_ok};
 
+use crate::clients::http_calls::{connect, converse};
 use crate::harness::*;
-use crate::http_calls::{connect, converse};
 
 pub(super) const ACLS: &str = "acl { enabled = true }";
 pub(super) const ROOT: &str = "5f0c6f0e-7d53-4c1a-9b57-0d6f3a2e8c11";

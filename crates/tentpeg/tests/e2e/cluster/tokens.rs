@@ -6,8 +6,8 @@ use reqwest::Method;
 use serde_json::{Value, json};
 use testkit::{isolated, wait_for, wait_for_ok};
 
+use crate::clients::nomad_cli::Nomad;
 use crate::harness::*;
-use crate::nomad_cli::Nomad;
 
 const CONFIG: &str = r#"
 log_level = "trace"

@@ -2,8 +2,8 @@
 
 use testkit::isolated;
 
+use crate::clients::nomad_cli::Nomad;
 use crate::harness::*;
-use crate::nomad_cli::Nomad;
 
 const PASSWORD: &str = "hunter2";
 

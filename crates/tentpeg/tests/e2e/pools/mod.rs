@@ -6,5 +6,7 @@ mod hostpath;
 mod jobs;
 mod operations;
 mod preexisting;
+mod profile_watch;
 pub mod site;
+mod storage_api;
 mod vanished_profile;

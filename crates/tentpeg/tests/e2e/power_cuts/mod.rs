@@ -218,16 +218,16 @@ fn passes_on_cgroup_v2_alone(module: &str, cpus: u32) {
 
 #[test]
 fn lifecycles_work_on_cgroup_v2_alone() {
-    passes_on_cgroup_v2_alone("lifecycle", 1);
+    passes_on_cgroup_v2_alone("tasks::lifecycle", 1);
 }
 
 #[test]
 fn limits_hold_on_cgroup_v2_alone() {
     // One core to reserve, and one for the other tasks.
-    passes_on_cgroup_v2_alone("limits", 2);
+    passes_on_cgroup_v2_alone("tasks::limits", 2);
 }
 
 #[test]
 fn kills_finish_on_cgroup_v2_alone() {
-    passes_on_cgroup_v2_alone("kills_finish", 1);
+    passes_on_cgroup_v2_alone("recovery::kills_finish", 1);
 }

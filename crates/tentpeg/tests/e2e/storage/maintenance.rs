@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use testkit::{isolated, marker};
 
 use super::cast::*;
-use crate::nomad_cli::Nomad;
+use crate::clients::nomad_cli::Nomad;
 
 #[track_caller]
 fn says(output: &str, phrases: &[&str]) {

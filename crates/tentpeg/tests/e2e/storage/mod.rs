@@ -2,6 +2,7 @@
 //! record any call that is out of order.
 
 pub mod cast;
+mod csi_plugin_command;
 mod data_stays;
 mod docker;
 mod hostpath;
@@ -12,8 +13,12 @@ mod maintenance;
 mod one_writer;
 mod orphans;
 mod plugin_jobs;
+mod postgres;
 mod registration;
 mod releases;
 mod requests;
 mod secrets;
 mod stalls;
+mod volume_api;
+mod volume_cli;
+mod volumes;

@@ -10,8 +10,8 @@ use testkit::{isolated, scratch, wait_for_ok, wait_until};
 use tokio_rustls::rustls::pki_types::PrivateKeyDer;
 use tokio_rustls::rustls::{ServerConfig, ServerConnection, StreamOwned, crypto};
 
+use super::storage_api::{document, profile_names};
 use crate::harness::*;
-use crate::storage_api::{document, profile_names};
 
 const COMPLAINT: &str = "keeping the storage profiles as they are";
 
@@ -123,7 +123,7 @@ fn a_watched_file_is_followed_and_a_bad_one_keeps_the_last_good_set() {
         agent.kill();
         agent.restart();
         assert_eq!(wait_for_error(&agent, r#""a""#), ["a", "b"]);
-        write(include_str!("../../../../examples/profiles.hcl"));
+        write(include_str!("../../../../../examples/profiles.hcl"));
         wait_for_profiles(&agent, &["default", "fast"]);
     });
 }

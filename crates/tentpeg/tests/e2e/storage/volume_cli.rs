@@ -9,8 +9,8 @@ use testkit::{isolated, scratch, wait_for_ok};
 
 use crate::harness::*;
 
-const VOLUME: &str = include_str!("../../../../examples/diary.volume.hcl");
-const JOB: &str = include_str!("../../../../examples/diary.nomad.hcl");
+const VOLUME: &str = include_str!("../../../../../examples/diary.volume.hcl");
+const JOB: &str = include_str!("../../../../../examples/diary.nomad.hcl");
 
 #[track_caller]
 fn assert_has(text: &str, wanted: &str) {

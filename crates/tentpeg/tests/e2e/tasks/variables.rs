@@ -6,9 +6,9 @@ use std::os::unix::net::UnixStream;
 use serde_json::{Value, json};
 use testkit::{isolated, marker, pids_with, wait_for, wait_for_ok};
 
+use crate::clients::nomad_cli::Nomad;
 use crate::harness::script::{IDLE, at_gate, open_gate};
 use crate::harness::*;
-use crate::nomad_cli::Nomad;
 
 const ROOT: &str = "5f0c6f0e-7d53-4c1a-9b57-0d6f3a2e8c11";
 const SECRET: &str = "swordfish-4711";

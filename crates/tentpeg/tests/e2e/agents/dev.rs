@@ -11,9 +11,9 @@ use crate::harness::*;
 use crate::manual::Page;
 
 const BINARY: &str = env!("CARGO_BIN_EXE_tentpeg");
-const HELLO: &str = include_str!("../../../../examples/hello.nomad.hcl");
-const BATCH: &str = include_str!("../../../../examples/batch.nomad.hcl");
-const LIFECYCLE: &str = include_str!("../../../../examples/lifecycle.nomad.hcl");
+const HELLO: &str = include_str!("../../../../../examples/hello.nomad.hcl");
+const BATCH: &str = include_str!("../../../../../examples/batch.nomad.hcl");
+const LIFECYCLE: &str = include_str!("../../../../../examples/lifecycle.nomad.hcl");
 
 /// Where the cluster under test keeps its directory.
 struct Temporary(PathBuf);

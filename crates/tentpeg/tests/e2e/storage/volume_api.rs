@@ -5,8 +5,8 @@ use reqwest::Method;
 use serde_json::{Value, json};
 use testkit::{isolated, marker, wait_for_ok};
 
+use crate::clients::nomad_cli::Nomad;
 use crate::harness::*;
-use crate::nomad_cli::Nomad;
 
 const MIB: u64 = 1 << 20;
 const SECRET: &str = "hunter2";

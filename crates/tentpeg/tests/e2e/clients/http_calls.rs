@@ -9,8 +9,8 @@ use testkit::{isolated, marker, pids_with, wait_until};
 use tungstenite::client::IntoClientRequest;
 use tungstenite::{HandshakeError, Message, WebSocket};
 
+use crate::clients::http_api::assert_refused;
 use crate::harness::*;
-use crate::http_api::assert_refused;
 
 const SCRIPT: &str = "
     cd $NOMAD_TASK_DIR

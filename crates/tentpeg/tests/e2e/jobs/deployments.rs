@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 use testkit::{is_alive, isolated, wait_for_ok};
 
+use crate::clients::nomad_cli::Nomad;
 use crate::harness::*;
-use crate::nomad_cli::Nomad;
 
 /// Each instance notes its starts and stops in a file on its own volume, and prints that file.
 const DATABASE: &str = r#"

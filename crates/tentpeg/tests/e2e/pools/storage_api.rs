@@ -73,7 +73,7 @@ fn a_set_is_applied_in_either_form_and_what_is_read_can_be_put_back() {
         assert_eq!(built_in["tentpeg"]["source"], "built-in");
         agent.put("storage/profiles", &built_in);
 
-        write_file("set.hcl", include_str!("../../../../examples/profiles.hcl"));
+        write_file("set.hcl", include_str!("../../../../../examples/profiles.hcl"));
         says(&agent, 0, "storage profile apply set.hcl", &["Applied 2 storage profiles"]);
         says(
             &agent,
@@ -183,7 +183,7 @@ fn a_pool_volume_shows_its_profile_and_owner_and_a_waiting_job_says_why() {
         says(&agent, 0, "job plan grown.json", &[r#"SizeMB: "32" => "64""#]);
         write_file("shrunk.json", &on_pool("default", 16).0.to_string());
         says(&agent, 1, "job run shrunk.json", &["32 MiB"]);
-        let example = include_str!("../../../../examples/counter.nomad.hcl");
+        let example = include_str!("../../../../../examples/counter.nomad.hcl");
         write_file("zero.hcl", &example.replace("64MiB", "0GiB"));
         says(&agent, 1, "job validate zero.hcl", &["zero.hcl:18:7:", "size must be above zero"]);
     });

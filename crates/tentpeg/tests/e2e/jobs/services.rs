@@ -4,8 +4,8 @@ use reqwest::Method;
 use serde_json::{Value, json};
 use testkit::{isolated, marker, pids_with, scratch, wait_for_ok, wait_until};
 
+use crate::clients::nomad_cli::Nomad;
 use crate::harness::*;
-use crate::nomad_cli::Nomad;
 
 fn check(name: &str, kind: &str, fields: Value) -> Value {
     let mut check =

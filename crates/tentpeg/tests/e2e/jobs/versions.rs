@@ -3,8 +3,8 @@
 use serde_json::json;
 use testkit::isolated;
 
+use super::schedules::command_lines;
 use crate::harness::*;
-use crate::schedules::command_lines;
 
 fn service(id: &str, script: &str) -> Job {
     let job = Job::service(id, Task::shell(&format!("{script}; exec sleep 86400")));

@@ -6,8 +6,8 @@ use reqwest::Method;
 use serde_json::json;
 use testkit::{isolated, wait_for_ok};
 
+use crate::clients::nomad_cli::Nomad;
 use crate::harness::*;
-use crate::nomad_cli::Nomad;
 
 fn children(agent: &Agent, parent: &str) -> Vec<String> {
     let listed = agent.get(&format!("jobs?prefix={parent}/"));
