@@ -1,7 +1,5 @@
 //! The main story: a job is handed over, runs, prints, and is stopped.
 
-use rustix::process::Signal;
-use serde_json::json;
 use testkit::{isolated, marker, pids_with, wait_for};
 
 use crate::harness::*;
@@ -20,43 +18,21 @@ job "hello" {
 }
 "#;
 
-fn run_read_and_stop(agent: &Agent, command_line: &Program) {
-    let cli = agent.client(command_line);
-    cli.clone().stdin(HELLO).run(&["job", "run", "-detach", "-"]).succeeds();
-    let alloc = agent.wait_for_alloc("hello", "running");
-    agent.wait_for_stdout(&alloc, "main", "\n");
-    assert_eq!(cli.run(&["alloc", "logs", &alloc[..8]]).succeeds(), "hello from hello\n");
-
-    cli.run(&["job", "stop", "-detach", "hello"]).succeeds();
-    assert_eq!(agent.wait_for_alloc("hello", "complete"), alloc);
-    wait_until_no_task_is_left();
-}
-
 #[test]
 fn a_job_runs_prints_and_stops_and_leaves_no_process() {
     isolated(|| {
         let mut agent = Agent::both().start();
-        run_read_and_stop(&agent, &Program::tentpeg());
+        let cli = agent.client(&Program::tentpeg());
+        cli.clone().stdin(HELLO).run(&["job", "run", "-detach", "-"]).succeeds();
+        let alloc = agent.wait_for_alloc("hello", "running");
+        agent.wait_for_stdout(&alloc, "main", "\n");
+        assert_eq!(cli.run(&["alloc", "logs", &alloc[..8]]).succeeds(), "hello from hello\n");
+
+        cli.run(&["job", "stop", "-detach", "hello"]).succeeds();
+        assert_eq!(agent.wait_for_alloc("hello", "complete"), alloc);
+        wait_until_no_task_is_left();
         agent.terminate();
         testkit::wait_until("the spawner has gone too", || testkit::processes().is_empty());
-    });
-}
-
-#[test]
-fn nomads_own_command_line_does_the_same() {
-    isolated(|| {
-        let Some(nomad) = Program::nomad() else { return };
-        run_read_and_stop(&Agent::both().start(), &nomad);
-    });
-}
-
-#[test]
-fn python_nomad_sees_the_node() {
-    isolated(|| {
-        let Some(python) = Program::python_nomad() else { return };
-        let agent = Agent::both().start();
-        let script = "import nomad; print(*(node['Name'] for node in nomad.Nomad().nodes))";
-        assert_eq!(agent.client(&python).run(&["-c", script]).succeeds(), "agent-4646\n");
     });
 }
 
@@ -106,9 +82,8 @@ fn a_server_places_work_on_a_separate_node_and_serves_its_files() {
         let node = Agent::client_of(&server).port(6646).env("GREETING", "hello");
         let node = node.config(r#"client { node_class = "big" }"#).start();
 
-        let constraint = json!({ "LTarget": "${node.class}", "Operand": "=", "RTarget": "big" });
         let job = Job::batch("greet", Task::shell("echo $GREETING > local/greeting"));
-        server.submit(&job.with(json!({ "Constraints": [constraint] })));
+        server.submit(&job.constrained("${node.class}", "big"));
         let alloc = server.wait_for_alloc("greet", "complete");
 
         assert_eq!(server.get(&format!("allocation/{alloc}"))["NodeName"], "agent-6646");
@@ -116,16 +91,5 @@ fn a_server_places_work_on_a_separate_node_and_serves_its_files() {
         let path = "main/local/greeting";
         assert_eq!(server.get_text(&format!("client/fs/cat/{alloc}?path={path}")), "hello\n");
         assert_eq!(server.cli(&["alloc", "fs", &alloc, path]).succeeds(), "hello\n");
-    });
-}
-
-#[test]
-fn dev_shows_a_tasks_output_and_ctrl_c_leaves_nothing() {
-    isolated(|| {
-        write_file("hello.nomad.hcl", HELLO);
-        let mut dev = Program::tentpeg().start(&["dev", "hello.nomad.hcl"]);
-        dev.wait_for_output("hello from hello");
-        dev.signal(Signal::INT).wait().succeeds();
-        wait_until_nothing_is_left();
     });
 }

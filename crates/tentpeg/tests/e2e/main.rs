@@ -1,4 +1,6 @@
 //! Stories that drive the real `tentpeg` binary on the real kernel, each in namespaces of its own.
+//!
+//! Begin with `basics`, and with `harness`, which all the others are told with.
 
 #![allow(clippy::unwrap_used, reason = "the harness fails a test by panicking")]
 

@@ -10,7 +10,6 @@ use testkit::{isolated, marker, pids_with, scratch, wait_until};
 use crate::harness::*;
 use crate::manual::Page;
 
-const BINARY: &str = env!("CARGO_BIN_EXE_tentpeg");
 const HELLO: &str = include_str!("../../../../../examples/hello.nomad.hcl");
 const BATCH: &str = include_str!("../../../../../examples/batch.nomad.hcl");
 const LIFECYCLE: &str = include_str!("../../../../../examples/lifecycle.nomad.hcl");

@@ -49,8 +49,6 @@ impl Report {
     }
 }
 
-const BINARY: &str = env!("CARGO_BIN_EXE_tentpeg");
-
 /// Runs the first command in a fix, and returns what it prints.
 #[track_caller]
 fn follow(fix: &str) -> String {

@@ -110,7 +110,7 @@ fn under_the_journal_a_line_has_its_priority_and_no_time() {
         write_file("agent.hcl", "disable_update_check = true");
         let script = r#"export JOURNAL_STREAM=$(stat -Lc %d:%i /proc/$$/fd/2)
             exec "$0" agent -server -config=agent.hcl -data-dir="$PWD/data""#;
-        let agent = Program::new("sh").start(&["-c", script, env!("CARGO_BIN_EXE_tentpeg")]);
+        let agent = Program::new("sh").start(&["-c", script, BINARY]);
         agent.wait_for_output("agent started");
         let log = agent.output();
         assert!(log.starts_with("<4>WARN ") && log.contains("\n<6>INFO "), "{log}");

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::path::{Path, PathBuf};
 
 use reqwest::Method;
 use serde_json::{Value, json};
@@ -22,12 +21,8 @@ tls {
   key_file  = "global-server-nomad-key.pem"
 }"#;
 
-fn in_repository(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(path)
-}
-
 fn read(path: &str) -> String {
-    fs::read_to_string(in_repository(path)).unwrap()
+    fs::read_to_string(in_checkout(path)).unwrap()
 }
 
 /// The metrics that a text names. In `a_{b,c}` it names two.
@@ -122,8 +117,7 @@ fn the_series_tell_the_truth_and_are_those_of_the_manual_and_the_rules() {
 fn promtool_accepts_the_rules_and_each_passes_its_cases() {
     isolated(|| {
         let Some(promtool) = testkit::program("promtool").map(Program::new) else { return };
-        let path =
-            |name| in_repository(&format!("examples/prometheus/{name}")).display().to_string();
+        let path = |name| in_checkout(&format!("examples/prometheus/{name}")).display().to_string();
         promtool.run(&["check", "config", &path("prometheus.yml")]).succeeds();
         promtool.run(&["test", "rules", &path("alerts.test.yml")]).succeeds();
 

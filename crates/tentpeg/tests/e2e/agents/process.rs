@@ -5,14 +5,9 @@ use std::net::TcpListener;
 
 use rustix::process::{Resource, Rlimit, Signal, getrlimit, setrlimit};
 use serde_json::Value;
-use testkit::{isolated, marker, pids_with, scratch, wait_for};
+use testkit::{isolated, marker, pids_with, scratch};
 
 use crate::harness::*;
-
-fn start_sleeper(agent: &Agent, marker: &str) -> Vec<u32> {
-    agent.submit(&Job::service("db", Task::sleeper(marker)));
-    wait_for("the task runs", || Some(pids_with(marker)).filter(|pids| !pids.is_empty()))
-}
 
 #[test]
 fn a_second_agent_on_a_data_dir_refuses_to_start() {
@@ -30,7 +25,7 @@ fn a_second_agent_on_a_data_dir_refuses_to_start() {
 fn sighup_is_harmless_and_a_stop_leaves_tasks_running() {
     isolated(|| {
         let (mut agent, marker) = (Agent::both().start(), marker());
-        let pids = start_sleeper(&agent, &marker);
+        let pids = agent.start_sleeper("db", &marker);
         agent.process.signal(Signal::HUP).wait_for_output("applied no change");
         for signal in [Signal::TERM, Signal::INT] {
             agent.process.signal(signal).wait().succeeds();
@@ -44,7 +39,7 @@ fn sighup_is_harmless_and_a_stop_leaves_tasks_running() {
 fn a_damaged_store_stops_the_agent_and_no_task() {
     isolated(|| {
         let (mut agent, marker) = (Agent::both().start(), marker());
-        let pids = start_sleeper(&agent, &marker);
+        let pids = agent.start_sleeper("db", &marker);
         agent.kill();
         fs::remove_file(agent.data_dir.join("server/state.db-wal")).unwrap();
         agent.respawn();
@@ -59,7 +54,7 @@ fn an_agent_whose_node_halts_fails_and_disturbs_no_task() {
     isolated(|| {
         let server = Agent::server().start();
         let (mut node, marker) = (Agent::client_of(&server).start(), marker());
-        let pids = start_sleeper(&server, &marker);
+        let pids = server.start_sleeper("db", &marker);
         node.kill();
         node.set_env(node::crash::VARIABLE, "agent:before-ledger-write:1:panic");
         node.respawn();

@@ -3,7 +3,6 @@
 use std::fs;
 use std::io::Write;
 use std::net::UdpSocket;
-use std::os::fd::AsFd;
 
 use rustix::fs::{CWD, Mode, mkfifoat};
 use rustix::process::Signal;
@@ -43,9 +42,9 @@ fn in_rack_a(name: &str) -> Job {
         "ChangeMode": "noop",
         "Wait": { "Min": 0, "Max": 0 },
     });
-    let rule = json!({ "LTarget": "${meta.rack}", "Operand": "=", "RTarget": "a" });
     Job::service(name, Task::probe(name).with(json!({ "Templates": [template] })))
-        .with(json!({ "Type": "system", "Datacenters": ["dc1"], "Constraints": [rule] }))
+        .with(json!({ "Type": "system", "Datacenters": ["dc1"] }))
+        .constrained("${meta.rack}", "a")
 }
 
 /// Has the template rendered anew, and returns its first line.
@@ -198,16 +197,13 @@ fn a_plugin_that_leaves_the_configuration_is_kept_until_its_volumes_are_released
 
 /// Whether a process gets an answer from the DNS listener at `gateway`.
 fn has_dns(pid: u32, gateway: &str) -> bool {
-    let ask = || {
-        let namespace = fs::File::open(format!("/proc/{pid}/ns/net")).unwrap();
-        rustix::thread::move_into_link_name_space(namespace.as_fd(), None).unwrap();
+    host::in_network_of(pid, || {
         let socket = UdpSocket::bind("0.0.0.0:0").unwrap();
         socket.set_read_timeout(Some(PATIENCE)).unwrap();
         socket.connect((gateway, 53)).unwrap();
         socket.send(b"\0\x01\0\0\0\x01\0\0\0\0\0\0\x01a\0\0\x01\0\x01").unwrap();
         socket.recv(&mut [0; 512]).is_ok()
-    };
-    std::thread::scope(|scope| scope.spawn(ask).join().unwrap())
+    })
 }
 
 #[test]

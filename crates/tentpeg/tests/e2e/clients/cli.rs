@@ -1,12 +1,10 @@
 //! Our own command line, used as a person or a script uses it.
 
-use std::fs::File;
 use std::io::{Read, Write};
 use std::process::Command;
 
 use rustix::fs::OFlags;
 use rustix::process::{Pid, Signal, kill_process};
-use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, openpt, unlockpt};
 use rustix::termios::{LocalModes, Winsize, tcgetattr, tcsetwinsize};
 use serde_json::{Value, json};
 use testkit::{isolated, marker, pids_with, wait_for, wait_for_ok, wait_until};
@@ -30,18 +28,6 @@ job "web" {
   }
 }
 "#;
-
-#[track_caller]
-fn assert_has(text: &str, wanted: &str) {
-    assert!(text.contains(wanted), "no {wanted:?} in:\n{text}");
-}
-
-/// Runs a command line whose arguments hold no spaces.
-#[track_caller]
-fn type_in(agent: &Agent, line: &str, code: i32) -> String {
-    let outcome = agent.cli(&line.split(' ').collect::<Vec<_>>()).exits_with(code);
-    outcome.stdout + &outcome.stderr
-}
 
 fn start_task(agent: &Agent, task: Task) -> String {
     agent.submit(&Job::service("web", task));
@@ -74,30 +60,30 @@ fn a_job_is_planned_run_changed_and_stopped() {
     isolated(|| {
         let agent = Agent::both().start();
         write_file("web.hcl", WEB);
-        assert_has(&type_in(&agent, "job plan web.hcl", 1), r#"+ Task Group: "app" (1 create)"#);
-        assert_has(&type_in(&agent, "job run -check-index=0 web.hcl", 0), "created: node");
+        assert_has(&agent.type_in("job plan web.hcl", 1), r#"+ Task Group: "app" (1 create)"#);
+        assert_has(&agent.type_in("job run -check-index=0 web.hcl", 0), "created: node");
         let alloc = agent.wait_for_alloc("web", "running");
-        type_in(&agent, "job run -check-index=0 web.hcl", 1);
-        type_in(&agent, "job plan web.hcl", 0);
-        assert_has(&type_in(&agent, "job status we", 0), &alloc[..8]);
+        agent.type_in("job run -check-index=0 web.hcl", 1);
+        agent.type_in("job plan web.hcl", 0);
+        assert_has(&agent.type_in("job status we", 0), &alloc[..8]);
         assert_has(
-            &type_in(&agent, &format!("status {}", &alloc[..7]), 0),
+            &agent.type_in(&format!("status {}", &alloc[..7]), 0),
             r#""server" is "running""#,
         );
-        assert_has(&type_in(&agent, "node status -self", 0), &alloc[..8]);
+        assert_has(&agent.type_in("node status -self", 0), &alloc[..8]);
 
-        assert_has(&type_in(&agent, "job plan -var memory=48 web.hcl", 1), r#""32" => "48""#);
-        type_in(&agent, "job run -detach -var memory=48 web.hcl", 0);
-        assert_has(&type_in(&agent, "job history -p web", 0), r#""32" => "48""#);
+        assert_has(&agent.type_in("job plan -var memory=48 web.hcl", 1), r#""32" => "48""#);
+        agent.type_in("job run -detach -var memory=48 web.hcl", 0);
+        assert_has(&agent.type_in("job history -p web", 0), r#""32" => "48""#);
         assert_eq!(
-            type_in(&agent, "job inspect -hcl -with-vars web", 0),
+            agent.type_in("job inspect -hcl -with-vars web", 0),
             format!("{WEB}-var=memory=48\n")
         );
 
-        assert_has(&type_in(&agent, "job stop we", 1), "nothing was stopped");
+        assert_has(&agent.type_in("job stop we", 1), "nothing was stopped");
         assert_eq!(agent.get("job/web")["Stop"], false);
         agent.client(&Program::tentpeg()).stdin("y\n").run(&["stop", "we"]).succeeds();
-        assert_has(&type_in(&agent, "status", 0), "(stopped)");
+        assert_has(&agent.type_in("status", 0), "(stopped)");
         wait_until_no_task_is_left();
     });
 }
@@ -108,12 +94,12 @@ fn a_job_that_does_not_fit_says_why_and_exits_2() {
         let agent = Agent::both().start();
         write_file("web.hcl", WEB);
         let cause = r#"Dimension "memory" exhausted on 1 node"#;
-        assert_has(&type_in(&agent, "job run -var memory=99000000 web.hcl", 2), cause);
-        assert_has(&type_in(&agent, "job status web", 0), cause);
+        assert_has(&agent.type_in("job run -var memory=99000000 web.hcl", 2), cause);
+        assert_has(&agent.type_in("job status web", 0), cause);
         let listed: Value =
-            serde_json::from_str(&type_in(&agent, "eval list -json -status complete", 0)).unwrap();
+            serde_json::from_str(&agent.type_in("eval list -json -status complete", 0)).unwrap();
         assert_has(
-            &type_in(&agent, &format!("eval status {}", listed[0]["ID"].as_str().unwrap()), 0),
+            &agent.type_in(&format!("eval status {}", listed[0]["ID"].as_str().unwrap()), 0),
             cause,
         );
     });
@@ -126,22 +112,21 @@ fn logs_and_files_are_read_whole_from_their_end_and_as_they_grow() {
         let script = "seq 3 > local/three; echo oops >&2; trap 'echo poked' USR1; seq 100000; while :; do sleep 0.1; done";
         let alloc = start_task(&agent, Task::shell(script));
         let whole = agent.wait_for_stdout(&alloc, "main", "100000\n");
-        assert!(type_in(&agent, "alloc logs -job web", 0) == whole);
-        assert_eq!(type_in(&agent, "logs -job -tail -n 2 web main", 0), "99999\n100000\n");
-        assert_eq!(type_in(&agent, "logs -job -stderr -c 3 web", 0), "ps\n");
-        assert_has(&type_in(&agent, "logs -job web mian", 1), "it has: main");
-        assert_has(&type_in(&agent, "fs -job web main/local", 0), "three");
-        assert_eq!(type_in(&agent, "fs -job web main/local/three", 0), "1\n2\n3\n");
-        assert_eq!(type_in(&agent, "fs -job -n 1 web main/local/three", 0), "3\n");
+        assert!(agent.type_in("alloc logs -job web", 0) == whole);
+        assert_eq!(agent.type_in("logs -job -tail -n 2 web main", 0), "99999\n100000\n");
+        assert_eq!(agent.type_in("logs -job -stderr -c 3 web", 0), "ps\n");
+        assert_has(&agent.type_in("logs -job web mian", 1), "it has: main");
+        assert_has(&agent.type_in("fs -job web main/local", 0), "three");
+        assert_eq!(agent.type_in("fs -job web main/local/three", 0), "1\n2\n3\n");
+        assert_eq!(agent.type_in("fs -job -n 1 web main/local/three", 0), "3\n");
 
-        let head =
-            format!("set -o pipefail; {} logs -job web | head -1", env!("CARGO_BIN_EXE_tentpeg"));
+        let head = format!("set -o pipefail; {} logs -job web | head -1", BINARY);
         let cut_short = Program::new("bash").run(&["-c", &head]).exits_with(141);
         assert_eq!((cut_short.stdout.as_str(), cut_short.stderr.as_str()), ("1\n", ""));
 
         let mut follower = Program::tentpeg().start(&["logs", "-f", &alloc]);
         follower.wait_for_output("100000\noops\n");
-        type_in(&agent, &format!("alloc signal -s USR1 {alloc}"), 0);
+        agent.type_in(&format!("alloc signal -s USR1 {alloc}"), 0);
         follower.wait_for_output("poked");
         agent.stop_job("web");
         follower.wait().succeeds();
@@ -154,9 +139,9 @@ fn an_allocation_is_restarted_and_replaced() {
         let (agent, marker) = (Agent::both().start(), marker());
         let alloc = start_task(&agent, Task::sleeper(&marker));
         let first = wait_for("the task runs", || pids_with(&marker).pop());
-        type_in(&agent, &format!("alloc restart {}", &alloc[..8]), 0);
+        agent.type_in(&format!("alloc restart {}", &alloc[..8]), 0);
         wait_until("it runs anew", || pids_with(&marker).iter().any(|pid| *pid != first));
-        assert_has(&type_in(&agent, &format!("alloc stop {}", &alloc[..8]), 0), "created: node");
+        assert_has(&agent.type_in(&format!("alloc stop {}", &alloc[..8]), 0), "created: node");
         assert_eq!(agent.wait_for_alloc("web", "complete"), alloc);
     });
 }
@@ -183,14 +168,11 @@ fn exec_in_a_terminal_follows_its_size_and_puts_it_back() {
     isolated(|| {
         let agent = Agent::both().start();
         let alloc = start_task(&agent, Task::sleeper(&marker()));
-        let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
-        let mut keyboard = File::from(openpt(flags).unwrap());
-        unlockpt(&keyboard).unwrap();
+        let (mut keyboard, terminal) = exec::open_terminal();
         rustix::fs::fcntl_setfl(&keyboard, OFlags::NONBLOCK).unwrap();
-        let terminal = ioctl_tiocgptpeer(&keyboard, flags).unwrap();
         let is_raw = || !tcgetattr(&terminal).unwrap().local_modes.contains(LocalModes::ICANON);
 
-        let mut command = Command::new(env!("CARGO_BIN_EXE_tentpeg"));
+        let mut command = Command::new(BINARY);
         command.env_clear().args(["exec", &alloc, "sh", "-c", "while read _; do stty size; done"]);
         command.stdin(terminal.try_clone().unwrap()).stdout(terminal.try_clone().unwrap());
         let mut exec = command.spawn().unwrap();
@@ -220,19 +202,19 @@ fn a_job_with_an_awkward_name_lives_in_its_own_namespace() {
             "qa.hcl",
             "name = \"qa\"\ndescription = \"tests\\u001b[2J\"\nmeta { owner = \"us\" }",
         );
-        type_in(&agent, "namespace apply qa.hcl", 0);
-        assert_has(&type_in(&agent, "namespace list", 0), r"tests\u{1b}[2J");
-        assert_has(&type_in(&agent, "namespace status q", 0), "owner = us");
+        agent.type_in("namespace apply qa.hcl", 0);
+        assert_has(&agent.type_in("namespace list", 0), r"tests\u{1b}[2J");
+        assert_has(&agent.type_in("namespace status q", 0), "owner = us");
 
         let id = "a/b?c#d%2F&e";
         write_file("job.json", &Job::service(id, Task::sleeper(&marker())).0.to_string());
-        type_in(&agent, "run -namespace qa job.json", 0);
-        assert_eq!(type_in(&agent, "status", 0), "No running jobs\n");
+        agent.type_in("run -namespace qa job.json", 0);
+        assert_eq!(agent.type_in("status", 0), "No running jobs\n");
         let everywhere = agent.client(&Program::tentpeg()).env("NOMAD_NAMESPACE", "*");
         let job: Value =
             serde_json::from_str(&everywhere.run(&["inspect", "-json", id]).succeeds()).unwrap();
         assert_eq!([&job["ID"], &job["Namespace"]], [&json!(id), &json!("qa")]);
-        type_in(&agent, "namespace delete qa", 1);
+        agent.type_in("namespace delete qa", 1);
         everywhere.run(&["stop", "-purge", id]).succeeds();
         wait_until("the namespace can go", || {
             agent.cli(&["namespace", "delete", "qa"]).status.success()
@@ -249,11 +231,11 @@ fn node_pools_and_servers_are_managed_without_the_environments_proxy() {
         cli.clone().stdin(pool).run(&["node", "pool", "apply", "-"]).succeeds();
         assert_has(&cli.run(&["node", "pool", "info", "di"]).succeeds(), "Large disks");
         write_file("typo.hcl", &pool.replace("description", "descripton"));
-        assert_has(&type_in(&agent, "node pool apply typo.hcl", 1), "typo.hcl:2:3");
-        type_in(&agent, "node pool delete disks", 0);
-        assert!(!type_in(&agent, "node pool list", 0).contains("disks"));
-        assert_has(&type_in(&agent, "server members", 0), "alive   true");
-        assert_eq!(type_in(&agent, "system gc", 0), "");
+        assert_has(&agent.type_in("node pool apply typo.hcl", 1), "typo.hcl:2:3");
+        agent.type_in("node pool delete disks", 0);
+        assert!(!agent.type_in("node pool list", 0).contains("disks"));
+        assert_has(&agent.type_in("server members", 0), "alive   true");
+        assert_eq!(agent.type_in("system gc", 0), "");
     });
 }
 
@@ -272,6 +254,6 @@ fn a_template_picks_from_what_json_would_print() {
             let printed = agent.cli(&[&command[..], &["-t", template, subject]].concat());
             assert_eq!(printed.exits_with(0).stdout, format!("{expected}\n"));
         }
-        assert_has(&type_in(&agent, "node status -t {{range.}}", 1), "has no {{end}}");
+        assert_has(&agent.type_in("node status -t {{range.}}", 1), "has no {{end}}");
     });
 }

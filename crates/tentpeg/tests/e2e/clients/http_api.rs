@@ -4,13 +4,17 @@ use std::io::{Read, Write};
 use std::net::TcpStream;
 
 use reqwest::Method;
-use reqwest::blocking::{RequestBuilder, Response};
+use reqwest::blocking::Response;
 use serde_json::{Value, json};
 use testkit::isolated;
 
 use crate::harness::*;
 
 const NO_SUCH_ID: &str = "00000000-0000-4000-8000-000000000000";
+
+fn ids(list: &Value) -> Vec<String> {
+    column(list, "ID")
+}
 
 fn idle(id: &str) -> Job {
     Job::service(id, Task::command("sleep", &["86400"]))
@@ -22,21 +26,6 @@ fn fetch(agent: &Agent, path: &str) -> Response {
 
 fn index_of(response: &Response) -> u64 {
     response.headers()["x-nomad-index"].to_str().unwrap().parse().unwrap()
-}
-
-fn ids(list: &Value) -> Vec<String> {
-    let entries = list.as_array().unwrap().iter();
-    entries.map(|entry| entry["ID"].as_str().unwrap().to_owned()).collect()
-}
-
-#[track_caller]
-pub fn assert_refused(request: RequestBuilder, status: u16, words: &str) {
-    let response = request.send().unwrap();
-    let (url, answered) = (response.url().clone(), response.status());
-    assert_eq!(response.headers()["x-content-type-options"], "nosniff");
-    assert_eq!(response.headers()["content-type"], "text/plain; charset=utf-8", "{url}");
-    let text = response.text().unwrap();
-    assert!(answered == status && text.contains(words), "{url}: {answered}: {text}");
 }
 
 /// Registers a job that cannot be placed, and waits until nothing more will happen to it.
@@ -56,7 +45,7 @@ fn a_blocking_query_wakes_for_its_own_object_alone() {
         assert_eq!(missing.status(), 404);
         assert!(index_of(&missing) >= 1);
         park(&agent, &idle("watched"));
-        let known = index_of(&fetch(&agent, "job/watched"));
+        let known = agent.index_of("job/watched");
         assert!(known > index_of(&missing));
 
         let timed_out = fetch(&agent, &format!("job/watched?index={known}&wait=20ms"));
@@ -65,7 +54,7 @@ fn a_blocking_query_wakes_for_its_own_object_alone() {
         std::thread::scope(|scope| {
             let watcher = scope.spawn(|| agent.get(&format!("job/watched?index={known}")));
             park(&agent, &idle("unrelated"));
-            assert_eq!(index_of(&fetch(&agent, "job/watched")), known);
+            assert_eq!(agent.index_of("job/watched"), known);
             agent.submit(&idle("watched").count(2));
             assert_eq!(watcher.join().unwrap()["Version"], 1);
         });
@@ -174,7 +163,7 @@ fn allocations_are_listed_by_page_prefix_and_filter() {
 fn a_bad_job_is_refused_by_field_and_changes_nothing() {
     isolated(|| {
         let agent = Agent::server().start();
-        let before = index_of(&fetch(&agent, "status/leader"));
+        let before = agent.index_of("status/leader");
         let put = |path| agent.request(Method::PUT, path);
         let submit = |path, job: Job| put(path).json(&json!({ "Job": job.0 }));
         let with = |fields| idle("web").with(fields);
@@ -202,7 +191,7 @@ fn a_bad_job_is_refused_by_field_and_changes_nothing() {
         let parse = put("jobs/parse").json(&json!({ "JobHCL": reader }));
         assert_refused(parse, 400, "JobHCL:2:");
 
-        assert_eq!(index_of(&fetch(&agent, "status/leader")), before);
+        assert_eq!(agent.index_of("status/leader"), before);
         assert_eq!(agent.get("jobs?namespace=*"), json!([]));
     });
 }

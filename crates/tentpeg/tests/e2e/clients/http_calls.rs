@@ -1,15 +1,12 @@
 //! Routes that an allocation's own node must answer, asked of every kind of agent.
 
 use std::io::Read;
-use std::net::TcpStream;
 
 use reqwest::Method;
 use serde_json::{Value, json};
 use testkit::{isolated, marker, pids_with, wait_until};
-use tungstenite::client::IntoClientRequest;
-use tungstenite::{HandshakeError, Message, WebSocket};
 
-use crate::clients::http_api::assert_refused;
+use crate::harness::exec::{connect, converse};
 use crate::harness::*;
 
 const SCRIPT: &str = "
@@ -29,43 +26,6 @@ fn run_task(agent: &Agent) -> String {
     let alloc = agent.wait_for_alloc("files", "running");
     agent.wait_for_stdout(&alloc, "main", "ready");
     alloc
-}
-
-/// A failure is the status that refused the upgrade.
-pub fn connect(
-    agent: &Agent,
-    alloc: &str,
-    query: &[(&str, &str)],
-    origin: &str,
-) -> Result<WebSocket<TcpStream>, u16> {
-    let route = agent.request(Method::GET, &format!("client/allocation/{alloc}/exec"));
-    let url = route.query(query).build().unwrap().url().as_str().replacen("http", "ws", 1);
-    let mut request = url.into_client_request().unwrap();
-    request.headers_mut().insert("origin", origin.parse().unwrap());
-    let connection = TcpStream::connect(("127.0.0.1", agent.port)).unwrap();
-    connection.set_read_timeout(Some(testkit::PATIENCE)).unwrap();
-    match tungstenite::client(request, connection) {
-        Ok((socket, _)) => Ok(socket),
-        Err(HandshakeError::Failure(tungstenite::Error::Http(answer))) => {
-            Err(answer.status().into())
-        }
-        Err(error) => panic!("{error}"),
-    }
-}
-
-/// Sends `messages`, and returns all that comes back, with the reason for the close last.
-pub fn converse(mut socket: WebSocket<TcpStream>, messages: &[Value]) -> Vec<Value> {
-    messages.iter().for_each(|message| socket.send(message.to_string().into()).unwrap());
-    let mut answers = Vec::new();
-    loop {
-        match socket.read().unwrap() {
-            Message::Close(frame) => {
-                answers.push(frame.unwrap().reason.as_str().into());
-                return answers;
-            }
-            message => answers.push(serde_json::from_slice(&message.into_data()).unwrap()),
-        }
-    }
 }
 
 fn assert_answers_for(agent: &Agent, alloc: &str) {

@@ -44,42 +44,16 @@ job "web" {
 }
 "#;
 
-pub struct Nomad(pub Program);
-
-impl Nomad {
-    #[track_caller]
-    fn exits(&self, code: i32, line: &str) -> String {
-        let outcome = self.0.run(&Vec::from_iter(line.split(' '))).exits_with(code);
-        outcome.stdout + &outcome.stderr
-    }
-
-    /// Runs of white space count as one space, so that a table's widths do not matter.
-    #[track_caller]
-    pub fn exits_saying(&self, code: i32, line: &str, phrases: &[&str]) {
-        let output = self.exits(code, line);
-        let squeezed = Vec::from_iter(output.split_whitespace()).join(" ");
-        for phrase in phrases {
-            assert!(squeezed.contains(phrase), "`nomad {line}` does not say {phrase:?}:\n{output}");
-        }
-        assert!(code != 0 || !output.contains("Couldn't") && !output.contains("Error"), "{output}");
-    }
-
-    #[track_caller]
-    pub fn says(&self, line: &str, phrases: &[&str]) {
-        self.exits_saying(0, line, phrases);
-    }
-}
-
-fn with_nomad(story: fn(&Agent, &Nomad)) {
+fn with_nomad(story: fn(&Agent, &CommandLine)) {
     isolated(|| {
         let Some(nomad) = Program::nomad() else { return };
         write_file("web.nomad", JOB);
         let agent = Agent::both().start();
-        story(&agent, &Nomad(agent.client(&nomad)));
+        story(&agent, &CommandLine(agent.client(&nomad)));
     });
 }
 
-fn run_web(agent: &Agent, nomad: &Nomad) -> String {
+fn run_web(agent: &Agent, nomad: &CommandLine) -> String {
     nomad.says("job run -detach web.nomad", &["Job registration successful"]);
     let alloc = agent.wait_for_alloc("web", "running");
     agent.wait_for_stdout(&alloc, "main", "hello");
@@ -248,7 +222,7 @@ fn an_agent_without_a_server_serves_it_as_well() {
         let region = r#"region = "north""#;
         let server = Agent::server().config(region).start();
         let client = Agent::client_of(&server).config(region).start();
-        let nomad = Nomad(client.client(&nomad));
+        let nomad = CommandLine(client.client(&nomad));
         let alloc = run_web(&client, &nomad);
         assert_eq!(nomad.exits(0, &format!("alloc logs {alloc}")), "hello\n");
         assert_eq!(nomad.exits(0, &format!("alloc exec {alloc} echo hi")), "hi\n");

@@ -6,7 +6,7 @@ use reqwest::blocking::RequestBuilder;
 use serde_json::{Value, json};
 use testkit::{isolated, wait_for_ok};
 
-use crate::clients::http_calls::{connect, converse};
+use crate::harness::exec::{connect, converse};
 use crate::harness::*;
 
 pub(super) const ACLS: &str = "acl { enabled = true }";
@@ -69,7 +69,6 @@ impl Site {
             })
         };
         let (web, test) = (running("allocations"), running("allocations?namespace=qa"));
-        let text = |value: &Value| value.as_str().unwrap().to_owned();
         wait_for_ok("the node's agent answers", || node.try_get("agent/health"));
         let node_id = text(&web["NodeID"]);
         Self { server, node, node_id, web: text(&web["ID"]), test: text(&test["ID"]) }

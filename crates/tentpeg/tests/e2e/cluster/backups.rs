@@ -4,20 +4,13 @@ use std::fs;
 
 use reqwest::Method;
 use serde_json::json;
-use testkit::{Etcd, isolated, marker, pids_with, scratch, wait_until};
+use testkit::{Etcd, isolated, marker, pids_with, scratch};
 
 use super::servers::{self, leader_of, put_namespace};
 use crate::harness::{Agent, Job, Task, Volume};
 
 fn snapshot(agent: &Agent, verb: &str, name: &str) -> String {
     agent.cli(&["operator", "snapshot", verb, scratch().join(name).to_str().unwrap()]).succeeds()
-}
-
-fn start_sleeper(server: &Agent, id: &str, marker: &str) -> Vec<u32> {
-    server.submit(&Job::service(id, Task::sleeper(marker)));
-    server.wait_for_alloc(id, "running");
-    wait_until("the task runs", || !pids_with(marker).is_empty());
-    pids_with(marker)
 }
 
 /// Only a node that obeys the server runs a new job.
@@ -34,10 +27,10 @@ fn a_restore_and_an_empty_store_disturb_no_task_and_a_bad_file_changes_nothing()
         let volume = Volume::local("data").with(r#"secrets { password = "hunter2" }"#);
         server.wait_for_plugin("local", 1);
         server.create_volume(&volume);
-        let early_pids = start_sleeper(&server, "early", &early);
+        let early_pids = server.start_sleeper("early", &early);
         snapshot(&server, "save", "good");
         assert!(snapshot(&server, "inspect", "good").contains("allocation"));
-        let late_pids = start_sleeper(&server, "late", &late);
+        let late_pids = server.start_sleeper("late", &late);
 
         let good = fs::read(scratch().join("good")).unwrap();
         assert!(!good.windows(7).any(|window| window == b"hunter2"));
@@ -80,7 +73,7 @@ fn a_snapshot_takes_a_cluster_from_sqlite_to_etcd() {
         let key = format!("server {{ key_file = {:?} }}", servers::shared_key());
         let mut old = Agent::server().config(&key).start();
         let (_node, marker) = (Agent::client_of(&old).start(), marker());
-        let pids = start_sleeper(&old, "sleeper", &marker);
+        let pids = old.start_sleeper("sleeper", &marker);
         let secret = Task::shell("true").with(json!({ "Env": { "PASSWORD": "hunter2" } }));
         old.submit(&Job::batch("secret", secret));
         snapshot(&old, "save", "moved");

@@ -4,7 +4,7 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 use testkit::{is_alive, isolated, wait_for};
 
-use super::leases::{common_disk, leased};
+use super::leases::leased;
 use crate::harness::*;
 
 fn probe(name: &str, disconnect: &Value) -> Job {
@@ -64,7 +64,7 @@ fn each_field_of_the_block_decides_which_copy_is_left_when_a_node_returns() {
 #[test]
 fn taking_a_silent_node_out_of_service_does_not_count_as_its_tasks_having_stopped() {
     isolated(|| {
-        let (disk, data) = common_disk();
+        let (disk, data) = volume::shared_disk();
         let server = Agent::server().config(QUICK_HEARTBEATS).start();
         let node = |port| Agent::client_of(&server).port(port).config(&disk).start();
         let first = node(5646);

@@ -165,7 +165,7 @@ fn a_leader_that_has_lost_etcd_keeps_no_watcher_waiting_and_refuses_nothing_from
     testkit::isolated(|| {
         let Some(etcd) = Etcd::start(1) else { return };
         let server = Agent::server().config(&servers::on(&etcd)).start();
-        let index = servers::index_of(&server, "jobs");
+        let index = server.index_of("jobs");
         let watcher = send(&server, &format!("GET /v1/jobs?index={index}&wait=10m"), "");
         put_namespace(&server, "meanwhile").unwrap();
 

@@ -41,14 +41,6 @@ fn common_directory() -> (PathBuf, String) {
     (journal, format!("client {{\n host_volume \"data\" {{ path = {path:?} }}\n}}"))
 }
 
-/// The configuration of nodes that share a disk, and a volume on it.
-pub(super) fn common_disk() -> (String, Volume) {
-    let path = scratch().join("nfs");
-    fs::create_dir(&path).unwrap();
-    let disk = format!("client {{\n disk \"nfs\" {{\n path = {path:?}\n shared = true\n }}\n}}");
-    (disk, Volume::local("data").with(r#"parameters { disk = "nfs" }"#))
-}
-
 fn rows(journal: &Path) -> Vec<String> {
     fs::read_to_string(journal).unwrap_or_default().lines().map(str::to_owned).collect()
 }
@@ -172,7 +164,7 @@ fn many_tasks_of_a_cut_off_node_are_all_dead_before_any_replacement_starts() {
 #[test]
 fn a_shared_volume_moves_from_a_dead_agent_whose_dirty_pages_never_reach_it() {
     isolated(|| {
-        let (disk, data) = common_disk();
+        let (disk, data) = volume::shared_disk();
         let server = Agent::server().config(QUICK_HEARTBEATS).start();
         let node = |port| Agent::client_of(&server).port(port).config(&disk).start();
         let mut first = node(5646);
@@ -225,7 +217,7 @@ fn a_shared_volume_moves_from_a_dead_agent_whose_dirty_pages_never_reach_it() {
 
 /// A server, and apart from it a node with a guarded volume.
 fn apart_with_a_volume() -> (Agent, Agent, Volume) {
-    let (server, (disk, data)) = (Agent::server().start(), common_disk());
+    let (server, (disk, data)) = (Agent::server().start(), volume::shared_disk());
     let offline = r#"client { restart_offline_after = "1ms" }"#;
     let node = Agent::client_of(&server).config(&disk).config(offline).start();
     server.create_volume(&data);

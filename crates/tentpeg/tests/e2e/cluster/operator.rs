@@ -14,7 +14,6 @@ use crate::harness::*;
 
 const PAGE: &str = include_str!("../../../../../docs/clusters.md");
 const UNIT: &str = include_str!("../../../../../packaging/tentpeg.service");
-const BINARY: &str = env!("CARGO_BIN_EXE_tentpeg");
 const WORKSTATION: &str = "the workstation";
 const MACHINES: [&str; 4] = ["10.0.0.1", "10.0.0.2", "10.0.0.3", "10.0.0.4"];
 

@@ -51,11 +51,6 @@ pub fn put_namespace(server: &Agent, name: &str) -> Result<(), String> {
     if status == 200 { Ok(()) } else { Err(format!("{status}: {}", response.text().unwrap())) }
 }
 
-pub fn index_of(agent: &Agent, path: &str) -> u64 {
-    let response = agent.request(Method::GET, path).send().unwrap();
-    response.headers()["x-nomad-index"].to_str().unwrap().parse().unwrap()
-}
-
 #[test]
 fn a_watcher_that_moves_between_servers_sees_no_index_fall_and_misses_no_restore() {
     testkit::isolated(|| {
@@ -64,17 +59,17 @@ fn a_watcher_that_moves_between_servers_sees_no_index_fall_and_misses_no_restore
         put_namespace(&leader, "watched").unwrap();
         // It knows only that nothing changed after the state that it loaded.
         let newcomer = Agent::server().port(4656).config(&on(&etcd)).start();
-        let seen = index_of(&newcomer, "node/pools?stale");
-        assert!(seen > index_of(&leader, "node/pools"));
-        assert_eq!(index_of(&leader, &format!("node/pools?index={seen}&wait=10ms")), seen);
+        let seen = newcomer.index_of("node/pools?stale");
+        assert!(seen > leader.index_of("node/pools"));
+        assert_eq!(leader.index_of(&format!("node/pools?index={seen}&wait=10ms")), seen);
 
         let file = testkit::scratch().join("backup.snap");
         let snapshot = |verb| newcomer.cli(&["operator", "snapshot", verb, file.to_str().unwrap()]);
         snapshot("save").succeeds();
         leader.put("namespace", &json!({ "Name": "watched", "Description": "to be undone" }));
-        let seen = index_of(&leader, "namespace/watched");
+        let seen = leader.index_of("namespace/watched");
         snapshot("restore").succeeds();
-        assert!(index_of(&newcomer, &format!("namespace/watched?index={seen}&wait=10ms")) > seen);
+        assert!(newcomer.index_of(&format!("namespace/watched?index={seen}&wait=10ms")) > seen);
     });
 }
 

@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use rustix::process::Signal;
 use serde_json::{Value, json};
-use testkit::{isolated, scratch, wait_for_ok};
+use testkit::{isolated, scratch};
 
 use crate::harness::*;
 
@@ -41,10 +41,7 @@ fn assert_fails(program: &Program, line: &str, phrase: &str) {
 
 #[track_caller]
 fn wait_until_it_says(program: &Program, line: &str, phrase: &str) {
-    wait_for_ok(&format!("`{line}` says {phrase:?}"), || {
-        let said = program.run(&words(line));
-        if said.stdout.contains(phrase) { Ok(()) } else { Err(said.stdout + &said.stderr) }
-    });
+    program.wait_until_it_says(&words(line), &[phrase]);
 }
 
 /// Replaces every certificate in the scratch directory.

@@ -6,7 +6,6 @@ use reqwest::Method;
 use serde_json::{Value, json};
 use testkit::{isolated, wait_for, wait_for_ok};
 
-use crate::clients::nomad_cli::Nomad;
 use crate::harness::*;
 
 const CONFIG: &str = r#"
@@ -58,10 +57,6 @@ impl Bearer {
 
 fn text<'a>(object: &'a Value, field: &str) -> &'a str {
     object[field].as_str().unwrap()
-}
-
-fn names(list: &Value) -> Vec<&str> {
-    list.as_array().unwrap().iter().map(|entry| text(entry, "Name")).collect()
 }
 
 fn assert_kept_nowhere(agent: &Agent, secret: &str) {
@@ -130,7 +125,7 @@ fn a_token_has_what_its_policies_and_roles_allow_until_it_expires() {
         let client = Bearer::of(&agent, secret);
         client.run("job status");
         client.fails("node status", DENIED);
-        assert_eq!(names(&client.json("acl policy list")), ["reader"]);
+        assert_eq!(column(&client.json("acl policy list"), "Name"), ["reader"]);
         client.fails("acl policy info nodes", DENIED);
         client.fails("acl role info -by-name ops", DENIED);
 
@@ -140,8 +135,8 @@ fn a_token_has_what_its_policies_and_roles_allow_until_it_expires() {
             (&made["ExpirationTime"], "")
         );
         client.run("node status");
-        assert_eq!(names(&client.json("acl policy self")), ["nodes", "reader"]);
-        assert_eq!(names(&client.json("acl role list")), ["ops"]);
+        assert_eq!(column(&client.json("acl policy self"), "Name"), ["nodes", "reader"]);
+        assert_eq!(column(&client.json("acl role list"), "Name"), ["ops"]);
         assert!(client.run(&format!("acl token info {accessor}")).contains(secret));
         assert!(root.run(&format!("acl token info {accessor}")).contains("<not kept>"));
         for line in [
@@ -172,9 +167,12 @@ fn a_token_has_what_its_policies_and_roles_allow_until_it_expires() {
             (!late.0.run(&["job", "status"]).status.success()).then_some(())
         });
         late.fails("acl token list", "ACL token expired");
-        assert_eq!(names(&root.json("acl token list")), ["Bootstrap Token", "ci", "brief"]);
+        assert_eq!(
+            column(&root.json("acl token list"), "Name"),
+            ["Bootstrap Token", "ci", "brief"]
+        );
         root.run("system gc");
-        assert_eq!(names(&root.json("acl token list")), ["Bootstrap Token", "ci"]);
+        assert_eq!(column(&root.json("acl token list"), "Name"), ["Bootstrap Token", "ci"]);
         assert_kept_nowhere(&agent, secret);
     });
 }
@@ -222,7 +220,7 @@ fn nomads_command_line_manages_policies_roles_and_tokens() {
     isolated(|| {
         let Some(program) = Program::nomad() else { return };
         let agent = server();
-        let bearing = |secret| Nomad(agent.client(&program).env("NOMAD_TOKEN", secret));
+        let bearing = |secret| CommandLine(agent.client(&program).env("NOMAD_TOKEN", secret));
         write_file("secret", CHOSEN_SECRET);
         bearing("").says("acl bootstrap secret", &[CHOSEN_SECRET, "Type = management"]);
         bearing("").exits_saying(1, "acl bootstrap", &["400 (ACL bootstrap already done"]);

@@ -1,13 +1,12 @@
 //! What a task in a container cannot see, gain or exceed. Each story is told under both drivers.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File, Permissions};
+use std::fs::{self, Permissions};
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::process::Command;
 
-use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, openpt, unlockpt};
 use serde_json::{Value, json};
 use testimage::{Image, Registry, add_program};
 use testkit::{isolated, marker, pids_with, scratch, wait_for};
@@ -236,12 +235,10 @@ fn an_agents_restart_changes_no_limit_and_loses_no_exit() {
 
 /// Runs `alloc exec` in a terminal, and returns what that shows.
 fn type_into(alloc: &str, script: &str, keys: &str) -> String {
-    let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
-    let mut keyboard = File::from(openpt(flags).unwrap());
-    unlockpt(&keyboard).unwrap();
-    let mut command = Command::new(env!("CARGO_BIN_EXE_tentpeg"));
+    let (mut keyboard, terminal) = exec::open_terminal();
+    let mut command = Command::new(BINARY);
     command.env_clear().args(["alloc", "exec", "-t", alloc, "/bin/sh", "-c", script]);
-    command.stdin(ioctl_tiocgptpeer(&keyboard, flags).unwrap());
+    command.stdin(terminal);
     keyboard.write_all(keys.as_bytes()).unwrap();
     let output = command.output().unwrap();
     assert!(output.status.success(), "{output:?}");

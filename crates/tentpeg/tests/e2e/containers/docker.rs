@@ -26,8 +26,7 @@ fn serve(flags: &[&str]) -> Option<(Registry, String)> {
 
 /// It is on the host's network, unless `config` says otherwise.
 fn container(image: &str, script: &str, config: Value) -> Task {
-    let on_host = json!({ "Config": { "network_mode": "host" } });
-    Task::docker(image, script).with(on_host).with(json!({ "Config": config }))
+    Task::docker_on_host(image, script).config(config)
 }
 
 #[track_caller]

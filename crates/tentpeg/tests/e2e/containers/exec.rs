@@ -39,14 +39,6 @@ fn run_to_end(agent: &Agent, job: Job) -> (String, Value) {
     (alloc, task)
 }
 
-fn squeezed(line: &str) -> String {
-    line.split_whitespace().collect::<Vec<_>>().join(" ")
-}
-
-fn configured(task: Task, config: Value) -> Task {
-    task.with(json!({ "Config": config }))
-}
-
 #[test]
 fn a_task_is_nobody_in_its_own_directory_with_the_hosts_programs_to_read() {
     isolated(|| {
@@ -84,14 +76,14 @@ fn a_task_is_nobody_in_its_own_directory_with_the_hosts_programs_to_read() {
         });
         let dns = json!({ "Servers": ["127.0.0.9"], "Searches": ["own"], "Options": ["ndots:3"] });
         let network = json!({ "Networks": [{ "Mode": "host", "DNS": dns }] });
-        let job = Job::batch("chosen", configured(Task::exec(script), config));
+        let job = Job::batch("chosen", Task::exec(script).config(config));
         let resolver = ["nameserver 127.0.0.9", "search own", "options ndots:3"];
         let lines = lines_of(&agent, job.with_group(network.clone()));
         assert_eq!(lines, [&["/local", "CapEff: 0000000000000020"][..], &resolver].concat());
         let raw = Job::batch("raw", Task::shell("cat /etc/resolv.conf"));
         assert_eq!(lines_of(&agent, raw.with_group(network)), resolver);
 
-        let greedy = configured(Task::exec("true"), json!({ "cap_add": ["sys_admin"] }));
+        let greedy = Task::exec("true").config(json!({ "cap_add": ["sys_admin"] }));
         assert_refused(&agent, greedy, r#"allow_caps = [..., "sys_admin"]"#);
         assert_refused(&agent, Task::exec("true").with(json!({ "User": "0" })), "user.denylist");
     });
@@ -118,7 +110,7 @@ fn chroot_env_is_all_that_a_task_sees_and_a_command_is_found_in_its_volume() {
             .start();
 
         let script = "echo /*; tr '\\0' ' ' < /proc/1/cmdline | cut -d' ' -f1; exit";
-        let task = configured(Task::exec(script), json!({ "command": "sh" }));
+        let task = Task::exec(script).config(json!({ "command": "sh" }));
         assert_eq!(
             lines_of(&agent, Job::batch("small", task.with(json!({ "Env": { "PATH": "/bin" } })))),
             ["/alloc /bin /dev /etc /local /private /proc /secrets /sys /tmp", "/bin/sh"]

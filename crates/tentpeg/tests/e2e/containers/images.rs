@@ -15,8 +15,7 @@ const FAILURE: &str = "Driver Failure";
 
 /// Runs a script in a container that needs no network plugin. `config` is merged into its own.
 fn task(image: &str, script: &str, config: Value) -> Task {
-    let task = Task::docker(image, script).with(json!({ "Config": { "network_mode": "host" } }));
-    task.with(json!({ "Config": config }))
+    Task::docker_on_host(image, script).config(config)
 }
 
 fn versioned(version: &str) -> Option<Image> {

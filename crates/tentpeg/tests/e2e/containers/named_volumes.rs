@@ -39,8 +39,8 @@ impl Site {
     }
 
     fn task(&self, script: &str, config: Value) -> Task {
-        let task = Task::docker(&self.image, script).with(json!({ "Config": config }));
-        task.with(json!({ "Config": { "network_mode": "host" }, "KillTimeout": SECOND }))
+        let task = Task::docker_on_host(&self.image, script).config(config);
+        task.with(json!({ "KillTimeout": SECOND }))
     }
 
     /// Runs a script to its end, and returns what it printed.

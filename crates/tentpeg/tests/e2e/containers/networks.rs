@@ -1,9 +1,8 @@
 //! Bridges, CNI networks and ports, and that none of them leaks.
 
-use std::fs::{self, File};
+use std::fs::{self};
 use std::io::Write;
 use std::net::{IpAddr, TcpListener, TcpStream};
-use std::os::fd::AsFd;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
@@ -72,19 +71,9 @@ fn namespace_of(pid: u32) -> PathBuf {
     fs::read_link(format!("/proc/{pid}/ns/net")).unwrap()
 }
 
-/// Does `work` in the network namespace of `pid`.
-fn beside<T: Send>(pid: u32, work: impl FnOnce() -> T + Send) -> T {
-    let namespace = File::open(format!("/proc/{pid}/ns/net")).unwrap();
-    let enter_and_work = || {
-        rustix::thread::move_into_link_name_space(namespace.as_fd(), None).unwrap();
-        work()
-    };
-    std::thread::scope(|scope| scope.spawn(enter_and_work).join().unwrap())
-}
-
 /// Listens in the network namespace of `pid`, and tells each caller `name`.
 fn serve(pid: u32, port: u16, name: &'static str) {
-    let listener = beside(pid, || TcpListener::bind(("0.0.0.0", port)).unwrap());
+    let listener = host::in_network_of(pid, || TcpListener::bind(("0.0.0.0", port)).unwrap());
     std::thread::spawn(move || {
         listener.incoming().flatten().try_for_each(|mut caller| caller.write_all(name.as_bytes()))
     });
@@ -331,7 +320,7 @@ fn ports_are_published_on_their_own_host_networks() {
         assert_eq!(ask("127.0.0.1:8081").as_deref(), Some("old"));
         assert_eq!([ask("127.0.0.1:8082"), ask("10.7.0.1:8081")], [None, None]);
         // As under Docker, a container reaches the address that it tells others.
-        assert_eq!(beside(pid, || ask("10.7.0.1:8083")).as_deref(), Some("http"));
+        assert_eq!(host::in_network_of(pid, || ask("10.7.0.1:8083")).as_deref(), Some("http"));
 
         for job in ["group", "own"] {
             agent.stop_job(job);

@@ -2,7 +2,6 @@
 
 use testkit::isolated;
 
-use crate::clients::nomad_cli::Nomad;
 use crate::harness::*;
 
 const PASSWORD: &str = "hunter2";
@@ -114,12 +113,6 @@ client {
 }
 "#;
 
-/// Tentpeg's command line, and Nomad's if there is one.
-fn command_lines(agent: &Agent) -> Vec<Nomad> {
-    let programs = [Program::tentpeg()].into_iter().chain(Program::nomad());
-    programs.map(|program| Nomad(agent.client(&program))).collect()
-}
-
 #[test]
 fn a_job_of_containers_reads_back_as_no_change_and_its_password_is_in_no_plan() {
     isolated(|| {
@@ -129,7 +122,7 @@ fn a_job_of_containers_reads_back_as_no_change_and_its_password_is_in_no_plan() 
         let said = submitted.stdout + &submitted.stderr;
         assert!(said.contains("mbits is deprecated"), "{said}");
 
-        for cli in command_lines(&agent) {
+        for (_, cli) in agent.command_lines() {
             cli.says("job run -detach app.nomad", &[]);
             write_file("app.json", &cli.0.run(&["job", "inspect", "app"]).succeeds());
             cli.says("job run -detach -json app.json", &[]);
@@ -168,8 +161,8 @@ fn a_plan_says_what_a_node_lacks_and_a_status_shows_what_it_has() {
     isolated(|| {
         write_file("web.nomad", BRIDGED);
         let agent = Agent::both().config(NODE).start();
-        let clis = command_lines(&agent);
-        for cli in &clis {
+        let clis = agent.command_lines();
+        for (_, cli) in &clis {
             for (variable, cause) in [
                 ("driver=exec", "missing drivers: exec: disabled by driver.allowlist or"),
                 ("mode=cni/mesh", "missing network: cni/mesh: it needs a file in cni_config_dir"),
@@ -183,7 +176,7 @@ fn a_plan_says_what_a_node_lacks_and_a_status_shows_what_it_has() {
 
         agent.cli(&["job", "run", "-detach", "web.nomad"]).succeeds();
         let (alloc, node) = (agent.wait_for_alloc("web", "running"), agent.node_id());
-        for cli in &clis {
+        for (_, cli) in &clis {
             let addresses = [r#"Addresses (mode = "bridge")"#, "127.0.0.1:8080 -> 80"];
             cli.says(&format!("alloc status {alloc}"), &addresses);
             cli.says(&format!("node status {node}"), &["Host Networks = side"]);

@@ -54,6 +54,13 @@ impl Agent {
         let _killed = self.process.signal(Signal::KILL).wait();
     }
 
+    /// Kills the agent, and removes its ledger.
+    #[track_caller]
+    pub fn kill_and_wipe(&mut self) {
+        self.kill();
+        std::fs::remove_dir_all(self.data_dir.join("client")).unwrap();
+    }
+
     /// Sends SIGTERM, and expects a clean exit.
     #[track_caller]
     pub fn terminate(&mut self) {

@@ -2,9 +2,9 @@
 
 use reqwest::Method;
 use serde_json::{Value, json};
-use testkit::wait_for_ok;
+use testkit::{pids_with, wait_for, wait_for_ok};
 
-use super::{Agent, Job, http};
+use super::{Agent, Job, Task, http};
 
 impl Agent {
     #[track_caller]
@@ -53,5 +53,24 @@ impl Agent {
             let log = http::text(self.request(Method::GET, &path))?;
             if log.contains(wanted) { Ok(log) } else { Err(log) }
         })
+    }
+
+    /// Runs a service of one [`Task::sleeper`], and returns the pids that have its marker.
+    #[track_caller]
+    pub fn start_sleeper(&self, id: &str, marker: &str) -> Vec<u32> {
+        self.submit(&Job::service(id, Task::sleeper(marker)));
+        self.wait_for_alloc(id, "running");
+        wait_for("the task runs", || Some(pids_with(marker)).filter(|pids| !pids.is_empty()))
+    }
+
+    #[track_caller]
+    pub fn node_name_of(&self, alloc: &str) -> Option<String> {
+        self.get(&format!("allocation/{alloc}"))["NodeName"].as_str().map(str::to_owned)
+    }
+
+    /// Has the server collect all that it can. Nodes remove the directories of what it forgets.
+    #[track_caller]
+    pub fn collect_garbage(&self) {
+        self.cli(&["system", "gc"]).succeeds();
     }
 }

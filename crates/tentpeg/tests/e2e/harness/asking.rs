@@ -26,11 +26,7 @@ impl Agent {
     /// Waits until `tentpeg why` says all of `wanted`, and returns its whole answer.
     #[track_caller]
     pub fn wait_for_why(&self, id: &str, wanted: &[&str]) -> String {
-        wait_for_ok(&format!("why {id} says {wanted:?}"), || {
-            let answer = self.cli(&["why", id]);
-            let says_all = wanted.iter().all(|words| answer.stdout.contains(words));
-            if says_all { Ok(answer.stdout) } else { Err(answer.stdout + &answer.stderr) }
-        })
+        self.wait_until_it_says(&["why", id], wanted)
     }
 
     /// Waits until the node has heard that the allocation is wanted, and sees its task running.

@@ -42,4 +42,9 @@ impl Task {
     pub fn exec(script: &str) -> Self {
         Self::shell(script).with(json!({ "Driver": "exec" }))
     }
+
+    /// Like [`Task::docker`], on the host's network, so that it needs no CNI plugin.
+    pub fn docker_on_host(image: &str, script: &str) -> Self {
+        Self::docker(image, script).config(json!({ "network_mode": "host" }))
+    }
 }

@@ -3,7 +3,7 @@
 use std::ffi::CString;
 use std::fs::{self, File};
 use std::io::{Read, Write};
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsFd, AsRawFd};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{Mode, OFlags};
@@ -45,6 +45,16 @@ pub fn wait_until_dead(pid: u32) {
 #[track_caller]
 pub fn parent_of(pid: u32) -> u32 {
     testkit::processes().iter().find(|process| process.pid == pid).expect("it is alive").parent
+}
+
+/// Does `work` in the network namespace of `pid`.
+pub fn in_network_of<T: Send>(pid: u32, work: impl FnOnce() -> T + Send) -> T {
+    let namespace = File::open(format!("/proc/{pid}/ns/net")).unwrap();
+    let enter_and_work = || {
+        rustix::thread::move_into_link_name_space(namespace.as_fd(), None).unwrap();
+        work()
+    };
+    std::thread::scope(|scope| scope.spawn(enter_and_work).join().unwrap())
 }
 
 /// The directories of an allocation's attempts, in every cgroup hierarchy.

@@ -45,6 +45,25 @@ impl Agent {
     pub fn delete(&self, path: &str) -> Value {
         json(self.request(Method::DELETE, path)).unwrap()
     }
+
+    /// The `X-Nomad-Index` of a read.
+    #[track_caller]
+    pub fn index_of(&self, path: &str) -> u64 {
+        let response = self.request(Method::GET, path).send().unwrap();
+        response.headers()["x-nomad-index"].to_str().unwrap().parse().unwrap()
+    }
+}
+
+/// Also holds the refusal to being plain text. Returns that text.
+#[track_caller]
+pub fn assert_refused(request: RequestBuilder, status: u16, words: &str) -> String {
+    let response = request.send().unwrap();
+    let (url, answered) = (response.url().clone(), response.status());
+    assert_eq!(response.headers()["x-content-type-options"], "nosniff");
+    assert_eq!(response.headers()["content-type"], "text/plain; charset=utf-8", "{url}");
+    let text = response.text().unwrap();
+    assert!(answered == status && text.contains(words), "{url}: {answered}: {text}");
+    text
 }
 
 pub(super) fn text(request: RequestBuilder) -> Result<String, String> {

@@ -2,6 +2,8 @@
 
 use serde_json::{Value, json};
 
+use super::{Agent, merge};
+
 /// A job with one group, `group`. It has no deployments, unless a test gives it an `Update`.
 #[derive(Clone)]
 #[must_use]
@@ -52,6 +54,25 @@ impl Job {
         merge(&mut self.0["TaskGroups"][0], fields);
         self
     }
+
+    /// Only for nodes on which an attribute, such as `${node.class}`, has this value.
+    pub fn constrained(self, attribute: &str, value: &str) -> Self {
+        let rule = json!({ "LTarget": attribute, "Operand": "=", "RTarget": value });
+        self.with(json!({ "Constraints": [rule] }))
+    }
+
+    pub fn on_node_named(self, name: &str) -> Self {
+        self.constrained("${node.unique.name}", name)
+    }
+
+    pub fn on(self, node: &Agent) -> Self {
+        self.on_node_named(node.node_name.as_ref().unwrap())
+    }
+
+    /// Its first task.
+    pub fn task_mut(&mut self) -> &mut Value {
+        &mut self.0["TaskGroups"][0]["Tasks"][0]
+    }
 }
 
 impl Task {
@@ -83,16 +104,9 @@ impl Task {
         merge(&mut self.0, fields);
         self
     }
-}
 
-/// Objects are merged key by key. Anything else replaces what was there.
-fn merge(target: &mut Value, fields: Value) {
-    match (target, fields) {
-        (Value::Object(target), Value::Object(fields)) => {
-            for (key, value) in fields {
-                merge(target.entry(key).or_insert(Value::Null), value);
-            }
-        }
-        (target, value) => *target = value,
+    /// Merges in keys of the driver's `config`.
+    pub fn config(self, keys: Value) -> Self {
+        self.with(json!({ "Config": keys }))
     }
 }

@@ -10,6 +10,13 @@ use rustix::process::{Pid, Signal, kill_process};
 use tempfile::NamedTempFile;
 use testkit::{scratch, wait_for, wait_for_ok};
 
+/// The `tentpeg` that was built for these tests.
+pub const BINARY: &str = env!("CARGO_BIN_EXE_tentpeg");
+
+pub fn in_checkout(path: &str) -> PathBuf {
+    testkit::repository().join(path).canonicalize().unwrap()
+}
+
 /// Writes a file in the directory that programs start in.
 pub fn write_file(name: &str, text: &str) -> PathBuf {
     let path = scratch().join(name);
@@ -43,7 +50,7 @@ impl Program {
     }
 
     pub fn tentpeg() -> Self {
-        Self::new(env!("CARGO_BIN_EXE_tentpeg"))
+        Self::new(BINARY)
     }
 
     /// The real Nomad's command line. Without it, the test is reported as skipped.
@@ -74,6 +81,16 @@ impl Program {
     #[track_caller]
     pub fn run(&self, args: &[&str]) -> Outcome {
         self.start(args).wait()
+    }
+
+    /// Runs it again and again, until its standard output has all of `wanted`, and returns that.
+    #[track_caller]
+    pub fn wait_until_it_says(&self, args: &[&str], wanted: &[&str]) -> String {
+        wait_for_ok(&format!("`{}` says {wanted:?}", args.join(" ")), || {
+            let answer = self.run(args);
+            let says_all = wanted.iter().all(|words| answer.stdout.contains(words));
+            if says_all { Ok(answer.stdout) } else { Err(answer.stdout + &answer.stderr) }
+        })
     }
 
     pub fn start(&self, args: &[impl AsRef<OsStr>]) -> Running {

@@ -146,6 +146,17 @@ impl Agent {
             plugin.map(|process| process.pid)
         })
     }
+
+    #[track_caller]
+    pub fn made(&self, volume: Volume) -> Volume {
+        self.create_volume(&volume);
+        volume
+    }
+
+    #[track_caller]
+    pub fn external_id(&self, id: &str) -> String {
+        self.get(&format!("volume/csi/{id}"))["ExternalID"].as_str().unwrap().to_owned()
+    }
 }
 
 pub fn is_local_plugin(process: &testkit::Process) -> bool {
@@ -167,6 +178,20 @@ pub fn target_of(alloc: &str) -> PathBuf {
     wait_for(&format!("{alloc} has a volume published"), || {
         mounts().into_iter().find(|path| path.to_string_lossy().contains(alloc))
     })
+}
+
+/// What each [`Job::writer`] has written on an allocation's one volume.
+#[track_caller]
+pub fn rows_of(alloc: &str) -> String {
+    fs::read_to_string(target_of(alloc).join("rows")).unwrap()
+}
+
+/// The configuration of nodes that share a disk, and a volume on it.
+pub fn shared_disk() -> (String, Volume) {
+    let path = scratch().join("nfs");
+    fs::create_dir(&path).unwrap();
+    let disk = format!("client {{\n disk \"nfs\" {{\n path = {path:?}\n shared = true\n }}\n}}");
+    (disk, Volume::local("data").with(r#"parameters { disk = "nfs" }"#))
 }
 
 /// The files of this test that loop devices are attached to. The devices are the whole host's.

@@ -19,7 +19,7 @@ use sim::host::{Behaviour, Offspring};
 use sim::workload;
 use testplugin::{Fault, Method};
 
-use crate::harness::volume;
+use crate::harness::{BINARY, volume};
 
 /// In the arguments of the daemon that the task `parent` leaves.
 const DAEMON: &str = "86399";
@@ -137,7 +137,7 @@ impl Kernel {
         let socket = node::PluginSocket { path: SOCKET.into(), role: PluginRole::Monolith };
         config.csi_plugins.insert(volumes::PLUGIN.into(), socket);
         config.raw_exec.enabled = true;
-        config.spawner_program = env!("CARGO_BIN_EXE_tentpeg").into();
+        config.spawner_program = BINARY.into();
         node::BareHost::open(config).unwrap()
     }
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 use rustix::process::Signal;
 use testkit::{isolated, program, scratch};
 
-use super::{Packages, checkout, installed};
+use super::{Packages, installed};
 use crate::harness::host::Mounted;
 use crate::harness::*;
 use crate::manual::Page;
@@ -65,7 +65,7 @@ fn both_packages_are_whole_and_run_the_readmes_example_with_no_checkout() {
 
         let binaries = [usr.join("bin/tentpeg"), local.join("bin/tentpeg")];
         let example = Page::named("README.md").block_with("job init").to_owned();
-        let _hidden = Mounted::new("tmpfs", &checkout(), "size=1m");
+        let _hidden = Mounted::new("tmpfs", &in_checkout("."), "size=1m");
         for binary in binaries.into_iter().chain(installed().filter(|it| it.exists())) {
             run_example(&example, &binary);
         }

@@ -7,6 +7,7 @@ use serde_json::Value;
 use testkit::{Isolation, wait_for_ok};
 
 use super::Packages;
+use crate::harness::BINARY;
 use crate::harness::guest::{Guest, Machine};
 
 /// For one wait, and for the whole story. Both allow for emulation on a busy machine.
@@ -75,7 +76,7 @@ fn machine() -> Option<Machine> {
     let deb = Packages::build()?.deb;
     Machine::with_systemd(|machine| {
         machine.add_tree(Path::new(&deb), "tentpeg.deb");
-        machine.add_libraries_of(Path::new(env!("CARGO_BIN_EXE_tentpeg")));
+        machine.add_libraries_of(Path::new(BINARY));
         machine.add_file("etc/tentpeg.d/test.hcl", CONFIG);
         machine.add_file("db.nomad.hcl", include_str!("db.nomad.hcl"));
         machine.add_service("network.service", NETWORK_UNIT);

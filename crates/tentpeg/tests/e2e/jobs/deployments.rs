@@ -3,7 +3,6 @@
 use serde_json::{Value, json};
 use testkit::{is_alive, isolated, wait_for_ok};
 
-use crate::clients::nomad_cli::Nomad;
 use crate::harness::*;
 
 /// Each instance notes its starts and stops in a file on its own volume, and prints that file.
@@ -68,7 +67,7 @@ fn nomads_cli_rolls_instances_over_their_volumes_and_sees_a_bad_version_reverted
         write_file("db.nomad", DATABASE);
         let agent = Agent::both().start();
         (0..2).for_each(|index| agent.create_volume(&Volume::local(&format!("data[{index}]"))));
-        let nomad = Nomad(agent.client(&nomad));
+        let nomad = CommandLine(agent.client(&nomad));
         agent.cli(&["job", "run", "-var=release=one", "db.nomad"]).succeeds();
 
         let paced = ["1 create/destroy update, 1 ignore"];

@@ -6,19 +6,10 @@ use reqwest::Method;
 use serde_json::json;
 use testkit::{isolated, wait_for_ok};
 
-use crate::clients::nomad_cli::Nomad;
 use crate::harness::*;
 
 fn children(agent: &Agent, parent: &str) -> Vec<String> {
-    let listed = agent.get(&format!("jobs?prefix={parent}/"));
-    let ids = listed.as_array().unwrap().iter().map(|job| job["ID"].as_str().unwrap().to_owned());
-    ids.collect()
-}
-
-/// Each command line, with the word that the test's jobs are named by.
-pub fn command_lines(agent: &Agent) -> Vec<(&'static str, Nomad)> {
-    let programs = [("ours", Some(Program::tentpeg())), ("theirs", Program::nomad())];
-    programs.into_iter().filter_map(|(name, it)| Some((name, Nomad(agent.client(&it?))))).collect()
+    column(&agent.get(&format!("jobs?prefix={parent}/")), "ID")
 }
 
 #[test]
@@ -53,7 +44,7 @@ fn a_periodic_job_is_planned_run_forced_and_shown() {
         let agent = Agent::both().start();
         let block =
             json!({ "Spec": "0 0 1 1 * 2099", "SpecType": "cron", "ProhibitOverlap": true });
-        for (id, cli) in command_lines(&agent) {
+        for (id, cli) in agent.command_lines() {
             let job = Job::batch(id, Task::command("sleep", &["86400"]));
             write_file("job.json", &job.with(json!({ "Periodic": block })).0.to_string());
             cli.exits_saying(1, "job plan -json job.json", &["periodic launch would be at 2099-"]);
@@ -79,7 +70,7 @@ fn a_dispatched_job_gets_its_payload_and_meta_once() {
         let block =
             json!({ "Payload": "required", "MetaRequired": ["who"], "MetaOptional": ["how"] });
         write_file("payload", "hello");
-        for (id, cli) in command_lines(&agent) {
+        for (id, cli) in agent.command_lines() {
             agent.submit(&Job::batch(id, task.clone()).with(json!({ "ParameterizedJob": block })));
             cli.exits_saying(1, &format!("job dispatch {id} payload"), &["requires", "who"]);
             let options = "-meta who=me -idempotency-token t -id-prefix-template x -priority 70";

@@ -177,9 +177,7 @@ fn an_unplaceable_job_says_why_and_is_placed_when_room_appears() {
         };
         server.submit(&big("first"));
         assert_eq!(why_not(&big("second"))["DimensionExhausted"], json!({ "memory": 1 }));
-        let constraint = json!({ "LTarget": "${node.class}", "Operand": "=", "RTarget": "gpu" });
-        let picky =
-            Job::batch("picky", Task::shell("true")).with(json!({ "Constraints": [constraint] }));
+        let picky = Job::batch("picky", Task::shell("true")).constrained("${node.class}", "gpu");
         assert_eq!(why_not(&picky)["ConstraintFiltered"], json!({ "${node.class} = gpu": 1 }));
 
         server.stop_job("first");

@@ -1,16 +1,14 @@
 //! Services and their checks, against a real etcd, which speaks HTTP, gRPC and TLS.
 
-use reqwest::Method;
 use serde_json::{Value, json};
 use testkit::{isolated, marker, pids_with, scratch, wait_for_ok, wait_until};
 
-use crate::clients::nomad_cli::Nomad;
 use crate::harness::*;
 
 fn check(name: &str, kind: &str, fields: Value) -> Value {
     let mut check =
         json!({ "Name": name, "Type": kind, "Interval": SECOND, "Timeout": 30 * SECOND });
-    check.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
+    merge(&mut check, fields);
     check
 }
 
@@ -38,11 +36,6 @@ fn wait_for_check(agent: &Agent, alloc: &str, name: &str, status: &str, output: 
         });
         if is_so { Ok(()) } else { Err(format!("{all:#}")) }
     });
-}
-
-fn index_of(agent: &Agent, path: &str) -> String {
-    let response = agent.request(Method::GET, path).send().unwrap();
-    response.headers()["x-nomad-index"].to_str().unwrap().to_owned()
 }
 
 /// Its service `db` has a check of each kind that passes, and `broken` has some that do not.
@@ -125,19 +118,22 @@ fn every_kind_of_check_runs_and_only_what_passes_is_handed_out() {
         assert!(agent.try_get("service/db?choose=x").unwrap_err().contains("400"));
         assert!(agent.try_get("job/none/services").unwrap_err().contains("404"));
 
-        let known = index_of(&agent, "service/db");
+        let known = agent.index_of("service/db");
         agent.submit(&etcd_job(etcd, &hung, "new"));
         let updated = agent.get(&format!("service/db?index={known}"))[0].take();
         assert_eq!([&updated["Tags"][0], &updated["AllocID"]], ["new", &alloc]);
 
         let address = format!("127.0.0.1:{}", db["Port"]);
-        for cli in [Nomad(agent.client(&nomad)), Nomad(agent.client(&Program::tentpeg()))] {
+        for cli in
+            [CommandLine(agent.client(&nomad)), CommandLine(agent.client(&Program::tentpeg()))]
+        {
             cli.says("service list", &["broken [] db [0,in-dc1,new]"]);
             cli.says("service info db", &[&format!("etcd {address} [new,in-dc1,0]")]);
             cli.says(&format!("alloc checks {alloc}"), &["Status of 10", "StatusCode = 404"]);
             cli.says(&format!("alloc status {alloc}"), &["db (group) grpcs healthiness"]);
         }
-        Nomad(agent.client(&nomad)).says(&format!("service delete db {id}"), &["Successfully"]);
+        CommandLine(agent.client(&nomad))
+            .says(&format!("service delete db {id}"), &["Successfully"]);
         assert!(agent.cli(&["service", "delete", "db", &id]).stderr.contains("not found"));
         assert_eq!(count("service/db?all=true"), 0);
     });
@@ -150,7 +146,7 @@ fn a_service_outlasts_its_agent_and_leaves_the_catalog_before_each_stop() {
         let [well, ran, seen] = ["well", "ran", "seen"].map(|name| scratch().join(name));
         let mut check = script("well", &format!("touch {ran:?}; test -e {well:?} || exit 2"));
         check["CheckRestart"] = json!({ "Limit": 2, "Grace": 0 });
-        let tentpeg = env!("CARGO_BIN_EXE_tentpeg");
+        let tentpeg = BINARY;
         let look =
             format!("{tentpeg} service info -address {} web >> seen; exit 0", server.address());
         let task = Task::probe_that("web", &look, "").killed_by("SIGTERM", 30);
@@ -164,14 +160,14 @@ fn a_service_outlasts_its_agent_and_leaves_the_catalog_before_each_stop() {
         let listed = wait_for_instances(&server, "service/web", &["passing"]);
         assert_eq!(listed[0]["Tags"], json!(["shop", "${NOMAD_TOKEN}"]));
 
-        let known = index_of(&server, "service/web");
+        let known = server.index_of("service/web");
         node.kill();
         node.restart();
         node.wait_until_adopted(&web.alloc);
         wait_for_check(&node, &web.alloc, "well", "success", "");
         std::fs::remove_file(&ran).unwrap();
         wait_until("the new agent runs the check", || ran.exists());
-        assert_eq!(index_of(&server, "service/web"), known);
+        assert_eq!(server.index_of("service/web"), known);
         web.assert_undisturbed();
 
         server.cli(&["alloc", "restart", &web.alloc]).succeeds();

@@ -3,7 +3,6 @@
 use serde_json::json;
 use testkit::isolated;
 
-use super::schedules::command_lines;
 use crate::harness::*;
 
 fn service(id: &str, script: &str) -> Job {
@@ -15,7 +14,7 @@ fn service(id: &str, script: &str) -> Job {
 fn a_job_is_scaled_tagged_reverted_stopped_and_started() {
     isolated(|| {
         let agent = Agent::both().start();
-        for (id, cli) in command_lines(&agent) {
+        for (id, cli) in agent.command_lines() {
             let says = |line: &str, phrases: &[&str]| cli.says(&line.replace("JOB", id), phrases);
             let scaling =
                 json!({ "Scaling": { "Min": 1, "Max": 3, "Policy": { "cooldown": "1m" } } });
@@ -84,7 +83,7 @@ fn a_restart_goes_batch_by_batch_in_place_or_by_replacement() {
         assert!(unknown.stderr.contains("nobody"));
         diary::take(2);
 
-        for (round, (_, cli)) in (1..).zip(command_lines(&agent)) {
+        for (round, (_, cli)) in (1..).zip(agent.command_lines()) {
             cli.says("job restart -on-error fail -batch-size 3 -task main web", &["successfully"]);
             // Nomad's command does not wait for the server to hear of it.
             for (alloc, earlier) in first.iter().zip([1, 1, 0]) {

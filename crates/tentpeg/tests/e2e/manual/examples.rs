@@ -6,7 +6,6 @@ use rustix::process::Signal;
 use serde_json::Value;
 use testkit::{isolated, scratch, wait_for_ok};
 
-use super::pages::in_checkout;
 use crate::harness::*;
 
 fn tentpeg(line: &str) -> String {

@@ -8,7 +8,7 @@ use std::process::{Child, Command, Stdio};
 
 use testkit::{isolated, scratch, wait_for, wait_for_ok};
 
-use super::pages::{Page, in_checkout};
+use super::pages::Page;
 use crate::harness::*;
 
 const INSTALL: &str = r#"
@@ -42,8 +42,7 @@ impl Shell {
     fn start() -> Self {
         let mut bash = Command::new("bash");
         bash.env_clear().env("PATH", "/usr/sbin:/usr/bin:/sbin:/bin").env("HERE", scratch());
-        bash.env("BINARY", env!("CARGO_BIN_EXE_tentpeg"))
-            .env("PACKAGING", in_checkout("packaging"));
+        bash.env("BINARY", BINARY).env("PACKAGING", in_checkout("packaging"));
         Self(bash.current_dir(scratch()).stdin(Stdio::piped()).spawn().unwrap())
     }
 

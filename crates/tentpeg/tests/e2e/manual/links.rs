@@ -1,8 +1,10 @@
-//! Every link leads somewhere, and an index leads to every page and example.
+//! Every link leads somewhere, an index leads to every page and example, and cited tests exist.
 
 use std::path::PathBuf;
+use std::process::Command;
 
-use super::pages::{Page, assert_no_faults, in_checkout};
+use super::pages::{Page, assert_no_faults};
+use crate::harness::in_checkout;
 
 /// The targets of its links, less those on the web.
 fn links(page: &Page) -> impl Iterator<Item = &str> {
@@ -54,4 +56,20 @@ fn each_index_lists_all_that_is_in_its_directory() {
         faults.extend(unlisted.map(|path| format!("{index} lacks {}", path.display())));
     }
     assert_no_faults(&faults);
+}
+
+#[test]
+fn each_test_that_is_given_as_evidence_exists() {
+    let mut list = Command::new(std::env::current_exe().unwrap());
+    let listed = String::from_utf8(list.arg("--list").output().unwrap().stdout).unwrap();
+    let page = Page::named("docs/reference/evidence.md");
+    let rows = page.prose().filter(|line| line.starts_with('|'));
+    let names = rows.flat_map(|row| row.rsplit('|').nth(1).unwrap().split('`').skip(1).step_by(2));
+    let is_in_control = |name: &str| {
+        let mut grep = Command::new("grep");
+        grep.args(["-rqF", &format!("fn {name}(")]).arg(in_checkout("crates/control/tests"));
+        grep.status().unwrap().success()
+    };
+    let missing = names.filter(|name| !listed.contains(name) && !is_in_control(name));
+    assert_no_faults(&Vec::from_iter(missing.map(|name| format!("no test is named {name}"))));
 }

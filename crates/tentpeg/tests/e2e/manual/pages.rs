@@ -1,11 +1,9 @@
 //! Reads the project's Markdown.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-pub fn in_checkout(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(path).canonicalize().unwrap()
-}
+use crate::harness::in_checkout;
 
 pub struct Page {
     pub path: PathBuf,

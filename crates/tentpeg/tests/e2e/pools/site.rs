@@ -1,7 +1,6 @@
 //! A server and a node with a small disk, and what that disk holds when asked behind Tentpeg's back.
 
 use std::collections::BTreeMap;
-use std::fmt::Debug;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -156,11 +155,7 @@ impl Site {
 
     #[track_caller]
     pub fn wait_for_job_status(&self, job: &str, wanted: &[&str]) {
-        wait_for_ok(&format!("the status of {job} says {wanted:?}"), || {
-            let status = self.server.cli(&["job", "status", job]);
-            let says_all = wanted.iter().all(|words| status.stdout.contains(words));
-            if says_all { Ok(()) } else { Err(status.stdout + &status.stderr) }
-        });
+        self.server.wait_until_it_says(&["job", "status", job], wanted);
     }
 
     /// The bytes of each volume that the first node's backend has, whole or not, by its name there.
@@ -287,18 +282,4 @@ impl Drop for HeldCreates {
         let _ = fs::remove_file(&self.0);
         let _ = fs::remove_file(self.0.with_extension("reached"));
     }
-}
-
-#[track_caller]
-pub fn text(value: &Value) -> String {
-    value.as_str().unwrap().to_owned()
-}
-
-pub fn equal<T: Debug + PartialEq>(seen: T, wanted: T) -> Result<(), String> {
-    if seen == wanted { Ok(()) } else { Err(format!("{seen:#?}, and not {wanted:#?}")) }
-}
-
-#[track_caller]
-pub fn wait_for_equal<T: Debug + PartialEq>(what: &str, look: impl Fn() -> T, wanted: T) {
-    wait_for_ok(&format!("{what} are as wanted"), || equal(&look(), &wanted));
 }

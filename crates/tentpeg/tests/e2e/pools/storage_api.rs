@@ -44,18 +44,10 @@ fn wait_for_free(agent: &Agent, profile: &str, mebibytes: u64) -> Value {
 #[track_caller]
 fn says(agent: &Agent, code: i32, line: &str, phrases: &[&str]) {
     wait_for_ok(&format!("`{line}` says {phrases:?}"), || {
-        let outcome = agent.cli(&Vec::from_iter(line.split(' '))).exits_with(code);
-        let text = outcome.stdout + &outcome.stderr;
-        let words = Vec::from_iter(text.split_whitespace()).join(" ");
+        let text = agent.type_in(line, code);
+        let words = squeezed(&text);
         phrases.iter().all(|phrase| words.contains(phrase)).then_some(()).ok_or(text)
     });
-}
-
-#[track_caller]
-fn assert_refused(agent: &Agent, path: &str, body: &Value, status: u16, phrase: &str) {
-    let response = agent.request(Method::PUT, path).json(body).send().unwrap();
-    let (actual, text) = (response.status(), response.text().unwrap());
-    assert!(actual == status && text.contains(phrase), "{actual}: {text}");
 }
 
 fn on_pool(profile: &str, size_mb: u64) -> Job {
@@ -94,11 +86,13 @@ fn a_set_is_applied_in_either_form_and_what_is_read_can_be_put_back() {
             &["other.json:1:2: ignoring unknown field"],
         );
         says(&agent, 0, "storage profile status", &["Source = api", "Removed = default, fast"]);
-        assert_refused(&agent, "storage/profiles", &document(&["fast"]), 400, r#""fast""#);
         assert_refused(
-            &agent,
-            "storage/profiles",
-            &json!({ "profile_matrix": [] }),
+            agent.request(Method::PUT, "storage/profiles").json(&document(&["fast"])),
+            400,
+            r#""fast""#,
+        );
+        assert_refused(
+            agent.request(Method::PUT, "storage/profiles").json(&json!({ "profile_matrix": [] })),
             400,
             "body:1:",
         );
@@ -221,7 +215,11 @@ fn space_is_reserved_for_a_namespace_and_given_up() {
         ] {
             let mut body = json!({ "NodeID": pool["NodeID"], "PluginID": "local", "Profile": "default", "Bytes": 1 });
             body[key] = value;
-            assert_refused(&agent, "storage/pools/reserve", &body, status, phrase);
+            assert_refused(
+                agent.request(Method::PUT, "storage/pools/reserve").json(&body),
+                status,
+                phrase,
+            );
         }
         says(&agent, 1, "storage pool unreserve default", &["No matching node"]);
 

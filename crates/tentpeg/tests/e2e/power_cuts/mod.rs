@@ -39,11 +39,6 @@ fn announcing(then: &str) -> Task {
     Task::shell(&format!("echo $NOMAD_JOB_NAME on ${{node.unique.name}} >/dev/ttyS2; {then}"))
 }
 
-fn only_on(node: &str) -> Value {
-    let constraint = json!({ "LTarget": "${node.unique.name}", "Operand": "=", "RTarget": node });
-    json!({ "Constraints": [constraint] })
-}
-
 /// Starts an agent whose data is on the disk, and returns its pid.
 fn start_agent(guest: &Guest, name: &str, port: u16, flags: &str) -> String {
     let config = json!({
@@ -103,7 +98,7 @@ fn wait_until_witnessed(machine: &Machine, lines: &[&str]) {
 /// Submits job after job, and cuts the power upon an acknowledgement. Returns all that had one.
 fn cut_power_while_submitting(guest: Guest, prefix: &str) -> Vec<String> {
     const BEFORE_THE_CUT: usize = 5;
-    let unplaceable = submission(&service("@").with(only_on("nowhere")));
+    let unplaceable = submission(&service("@").on_node_named("nowhere"));
     let submit = unplaceable.replace('@', &format!("{prefix}-'$n'"));
     guest.run("echo this is never synced >/disk/unsynced");
     guest.begin(&format!("for n in $(seq 100); do {submit} >/dev/null && echo {prefix}-$n; done"));
@@ -164,7 +159,7 @@ fn the_eager_reboot_starts_nothing_that_was_stopped_or_moved() {
         start_node(&guest, "old", OLD_NODE, &[SERVER]);
         wait_for_answer(&guest, SERVER, "nodes", |nodes| nodes[0]["Status"] == "ready");
         let at_once = json!({ "RestartPolicy": { "Attempts": 5, "Delay": 1_000_000 } });
-        for job in [service("kept").with(only_on("old")), service("moved"), service("stopped")] {
+        for job in [service("kept").on_node_named("old"), service("moved"), service("stopped")] {
             guest.run(&submission(&job.with_group(at_once.clone())));
         }
         let jobs = ["kept", "moved", "stopped"];

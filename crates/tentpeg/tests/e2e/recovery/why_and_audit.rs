@@ -17,8 +17,7 @@ fn why_gives_each_cause_that_keeps_a_job_unplaced() {
         let agent = Agent::both().start();
         let large = Task::probe("large").with(json!({ "Resources": { "MemoryMB": 60_000 } }));
         let large = agent.launch(&Job::service("large", large).count(3));
-        let constraint = json!({ "LTarget": "${node.class}", "Operand": "=", "RTarget": "gpu" });
-        agent.submit(&Job::probe("picky").with(json!({ "Constraints": [constraint] })));
+        agent.submit(&Job::probe("picky").constrained("${node.class}", "gpu"));
 
         let unplaced =
             ["failed to place 2 allocations", "Dimension \"memory\" exhausted on 1 node"];

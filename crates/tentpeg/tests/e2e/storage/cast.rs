@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use model::PluginRole;
 use serde_json::{Value, json};
-use testkit::{wait_for_ok, wait_until};
+use testkit::wait_until;
 pub use testplugin::{Fault, Method, Plugin};
 
 pub use crate::harness::*;
@@ -92,12 +92,6 @@ pub fn rows(plugin: &Plugin, id: &str) -> String {
     fs::read_to_string(plugin.volume(id).directory.join("rows")).unwrap_or_default()
 }
 
-/// The same, for any volume that an allocation has mounted.
-#[track_caller]
-pub fn rows_of(alloc: &str) -> String {
-    fs::read_to_string(volume::target_of(alloc).join("rows")).unwrap()
-}
-
 /// The calls that changed a volume, with repeats counted once.
 pub fn steps(plugin: &Plugin, id: &str) -> Vec<Method> {
     let mut history = plugin.history(id);
@@ -129,20 +123,9 @@ impl Job {
             .with(json!({ "Type": "system" }))
     }
 
-    pub fn on(self, node: &Agent) -> Self {
-        let name = node.node_name.as_ref();
-        let is_it = json!({ "LTarget": "${node.unique.name}", "Operand": "=", "RTarget": name });
-        self.with(json!({ "Constraints": [is_it] }))
-    }
-
     /// Merges fields into the group's request for a volume.
     pub fn asking(self, volume: &Volume, fields: Value) -> Self {
         self.with_group(json!({ "Volumes": { &volume.id: fields } }))
-    }
-
-    /// Its first task.
-    pub fn task_mut(&mut self) -> &mut Value {
-        &mut self.0["TaskGroups"][0]["Tasks"][0]
     }
 }
 
@@ -156,27 +139,10 @@ impl Task {
 }
 
 impl Agent {
-    #[track_caller]
-    pub fn made(&self, volume: Volume) -> Volume {
-        self.create_volume(&volume);
-        volume
-    }
-
-    /// Kills the agent, and removes its ledger.
-    #[track_caller]
-    pub fn kill_and_wipe(&mut self) {
-        self.kill();
-        fs::remove_dir_all(self.data_dir.join("client")).unwrap();
-    }
-
     /// Waits until `volume status` says all of `wanted`.
     #[track_caller]
     pub fn wait_for_status(&self, id: &str, wanted: &[&str]) {
-        wait_for_ok(&format!("the status of {id} says {wanted:?}"), || {
-            let status = self.cli(&["volume", "status", id]);
-            let says_all = wanted.iter().all(|words| status.stdout.contains(words));
-            if says_all { Ok(()) } else { Err(status.stdout + &status.stderr) }
-        });
+        self.wait_until_it_says(&["volume", "status", id], wanted);
     }
 
     /// Runs shell in an allocation's task, and returns its output, with its errors.
@@ -186,26 +152,10 @@ impl Agent {
         self.cli(&["alloc", "exec", alloc, "/bin/sh", "-c", &shell]).succeeds()
     }
 
-    #[track_caller]
-    pub fn node_name_of(&self, alloc: &str) -> Option<String> {
-        self.get(&format!("allocation/{alloc}"))["NodeName"].as_str().map(str::to_owned)
-    }
-
-    #[track_caller]
-    pub fn external_id(&self, id: &str) -> String {
-        self.get(&format!("volume/csi/{id}"))["ExternalID"].as_str().unwrap().to_owned()
-    }
-
     /// Returns the snapshot's id.
     #[track_caller]
     pub fn snapshot(&self, id: &str) -> String {
         let taken = self.cli(&["volume", "snapshot", "create", "-json", id, "copy"]).succeeds();
         serde_json::from_str::<Value>(&taken).unwrap()[0]["ID"].as_str().unwrap().to_owned()
-    }
-
-    /// Has the server collect all that it can. Nodes remove the directories of what it forgets.
-    #[track_caller]
-    pub fn collect_garbage(&self) {
-        self.cli(&["system", "gc"]).succeeds();
     }
 }

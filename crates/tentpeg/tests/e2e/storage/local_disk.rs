@@ -123,7 +123,7 @@ fn without_root_dev_has_plain_directories_for_volumes() {
         fs::create_dir(&temporary).unwrap();
         fs::set_permissions(&temporary, fs::Permissions::from_mode(0o1777)).unwrap();
         // The build directory may be closed to other users.
-        fs::copy(env!("CARGO_BIN_EXE_tentpeg"), scratch().join("tentpeg")).unwrap();
+        fs::copy(BINARY, scratch().join("tentpeg")).unwrap();
         let line = ["--reuid=65534", "--regid=65534", "--clear-groups", "./tentpeg", "dev"];
         let mut dev = Program::new(setpriv).env("TMPDIR", temporary.to_str().unwrap()).start(&line);
         dev.wait_for_output("Press Ctrl-C");

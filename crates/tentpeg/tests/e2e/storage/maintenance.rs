@@ -5,7 +5,6 @@ use serde_json::{Value, json};
 use testkit::{isolated, marker};
 
 use super::cast::*;
-use crate::clients::nomad_cli::Nomad;
 
 #[track_caller]
 fn says(output: &str, phrases: &[&str]) {
@@ -20,7 +19,7 @@ fn nomads_forced_drain_moves_a_volume_before_its_plugin_leaves() {
     isolated(|| {
         let Some(program) = Program::nomad() else { return };
         let (mut server, mut node) = Agent::apart();
-        let (nomad, id) = (Nomad(server.client(&program)), node.node_id());
+        let (nomad, id) = (CommandLine(server.client(&program)), node.node_id());
         let plugin = Plugin::csi(STRICT);
         server.submit(&Job::plugin(&plugin, Monolith, ""));
         let leaving = server.wait_for_alloc("monolith", "running");

@@ -1,5 +1,5 @@
-//! Stories of volumes and their plugins. Most are told against the strict plugins, which refuse and
-//! record any call that is out of order.
+//! Stories of volumes and their plugins. `volumes` and `volume_*` use the built-in ones. Most of
+//! the rest use the strict plugins, which refuse and record any call that is out of order.
 
 pub mod cast;
 mod csi_plugin_command;

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use model::controller::Code;
-use testkit::{is_alive, isolated, scratch, wait_until};
+use testkit::{is_alive, isolated, wait_until};
 
 use super::cast::*;
 
@@ -101,13 +101,11 @@ fn a_volume_whose_mounts_cannot_be_inspected_stays_claimed() {
 
 /// A server, two nodes that share a disk, and a writer on the first of them.
 fn with_a_shared_disk() -> (Agent, [Agent; 2], Job, Probe) {
-    let path = scratch().join("nfs");
-    std::fs::create_dir(&path).unwrap();
-    let disk = format!("client {{\n disk \"nfs\" {{\n path = {path:?}\n shared = true\n }}\n}}");
+    let (disk, data) = volume::shared_disk();
     let server = Agent::server().config(QUICK_HEARTBEATS).start();
     let nodes = [5646, 6646].map(|port| Agent::client_of(&server).port(port).config(&disk).start());
     server.wait_for_plugin("local", 2);
-    let data = server.made(Volume::local("data").with(r#"parameters { disk = "nfs" }"#));
+    let data = server.made(data);
     let job = Job::writer("db", &data);
     let db = server.launch(&job.clone().on(&nodes[0]));
     (server, nodes, job, db)

@@ -5,7 +5,6 @@ use reqwest::Method;
 use serde_json::{Value, json};
 use testkit::{isolated, marker, wait_for_ok};
 
-use crate::clients::nomad_cli::Nomad;
 use crate::harness::*;
 
 const MIB: u64 = 1 << 20;
@@ -31,12 +30,8 @@ fn create(agent: &Agent, spec: &Value) -> Value {
 
 #[track_caller]
 fn assert_refused(request: reqwest::blocking::RequestBuilder, status: u16, phrase: &str) {
-    let response = request.send().unwrap();
-    let (actual, body) = (response.status(), response.text().unwrap());
-    assert!(
-        actual == status && body.contains(phrase) && !body.contains(SECRET),
-        "{actual}: {body}"
-    );
+    let body = crate::harness::assert_refused(request, status, phrase);
+    assert!(!body.contains(SECRET), "{body}");
 }
 
 fn wait_for_local(agent: &Agent, nodes: u64) {
@@ -70,11 +65,6 @@ fn release(agent: &Agent, job: &str, path: &str) {
         let is_free = ["Claims", "Operations"].iter().all(|key| volume[key] == json!([]));
         is_free.then_some(()).ok_or(volume.to_string())
     });
-}
-
-fn column(list: &Value, key: &str) -> Vec<String> {
-    let entries = list.as_array().unwrap().iter();
-    entries.map(|entry| entry[key].as_str().unwrap().to_owned()).collect()
 }
 
 #[test]
@@ -274,11 +264,11 @@ secrets {
 }
 "#;
 
-fn with_nomad(story: fn(&Agent, &Nomad)) {
+fn with_nomad(story: fn(&Agent, &CommandLine)) {
     isolated(|| {
         let Some(nomad) = Program::nomad() else { return };
         let agent = started();
-        story(&agent, &Nomad(agent.client(&nomad)));
+        story(&agent, &CommandLine(agent.client(&nomad)));
     });
 }
 

@@ -1,10 +1,8 @@
 //! The volume commands, used as a person or a script uses them, on the built-in plugins.
 
-use std::fs::File;
 use std::io::Write;
 use std::process::{Command, Output};
 
-use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, openpt, unlockpt};
 use testkit::{isolated, scratch, wait_for_ok};
 
 use crate::harness::*;
@@ -12,16 +10,10 @@ use crate::harness::*;
 const VOLUME: &str = include_str!("../../../../../examples/diary.volume.hcl");
 const JOB: &str = include_str!("../../../../../examples/diary.nomad.hcl");
 
-#[track_caller]
-fn assert_has(text: &str, wanted: &str) {
-    assert!(text.contains(wanted), "no {wanted:?} in:\n{text}");
-}
-
 /// Runs a command line whose arguments hold no spaces. Runs of spaces in its output become one.
 #[track_caller]
 fn type_in(agent: &Agent, line: &str, code: i32) -> String {
-    let outcome = agent.cli(&line.split(' ').collect::<Vec<_>>()).exits_with(code);
-    let output = outcome.stdout + &outcome.stderr;
+    let output = agent.type_in(line, code);
     output.split(' ').filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ")
 }
 
@@ -162,12 +154,9 @@ fn no_volume_is_removed_by_a_prefix_and_no_secret_is_shown() {
 
 /// Runs `node fence` with a terminal for its input, on which `answer` has been typed.
 fn fence_on_a_terminal(node: &str, answer: &str) -> String {
-    let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
-    let mut keyboard = File::from(openpt(flags).unwrap());
-    unlockpt(&keyboard).unwrap();
-    let terminal = ioctl_tiocgptpeer(&keyboard, flags).unwrap();
+    let (mut keyboard, terminal) = exec::open_terminal();
     writeln!(keyboard, "{answer}").unwrap();
-    let mut command = Command::new(env!("CARGO_BIN_EXE_tentpeg"));
+    let mut command = Command::new(BINARY);
     let Output { stdout, stderr, .. } =
         command.env_clear().args(["node", "fence", node]).stdin(terminal).output().unwrap();
     String::from_utf8([stderr, stdout].concat()).unwrap()

@@ -9,10 +9,6 @@ use testkit::{is_alive, isolated, scratch, wait_until};
 
 use crate::harness::*;
 
-fn rows(alloc: &str) -> String {
-    fs::read_to_string(volume::target_of(alloc).join("rows")).unwrap()
-}
-
 fn with_a_writer(agent: &Agent) -> (Volume, Probe) {
     let data = Volume::local("data");
     agent.create_volume(&data);
@@ -45,7 +41,7 @@ fn a_local_volume_outlasts_its_agent_and_its_job_and_leaves_nothing() {
         agent.wait_for_claims("data", 0);
         volume::wait_until_all_are_released();
         let heir = agent.launch(&Job::writer("heir", &data));
-        assert_eq!(rows(&heir.alloc), "db\nheir\n");
+        assert_eq!(rows_of(&heir.alloc), "db\nheir\n");
 
         agent.terminate();
         agent.clean_up().succeeds();
@@ -113,7 +109,7 @@ fn a_dynamic_host_volume_is_a_directory_that_only_its_deletion_removes() {
         assert_eq!((made.mode() & 0o777, made.uid()), (0o750, 7));
 
         let db = agent.launch(&Job::writer("db", &data));
-        assert_eq!(rows(&db.alloc), "db\n");
+        assert_eq!(rows_of(&db.alloc), "db\n");
         agent.stop_job("db");
         volume::wait_until_all_are_released();
         agent.cli(&["system", "gc"]).succeeds();
@@ -138,7 +134,7 @@ fn a_docker_plugin_is_found_when_it_starts_and_its_volume_is_bound() {
             .with(&format!("parameters {{ remote = {remote:?} }}"));
         agent.create_volume(&data);
         let db = agent.launch(&Job::writer("db", &data));
-        assert_eq!(rows(&db.alloc), "old\ndb\n");
+        assert_eq!(rows_of(&db.alloc), "old\ndb\n");
 
         agent.kill();
         agent.restart();
@@ -163,7 +159,7 @@ fn a_configured_socket_is_a_plugin_from_when_something_listens_on_it() {
 
         let data = Volume::of_plugin("own", "data").with(r#"capacity_min = "32MiB""#);
         agent.create_volume(&data);
-        assert_eq!(rows(&agent.launch(&Job::writer("db", &data)).alloc), "db\n");
+        assert_eq!(rows_of(&agent.launch(&Job::writer("db", &data)).alloc), "db\n");
         agent.stop_job("db");
         volume::wait_until_all_are_released();
     });
@@ -205,7 +201,7 @@ fn a_node_that_is_wiped_and_then_loses_power_comes_back_as_itself_with_its_volum
 
         assert_eq!(node.node_id(), id);
         db.journal.wait_for_start(2);
-        assert_eq!(rows(&server.wait_for_alloc("db", "running")), "db\ndb\n");
+        assert_eq!(rows_of(&server.wait_for_alloc("db", "running")), "db\ndb\n");
     });
 }
 
@@ -289,7 +285,7 @@ fn a_cleanup_names_a_volume_that_is_stuck_and_releases_it_once_it_can() {
 fn dev_releases_its_volumes_at_ctrl_c_and_removes_its_disk() {
     isolated(|| {
         let (tentpeg, data) = (Program::tentpeg(), Volume::local("data"));
-        let mut dev = Program::new("setsid").start(&[env!("CARGO_BIN_EXE_tentpeg"), "dev"]);
+        let mut dev = Program::new("setsid").start(&[BINARY, "dev"]);
         dev.wait_for_output("Press Ctrl-C");
         tentpeg.run(&["volume", "create", &data.file()]).succeeds();
         let job = serde_json::json!({ "Job": Job::writer("db", &data).0 }).to_string();
@@ -311,7 +307,7 @@ fn without_root_a_volume_is_a_linked_directory_and_dev_says_so() {
     isolated(|| {
         let Some(setpriv) = testkit::program("setpriv") else { return };
         // The build directory may be closed to other users.
-        fs::copy(env!("CARGO_BIN_EXE_tentpeg"), scratch().join("tentpeg")).unwrap();
+        fs::copy(BINARY, scratch().join("tentpeg")).unwrap();
         chown(scratch(), Some(65534), None).unwrap();
         let line = ["--reuid=65534", "--regid=65534", "--clear-groups", "./tentpeg", "dev"];
         let mut dev = Program::new(setpriv).start(&line);

@@ -245,8 +245,7 @@ fn exec_runs_as_a_part_of_the_task_with_or_without_a_terminal() {
 
         // `script` lends the command line the terminal that it needs in order to ask for one.
         let Some(script) = testkit::program("script") else { return };
-        let command =
-            format!("{} alloc exec -t {alloc} sh -c 'tty; exit 5'", env!("CARGO_BIN_EXE_tentpeg"));
+        let command = format!("{} alloc exec -t {alloc} sh -c 'tty; exit 5'", BINARY);
         let on_terminal = agent.client(&Program::new(script)).run(&["-qec", &command, "/dev/null"]);
         assert!(on_terminal.exits_with(5).stdout.contains("/dev/pts/"));
     });

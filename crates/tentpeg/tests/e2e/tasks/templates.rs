@@ -22,7 +22,7 @@ fn value_of(name: &str) -> String {
 
 fn template(destination: &str, text: &str, more: Value) -> Value {
     let mut block = json!({ "DestPath": destination, "EmbeddedTmpl": text, "Splay": 0 });
-    block.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+    merge(&mut block, more);
     block
 }
 

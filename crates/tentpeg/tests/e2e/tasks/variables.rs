@@ -6,7 +6,6 @@ use std::os::unix::net::UnixStream;
 use serde_json::{Value, json};
 use testkit::{isolated, marker, pids_with, wait_for, wait_for_ok};
 
-use crate::clients::nomad_cli::Nomad;
 use crate::harness::script::{IDLE, at_gate, open_gate};
 use crate::harness::*;
 
@@ -14,7 +13,7 @@ const ROOT: &str = "5f0c6f0e-7d53-4c1a-9b57-0d6f3a2e8c11";
 const SECRET: &str = "swordfish-4711";
 
 /// Both command lines are held to the same words.
-fn use_variables(cli: &Nomad, under: &str) {
+fn use_variables(cli: &CommandLine, under: &str) {
     let path = format!("{under}/db");
     cli.says(&format!("var put -out=table {path} user=me"), &["user = me", "Check Index"]);
     cli.exits_saying(1, &format!("var put {path} user=you"), &["Check-and-Set conflict"]);
@@ -23,7 +22,7 @@ fn use_variables(cli: &Nomad, under: &str) {
     // What was read is written back under its own index, which holds only once.
     let file = format!("{under}.nv.hcl");
     write_file(&file, &cli.0.run(&["var", "get", "-out=hcl", &path]).succeeds());
-    let from_input = Nomad(cli.0.clone().stdin("from input"));
+    let from_input = CommandLine(cli.0.clone().stdin("from input"));
     from_input.says(&format!("var put -in=hcl @{file} note=-"), &["from input", "you"]);
     cli.exits_saying(1, &format!("var put -in=hcl @{file}"), &["Check-and-Set conflict"]);
     assert_eq!(cli.0.run(&["var", "get", "-item=user", &path]).succeeds(), "you");
@@ -45,11 +44,11 @@ fn use_variables(cli: &Nomad, under: &str) {
 fn variables_are_kept_and_locked_from_either_command_line() {
     isolated(|| {
         let mut agent = Agent::server().start();
-        let ours = Nomad(agent.client(&Program::tentpeg()));
+        let ours = CommandLine(agent.client(&Program::tentpeg()));
         ours.says("namespace apply qa", &[]);
         use_variables(&ours, "ours");
         if let Some(nomad) = Program::nomad() {
-            use_variables(&Nomad(agent.client(&nomad)), "nomads");
+            use_variables(&CommandLine(agent.client(&nomad)), "nomads");
         }
         ours.exits_saying(1, "namespace delete qa", &["in use by a variable"]);
         ours.says("var init -out=json", &["spec.nv.json"]);
@@ -95,8 +94,8 @@ fn wait_for_printed(
     })
 }
 
-fn bearer(cli: &Program, address: &str, token: &str) -> Nomad {
-    Nomad(cli.clone().env("NOMAD_ADDR", address).env("NOMAD_TOKEN", token))
+fn bearer(cli: &Program, address: &str, token: &str) -> CommandLine {
+    CommandLine(cli.clone().env("NOMAD_ADDR", address).env("NOMAD_TOKEN", token))
 }
 
 /// Its first task has a name too long for a socket's address, and its second is in a container.

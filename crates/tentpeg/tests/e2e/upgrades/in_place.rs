@@ -21,7 +21,7 @@ const COUNT: &str = r#"trap 'ended=yes' USR1
 fn binaries() -> Vec<PathBuf> {
     match std::env::var_os(BINARIES) {
         Some(list) => std::env::split_paths(&list).collect(),
-        None => vec![env!("CARGO_BIN_EXE_tentpeg").into(); 2],
+        None => vec![BINARY.into(); 2],
     }
 }
 

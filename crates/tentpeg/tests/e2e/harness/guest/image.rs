@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use testkit::{program, scratch};
 
-use crate::harness::Program;
+use crate::harness::{BINARY, Program};
 
 const KERNEL_VARIABLE: &str = "TENTPEG_TEST_KERNEL";
 /// The file is sparse. A node offers its free space, and a job asks for some.
@@ -34,9 +34,8 @@ impl Machine {
         let machine = Self::bare()?;
         Program::new(program("mkfs.ext4")?).run(&["-q", "disk"]).succeeds();
         // This test binary looks for it by its path on the host.
-        let tentpeg = env!("CARGO_BIN_EXE_tentpeg");
-        machine.add_program(Path::new(tentpeg), tentpeg);
-        symlink(tentpeg, machine.place("bin/tentpeg")).unwrap();
+        machine.add_program(Path::new(BINARY), BINARY);
+        symlink(BINARY, machine.place("bin/tentpeg")).unwrap();
         machine.add_file("init", include_str!("init.sh"));
         fs::set_permissions(machine.place("init"), Permissions::from_mode(0o755)).unwrap();
         Some(machine)
