@@ -46,13 +46,22 @@ pub fn wait_for_ok<T, E: Display>(description: &str, probe: impl FnMut() -> Resu
 }
 
 pub(crate) fn retry<T, E>(mut probe: impl FnMut() -> Result<T, E>) -> Result<T, E> {
-    let deadline = Instant::now() + patience();
+    let start = Instant::now();
     let mut pause = Duration::from_millis(1);
     loop {
+        let asked = Instant::now();
         match probe() {
-            Err(_) if Instant::now() < deadline => std::thread::sleep(pause),
+            Err(_) if start.elapsed() < patience() => {
+                std::thread::sleep(pause.max(rest(asked.elapsed(), start.elapsed())));
+            }
             outcome => return outcome,
         }
         pause = LONGEST_PAUSE.min(pause * 2);
     }
+}
+
+/// A probe that runs a program takes CPU from what it waits for, most of all in an emulated guest.
+/// So it rests for longer than it ran, as long as that adds little to the whole wait.
+fn rest(probe_took: Duration, waited: Duration) -> Duration {
+    (3 * probe_took).min(waited / 4).min(Duration::from_secs(1))
 }
