@@ -77,7 +77,7 @@ pub struct ListedService {
     #[serde(skip_serializing_if = "is_default")]
     pub weights: Weights,
     pub health: Health,
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "crate::small_map::snug")]
     pub checks: Vec<CheckState>,
 }
 

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{EvalId, GroupName, Index, JobKey, JobKind, NodeId, Stamps, Timestamp};
+use crate::small_map::snug;
+use crate::{EvalId, GroupName, Index, JobKey, JobKind, NodeId, SmallMap, Stamps, Timestamp};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Evaluation {
@@ -100,12 +101,13 @@ pub struct PlacementMetrics {
     pub nodes_in_pool: u32,
     pub nodes_evaluated: u32,
     /// Ready nodes, by datacenter.
-    pub nodes_available: BTreeMap<String, u32>,
+    pub nodes_available: SmallMap<String, u32>,
     /// Nodes ruled out, by the constraint that did it.
-    pub filtered: BTreeMap<String, u32>,
+    pub filtered: SmallMap<String, u32>,
     /// Nodes without room, by what ran out.
-    pub exhausted: BTreeMap<String, u32>,
+    pub exhausted: SmallMap<String, u32>,
     /// The best few nodes, the chosen one first.
+    #[serde(deserialize_with = "snug")]
     pub scores: Vec<NodeScore>,
 }
 
@@ -113,5 +115,5 @@ pub struct PlacementMetrics {
 pub struct NodeScore {
     pub node: NodeId,
     pub total: f64,
-    pub parts: BTreeMap<String, f64>,
+    pub parts: SmallMap<String, f64>,
 }

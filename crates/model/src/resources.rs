@@ -5,7 +5,8 @@ use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{TaskName, VolumeGrant, VolumeKey, VolumeLabel};
+use crate::small_map::snug;
+use crate::{SmallMap, TaskName, VolumeGrant, VolumeKey, VolumeLabel};
 
 /// Logical CPUs, by the kernel's numbers.
 pub type CoreSet = BTreeSet<u16>;
@@ -70,8 +71,9 @@ pub struct PortRequest {
 /// All that a node sets aside for one allocation.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Grant {
-    pub tasks: BTreeMap<TaskName, TaskGrant>,
+    pub tasks: SmallMap<TaskName, TaskGrant>,
     pub disk_mb: u32,
+    #[serde(deserialize_with = "snug")]
     pub ports: Vec<Port>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub volumes: BTreeMap<VolumeLabel, VolumeGrant>,

@@ -1,26 +1,26 @@
 //! What a node says of an allocation and its tasks.
 
-use std::collections::BTreeMap;
 use std::fmt::{self, Display};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Signal, TaskName, Timestamp};
+use crate::small_map::snug;
+use crate::{Signal, SmallMap, TaskName, Timestamp};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct AllocStatus {
     /// Rises with each change, so that a late report cannot undo a newer one. 0 until the first.
     pub revision: u64,
     pub phase: Phase,
-    pub tasks: BTreeMap<TaskName, TaskStatus>,
+    pub tasks: SmallMap<TaskName, TaskStatus>,
     /// The answer to the latest probation that has one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub verdict: Option<crate::Verdict>,
     #[serde(default, skip_serializing_if = "crate::is_default")]
     pub turns: crate::Turns,
     /// What it offers in the catalog.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, skip_serializing_if = "Vec::is_empty", deserialize_with = "snug")]
     pub services: Vec<crate::ListedService>,
 }
 
@@ -57,6 +57,7 @@ pub struct TaskStatus {
     pub finished_at: Option<Timestamp>,
     pub last_restart_at: Option<Timestamp>,
     /// The latest [`Self::MAX_EVENTS`], oldest first.
+    #[serde(deserialize_with = "snug")]
     pub events: Vec<TaskEvent>,
 }
 

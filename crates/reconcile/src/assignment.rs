@@ -69,7 +69,7 @@ impl Alloc {
                 record.status.verdict = Some(verdict.clone());
             }
             for task in work.tasks() {
-                record.status.tasks.entry(task.name.clone()).or_insert_with(|| {
+                record.status.tasks.get_or_insert_with(task.name.clone(), || {
                     let mut status = TaskStatus::default();
                     status.record(now, EventKind::Received);
                     status

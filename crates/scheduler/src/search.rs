@@ -8,7 +8,7 @@ use std::sync::Arc;
 use fastrand::Rng;
 use model::{
     AllocId, Allocation, DiskCarry, Grant, Job, NodeId, NodeInfo, Phase, PlacementMetrics,
-    PluginId, VolumeLabel,
+    PluginId, SmallMap, VolumeLabel,
 };
 
 use crate::fit::{Fit, Shortage};
@@ -215,13 +215,13 @@ fn tour<'a>(
     home.into_iter().chain(hosts.filter(move |host| home.is_none_or(|home| home.id() != host.id())))
 }
 
-fn abridge(counts: BTreeMap<impl Display, u32>) -> BTreeMap<String, u32> {
-    let mut abridged = BTreeMap::new();
+fn abridge(counts: BTreeMap<impl Display, u32>) -> SmallMap<String, u32> {
+    let mut abridged = SmallMap::default();
     for (cause, count) in counts {
         let mut text =
             if abridged.len() < MAX_CAUSES { cause.to_string() } else { "others".into() };
         text.truncate(text.floor_char_boundary(MAX_CAUSE_BYTES));
-        *abridged.entry(text).or_default() += count;
+        *abridged.get_or_insert_with(text, || 0) += count;
     }
     abridged
 }

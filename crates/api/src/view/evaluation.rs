@@ -50,17 +50,17 @@ pub fn failures(failures: &BTreeMap<GroupName, PlacementFailure>) -> BTreeMap<St
 pub(super) fn metrics(metrics: &PlacementMetrics) -> AllocMetric {
     let score = |score: &model::NodeScore| NodeScoreMeta {
         node_id: score.node.to_string(),
-        scores: score.parts.clone(),
+        scores: by_name(&score.parts, Clone::clone),
         norm_score: score.total,
     };
     AllocMetric {
         nodes_in_pool: metrics.nodes_in_pool,
         nodes_evaluated: metrics.nodes_evaluated,
-        nodes_available: metrics.nodes_available.clone(),
+        nodes_available: by_name(&metrics.nodes_available, Clone::clone),
         nodes_filtered: metrics.filtered.values().sum(),
-        constraint_filtered: metrics.filtered.clone(),
+        constraint_filtered: by_name(&metrics.filtered, Clone::clone),
         nodes_exhausted: metrics.exhausted.values().sum(),
-        dimension_exhausted: metrics.exhausted.clone(),
+        dimension_exhausted: by_name(&metrics.exhausted, Clone::clone),
         score_meta_data: metrics.scores.iter().map(score).collect(),
         coalesced_failures: 0,
     }

@@ -64,8 +64,11 @@ pub fn id(id: Option<impl ToString>) -> String {
     id.map(|id| id.to_string()).unwrap_or_default()
 }
 
-fn by_name<K: ToString, V, W>(map: &BTreeMap<K, V>, view: impl Fn(&V) -> W) -> BTreeMap<String, W> {
-    map.iter().map(|(name, value)| (name.to_string(), view(value))).collect()
+fn by_name<'a, K: ToString + 'a, V: 'a, W>(
+    map: impl IntoIterator<Item = (&'a K, &'a V)>,
+    view: impl Fn(&V) -> W,
+) -> BTreeMap<String, W> {
+    map.into_iter().map(|(name, value)| (name.to_string(), view(value))).collect()
 }
 
 fn memory_max_mb(max: model::MemoryMax) -> i64 {

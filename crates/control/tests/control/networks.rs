@@ -50,7 +50,7 @@ fn with_ports(id: &str, ports: &[(Option<&str>, Option<u16>)]) -> JobSpec {
 /// Why the job cannot be placed.
 fn cause(cluster: &mut Cluster, spec: JobSpec) -> String {
     let metrics = cluster.run(spec).failures["main"].metrics.clone();
-    metrics.filtered.into_keys().chain(metrics.exhausted.into_keys()).collect()
+    metrics.filtered.keys().chain(metrics.exhausted.keys()).cloned().collect()
 }
 
 #[test]

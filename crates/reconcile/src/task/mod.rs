@@ -78,7 +78,7 @@ impl TaskPlanner<'_> {
     }
 
     fn status(&mut self) -> &mut TaskStatus {
-        self.record.status.tasks.entry(self.task.name.clone()).or_default()
+        self.record.status.tasks.get_or_insert_with(self.task.name.clone(), TaskStatus::default)
     }
 
     fn note(&mut self, event: EventKind) {
