@@ -40,7 +40,7 @@ impl Default for Identity {
 
 impl Identity {
     pub const DEFAULT_NAME: &str = "default";
-    pub const DEFAULT_AUDIENCE: &str = "nomadproject.io";
+    const DEFAULT_AUDIENCE: &str = "nomadproject.io";
 
     pub fn is_default(&self) -> bool {
         self.name == Self::DEFAULT_NAME

@@ -92,7 +92,8 @@ pub struct SpreadTarget {
     pub percent: u8,
 }
 
-/// Whether `text` matches `pattern`, in which `*` stands for any text.
+/// Whether `text` matches `pattern`, in which `*` stands for any text. It takes the earliest place
+/// for each piece between stars, so it never has to go back.
 pub fn wildcard_match(pattern: &str, text: &str) -> bool {
     let Some((head, tail)) = pattern.split_once('*') else { return pattern == text };
     let (middle, last) = tail.rsplit_once('*').unwrap_or(("", tail));

@@ -289,7 +289,7 @@ pub struct MountOptions {
 impl MountOptions {
     /// These, with whatever `overrides` sets in their place.
     #[must_use]
-    pub fn overridden_by(&self, overrides: &Self) -> Self {
+    fn overridden_by(&self, overrides: &Self) -> Self {
         let flags = if overrides.flags.is_empty() { &self.flags } else { &overrides.flags };
         Self { fs_type: overrides.fs_type.clone().or(self.fs_type.clone()), flags: flags.clone() }
     }

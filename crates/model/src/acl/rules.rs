@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     Capability, Level, MountCapability, NamespaceCapability, PoolCapability, VariableCapability,
 };
-use crate::is_default;
+use crate::{is_default, wildcard_match};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
@@ -100,7 +100,7 @@ impl<C: Capability> Labelled<C> {
     fn granted(&self, name: &str) -> Option<&BTreeSet<C>> {
         let denies = |granted: &BTreeSet<C>| granted.contains(&C::DENY);
         let closest = || {
-            let matching = self.0.iter().filter(|(label, _)| glob_matches(label, name));
+            let matching = self.0.iter().filter(|(label, _)| wildcard_match(label, name));
             let best = matching.max_by_key(|&(label, granted)| {
                 (literal_length(label), denies(granted), Reverse(label))
             });
@@ -112,15 +112,4 @@ impl<C: Capability> Labelled<C> {
 
 pub(super) fn literal_length(glob: &str) -> usize {
     glob.len() - glob.matches('*').count()
-}
-
-/// Takes the earliest place for each piece between stars, so it never has to go back.
-pub(super) fn glob_matches(glob: &str, name: &str) -> bool {
-    let Some((first, after)) = glob.split_once('*') else { return glob == name };
-    let (middle, last) = after.rsplit_once('*').unwrap_or(("", after));
-    let rest = name.strip_prefix(first).and_then(|rest| rest.strip_suffix(last));
-    let find_all = |rest| {
-        middle.split('*').try_fold(rest, |rest: &str, piece| Some(rest.split_once(piece)?.1))
-    };
-    rest.and_then(find_all).is_some()
 }

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::rules::{glob_matches, literal_length};
+use super::rules::literal_length;
 use super::{Permissions, Rules, VariableCapability};
-use crate::VariableKey;
+use crate::{VariableKey, wildcard_match};
 
 type Granted = BTreeSet<VariableCapability>;
 
@@ -53,7 +53,7 @@ impl Rules {
     /// equally close ones, one with no glob wins, then a denial, and then the first.
     fn allow(&self, key: &VariableKey, capability: VariableCapability) -> bool {
         let matching =
-            self.paths_in(&key.namespace).filter(|(_, path, _)| glob_matches(path, &key.path));
+            self.paths_in(&key.namespace).filter(|(_, path, _)| wildcard_match(path, &key.path));
         let closest = matching.rev().max_by_key(|(namespace, path, granted)| {
             let is_exact = !namespace.contains('*') && !path.contains('*');
             let denies = granted.contains(&VariableCapability::Deny);
@@ -65,7 +65,7 @@ impl Rules {
     /// The labels of the namespace and the path, and what is granted.
     fn paths_in(&self, namespace: &str) -> impl DoubleEndedIterator<Item = (&str, &str, &Granted)> {
         let matching =
-            self.variables.iter().filter(move |(label, _)| glob_matches(label, namespace));
+            self.variables.iter().filter(move |(label, _)| wildcard_match(label, namespace));
         matching.flat_map(|(label, paths)| {
             paths.iter().map(move |(path, granted)| (label.as_str(), path, granted))
         })
