@@ -1,5 +1,6 @@
 //! Generated identifiers, each its own type so that one cannot stand in for another.
 
+use std::cmp::Ordering;
 use std::fmt::{self, Display, Write};
 use std::str::FromStr;
 
@@ -18,7 +19,7 @@ pub struct InvalidId {
 macro_rules! uuid_type {
     ($(#[$doc:meta])* $name:ident, $expected:literal) => {
         $(#[$doc])*
-        #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
         #[serde(transparent)]
         pub struct $name(Uuid);
 
@@ -31,6 +32,7 @@ macro_rules! uuid_type {
                 Self(Uuid::from_u128(bits))
             }
 
+            #[inline]
             pub const fn as_u128(self) -> u128 {
                 self.0.as_u128()
             }
@@ -38,6 +40,21 @@ macro_rules! uuid_type {
             /// The first eight digits, which is how people refer to it.
             pub fn short(self) -> String {
                 format!("{:08x}", self.as_u128() >> 96)
+            }
+        }
+
+        /// The order of its bytes, found faster.
+        impl Ord for $name {
+            #[inline]
+            fn cmp(&self, other: &Self) -> Ordering {
+                self.as_u128().cmp(&other.as_u128())
+            }
+        }
+
+        impl PartialOrd for $name {
+            #[inline]
+            fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+                Some(self.cmp(other))
             }
         }
 

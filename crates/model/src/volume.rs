@@ -192,9 +192,12 @@ impl Topology {
         Self([(Self::NODE_KEY.to_owned(), node.to_string())].into())
     }
 
-    /// Whether `place` agrees with every segment of this one.
+    /// Whether `place` agrees with every segment of this one. As CSI asks, the case of a key does
+    /// not count.
     pub fn contains(&self, place: &Self) -> bool {
-        self.0.iter().all(|(key, value)| place.0.get(key) == Some(value))
+        self.0.iter().all(|(key, value)| {
+            place.0.iter().any(|(other, its)| its == value && other.eq_ignore_ascii_case(key))
+        })
     }
 }
 
