@@ -1,11 +1,13 @@
 //! The embedded store: one SQLite table, with a checksum on each row.
 
+use std::collections::BTreeMap;
 use std::fs;
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use rusqlite::config::DbConfig;
-use rusqlite::{Connection, OpenFlags};
+use rusqlite::{Connection, OpenFlags, Row};
 
 use crate::batch::{self, Batch, checksum};
 use crate::error::{At, Error};
@@ -16,12 +18,22 @@ const APPLICATION_ID: i32 = i32::from_be_bytes(*b"TPEG");
 const FORMAT: i32 = 1;
 const PAGE_BYTES: u64 = 4096;
 
-const SCHEMA: &str = "
+/// Rows lie in the order in which they were made, apart from the index of their keys. Keys are
+/// mostly random, so this keeps the values out of the pages that commits scatter their writes over.
+const PAIRS: &str = "
     CREATE TABLE pairs (
         key TEXT PRIMARY KEY, value BLOB NOT NULL, checksum INTEGER NOT NULL
-    ) STRICT, WITHOUT ROWID;
+    ) STRICT;";
+const HISTORY: &str = "
     CREATE TABLE history (commits INTEGER NOT NULL) STRICT;
     INSERT INTO history VALUES (0);";
+/// Unlike `INSERT OR REPLACE`, it leaves the index alone if the key is there.
+const PUT: &str = "
+    INSERT INTO pairs VALUES (?1, ?2, ?3)
+    ON CONFLICT DO UPDATE SET value = excluded.value, checksum = excluded.checksum";
+
+/// How long the log may grow before it is folded into the database. The least is SQLite's default.
+const LOG_PAGES: RangeInclusive<u32> = 1000..=16_000;
 
 /// An open store, which no other process can open until this is dropped.
 #[derive(Debug)]
@@ -30,6 +42,7 @@ pub struct Store {
     connection: Connection,
     witness: Witness,
     commits: i64,
+    log_pages: u32,
 }
 
 impl Store {
@@ -63,30 +76,65 @@ impl Store {
             let reason = format!("it holds {commits} of the {acknowledged} commits made to it");
             return Err(Error::damaged(path, reason));
         }
-        Ok(Self { path: path.to_owned(), connection, witness, commits })
+        Ok(Self {
+            path: path.to_owned(),
+            connection,
+            witness,
+            commits,
+            log_pages: *LOG_PAGES.start(),
+        })
     }
 
     /// Every key with its value, in the order of the keys. Damage may first be noticed here.
-    pub fn load(&self) -> Result<Vec<(String, Vec<u8>)>, Error> {
-        let path = &self.path;
-        // A scan alone would not notice a page that has lost some of its rows.
-        let verdict: String = self.connection.pragma_query_one(None, "quick_check").at(path)?;
+    pub fn load(&self) -> Result<Pairs, Error> {
+        let mut pairs = Pairs::new();
+        self.scan(|key, value| pairs.push((key.to_owned(), value.to_vec())))?;
+        pairs.sort_unstable();
+        Ok(pairs)
+    }
+
+    /// As [`Self::load`], but one pair at a time, and in no order.
+    pub fn scan(&self, mut take: impl FnMut(&str, &[u8])) -> Result<(), Error> {
+        let Self { path, connection, .. } = self;
+        // A scan alone would not notice a page that has lost some of its rows, or of their keys.
+        let verdict: String = connection.pragma_query_one(None, "integrity_check").at(path)?;
         if verdict != "ok" {
             return Err(Error::damaged(path, verdict.replace('\n', " ")));
         }
-        let select = "SELECT key, value, checksum FROM pairs ORDER BY key";
-        let mut statement = self.connection.prepare(select).at(path)?;
-        let rows = statement.query_map([], |row| <(String, Vec<u8>, u32)>::try_from(row));
-        let pairs = rows.at(path)?.map(|row| match row.at(path)? {
-            (key, value, sum) if sum == checksum(&key, &value) => Ok((key, value)),
-            (key, ..) => Err(Error::damaged(path, format!("the checksum of {key:?} is wrong"))),
-        });
-        let pairs = pairs.collect::<Result<_, _>>()?;
+        let mut select = connection.prepare("SELECT key, value, checksum FROM pairs").at(path)?;
+        let mut rows = select.query([]).at(path)?;
+        while let Some(row) = rows.next().at(path)? {
+            let (key, value, sum) = columns(row).at(path)?;
+            if sum != checksum(key, value) {
+                return Err(Error::damaged(path, format!("the checksum of {key:?} is wrong")));
+            }
+            take(key, value);
+        }
         // It is sound, so closing may now fold the log into the database.
-        self.connection
-            .set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)
-            .at(path)?;
-        Ok(pairs)
+        connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false).at(path)?;
+        Ok(())
+    }
+
+    /// Moves the rows of a store that was made with its values inside the index, where writing them
+    /// costs several times as much. It is one transaction, and every release reads either layout.
+    ///
+    /// Call it once the contents have proved sound. After a failure the store works as it did.
+    pub fn rearrange(&mut self) -> Result<(), Error> {
+        let Self { path, connection, .. } = self;
+        let layout = "SELECT wr FROM pragma_table_list('pairs')";
+        if !connection.query_one(layout, [], |row| row.get::<_, bool>(0)).at(path)? {
+            return Ok(());
+        }
+        let moved = connection.transaction().and_then(|transaction| {
+            transaction.execute_batch(&format!(
+                "ALTER TABLE pairs RENAME TO former; {PAIRS}
+                 INSERT INTO pairs SELECT * FROM former; DROP TABLE former;"
+            ))?;
+            transaction.commit()
+        });
+        // The log has grown to the size of the store, and may have filled the disk.
+        let emptied = self.empty_log();
+        moved.at(&self.path).and(emptied)
     }
 
     /// Applies all of the batches, in order, with one sync.
@@ -104,13 +152,31 @@ impl Store {
     /// Rewrites the files, so that nothing is left in them of values that were replaced.
     pub fn scrub(&self) -> Result<(), Error> {
         self.connection.execute_batch("VACUUM").at(&self.path)?;
+        self.empty_log()
+    }
+
+    fn empty_log(&self) -> Result<(), Error> {
         self.connection.query_one("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(())).at(&self.path)
     }
 
     fn write(&mut self, onto: Onto, batches: &[Batch]) -> Result<(), Error> {
+        self.fit_log().at(&self.path)?;
         write(&mut self.connection, onto, batches, self.commits + 1).at(&self.path)?;
         self.commits += 1;
         self.witness.record(self.commits);
+        Ok(())
+    }
+
+    /// Folding the log in takes two syncs and scattered writes, so a large store does it less often,
+    /// and caches more. A small one keeps a short log, which is quick to recover and to sync.
+    fn fit_log(&mut self) -> rusqlite::Result<()> {
+        let pages: u32 = self.connection.pragma_query_one(None, "page_count")?;
+        let log_pages = (pages / 4000 * 1000).clamp(*LOG_PAGES.start(), *LOG_PAGES.end());
+        if log_pages != self.log_pages {
+            self.connection.pragma_update(None, "wal_autocheckpoint", log_pages)?;
+            self.connection.pragma_update(None, "cache_size", log_pages / 2)?;
+            self.log_pages = log_pages;
+        }
         Ok(())
     }
 }
@@ -149,7 +215,7 @@ fn create(path: &Path) -> Result<(), Error> {
     let setup = format!(
         "PRAGMA page_size = {PAGE_BYTES}; PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;
          BEGIN;
-         PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT}; {SCHEMA}
+         PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT}; {PAIRS} {HISTORY}
          COMMIT;
          PRAGMA journal_mode = WAL;"
     );
@@ -187,6 +253,10 @@ fn check_format(connection: &Connection, path: &Path) -> Result<(), Error> {
     }
 }
 
+fn columns<'a>(row: &'a Row) -> rusqlite::Result<(&'a str, &'a [u8], u32)> {
+    Ok((row.get_ref(0)?.as_str()?, row.get_ref(1)?.as_blob()?, row.get(2)?))
+}
+
 fn write(
     connection: &mut Connection,
     onto: Onto,
@@ -198,9 +268,11 @@ fn write(
         transaction.execute("DELETE FROM pairs", [])?;
     }
     {
-        let mut put = transaction.prepare("INSERT OR REPLACE INTO pairs VALUES (?1, ?2, ?3)")?;
+        let mut put = transaction.prepare(PUT)?;
         let mut delete = transaction.prepare("DELETE FROM pairs WHERE key = ?1")?;
-        for (key, value) in batches.iter().flatten() {
+        // Only the last word on a key counts, and some keys are in every batch.
+        let changes = batches.iter().flatten().map(|(key, value)| (key, value));
+        for (key, value) in BTreeMap::from_iter(changes) {
             match value {
                 Some(value) => put.execute((key, value, checksum(key, value)))?,
                 None => delete.execute([key])?,

@@ -97,6 +97,50 @@ fn damage_is_reported_until_the_store_is_set_aside() {
 }
 
 #[test]
+fn an_index_that_disagrees_with_its_rows_is_damage() {
+    let (_directory, path) = place();
+    let mut store = Store::open(&path).unwrap();
+    store.commit(&[put("needle", "1")]).unwrap();
+    store.load().unwrap();
+    drop(store);
+    // The index's page comes after the table's.
+    edit(&path, |bytes| {
+        let at = bytes.windows(6).rposition(|window| window == b"needle").unwrap();
+        bytes[at] = b'm';
+    });
+    let error = read(&path).unwrap_err();
+    assert!(matches!(&error, Error::Damaged { reason, .. } if reason.contains("index")), "{error}");
+}
+
+#[test]
+fn a_store_of_the_first_layout_is_rearranged_whole_or_not_at_all() {
+    let (_directory, path) = place();
+    files::create_parents(&path).unwrap();
+    fs::write(&path, testkit::sample("state-v4.db")).unwrap();
+    let is_first = |store: &Store| store.connection.prepare("SELECT rowid FROM pairs").is_err();
+    let mut store = Store::open(&path).unwrap();
+    store.commit(&[put("large", vec![1; 500_000]), put("k", "1"), put("k", "2")]).unwrap();
+    let before = store.load().unwrap();
+
+    store.connection.execute_batch("PRAGMA max_page_count = 1").unwrap();
+    assert!(matches!(store.rearrange(), Err(Error::Full { .. })));
+    assert!(is_first(&store) && store.load().unwrap() == before);
+
+    store.connection.execute_batch("PRAGMA max_page_count = 10000").unwrap();
+    store.rearrange().unwrap();
+    drop(store);
+    let mut store = Store::open(&path).unwrap();
+    assert!(!is_first(&store) && store.load().unwrap() == before);
+    store.rearrange().unwrap();
+
+    // This is how the releases that made the first layout write, should one be gone back to.
+    let replace = "INSERT OR REPLACE INTO pairs VALUES ('k', x'33', ?1)";
+    store.connection.execute(replace, [checksum("k", b"3")]).unwrap();
+    let after = store.load().unwrap();
+    assert!(after.len() == before.len() && after.contains(&("k".into(), "3".into())));
+}
+
+#[test]
 fn setting_aside_twice_keeps_both_copies() {
     let (_directory, path) = place();
     let copies = [(); 2].map(|()| {
