@@ -6,7 +6,12 @@ use bytes::{Buf, BufMut};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tonic::Status;
-use tonic::codec::{Codec, DecodeBuf, Decoder, EncodeBuf, Encoder};
+use tonic::codec::{BufferSettings, Codec, DecodeBuf, Decoder, EncodeBuf, Encoder};
+
+/// Most messages fit in this. A server has two such buffers for each node, which grow as needed.
+const USUAL_BYTES: usize = 1024;
+/// What tonic gathers at most for one write, by default.
+const GATHERED_BYTES: usize = 32 << 10;
 
 pub struct Json<Sent, Received>(PhantomData<fn(Sent) -> Received>);
 
@@ -40,8 +45,16 @@ impl<Sent: Serialize, Received> Encoder for Json<Sent, Received> {
     type Error = Status;
 
     fn encode(&mut self, message: Sent, buffer: &mut EncodeBuf<'_>) -> Result<(), Status> {
-        serde_json::to_writer(buffer.writer(), &message)
-            .map_err(|error| Status::internal(format!("cannot encode a message: {error}")))
+        // JSON comes a few bytes at a time, which a `Vec` takes much faster than `buffer` does.
+        let mut json = Vec::with_capacity(USUAL_BYTES);
+        serde_json::to_writer(&mut json, &message)
+            .map_err(|error| Status::internal(format!("cannot encode a message: {error}")))?;
+        buffer.put_slice(&json);
+        Ok(())
+    }
+
+    fn buffer_settings(&self) -> BufferSettings {
+        BufferSettings::new(USUAL_BYTES, GATHERED_BYTES)
     }
 }
 
@@ -53,5 +66,9 @@ impl<Sent, Received: DeserializeOwned> Decoder for Json<Sent, Received> {
         serde_json::from_slice(&buffer.copy_to_bytes(buffer.remaining()))
             .map(Some)
             .map_err(|error| Status::invalid_argument(format!("cannot decode a message: {error}")))
+    }
+
+    fn buffer_settings(&self) -> BufferSettings {
+        BufferSettings::new(USUAL_BYTES, GATHERED_BYTES)
     }
 }

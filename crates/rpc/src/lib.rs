@@ -29,7 +29,6 @@ pub use inquirer::{Inquirer, Watch};
 pub use inquiries::Inquiries;
 pub use link::{
     InvalidAddress, Link, LinkEvent, Sender, check_address, connect, connect_following,
-    connect_with,
 };
 pub use probe::{Unreachable, probe};
 pub use service::{Handler, serve};

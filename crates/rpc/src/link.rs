@@ -78,18 +78,14 @@ pub fn check_address(address: &str) -> Result<(), InvalidAddress> {
     endpoint(address).map(drop)
 }
 
-/// As [`connect_with`], but without TLS.
+/// As [`connect_following`], to a fixed list and without TLS.
 pub fn connect(servers: Vec<String>) -> (Link, Client) {
-    connect_with(servers, Tls::default())
+    connect_following(watch::channel(servers).1, Tls::default())
 }
 
-/// Starts to connect to the leader among `servers`, each `HOST` or `HOST:PORT`, and those that they
-/// name. Call it within a runtime.
-pub fn connect_with(servers: Vec<String>, tls: Tls) -> (Link, Client) {
-    connect_following(watch::channel(servers).1, tls)
-}
-
-/// As [`connect_with`], to a list that may change. A connection that stands is kept.
+/// Starts to connect to the leader among the `configured` servers, each `HOST` or `HOST:PORT`, and
+/// those that they name. If the list changes, a connection that stands is kept. Call it within a
+/// runtime.
 pub fn connect_following(configured: watch::Receiver<Vec<String>>, tls: Tls) -> (Link, Client) {
     let (events, event_receiver) = mpsc::channel(EVENT_QUEUE);
     let (session, sender) = watch::channel(None);
