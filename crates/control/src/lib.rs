@@ -32,7 +32,8 @@ pub use state::{
     PoolView, ProviderView, Release, ReservationView, Severity, State, Subject,
 };
 pub use stored::{
-    Batch, LoadError, MAX_BATCH_BYTES, MAX_BATCH_KEYS, Replica, SEAL_BYTES, may_hold_secrets,
+    Batch, LoadError, Loader, MAX_BATCH_BYTES, MAX_BATCH_KEYS, Replica, SEAL_BYTES,
+    may_hold_secrets,
 };
 pub use variable_command::*;
 

@@ -1,8 +1,9 @@
 //! The stored form of a [`State`]: one JSON value for each object, under a key that names it.
 
+mod loader;
 mod replica;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use model::acl::{AccessorId, Policy, PolicyName, Role, RoleId, Token};
@@ -14,6 +15,7 @@ use model::{
 };
 use serde::{Deserialize, Serialize};
 
+pub use self::loader::Loader;
 pub use self::replica::Replica;
 use crate::State;
 
@@ -24,6 +26,8 @@ pub const MAX_BATCH_BYTES: usize = 1 << 20;
 
 /// What each value of a batch leaves free, for a shell that encrypts it.
 pub const SEAL_BYTES: usize = 48;
+
+const USUAL_ALLOCATION_BYTES: usize = 2048;
 
 const FORMAT: u32 = 4;
 const HEADER_KEY: &str = "cluster";
@@ -246,6 +250,9 @@ impl Record {
     pub fn encode(&self) -> Vec<u8> {
         match self {
             Self::Submission(_, submission) => encode(submission),
+            Self::Allocation(alloc) => {
+                encode_into(Vec::with_capacity(USUAL_ALLOCATION_BYTES), alloc)
+            }
             record => encode(record),
         }
     }
@@ -331,7 +338,13 @@ pub fn may_hold_secrets(key: &str) -> bool {
 }
 
 pub(crate) fn encode(value: &impl Serialize) -> Vec<u8> {
-    serde_json::to_vec(value).expect("the model's maps have text keys, so it always encodes")
+    encode_into(Vec::with_capacity(128), value)
+}
+
+fn encode_into(mut json: Vec<u8>, value: &impl Serialize) -> Vec<u8> {
+    let written = serde_json::to_writer(&mut json, value);
+    written.expect("the model's maps have text keys, so it always encodes");
+    json
 }
 
 fn decode<'a, T: Deserialize<'a>>(key: &str, value: &'a [u8]) -> Result<T, LoadError> {
@@ -363,63 +376,7 @@ impl State {
         K: AsRef<str>,
         V: AsRef<[u8]>,
     {
-        Self::load_noting(pairs, |_| {})
-    }
-
-    fn load_noting(
-        pairs: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<[u8]>)>,
-        mut note: impl FnMut(&Key),
-    ) -> Result<Self, LoadError> {
-        let (mut header, mut damage, mut records) = (None, None, BTreeMap::new());
-        for (key, value) in pairs {
-            if key.as_ref() == HEADER_KEY {
-                header = Some(Header::decode(value.as_ref())?);
-                continue;
-            }
-            // A newer format looks like damage, so the header has the first word.
-            match Record::decode(key.as_ref(), value.as_ref()) {
-                Ok(record) => drop(records.insert(record.key(), record)),
-                Err(error) => damage = damage.or(Some(error)),
-            }
-        }
-        damage.map_or(Ok(()), Err)?;
-
-        let mut state = Self::default();
-        if let Some(header) = &header {
-            header.apply(&mut state);
-        }
-        for (key, record) in records {
-            let missing = match header {
-                Some(_) => record.missing_from(&state).map(|key| key.text()),
-                None => Some(HEADER_KEY.into()),
-            };
-            if let Some(missing) = missing {
-                return Err(LoadError::Dangling { key: key.text(), missing });
-            }
-            note(&key);
-            let record = state.share(record);
-            state.put(record);
-        }
-        state.assume_all_changed();
-        Ok(state)
-    }
-
-    /// JSON spells out what was shared in memory. This shares it again.
-    fn share(&self, mut record: Record) -> Record {
-        let Record::Allocation(alloc) = &mut record else { return record };
-        let alloc = Arc::make_mut(alloc);
-        if let Some((_, sibling)) =
-            self.roster(&alloc.slot.job).and_then(|roster| roster.iter().next())
-        {
-            alloc.slot.job = sibling.slot.job.clone();
-            if alloc.slot.group == sibling.slot.group {
-                alloc.slot.group = sibling.slot.group.clone();
-            }
-            if alloc.grant == sibling.grant {
-                alloc.grant = sibling.grant.clone();
-            }
-        }
-        record
+        Loader::of(pairs).finish()
     }
 
     pub(crate) fn header(&self) -> (String, Option<Vec<u8>>) {
@@ -430,8 +387,13 @@ impl State {
 
     /// All that a store holds of this state. [`Self::load`] is the way back.
     pub fn pairs(&self) -> Vec<(String, Vec<u8>)> {
+        self.each_pair().collect()
+    }
+
+    /// As [`Self::pairs`], but each is encoded only when its turn comes.
+    pub fn each_pair(&self) -> impl Iterator<Item = (String, Vec<u8>)> {
         let (key, header) = self.header();
         let records = self.records().into_iter().map(|it| (it.key().text(), it.encode()));
-        header.map(|header| (key, header)).into_iter().chain(records).collect()
+        header.map(|header| (key, header)).into_iter().chain(records)
     }
 }

@@ -6,7 +6,7 @@ use model::{DeploymentId, JobKey, NodeId, NodeStatus, VolumeKey};
 /// The cost follows what changed.
 pub(crate) fn tell(before: &State, after: &State) {
     let commit = Commit { before, after };
-    for subject in after.differences(before) {
+    for subject in after.headlines(before) {
         match subject {
             Subject::Node(id) => commit.tell_of_node(id),
             Subject::Volume(key) => commit.tell_of_volume(&key),

@@ -4,33 +4,26 @@ use std::sync::{Arc, mpsc};
 use std::time::Instant;
 
 use control::{Output, Rejection, Reply};
-use store::Writer;
 
 use crate::core_loop::{Asker, Inbox};
 use crate::history::Publisher;
 use crate::nodes::Nodes;
-use crate::{CommandError, RUN_AHEAD, chronicle};
+use crate::sealing::Sealed;
+use crate::{CommandError, chronicle};
 
-/// What one round of the core produced.
+/// A rejection waits for its commit too, since its reason may be a change that is not yet durable.
+pub(crate) type Answers = Vec<(Asker, Result<Reply, Rejection>)>;
+
+/// All that the core has done since its last work was taken.
 pub(crate) struct Work {
-    pub generation: u64,
     pub output: Output,
-    /// A rejection waits too, since its reason may be a change that is not yet durable.
-    pub answers: Vec<(Asker, Result<Reply, Rejection>)>,
+    pub answers: Answers,
     /// Its state came from a snapshot, and does not follow from the store by its batches.
     pub replaces: bool,
 }
 
-pub(crate) struct Committer {
-    /// Dropped before `publisher`, whose end tells that the store is closed.
-    store: Box<dyn Writer>,
-    on_failure: OnFailure,
-    publisher: Publisher,
-    nodes: Nodes,
-    inbox: Inbox,
-    /// The last commit's, if it failed.
-    failure: Option<Failure>,
-}
+/// What became of one [`Work`]. The core hands over no more until it knows.
+pub(crate) type Outcome = Result<(), Arc<store::Error>>;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum OnFailure {
@@ -39,82 +32,75 @@ pub(crate) enum OnFailure {
     StepDown,
 }
 
-struct Failure {
-    generation: u64,
-    cause: Arc<store::Error>,
+pub(crate) struct Committer {
+    /// Dropped before `publisher`, whose end tells that the store is closed.
+    pub store: Sealed,
+    pub on_failure: OnFailure,
+    pub publisher: Publisher,
+    pub nodes: Nodes,
+    pub inbox: Inbox,
+    pub outcomes: mpsc::Sender<Outcome>,
+    /// Whether the last commit did.
+    pub has_failed: bool,
 }
 
 impl Committer {
-    pub(crate) fn new(
-        store: Box<dyn Writer>,
-        on_failure: OnFailure,
-        publisher: Publisher,
-        nodes: Nodes,
-        inbox: Inbox,
-    ) -> Self {
-        Self { store, on_failure, publisher, nodes, inbox, failure: None }
-    }
-
     pub(crate) fn run(mut self, queue: &mpsc::Receiver<Work>) {
         while !self.has_stepped_down()
-            && let Ok(first) = queue.recv()
+            && let Ok(work) = queue.recv()
         {
-            self.commit([first].into_iter().chain(queue.try_iter().take(RUN_AHEAD)).collect());
+            self.commit(work);
         }
     }
 
     pub(crate) fn has_stepped_down(&self) -> bool {
-        self.on_failure == OnFailure::StepDown && self.failure.is_some()
+        self.on_failure == OnFailure::StepDown && self.has_failed
     }
 
-    pub(crate) fn commit(&mut self, mut group: Vec<Work>) {
-        if let Some(Failure { generation, cause }) = &self.failure {
-            // The core had run ahead, and built these on what was lost.
-            refuse(group.extract_if(.., |work| work.generation <= *generation), cause);
-        }
-        let Some(generation) = group.last().map(|work| work.generation) else { return };
-
-        let batches = group.iter_mut().flat_map(|work| work.output.batches.drain(..));
-        let batches: Vec<_> = batches.map(|batch| batch.changes).collect();
-        // Either call begins after the core took all that the group answers, and fails unless this
+    pub(crate) fn commit(&mut self, Work { output, answers, replaces }: Work) {
+        let Output { batches, messages, state } = output;
+        let batches: Vec<_> = batches.into_iter().map(|batch| batch.changes).collect();
+        let (mut changes, began_at) = (batches.iter().map(Vec::len).sum(), Instant::now());
+        // Each call begins after the core took all that the work answers, and fails unless this
         // server leads. So no deposed leader starts a task, renews a lease or vouches for a read.
-        let replaces = group.iter().any(|work| work.replaces);
-        let began_at = Instant::now();
-        let saved = match group.last() {
-            Some(last) if replaces => self.store.replace(last.output.state.pairs()),
-            _ if batches.is_empty() => self.store.confirm(),
-            _ => self.store.commit(&batches),
+        let saved = if replaces {
+            let pairs = state.pairs();
+            changes = pairs.len();
+            self.store.replace(pairs)
+        } else if changes == 0 {
+            self.store.confirm()
+        } else {
+            self.store.commit(batches)
         };
         if let Err(error) = saved {
-            return self.fail(group, Failure { generation, cause: Arc::new(error) });
+            return self.fail(answers, Arc::new(error));
         }
 
         let before = self.publisher.latest();
-        if let Some(last) = group.last().filter(|_| !batches.is_empty()) {
+        if changes > 0 {
             self.publisher.meter.count_saved(began_at.elapsed());
-            self.publisher.publish(last.output.state.clone());
+            self.publisher.publish(state.clone(), changes);
         }
-        for Work { output, answers, .. } in group {
-            self.nodes.deliver(output.messages);
-            for (asker, answer) in answers {
-                let _ = asker.send(answer.map_err(CommandError::from));
-            }
+        self.nodes.deliver(messages);
+        for (asker, answer) in answers {
+            let _ = asker.send(answer.map_err(CommandError::from));
         }
+        self.tell_core(Ok(()));
         if replaces {
             tracing::warn!("the cluster's state was restored from a snapshot");
             self.nodes.end_sessions();
-        } else if !batches.is_empty() {
-            chronicle::tell(&before, &self.publisher.latest());
+        } else if changes > 0 {
+            chronicle::tell(&before, &state);
         }
-        if self.failure.take().is_some() {
+        if std::mem::take(&mut self.has_failed) {
             tracing::info!("saving changes again");
             self.nodes.end_sessions();
         }
     }
 
-    fn fail(&mut self, group: Vec<Work>, failure: Failure) {
+    fn fail(&mut self, answers: Answers, error: Arc<store::Error>) {
         self.publisher.meter.count_failed();
-        let error = &failure.cause;
+        self.has_failed = true;
         match self.on_failure {
             OnFailure::StepDown => {
                 tracing::warn!(%error, "giving up the lead");
@@ -122,16 +108,20 @@ impl Committer {
             }
             OnFailure::TryAgain => {
                 tracing::error!(%error, "cannot save changes; serving reads, and trying again");
-                self.inbox.commit_failed(Arc::clone(error));
+                self.tell_core(Err(Arc::clone(&error)));
             }
         }
-        refuse(group, error);
-        self.failure = Some(failure);
+        refuse(answers, &error);
+    }
+
+    fn tell_core(&self, outcome: Outcome) {
+        let _ = self.outcomes.send(outcome);
+        self.inbox.wake();
     }
 }
 
-fn refuse(lost: impl IntoIterator<Item = Work>, cause: &Arc<store::Error>) {
-    for (asker, _) in lost.into_iter().flat_map(|work| work.answers) {
+pub(crate) fn refuse(lost: Answers, cause: &Arc<store::Error>) {
+    for (asker, _) in lost {
         let _ = asker.send(Err(match Arc::clone(cause) {
             cause if cause.may_be_saved() => CommandError::InDoubt { cause },
             cause => CommandError::NotSaved { cause },

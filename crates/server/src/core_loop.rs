@@ -1,19 +1,31 @@
 //! The core thread: feeds events and the time to the core, and hands on what must be committed.
+//!
+//! It hands over only when the commit thread is free, and works on meanwhile. Each state that it
+//! hands over makes it copy whatever it next changes, so the fewer of them, the less it copies.
 
+use std::mem;
 use std::sync::Arc;
-use std::sync::mpsc::{self, RecvTimeoutError};
-use std::time::Duration;
+use std::sync::mpsc::{self, RecvTimeoutError, TryRecvError};
+use std::time::{Duration, Instant};
 
-use control::{Command, Config, Core, Rejection, Reply, State};
+use control::{Command, Config, Core, Reply, State};
 use model::protocol::FromNode;
 use model::{NodeId, SessionId, Uptime};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot, watch};
 
-use crate::commit::Work;
+use crate::commit::{Answers, Outcome, Work, refuse};
 use crate::{CommandError, clock};
 
 /// Events that may wait for the core. Beyond this, nodes and API clients wait their turn.
 const INBOX: usize = 1024;
+
+/// For how long the core works ahead of a commit before it waits. That is plenty to share a sync,
+/// and it bounds the work that an answer, or a heartbeat's, is held behind.
+const RUN_AHEAD: Duration = Duration::from_millis(50);
+
+/// After it has waited for the store, the core only listens for this fraction of the wait. Heartbeats
+/// have piled up meanwhile, more than one round takes, and a tick would take them for missed.
+const CATCH_UP_DIVISOR: u32 = 10;
 
 /// How soon a server whose commit failed tries again, if no command makes it try sooner.
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
@@ -36,7 +48,8 @@ pub(crate) enum Event {
         node: NodeId,
         session: SessionId,
     },
-    CommitFailed(Arc<store::Error>),
+    /// The commit thread has an outcome.
+    Wake,
     Stop,
 }
 
@@ -62,8 +75,8 @@ impl Inbox {
         let _ = self.events.send((event, place));
     }
 
-    pub(crate) fn commit_failed(&self, cause: Arc<store::Error>) {
-        let _ = self.events.send((Event::CommitFailed(cause), None));
+    pub(crate) fn wake(&self) {
+        let _ = self.events.send((Event::Wake, None));
     }
 
     pub(crate) fn stop(&self) {
@@ -75,11 +88,13 @@ pub(crate) struct CoreLoop {
     config: Config,
     durable: watch::Receiver<State>,
     phase: Phase,
-    /// Counts the cores that were dropped, so that their work can be told from this one's.
-    generation: u64,
-    answers: Vec<(Asker, Result<Reply, Rejection>)>,
+    answers: Answers,
     /// The core began from a snapshot, and none of its work has been taken yet.
     is_restored: bool,
+    /// While work is being committed: for how long the core has worked since it was taken.
+    ahead_by: Option<Duration>,
+    /// There is no tick before this.
+    listens_until: Uptime,
 }
 
 enum Phase {
@@ -93,10 +108,16 @@ enum Phase {
 impl CoreLoop {
     pub(crate) fn new(config: Config, durable: watch::Receiver<State>) -> Self {
         let phase = Phase::Leading(new_core(&config, &durable));
-        Self { config, durable, phase, generation: 0, answers: Vec::new(), is_restored: false }
+        let (answers, is_restored, ahead_by, listens_until) = Default::default();
+        Self { config, durable, phase, answers, is_restored, ahead_by, listens_until }
     }
 
-    pub(crate) fn run(mut self, events: &mpsc::Receiver<Queued>, commits: &mpsc::SyncSender<Work>) {
+    pub(crate) fn run(
+        mut self,
+        events: &mpsc::Receiver<Queued>,
+        commits: &mpsc::Sender<Work>,
+        outcomes: &mpsc::Receiver<Outcome>,
+    ) {
         let mut stopping = false;
         while !stopping {
             let pause = self.next_wake().map(|wake| wake.since(clock::now().uptime));
@@ -105,13 +126,27 @@ impl CoreLoop {
                 Err(RecvTimeoutError::Timeout) => None,
                 Err(RecvTimeoutError::Disconnected) => return,
             };
+            let began_at = Instant::now();
             // Events come first, so that a heartbeat that waited here is not taken for a missed one.
             for (event, _place) in first.into_iter().chain(events.try_iter().take(INBOX)) {
                 stopping |= matches!(event, Event::Stop);
+                // A command that follows a failure must not be lost with it.
+                if matches!(event, Event::Wake) {
+                    outcomes.try_iter().for_each(|outcome| self.conclude(outcome));
+                }
                 self.handle(event);
             }
             // A tick before the commit lets a job and its first placements share one sync.
             self.tick();
+            if let Some(ahead_by) = &mut self.ahead_by {
+                *ahead_by += began_at.elapsed();
+                let must_wait = stopping || *ahead_by >= RUN_AHEAD;
+                match if must_wait { self.wait_for(outcomes) } else { outcomes.try_recv() } {
+                    Ok(outcome) => self.conclude(outcome),
+                    Err(TryRecvError::Empty) => continue,
+                    Err(TryRecvError::Disconnected) => return,
+                }
+            }
             if self.take_work().is_some_and(|work| commits.send(work).is_err()) {
                 return;
             }
@@ -120,15 +155,33 @@ impl CoreLoop {
 
     pub(crate) fn take_work(&mut self) -> Option<Work> {
         let Phase::Leading(core) = &mut self.phase else { return None };
-        let (output, answers) = (core.take_output(), std::mem::take(&mut self.answers));
-        let is_idle = output.batches.is_empty() && output.messages.is_empty() && answers.is_empty();
-        let replaces = std::mem::take(&mut self.is_restored);
-        (!is_idle).then_some(Work { generation: self.generation, output, answers, replaces })
+        let (output, answers) = (core.take_output(), mem::take(&mut self.answers));
+        if output.batches.is_empty() && output.messages.is_empty() && answers.is_empty() {
+            return None;
+        }
+        self.ahead_by = Some(Duration::ZERO);
+        Some(Work { output, answers, replaces: mem::take(&mut self.is_restored) })
+    }
+
+    fn wait_for(&mut self, outcomes: &mpsc::Receiver<Outcome>) -> Result<Outcome, TryRecvError> {
+        let (began_at, outcome) = (Instant::now(), outcomes.recv()?);
+        self.listens_until = clock::now().uptime + began_at.elapsed() / CATCH_UP_DIVISOR;
+        Ok(outcome)
+    }
+
+    /// What the core has done since a commit that failed was built on what is lost, and goes too.
+    fn conclude(&mut self, outcome: Outcome) {
+        self.ahead_by = None;
+        if let Err(cause) = outcome {
+            refuse(mem::take(&mut self.answers), &cause);
+            self.is_restored = false;
+            self.phase = Phase::Resting { until: clock::now().uptime + RETRY_PAUSE };
+        }
     }
 
     fn next_wake(&self) -> Option<Uptime> {
         match &self.phase {
-            Phase::Leading(core) => core.next_wake(),
+            Phase::Leading(core) => core.next_wake().map(|wake| wake.max(self.listens_until)),
             Phase::Resting { until } => Some(*until),
         }
     }
@@ -148,16 +201,8 @@ impl CoreLoop {
             (Event::Disconnected { node, session }, Phase::Leading(core)) => {
                 core.disconnected(node, session);
             }
-            (Event::CommitFailed(cause), _) => {
-                for (asker, _) in self.answers.drain(..) {
-                    let _ = asker.send(Err(CommandError::NotSaved { cause: Arc::clone(&cause) }));
-                }
-                self.generation += 1;
-                self.is_restored = false;
-                self.phase = Phase::Resting { until: clock::now().uptime + RETRY_PAUSE };
-            }
             (Event::Message(_) | Event::Disconnected { .. }, Phase::Resting { .. })
-            | (Event::Stop, _) => {}
+            | (Event::Wake | Event::Stop, _) => {}
         }
     }
 

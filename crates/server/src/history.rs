@@ -12,6 +12,10 @@ use tokio::sync::watch;
 use crate::lock;
 use crate::meter::Meter;
 
+/// The changed keys that are kept for each transition of the depth, on average. Each holds a few KiB
+/// that the latest state does not share, and a sync of a busy server has thousands.
+const CHANGES_PER_TRANSITION: usize = 256;
+
 /// The one way in which a state becomes visible. Its last clone's end tells that the server has
 /// stopped.
 #[derive(Clone)]
@@ -22,15 +26,16 @@ pub(crate) struct Publisher {
 }
 
 impl Publisher {
-    /// It remembers `depth` transitions.
+    /// It remembers `depth` transitions, or fewer if they are large.
     pub fn new(state: State, depth: usize) -> Self {
         let history = History { states: Arc::default(), depth };
-        history.push(state.clone());
+        history.push(state.clone(), 0);
         Self { latest: watch::Sender::new(state), history, meter: Meter::default() }
     }
 
-    pub fn publish(&self, state: State) {
-        self.history.push(state.clone());
+    /// `changes` counts the keys in which it may differ from the last.
+    pub fn publish(&self, state: State, changes: usize) {
+        self.history.push(state.clone(), changes);
         self.latest.send_replace(state);
     }
 
@@ -51,8 +56,14 @@ impl Publisher {
 #[derive(Clone)]
 pub struct History {
     /// By rising index, and never empty.
-    states: Arc<Mutex<VecDeque<State>>>,
+    states: Arc<Mutex<VecDeque<Kept>>>,
     depth: usize,
+}
+
+struct Kept {
+    state: State,
+    /// Counts the keys that were changed on the way to it, since the server started.
+    changes: usize,
 }
 
 /// What one sync changed.
@@ -73,33 +84,38 @@ impl History {
     /// The index nearest to `wanted` after which all transitions can be had.
     pub fn nearest(&self, wanted: Index) -> Index {
         let states = lock(&self.states);
-        let index = |state: Option<&State>| state.map_or(wanted, State::index);
+        let index = |kept: Option<&Kept>| kept.map_or(wanted, |kept| kept.state.index());
         wanted.clamp(index(states.front()), index(states.back()))
     }
 
     /// The first that ends later than `seen`, if there is one yet.
     pub fn after(&self, seen: Index) -> Result<Option<Transition>, Overtaken> {
         let states = lock(&self.states);
-        let next = states.partition_point(|state| state.index() <= seen);
+        let next = states.partition_point(|kept| kept.state.index() <= seen);
         let before = next.checked_sub(1).and_then(|it| states.get(it)).ok_or(Overtaken(seen))?;
         let transition =
-            |after: &State| Transition { before: before.clone(), after: after.clone() };
+            |after: &Kept| Transition { before: before.state.clone(), after: after.state.clone() };
         Ok(states.get(next).map(transition))
     }
 
-    fn push(&self, state: State) {
+    fn push(&self, state: State, changes: usize) {
         let mut states = lock(&self.states);
-        let kept = match states.back() {
-            Some(last) if last.index() == state.index() => return,
-            Some(last) if last.cluster() == state.cluster() && last.index() < state.index() => {
-                states.len().min(self.depth)
+        let (kept, changes) = match states.back() {
+            Some(last) if last.state.index() == state.index() => return,
+            Some(Kept { state: last, changes: earlier })
+                if last.cluster() == state.cluster() && last.index() < state.index() =>
+            {
+                // The newest transition is not counted, so that one large one evicts nobody at once.
+                let most = self.depth.saturating_mul(CHANGES_PER_TRANSITION);
+                let too_old = states.partition_point(|kept| earlier - kept.changes > most);
+                ((states.len() - too_old).min(self.depth), earlier + changes)
             }
             // A first load is not news.
-            _ => 0,
+            _ => (0, 0),
         };
         let surplus = states.len() - kept;
         let evicted: Vec<_> = states.drain(..surplus).collect();
-        states.push_back(state);
+        states.push_back(Kept { state, changes });
         // Freeing what only an old state held can take a while.
         drop(states);
         drop(evicted);

@@ -112,7 +112,7 @@ impl Handle {
         let (written, implicit) = (&spec.group(group)?.task(task)?.identities, Identity::default());
         let identity = written.iter().chain([&implicit]).find(|it| it.name == name)?;
         let (issued_at, renew_in) = schedule(alloc.stamps.created_at, identity.ttl, now);
-        let iat = issued_at.0 / NANOSECONDS;
+        let iat = issued_at.second();
         let sub = format!("{}:{}:{}:{group}:{task}:{name}", spec.region, job.namespace, job.id);
         let claims = Claims {
             aud: match &identity.audience[..] {
@@ -120,7 +120,7 @@ impl Handle {
                 [only] => json!(only),
                 several => json!(several),
             },
-            exp: identity.ttl.map(|ttl| (issued_at + ttl).0 / NANOSECONDS),
+            exp: identity.ttl.map(|ttl| (issued_at + ttl).second()),
             iat,
             jti: Uuid::new_v5(
                 &Uuid::from_u128(alloc.id.as_u128()),

@@ -3,8 +3,8 @@
 //! | Runs on | Takes | Gives |
 //! |---|---|---|
 //! | a task for each node's connection | the node's messages | events for the core |
-//! | the core thread | events, and the time | work for the commit thread |
-//! | the commit thread | all the work that waits, for one sync | the new [`State`], messages to nodes, answers to commands |
+//! | the core thread | events, and the time | all that it has done, each time that the commit thread is free |
+//! | the commit thread | that work, for one sync | the new [`State`], messages to nodes, answers to commands |
 //!
 //! Nothing leaves the commit thread before it is durable. Reads use the last [`State`] that did,
 //! and wait for neither thread.
@@ -17,6 +17,7 @@ mod chronicle;
 mod clock;
 mod commit;
 mod core_loop;
+mod embedded;
 mod error;
 mod handle;
 mod history;
@@ -48,7 +49,6 @@ pub use control::{
 };
 pub use control::{DispatchOrder, JobCommand, ScaleOrder};
 pub use control::{DrainNote, Maintenance};
-use store::Store;
 pub use store::etcd::{
     Config as EtcdConfig, Error as EtcdError, Login as EtcdLogin, probe as probe_etcd,
 };
@@ -64,13 +64,10 @@ use crate::key::Key;
 pub use crate::key::KeyError;
 pub use crate::meter::Commits;
 pub use crate::profiles::{ParseProfiles, ProfileUri, ProfileWatch, WatchStatus};
-use crate::sealing::{Sealed, Unopened};
+use crate::sealing::Sealed;
 pub use crate::standing::{Member, Standing};
 use crate::succession::{Peerage, Succession};
 use crate::term::Term;
-
-/// Rounds of the core that may wait for a sync: plenty to share one, and little to lose if it fails.
-const RUN_AHEAD: usize = 64;
 
 const STORE_FILE: &str = "state.db";
 const KEY_FILE: &str = "key";
@@ -94,6 +91,10 @@ impl Config {
         }
     }
 
+    fn store_path(&self) -> PathBuf {
+        self.directory.join(STORE_FILE)
+    }
+
     fn key_path(&self) -> PathBuf {
         self.key_file.clone().unwrap_or_else(|| self.directory.join(KEY_FILE))
     }
@@ -107,11 +108,10 @@ pub struct Server {
 impl Server {
     /// Loads the store and takes the lead. It blocks, and needs no runtime.
     pub fn open(config: Config) -> Result<Self, OpenError> {
-        let (store, key, state) = load(&config)?;
+        let (store, key, state) = embedded::load(&config)?;
         let store = Sealed::new(store, key.clone());
         let publisher = Publisher::new(state, config.core.event_buffer_size);
-        let begun =
-            Term::begin(Box::new(store), OnFailure::TryAgain, publisher.clone(), &config.core)?;
+        let begun = Term::begin(store, OnFailure::TryAgain, publisher.clone(), &config.core)?;
         let term = watch::Sender::new(begun.map(|(term, _threads)| term));
         Ok(Self::with(term, None, &publisher, config.core, key))
     }
@@ -120,7 +120,7 @@ impl Server {
     pub fn join(config: Config, etcd: EtcdConfig, me: Member) -> Result<Self, OpenError> {
         let path = config.key_path();
         let key = Key::read(&path)?.ok_or(KeyError::Unshared { path })?;
-        let unused = config.directory.join(STORE_FILE);
+        let unused = config.store_path();
         if unused.exists() {
             let path = unused.display();
             tracing::warn!(%path, "this store is not read with etcd: move its state with a snapshot");
@@ -198,31 +198,6 @@ impl Drop for Server {
     fn drop(&mut self) {
         self.stop();
     }
-}
-
-fn load(config: &Config) -> Result<(Store, Key, State), OpenError> {
-    let directory = &config.directory;
-    let path = directory.join(STORE_FILE);
-    let damaged = |reason| OpenError::Damaged { directory: directory.to_owned(), reason };
-    let loaded = Store::open(&path).and_then(|store| Ok((store.load()?, store)));
-    let (pairs, mut store) = loaded.map_err(|error| match error {
-        store::Error::Damaged { .. } => damaged(error.to_string()),
-        other => OpenError::Store(other),
-    })?;
-    let key = Key::of_store(&config.key_path(), &pairs)?;
-    let needs_sealing = sealing::needs_sealing(&pairs);
-    let pairs = key.open_all(pairs).map_err(|error| match error {
-        Unopened::Key(error) => error.into(),
-        broken => damaged(format!("{} is damaged: {broken}", path.display())),
-    })?;
-    let state = State::load(pairs).map_err(|cause| match cause {
-        control::LoadError::Newer { .. } => OpenError::Newer { path, cause },
-        other => damaged(format!("{} is damaged: {other}", path.display())),
-    })?;
-    if needs_sealing {
-        sealing::seal_store(&mut store, &key, state.pairs()).map_err(OpenError::Store)?;
-    }
-    Ok((store, key, state))
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

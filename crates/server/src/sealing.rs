@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use control::Loader;
 use store::{Batch, Pairs, Store, Writer};
 
 use crate::key::{Key, KeyError, is_sealed};
@@ -20,53 +21,90 @@ pub(crate) enum Unopened {
 }
 
 /// A store that takes values in the clear.
-pub(crate) struct Sealed<W> {
-    store: W,
+pub(crate) struct Sealed {
+    store: Box<dyn Writer>,
     key: Key,
     has_marked: bool,
 }
 
-impl<W> Sealed<W> {
-    pub(crate) fn new(store: W, key: Key) -> Self {
-        Self { store, key, has_marked: false }
+impl Sealed {
+    pub(crate) fn new(store: impl Writer + 'static, key: Key) -> Self {
+        Self { store: Box::new(store), key, has_marked: false }
     }
-}
 
-impl<W: Writer> Writer for Sealed<W> {
-    fn commit(&mut self, batches: &[Batch]) -> Result<(), store::Error> {
-        let seal = |(name, value): &(String, Option<Vec<u8>>)| {
-            (name.clone(), value.clone().map(|value| self.key.seal_if_secret(name, value)))
-        };
-        let mark = (!self.has_marked).then(|| self.key.mark());
-        let mark = mark.map(|(name, value)| vec![(name, Some(value))]);
-        let sealed = batches.iter().map(|batch| batch.iter().map(seal).collect());
-        self.store.commit(&mark.into_iter().chain(sealed).collect::<Vec<Batch>>())?;
+    pub(crate) fn commit(&mut self, mut batches: Vec<Batch>) -> Result<(), store::Error> {
+        for (name, value) in batches.iter_mut().flatten() {
+            *value = value.take().map(|value| self.key.seal_if_secret(name, value));
+        }
+        if !self.has_marked {
+            let (name, value) = self.key.mark();
+            batches.insert(0, vec![(name, Some(value))]);
+        }
+        self.store.commit(&batches)?;
         self.has_marked = true;
         Ok(())
     }
 
-    fn confirm(&mut self) -> Result<(), store::Error> {
+    pub(crate) fn confirm(&mut self) -> Result<(), store::Error> {
         self.store.confirm()
     }
 
-    fn replace(&mut self, pairs: Pairs) -> Result<(), store::Error> {
-        self.store.replace(self.key.seal_all(pairs))
+    pub(crate) fn replace(&mut self, pairs: Pairs) -> Result<(), store::Error> {
+        self.store.replace(self.key.seal_all(pairs).collect())
     }
 }
 
-/// Whether a release that sealed nothing wrote the store, and its files have yet to be rewritten.
-/// Even one that holds no secret now may have held some.
-pub(crate) fn needs_sealing(pairs: &Pairs) -> bool {
-    let has = |wanted| pairs.iter().any(|(name, _)| name == wanted);
-    !pairs.is_empty() && (!has(MARK) || has(UNSCRUBBED))
+/// A store's pairs on their way into a state. Only the few that need the key wait for it.
+#[derive(Default)]
+pub(crate) struct Intake {
+    clear: Loader,
+    has_clear: bool,
+    sealed: Pairs,
+}
+
+impl Intake {
+    pub(crate) fn add(&mut self, name: &str, value: &[u8]) {
+        if is_sealed(value) || [MARK, UNSCRUBBED].contains(&name) {
+            self.sealed.push((name.to_owned(), value.to_vec()));
+        } else {
+            self.clear.add(name, value);
+            self.has_clear = true;
+        }
+    }
+
+    /// Whether a release that sealed nothing wrote the store, and its files have yet to be rewritten.
+    /// Even one that holds no secret now may have held some.
+    pub(crate) fn needs_sealing(&self) -> bool {
+        let has = |wanted| self.sealed.iter().any(|(name, _)| name == wanted);
+        (self.has_clear && !has(MARK)) || has(UNSCRUBBED)
+    }
+
+    /// Makes a key only for a store that has never had one.
+    pub(crate) fn key_at(&self, path: &Path) -> Result<Key, KeyError> {
+        match Key::read(path)? {
+            Some(key) => Ok(key),
+            None if self.sealed.iter().any(|(_, value)| is_sealed(value)) => {
+                Err(KeyError::Lost { path: path.to_owned() })
+            }
+            None => {
+                let key = Key::create(path)?;
+                let path = path.display();
+                tracing::info!("made the key {path}: back it up, as no snapshot opens without it");
+                Ok(key)
+            }
+        }
+    }
+
+    pub(crate) fn open(mut self, key: &Key) -> Result<Loader, Unopened> {
+        key.open_all(self.sealed)?.iter().for_each(|(name, value)| self.clear.add(name, value));
+        Ok(self.clear)
+    }
 }
 
 /// Puts `pairs` in place of what the store has, and then rewrites its files. It can be begun again
 /// after a crash at any point.
 pub(crate) fn seal_store(store: &mut Store, key: &Key, pairs: Pairs) -> Result<(), store::Error> {
-    let mut sealed = key.seal_all(pairs);
-    sealed.push((UNSCRUBBED.to_owned(), Vec::new()));
-    store.replace(sealed)?;
+    store.replace(key.seal_all(pairs).chain([(UNSCRUBBED.to_owned(), Vec::new())]).collect())?;
     let scrubbed =
         store.scrub().and_then(|()| store.commit(&[vec![(UNSCRUBBED.to_owned(), None)]]));
     if let Err(error) = scrubbed {
@@ -76,28 +114,15 @@ pub(crate) fn seal_store(store: &mut Store, key: &Key, pairs: Pairs) -> Result<(
 }
 
 impl Key {
-    /// Makes a key only for a store that has never had one.
-    pub(crate) fn of_store(path: &Path, pairs: &Pairs) -> Result<Self, KeyError> {
-        match Self::read(path)? {
-            Some(key) => Ok(key),
-            None if pairs.iter().any(|(_, value)| is_sealed(value)) => {
-                Err(KeyError::Lost { path: path.to_owned() })
-            }
-            None => {
-                let key = Self::create(path)?;
-                let path = path.display();
-                tracing::info!("made the key {path}: back it up, as no snapshot opens without it");
-                Ok(key)
-            }
-        }
-    }
-
-    pub(crate) fn seal_all(&self, pairs: Pairs) -> Pairs {
+    pub(crate) fn seal_all(
+        &self,
+        pairs: impl IntoIterator<Item = (String, Vec<u8>)>,
+    ) -> impl Iterator<Item = (String, Vec<u8>)> {
         let seal = |(name, value): (String, _)| {
             let value = self.seal_if_secret(&name, value);
             (name, value)
         };
-        [self.mark()].into_iter().chain(pairs.into_iter().map(seal)).collect()
+        [self.mark()].into_iter().chain(pairs.into_iter().map(seal))
     }
 
     pub(crate) fn open_all(&self, pairs: Pairs) -> Result<Pairs, Unopened> {

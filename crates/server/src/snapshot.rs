@@ -21,6 +21,7 @@ use ring::hmac;
 use serde::{Deserialize, Serialize};
 
 use crate::key::Key;
+use crate::sealing::Intake;
 
 const MAGIC: &[u8; 16] = b"tentpeg snapshot";
 const FORMAT: u32 = 1;
@@ -76,7 +77,7 @@ pub(crate) fn write(state: &State, key: &Key, created: Timestamp) -> Vec<u8> {
     let about = About { cluster, epoch, index, created, version: model::VERSION.to_owned() };
     let mut file = [&MAGIC[..], &FORMAT.to_be_bytes()].concat();
     put_field(&mut file, &serde_json::to_vec(&about).unwrap_or_default());
-    for (name, value) in key.seal_all(state.pairs()) {
+    for (name, value) in key.seal_all(state.each_pair()) {
         put_field(&mut file, name.as_bytes());
         put_field(&mut file, &value);
     }
@@ -123,9 +124,10 @@ impl<'a> Snapshot<'a> {
     pub(crate) fn verify(self, key: &Key) -> Result<Verified, Error> {
         hmac::verify(&key.for_snapshots(), self.signed, self.signature)
             .map_err(|_| Error::WrongKey { path: key.path.to_path_buf() })?;
-        let pairs = self.pairs.into_iter().map(|(name, value)| (name.to_owned(), value.to_vec()));
-        let pairs = key.open_all(pairs.collect()).map_err(|_| Error::Damaged)?;
-        State::load(pairs).map(|state| Verified(Box::new(state))).map_err(Error::Unreadable)
+        let mut intake = Intake::default();
+        self.pairs.into_iter().for_each(|(name, value)| intake.add(name, value));
+        let loader = intake.open(key).map_err(|_| Error::Damaged)?;
+        loader.finish().map(|state| Verified(Box::new(state))).map_err(Error::Unreadable)
     }
 }
 

@@ -120,13 +120,14 @@ impl Succession {
             Event::Reset(pairs) => {
                 self.step_down()?;
                 let pairs = self.key.open_all(pairs).map_err(|cause| self.unopened(cause))?;
+                let changes = pairs.len();
                 let replica = Replica::load(pairs).map_err(|cause| self.unreadable(cause))?;
-                self.follow(replica);
+                self.follow(replica, changes);
             }
             Event::Changed(batch) => {
                 let batch = self.key.open_batch(batch).map_err(|cause| self.unopened(cause))?;
                 if let Some(replica) = self.take_replica() {
-                    self.follow(replica.apply(&batch).map_err(Leaving::Strayed)?);
+                    self.follow(replica.apply(&batch).map_err(Leaving::Strayed)?, batch.len());
                 }
             }
             Event::Members(members) => self.note_members(&members),
@@ -153,8 +154,8 @@ impl Succession {
         }
     }
 
-    fn follow(&mut self, replica: Replica) {
-        self.publisher.publish(replica.state().clone());
+    fn follow(&mut self, replica: Replica, changes: usize) {
+        self.publisher.publish(replica.state().clone(), changes);
         self.role = Role::Following(Box::new(replica));
     }
 
@@ -171,10 +172,10 @@ impl Succession {
     fn lead(&mut self, store: etcd::Term) -> Result<(), OpenError> {
         // Without a current copy the term is dropped, which declines it.
         let Some(replica) = self.take_replica() else { return Ok(()) };
-        self.publisher.publish(replica.succeed());
+        self.publisher.publish(replica.succeed(), 0);
         let publisher = self.publisher.clone();
         let store = Sealed::new(store, self.key.clone());
-        let begun = Term::begin(Box::new(store), OnFailure::StepDown, publisher, &self.config.core);
+        let begun = Term::begin(store, OnFailure::StepDown, publisher, &self.config.core);
         if let Some((term, threads)) = begun? {
             tracing::info!(epoch = self.publisher.latest().epoch().0, "this server leads");
             self.role = Role::Leading(threads);

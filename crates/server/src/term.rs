@@ -3,13 +3,12 @@
 use std::sync::mpsc;
 use std::thread::{self, JoinHandle};
 
-use store::Writer;
-
 use crate::commit::{Committer, OnFailure};
 use crate::core_loop::{CoreLoop, Inbox};
 use crate::history::Publisher;
 use crate::nodes::Nodes;
-use crate::{CoreConfig, OpenError, RUN_AHEAD};
+use crate::sealing::Sealed;
+use crate::{CoreConfig, OpenError};
 
 /// Nothing that was sent to one term reaches the next.
 #[derive(Clone)]
@@ -31,7 +30,7 @@ impl Threads {
 impl Term {
     /// Leads from the state that `publisher` holds. `None` if it had to step down at once.
     pub(crate) fn begin(
-        store: Box<dyn Writer>,
+        store: Sealed,
         on_failure: OnFailure,
         publisher: Publisher,
         config: &CoreConfig,
@@ -39,17 +38,26 @@ impl Term {
         let (inbox, events) = Inbox::new();
         let nodes = Nodes::default();
         let mut core_loop = CoreLoop::new(config.clone(), publisher.subscribe());
-        let mut committer =
-            Committer::new(store, on_failure, publisher, nodes.clone(), inbox.clone());
+        let ((work, queue), (outcomes, told)) = (mpsc::channel(), mpsc::channel());
+        let mut committer = Committer {
+            store,
+            on_failure,
+            publisher,
+            nodes: nodes.clone(),
+            inbox: inbox.clone(),
+            outcomes,
+            has_failed: false,
+        };
         // The first state that anyone reads then has the cluster's id and its built-in objects.
-        committer.commit(core_loop.take_work().into_iter().collect());
+        if let Some(first) = core_loop.take_work() {
+            committer.commit(first);
+        }
         if committer.has_stepped_down() {
             return Ok(None);
         }
-        let (work, queue) = mpsc::sync_channel(RUN_AHEAD);
         let threads = Threads([
             spawn("server-commit", move || committer.run(&queue))?,
-            spawn("server-core", move || core_loop.run(&events, &work))?,
+            spawn("server-core", move || core_loop.run(&events, &work, &told))?,
         ]);
         Ok(Some((Self { inbox, nodes }, threads)))
     }

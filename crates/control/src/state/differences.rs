@@ -6,7 +6,7 @@ use model::{
 };
 use scheduler::differing_keys;
 
-use super::State;
+use super::{Kind, State};
 
 /// Something that came, went or may have changed.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -40,5 +40,16 @@ impl State {
             .chain(differing_keys(&self.deployments, &other.deployments).map(Subject::Deployment))
             .chain(differing_keys(&self.allocations, &other.allocations).map(Subject::Allocation))
             .chain(differing_keys(&self.evaluations, &other.evaluations).map(Subject::Evaluation))
+    }
+
+    /// Of the differences from an earlier state, at least the nodes, volumes, jobs and deployments
+    /// that changed themselves. It does not look at allocations, so a commit of those costs little.
+    pub fn headlines<'a>(&'a self, earlier: &'a Self) -> impl Iterator<Item = Subject> + 'a {
+        let has_nodes = self.changed(Kind::Nodes) > earlier.index;
+        let nodes = has_nodes.then(|| self.fleet.differences(&earlier.fleet));
+        (nodes.into_iter().flatten().map(Subject::Node))
+            .chain(self.depot().differences(earlier.depot()).map(Subject::Volume))
+            .chain(differing_keys(&self.changed.jobs, &earlier.changed.jobs).map(Subject::Job))
+            .chain(differing_keys(&self.deployments, &earlier.deployments).map(Subject::Deployment))
     }
 }

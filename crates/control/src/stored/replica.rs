@@ -2,15 +2,33 @@
 
 use std::collections::BTreeMap;
 
-use super::{HEADER_KEY, Header, Key, LoadError, Record};
+use super::loader::share;
+use super::{HEADER_KEY, Header, Key, LoadError, Loader, Record};
 use crate::State;
 
 /// Applying a batch costs in proportion to the batch, however large the state is.
 #[derive(Debug, Default)]
 pub struct Replica {
     state: State,
-    /// A deletion comes as the text of a key, which is not meant to be parsed.
-    keys: BTreeMap<String, Key>,
+    keys: Keys,
+}
+
+/// A deletion comes as the text of a key, which in general is not meant to be parsed. Those of
+/// allocations are, since there are too many to keep.
+#[derive(Debug, Default)]
+struct Keys(BTreeMap<String, Key>);
+
+impl Keys {
+    fn note(&mut self, key: Key) {
+        if !matches!(key, Key::Allocation(_)) {
+            self.0.insert(key.text(), key);
+        }
+    }
+
+    fn take(&mut self, text: &str) -> Option<Key> {
+        let alloc = text.strip_prefix("allocation/").and_then(|id| id.parse().ok());
+        alloc.map(Key::Allocation).or_else(|| self.0.remove(text))
+    }
 }
 
 impl Replica {
@@ -20,9 +38,9 @@ impl Replica {
         K: AsRef<str>,
         V: AsRef<[u8]>,
     {
-        let mut keys = BTreeMap::new();
-        let state = State::load_noting(pairs, |key| drop(keys.insert(key.text(), key.clone())))?;
-        Ok(Self { state, keys })
+        let (loader, mut keys) = (Loader::of(pairs), Keys::default());
+        loader.keys().for_each(|key| keys.note(key));
+        Ok(Self { state: loader.finish()?, keys })
     }
 
     pub fn state(&self) -> &State {
@@ -44,10 +62,10 @@ impl Replica {
                 Some(value) if text == HEADER_KEY => Header::decode(value)?.apply(&mut self.state),
                 Some(value) => {
                     let record = Record::decode(text, value)?;
-                    self.keys.insert(text.clone(), record.key());
+                    self.keys.note(record.key());
                     records.insert(record.key(), Some(record));
                 }
-                None => match self.keys.remove(text) {
+                None => match self.keys.take(text) {
                     Some(Key::Profiles | Key::Meaning(_)) => {
                         return Err(LoadError::Misplaced { key: text.clone() });
                     }
@@ -71,12 +89,15 @@ impl Replica {
                 _ => {}
             }
         }
-        for record in records.into_values().flatten() {
+        for mut record in records.into_values().flatten() {
             if let Some(missing) = record.missing_from(&self.state) {
                 let (key, missing) = (record.key().text(), missing.text());
                 return Err(LoadError::Dangling { key, missing });
             }
-            let record = self.state.share(record);
+            if let Record::Allocation(alloc) = &mut record {
+                let sibling = self.state.job_allocations(&alloc.slot.job).next().cloned();
+                sibling.inspect(|sibling| share(alloc, sibling));
+            }
             self.state.put(record);
         }
         last.iter().for_each(|key| self.state.delete(key));

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -16,9 +16,8 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio::task::spawn_blocking;
 use tokio_rustls::TlsConnector;
-use tokio_rustls::rustls::pki_types::pem::{self, PemObject};
-use tokio_rustls::rustls::pki_types::{CertificateDer, ServerName};
-use tokio_rustls::rustls::{ClientConfig, RootCertStore, crypto};
+use tokio_rustls::rustls::pki_types::ServerName;
+use transport::client::{Connector, Settings};
 use url::{Position, Url};
 
 const MAX_BYTES: usize = 2 << 20;
@@ -39,8 +38,8 @@ pub(super) enum FetchError {
     Garbled,
     #[error("it is redirected {0}")]
     Redirect(&'static str),
-    #[error("cannot read ca_file {path}: {cause}")]
-    Authority { path: String, cause: pem::Error },
+    #[error(transparent)]
+    Tls(#[from] transport::Error),
 }
 
 type Result<T> = std::result::Result<T, FetchError>;
@@ -104,7 +103,7 @@ async fn get(url: &Url, credentials: Option<String>, ca_file: Option<&Path>) -> 
     }
     let name = ServerName::try_from(host.to_owned()).map_err(io::Error::other)?;
     let ca_file = ca_file.map(Path::to_owned);
-    let tls = spawn_blocking(move || tls(ca_file.as_deref())).await.map_err(io::Error::from)??;
+    let tls = spawn_blocking(move || tls(ca_file)).await.map_err(io::Error::from)??;
     exchange(tls.connect(name, stream).await?, request).await
 }
 
@@ -139,20 +138,7 @@ async fn exchange(
 }
 
 /// The roots are read for each connection, so a renewed one is used at once.
-fn tls(ca_file: Option<&Path>) -> Result<TlsConnector> {
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(match ca_file {
-        Some(path) => certificates(path)
-            .map_err(|cause| FetchError::Authority { path: path.display().to_string(), cause })?,
-        None => rustls_native_certs::load_native_certs().certs,
-    });
-    #[expect(deprecated, reason = "ring only lacks a post-quantum key exchange")]
-    let builder = ClientConfig::builder_with_provider(Arc::new(crypto::ring::default_provider()));
-    let builder = builder.with_safe_default_protocol_versions().map_err(io::Error::other)?;
-    Ok(Arc::new(builder.with_root_certificates(roots).with_no_client_auth()).into())
-}
-
-fn certificates(path: &Path) -> std::result::Result<Vec<CertificateDer<'static>>, pem::Error> {
-    let all = CertificateDer::pem_file_iter(path)?.collect::<std::result::Result<Vec<_>, _>>()?;
-    if all.is_empty() { Err(pem::Error::NoItemsFound) } else { Ok(all) }
+fn tls(ca_cert: Option<PathBuf>) -> Result<TlsConnector> {
+    let connector = Connector::new(&Settings { ca_cert, ..Settings::default() })?;
+    Ok(Arc::new(connector.config()).into())
 }

@@ -2,6 +2,7 @@
 //! own took effect, and sums up the contents, so that anyone else's change to them shows.
 
 use std::collections::HashMap;
+use std::hash::{BuildHasher, RandomState};
 
 use serde::{Deserialize, Serialize};
 
@@ -77,19 +78,22 @@ pub(super) struct Digest {
     checksum: u32,
 }
 
-/// Keeps the digest of contents that change, without keeping their values.
+/// Keeps the digest of contents that change, without keeping their keys or values.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Tally {
-    checksums: HashMap<String, u32>,
+    /// By 128 bits of a secret hash of the key, which no two keys will share.
+    checksums: HashMap<[u64; 2], u32>,
+    secret: RandomState,
     sum: u32,
 }
 
 impl Tally {
     pub fn set(&mut self, key: &str, value: Option<&[u8]>) {
         let new = value.map(|value| checksum(key, value));
+        let key = [false, true].map(|half| self.secret.hash_one((half, key)));
         let old = match new {
-            Some(new) => self.checksums.insert(key.to_owned(), new),
-            None => self.checksums.remove(key),
+            Some(new) => self.checksums.insert(key, new),
+            None => self.checksums.remove(&key),
         };
         self.sum = self.sum.wrapping_sub(old.unwrap_or(0)).wrapping_add(new.unwrap_or(0));
     }
