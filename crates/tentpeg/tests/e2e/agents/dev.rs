@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use rustix::process::Signal;
 use testkit::{isolated, marker, pids_with, scratch, wait_until};
@@ -70,11 +70,11 @@ fn without_root_it_runs_and_says_what_is_off() {
         let (temporary, marker) = (Temporary::new(), marker());
         write_file("hello.hcl", HELLO);
         write_daemon_job(&marker);
-        // The build directory may be closed to other users.
-        fs::copy(BINARY, scratch().join("tentpeg")).unwrap();
-        let line = "--reuid=65534 --regid=65534 --clear-groups ./tentpeg dev hello.hcl daemon.json";
-        let mut dev =
-            temporary.used_by(Program::new(setpriv)).start(&line.split(' ').collect::<Vec<_>>());
+        let mut dev = temporary.used_by(Program::new(setpriv)).start_tentpeg_as_nobody(&[
+            "dev",
+            "hello.hcl",
+            "daemon.json",
+        ]);
         dev.wait_for_output("| Hello from Tentpeg!");
         wait_until("the daemon runs", || pids_with(&marker).len() == 1);
         let output = dev.signal(Signal::INT).wait().succeeds();
@@ -143,14 +143,10 @@ fn it_shows_the_examples_and_whatever_is_submitted_later() {
 
 /// A shell, as root or as nobody, that has the binary on its `PATH` and no checkout.
 fn in_shell(as_root: bool, temporary: &Temporary, script: &str) -> Option<Running> {
-    let binary = temporary.0.join("bin/tentpeg");
-    if !binary.exists() {
-        fs::create_dir_all(binary.parent().unwrap()).unwrap();
-        fs::copy(BINARY, binary).unwrap();
-    }
+    let bin = Path::new(binary_for_anyone()).parent().unwrap().display();
     let id = if as_root { 0 } else { 65534 };
     let user = [format!("--reuid={id}"), format!("--regid={id}")];
-    let script = format!("cd tmp\nPATH=$PWD/bin:$PATH\n{script}");
+    let script = format!("cd tmp\nPATH={bin}:$PATH\n{script}");
     let shell = temporary.used_by(Program::new(testkit::program("setpriv")?));
     Some(shell.start(&[&user[0], &user[1], "--clear-groups", "sh", "-c", &script]))
 }

@@ -141,10 +141,7 @@ fn what_a_host_lacks_is_named_with_or_without_root() {
         assert!(report.has("warning", "network", "/run/none").contains("client.cni_path"));
         report.has("warning", "network", "broken.conflist");
 
-        // The build directory may be closed to other users.
-        write_file("tentpeg", "");
-        let _open = Mounted::bind(BINARY.as_ref(), &scratch().join("tentpeg"));
-        let nobody = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", "./tentpeg"];
+        let nobody = [&["setpriv"], &AS_NOBODY[..], &[binary_for_anyone()]].concat();
         let report = Report::through(&nobody, &config);
         report.has("warning", "user", "not root");
         report.has("warning", "runtime", "no runc");

@@ -131,8 +131,7 @@ fn a_node_moves_to_a_new_cluster_with_its_work_and_stays_there_through_a_wipe() 
             if copy.contains(&old_cluster.to_string()) { Err(copy) } else { Ok(()) }
         });
 
-        node.kill();
-        fs::remove_dir_all(node.data_dir.join("client")).unwrap();
+        node.kill_and_wipe();
         node.restart();
         node.wait_until_adopted(&new.alloc);
         writer.assert_undisturbed();

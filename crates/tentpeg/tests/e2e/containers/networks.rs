@@ -103,8 +103,7 @@ fn a_groups_network_outlasts_restarts_and_a_wipe_and_then_leaves_nothing() {
         serve(web.pid, 80, "web");
         let held = holdings();
 
-        node.kill();
-        fs::remove_dir_all(node.data_dir.join("client")).unwrap();
+        node.kill_and_wipe();
         fs::remove_dir_all(host::run_dir()).unwrap();
         node.restart();
         server.wait_until_adopted(&web.alloc);

@@ -86,8 +86,7 @@ fn a_plugin_serves_through_its_own_restart_and_the_loss_of_the_agents_state() {
         assert_eq!(fs::read_to_string(volume::target_of(&two).join("rows")).unwrap(), rows);
 
         // With neither ledger nor server, only the keeper's note says how the plugin sees the host.
-        agent.kill();
-        fs::remove_dir_all(agent.data_dir.join("client")).unwrap();
+        agent.kill_and_wipe();
         agent.clean_up().succeeds();
         use Method::{Attach, Create, Publish, Stage, Unpublish, Unstage};
         let history = [Create, Attach, Stage, Publish, Publish, Unpublish, Unpublish, Unstage];

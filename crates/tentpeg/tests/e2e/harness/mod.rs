@@ -40,7 +40,9 @@ pub use http::{CLIENT as HTTP, assert_refused};
 pub use job::{Job, Task};
 pub use leftovers::{wait_until_no_task_is_left, wait_until_nothing_is_left};
 pub use probe::{Journal, Probe, SECOND};
-pub use program::{BINARY, Program, Running, in_checkout, write_file};
+pub use program::{
+    AS_NOBODY, BINARY, Program, Running, binary_for_anyone, in_checkout, write_file,
+};
 pub use scrape::Scrape;
 pub use values::{column, equal, merge, text, wait_for_equal};
 pub use volume::{Volume, rows_of};

@@ -13,6 +13,18 @@ use testkit::{scratch, wait_for, wait_for_ok};
 /// The `tentpeg` that was built for these tests.
 pub const BINARY: &str = env!("CARGO_BIN_EXE_tentpeg");
 
+/// Makes `setpriv` run what follows as `nobody`.
+pub const AS_NOBODY: [&str; 3] = ["--reuid=65534", "--regid=65534", "--clear-groups"];
+
+/// A path of [`BINARY`] that any user can run, as the build directory may be closed to them.
+pub fn binary_for_anyone() -> &'static str {
+    const PATH: &str = "/run/bin/tentpeg";
+    if !Path::new(PATH).exists() {
+        rustix::mount::mount_bind(BINARY, write_file(PATH, "")).unwrap();
+    }
+    PATH
+}
+
 pub fn in_checkout(path: &str) -> PathBuf {
     testkit::repository().join(path).canonicalize().unwrap()
 }
@@ -91,6 +103,11 @@ impl Program {
             let says_all = wanted.iter().all(|words| answer.stdout.contains(words));
             if says_all { Ok(answer.stdout) } else { Err(answer.stdout + &answer.stderr) }
         })
+    }
+
+    /// For `setpriv`: starts our binary as `nobody`.
+    pub fn start_tentpeg_as_nobody(&self, args: &[&str]) -> Running {
+        self.start(&[&AS_NOBODY[..], &[binary_for_anyone()], args].concat())
     }
 
     pub fn start(&self, args: &[impl AsRef<OsStr>]) -> Running {

@@ -58,8 +58,7 @@ fn a_finished_batch_task_never_runs_again() {
         node.wait_for_why("job", &["ended: Exit Code: 0"]);
 
         // The server has not heard of the end, and the node forgets it.
-        node.kill();
-        fs::remove_dir_all(node.data_dir.join("client")).unwrap();
+        node.kill_and_wipe();
         server.restart();
         node.restart();
         assert_eq!(server.wait_for_alloc("job", "complete"), job.alloc);

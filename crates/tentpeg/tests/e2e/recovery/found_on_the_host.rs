@@ -133,8 +133,7 @@ fn failure_1_an_orphan_counts_as_used_until_it_is_stopped_on_its_own_terms() {
         let orphan = server.launch(&Job::service("orphan", task.with(most_of_the_node.clone())));
         let wanted = server.launch(&Job::probe("wanted"));
 
-        node.kill();
-        fs::remove_dir_all(node.data_dir.join("client")).unwrap();
+        node.kill_and_wipe();
         server.stop_job("orphan");
         let check = format!("test -e /proc/{} && echo overlap >> heir.journal", orphan.pid);
         let heir = Task::probe_that("heir", "exit 0", &check).with(most_of_the_node);
@@ -300,8 +299,7 @@ fn with_no_ledger_and_no_server_what_runs_is_left_alone() {
         let (mut server, mut node) = Agent::apart();
         let db = server.launch(&Job::probe("db"));
         server.kill();
-        node.kill();
-        fs::remove_dir_all(node.data_dir.join("client")).unwrap();
+        node.kill_and_wipe();
         node.respawn();
 
         node.wait_for_why("db", &["left alone until the server answers", "\"main\": running\n"]);
@@ -334,8 +332,7 @@ fn limits_and_environment_are_the_same_after_recovery() {
         let (limits, environment) = (limits_of(&db.alloc), environment_of(db.pid));
         assert!(limits.contains(&("pids.max", b"77\n".into())) && limits.len() >= 4, "{limits:?}");
 
-        node.kill();
-        fs::remove_dir_all(node.data_dir.join("client")).unwrap();
+        node.kill_and_wipe();
         node.restart();
         node.wait_until_adopted(&db.alloc);
         assert_eq!(limits_of(&db.alloc), limits);
@@ -433,8 +430,7 @@ fn a_wipe_and_a_cleanup_touch_no_stranger() {
         let notes = agent.data_dir.join("alloc/notes.txt");
         fs::write(&notes, "the operator's").unwrap();
 
-        agent.kill();
-        fs::remove_dir_all(agent.data_dir.join("client")).unwrap();
+        agent.kill_and_wipe();
         agent.clean_up().succeeds();
 
         assert!(!is_alive(ours.pid));

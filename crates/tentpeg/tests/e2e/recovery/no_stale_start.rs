@@ -135,8 +135,7 @@ fn another_clusters_server_starts_and_stops_nothing() {
         node.respawn();
         node.wait_for_why(&dead.alloc, &["the server refused this node", AWAITS_ASSIGNMENT]);
         // The host's traces name the cluster too, so a wipe does not hand the node over.
-        node.kill();
-        fs::remove_dir_all(node.data_dir.join("client")).unwrap();
+        node.kill_and_wipe();
         node.respawn();
         node.wait_for_why(&live.alloc, &["the server refused this node", "\"main\": running\n"]);
         server.wait_for_node(&node.node_id(), "foreign");

@@ -122,10 +122,9 @@ fn without_root_dev_has_plain_directories_for_volumes() {
         let temporary = scratch().join("tmp");
         fs::create_dir(&temporary).unwrap();
         fs::set_permissions(&temporary, fs::Permissions::from_mode(0o1777)).unwrap();
-        // The build directory may be closed to other users.
-        fs::copy(BINARY, scratch().join("tentpeg")).unwrap();
-        let line = ["--reuid=65534", "--regid=65534", "--clear-groups", "./tentpeg", "dev"];
-        let mut dev = Program::new(setpriv).env("TMPDIR", temporary.to_str().unwrap()).start(&line);
+        let mut dev = Program::new(setpriv)
+            .env("TMPDIR", temporary.to_str().unwrap())
+            .start_tentpeg_as_nobody(&["dev"]);
         dev.wait_for_output("Press Ctrl-C");
 
         let (tentpeg, data) = (Program::tentpeg(), Volume::local("data"));

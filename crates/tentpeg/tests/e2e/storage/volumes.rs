@@ -306,11 +306,8 @@ fn dev_releases_its_volumes_at_ctrl_c_and_removes_its_disk() {
 fn without_root_a_volume_is_a_linked_directory_and_dev_says_so() {
     isolated(|| {
         let Some(setpriv) = testkit::program("setpriv") else { return };
-        // The build directory may be closed to other users.
-        fs::copy(BINARY, scratch().join("tentpeg")).unwrap();
         chown(scratch(), Some(65534), None).unwrap();
-        let line = ["--reuid=65534", "--regid=65534", "--clear-groups", "./tentpeg", "dev"];
-        let mut dev = Program::new(setpriv).start(&line);
+        let mut dev = Program::new(setpriv).start_tentpeg_as_nobody(&["dev"]);
         dev.wait_for_output("volumes are plain directories");
         let tentpeg = Program::tentpeg();
         for (name, data) in [("one", Volume::local("one")), ("two", Volume::host("two"))] {
