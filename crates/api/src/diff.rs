@@ -41,8 +41,6 @@ const LISTS: &[(&str, &str, &str)] = &[
     ("DynamicPorts", "Dynamic Port", "Label"),
     ("VolumeMounts", "VolumeMount", "Destination"),
     ("Links", "Link", "Label"),
-    ("Services", "Service", "Name"),
-    ("Checks", "Check", "Name"),
 ];
 
 /// A value before and after. Null is absence.

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use serde_json::Value;
+
 use crate::job::Nanoseconds;
 
 const UNITS: [(&str, i128); 8] = [
@@ -48,6 +50,15 @@ pub fn parse(text: &str) -> Option<Nanoseconds> {
 /// As [`parse`], for a duration that cannot be negative.
 pub fn parse_unsigned(text: &str) -> Option<Duration> {
     u64::try_from(parse(text)?).ok().map(Duration::from_nanos)
+}
+
+/// A field that takes text or nanoseconds. One that says nothing is zero.
+pub fn from_json(value: &Value) -> Option<Duration> {
+    match value {
+        unset if crate::decode::is_empty(unset) => Some(Duration::ZERO),
+        Value::String(text) => parse_unsigned(text),
+        other => other.as_u64().map(Duration::from_nanos),
+    }
 }
 
 /// As Go prints it: `1h30m0s`, `1.5s`, `500ms`.

@@ -32,24 +32,33 @@ pub enum Shape {
 #[derive(Debug)]
 pub struct Object {
     pub name: &'static str,
-    pub notes: &'static [Note],
+    /// The lines of its comment.
+    pub docs: &'static [&'static str],
+    /// One for each field. They are apart from those, as that is how serde takes them.
+    pub keys: &'static [&'static str],
     pub fields: &'static [Field],
+}
+
+impl Object {
+    /// Each field, with its key.
+    pub fn members(&self) -> impl Iterator<Item = (&'static str, &'static Field)> + use<> {
+        self.keys.iter().copied().zip(self.fields)
+    }
 }
 
 #[derive(Debug)]
 pub struct Field {
-    pub key: &'static str,
-    pub notes: &'static [Note],
+    pub docs: &'static [&'static str],
+    pub if_empty: IfEmpty,
     pub shape: Shape,
 }
 
-/// What one attribute of a declaration says.
-#[derive(Debug, PartialEq, Eq)]
-pub enum Note {
-    /// A line of its documentation.
-    Doc(&'static str),
-    MayBeAbsent,
-    NullIfEmpty,
+/// How a field is written while it has its default.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum IfEmpty {
+    Shown,
+    Absent,
+    Null,
 }
 
 macro_rules! described {

@@ -4,7 +4,6 @@ use model::{Artifact, ArtifactMode, BadArtifact, TaskPath};
 
 use super::Report;
 use super::limits::MAX_PATH_BYTES;
-use super::placement::each;
 use crate::job::TaskArtifact;
 use crate::suggest::quoted;
 
@@ -18,7 +17,7 @@ pub(super) fn artifacts(
         report.problem(format_args!("it has {count} artifacts; the limit is {most}"));
         return Vec::new();
     }
-    each("artifact", blocks, report, |block, report| Some(artifact(block, task, report)))
+    report.each("artifact", blocks, |block, report| Some(artifact(block, task, report)))
 }
 
 fn artifact(block: TaskArtifact, task: &str, report: &mut Report) -> Artifact {

@@ -8,7 +8,7 @@ use super::limits::{MAX_COUNT, MAX_NAME_BYTES};
 use super::network::Ports;
 use super::placement::{Level, placement};
 use super::task::{Surroundings, task};
-use super::{Report, policy, unsupported, volume_request};
+use super::{Report, policy, unsupported, volume};
 use crate::job::{EphemeralDisk, TaskGroup};
 use crate::suggest::quoted;
 
@@ -53,7 +53,7 @@ fn fields(block: TaskGroup, kind: JobKind, report: &mut Report) -> Group {
 
     let restart_block = restart_policy.unwrap_or_default();
     let restart = policy::restart(&restart_block, report);
-    let volumes = volume_request::volumes(volumes, (kind, count), report);
+    let volumes = volume::request::volumes(volumes, (kind, count), report);
     let mut around = Surroundings {
         kind,
         restart: (&restart_block, restart),

@@ -10,7 +10,6 @@ mod container_networks;
 mod disconnect;
 mod driver;
 mod group;
-mod host_volume;
 mod identity;
 mod job;
 mod launcher;
@@ -19,39 +18,29 @@ mod migrate;
 mod network;
 mod placement;
 mod policy;
-mod pool;
 mod report;
 mod scaling;
 #[cfg(test)]
 mod schedule_tests;
 mod service;
-mod service_check;
-#[cfg(test)]
-mod service_tests;
-mod storage;
 mod task;
 mod template;
 #[cfg(test)]
 mod tests;
 mod unsupported;
 mod update;
-mod volume_request;
-mod volume_spec;
-#[cfg(test)]
-mod volume_tests;
+mod volume;
 
 use model::JobSpec;
 
 use crate::{Job, canonicalize};
-pub use host_volume::admit_host_volume;
-pub use pool::{
+use report::Report;
+pub use volume::csi::{AdmittedSnapshot, admit_csi_volume, admit_secrets_header, admit_snapshot};
+pub use volume::host::admit_host_volume;
+pub use volume::pool::{
     AdmittedImport, AdmittedReservation, admit_import, admit_reservation, check_profile,
 };
-use report::Report;
-pub use volume_spec::{
-    AdmittedSnapshot, AdmittedVolume, Intent, admit_csi_volume, admit_secrets_header,
-    admit_snapshot,
-};
+pub use volume::{AdmittedVolume, Intent};
 
 /// What a job gets if it does not say.
 #[derive(Debug, Clone, Copy)]

@@ -40,30 +40,16 @@ pub(super) fn placement(
         }
     }
     Placement {
-        constraints: each("constraint", constraints, report, |block, report| {
-            constraint(block, level, report)
-        }),
-        affinities: each("affinity", affinities, report, affinity),
-        spreads: each("spread", spreads, report, spread),
+        constraints: report
+            .each("constraint", constraints, |block, report| constraint(block, level, report)),
+        affinities: report.each("affinity", affinities, affinity),
+        spreads: report.each("spread", spreads, spread),
     }
 }
 
 /// Those of a host volume, which concern one node at a time.
 pub(super) fn node_constraints(blocks: Vec<Constraint>, report: &mut Report) -> Vec<Condition> {
-    each("constraint", blocks, report, |block, report| constraint(block, Level::Task, report))
-}
-
-/// These blocks have no names, so they are counted from 1.
-pub(super) fn each<B, T>(
-    name: &str,
-    blocks: Vec<B>,
-    report: &mut Report,
-    mut read: impl FnMut(B, &mut Report) -> Option<T>,
-) -> Vec<T> {
-    let read = |(number, block): (usize, B)| {
-        report.within(format_args!("{name} {number}"), |report| read(block, report))
-    };
-    (1..).zip(blocks).filter_map(read).collect()
+    report.each("constraint", blocks, |block, report| constraint(block, Level::Task, report))
 }
 
 fn constraint(block: Constraint, level: Level, report: &mut Report) -> Option<Condition> {

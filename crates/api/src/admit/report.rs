@@ -46,6 +46,19 @@ impl Report {
         result
     }
 
+    /// Walks blocks that have no names, and so are counted from 1.
+    pub fn each<B, T>(
+        &mut self,
+        name: &str,
+        blocks: Vec<B>,
+        mut read: impl FnMut(B, &mut Self) -> Option<T>,
+    ) -> Vec<T> {
+        let read = |(number, block): (usize, B)| {
+            self.within(format_args!("{name} {number}"), |report| read(block, report))
+        };
+        (1..).zip(blocks).filter_map(read).collect()
+    }
+
     pub fn problem(&mut self, message: impl Display) {
         if self.problems.len() < MAX_LINES {
             self.problems.push(format!("{}{message}", self.place));

@@ -6,7 +6,7 @@ use model::{
 
 use super::network::Ports;
 use super::placement::{Level, placement};
-use super::{Report, driver, policy, unsupported, volume_request};
+use super::{Report, driver, policy, unsupported, volume};
 use crate::job::{LogConfig, NumaResource, Resources, RestartPolicy, Task, TaskLifecycle};
 use crate::suggest::quoted;
 
@@ -30,15 +30,12 @@ fn fields(block: Task, around: &mut Surroundings<'_>, report: &mut Report) -> mo
     unsupported::in_task(&block, report);
     #[rustfmt::skip]
     let Task {
-        artifacts,
         name, driver, config, user, lifecycle, constraints, affinities, env, resources,
         restart_policy, meta, kill_timeout, log_config, leader, shutdown_delay, kill_signal,
         volume_mounts, csi_plugin_config, services, templates, dispatch_payload,
-        identity, identities,
+        artifacts, identity, identities,
         // Judged by `unsupported`.
-        vault: _, consul: _,
-        kind: _, scaling_policies: _, secrets: _, actions: _,
-        schedule: _,
+        vault: _, consul: _, kind: _, scaling_policies: _, secrets: _, actions: _, schedule: _,
     } = block;
 
     report.no_nul("user", &user);
@@ -53,7 +50,7 @@ fn fields(block: Task, around: &mut Surroundings<'_>, report: &mut Report) -> mo
     let mut driver = driver::driver(&driver, config, report);
     let resources =
         report.within("resources", |report| request(resources, &mut driver, around.ports, report));
-    let plugin = csi_plugin_config.map(|block| volume_request::plugin(block, &driver, report));
+    let plugin = csi_plugin_config.map(|block| volume::request::plugin(block, &driver, report));
     let artifacts = super::artifact::artifacts(artifacts, &name, report);
     model::Task {
         name,
@@ -84,7 +81,7 @@ fn fields(block: Task, around: &mut Surroundings<'_>, report: &mut Report) -> mo
 
         payload_file: super::launcher::payload_file(dispatch_payload, report),
 
-        volume_mounts: volume_request::mounts(volume_mounts, around.volumes, report),
+        volume_mounts: volume::request::mounts(volume_mounts, around.volumes, report),
     }
 }
 

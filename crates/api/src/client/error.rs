@@ -26,6 +26,8 @@ pub enum Error {
     Tls(#[from] transport::Error),
     #[error("cannot set up an HTTP client")]
     Setup(#[source] reqwest::Error),
+    #[error("cannot write the request as JSON")]
+    Body(#[source] serde_json::Error),
     #[error("{cause}\n  (asked {address} for {request})")]
     Request { request: String, address: String, cause: Cause },
 }
@@ -74,7 +76,7 @@ pub enum Cause {
 
 impl Cause {
     /// Only the innermost error says anything that the request and the address do not.
-    pub(super) fn transport(error: &(dyn std::error::Error + 'static)) -> Self {
+    fn transport(error: &(dyn std::error::Error + 'static)) -> Self {
         let chain = std::iter::successors(Some(error), |error| error.source());
         let innermost = chain.last().unwrap_or(error);
         match innermost.downcast_ref().map(io::Error::kind) {
@@ -117,6 +119,11 @@ pub(super) struct Asked {
 }
 
 impl Asked {
+    /// The connection failed.
+    pub fn broken(&self, error: &(dyn std::error::Error + 'static)) -> Error {
+        self.failed(Cause::transport(error))
+    }
+
     pub fn failed(&self, cause: Cause) -> Error {
         Error::Request { request: self.request.clone(), address: self.address.clone(), cause }
     }

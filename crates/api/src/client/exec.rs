@@ -41,16 +41,16 @@ impl Client {
             .with("task", task)
             .with("tty", tty)
             .with("command", json!(command));
-        let asked = self.asked(&Method::GET, &route);
+        let asked = self.asked(&Method::GET, &route.target);
         let mut request = self
-            .url("ws", &route)?
+            .url("ws", &route.target)?
             .into_client_request()
-            .map_err(|error| broken(&asked, &error))?;
+            .map_err(|error| asked.broken(&error))?;
         if let Some(token) = &self.token {
             request.headers_mut().insert(TOKEN_HEADER, token.clone());
         }
         let socket =
-            Socket::connect(&self.address, &self.tls).map_err(|error| broken(&asked, &error))?;
+            Socket::connect(&self.address, &self.tls).map_err(|error| asked.broken(&error))?;
         let writing_half =
             Socket { reader: Box::new(io::empty()), writer: Arc::clone(&socket.writer) };
         let (reading, _) = tungstenite::client(request, socket).map_err(|error| match error {
@@ -95,7 +95,7 @@ impl ExecSender {
     fn send_frame(&mut self, frame: &ExecInput) -> Result<(), Error> {
         self.socket
             .send(Message::text(json!(frame).to_string()))
-            .map_err(|error| broken(&self.asked, &error))
+            .map_err(|error| self.asked.broken(&error))
     }
 }
 
@@ -109,7 +109,7 @@ impl ExecReceiver {
     /// Waits for the next event. It is an error for the connection to end before the command.
     pub fn receive(&mut self) -> Result<ExecEvent, Error> {
         loop {
-            let json = match self.socket.read().map_err(|error| broken(&self.asked, &error))? {
+            let json = match self.socket.read().map_err(|error| self.asked.broken(&error))? {
                 message @ (Message::Text(_) | Message::Binary(_)) => message.into_data(),
                 Message::Close(frame) => {
                     let reason = frame
@@ -133,10 +133,6 @@ impl ExecReceiver {
             }
         }
     }
-}
-
-fn broken(asked: &Asked, error: &(dyn std::error::Error + 'static)) -> Error {
-    asked.failed(Cause::transport(error))
 }
 
 /// A connection that two websockets write to, each a whole buffer of frames at a time.

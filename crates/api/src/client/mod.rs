@@ -2,16 +2,17 @@
 
 mod address;
 mod error;
+mod exchange;
 mod exec;
 mod route;
 pub mod routes;
 mod stream;
+mod watch;
 
 use std::time::Duration;
 
 use model::Secrets;
 use reqwest::Method;
-use reqwest::blocking::{RequestBuilder, Response};
 use reqwest::header::HeaderValue;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -19,9 +20,11 @@ use transport::client::Connector;
 
 pub use address::Address;
 pub use error::{Cause, Error};
+use exchange::Body;
 pub use exec::{ExecEvent, ExecReceiver, ExecSender};
 pub use route::Route;
 pub use stream::Chunks;
+pub use watch::Watch;
 
 /// Where an agent listens unless it is told otherwise.
 pub const DEFAULT_ADDRESS: &str = "http://127.0.0.1:4646";
@@ -29,10 +32,7 @@ pub const DEFAULT_ADDRESS: &str = "http://127.0.0.1:4646";
 /// Long enough for a lost packet to be sent again three times.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// How long the server is asked to hold a blocking query.
-const BLOCKING_WAIT: &str = "30s";
-
-/// Twice a blocking query's wait. Streams send heartbeats far more often.
+/// Twice the wait of a [`Watch`]. Streams send heartbeats far more often.
 const SILENCE_TIMEOUT: Duration = Duration::from_secs(60);
 
 const TOKEN_HEADER: &str = "X-Nomad-Token";
@@ -129,16 +129,17 @@ impl Client {
     }
 
     pub fn get<T: DeserializeOwned>(&self, route: &Route<T>) -> Result<T, Error> {
-        Ok(self.read(route)?.value)
+        self.call(Method::GET, &route.target, Body::None)?.parse()
     }
 
     pub fn read<T: DeserializeOwned>(&self, route: &Route<T>) -> Result<Answer<T>, Error> {
-        self.call(Method::GET, route, |request| request)
+        let reply = self.call(Method::GET, &route.target, Body::None)?;
+        Ok(Answer { value: reply.parse()?, index: reply.index, next_token: reply.next_token })
     }
 
     /// The route's value now, and then again after each change or quiet half minute, for ever.
     pub fn watch<T: DeserializeOwned>(&self, route: Route<T>) -> Watch<'_, T> {
-        Watch { client: self, route, index: None }
+        Watch::new(self, route)
     }
 
     pub fn put<T: DeserializeOwned>(
@@ -146,7 +147,8 @@ impl Client {
         route: &Route<T>,
         body: &impl Serialize,
     ) -> Result<T, Error> {
-        Ok(self.call(Method::PUT, route, |request| request.json(body))?.value)
+        let json = serde_json::to_vec(body).map_err(Error::Body)?;
+        self.call(Method::PUT, &route.target, Body::Json(json))?.parse()
     }
 
     /// Sends a file as it is.
@@ -155,87 +157,11 @@ impl Client {
         route: &Route<T>,
         body: Vec<u8>,
     ) -> Result<T, Error> {
-        Ok(self.call(Method::PUT, route, |request| request.body(body))?.value)
+        self.call(Method::PUT, &route.target, Body::File(body))?.parse()
     }
 
     pub fn delete<T: DeserializeOwned>(&self, route: &Route<T>) -> Result<T, Error> {
-        Ok(self.call(Method::DELETE, route, |request| request)?.value)
-    }
-
-    fn call<T: DeserializeOwned>(
-        &self,
-        method: Method,
-        route: &Route<T>,
-        with_body: impl FnOnce(RequestBuilder) -> RequestBuilder,
-    ) -> Result<Answer<T>, Error> {
-        let asked = self.asked(&method, route);
-        let response = self.send(method, route, with_body)?;
-        let header = |name| response.headers().get(name).and_then(|value| value.to_str().ok());
-        let index = header("X-Nomad-Index").and_then(|index| index.parse().ok()).unwrap_or(0);
-        let next_token =
-            header("X-Nomad-NextToken").filter(|token| !token.is_empty()).map(str::to_owned);
-        let body = response.bytes().map_err(|error| asked.failed(Cause::transport(&error)))?;
-        let json = if body.trim_ascii().is_empty() { b"null" } else { &body[..] };
-        let value =
-            serde_json::from_slice(json).map_err(|error| asked.failed(Cause::Malformed(error)))?;
-        Ok(Answer { value, index, next_token })
-    }
-
-    fn send<T>(
-        &self,
-        method: Method,
-        route: &Route<T>,
-        with_body: impl FnOnce(RequestBuilder) -> RequestBuilder,
-    ) -> Result<Response, Error> {
-        let asked = self.asked(&method, route);
-        let mut request = self.http.request(method, self.url("http", route)?);
-        if let Some(token) = &self.token {
-            request = request.header(TOKEN_HEADER, token);
-        }
-        if let Some(secrets) = &self.secrets {
-            request = request.header(crate::SECRETS_HEADER, secrets);
-        }
-        let response =
-            with_body(request).send().map_err(|error| asked.failed(Cause::transport(&error)))?;
-        if response.status().is_success() {
-            return Ok(response);
-        }
-        Err(asked.failed(Cause::refusal(response.status(), response)))
-    }
-
-    fn url<T>(&self, scheme: &str, route: &Route<T>) -> Result<String, Error> {
-        let scope = [("namespace", &self.namespace), ("region", &self.region)];
-        let route = scope
-            .into_iter()
-            .fold(route.clone(), |route, (name, value)| route.with_some(name, value.as_ref()));
-        Ok(self.address.origin(scheme) + &route.target()?)
-    }
-
-    fn asked<T>(&self, method: &Method, route: &Route<T>) -> error::Asked {
-        error::Asked {
-            request: format!("{method} {}", route.path()),
-            address: self.address.to_string(),
-        }
-    }
-}
-
-/// A series of blocking queries.
-pub struct Watch<'a, T> {
-    client: &'a Client,
-    route: Route<T>,
-    index: Option<u64>,
-}
-
-impl<T: DeserializeOwned> Watch<'_, T> {
-    /// Returns at once the first time, and after that waits for a change.
-    pub fn wait(&mut self) -> Result<T, Error> {
-        let wait = self.index.map(|_| BLOCKING_WAIT);
-        let answer = self
-            .client
-            .read(&self.route.clone().with_some("index", self.index).with_some("wait", wait))?;
-        // Index 0 would ask the server not to wait.
-        self.index = Some(answer.index.max(1));
-        Ok(answer.value)
+        self.call(Method::DELETE, &route.target, Body::None)?.parse()
     }
 }
 

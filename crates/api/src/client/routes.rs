@@ -32,7 +32,6 @@ routes! {
     job_allocations(id) -> Vec<AllocationListStub> = ["job", id, "allocations"];
     job_evaluations(id) -> Vec<Evaluation> = ["job", id, "evaluations"];
     job_submission(id) -> JobSubmission = ["job", id, "submission"];
-    job_summary(id) -> JobSummary = ["job", id, "summary"];
     job_versions(id) -> JobVersionsResponse = ["job", id, "versions"];
     dispatch_job(id) -> JobDispatchResponse = ["job", id, "dispatch"];
     force_launch(id) -> JobDispatchResponse = ["job", id, "periodic", "force"];

@@ -1,19 +1,15 @@
 //! Files and logs, as they arrive.
 
 use std::io::{BufReader, Read};
-use std::time::Duration;
 
 use reqwest::Method;
 
 use super::routes::{Bytes, Frames};
-use super::{Cause, Client, Error, Route};
+use super::{Body, Cause, Client, Error, Route};
 use crate::StreamFrame;
 
 /// What a pipe holds, so that one chunk is one write.
 const CHUNK_BYTES: usize = 64 << 10;
-
-/// Longer than an agent waits for a snapshot.
-const UPLOAD_TIMEOUT: Duration = Duration::from_mins(20);
 
 /// A stream's bytes. It is over after its first error.
 pub type Chunks = Box<dyn Iterator<Item = Result<Vec<u8>, Error>> + Send>;
@@ -21,8 +17,8 @@ pub type Chunks = Box<dyn Iterator<Item = Result<Vec<u8>, Error>> + Send>;
 impl Client {
     /// The body of the answer, as it is.
     pub fn download(&self, route: &Route<Bytes>) -> Result<Chunks, Error> {
-        let asked = self.asked(&Method::GET, route);
-        let mut body = Some(self.send(Method::GET, route, |request| request)?);
+        let (body, asked) = self.send(Method::GET, &route.target, Body::None)?;
+        let mut body = Some(body);
         Ok(Box::new(std::iter::from_fn(move || {
             let mut chunk = vec![0; CHUNK_BYTES];
             match body.as_mut()?.read(&mut chunk) {
@@ -33,7 +29,7 @@ impl Client {
                 }
                 Err(error) => {
                     body = None;
-                    Some(Err(asked.failed(Cause::transport(&error))))
+                    Some(Err(asked.broken(&error)))
                 }
             }
         })))
@@ -41,21 +37,17 @@ impl Client {
 
     /// Sends a file that may be large, and slow to take in.
     pub fn upload<T>(&self, route: &Route<T>, file: Vec<u8>) -> Result<(), Error> {
-        self.send(Method::PUT, route, |request| request.body(file).timeout(UPLOAD_TIMEOUT))
-            .map(drop)
+        self.send(Method::PUT, &route.target, Body::LargeFile(file)).map(drop)
     }
 
     /// The data of each frame. A heartbeat gives an empty chunk.
     pub fn frames(&self, route: &Route<Frames>) -> Result<Chunks, Error> {
-        let asked = self.asked(&Method::GET, route);
-        let body = BufReader::with_capacity(
-            CHUNK_BYTES,
-            self.send(Method::GET, route, |request| request)?,
-        );
+        let (body, asked) = self.send(Method::GET, &route.target, Body::None)?;
+        let body = BufReader::with_capacity(CHUNK_BYTES, body);
         let frames = serde_json::Deserializer::from_reader(body).into_iter::<StreamFrame>();
         Ok(Box::new(frames.map(move |frame| match frame {
             Ok(frame) => Ok(frame.data.map(|data| data.0).unwrap_or_default()),
-            Err(error) if error.is_io() => Err(asked.failed(Cause::transport(&error))),
+            Err(error) if error.is_io() => Err(asked.broken(&error)),
             Err(error) => Err(asked.failed(Cause::Malformed(error))),
         })))
     }

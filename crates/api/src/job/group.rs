@@ -53,7 +53,7 @@ wire_types! {
         "MountOptions" mount_options: Option<MountOptions>,
         "PerAlloc" per_alloc: bool,
         /// Tentpeg's own, for the type `pool`. In mebibytes.
-        #[serde(skip_serializing_if = "Option::is_none")]
+        #[if_empty(Absent)]
         "SizeMB" size_mb: Option<i64>,
     }
 

@@ -50,7 +50,7 @@ wire_types! {
         "Hook" hook: String,
         "Sidecar" sidecar: bool,
         /// Not Nomad's.
-        #[serde(skip_serializing_if = "Option::is_none")]
+        #[if_empty(Absent)]
         "Timeout" timeout: Option<Nanoseconds>,
     }
 
@@ -162,7 +162,7 @@ wire_types! {
         "PropagationMode" propagation_mode: Option<String>,
         "SELinuxLabel" selinux_label: Option<String>,
         /// Not Nomad's.
-        #[serde(skip_serializing_if = "Option::is_none")]
+        #[if_empty(Absent)]
         "Subpath" subpath: Option<String>,
     }
 

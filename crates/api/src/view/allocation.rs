@@ -15,9 +15,14 @@ use crate::{
 };
 
 pub fn allocation(alloc: &model::Allocation, job: &model::Job) -> Allocation {
+    let job_status = if alloc.holds_resources() { "running" } else { "dead" };
+    Allocation { job: super::job(job, job_status, job.index), ..bare_allocation(alloc, job) }
+}
+
+/// Without its `job`, which is the larger part.
+pub fn bare_allocation(alloc: &model::Allocation, job: &model::Job) -> Allocation {
     let stub = allocation_stub(alloc, job);
     let allocated = allocated_resources(alloc, job);
-    let job_status = if alloc.holds_resources() { "running" } else { "dead" };
     Allocation {
         id: stub.id,
         namespace: stub.namespace,
@@ -26,7 +31,7 @@ pub fn allocation(alloc: &model::Allocation, job: &model::Job) -> Allocation {
         node_id: stub.node_id,
         node_name: stub.node_name,
         job_id: stub.job_id,
-        job: super::job(job, job_status, job.index),
+        job: Default::default(),
         task_group: stub.task_group,
         resources: Resources {
             disk_mb: Some(alloc.grant.disk_mb.into()),

@@ -32,7 +32,7 @@ mod why;
 use std::collections::BTreeMap;
 
 pub use acl::{acl_policy, acl_policy_stub, acl_role, acl_token, anonymous_acl_token};
-pub use allocation::{allocated_resources, allocation, allocation_stub};
+pub use allocation::{allocated_resources, allocation, allocation_stub, bare_allocation};
 pub use cluster::{namespace, node, node_pool, node_stub};
 pub use deployment::deployment;
 pub(crate) use deployment::update;
@@ -44,7 +44,7 @@ pub use insight::{chain_link, node_start};
 pub use job::{job, job_spec, job_stub, job_summary, submission};
 pub use launcher::{next_launch, why_launcher};
 pub use maintenance::scheduler_configuration;
-pub use plugin::{plugin, plugin_stub};
+pub use plugin::{plugin, plugin_stub, plugin_totals};
 pub use profile::profile_set;
 pub use rejoin::{unknown_allocs, why_unknown};
 pub use scaling::{scaling_event, scaling_policies, version_tag};

@@ -1,39 +1,56 @@
 //! Storage plugins, from what each node has said of them.
 
-use std::collections::BTreeMap;
-
 use model::{Feature, Node, NodePlugin, NodeStatus, PluginFacts, PluginId, PluginInstance};
 
 use super::volume::topology;
 use super::{id, time};
 use crate::{CsiControllerInfo, CsiInfo, CsiNodeInfo, CsiPlugin, CsiPluginListStub};
 
-/// Without its `allocations`. Every instance that a node has reported is expected.
-pub fn plugin<'a>(id: &PluginId, nodes: impl Iterator<Item = &'a Node>) -> CsiPlugin {
-    let mut plugin = CsiPlugin { id: id.to_string(), ..CsiPlugin::default() };
-    for (node, served) in nodes.filter_map(|node| Some((node, node.plugins.get(id)?))) {
-        let entry = |info| (node.info.id.to_string(), info);
-        plugin.controllers.extend(controller_half(id, served, node).map(entry));
-        plugin.nodes.extend(node_half(id, served, node).map(entry));
-        let (created, modified) = (node.stamps.create_index.0, node.stamps.modify_index.0);
-        if plugin.create_index == 0 || created < plugin.create_index {
-            plugin.create_index = created;
-        }
-        plugin.modify_index = plugin.modify_index.max(modified);
-    }
-    let halves = || plugin.controllers.values().chain(plugin.nodes.values());
-    let speaker = halves().max_by_key(|info| (info.healthy, !info.provider.is_empty()));
-    let healthy = |all: &BTreeMap<_, CsiInfo>| all.values().filter(|info| info.healthy).count();
+/// Without its `allocations`. Each of `nodes` comes once.
+pub fn plugin(id: &PluginId, nodes: &[&Node]) -> CsiPlugin {
+    let halves = |half: fn(&PluginId, &NodePlugin, &Node) -> Option<CsiInfo>| {
+        let entry =
+            |node: &&Node| Some((node.info.id.to_string(), half(id, node.plugins.get(id)?, node)?));
+        nodes.iter().filter_map(entry).collect()
+    };
     CsiPlugin {
-        provider: speaker.map(|info| info.provider.clone()).unwrap_or_default(),
-        version: speaker.map(|info| info.provider_version.clone()).unwrap_or_default(),
-        controller_required: !plugin.controllers.is_empty()
-            || halves().any(|info| info.requires_controller_plugin),
-        controllers_healthy: healthy(&plugin.controllers),
-        controllers_expected: plugin.controllers.len(),
-        nodes_healthy: healthy(&plugin.nodes),
-        nodes_expected: plugin.nodes.len(),
-        ..plugin
+        controllers: halves(controller_half),
+        nodes: halves(node_half),
+        ..plugin_totals(id, nodes)
+    }
+}
+
+/// Without its `controllers` and `nodes` either, which is all that a volume shows of its plugin.
+/// Every instance that a node has reported is expected.
+pub fn plugin_totals(id: &PluginId, nodes: &[&Node]) -> CsiPlugin {
+    let served = || nodes.iter().filter_map(|node| Some((*node, node.plugins.get(id)?)));
+    // Each instance's facts, and whether it is healthy.
+    let side = |half: fn(&NodePlugin) -> Option<&PluginInstance>| {
+        Vec::from_iter(served().filter_map(|(node, plugin)| {
+            half(plugin).map(|it| (it.facts.as_deref(), trouble(it, node).is_none()))
+        }))
+    };
+    let (controllers, on_nodes) = (side(|it| it.controller.as_ref()), side(|it| it.node.as_ref()));
+    let healthy = |side: &[(_, bool)]| side.iter().filter(|(_, is_healthy)| *is_healthy).count();
+    let probed = || {
+        let all = controllers.iter().chain(&on_nodes);
+        all.filter_map(|(facts, is_healthy)| Some(((*facts)?, *is_healthy)))
+    };
+    let speaker = probed().max_by_key(|(it, is_healthy)| (*is_healthy, !it.provider.is_empty()));
+    let stamps = || served().map(|(node, _)| node.stamps);
+    CsiPlugin {
+        id: id.to_string(),
+        provider: super::id(speaker.map(|(facts, _)| &facts.provider)),
+        version: super::id(speaker.map(|(facts, _)| &facts.version)),
+        controller_required: !controllers.is_empty()
+            || probed().any(|(facts, _)| facts.has(Feature::Controller)),
+        controllers_healthy: healthy(&controllers),
+        controllers_expected: controllers.len(),
+        nodes_healthy: healthy(&on_nodes),
+        nodes_expected: on_nodes.len(),
+        create_index: stamps().map(|it| it.create_index.0).min().unwrap_or(0),
+        modify_index: stamps().map(|it| it.modify_index.0).max().unwrap_or(0),
+        ..CsiPlugin::default()
     }
 }
 
@@ -89,13 +106,7 @@ pub(super) fn node_half(id: &PluginId, plugin: &NodePlugin, node: &Node) -> Opti
 }
 
 fn info(plugin: &PluginId, instance: &PluginInstance, node: &Node) -> CsiInfo {
-    let facts = instance.facts.as_deref();
-    let trouble = match (node.status, &instance.trouble, facts) {
-        (NodeStatus::Down, ..) => Some("its node is down"),
-        (_, Some(trouble), _) => Some(trouble.as_str()),
-        (_, None, None) => Some("it has not answered a probe yet"),
-        (_, None, Some(_)) => None,
-    };
+    let (facts, trouble) = (instance.facts.as_deref(), trouble(instance, node));
     CsiInfo {
         plugin_id: plugin.to_string(),
         alloc_id: id(instance.alloc),
@@ -108,5 +119,14 @@ fn info(plugin: &PluginId, instance: &PluginInstance, node: &Node) -> CsiInfo {
         requires_topologies: facts.is_some_and(|facts| facts.has(Feature::Topology)),
         controller_info: None,
         node_info: None,
+    }
+}
+
+fn trouble<'a>(instance: &'a PluginInstance, node: &Node) -> Option<&'a str> {
+    match (node.status, &instance.trouble, &instance.facts) {
+        (NodeStatus::Down, ..) => Some("its node is down"),
+        (_, Some(trouble), _) => Some(trouble),
+        (_, None, None) => Some("it has not answered a probe yet"),
+        (_, None, Some(_)) => None,
     }
 }

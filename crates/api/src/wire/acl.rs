@@ -13,7 +13,7 @@ wire_types! {
         "Name" name: String,
         "Description" description: String,
         /// A list leaves it out.
-        #[serde(skip_serializing_if = "Option::is_none")]
+        #[if_empty(Absent)]
         "Rules" rules: Option<String>,
         "JobACL" job_acl: Option<JobAcl>,
         "CreateIndex" create_index: u64,
@@ -44,7 +44,7 @@ wire_types! {
     AclToken {
         "AccessorID" accessor_id: String,
         /// Empty unless the token is new, or is the request's own. A list leaves it out.
-        #[serde(skip_serializing_if = "Option::is_none")]
+        #[if_empty(Absent)]
         "SecretID" secret_id: Option<String>,
         "Name" name: String,
         "Type" r#type: String,

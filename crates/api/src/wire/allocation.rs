@@ -37,7 +37,7 @@ wire_types! {
         "PreemptedAllocations" preempted_allocations: Vec<String>,
         "PreemptedByAllocation" preempted_by_allocation: String,
         /// Tentpeg's own.
-        #[serde(skip_serializing_if = "Option::is_none")]
+        #[if_empty(Absent)]
         "Hold" hold: Option<crate::AllocHold>,
         "RescheduleTracker" reschedule_tracker: Option<RescheduleTracker>,
         "CreateIndex" create_index: u64,
@@ -60,7 +60,7 @@ wire_types! {
         "JobVersion" job_version: u64,
         "TaskGroup" task_group: String,
         /// Only with `resources=true`.
-        #[serde(skip_serializing_if = "Option::is_none")]
+        #[if_empty(Absent)]
         "AllocatedResources" allocated_resources: Option<AllocatedResources>,
         "DesiredStatus" desired_status: String,
         "DesiredDescription" desired_description: String,
@@ -75,7 +75,7 @@ wire_types! {
         "PreemptedAllocations" preempted_allocations: Vec<String>,
         "PreemptedByAllocation" preempted_by_allocation: String,
         /// Tentpeg's own.
-        #[serde(skip_serializing_if = "Option::is_none")]
+        #[if_empty(Absent)]
         "Hold" hold: Option<crate::AllocHold>,
         "RescheduleTracker" reschedule_tracker: Option<RescheduleTracker>,
         "CreateIndex" create_index: u64,

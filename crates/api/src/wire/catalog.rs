@@ -42,14 +42,14 @@ wire_types! {
         "ID" id: String,
         "Check" check: String,
         "Group" group: String,
-        #[serde(skip_serializing_if = "String::is_empty")]
+        #[if_empty(Absent)]
         "Task" task: String,
         "Service" service: String,
         /// `healthiness` or `readiness`.
         "Mode" mode: String,
         /// `success`, `failure` or `pending`, as in Nomad, or else `warning`.
         "Status" status: String,
-        #[serde(skip_serializing_if = "Option::is_none")]
+        #[if_empty(Absent)]
         "StatusCode" status_code: Option<u16>,
         "Output" output: String,
         /// In seconds, and 0 until it has run.

@@ -61,9 +61,9 @@ wire_types! {
 
     /// `/v1/agent/health`: one entry for each role that the agent has.
     AgentHealthResponse {
-        #[serde(skip_serializing_if = "Option::is_none")]
+        #[if_empty(Absent)]
         "client" client: Option<AgentHealth>,
-        #[serde(skip_serializing_if = "Option::is_none")]
+        #[if_empty(Absent)]
         "server" server: Option<AgentHealth>,
     }
 

@@ -2,8 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Serialize, Serializer};
-
 use crate::Time;
 
 wire_types! {
@@ -24,11 +22,12 @@ wire_types! {
         "PreviousEval" previous_eval: String,
         "BlockedEval" blocked_eval: String,
         /// Only with `related=true`.
-        #[serde(skip_serializing_if = "Vec::is_empty")]
+        #[if_empty(Absent)]
         "RelatedEvals" related_evals: Vec<Evaluation>,
-        #[serde(serialize_with = "null_if_empty")]
+        /// Null if all was placed.
+        #[if_empty(Null)]
         "FailedTGAllocs" failed_tg_allocs: BTreeMap<String, AllocMetric>,
-        #[serde(serialize_with = "null_if_empty")]
+        #[if_empty(Null)]
         "QueuedAllocations" queued_allocations: BTreeMap<String, u32>,
         "CreateIndex" create_index: u64,
         "ModifyIndex" modify_index: u64,
@@ -61,12 +60,4 @@ wire_types! {
     EvaluationCount {
         "Count" count: u64,
     }
-}
-
-/// Scripts take null to mean that all was placed. The key stays, so that a filter can name it.
-fn null_if_empty<S: Serializer, V: Serialize>(
-    map: &BTreeMap<String, V>,
-    serializer: S,
-) -> Result<S::Ok, S::Error> {
-    Some(map).filter(|map| !map.is_empty()).serialize(serializer)
 }

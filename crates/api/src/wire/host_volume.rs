@@ -45,7 +45,7 @@ wire_types! {
         "CapacityBytes" capacity_bytes: u64,
         "State" state: String,
         /// Only with `claims=true`.
-        #[serde(skip_serializing_if = "Option::is_none")]
+        #[if_empty(Absent)]
         "Claims" claims: Option<Vec<VolumeClaim>>,
         "CreateIndex" create_index: u64,
         "ModifyIndex" modify_index: u64,

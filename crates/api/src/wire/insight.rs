@@ -11,6 +11,7 @@ wire_types! {
         "Items" items: Vec<AttentionItem>,
         /// Of all items, those past the limit too.
         "Counts" counts: SeverityCounts,
+        /// Empty if the request names a `job` or a `node_id`.
         "Totals" totals: ClusterTotals,
     }
 

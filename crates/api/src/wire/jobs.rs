@@ -26,7 +26,7 @@ wire_types! {
         "JobModifyIndex" job_modify_index: u64,
         "SubmitTime" submit_time: i64,
         /// Only with `meta=true`.
-        #[serde(skip_serializing_if = "Option::is_none")]
+        #[if_empty(Absent)]
         "Meta" meta: Option<BTreeMap<String, String>>,
     }
 

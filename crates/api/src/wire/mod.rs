@@ -4,12 +4,13 @@
 //! A time is Unix nanoseconds where it is an `i64`, and RFC 3339 where it is a [`Time`].
 
 #[macro_use]
-pub(crate) mod declare;
+mod declare;
 
 mod acl;
 mod allocation;
 mod catalog;
 mod cluster;
+pub(crate) mod codec;
 mod deployment;
 mod evaluation;
 mod events;

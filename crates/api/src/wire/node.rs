@@ -37,10 +37,10 @@ wire_types! {
         "StatusUpdatedAt" status_updated_at: i64,
         "Events" events: Vec<NodeEvent>,
         /// Tentpeg's own, as the next is: the other cluster that the node belongs to.
-        #[serde(skip_serializing_if = "String::is_empty")]
+        #[if_empty(Absent)]
         "ForeignCluster" foreign_cluster: String,
         /// What it runs and the server never heard of, by id: `undecided`, `kept` or `stopping`.
-        #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+        #[if_empty(Absent)]
         "UnknownAllocs" unknown_allocs: BTreeMap<String, String>,
         "CreateIndex" create_index: u64,
         "ModifyIndex" modify_index: u64,
@@ -64,18 +64,20 @@ wire_types! {
         "NodePool" node_pool: String,
         "Version" version: String,
         /// Only with `os=true`, and then only `os.name`.
-        #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+        #[if_empty(Absent)]
         "Attributes" attributes: BTreeMap<String, String>,
         /// Only with `resources=true`.
-        #[serde(skip_serializing_if = "Option::is_none")]
+        #[if_empty(Absent)]
         "NodeResources" node_resources: Option<NodeResources>,
-        #[serde(skip_serializing_if = "Option::is_none")]
+        #[if_empty(Absent)]
         "ReservedResources" reserved_resources: Option<NodeReservedResources>,
-        /// This and the next are Tentpeg's own, and only with `allocated=true`.
-        #[serde(skip_serializing_if = "Option::is_none")]
+        /// This and the next two are Tentpeg's own, and only with `allocated=true`.
+        #[if_empty(Absent)]
         "Allocated" allocated: Option<crate::Amounts>,
-        #[serde(skip_serializing_if = "Option::is_none")]
+        #[if_empty(Absent)]
         "Allocations" allocations: Option<usize>,
+        #[if_empty(Absent)]
+        "RunningAllocations" running_allocations: Option<usize>,
         "Drivers" drivers: BTreeMap<String, DriverInfo>,
         "Drain" drain: bool,
         "LastDrain" last_drain: Option<DrainMetadata>,

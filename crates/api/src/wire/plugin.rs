@@ -48,9 +48,9 @@ wire_types! {
         "UpdateTime" update_time: Time,
         "RequiresControllerPlugin" requires_controller_plugin: bool,
         "RequiresTopologies" requires_topologies: bool,
-        #[serde(skip_serializing_if = "Option::is_none")]
+        #[if_empty(Absent)]
         "ControllerInfo" controller_info: Option<CsiControllerInfo>,
-        #[serde(skip_serializing_if = "Option::is_none")]
+        #[if_empty(Absent)]
         "NodeInfo" node_info: Option<CsiNodeInfo>,
     }
 

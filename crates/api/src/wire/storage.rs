@@ -37,12 +37,12 @@ wire_types! {
 
     /// It has one of the two selectors.
     ProfileManifest {
-        #[serde(skip_serializing_if = "Option::is_none")]
+        #[if_empty(Absent)]
         "csi_plugin_type_selector" plugin_selector: Option<PluginSelector>,
-        #[serde(skip_serializing_if = "Option::is_none")]
+        #[if_empty(Absent)]
         "resource_provider_selector" provider_selector: Option<ProviderSelector>,
         "volume_capabilities" capability: ProfileCapability,
-        #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+        #[if_empty(Absent)]
         "create_parameters" parameters: BTreeMap<String, String>,
     }
 
@@ -61,18 +61,18 @@ wire_types! {
 
     /// It has `mount` or `block`.
     ProfileCapability {
-        #[serde(skip_serializing_if = "Option::is_none")]
+        #[if_empty(Absent)]
         "mount" mount: Option<ProfileMount>,
-        #[serde(skip_serializing_if = "Option::is_none")]
+        #[if_empty(Absent)]
         "block" block: Option<ProfileBlock>,
         "access_mode" access_mode: ProfileAccess,
     }
 
     ProfileMount {
-        #[serde(skip_serializing_if = "String::is_empty")]
+        #[if_empty(Absent)]
         "fs_type" fs_type: String,
         /// `[REDACTED]` stands for all of them.
-        #[serde(skip_serializing_if = "Vec::is_empty")]
+        #[if_empty(Absent)]
         "mount_flags" mount_flags: Vec<String>,
     }
 

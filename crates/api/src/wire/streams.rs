@@ -17,43 +17,43 @@ wire_types! {
 
     /// A piece of `/v1/client/fs/logs/:id` or `/v1/client/fs/stream/:id`.
     StreamFrame {
-        #[serde(skip_serializing_if = "is_default")]
+        #[if_empty(Absent)]
         "Data" data: Option<Data>,
-        #[serde(skip_serializing_if = "is_default")]
+        #[if_empty(Absent)]
         "File" file: String,
         /// The position in the file after `data`.
-        #[serde(skip_serializing_if = "is_default")]
+        #[if_empty(Absent)]
         "Offset" offset: u64,
         /// `file truncated` or `file deleted`.
-        #[serde(skip_serializing_if = "is_default")]
+        #[if_empty(Absent)]
         "FileEvent" file_event: String,
     }
 
     /// A message from the client of an exec session.
     ExecInput {
-        #[serde(skip_serializing_if = "is_default")]
+        #[if_empty(Absent)]
         "stdin" stdin: Option<ExecStream>,
-        #[serde(skip_serializing_if = "is_default")]
+        #[if_empty(Absent)]
         "tty_size" tty_size: Option<TerminalSize>,
     }
 
     /// A message to it. The last has `exited` and `result`.
     ExecOutput {
-        #[serde(skip_serializing_if = "is_default")]
+        #[if_empty(Absent)]
         "stdout" stdout: Option<ExecStream>,
-        #[serde(skip_serializing_if = "is_default")]
+        #[if_empty(Absent)]
         "stderr" stderr: Option<ExecStream>,
-        #[serde(skip_serializing_if = "is_default")]
+        #[if_empty(Absent)]
         "exited" exited: bool,
-        #[serde(skip_serializing_if = "is_default")]
+        #[if_empty(Absent)]
         "result" result: Option<ExecResult>,
     }
 
     /// Bytes on one of a session's streams, or its end.
     ExecStream {
-        #[serde(skip_serializing_if = "is_default")]
+        #[if_empty(Absent)]
         "data" data: Option<Data>,
-        #[serde(skip_serializing_if = "is_default")]
+        #[if_empty(Absent)]
         "close" close: bool,
     }
 
@@ -67,8 +67,4 @@ wire_types! {
     ExecResult {
         "exit_code" exit_code: i32,
     }
-}
-
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
 }

@@ -13,9 +13,9 @@ wire_types! {
         "CreateTime" create_time: i64,
         "ModifyTime" modify_time: i64,
         /// A list leaves them out.
-        #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+        #[if_empty(Absent)]
         "Items" items: BTreeMap<String, String>,
-        #[serde(skip_serializing_if = "Option::is_none")]
+        #[if_empty(Absent)]
         "Lock" lock: Option<VariableLock>,
     }
 

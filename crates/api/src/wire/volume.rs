@@ -86,7 +86,7 @@ wire_types! {
         "Capacity" capacity: u64,
         "State" state: String,
         /// Only with `claims=true`.
-        #[serde(skip_serializing_if = "Option::is_none")]
+        #[if_empty(Absent)]
         "Claims" claims: Option<Vec<VolumeClaim>>,
         "CreateIndex" create_index: u64,
         "ModifyIndex" modify_index: u64,

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use api::schema::{Field, Note, Object, Shape};
+use api::schema::{Field, IfEmpty, Object, Shape};
 use serde_json::{Map, Value, json};
 
 /// The objects that have been referred to.
@@ -51,19 +51,19 @@ fn collect(shape: Shape, objects: &mut BTreeMap<&'static str, &'static Object>) 
 }
 
 fn definition(object: &Object, is_sent: bool) -> Value {
-    let properties = Map::from_iter(object.fields.iter().map(|it| (it.key.into(), property(it))));
+    let properties = Map::from_iter(object.members().map(|(key, it)| (key.into(), property(it))));
     let mut definition = json!({ "type": "object", "properties": properties });
-    let certain = object.fields.iter().filter(|field| !field.notes.contains(&Note::MayBeAbsent));
-    let required = Vec::from_iter(certain.map(|field| field.key));
+    let certain = object.members().filter(|(_, field)| field.if_empty != IfEmpty::Absent);
+    let required = Vec::from_iter(certain.map(|(key, _)| key));
     if !is_sent && !required.is_empty() {
         definition["required"] = required.into();
     }
-    described(definition, object.notes)
+    described(definition, object.docs)
 }
 
 fn property(field: &Field) -> Value {
-    let (own, is_nullable) = (schema(field.shape), field.notes.contains(&Note::NullIfEmpty));
-    described(if is_nullable { nullable(own) } else { own }, field.notes)
+    let (own, is_nullable) = (schema(field.shape), field.if_empty == IfEmpty::Null);
+    described(if is_nullable { nullable(own) } else { own }, field.docs)
 }
 
 fn schema(shape: Shape) -> Value {
@@ -95,11 +95,8 @@ fn nullable(mut schema: Value) -> Value {
     }
 }
 
-fn described(mut schema: Value, notes: &[Note]) -> Value {
-    let text = super::prose(notes.iter().filter_map(|note| match note {
-        Note::Doc(line) => Some(*line),
-        Note::MayBeAbsent | Note::NullIfEmpty => None,
-    }));
+fn described(mut schema: Value, docs: &[&str]) -> Value {
+    let text = super::prose(docs.iter().copied());
     if !text.is_empty() {
         schema["description"] = text.into();
     }

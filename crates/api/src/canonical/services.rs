@@ -1,13 +1,13 @@
 //! Nomad's defaults for services, and what a check takes from its service.
 
+use super::{SECOND, fill, keyword};
 use crate::Job;
-use crate::canonical::{SECOND, fill, keyword};
 use crate::job::{CheckRestart, Service};
 
 /// A longer name is refused whatever its references come to, so it is not made longer still.
 pub(crate) const LONGEST_NAME: usize = 255;
 
-pub(crate) fn fill_services(job: &mut Job) {
+pub(super) fn fill_services(job: &mut Job) {
     let job_name = keyword(job.name.as_deref().unwrap_or_default());
     for group in &mut job.task_groups {
         let group_name = keyword(group.name.as_deref().unwrap_or_default());

@@ -5,7 +5,7 @@ use std::time::Duration;
 use model::CheckRestart;
 use serde_json::{Value, json};
 
-use super::tests::{in_group, refused};
+use crate::admit::tests::{in_group, refused};
 use crate::samples::{SECOND, admitted, job};
 use crate::view;
 
@@ -137,7 +137,7 @@ fn a_bad_service_is_refused_with_its_place() {
         ]),
     );
     refused(
-        super::tests::in_task,
+        crate::admit::tests::in_task,
         "group \"g\": task \"t\": service ",
         json!([[{"Services": [{"PortLabel": "x"}]}, "no port \"x\""]]),
     );

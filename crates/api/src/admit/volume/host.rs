@@ -5,10 +5,12 @@ use model::{
     VolumeKind, VolumeSpec,
 };
 
-use super::limits::{MAX_CSI_TEXT_BYTES, MAX_NAME_BYTES, MAX_PATH_BYTES, MAX_VOLUME_CONSTRAINTS};
-use super::placement::node_constraints;
-use super::volume_spec::{self, AdmittedVolume, Intent};
-use super::{Invalid, Report, storage};
+use super::{AdmittedVolume, Intent};
+use crate::admit::limits::{
+    MAX_CSI_TEXT_BYTES, MAX_NAME_BYTES, MAX_PATH_BYTES, MAX_VOLUME_CONSTRAINTS,
+};
+use crate::admit::placement::node_constraints;
+use crate::admit::{Invalid, Report};
 use crate::suggest::{did_you_mean, quoted};
 use crate::{HostVolume, VolumeCapability};
 
@@ -51,9 +53,9 @@ fn fields(
         node.is_some() || node_id.is_empty(),
         format_args!("node_id {} is not a node's id in full", quoted(&node_id)),
     );
-    let size = volume_spec::size(min, max, report);
-    volume_spec::properties("parameters", &parameters, report);
-    let capabilities = volume_spec::capabilities(requested_capabilities, report, capability);
+    let size = super::size(min, max, report);
+    super::properties("parameters", &parameters, report);
+    let capabilities = super::capabilities(requested_capabilities, report, capability);
 
     // Nomad documents these as ignored, so that one file serves for both commands.
     let mut ignore = |verb: &str, fields: [(&str, bool); 2]| {
@@ -95,7 +97,7 @@ fn fields(
     }
     let pool = (!node_pool.is_empty()).then(|| node_pool.into());
     let spec = VolumeSpec {
-        key: volume_spec::key(namespace, default_namespace, id, report),
+        key: super::key(namespace, default_namespace, id, report),
         name,
         kind: VolumeKind::Host { node, pool, constraints: node_constraints(constraints, report) },
         plugin: PluginId::MKDIR.into(),
@@ -113,7 +115,7 @@ fn fields(
 fn capability(mut block: VolumeCapability, report: &mut Report) -> Capability {
     crate::canonical::fill(&mut block.access_mode, AccessMode::SingleNodeWriter.name());
     crate::canonical::fill(&mut block.attachment_mode, AttachmentMode::FileSystem.name());
-    let capability = storage::host_capability(&block.access_mode, &block.attachment_mode, report);
+    let capability = super::host_capability(&block.access_mode, &block.attachment_mode, report);
     if capability.attachment == AttachmentMode::BlockDevice {
         report.warn("no job can ask for a block-device, as a host volume is a directory");
     }

@@ -1,5 +1,9 @@
 //! A `service` block, and the rules that tie services to their group.
 
+mod check;
+#[cfg(test)]
+mod tests;
+
 use std::collections::BTreeSet;
 
 use model::{
@@ -8,8 +12,8 @@ use model::{
 };
 
 use super::limits::MAX_NAME_BYTES;
-use super::{Report, literal, service_check};
-use crate::canonical_services::LONGEST_NAME;
+use super::{Report, literal};
+use crate::canonical::LONGEST_NAME;
 use crate::job::{Service, ServiceWeights};
 use crate::suggest::{did_you_mean, quoted};
 
@@ -68,7 +72,7 @@ fn service(block: Service, owner: Option<&TaskName>, report: &mut Report) -> mod
         tagged_addresses,
         weights: weights.map(|block| weights_of(block, report)).unwrap_or_default(),
         on_update: on_update_of(&on_update, report),
-        checks: checks.into_iter().map(|it| service_check::check(it, owner, report)).collect(),
+        checks: checks.into_iter().map(|it| check::check(it, owner, report)).collect(),
     }
 }
 
@@ -80,11 +84,7 @@ fn without_references(name: &str) -> String {
 }
 
 /// Within a task it can only be that one, and so says nothing.
-pub(super) fn named_task(
-    name: String,
-    owner: Option<&TaskName>,
-    report: &mut Report,
-) -> Option<TaskName> {
+fn named_task(name: String, owner: Option<&TaskName>, report: &mut Report) -> Option<TaskName> {
     let name = Some(TaskName::from(name)).filter(|name| !name.is_empty());
     if owner.is_some() {
         report.require(
@@ -95,7 +95,7 @@ pub(super) fn named_task(
     name.filter(|_| owner.is_none())
 }
 
-pub(super) fn on_update_of(word: &str, report: &mut Report) -> OnUpdate {
+fn on_update_of(word: &str, report: &mut Report) -> OnUpdate {
     report.choice("on_update", word, &OnUpdate::ALL.map(|it| (it.name(), it))).unwrap_or_default()
 }
 
@@ -136,7 +136,7 @@ impl InGroup<'_> {
         self.check_task(service.task.as_ref(), report);
         self.check_endpoint(service.address_mode, &service.port, report);
         for check in &service.checks {
-            report.within(service_check::place(&check.name), |report| {
+            report.within(check::place(&check.name), |report| {
                 self.check_task(check.task.as_ref(), report);
                 if matches!(check.kind, CheckKind::Script { .. }) {
                     let has_task =

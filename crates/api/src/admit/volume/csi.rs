@@ -1,38 +1,17 @@
-//! The specification of a volume that is to be created or registered, and of a snapshot.
-
-use std::collections::BTreeSet;
+//! The specification of a CSI volume that is to be created or registered, and of a snapshot.
 
 use model::{
-    Backing, Capability, Content, PluginId, Properties, Secrets, SizeRange, Topology,
-    TopologyRequest, VolumeId, VolumeKey, VolumeKind, VolumeSpec,
+    Backing, Content, PluginId, Properties, Secrets, Topology, TopologyRequest, VolumeId,
+    VolumeKind, VolumeSpec,
 };
 
-use super::limits::{
-    MAX_CSI_MAP_BYTES, MAX_CSI_TEXT_BYTES, MAX_EXTERNAL_ID_BYTES, MAX_NAME_BYTES, MAX_TOPOLOGIES,
+use super::{AdmittedVolume, Intent, capabilities, key, properties, size};
+use crate::admit::limits::{
+    MAX_CSI_TEXT_BYTES, MAX_EXTERNAL_ID_BYTES, MAX_NAME_BYTES, MAX_TOPOLOGIES,
 };
-use super::placement::each;
-use super::{Invalid, Report, storage};
+use crate::admit::{Invalid, Report};
 use crate::suggest::quoted;
-use crate::{CsiSnapshot, CsiTopology, CsiTopologyRequest, CsiVolume, REDACTED, VolumeCapability};
-
-/// CSI carries sizes as signed numbers.
-const MAX_BYTES: u64 = i64::MAX.unsigned_abs();
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Intent {
-    /// Its plugin is to make it.
-    Create,
-    /// It exists already.
-    Register,
-}
-
-#[derive(Debug, Clone, PartialEq)]
-pub struct AdmittedVolume {
-    pub spec: VolumeSpec,
-    /// What is registered. `None` for a volume that is to be created.
-    pub backing: Option<Backing>,
-    pub warnings: Vec<String>,
-}
+use crate::{CsiSnapshot, CsiTopology, CsiTopologyRequest, CsiVolume, REDACTED};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct AdmittedSnapshot {
@@ -75,18 +54,18 @@ fn csi(
         owner: _, create_index: _, modify_index: _, create_time: _, modify_time: _,
     } = volume;
 
-    storage::path_segment("id", &id, MAX_NAME_BYTES, report);
+    super::path_segment("id", &id, MAX_NAME_BYTES, report);
     // Only a plugin that makes the volume has a use for its name.
     if intent == Intent::Create || !name.is_empty() {
         report.name("name", &name, MAX_CSI_TEXT_BYTES);
     }
-    let plugin = storage::plugin_id("plugin_id", plugin_id, report);
+    let plugin = super::plugin_id("plugin_id", plugin_id, report);
     report.require(plugin.is_csi(), r#"plugin_id "mkdir" needs type = "host""#);
     report.require(!requested_capabilities.is_empty(), "needs a capability block");
     let capabilities = capabilities(requested_capabilities, report, |block, report| {
-        storage::csi_capability(&block.access_mode, &block.attachment_mode, report)
+        super::csi_capability(&block.access_mode, &block.attachment_mode, report)
     });
-    let mount_options = storage::mount_options(mount_options.unwrap_or_default(), report);
+    let mount_options = super::mount_options(mount_options.unwrap_or_default(), report);
     report.require(
         !mount_options.flags.iter().any(|flag| flag == REDACTED),
         format_args!("mount_options: mount_flags holds {REDACTED}; write the flags out"),
@@ -174,35 +153,6 @@ pub fn admit_secrets_header(header: &str) -> Result<Secrets, Invalid> {
     report.finish().map(|_| secrets.unwrap_or_default())
 }
 
-pub(super) fn key(namespace: String, default: &str, id: String, report: &mut Report) -> VolumeKey {
-    let namespace = if namespace.is_empty() { default } else { &namespace };
-    report.name("namespace", namespace, MAX_NAME_BYTES);
-    VolumeKey { namespace: namespace.into(), id: id.into() }
-}
-
-pub(super) fn size(min: u64, max: u64, report: &mut Report) -> SizeRange {
-    for (field, bytes) in [("capacity_min", min), ("capacity_max", max)] {
-        report.require(bytes <= MAX_BYTES, format_args!("{field} is over {MAX_BYTES} bytes"));
-    }
-    report.require(
-        max == 0 || min <= max,
-        format_args!("capacity_min, {min} bytes, is over capacity_max, {max} bytes"),
-    );
-    SizeRange { min, max }
-}
-
-/// In the order written, and each once.
-pub(super) fn capabilities(
-    blocks: Vec<VolumeCapability>,
-    report: &mut Report,
-    read: impl Fn(VolumeCapability, &mut Report) -> Capability,
-) -> Vec<Capability> {
-    let mut seen = BTreeSet::new();
-    each("capability", blocks, report, |block, report| {
-        Some(read(block, report)).filter(|capability| seen.insert(*capability))
-    })
-}
-
 fn content(snapshot_id: String, clone_id: String, report: &mut Report) -> Option<Content> {
     report.require(
         snapshot_id.is_empty() || clone_id.is_empty(),
@@ -226,20 +176,12 @@ fn places(field: &str, blocks: Vec<CsiTopology>, report: &mut Report) -> Vec<Top
             count <= MAX_TOPOLOGIES,
             format_args!("has {count} topologies; the limit is {MAX_TOPOLOGIES}"),
         );
-        each("topology", blocks, report, |CsiTopology { segments }, report| {
+        report.each("topology", blocks, |CsiTopology { segments }, report| {
             report.require(!segments.is_empty(), "segments is missing");
             properties("segments", &segments, report);
             Some(Topology(segments))
         })
     })
-}
-
-pub(super) fn properties(field: &str, entries: &Properties, report: &mut Report) {
-    let bytes: usize = entries.iter().map(|(key, value)| key.len() + value.len()).sum();
-    report.require(
-        bytes <= MAX_CSI_MAP_BYTES,
-        format_args!("{field} is longer than {MAX_CSI_MAP_BYTES} bytes in all"),
-    );
 }
 
 /// A bad key may be part of a value that was split in the wrong place, so it is not shown.

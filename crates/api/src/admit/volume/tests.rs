@@ -4,8 +4,8 @@ use model::{AccessMode, AttachmentMode, Content, NodeId, Topology, VolumeKind, V
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
-use super::tests::{in_group, in_task, refused};
-use super::*;
+use crate::admit::tests::{in_group, in_task, refused};
+use crate::admit::*;
 use crate::samples::{admitted, job, seeded};
 use crate::{CsiVolumeRequest, DiffType, decode, diff, view};
 

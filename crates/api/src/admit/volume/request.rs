@@ -8,9 +8,9 @@ use model::{
     VolumeSource, check_container_path,
 };
 
-use super::limits::{MAX_NAME_BYTES, MAX_PATH_BYTES};
-use super::placement::each;
-use super::{Report, pool, storage};
+use super::pool;
+use crate::admit::limits::{MAX_NAME_BYTES, MAX_PATH_BYTES};
+use crate::admit::{Report, literal};
 use crate::job::{TaskCsiPluginConfig, VolumeMount, VolumeRequest};
 use crate::suggest::{did_you_mean, quoted};
 
@@ -18,7 +18,7 @@ use crate::suggest::{did_you_mean, quoted};
 const TASK_DIRECTORIES: [(&str, &str); 2] =
     [("${NOMAD_TASK_DIR}", "local"), ("${NOMAD_SECRETS_DIR}", "secrets")];
 
-pub(super) fn volumes(
+pub fn volumes(
     blocks: BTreeMap<String, VolumeRequest>,
     (kind, count): (JobKind, u32),
     report: &mut Report,
@@ -66,11 +66,11 @@ fn volume(label: String, block: VolumeRequest, report: &mut Report) -> model::Vo
         report.name("source", &source, MAX_NAME_BYTES);
         report.require(size_mb.is_none(), r#"size is for type = "pool""#);
     }
-    let mount_options = storage::mount_options(mount_options.unwrap_or_default(), report);
+    let mount_options = super::mount_options(mount_options.unwrap_or_default(), report);
     let has_options = mount_options != model::MountOptions::default();
 
     let (source, capability) = if r#type == "csi" {
-        let capability = storage::csi_capability(&access_mode, &attachment_mode, report);
+        let capability = super::csi_capability(&access_mode, &attachment_mode, report);
         report.require(!sticky, "sticky is for host volumes; use per_alloc");
         report.require(
             !has_options || capability.attachment == AttachmentMode::FileSystem,
@@ -100,7 +100,7 @@ fn volume(label: String, block: VolumeRequest, report: &mut Report) -> model::Vo
         (VolumeSource::Pool { profile: source.into(), size_mb }, Capability { access, attachment })
     } else {
         report.choice("type", &r#type, &[("host", ()), ("csi", ()), ("pool", ())]);
-        let capability = storage::host_capability(&access_mode, &attachment_mode, report);
+        let capability = super::host_capability(&access_mode, &attachment_mode, report);
         report.require(!(sticky && per_alloc), "per_alloc and sticky cannot both be set");
         report.require(!has_options, "mount_options is for csi volumes");
         report.require(
@@ -125,13 +125,13 @@ fn pool_size(size_mb: Option<i64>, report: &mut Report) -> u64 {
     whole
 }
 
-pub(super) fn mounts(
+pub fn mounts(
     blocks: Vec<VolumeMount>,
     volumes: &[model::VolumeRequest],
     report: &mut Report,
 ) -> Vec<model::VolumeMount> {
     let mut taken = BTreeSet::new();
-    each("volume_mount", blocks, report, |block, report| {
+    report.each("volume_mount", blocks, |block, report| {
         let mount = mount(block, volumes, report)?;
         let problem = match place_in_task_directory(&mount.destination) {
             Ok(place) => (!taken.insert(place)).then_some("is that of an earlier volume_mount"),
@@ -211,15 +211,11 @@ fn place_in_task_directory(destination: &str) -> Result<String, &'static str> {
     Ok(steps.join("/"))
 }
 
-pub(super) fn plugin(
-    block: TaskCsiPluginConfig,
-    driver: &Driver,
-    report: &mut Report,
-) -> PluginTask {
+pub fn plugin(block: TaskCsiPluginConfig, driver: &Driver, report: &mut Report) -> PluginTask {
     let TaskCsiPluginConfig { id, r#type, mount_dir, stage_publish_base_dir, health_timeout } =
         block;
     report.within("csi_plugin", |report| {
-        let id = storage::plugin_id("id", id, report);
+        let id = super::plugin_id("id", id, report);
         report.require(
             !id.is_reserved(),
             format_args!(
@@ -251,7 +247,7 @@ pub(super) fn plugin(
 /// An isolated plugin has a mount at each of its two directories.
 fn check_plugin_mounts(mount_dir: &str, base_dir: &str, report: &mut Report) {
     for (field, path) in [("mount_dir", mount_dir), ("stage_publish_base_dir", base_dir)] {
-        match super::literal(path) {
+        match literal(path) {
             Some(path) => drop(report.setting(field, check_container_path(path))),
             None => report.problem(format_args!("{field} cannot hold a reference")),
         }

@@ -5,8 +5,8 @@ use model::{
     ProviderKey, VolumeKey,
 };
 
-use super::limits::{MAX_CSI_TEXT_BYTES, MAX_EXTERNAL_ID_BYTES, MAX_NAME_BYTES};
-use super::{Invalid, Report, storage, volume_spec};
+use crate::admit::limits::{MAX_CSI_TEXT_BYTES, MAX_EXTERNAL_ID_BYTES, MAX_NAME_BYTES};
+use crate::admit::{Invalid, Report};
 use crate::canonical::fill;
 use crate::job::MountOptions;
 use crate::{ImportRequest, REDACTED, ReservationRequest, VolumeCapability};
@@ -35,24 +35,21 @@ pub fn check_profile(profile: &Profile) -> Result<(), Invalid> {
     let mut report = Report::default();
     profile_name("name", name, &mut report);
     for plugin in selector.plugins() {
-        storage::plugin_id("the plugin's id", plugin.to_string(), &mut report);
+        super::plugin_id("the plugin's id", plugin.to_string(), &mut report);
     }
     report.require(
         capability.attachment == AttachmentMode::FileSystem || *options == Default::default(),
         "a block device cannot have mount_options",
     );
     let fs_type = options.fs_type.clone().unwrap_or_default();
-    storage::mount_options(
-        MountOptions { fs_type, mount_flags: options.flags.clone() },
-        &mut report,
-    );
+    super::mount_options(MountOptions { fs_type, mount_flags: options.flags.clone() }, &mut report);
     report.require(
         !options.flags.iter().any(|flag| flag == REDACTED),
         format_args!(
             "{REDACTED} can stand only alone, for flags that this cluster has; write the flags out"
         ),
     );
-    volume_spec::properties("parameters", parameters, &mut report);
+    super::properties("parameters", parameters, &mut report);
     report.finish().map(drop)
 }
 
@@ -97,8 +94,8 @@ pub fn admit_import(
     let mut report = Report::default();
     let provider = provider(&node_id, plugin_id, &mut report);
     report.name("ExternalID", &external_id, MAX_EXTERNAL_ID_BYTES);
-    storage::path_segment("ID", &id, MAX_NAME_BYTES, &mut report);
-    let volume = volume_spec::key(namespace, default_namespace, id, &mut report);
+    super::path_segment("ID", &id, MAX_NAME_BYTES, &mut report);
+    let volume = super::key(namespace, default_namespace, id, &mut report);
     if !profile.is_empty() {
         profile_name("Profile", &profile, &mut report);
         report.require(capability.is_none(), "Capability cannot be set, as the profile has one");
@@ -106,7 +103,7 @@ pub fn admit_import(
     let VolumeCapability { mut access_mode, mut attachment_mode } = capability.unwrap_or_default();
     fill(&mut access_mode, AccessMode::SingleNodeWriter.name());
     fill(&mut attachment_mode, AttachmentMode::FileSystem.name());
-    let capability = storage::csi_capability(&access_mode, &attachment_mode, &mut report);
+    let capability = super::csi_capability(&access_mode, &attachment_mode, &mut report);
     report.finish()?;
     let profile = (!profile.is_empty()).then(|| profile.into());
     Ok(AdmittedImport { provider, external_id, volume, profile, capability })
@@ -114,6 +111,6 @@ pub fn admit_import(
 
 fn provider(node: &str, plugin: String, report: &mut Report) -> ProviderKey {
     let node = node.parse().inspect_err(|_| report.problem("NodeID must be a node's whole id"));
-    let plugin = storage::plugin_id("PluginID", plugin, report);
+    let plugin = super::plugin_id("PluginID", plugin, report);
     ProviderKey { node: node.unwrap_or(NodeId::MIN), plugin }
 }

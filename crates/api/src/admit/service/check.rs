@@ -7,8 +7,8 @@ use model::{
     AddressMode, Check, CheckKind, CheckTls, Health, HttpCheck, OnUpdate, TaskName, Thresholds,
 };
 
-use super::service::{named_task, on_update_of};
-use super::{Report, known_or};
+use super::{named_task, on_update_of};
+use crate::admit::{Report, known_or};
 use crate::job::{CheckRestart, Nanoseconds, ServiceCheck};
 use crate::suggest::quoted;
 

@@ -2,15 +2,18 @@
 //!
 //! Blocks that Tentpeg does not support are left as written, and none is added.
 
+mod services;
+
 use model::{AccessMode, AttachmentMode, Propagation};
 
+pub(crate) use self::services::LONGEST_NAME;
 use crate::Job;
 use crate::job::{
     Affinity, MigrateStrategy, Nanoseconds, ReschedulePolicy, RestartPolicy, Spread, Task,
     TaskGroup, UpdateStrategy, VolumeRequest,
 };
 
-pub(crate) const SECOND: Nanoseconds = 1_000_000_000;
+const SECOND: Nanoseconds = 1_000_000_000;
 const MINUTE: Nanoseconds = 60 * SECOND;
 const HOUR: Nanoseconds = 60 * MINUTE;
 
@@ -39,7 +42,7 @@ pub fn canonicalize(job: &mut Job) {
         job.datacenters.push("*".into());
     }
     weigh(&mut job.affinities, &mut job.spreads);
-    crate::canonical_services::fill_services(job);
+    services::fill_services(job);
 
     let kind = job.r#type.as_deref().unwrap_or_default();
     let restart = default_restart(kind);
@@ -236,6 +239,6 @@ fn inherit_update(block: &mut Option<UpdateStrategy>, parent: Option<&UpdateStra
     });
 }
 
-pub(crate) fn keyword(text: &str) -> String {
+fn keyword(text: &str) -> String {
     text.chars().take(LONGEST_KEYWORD).collect()
 }
