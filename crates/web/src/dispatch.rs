@@ -11,24 +11,23 @@ use futures_util::StreamExt;
 use http::header::{CONTENT_SECURITY_POLICY, X_CONTENT_TYPE_OPTIONS};
 use http::{HeaderValue, StatusCode};
 use model::acl::Permissions;
-use server::{Command, CommandError, Rejection, Reply};
+
 use tokio::sync::Semaphore;
 
 use crate::error::{Error, Result};
-use crate::handlers::snapshots;
+use crate::handlers::{self, exec, snapshots};
 use crate::query::Query;
 use crate::request::Request;
 use crate::routes::{self, Handler, OnServer};
 use crate::venue::{self, Venue};
-use crate::{Agent, access, blocking, exec, guard};
+use crate::workers::{in_turn, off_thread};
+use crate::{Agent, access, blocking, guard};
 
 /// Room for the largest job along with the text that it was parsed from, escaped as a JSON string.
 const MAX_BODY_BYTES: usize = 8 << 20;
 /// Enough for the largest body over a link of 1 Mbit/s.
 const BODY_TIMEOUT: Duration = Duration::from_secs(90);
 
-/// Bounds the API's share of the runtime's blocking threads, which the node needs too.
-static WORKERS: Semaphore = Semaphore::const_new(16);
 /// A job file can take 10 s and some 200 MB to evaluate. A few at a time leave memory for the
 /// tasks, and workers for every other request.
 static EVALUATORS: Semaphore = Semaphore::const_new(2);
@@ -89,7 +88,7 @@ async fn answer(agent: Arc<Agent>, request: http::Request<Body>) -> Result<Respo
 
     match handler {
         Handler::Agent(handler) => off_thread(move || handler(&request)).await,
-        Handler::Evaluator(handler) => evaluate(move || handler(&request)).await,
+        Handler::Evaluator(handler) => in_turn(&EVALUATORS, move || handler(&request)).await,
         Handler::Host(handler) | Handler::Node(handler) => handler(request).await,
         Handler::Server(handler) => match venue::find(&request, handler).await? {
             Venue::Here(server) => {
@@ -135,77 +134,12 @@ async fn run(handler: OnServer, server: &server::Handle, mut request: Request) -
             Ok(blocking::stamp(off_thread(move || compute(&server, &request)).await?, index))
         }
         OnServer::Stream(handler) => handler(server.clone(), request),
-        OnServer::Storage(handler) => handler(server.clone(), request).await,
+        OnServer::Async(handler) => handler(server.clone(), request).await,
         OnServer::Write(decide, acknowledge) => {
-            let decided = off_thread(move || Ok((decide(&request)?, request)));
-            let (order, request) = decided.await?;
-            let mut reply = apply(server, order.command).await?;
+            let (order, request) = request.off_thread(decide).await?;
+            let mut reply = handlers::apply(server, order.command).await?;
             reply.warnings.extend(order.warnings);
             Ok(blocking::stamp(acknowledge(&reply, &request)?, reply.index))
         }
-    }
-}
-
-pub async fn apply(server: &server::Handle, command: Command) -> Result<Reply> {
-    let is_stop = matches!(command, Command::StopJob { .. });
-    match server.command(command).await {
-        Ok(reply) => Ok(reply),
-        // So that a stop can be repeated, as in Nomad.
-        Err(CommandError::Rejected(Rejection::JobNotFound { .. })) if is_stop => {
-            Ok(Reply { index: server.state().index(), ..Reply::default() })
-        }
-        Err(CommandError::Rejected(rejection)) => Err(rejection.into()),
-        Err(error) => Err(Error::unavailable(error)),
-    }
-}
-
-async fn evaluate<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T> + Send + 'static,
-) -> Result<T> {
-    let turn = EVALUATORS.acquire().await.map_err(Error::internal)?;
-    off_thread(move || {
-        let _held_even_if_the_client_leaves = turn;
-        work()
-    })
-    .await
-}
-
-/// Keeps work whose cost the client chooses from the threads that carry heartbeats.
-pub async fn off_thread<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T> + Send + 'static,
-) -> Result<T> {
-    let permit = WORKERS.acquire().await.map_err(Error::internal)?;
-    let done = tokio::task::spawn_blocking(move || {
-        let _held_even_if_the_client_leaves = permit;
-        work()
-    });
-    done.await.map_err(|_| Error::internal("the request's handler failed"))?
-}
-
-#[cfg(test)]
-mod tests {
-    use std::sync::RwLock;
-
-    use futures_util::future::join_all;
-
-    use super::*;
-
-    #[tokio::test]
-    async fn slow_job_files_leave_workers_for_other_requests() {
-        static GATE: RwLock<()> = RwLock::new(());
-        let (open, opened) = std::sync::mpsc::channel::<()>();
-        let (close, closed) = tokio::sync::oneshot::channel();
-        std::thread::spawn(move || (GATE.write(), close.send(()), opened.recv()).2);
-        closed.await.unwrap();
-
-        let slow = join_all((0..32).map(|_| evaluate(|| Ok(GATE.read().is_ok()))));
-        let other = async {
-            let answer = tokio::time::timeout(Duration::from_secs(30), off_thread(|| Ok(()))).await;
-            drop(open);
-            answer
-        };
-        let (slow, other) = tokio::join!(biased; slow, other);
-        assert_eq!(other, Ok(Ok(())));
-        assert_eq!(slow, vec![Ok(true); 32]);
     }
 }

@@ -4,7 +4,7 @@ use axum::response::{IntoResponse, Response};
 use http::StatusCode;
 use model::acl::TokenError;
 use model::call::{Failure, FailureKind};
-use server::{Rejection, RejectionKind};
+use server::{CommandError, Rejection, RejectionKind};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -90,6 +90,15 @@ impl From<Rejection> for Error {
             RejectionKind::Conflict => StatusCode::CONFLICT,
         };
         Self::new(status, rejection)
+    }
+}
+
+impl From<CommandError> for Error {
+    fn from(error: CommandError) -> Self {
+        match error {
+            CommandError::Rejected(rejection) => rejection.into(),
+            other => Self::unavailable(other),
+        }
     }
 }
 

@@ -1,15 +1,19 @@
 //! Nomad's HTTP API.
 //!
-//! A request passes the `guard`, is looked up in the table of `routes`, has its `access` judged,
-//! and goes to one of the `handlers`. An agent without a server forwards what concerns the cluster,
-//! and answers the rest.
+//! A request comes in by `listen`, and `dispatch` takes it the whole way: it passes the `guard`, is
+//! looked up in the table of `routes`, has its `access` judged, and goes to one of the `handlers`.
+//! What concerns the cluster is answered by the leader, which `venue` finds. What concerns a host is
+//! answered by its node, which `relay` finds.
+//!
+//! Handlers share `request`, `query`, `blocking`, `listing`, `paging` and `workers`. `metrics`,
+//! `openapi` and `ui` each serve one thing.
 
 mod access;
 mod blocking;
+mod cluster;
 mod dispatch;
 mod error;
-mod exec;
-mod frames;
+
 mod guard;
 mod handlers;
 mod listen;
@@ -23,6 +27,7 @@ mod request;
 mod routes;
 mod ui;
 mod venue;
+mod workers;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -31,7 +36,8 @@ use std::sync::Arc;
 use axum::Router;
 
 pub use crate::access::Acl;
-pub use crate::handlers::profiles::read_profiles;
+pub use crate::cluster::Cluster;
+pub use crate::handlers::storage::profiles::read_profiles;
 pub use crate::listen::{serve, serve_tasks};
 pub use crate::metrics::{Metrics, Telemetry};
 pub use crate::openapi::document as openapi;
@@ -63,11 +69,6 @@ pub struct About {
     pub servers: tokio::sync::watch::Receiver<Vec<String>>,
     /// Whether it serves the web UI.
     pub has_ui: bool,
-}
-
-pub enum Cluster {
-    Local(server::Handle),
-    Remote(rpc::Client),
 }
 
 /// A server's router also answers what other agents forward: give it to `rpc::serve` too.

@@ -5,6 +5,7 @@ use std::str::FromStr;
 
 use axum::response::Response;
 use http::HeaderValue;
+use model::NodeId;
 use serde::Serialize;
 
 use crate::error::{Error, Result};
@@ -22,8 +23,11 @@ pub fn respond<P: Position, T: Copy, Whole: Serialize, Entry: Serialize>(
     let filter = Filter::of(request)?;
     let show = |item| Ok(filter.passes(|| whole(item))?.then(|| entry(item)));
     let page = paging::page(&request.query, items, show)?;
-    let mut response = request.json(&page.entries)?;
-    if let Some(token) = page.next_token {
+    with_token(request.json(&page.entries)?, page.next_token)
+}
+
+fn with_token(mut response: Response, next_token: Option<String>) -> Result<Response> {
+    if let Some(token) = next_token {
         let token = HeaderValue::try_from(token).map_err(Error::internal)?;
         response.headers_mut().insert("x-nomad-nexttoken", token);
     }
@@ -42,6 +46,24 @@ impl Filter {
         let Some(filter) = &self.0 else { return Ok(true) };
         let object = serde_json::to_value(object()).map_err(Error::internal)?;
         filter.matches(&object).map_err(|problem| Error::parameter("filter", problem))
+    }
+}
+
+/// The nodes that a list's `node_id` parameter, an id or a prefix of one, narrows it to.
+pub struct OnNode(Option<RangeInclusive<NodeId>>);
+
+impl OnNode {
+    pub fn of(request: &Request) -> Option<Self> {
+        request.query.text("node_id").map(ids_with).map(Self)
+    }
+
+    pub fn holds(&self, node: NodeId) -> bool {
+        self.0.as_ref().is_some_and(|ids| ids.contains(&node))
+    }
+
+    /// The id, if it was given in full. An index then has all that is on that node.
+    pub fn whole(&self) -> Option<NodeId> {
+        self.0.as_ref().filter(|ids| ids.start() == ids.end()).map(|ids| *ids.start())
     }
 }
 

@@ -3,6 +3,8 @@
 //! A page's token is the position of its first entry, not a count, so entries that come and go
 //! between two requests make the reader neither miss nor repeat any other.
 
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
 use std::fmt::Display;
 use std::str::FromStr;
 
@@ -116,27 +118,40 @@ pub fn page<P: Position, T, Shown>(
     mut show: impl FnMut(T) -> Result<Option<Shown>>,
 ) -> Result<Page<Shown>> {
     let size = query.number("per_page")?.filter(|size| *size > 0).unwrap_or(u64::MAX);
-    let reverse = query.flag("reverse")?;
-    let order = |a: &P, b: &P| if reverse { b.cmp(a) } else { a.cmp(b) };
-    let first = query.text("next_token").map(|token| {
-        let problem = || format!("{token:?} is not a token of this list");
-        P::from_token(token).ok_or_else(|| Error::parameter("next_token", problem()))
-    });
-    let first = first.transpose()?;
-
-    let is_ahead = |position: &P| first.as_ref().is_none_or(|first| order(position, first).is_ge());
-    let mut items: Vec<_> = items.filter(|(position, _)| is_ahead(position)).collect();
-    items.sort_unstable_by(|(a, _), (b, _)| order(a, b));
-
-    let mut entries = Vec::new();
-    for (position, item) in items {
-        let Some(entry) = show(item)? else { continue };
+    let (positions, mut items): (_, Vec<_>) = items.map(|(at, item)| (at, Some(item))).unzip();
+    let (mut waiting, mut entries) = (ranked(query, positions)?, Vec::new());
+    while let Some((rank, index)) = waiting.pop() {
+        let Some(entry) = items[index].take().map(&mut show).transpose()?.flatten() else {
+            continue;
+        };
         if entries.len() as u64 == size {
+            let (Rank::Forward(Reverse(position)) | Rank::Backward(position)) = rank;
             return Ok(Page { entries, next_token: Some(position.token()) });
         }
         entries.push(entry);
     }
     Ok(Page { entries, next_token: None })
+}
+
+/// The greatest comes first.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Rank<P> {
+    Forward(Reverse<P>),
+    Backward(P),
+}
+
+/// The positions from the page's first on, each with its index. A heap sorts only as many as are
+/// taken from it.
+fn ranked<P: Position>(query: &Query, positions: Vec<P>) -> Result<BinaryHeap<(Rank<P>, usize)>> {
+    let reverse = query.flag("reverse")?;
+    let rank = |at| if reverse { Rank::Backward(at) } else { Rank::Forward(Reverse(at)) };
+    let first = query.text("next_token").map(|token| {
+        let problem = || format!("{token:?} is not a token of this list");
+        P::from_token(token).ok_or_else(|| Error::parameter("next_token", problem()))
+    });
+    let first = first.transpose()?.map(rank);
+    let all = positions.into_iter().map(rank).zip(0..);
+    Ok(all.filter(|(rank, _)| first.as_ref().is_none_or(|first| rank <= first)).collect())
 }
 
 #[cfg(test)]

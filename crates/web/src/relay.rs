@@ -8,7 +8,6 @@ use model::call::{self, Failure, FailureKind, Output};
 use model::{AllocId, NodeId};
 use rpc::Caller;
 
-use crate::Cluster;
 use crate::access::EXPECTS_ACLS;
 use crate::error::{Error, Result};
 use crate::request::{Request, TOKEN_HEADER};
@@ -128,23 +127,5 @@ pub async fn look_up(client: &rpc::Client, request: &Request, path: &str) -> Res
         Ok(body)
     } else {
         Err(Error::new(head.status, String::from_utf8_lossy(&body)))
-    }
-}
-
-impl Cluster {
-    /// What this agent's own server knows. A follower may not know it yet.
-    pub(crate) fn known<T>(&self, find: impl FnOnce(&server::State) -> Option<T>) -> Option<T> {
-        match self {
-            Self::Local(server) => find(&server.state()),
-            Self::Remote(_) => None,
-        }
-    }
-
-    /// A server does not trust other agents, and judges what they relay by its token.
-    fn call(&self, node: NodeId, call: call::Request, secret: Option<&str>) -> Caller {
-        match (self, self.remote()) {
-            (Self::Remote(client), _) | (_, Some(client)) => client.call(node, call, secret),
-            (Self::Local(server), None) => server.call(node, call),
-        }
     }
 }

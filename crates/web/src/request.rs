@@ -9,14 +9,14 @@ use bytes::Bytes;
 use http::header::CONTENT_TYPE;
 use http::request::Parts;
 use model::acl::{NamespaceCapability, Permissions};
-use model::{JobKey, NamespaceName, Secrets, VolumeKey};
+use model::{JobKey, NamespaceName, Secrets, VariableKey, VolumeKey};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::Agent;
 use crate::access::{self, Need, Owner};
 use crate::error::{Error, Result};
 use crate::query::Query;
+use crate::{Agent, workers};
 
 pub const TOKEN_HEADER: &str = "x-nomad-token";
 const EVERY_NAMESPACE: &str = "*";
@@ -95,6 +95,10 @@ impl Request {
         Ok(VolumeKey { namespace: self.namespace()?, id: self.subject.as_str().into() })
     }
 
+    pub fn variable_key(&self) -> Result<VariableKey> {
+        Ok(VariableKey { namespace: self.namespace()?, path: self.subject.clone() })
+    }
+
     /// Those of the header that carries them for a plugin.
     pub fn secrets(&self) -> Result<Secrets> {
         let header = self.head.headers.get(api::SECRETS_HEADER).map(|it| it.as_bytes());
@@ -107,6 +111,14 @@ impl Request {
         self.query.text("prefix").unwrap_or_default()
     }
 
+    /// Lends itself to a worker. An `async` handler reads a body in no other way.
+    pub async fn off_thread<T: Send + 'static>(
+        self,
+        read: impl FnOnce(&Self) -> Result<T> + Send + 'static,
+    ) -> Result<(T, Self)> {
+        workers::off_thread(move || Ok((read(&self)?, self))).await
+    }
+
     /// An empty body reads as one with no field set.
     pub fn decode<T: DeserializeOwned + Default>(&self) -> Result<T> {
         let body: Option<T> = api::decode::from_slice(&self.body).map_err(Error::invalid)?;
@@ -114,11 +126,14 @@ impl Request {
     }
 
     pub fn json(&self, value: &impl Serialize) -> Result<Response> {
-        let body = if self.pretty {
-            serde_json::to_string_pretty(value).map(|text| text + "\n")
-        } else {
-            serde_json::to_string(value)
+        let body = match self.pretty {
+            true => serde_json::to_string_pretty(value).map(|text| text + "\n"),
+            false => serde_json::to_string(value),
         };
-        Ok(([(CONTENT_TYPE, "application/json")], body.map_err(Error::internal)?).into_response())
+        json_response(body)
     }
+}
+
+fn json_response(body: serde_json::Result<String>) -> Result<Response> {
+    Ok(([(CONTENT_TYPE, "application/json")], body.map_err(Error::internal)?).into_response())
 }

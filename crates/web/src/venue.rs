@@ -100,17 +100,3 @@ pub fn stamp_contact(server: &Handle, mut response: Response) -> Response {
     }
     response
 }
-
-impl Cluster {
-    /// The way to the leader, unless this agent's own server leads.
-    pub(crate) fn remote(&self) -> Option<&rpc::Client> {
-        self.link().filter(|_| !matches!(self, Self::Local(server) if server.leads()))
-    }
-
-    fn link(&self) -> Option<&rpc::Client> {
-        match self {
-            Self::Local(server) => server.link(),
-            Self::Remote(client) => Some(client),
-        }
-    }
-}

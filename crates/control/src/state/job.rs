@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use imbl::OrdSet;
-use model::{ClientStatus, EvalId, Evaluation, GroupName, Index, Job, JobKind, Stamps, Submission};
+use model::{
+    ClientStatus, EvalId, Evaluation, GroupName, Index, Job, JobKey, JobKind, Stamps, Submission,
+};
 use scheduler::{Counts, Roster};
 
 use super::State;
@@ -159,5 +161,14 @@ impl<'a> JobView<'a> {
     fn versions_since(self, first: Index) -> impl Iterator<Item = &'a Version> {
         let indexes = self.entry.versions.range(first..).rev();
         indexes.filter_map(|index| self.state.versions.get(index))
+    }
+}
+
+impl State {
+    /// How many allocations have each status, in several parts for a job. Purged jobs' are there too.
+    pub fn allocation_counts(&self) -> impl Iterator<Item = (&JobKey, ClientStatus, u32)> {
+        self.versions.values().flat_map(|Version { job, statuses, .. }| {
+            statuses.iter().map(move |((_, status), count)| (&job.spec.key, *status, count))
+        })
     }
 }

@@ -39,7 +39,7 @@ impl Acl {
 
 impl Agent {
     pub(crate) fn has_acls(&self) -> bool {
-        self.acl.enabled || matches!(&self.cluster, Cluster::Local(server) if server.has_acls())
+        self.acl.enabled || self.cluster.server().is_some_and(Handle::has_acls)
     }
 }
 
@@ -126,7 +126,7 @@ pub fn standing(server: &Handle, request: &Request) -> Result<Response> {
 
 /// Only an agent with a server has a state to judge by.
 pub fn access(state: &State, request: &Request) -> Result<Access> {
-    let Cluster::Local(server) = &request.agent.cluster else { return Err(Error::denied()) };
+    let server = request.agent.cluster.server().ok_or_else(Error::denied)?;
     Ok(server.access(state, request.secret())?)
 }
 

@@ -4,9 +4,10 @@ use axum::response::Response;
 use http::StatusCode;
 use server::Handle;
 
+use crate::cluster::Leader;
 use crate::error::{Error, Result};
+use crate::relay;
 use crate::request::Request;
-use crate::{Cluster, relay};
 
 /// Marks a request that came over a task's socket.
 #[derive(Clone, Copy)]
@@ -16,11 +17,9 @@ pub async fn authenticate(request: &Request) -> Result<()> {
     if request.secret().is_none() {
         return Err(Error::new(StatusCode::UNAUTHORIZED, "Unauthorized"));
     }
-    match (&request.agent.cluster, request.agent.cluster.remote()) {
-        (Cluster::Local(server), None) => vouch(server, request).map(drop),
-        (Cluster::Remote(client), _) | (_, Some(client)) => {
-            relay::look_up(client, request, "agent/token").await.map(drop)
-        }
+    match request.agent.cluster.leader() {
+        Leader::Here(server) => vouch(server, request).map(drop),
+        Leader::Away(client) => relay::look_up(client, request, "agent/token").await.map(drop),
     }
 }
 

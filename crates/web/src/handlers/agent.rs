@@ -62,7 +62,7 @@ pub fn describe(request: &Request) -> Result<Response> {
         ("Region", json!(about.region)),
         ("Datacenter", json!(about.datacenter)),
         ("AdvertiseAddrs", json!({ "HTTP": about.http_address, "RPC": about.rpc_address })),
-        ("Server", json!({ "Enabled": matches!(cluster, Cluster::Local(_)) })),
+        ("Server", json!({ "Enabled": cluster.server().is_some() })),
         ("Client", json!({ "Enabled": node.is_some(), "Servers": *about.servers.borrow() })),
         ("ACL", json!({ "Enabled": request.agent.has_acls() })),
         ("UI", json!({ "Enabled": about.has_ui, "ShowCLIHints": false })),
@@ -81,13 +81,13 @@ pub fn health(request: &Request) -> Result<Response> {
         Cluster::Local(server) => server.standing().and_then(|standing| standing.problem()),
         Cluster::Remote(_) => None,
     };
-    let is_cut_off = agent.cluster.remote().is_some_and(|client| !client.is_connected());
+    let is_cut_off = agent.cluster.is_cut_off();
     let problem = own_problem.or(is_cut_off.then(|| "not connected to a server".to_owned()));
     let ok = problem.is_none();
     let health = || AgentHealth { ok, message: problem.as_deref().unwrap_or("ok").to_owned() };
     let mut response = request.json(&AgentHealthResponse {
         client: agent.node.is_some().then(health),
-        server: matches!(agent.cluster, Cluster::Local(_)).then(health),
+        server: agent.cluster.server().is_some().then(health),
     })?;
     if !ok {
         *response.status_mut() = StatusCode::INTERNAL_SERVER_ERROR;

@@ -5,14 +5,16 @@ use std::sync::Arc;
 use api::{AllocStopResponse, AllocationListStub, view};
 use axum::response::Response;
 use model::acl::NamespaceCapability::ReadJob;
-use model::{AllocId, Allocation, Index, Job, NodeId};
+use model::{AllocId, Allocation, Index, Job};
 use server::{Command, Kind, Reply, State};
 
 use super::{Order, eval_id};
 use crate::access::Scope;
 use crate::error::{Error, Result};
-use crate::listing;
+use crate::listing::{self, OnNode};
 use crate::request::Request;
+
+type Allocs<'a> = Box<dyn Iterator<Item = &'a Arc<Allocation>> + 'a>;
 
 pub fn any_changed(state: &State, _: &Request) -> Result<Index> {
     Ok(state.changed(Kind::Allocations))
@@ -34,26 +36,36 @@ pub fn matching<'a>(
 }
 
 pub fn list(state: &State, request: &Request) -> Result<Response> {
-    let nodes = listing::ids_with::<NodeId>(request.query.text("node_id").unwrap_or_default());
-    let allocs = matching(state, Scope::of(request, ReadJob), request.prefix());
-    stubs(
-        state,
-        request,
-        allocs.filter(|it| nodes.as_ref().is_some_and(|ids| ids.contains(&it.node))),
-    )
+    let (scope, node) = (Scope::of(request, ReadJob), OnNode::of(request));
+    let allocs: Allocs = match node.as_ref().and_then(OnNode::whole) {
+        Some(node) => {
+            let ids = listing::ids_with::<AllocId>(request.prefix());
+            Box::new(state.node_allocations(node).filter(move |it| {
+                scope.holds(&it.slot.job.namespace)
+                    && ids.as_ref().is_some_and(|ids| ids.contains(&it.id))
+            }))
+        }
+        None => {
+            let is_there =
+                move |it: &&Arc<Allocation>| node.as_ref().is_none_or(|asked| asked.holds(it.node));
+            Box::new(matching(state, scope, request.prefix()).filter(is_there))
+        }
+    };
+    stubs(state, request, allocs)
 }
 
 pub fn of_job(state: &State, request: &Request) -> Result<Response> {
     let key = request.job_key()?;
     let all = request.query.flag("all")?;
     let first = state.job(&key).filter(|_| !all).map(|view| view.job.create_index);
-    stubs(state, request, state.job_allocations(&key).filter(|it| Some(it.job_index) >= first))
+    let allocs = state.job_allocations(&key).filter(move |it| Some(it.job_index) >= first);
+    stubs(state, request, Box::new(allocs))
 }
 
 pub fn of_evaluation(state: &State, request: &Request) -> Result<Response> {
     let id = request.id()?;
     let allocs = state.evaluation(id).into_iter().flat_map(|eval| state.job_allocations(&eval.job));
-    stubs(state, request, allocs.filter(|alloc| alloc.eval == id))
+    stubs(state, request, Box::new(allocs.filter(move |alloc| alloc.eval == id)))
 }
 
 /// Unlike the other lists, it holds whole allocations.
@@ -94,11 +106,7 @@ fn with_job<'a>(state: &'a State, alloc: &'a Allocation) -> Option<(&'a Allocati
     Some((alloc, state.version(alloc.job_index)?))
 }
 
-pub fn stubs<'a>(
-    state: &'a State,
-    request: &Request,
-    allocs: impl Iterator<Item = &'a Arc<Allocation>>,
-) -> Result<Response> {
+pub fn stubs<'a>(state: &'a State, request: &Request, allocs: Allocs<'a>) -> Result<Response> {
     let resources = request.query.flag("resources")?;
     let task_states = request.query.flag_or("task_states", true)?;
     let is_wanted = narrowing(request);

@@ -7,11 +7,11 @@ use api::{Amounts, Attention, AttentionItem, ClusterTotals, SeverityCounts, view
 use axum::response::Response;
 use model::acl::Level;
 use model::acl::NamespaceCapability::{self, CsiReadVolume, ReadJob};
-use model::{NodeStatus, Volume};
+use model::{NodeId, NodeStatus, Volume};
 use server::{About, Concern, Handle, Severity, State};
 
 use super::nodes;
-use super::volumes::Type;
+use super::storage::volumes::Type;
 use crate::error::{Error, Result};
 use crate::request::Request;
 
@@ -25,7 +25,8 @@ pub fn read(server: &Handle, request: &Request) -> Result<Response> {
     }
     let reader = Reader { state: &server.state(), request };
     let mut concerns = reader.state.concerns(SystemTime::now().into());
-    concerns.retain(|concern| reader.sees(&concern.about));
+    let (job, node) = (request.query.text("job"), request.query.parsed("node_id")?);
+    concerns.retain(|it| is_about(&it.about, job, node) && reader.sees(&it.about));
     let count = |severity| concerns.iter().filter(|it| it.severity == severity).count();
     let counts = SeverityCounts {
         critical: count(Severity::Critical),
@@ -33,7 +34,19 @@ pub fn read(server: &Handle, request: &Request) -> Result<Response> {
         notice: count(Severity::Notice),
     };
     let items = concerns.into_iter().take(limit as usize).map(|it| reader.item(it)).collect();
-    request.json(&Attention { items, counts, totals: reader.totals() })
+    let totals = if job.is_none() && node.is_none() { reader.totals() } else { Default::default() };
+    request.json(&Attention { items, counts, totals })
+}
+
+/// A job's deployment is the job's, and a node's pools are the node's.
+fn is_about(about: &About, job: Option<&str>, node: Option<NodeId>) -> bool {
+    let (own_job, own_node) = match about {
+        About::Job(key) | About::Deployment(key, _) => (Some(key.id.as_str()), None),
+        About::Node(id) => (None, Some(*id)),
+        About::Pool(provider, _) => (None, Some(provider.node)),
+        _ => (None, None),
+    };
+    (job.is_none() || job == own_job) && (node.is_none() || node == own_node)
 }
 
 struct Reader<'a> {
@@ -121,10 +134,11 @@ impl Reader<'_> {
         let names = state.namespaces().map(|namespace| &namespace.name);
         let readable: BTreeSet<_> = names.filter(|name| self.may(name, ReadJob)).collect();
         let jobs = readable.iter().flat_map(|name| state.jobs_in(name, ""));
-        let allocs = state.allocations(..).filter(|it| readable.contains(&it.slot.job.namespace));
+        let allocs =
+            state.allocation_counts().filter(|(job, ..)| readable.contains(&job.namespace));
         ClusterTotals {
-            jobs: tally(jobs.map(|view| view.status().name())),
-            allocations: tally(allocs.map(|alloc| alloc.client_status().name())),
+            jobs: tally(jobs.map(|view| (view.status().name(), 1))),
+            allocations: tally(allocs.map(|(_, status, count)| (status.name(), count))),
             volumes: state.volumes(..).filter(|volume| self.sees_volume(volume)).count(),
             pending_releases: state.releases().filter(|it| self.sees_volume(it.volume)).count(),
             ..self.node_totals().unwrap_or_default()
@@ -140,7 +154,7 @@ impl Reader<'_> {
                 Some(_) => Some("draining"),
                 None => node.is_ineligible.then_some("ineligible"),
             };
-            [node.status.name()].into_iter().chain(standing)
+            [node.status.name()].into_iter().chain(standing).map(|status| (status, 1))
         });
         let (mut capacity, mut allocated) = (Amounts::default(), Amounts::default());
         for node in self.state.nodes(..).filter(|node| node.status == NodeStatus::Ready) {
@@ -164,8 +178,8 @@ fn add(sum: &mut Amounts, more: &Amounts) {
     sum.disk_mb = sum.disk_mb.saturating_add(more.disk_mb);
 }
 
-fn tally(statuses: impl Iterator<Item = &'static str>) -> BTreeMap<String, usize> {
-    let mut counts = BTreeMap::new();
-    statuses.for_each(|status| *counts.entry(status).or_default() += 1);
+fn tally(statuses: impl Iterator<Item = (&'static str, u32)>) -> BTreeMap<String, usize> {
+    let mut counts = BTreeMap::<_, usize>::new();
+    statuses.for_each(|(status, more)| *counts.entry(status).or_default() += more as usize);
     counts.into_iter().map(|(status, count)| (status.to_owned(), count)).collect()
 }

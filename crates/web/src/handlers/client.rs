@@ -38,7 +38,8 @@ pub async fn collect(request: Request) -> Result<Response> {
 
 pub async fn signal(request: Request) -> Result<Response> {
     let alloc = request.id()?;
-    let AllocSignalRequest { task, signal } = request.decode()?;
+    let (body, request) = request.off_thread(Request::decode).await?;
+    let AllocSignalRequest { task, signal } = body;
     let signal = signal.parse::<Signal>();
     let signal = signal.map_err(|problem| Error::invalid(format!("Signal: {problem}")))?;
     let task = (!task.is_empty()).then(|| task.into());
@@ -50,7 +51,8 @@ pub async fn signal(request: Request) -> Result<Response> {
 
 pub async fn restart(request: Request) -> Result<Response> {
     let alloc = request.id()?;
-    let AllocRestartRequest { task_name, all_tasks } = request.decode()?;
+    let (body, request) = request.off_thread(Request::decode).await?;
+    let AllocRestartRequest { task_name, all_tasks } = body;
     let scope = match (task_name.as_str(), all_tasks) {
         ("", false) => RestartScope::RunningTasks,
         ("", true) => RestartScope::AllTasks,

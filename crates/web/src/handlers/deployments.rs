@@ -67,7 +67,7 @@ pub fn members(state: &State, request: &Request) -> Result<Response> {
     let allocs = state.job_allocations(&deployment.job);
     let members =
         allocs.filter(|it| it.deployment.is_some_and(|member| member.id == deployment.id));
-    allocations::stubs(state, request, members)
+    allocations::stubs(state, request, Box::new(members))
 }
 
 pub fn fail(request: &Request) -> Result<Order> {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use api::view;
 use axum::response::Response;
 use model::acl::NamespaceCapability::ReadJob;
-use model::{EvalId, Evaluation, Index};
+use model::{EvalId, Evaluation, Index, JobKey};
 use server::{Kind, State};
 
 use crate::access::Scope;
@@ -46,13 +46,14 @@ pub fn list(state: &State, request: &Request) -> Result<Response> {
 }
 
 pub fn of_job(state: &State, request: &Request) -> Result<Response> {
-    respond(request, state.job_evaluations(&request.job_key()?))
+    respond(request, state.job_evaluations(&request.job_key()?).collect())
 }
 
 pub fn count(state: &State, request: &Request) -> Result<Response> {
     let filter = Filter::of(request)?;
     let passes = |eval| filter.passes(|| view::evaluation(eval)).map(u64::from);
-    let count = asked_for(state, request).map(|eval| passes(eval)).sum::<Result<u64>>()?;
+    let count =
+        asked_for(state, request).into_iter().map(|eval| passes(eval)).sum::<Result<u64>>()?;
     request.json(&api::EvaluationCount { count })
 }
 
@@ -85,18 +86,24 @@ fn related(state: &State, start: &Evaluation) -> BTreeSet<EvalId> {
     reached
 }
 
-fn asked_for<'a>(state: &'a State, request: &Request) -> impl Iterator<Item = &'a Arc<Evaluation>> {
+fn asked_for<'a>(state: &'a State, request: &Request) -> Vec<&'a Arc<Evaluation>> {
     let (job, status) = (request.query.text("job"), request.query.text("status"));
-    matching(state, Scope::of(request, ReadJob), request.prefix()).filter(move |eval| {
+    let is_asked = |eval: &&Arc<Evaluation>| {
         job.is_none_or(|job| job == eval.job.id.as_str())
             && status.is_none_or(|status| status == eval.status.name())
-    })
+    };
+    match (job, request.namespaces(), request.prefix()) {
+        // The route's need has been met in this namespace.
+        (Some(id), Some(namespace), "") => {
+            state.job_evaluations(&JobKey { namespace, id: id.into() }).filter(is_asked).collect()
+        }
+        (.., prefix) => {
+            matching(state, Scope::of(request, ReadJob), prefix).filter(is_asked).collect()
+        }
+    }
 }
 
-fn respond<'a>(
-    request: &Request,
-    evals: impl Iterator<Item = &'a Arc<Evaluation>>,
-) -> Result<Response> {
-    let items = evals.map(|eval| ((eval.stamps.create_index, eval.id), &**eval));
+fn respond(request: &Request, evals: Vec<&Arc<Evaluation>>) -> Result<Response> {
+    let items = evals.into_iter().map(|eval| ((eval.stamps.create_index, eval.id), &**eval));
     listing::respond(request, items, view::evaluation, view::evaluation)
 }

@@ -9,33 +9,26 @@ pub mod client;
 pub mod deployments;
 pub mod evaluations;
 pub mod events;
-pub mod external;
+pub mod exec;
 pub mod files;
 pub mod jobs;
-pub mod launches;
 pub mod maintenance;
+pub mod namespaces;
+pub mod node_pools;
 pub mod nodes;
-pub mod operations;
-pub mod plugins;
-pub mod pools;
-pub mod profiles;
-pub mod provision;
-pub mod releases;
-pub mod scaling;
+pub mod scheduler;
 pub mod search;
 pub mod services;
 pub mod snapshots;
-pub mod submit;
-pub mod tenancy;
+pub mod storage;
 pub mod variables;
-pub mod versions;
-pub mod volumes;
 pub mod why;
 
 use axum::response::Response;
-use server::{Command, Reply};
+use serde_json::Value;
+use server::{Command, CommandError, Handle, Rejection, Reply};
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::request::Request;
 
 /// What a write asks of the server, and what its sender should know besides.
@@ -50,11 +43,26 @@ impl From<Command> for Order {
     }
 }
 
+pub async fn apply(server: &Handle, command: Command) -> Result<Reply> {
+    let is_stop = matches!(command, Command::StopJob { .. });
+    match server.command(command).await {
+        // So that a stop can be repeated, as in Nomad.
+        Err(CommandError::Rejected(Rejection::JobNotFound { .. })) if is_stop => {
+            Ok(Reply { index: server.state().index(), ..Reply::default() })
+        }
+        outcome => Ok(outcome?),
+    }
+}
+
 /// Acknowledges a write with an empty body.
 pub fn done(_: &Reply, _: &Request) -> Result<Response> {
     Ok(Response::default())
 }
 
 fn eval_id(reply: &Reply) -> String {
-    reply.eval.map(|eval| eval.to_string()).unwrap_or_default()
+    api::view::id(reply.eval)
+}
+
+fn refuse_if_set(field: &str, value: &Value) -> Result<()> {
+    if api::decode::is_empty(value) { Ok(()) } else { Err(Error::unsupported(field)) }
 }

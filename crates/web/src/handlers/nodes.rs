@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use api::{Amounts, NodeRejoinRequest, view};
 use axum::response::Response;
-use model::{Fate, Index, Node, NodeId, PoolName};
+use model::{ClientStatus, Fate, Index, Node, NodeId, PoolName};
 use server::{Command, Kind, Reply, State};
 
-use super::{Order, tenancy};
+use super::{Order, node_pools};
 use crate::error::{Error, Result};
 use crate::listing;
 use crate::request::Request;
@@ -38,7 +38,7 @@ pub fn list(state: &State, request: &Request) -> Result<Response> {
 }
 
 pub fn of_pool(state: &State, request: &Request) -> Result<Response> {
-    let pool = &tenancy::find_pool(state, request)?.name;
+    let pool = &node_pools::find(state, request)?.name;
     let is_member = |node: &&Arc<Node>| pool.as_str() == PoolName::ALL || node.info.pool == *pool;
     respond(state, request, matching(state, request.prefix()).filter(is_member))
 }
@@ -123,6 +123,10 @@ fn respond<'a>(
             if with_allocated {
                 stub.allocated = Some(allocated(state, id));
                 stub.allocations = state.fleet().host(id).map(|host| host.holders().count());
+                let running = state
+                    .node_allocations(id)
+                    .filter(|it| it.client_status() == ClientStatus::Running);
+                stub.running_allocations = Some(running.count());
             }
             stub
         },

@@ -6,8 +6,9 @@ use model::acl::NamespaceCapability::{ListJobs, ListScalingPolicies, ReadJob};
 use model::acl::{Level, PoolCapability};
 use server::Handle;
 
-use super::volumes::Type;
-use super::{allocations, deployments, evaluations, jobs, nodes, plugins, variables};
+use super::storage::plugins;
+use super::storage::volumes::Type;
+use super::{allocations, deployments, evaluations, jobs, nodes, variables};
 use crate::access::Scope;
 use crate::error::{Error, Result};
 use crate::request::Request;
@@ -26,7 +27,7 @@ pub fn by_prefix(server: &Handle, request: &Request) -> Result<Response> {
     let nodes = nodes::matching(state, prefix).filter(|_| may.node(Level::Read));
     let plugins = plugins::matching(state, prefix).filter(|_| may.plugin(Level::List));
     let volumes = |of: Type| of.matching(state, request, prefix).map(|it| &it.spec.key.id);
-    let policies = super::scaling::matching(state, request, ListScalingPolicies, prefix);
+    let policies = jobs::scaling::matching(state, request, ListScalingPolicies, prefix);
     let present = [
         ("jobs", ids(jobs::matching(state, scope(ListJobs), prefix).map(|it| &it.job.spec.key.id))),
         ("allocs", ids(allocations::matching(state, scope(ReadJob), prefix).map(|it| it.id))),

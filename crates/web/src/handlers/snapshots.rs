@@ -8,9 +8,10 @@ use http::header::CONTENT_TYPE;
 use server::Handle;
 
 use crate::blocking;
-use crate::dispatch::off_thread;
+
 use crate::error::{Error, Result};
 use crate::request::Request;
+use crate::workers::off_thread;
 
 /// A server holds a few copies of a snapshot in memory while it restores it.
 pub const MAX_BYTES: usize = 2 << 30;

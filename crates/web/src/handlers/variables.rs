@@ -6,7 +6,7 @@ use api::view;
 use axum::response::{IntoResponse, Response};
 use http::StatusCode;
 use model::acl::VariableCapability::{List, Read, Write};
-use model::{Index, Items, Lock, Variable, VariableKey};
+use model::{Index, Items, Lock, Variable};
 use serde_json::Value;
 use server::{
     Command, CommandError, Handle, Kind, Rejection, State, VariableCommand, VariableEdit,
@@ -16,7 +16,7 @@ use uuid::Uuid;
 use crate::access::require;
 use crate::error::{Error, Result};
 use crate::request::Request;
-use crate::{blocking, dispatch, listing};
+use crate::{blocking, listing};
 
 /// Nomad's, for a lock's TTL and for its delay.
 const DEFAULT_LOCK_TIME: Duration = Duration::from_secs(15);
@@ -56,7 +56,7 @@ pub fn read(state: &State, request: &Request) -> Result<Response> {
 }
 
 pub async fn put(server: Handle, request: Request) -> Result<Response> {
-    let (command, request) = dispatch::off_thread(|| Ok((admit(&request)?, request))).await?;
+    let (command, request) = request.off_thread(admit).await?;
     apply(&server, &request, command).await
 }
 
@@ -91,7 +91,7 @@ async fn apply(server: &Handle, request: &Request, command: VariableCommand) -> 
             },
             other => return Err(other.into()),
         },
-        Err(error) => return Err(Error::unavailable(error)),
+        Err(error) => return Err(error.into()),
     };
     let response = (StatusCode::CONFLICT, request.json(&conflict)?).into_response();
     Ok(blocking::stamp(response, server.state().index()))
@@ -127,11 +127,7 @@ fn check_index(request: &Request) -> Result<Option<Index>> {
 }
 
 fn lock_time(field: &str, value: &Value) -> Result<Duration> {
-    let time = match value {
-        unset if api::decode::is_empty(unset) => Some(Duration::ZERO),
-        Value::String(text) => api::duration::parse_unsigned(text),
-        other => other.as_u64().map(Duration::from_nanos),
-    };
+    let time = api::duration::from_json(value);
     let problem = || Error::invalid(format!("Lock.{field}: it is not {}", api::duration::EXPECTED));
     Ok(Some(time.ok_or_else(problem)?).filter(|it| !it.is_zero()).unwrap_or(DEFAULT_LOCK_TIME))
 }
@@ -140,10 +136,4 @@ fn lock_time(field: &str, value: &Value) -> Result<Duration> {
 fn censored(variable: api::Variable, request: &Request) -> api::Variable {
     let lock = variable.lock.filter(|_| request.permissions.is_management());
     api::Variable { lock, ..variable }
-}
-
-impl Request {
-    pub fn variable_key(&self) -> Result<VariableKey> {
-        Ok(VariableKey { namespace: self.namespace()?, path: self.subject.clone() })
-    }
 }

@@ -13,8 +13,9 @@ use model::call::{self, Output};
 use model::{Allocation, NodeStatus, VolumeKey};
 use server::{Handle, State};
 
-use super::volumes::{self, Type};
-use super::{allocations, plugins};
+use super::allocations;
+use super::storage::plugins;
+use super::storage::volumes::{self, Type};
 use crate::error::{Error, Result};
 use crate::relay;
 use crate::request::Request;
@@ -79,7 +80,7 @@ fn volume(state: &State, request: &Request, r#type: Type) -> Result<Response> {
     let holders = BTreeSet::from_iter(state.volume_claims(&key).map(|claim| claim.id.alloc));
     let holders =
         explain(state, request, holders.into_iter().filter_map(|id| state.allocation(id)));
-    let plugin = plugins::summary(state, &volume.spec.plugin);
+    let plugin = plugins::totals(state, &volume.spec.plugin);
     let mut why = view::why_volume(volume, &plugin, &volumes::in_use(state, volume), holders);
     let kept_for = state.kept_for(&key).map(|alloc| alloc.id.short());
     why.reasons
@@ -154,8 +155,7 @@ pub async fn on_node(request: Request) -> Result<Response> {
         return Err(Error::unexpected_answer());
     };
     server::censor(&mut explanation, &request.permissions);
-    let no_server = request.agent.cluster.remote().is_some_and(|it| !it.is_connected());
-    request.json(&view::why_on_node(&explanation, no_server))
+    request.json(&view::why_on_node(&explanation, request.agent.cluster.is_cut_off()))
 }
 
 pub async fn audit(request: Request) -> Result<Response> {

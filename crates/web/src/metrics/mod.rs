@@ -22,9 +22,10 @@ use self::sheet::Sheet;
 pub use self::telemetry::Telemetry;
 use crate::Cluster;
 use crate::access::{self, Need};
-use crate::dispatch::off_thread;
+
 use crate::error::{Error, Result};
 use crate::request::Request;
+use crate::workers::in_turn;
 
 const PROMETHEUS_TEXT: &str = "text/plain; version=0.0.4; charset=utf-8";
 
@@ -52,9 +53,7 @@ pub async fn scrape(mut request: Request) -> Result<Response> {
     let is_for_prometheus = is_for_prometheus(&request)?;
     let is_judged = judge(&mut request).await?;
     let measurements = Measurements::take(&request).await;
-    let turn = SCRAPES.acquire().await.map_err(Error::internal)?;
-    off_thread(move || {
-        let _held_even_if_the_client_leaves = turn;
+    in_turn(&SCRAPES, move || {
         let now = SystemTime::now().into();
         let mut sheet = gather(&request, &measurements, now);
         sheet.finish(is_judged && measurements.is_complete);

@@ -10,7 +10,7 @@ routes! {
     /// Make the first management token.
     /// It needs no token, and works once.
     bootstrap_acls: Put "acl/bootstrap" (api::AclBootstrapRequest) -> api::AclToken
-        = OwnJudgement => storage!(acl::tokens::bootstrap);
+        = OwnJudgement => server!(acl::tokens::bootstrap);
 
     /// List policies.
     /// A management token sees all, and any other its own.
@@ -28,11 +28,11 @@ routes! {
 
     /// Create or update a policy.
     put_policy: Put "acl/policy/*" (api::AclPolicy) -> Empty
-        = Management => storage!(acl::policies::put);
+        = Management => server!(acl::policies::put);
 
     /// Delete a policy.
     delete_policy: Delete "acl/policy/*" -> Empty
-        = Management => storage!(acl::policies::delete);
+        = Management => server!(acl::policies::delete);
 
     /// List roles.
     /// A management token sees all, and any other its own.
@@ -41,7 +41,7 @@ routes! {
 
     /// Create a role.
     create_role: Put "acl/role" (api::AclRole) -> api::AclRole
-        = Management => storage!(acl::roles::create);
+        = Management => server!(acl::roles::create);
 
     /// Read a role by its name.
     /// A management token may read any, and any other its own.
@@ -55,11 +55,11 @@ routes! {
 
     /// Update a role.
     update_role: Put "acl/role/*" (api::AclRole) -> api::AclRole
-        = Management => storage!(acl::roles::update);
+        = Management => server!(acl::roles::update);
 
     /// Delete a role.
     delete_role: Delete "acl/role/*" -> Empty
-        = Management => storage!(acl::roles::delete);
+        = Management => server!(acl::roles::delete);
 
     /// List tokens.
     list_tokens: Get "acl/tokens" [PREFIX, GLOBAL] -> Page<api::AclToken>
@@ -67,7 +67,7 @@ routes! {
 
     /// Create a token.
     create_token: Put "acl/token" (api::AclToken) -> api::AclToken
-        = Management => storage!(acl::tokens::create);
+        = Management => server!(acl::tokens::create);
 
     /// Read the request's token.
     read_own_token: Get "acl/token/self" -> api::AclToken
@@ -88,11 +88,11 @@ routes! {
 
     /// Update a token.
     update_token: Put "acl/token/*" (api::AclToken) -> api::AclToken
-        = Management => storage!(acl::tokens::update);
+        = Management => server!(acl::tokens::update);
 
     /// Revoke a token.
     delete_token: Delete "acl/token/*" -> Empty
-        = Management => storage!(acl::tokens::delete);
+        = Management => server!(acl::tokens::delete);
 
     /// List auth methods.
     list_auth_methods: Get "acl/auth-methods" -> Refused

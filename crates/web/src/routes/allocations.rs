@@ -1,8 +1,8 @@
 //! Allocations, their files and their services.
 
 use super::row::*;
-use crate::exec;
-use crate::handlers::{self, allocations, client, files, maintenance, services, why};
+
+use crate::handlers::{self, allocations, client, exec, files, maintenance, services, why};
 
 const INSTANCE: &str = "service/{service}/{id}";
 
@@ -25,7 +25,7 @@ routes! {
     /// List what an allocation holds, and the step that it waits on.
     /// If its node does not answer, the server's links are still given.
     read_allocation_chain: Get "allocation/*/chain" -> api::AllocChain
-        = Allocation(ReadJob) => storage!(why::chain);
+        = Allocation(ReadJob) => server!(why::chain);
 
     /// Stop an allocation, and keep its place and its volumes.
     hold_allocation: Put "allocation/*/hold" (api::AllocHold) -> api::AllocStopResponse

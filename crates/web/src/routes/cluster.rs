@@ -2,7 +2,7 @@
 
 use super::row::*;
 use crate::handlers::{
-    self, agent, attention, events, maintenance, search, snapshots, tenancy, variables,
+    self, agent, attention, events, namespaces, scheduler, search, snapshots, variables,
 };
 use crate::{metrics, openapi};
 
@@ -21,24 +21,24 @@ routes! {
 
     /// List namespaces.
     list_namespaces: Get "namespaces" [PREFIX] -> Page<api::Namespace>
-        = Token => read(tenancy::namespaces_changed, tenancy::namespaces);
+        = Token => read(namespaces::any_changed, namespaces::list);
 
     /// Create or update the namespace that the body names.
     put_namespace: Put "namespace" (api::Namespace) -> Empty
-        = Management => write(tenancy::put_namespace, handlers::done);
+        = Management => write(namespaces::put, handlers::done);
 
     /// Read a namespace.
     /// The token needs some capability in it.
     read_namespace: Get "namespace/*" -> api::Namespace
-        = Token => read(tenancy::namespace_changed, tenancy::namespace);
+        = Token => read(namespaces::changed, namespaces::read);
 
     /// Create or update a namespace.
     update_namespace: Put "namespace/*" (api::Namespace) -> Empty
-        = Management => write(tenancy::put_namespace, handlers::done);
+        = Management => write(namespaces::put, handlers::done);
 
     /// Delete a namespace.
     delete_namespace: Delete "namespace/*" -> Empty
-        = Management => write(tenancy::delete_namespace, handlers::done);
+        = Management => write(namespaces::delete, handlers::done);
 }
 
 routes! {
@@ -56,12 +56,12 @@ routes! {
     /// The token needs `write` on the path. A conflict is a 409, with the variable as its body.
     put_variable: Put "var/**" (api::Variable)
         [NAMESPACE, CAS, LOCK_ACQUIRE, LOCK_RENEW, LOCK_RELEASE] -> api::Variable
-        = Token => storage!(variables::put);
+        = Token => server!(variables::put);
 
     /// Delete a variable.
     /// A conflict is a 409, with the variable as its body.
     delete_variable: Delete "var/**" [CAS] -> Gone
-        = Variable(Paths::Destroy) => storage!(variables::delete);
+        = Variable(Paths::Destroy) => server!(variables::delete);
 }
 
 routes! {
@@ -69,7 +69,8 @@ routes! {
 
     /// List what needs attention, the worst first, with the cluster's totals.
     /// It has only what the token may read.
-    read_attention: Get "attention" [OF_NAMESPACE, MOST_ITEMS] -> api::Attention
+    read_attention: Get "attention" [OF_NAMESPACE, ABOUT_JOB, ABOUT_NODE, MOST_ITEMS]
+        -> api::Attention
         = Token => compute(attention::read);
 
     /// Follow events as they are committed.
@@ -94,21 +95,21 @@ routes! {
 
     /// Save a snapshot of the servers' state.
     save_snapshot: Get "operator/snapshot" -> Binary
-        = Management => storage!(snapshots::save);
+        = Management => server!(snapshots::save);
 
     /// Restore a snapshot.
     restore_snapshot: Put "operator/snapshot" (Binary) -> Empty
-        = Management => storage!(snapshots::restore);
+        = Management => server!(snapshots::restore);
 
     /// Read the scheduler's settings.
     read_scheduler_configuration: Get "operator/scheduler/configuration"
         -> api::SchedulerConfigurationResponse
-        = Operator(Read) => read(maintenance::scheduler_changed, maintenance::scheduler);
+        = Operator(Read) => read(scheduler::changed, scheduler::read);
 
     /// Change the scheduler's settings.
     configure_scheduler: Put "operator/scheduler/configuration" (api::SchedulerConfiguration) [CAS]
         -> api::SchedulerSetConfigurationResponse
-        = Operator(Write) => storage!(maintenance::configure_scheduler);
+        = Operator(Write) => server!(scheduler::configure);
 
     /// Remove ended jobs, evaluations and allocations now.
     collect_garbage: Put "system/gc" -> Empty

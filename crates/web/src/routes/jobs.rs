@@ -1,10 +1,8 @@
 //! Jobs, and the deployments and evaluations that carry them out.
 
 use super::row::*;
-use crate::handlers::{
-    absent, allocations, deployments, evaluations, jobs, launches, scaling, services, submit,
-    versions, why,
-};
+use crate::handlers::jobs::{self, launches, scaling, submit, versions};
+use crate::handlers::{absent, allocations, deployments, evaluations, services, why};
 
 const NONE_EXIST: Handler = read(absent::never_changed, absent::empty_list);
 const PARSE: Need = Any(&[Namespace(ParseJob), Namespace(SubmitJob)]);
@@ -102,7 +100,7 @@ routes! {
 
     /// Register an older version of a job again.
     revert_job: Put "job/**/revert" (api::JobRevertRequest) -> api::JobRegisterResponse
-        = Namespace(SubmitJob) => storage!(versions::revert);
+        = Namespace(SubmitJob) => server!(versions::revert);
 
     /// Mark a version as stable, or as not.
     set_job_stability: Put "job/**/stable" (api::JobStabilityRequest) -> api::JobRegisterResponse
@@ -118,7 +116,7 @@ routes! {
 
     /// Name a version, which keeps it from collection.
     tag_job_version: Put "job/**/tag" as TAG (api::JobTagRequest) -> api::job::JobVersionTag
-        = Namespace(SubmitJob) => storage!(versions::tag);
+        = Namespace(SubmitJob) => server!(versions::tag);
 
     /// Remove a version's name.
     untag_job_version: Delete "job/**/tag" as TAG -> api::JobRegisterResponse

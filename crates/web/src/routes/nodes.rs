@@ -1,7 +1,7 @@
 //! Nodes and their pools.
 
 use super::row::*;
-use crate::handlers::{self, allocations, client, jobs, maintenance, nodes, tenancy, why};
+use crate::handlers::{self, allocations, client, jobs, maintenance, node_pools, nodes, why};
 
 const POOL_NODES: Need = All(&[Pool(Pools::Read), Node(Read)]);
 const POOL_JOBS: Need = All(&[Pool(Pools::Read), Namespace(ReadJob)]);
@@ -14,23 +14,23 @@ routes! {
 
     /// List node pools.
     list_node_pools: Get "node/pools" [PREFIX] -> Page<api::NodePool>
-        = Token => read(tenancy::pools_changed, tenancy::pools);
+        = Token => read(node_pools::any_changed, node_pools::list);
 
     /// Create or update the node pool that the body names.
     put_node_pool: Put "node/pools" (api::NodePool) -> Empty
-        = Pool(Pools::Write) => write(tenancy::put_pool, handlers::done);
+        = Pool(Pools::Write) => write(node_pools::put, handlers::done);
 
     /// Read a node pool.
     read_node_pool: Get "node/pool/*" -> api::NodePool
-        = Pool(Pools::Read) => read(tenancy::pool_changed, tenancy::pool);
+        = Pool(Pools::Read) => read(node_pools::changed, node_pools::read);
 
     /// Create or update a node pool.
     update_node_pool: Put "node/pool/*" (api::NodePool) -> Empty
-        = Pool(Pools::Write) => write(tenancy::put_pool, handlers::done);
+        = Pool(Pools::Write) => write(node_pools::put, handlers::done);
 
     /// Delete a node pool.
     delete_node_pool: Delete "node/pool/*" -> Empty
-        = Pool(Pools::Delete) => write(tenancy::delete_pool, handlers::done);
+        = Pool(Pools::Delete) => write(node_pools::delete, handlers::done);
 
     /// List a pool's nodes.
     list_pool_nodes: Get "node/pool/*/nodes" [PREFIX, RESOURCES, OS, ALLOCATED]
@@ -63,7 +63,7 @@ routes! {
 
     /// Begin or cancel a drain.
     drain_node: Put "node/*/drain" (api::NodeDrainRequest) -> api::NodeUpdateResponse
-        = Node(Write) => storage!(maintenance::drain);
+        = Node(Write) => server!(maintenance::drain);
 
     /// Allow or forbid new work on a node.
     set_node_eligibility: Put "node/*/eligibility" (api::NodeEligibilityRequest)

@@ -67,6 +67,8 @@ parameters! {
     ALLOCATED: Optional Flag, "allocated", "Include what allocations hold on each node.";
     MOST_ITEMS: Optional Number, "limit", "The most items to give: 100 by default, 1000 at most.";
     OF_NAMESPACE: Optional Text, "namespace", "Only this namespace's jobs and volumes.";
+    ABOUT_JOB: Optional Text, "job", "Only the items of the job with this id, and no totals.";
+    ABOUT_NODE: Optional Text, "node_id", "Only the items of this node, and no totals.";
     GLOBAL: Optional Flag, "global", "Only global tokens.";
 
     // Jobs and services.

@@ -63,9 +63,9 @@ macro_rules! node {
     };
 }
 
-macro_rules! storage {
+macro_rules! server {
     ($handler:path) => {
-        Handler::Server(OnServer::Storage(|server, request| Box::pin($handler(server, request))))
+        Handler::Server(OnServer::Async(|server, request| Box::pin($handler(server, request))))
     };
 }
 
@@ -130,8 +130,8 @@ pub enum OnServer {
     /// Changes nothing, and does not wait.
     Compute(Compute),
     Write(Decide, Acknowledge),
-    /// Gives its own commands, and may wait for a storage plugin.
-    Storage(fn(server::Handle, Request) -> BoxFuture<'static, Result<Response>>),
+    /// Does all for itself: it may give several commands, or wait for a plugin or a node.
+    Async(fn(server::Handle, Request) -> BoxFuture<'static, Result<Response>>),
     /// Changes nothing, and goes on answering.
     Stream(fn(server::Handle, Request) -> Result<Response>),
 }

@@ -1,9 +1,10 @@
 //! Volumes, plugins and storage pools.
 
 use super::row::*;
-use crate::handlers::{
-    external, operations, plugins, pools, profiles, provision, releases, volumes, why,
+use crate::handlers::storage::{
+    external, operations, plugins, pools, profiles, provision, releases, volumes,
 };
+use crate::handlers::why;
 
 pub const LIST_VOLUMES: Need = Any(&[Namespace(CsiListVolume), Namespace(HostVolumeRead)]);
 const READ_VOLUMES: Need = Any(&[Namespace(CsiReadVolume), Namespace(HostVolumeRead)]);
@@ -19,22 +20,22 @@ routes! {
     /// List the volumes that a plugin has.
     list_external_volumes: Get "volumes/external" [PLUGIN_ID, PER_PAGE, NEXT_TOKEN, SECRETS]
         -> api::CsiExternalVolumes
-        = Namespace(CsiListVolume) => storage!(external::volumes);
+        = Namespace(CsiListVolume) => server!(external::volumes);
 
     /// List the snapshots that a plugin has.
     list_volume_snapshots: Get "volumes/snapshot" [PLUGIN_ID, PER_PAGE, NEXT_TOKEN, SECRETS]
         -> api::CsiSnapshots
-        = Namespace(CsiListVolume) => storage!(external::snapshots);
+        = Namespace(CsiListVolume) => server!(external::snapshots);
 
     /// Take snapshots of volumes.
     create_volume_snapshots: Put "volumes/snapshot" (api::CsiSnapshots) [SECRETS, PATIENCE]
         -> api::CsiSnapshots
-        = Namespace(CsiWriteVolume) => storage!(provision::create_snapshots);
+        = Namespace(CsiWriteVolume) => server!(provision::create_snapshots);
 
     /// Delete a snapshot.
     delete_volume_snapshot: Delete "volumes/snapshot" [PLUGIN_ID, SNAPSHOT_ID, SECRETS, PATIENCE]
         -> Empty
-        = Namespace(CsiWriteVolume) => storage!(provision::delete_snapshot);
+        = Namespace(CsiWriteVolume) => server!(provision::delete_snapshot);
 
     /// List the claims of sticky host volumes.
     list_sticky_claims: Get "volumes/claims" -> Refused
@@ -51,24 +52,24 @@ routes! {
     /// Register a volume that a plugin already has.
     register_csi_volume: Put "volume/csi/*" (api::CsiVolumeRequest) [PATIENCE]
         -> api::CsiVolumeResponse
-        = Somewhere(CsiWriteVolume) => storage!(provision::register_csi);
+        = Somewhere(CsiWriteVolume) => server!(provision::register_csi);
 
     /// Forget a CSI volume, and keep its data.
     deregister_csi_volume: Delete "volume/csi/*" [FORCE_DEREGISTER, PATIENCE] -> Empty
-        = Namespace(CsiWriteVolume) => storage!(provision::deregister);
+        = Namespace(CsiWriteVolume) => server!(provision::deregister);
 
     /// Create or grow a CSI volume.
     create_csi_volume: Put "volume/csi/*/create" (api::CsiVolumeRequest) [PATIENCE]
         -> api::CsiVolumeResponse
-        = Somewhere(CsiWriteVolume) => storage!(provision::create_csi);
+        = Somewhere(CsiWriteVolume) => server!(provision::create_csi);
 
     /// Delete a CSI volume and its data.
     delete_csi_volume: Delete "volume/csi/*/delete" [SECRETS, PATIENCE] -> Empty
-        = Namespace(CsiWriteVolume) => storage!(provision::delete_csi);
+        = Namespace(CsiWriteVolume) => server!(provision::delete_csi);
 
     /// Detach a CSI volume from a node.
     detach_csi_volume: Delete "volume/csi/*/detach" [NODE, PATIENCE] -> Empty
-        = Namespace(CsiWriteVolume) => storage!(provision::detach);
+        = Namespace(CsiWriteVolume) => server!(provision::detach);
 
     /// Say who holds a CSI volume, and what waits.
     explain_csi_volume: Get "volume/csi/*/why" -> api::Why
@@ -77,12 +78,12 @@ routes! {
     /// Create or grow a host volume.
     create_host_volume: Put "volume/host/create" (api::HostVolumeRequest) [PATIENCE]
         -> api::HostVolumeResponse
-        = Somewhere(HostVolumeCreate) => storage!(provision::create_host);
+        = Somewhere(HostVolumeCreate) => server!(provision::create_host);
 
     /// Register a node's directory as a host volume.
     register_host_volume: Put "volume/host/register" (api::HostVolumeRequest) [PATIENCE]
         -> api::HostVolumeResponse
-        = Somewhere(HostVolumeRegister) => storage!(provision::register_host);
+        = Somewhere(HostVolumeRegister) => server!(provision::register_host);
 
     /// Read a host volume.
     read_host_volume: Get "volume/host/*" -> api::HostVolume
@@ -90,12 +91,12 @@ routes! {
 
     /// Delete a host volume.
     delete_host_volume: Delete "volume/host/*" [FORCE_DELETE, PATIENCE] -> api::IndexResponse
-        = Namespace(HostVolumeDelete) => storage!(provision::delete_host);
+        = Namespace(HostVolumeDelete) => server!(provision::delete_host);
 
     /// Delete a host volume.
     delete_host_volume_by_suffix: Delete "volume/host/*/delete" [FORCE_DELETE, PATIENCE]
         -> api::IndexResponse
-        = Namespace(HostVolumeDelete) => storage!(provision::delete_host);
+        = Namespace(HostVolumeDelete) => server!(provision::delete_host);
 
     /// Say who holds a host volume, and what waits.
     explain_host_volume: Get "volume/host/*/why" -> api::Why
@@ -144,12 +145,12 @@ routes! {
     /// Set a pool's space aside for a namespace.
     reserve_storage: Put "storage/pools/reserve" (api::ReservationRequest) [NAMESPACE, PATIENCE]
         -> Empty
-        = Operator(Write) => storage!(pools::reserve);
+        = Operator(Write) => server!(pools::reserve);
 
     /// Give reserved space back.
     unreserve_storage: Put "storage/pools/unreserve" (api::ReservationRequest) [NAMESPACE, PATIENCE]
         -> Empty
-        = Operator(Write) => storage!(pools::unreserve);
+        = Operator(Write) => server!(pools::unreserve);
 
     /// List the volumes that providers have and the server does not.
     list_preexisting_volumes: Get "storage/pools/volumes" [PREFIX, ON_NODE, OF_PLUGIN]
@@ -160,5 +161,5 @@ routes! {
     /// The token also needs `csi-write-volume` in the volume's namespace.
     import_volume: Put "storage/pools/import" (api::ImportRequest) [NAMESPACE, PATIENCE]
         -> api::CsiVolume
-        = Operator(Write) => storage!(pools::import);
+        = Operator(Write) => server!(pools::import);
 }

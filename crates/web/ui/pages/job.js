@@ -85,8 +85,8 @@ async function loadOverview(visit) {
     get(path`job/${id}/deployment`, { namespace }),
     loadAllocations(path`job/${id}/allocations`, { namespace }, query),
     loadOwnConcerns(
-      { namespace },
-      (item) => item.Kind === "job" && item.ID === id && item.Cause !== "job-unplaced",
+      { namespace, job: id },
+      (item) => item.Kind === "job" && item.Cause !== "job-unplaced",
     ),
   ]);
   return (job, summary) => [

@@ -93,7 +93,7 @@ async function loadOverview({ id, query }, askStart) {
     attempt(get(path`node/${id}/why`, { allocations: false })),
     askStart(),
     attempt(loadAllocations("allocations", { namespace: "*", node_id: id }, query)),
-    loadOwnConcerns({}, (item) => item.ID === id),
+    loadOwnConcerns({ node_id: id }),
   ]);
   // Drivers have a card among the details.
   const reasons = (orNull(why)?.Reasons ?? []).filter((reason) => !reason.startsWith("driver "));

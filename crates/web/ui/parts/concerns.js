@@ -40,12 +40,12 @@ export const concernList = (items) => h("ol.concerns", {}, items.map(concern));
 
 /**
  * The card of one object's concerns, if it has any.
- * @param {Params} params @param {(item: Api.Concern) => boolean} isOwn
+ * @param {Params} params Those that name it. @param {(item: Api.Concern) => boolean} [isShown]
  */
-export async function loadOwnConcerns(params, isOwn) {
+export async function loadOwnConcerns(params, isShown = () => true) {
   /** @type {Attempt<Api.Attention>} */
-  const attention = await attempt(get("attention", { ...params, limit: 1000 }));
-  const items = orNull(attention)?.Items.filter(isOwn) ?? [];
+  const attention = await attempt(get("attention", params));
+  const items = orNull(attention)?.Items.filter(isShown) ?? [];
   return () => items.length > 0 && card("Needs attention", {}, concernList(items));
 }
 

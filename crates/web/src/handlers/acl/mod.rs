@@ -14,9 +14,9 @@ use model::Index;
 use model::acl::{SecretHash, Token, TokenError, TokenKind};
 use server::{AclCommand, Command, Kind, State};
 
+use crate::blocking;
 use crate::error::{Error, Result};
 use crate::request::Request;
-use crate::{blocking, dispatch};
 
 /// A caller whose token is no good is not kept waiting.
 pub fn changed(state: &State, request: &Request) -> Result<Index> {
@@ -52,9 +52,8 @@ async fn change<T: Send + 'static>(
     show: fn(&State, &Request, T) -> Result<Response>,
 ) -> Result<Response> {
     check_enabled(&request)?;
-    let decided = dispatch::off_thread(move || Ok((decide(&request)?, request)));
-    let ((command, subject), request) = decided.await?;
-    let reply = dispatch::apply(&server, Command::Acl(Box::new(command))).await?;
+    let ((command, subject), request) = request.off_thread(decide).await?;
+    let reply = server.command(Command::Acl(Box::new(command))).await?;
     Ok(blocking::stamp(show(&server.state(), &request, subject)?, reply.index))
 }
 

@@ -154,14 +154,8 @@ fn role_link(link: api::AclRoleLink) -> Result<RoleLink> {
 
 /// Nothing and zero both mean that the token does not expire.
 fn ttl(value: &Value) -> Result<Option<Duration>> {
-    let ttl = match value {
-        Value::Null => Some(Duration::ZERO),
-        Value::String(text) if text.is_empty() => Some(Duration::ZERO),
-        Value::String(text) => duration::parse_unsigned(text),
-        other => other.as_u64().map(Duration::from_nanos),
-    };
     let invalid = || Error::invalid(format!("ExpirationTTL: must be {}", duration::EXPECTED));
-    Ok(Some(ttl.ok_or_else(invalid)?).filter(|ttl| !ttl.is_zero()))
+    Ok(Some(duration::from_json(value).ok_or_else(invalid)?).filter(|ttl| !ttl.is_zero()))
 }
 
 pub fn describe(state: &State, token: &Token) -> AclToken {

@@ -14,7 +14,8 @@ use serde_json::{Value, json};
 use server::{JobView, State, Subject, Transition};
 
 use super::topic::{About, Topic};
-use crate::handlers::{acl, deployments, jobs, nodes, plugins, volumes};
+use crate::handlers::storage::{plugins, volumes};
+use crate::handlers::{acl, deployments, jobs, nodes};
 
 /// A payload is made only for an event that `is_shown`.
 pub fn events(transition: &Transition, is_shown: &dyn Fn(&About) -> bool) -> Vec<StreamEvent> {
@@ -164,10 +165,10 @@ impl<'a> Teller<'a> {
             Some(old) if old.job_index == new.job_index => "AllocationUpdated",
             _ => "PlanResult",
         };
-        let deployment = new.deployment.map(|it| it.id.to_string()).unwrap_or_default();
+        let deployment = view::id(new.deployment.map(|it| it.id));
         let about = About::of_job(Topic::Allocation, id, &new.slot.job).or(deployment);
         self.tell_whole(about, kind, || {
-            let mut payload = json!({ "Allocation": view::allocation(new, job) });
+            let mut payload = json!({ "Allocation": view::bare_allocation(new, job) });
             payload["Allocation"].as_object_mut().map(|fields| fields.remove("Job"));
             payload
         })
@@ -199,7 +200,7 @@ impl<'a> Teller<'a> {
 
     fn evaluation(&mut self, id: EvalId) {
         let Some(eval) = self.after.evaluation(id) else { return };
-        let deployment = eval.deployment.map(|id| id.to_string()).unwrap_or_default();
+        let deployment = view::id(eval.deployment);
         let about = About::of_job(Topic::Evaluation, id, &eval.job).or(deployment);
         self.tell(about, "EvaluationUpdated", || view::evaluation(eval))
     }

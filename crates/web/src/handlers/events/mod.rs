@@ -20,9 +20,10 @@ use tokio::sync::{SemaphorePermit, watch};
 use tokio::time::{Instant, sleep_until};
 
 use self::subscription::Subscription;
-use crate::dispatch::off_thread;
+
 use crate::error::{Error, Result};
 use crate::request::Request;
+use crate::workers::off_thread;
 use crate::{access, blocking};
 
 /// As often as Nomad's. Writing one is also how the agent learns that a quiet reader has gone.

@@ -1,11 +1,14 @@
 //! An allocation's files and logs. Its node sees to it that no path leaves its directory.
 
+mod frames;
+
 use api::view;
 use axum::response::Response;
 use model::call::{self, LogStream, Output, Start};
 
+use self::frames::Framing;
 use crate::error::{Error, Result};
-use crate::frames::{self, Framing};
+
 use crate::relay;
 use crate::request::Request;
 

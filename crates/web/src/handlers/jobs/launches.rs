@@ -6,8 +6,9 @@ use model::call::Data;
 use model::{Dispatch, JobKey};
 use server::{DispatchOrder, JobCommand, JobStatus, Reply, State};
 
-use super::{Order, eval_id, versions};
+use super::versions;
 use crate::error::Result;
+use crate::handlers::{Order, eval_id};
 use crate::request::Request;
 
 pub fn force(request: &Request) -> Result<Order> {

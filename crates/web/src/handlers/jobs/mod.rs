@@ -1,4 +1,9 @@
-//! Reads of jobs.
+//! Reads of jobs. Writes are in the modules below.
+
+pub mod launches;
+pub mod scaling;
+pub mod submit;
+pub mod versions;
 
 use api::{JobListStub, JobSummary, TaskGroupSummary, diff, view};
 use axum::response::Response;
@@ -6,7 +11,7 @@ use model::acl::NamespaceCapability::{ListJobs, ReadJob};
 use model::{Index, Job, JobKey};
 use server::{GroupSummary, JobView, Kind, State};
 
-use super::{launches, tenancy, versions};
+use super::node_pools;
 use crate::access::Scope;
 use crate::error::{Error, Result};
 use crate::listing;
@@ -39,7 +44,7 @@ pub fn list(state: &State, request: &Request) -> Result<Response> {
 }
 
 pub fn of_pool(state: &State, request: &Request) -> Result<Response> {
-    let pool = &tenancy::find_pool(state, request)?.name;
+    let pool = &node_pools::find(state, request)?.name;
     let jobs = matching(state, Scope::of(request, ReadJob), request.prefix());
     respond(state, request, jobs.filter(|found| found.job.spec.node_pool == *pool))
 }
@@ -60,17 +65,17 @@ pub fn submission(state: &State, request: &Request) -> Result<Response> {
     request.json(&view::submission(job, submission))
 }
 
-pub fn difference(old: Option<&Job>, new: &Job, contextual: bool) -> api::JobDiff {
+fn difference(old: Option<&Job>, new: &Job, contextual: bool) -> api::JobDiff {
     let mut difference = diff::jobs(old.map(|old| &old.spec), Some(&new.spec), contextual);
     diff::note_stop(&mut difference, old.is_some_and(|old| old.stopped), new.stopped);
     difference
 }
 
-pub(super) fn find<'a>(state: &'a State, request: &Request) -> Result<JobView<'a>> {
+fn find<'a>(state: &'a State, request: &Request) -> Result<JobView<'a>> {
     state.job(&request.job_key()?).ok_or_else(|| Error::not_found("job"))
 }
 
-pub(super) fn version(found: JobView<'_>, number: u64) -> Result<&Job> {
+fn version(found: JobView<'_>, number: u64) -> Result<&Job> {
     let job = found.versions().find(|job| job.version == number);
     Ok(job.ok_or_else(|| Error::not_found(&format!("job version {number}")))?)
 }

@@ -8,9 +8,10 @@ use model::{ClientStatus, Index, ScalingNote};
 use serde_json::Value;
 use server::{JobCommand, ScaleOrder, State};
 
-use super::{Order, jobs, versions};
+use super::versions;
 use crate::access::Scope;
 use crate::error::{Error, Result};
+use crate::handlers::{Order, jobs};
 use crate::listing;
 use crate::request::Request;
 
@@ -63,11 +64,11 @@ pub fn status(state: &State, request: &Request) -> Result<Response> {
 
 pub fn policies(state: &State, request: &Request) -> Result<Response> {
     let (job, kind) = (request.query.text("job"), request.query.text("type"));
-    let mut found: Vec<_> = matching(state, request, ListScalingPolicies, request.prefix())
+    let found: Vec<_> = matching(state, request, ListScalingPolicies, request.prefix())
         .filter(|policy| job.is_none() || policy.target.get("Job").map(String::as_str) == job)
         .filter(|policy| kind.is_none_or(|kind| policy.r#type == kind))
         .collect();
-    found.sort_by(|one, other| one.id.cmp(&other.id));
+
     let items = found.iter().map(|policy| (policy.id.clone(), policy));
     listing::respond(request, items, |policy| policy, stub)
 }
@@ -78,7 +79,7 @@ pub fn policy(state: &State, request: &Request) -> Result<Response> {
     request.json(&policy.ok_or_else(|| Error::not_found("policy"))?)
 }
 
-pub(super) fn matching<'a>(
+pub fn matching<'a>(
     state: &'a State,
     request: &Request,
     capability: NamespaceCapability,

@@ -12,11 +12,11 @@ use axum::response::Response;
 use jobspec::Source;
 use model::acl::NamespaceCapability::{self, ReadJob, SubmitJob};
 use model::{Index, NamespaceName};
-use server::{Command, GroupPlan, Handle, Registration, Reply};
+use server::{Command, GroupPlan, Handle, Plan, Registration, Reply, State};
 
-use super::{Order, eval_id, jobs};
 use crate::access;
 use crate::error::{Error, Result};
+use crate::handlers::{Order, allocations, eval_id, jobs};
 use crate::request::Request;
 
 /// The file sees neither this host's files nor its environment.
@@ -72,7 +72,7 @@ pub fn plan(server: &Handle, request: &Request) -> Result<Response> {
         PlanAnnotations { desired_tg_updates: updates.collect(), ..Default::default() };
 
     let state = server.state();
-    super::maintenance::annotate(&mut annotations, &plan, &state, request);
+    add_preemptions(&mut annotations, &plan, &state, request);
     let diff = body.diff.then(|| {
         let current = state.version(plan.job_index).map(|job| &**job);
         let mut difference = jobs::difference(current, &plan.job, true);
@@ -180,5 +180,21 @@ fn updates(group: GroupPlan) -> DesiredUpdates {
         in_place_update: group.in_place.into(),
         destructive_update: group.destructive.into(),
         canary: group.canary.into(),
+    }
+}
+
+/// Counts all that a plan would preempt, and lists those that the sender may read.
+fn add_preemptions(
+    annotations: &mut PlanAnnotations,
+    plan: &Plan,
+    state: &State,
+    request: &Request,
+) {
+    for (group, victim) in &plan.preempted {
+        annotations.desired_tg_updates.entry(group.to_string()).or_default().preemptions += 1;
+        let stub = allocations::stub(state, victim.id);
+        annotations
+            .preempted_allocs
+            .extend(stub.filter(|_| allocations::may_read(request, victim)));
     }
 }

@@ -5,10 +5,11 @@ use axum::response::Response;
 use model::{Job, JobKey};
 use server::{Command, Handle, JobCommand, JobView, State};
 
-use super::{Order, jobs, submit};
+use super::submit;
 use crate::error::{Error, Result};
+use crate::handlers::{Order, jobs};
 use crate::request::Request;
-use crate::{access, blocking, dispatch, query};
+use crate::{access, blocking, query};
 
 pub fn list(state: &State, request: &Request) -> Result<Response> {
     let found = jobs::find(state, request)?;
@@ -48,9 +49,8 @@ pub(super) fn annotate(state: &State, job: &Job, mut shown: api::Job) -> api::Jo
 /// It takes all that it would take to submit that version.
 pub async fn revert(server: Handle, request: Request) -> Result<Response> {
     let state = server.state();
-    let decided = dispatch::off_thread(move || Ok((decide_revert(&state, &request)?, request)));
-    let (order, request) = decided.await?;
-    let reply = dispatch::apply(&server, order.command).await?;
+    let (order, request) = request.off_thread(move |it| decide_revert(&state, it)).await?;
+    let reply = server.command(order.command).await?;
     Ok(blocking::stamp(submit::acknowledge(&reply, &request)?, reply.index))
 }
 
@@ -76,10 +76,10 @@ pub fn set_stable(request: &Request) -> Result<Order> {
 
 pub async fn tag(server: Handle, request: Request) -> Result<Response> {
     let (key, name) = tag_in_path(&request)?;
-    let decoded = dispatch::off_thread(move || Ok((request.decode()?, request)));
-    let (JobTagRequest { version, description }, request) = decoded.await?;
+    let (body, request) = request.off_thread(Request::decode).await?;
+    let JobTagRequest { version, description } = body;
     let command = JobCommand::Tag { name: name.clone(), description, version };
-    let reply = dispatch::apply(&server, Command::OnJob(key.clone(), Box::new(command))).await?;
+    let reply = server.command(Command::OnJob(key.clone(), Box::new(command))).await?;
     let state = server.state();
     let tag = state.tags(&key).iter().find(|tag| tag.name == name).map(view::version_tag);
     Ok(blocking::stamp(request.json(&tag.unwrap_or_default())?, reply.index))

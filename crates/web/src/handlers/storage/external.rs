@@ -11,11 +11,11 @@ use model::controller::{Answer, Call, Listed, Page};
 use model::{Feature, NodeInfo, PluginId, PluginRole, Secrets, Snapshot};
 use server::{Handle, State};
 
-use super::operations::PATIENCE;
+use super::commands::{PATIENCE, answer};
 use super::plugins;
 use crate::error::{Error, Result};
 use crate::request::Request;
-use crate::{blocking, paging, relay};
+use crate::{paging, relay};
 
 /// Nodes that are asked at a time.
 const CONCURRENCY: usize = 8;
@@ -79,16 +79,14 @@ impl Entry for Snapshot {
 pub async fn volumes(server: Handle, request: Request) -> Result<Response> {
     let (entries, next_token) = list::<Listed>(&server, &request).await?;
     let volumes = entries.into_iter().map(view::external_volume).collect();
-    let response = request.json(&CsiExternalVolumes { volumes, next_token })?;
-    Ok(blocking::stamp(response, server.state().index()))
+    answer(&server, &request, &CsiExternalVolumes { volumes, next_token })
 }
 
 pub async fn snapshots(server: Handle, request: Request) -> Result<Response> {
     let (entries, next_token) = list::<Snapshot>(&server, &request).await?;
     let plugin = request.query.required("plugin_id")?;
     let snapshots = entries.iter().map(|snapshot| view::snapshot(snapshot, plugin)).collect();
-    let response = request.json(&CsiSnapshots { snapshots, next_token })?;
-    Ok(blocking::stamp(response, server.state().index()))
+    answer(&server, &request, &CsiSnapshots { snapshots, next_token })
 }
 
 async fn list<E: Entry>(server: &Handle, request: &Request) -> Result<(Vec<E>, String)> {

@@ -1,14 +1,14 @@
 //! Storage plugins, as their nodes last reported them.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use api::{CsiPlugin, view};
 use axum::response::Response;
-use model::{Index, PluginId};
+use model::{Index, Node, PluginId};
 use server::{InstanceView, Kind, PluginView, State};
 
-use super::allocations;
 use crate::error::{Error, Result};
+use crate::handlers::allocations;
 use crate::listing;
 use crate::request::Request;
 
@@ -33,7 +33,12 @@ pub fn find<'a>(state: &'a State, id: &str) -> Result<PluginView<'a>> {
 
 /// Without its allocations. A plugin that no node has is shown with no instances.
 pub fn summary(state: &State, id: &PluginId) -> CsiPlugin {
-    view::plugin(id, state.plugin(id).into_iter().flat_map(instances).map(|it| it.node))
+    view::plugin(id, &hosts(state, id))
+}
+
+/// Without its instances either.
+pub fn totals(state: &State, id: &PluginId) -> CsiPlugin {
+    view::plugin_totals(id, &hosts(state, id))
 }
 
 pub fn list(state: &State, request: &Request) -> Result<Response> {
@@ -41,8 +46,12 @@ pub fn list(state: &State, request: &Request) -> Result<Response> {
     let is_csi = request.query.text("type") == Some("csi");
     let plugins = matching(state, request.prefix()).filter(|_| is_csi);
     let items = plugins.map(|plugin| (plugin.id.to_string(), plugin.id));
-    let whole = |id| summary(state, id);
-    listing::respond(request, items, whole, |id| view::plugin_stub(&whole(id)))
+    listing::respond(
+        request,
+        items,
+        |id| summary(state, id),
+        |id| view::plugin_stub(&totals(state, id)),
+    )
 }
 
 pub fn read(state: &State, request: &Request) -> Result<Response> {
@@ -57,4 +66,9 @@ pub fn read(state: &State, request: &Request) -> Result<Response> {
 
 fn instances(plugin: PluginView<'_>) -> impl Iterator<Item = InstanceView<'_>> {
     plugin.controllers().chain(plugin.nodes())
+}
+
+fn hosts<'a>(state: &'a State, id: &PluginId) -> Vec<&'a Node> {
+    let nodes = state.plugin(id).into_iter().flat_map(instances).map(|it| it.node);
+    BTreeMap::from_iter(nodes.map(|node| (node.info.id, node))).into_values().collect()
 }

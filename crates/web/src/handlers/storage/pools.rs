@@ -13,12 +13,12 @@ use server::{
     ReservationView, State,
 };
 
-use super::operations::Commands;
-use super::provision::{answer, run};
+use super::commands::{Commands, answer, run};
 use super::volumes::{self, Type};
-use crate::dispatch::off_thread;
+
 use crate::error::{Error, Result};
-use crate::listing;
+use crate::handlers::nodes;
+use crate::listing::{self, OnNode};
 use crate::request::Request;
 
 pub fn changed(state: &State, _: &Request) -> Result<Index> {
@@ -59,22 +59,23 @@ pub fn preexisting(state: &State, request: &Request) -> Result<Response> {
 }
 
 pub async fn reserve(server: Handle, request: Request) -> Result<Response> {
-    let (reservation, bytes, request) = read_reservation(request).await?;
+    let ((reservation, bytes), request) = request.off_thread(read_reservation).await?;
     let bytes = bytes.ok_or_else(|| Error::invalid("Bytes is missing"))?;
     run(&server, &request, Command::Reserve { reservation, bytes }).await
 }
 
 pub async fn unreserve(server: Handle, request: Request) -> Result<Response> {
-    let (reservation, bytes, request) = read_reservation(request).await?;
+    let ((reservation, bytes), request) = request.off_thread(read_reservation).await?;
     run(&server, &request, Command::Unreserve { reservation, bytes }).await
 }
 
 pub async fn import(server: Handle, request: Request) -> Result<Response> {
-    let (admitted, request) = off_thread(move || {
-        let admitted = api::admit_import(request.decode()?, &request.namespace()?);
-        Ok((admitted.map_err(Error::invalid)?, request))
-    })
-    .await?;
+    let (admitted, request) = request
+        .off_thread(move |request| {
+            let admitted = api::admit_import(request.decode()?, &request.namespace()?);
+            admitted.map_err(Error::invalid)
+        })
+        .await?;
     let AdmittedImport { provider, external_id, volume, profile, capability } = admitted;
     request.require(&volume.namespace, CsiWriteVolume)?;
     let terms = profile.map_or(ImportTerms::AsItIs(capability), ImportTerms::Profile);
@@ -83,21 +84,18 @@ pub async fn import(server: Handle, request: Request) -> Result<Response> {
     answer(&server, &request, &volumes::csi(&state, Type::Csi.find(&state, &volume)?))
 }
 
-async fn read_reservation(request: Request) -> Result<(ReservationKey, Option<u64>, Request)> {
-    off_thread(move || {
-        let admitted = api::admit_reservation(request.decode()?, &request.namespace()?);
-        let AdmittedReservation { provider, profile, namespace, bytes } =
-            admitted.map_err(Error::invalid)?;
-        Ok((ReservationKey { provider, profile, namespace }, bytes, request))
-    })
-    .await
+fn read_reservation(request: &Request) -> Result<(ReservationKey, Option<u64>)> {
+    let admitted = api::admit_reservation(request.decode()?, &request.namespace()?);
+    let AdmittedReservation { provider, profile, namespace, bytes } =
+        admitted.map_err(Error::invalid)?;
+    Ok((ReservationKey { provider, profile, namespace }, bytes))
 }
 
 fn matching<'a>(state: &'a State, request: &'a Request) -> impl Iterator<Item = ProviderView<'a>> {
-    let (node, plugin) = (request.query.text("node_id"), request.query.text("plugin_id"));
+    let (node, plugin) = (OnNode::of(request), request.query.text("plugin_id"));
     state.providers().filter(move |provider| {
         let key = &provider.record.key;
-        node.is_none_or(|prefix| key.node.to_string().starts_with(prefix))
+        node.as_ref().is_none_or(|asked| asked.holds(key.node))
             && plugin.is_none_or(|id| id == key.plugin.as_str())
     })
 }
@@ -162,5 +160,5 @@ fn reservation(view: ReservationView) -> Reservation {
 }
 
 fn node_name(state: &State, provider: &Provider) -> String {
-    super::nodes::name(state, provider.key.node)
+    nodes::name(state, provider.key.node)
 }

@@ -8,9 +8,8 @@ use http::StatusCode;
 use model::{Index, Profile};
 use server::{Command, Handle, Kind, Reply, State};
 
-use super::Order;
-use crate::Cluster;
 use crate::error::{Error, Result};
+use crate::handlers::Order;
 use crate::request::Request;
 
 pub fn changed(state: &State, _: &Request) -> Result<Index> {
@@ -71,8 +70,6 @@ pub fn read_profiles(
 }
 
 fn server(request: &Request) -> Result<&Handle> {
-    match &request.agent.cluster {
-        Cluster::Local(server) => Ok(server),
-        Cluster::Remote(_) => Err(Error::internal("this request should have been forwarded")),
-    }
+    let server = request.agent.cluster.server();
+    server.ok_or_else(|| Error::internal("this request should have been forwarded"))
 }

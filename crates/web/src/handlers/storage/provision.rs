@@ -12,16 +12,16 @@ use model::acl::NamespaceCapability::{HostVolumeCreate, HostVolumeRegister};
 use model::{
     Claim, ClaimPhase, NodeStatus, OperationKind, OperationStatus, Secrets, Volume, VolumeKey,
 };
-use serde::Serialize;
+
 use server::{Command, Handle, State};
 use tokio::time::Instant;
 
-use super::operations::{self, Commands, Done};
+use super::commands::{Commands, Done, answer, run, until};
 use super::volumes::{self, Type};
-use crate::dispatch::off_thread;
+
+use crate::access;
 use crate::error::{Error, Result};
 use crate::request::Request;
-use crate::{access, blocking};
 
 /// Volumes or snapshots in one request.
 const MAX_BATCH: usize = 32;
@@ -45,16 +45,17 @@ pub async fn register_host(server: Handle, request: Request) -> Result<Response>
 }
 
 async fn write_csi(server: &Handle, request: Request, intent: Intent) -> Result<Response> {
-    let (admitted, request) = off_thread(move || {
-        let CsiVolumeRequest { mut volumes } = request.decode()?;
-        check_batch("Volumes", volumes.len())?;
-        volumes[0].id = request.agreed("Volumes[0].ID", &volumes[0].id)?.to_owned();
-        let namespace = request.namespace()?;
-        let admit = |volume| api::admit_csi_volume(volume, intent, &namespace);
-        let admitted: Result<Vec<_>, _> = volumes.into_iter().map(admit).collect();
-        Ok((admitted.map_err(Error::invalid)?, request))
-    })
-    .await?;
+    let (admitted, request) = request
+        .off_thread(move |request| {
+            let CsiVolumeRequest { mut volumes } = request.decode()?;
+            check_batch("Volumes", volumes.len())?;
+            volumes[0].id = request.agreed("Volumes[0].ID", &volumes[0].id)?.to_owned();
+            let namespace = request.namespace()?;
+            let admit = |volume| api::admit_csi_volume(volume, intent, &namespace);
+            let admitted: Result<Vec<_>, _> = volumes.into_iter().map(admit).collect();
+            admitted.map_err(Error::invalid)
+        })
+        .await?;
     let judge = |volume: &AdmittedVolume| {
         access::volume::judge(&request.permissions, &server.state(), &volume.spec)
     };
@@ -75,13 +76,14 @@ async fn write_csi(server: &Handle, request: Request, intent: Intent) -> Result<
 }
 
 async fn write_host(server: &Handle, request: Request, intent: Intent) -> Result<Response> {
-    let (admitted, request) = off_thread(move || {
-        let HostVolumeRequest { volume } = request.decode()?;
-        let volume = volume.ok_or_else(|| Error::invalid("Volume: is required"))?;
-        let admitted = api::admit_host_volume(volume, intent, &request.namespace()?);
-        Ok((admitted.map_err(Error::invalid)?, request))
-    })
-    .await?;
+    let (admitted, request) = request
+        .off_thread(move |request| {
+            let HostVolumeRequest { volume } = request.decode()?;
+            let volume = volume.ok_or_else(|| Error::invalid("Volume: is required"))?;
+            let admitted = api::admit_host_volume(volume, intent, &request.namespace()?);
+            admitted.map_err(Error::invalid)
+        })
+        .await?;
     let capability = match intent {
         Intent::Create => HostVolumeCreate,
         Intent::Register => HostVolumeRegister,
@@ -109,7 +111,7 @@ async fn write(
     warnings.extend(admitted.warnings.into_iter().chain(reply.warnings));
     if operation.is_some_and(|it| matches!(it.kind, OperationKind::Expand { .. })) {
         let is_settled = |state: &State| ungrown(state, &key).all(|it| it.status.trouble.is_some());
-        state = operations::until(server, Instant::now() + GROWTH_PATIENCE, is_settled).await?;
+        state = until(server, Instant::now() + GROWTH_PATIENCE, is_settled).await?;
         warnings.extend(ungrown(&state, &key).map(|claim| {
             let cause = claim.status.trouble.as_deref().unwrap_or("its node has yet to report");
             let alloc = claim.id.alloc.short();
@@ -164,13 +166,15 @@ pub async fn detach(server: Handle, request: Request) -> Result<Response> {
 }
 
 pub async fn create_snapshots(server: Handle, request: Request) -> Result<Response> {
-    let (admitted, request) = off_thread(move || {
-        let CsiSnapshots { snapshots, .. } = request.decode()?;
-        check_batch("Snapshots", snapshots.len())?;
-        let admitted: Result<Vec<_>, _> = snapshots.into_iter().map(api::admit_snapshot).collect();
-        Ok((admitted.map_err(Error::invalid)?, request))
-    })
-    .await?;
+    let (admitted, request) = request
+        .off_thread(move |request| {
+            let CsiSnapshots { snapshots, .. } = request.decode()?;
+            check_batch("Snapshots", snapshots.len())?;
+            let admitted: Result<Vec<_>, _> =
+                snapshots.into_iter().map(api::admit_snapshot).collect();
+            admitted.map_err(Error::invalid)
+        })
+        .await?;
     let (commands, mut answered) = (Commands::new(&server, &request)?, CsiSnapshots::default());
     for AdmittedSnapshot { volume: id, plugin, name, parameters, mut secrets } in admitted {
         let volume = VolumeKey { namespace: request.namespace()?, id: id.clone() };
@@ -218,14 +222,4 @@ fn check_batch(field: &str, count: usize) -> Result<()> {
         return Ok(());
     }
     Err(Error::invalid(format!("{field}: must hold from 1 to {MAX_BATCH}, not {count}")))
-}
-
-/// Answers with an empty body.
-pub async fn run(server: &Handle, request: &Request, command: Command) -> Result<Response> {
-    let done = Commands::new(server, request)?.run(command).await?;
-    Ok(blocking::stamp(Response::default(), done.state.index()))
-}
-
-pub fn answer(server: &Handle, request: &Request, body: &impl Serialize) -> Result<Response> {
-    Ok(blocking::stamp(request.json(body)?, server.state().index()))
 }

@@ -4,10 +4,10 @@ use api::{PendingRelease, view};
 use axum::response::Response;
 use server::{Release, State};
 
-use super::nodes;
 use super::volumes::Type;
 use crate::access::Scope;
 use crate::error::Result;
+use crate::handlers::nodes;
 use crate::request::Request;
 use crate::{listing, paging};
 

@@ -5,16 +5,17 @@ use std::mem::take;
 use std::sync::Arc;
 
 use api::view::{self, VolumeUse};
-use api::{CsiPlugin, CsiVolume, CsiVolumeListStub, HostVolume, HostVolumeStub};
+use api::{CsiPlugin, CsiVolume, CsiVolumeListStub, HostVolume, HostVolumeStub, VolumeClaim};
 use axum::response::Response;
 use model::acl::NamespaceCapability;
 use model::{Index, NodeId, Volume, VolumeKey, VolumeKind};
 use server::{Kind, State};
 
-use super::{absent, allocations, operations, plugins};
+use super::{operations, plugins};
 use crate::access::{self, Need, Scope};
 use crate::error::{Error, Result};
-use crate::listing;
+use crate::handlers::{absent, allocations};
+use crate::listing::{self, OnNode};
 use crate::request::Request;
 
 /// The two types share their ids, but each route sees only its own.
@@ -93,51 +94,55 @@ pub fn list(state: &State, request: &Request) -> Result<Response> {
 
 fn list_csi(state: &State, request: &Request) -> Result<Response> {
     Type::Csi.judge_list(request)?;
-    let is_on_node = |volume: &&Volume| {
-        let mut attachments = state.volume_attachments(&volume.spec.key);
-        request.query.text("node_id").is_none_or(|prefix| {
-            attachments.any(|attachment| attachment.node.to_string().starts_with(prefix))
-        })
-    };
-    let volumes = Vec::from_iter(listed(Type::Csi, state, request).filter(is_on_node));
+    let volumes = attached(state, request);
     let ids: BTreeSet<_> = volumes.iter().map(|volume| &volume.spec.plugin).collect();
     let plugins: BTreeMap<_, CsiPlugin> =
-        ids.into_iter().map(|id| (id, plugins::summary(state, id))).collect();
-    let whole = |volume: &Volume| {
-        view::csi_volume(volume, &plugins[&volume.spec.plugin], in_use(state, volume))
-    };
+        ids.into_iter().map(|id| (id, plugins::totals(state, id))).collect();
+    let show = |it: &Volume, used| view::csi_volume(it, &plugins[&it.spec.plugin], used);
+    let filtered = |volume| show(volume, readable_use(state, request, volume));
     let items = volumes.into_iter().map(|volume| (volume.spec.key.clone(), volume));
-    let shows_claims = claims_asked(request)?;
-    listing::respond(request, items, whole, |volume| {
-        let mut whole = whole(volume);
-        let claims = shows_claims(volume).then(|| take(&mut whole.claims));
+    let with_claims = request.query.flag("claims")?;
+    listing::respond(request, items, filtered, |volume| {
+        let mut whole = show(volume, in_use(state, volume));
+        let claims = (with_claims && may_read(request, volume)).then(|| take(&mut whole.claims));
         CsiVolumeListStub { claims, ..view::csi_volume_stub(whole) }
     })
 }
 
+/// The CSI volumes that are asked for, which are only those attached to a node if one is named.
+fn attached<'a>(state: &'a State, request: &'a Request) -> Vec<&'a Volume> {
+    let Some(node) = OnNode::of(request) else {
+        return listed(Type::Csi, state, request).collect();
+    };
+    let Some(id) = node.whole() else {
+        let is_there =
+            |it: &&Volume| state.volume_attachments(&it.spec.key).any(|at| node.holds(at.node));
+        return listed(Type::Csi, state, request).filter(is_there).collect();
+    };
+    let scope = Scope::of(request, Type::Csi.capability_to_list());
+    let keys = state.node_attachments(id).map(|attachment| &attachment.volume);
+    let keys =
+        keys.filter(|key| scope.holds(&key.namespace) && key.id.starts_with(request.prefix()));
+    let volumes = keys.filter_map(|key| Type::Csi.find(state, key).ok());
+    volumes.filter(|volume| has_asked_plugin(request, volume)).collect()
+}
+
 fn list_host(state: &State, request: &Request) -> Result<Response> {
     Type::Host.judge_list(request)?;
-    let (node, pool) = (request.query.text("node_id"), request.query.text("node_pool"));
+    let (node, pool) = (OnNode::of(request), request.query.text("node_pool"));
     let volumes = listed(Type::Host, state, request).filter(|volume| {
         let home = volume.home.and_then(|node| state.node(node));
-        node.is_none_or(|prefix| volume.home.is_some_and(|id| id.to_string().starts_with(prefix)))
+        node.as_ref().is_none_or(|asked| volume.home.is_some_and(|id| asked.holds(id)))
             && pool.is_none_or(|pool| home.is_some_and(|node| node.info.pool.as_str() == pool))
     });
     let items = volumes.map(|volume| (volume.spec.key.clone(), volume));
     let whole = |volume| host(state, volume);
-    let shows_claims = claims_asked(request)?;
+    // To list a host volume takes the right to read it.
+    let with_claims = request.query.flag("claims")?;
     listing::respond(request, items, whole, |volume| {
         let mut whole = whole(volume);
-        let claims = shows_claims(volume).then(|| take(&mut whole.claims));
+        let claims = with_claims.then(|| take(&mut whole.claims));
         HostVolumeStub { claims, ..view::host_volume_stub(whole) }
-    })
-}
-
-/// The right to list a volume is not the right to see who holds it.
-fn claims_asked(request: &Request) -> Result<impl Fn(&Volume) -> bool> {
-    let is_asked = request.query.flag("claims")?;
-    Ok(move |volume: &Volume| {
-        is_asked && request.may(&volume.spec.key.namespace, Type::of(volume).capability_to_read())
     })
 }
 
@@ -146,9 +151,31 @@ fn listed<'a>(
     state: &'a State,
     request: &'a Request,
 ) -> impl Iterator<Item = &'a Volume> {
-    let plugin = request.query.text("plugin_id").unwrap_or_default();
-    let volumes = r#type.matching(state, request, request.prefix());
-    volumes.filter(move |volume| volume.spec.plugin.starts_with(plugin))
+    r#type.matching(state, request, request.prefix()).filter(|it| has_asked_plugin(request, it))
+}
+
+fn has_asked_plugin(request: &Request, volume: &Volume) -> bool {
+    volume.spec.plugin.starts_with(request.query.text("plugin_id").unwrap_or_default())
+}
+
+/// The right to list a volume is not the right to see who holds it.
+fn may_read(request: &Request, volume: &Volume) -> bool {
+    request.may(&volume.spec.key.namespace, Type::of(volume).capability_to_read())
+}
+
+/// A filter could otherwise spell out the holders of a volume that may only be listed.
+fn readable_use(state: &State, request: &Request, volume: &Volume) -> VolumeUse {
+    let used = in_use(state, volume);
+    if may_read(request, volume) {
+        return used;
+    }
+    // A list shows these of a volume's claims.
+    let modes = |claim: VolumeClaim| VolumeClaim {
+        access_mode: claim.access_mode,
+        attachment_mode: claim.attachment_mode,
+        ..VolumeClaim::default()
+    };
+    VolumeUse { claims: used.claims.into_iter().map(modes).collect(), ..VolumeUse::default() }
 }
 
 pub fn read_csi(state: &State, request: &Request) -> Result<Response> {
@@ -160,7 +187,7 @@ pub fn read_host(state: &State, request: &Request) -> Result<Response> {
 }
 
 pub fn csi(state: &State, volume: &Volume) -> CsiVolume {
-    view::csi_volume(volume, &plugins::summary(state, &volume.spec.plugin), in_use(state, volume))
+    view::csi_volume(volume, &plugins::totals(state, &volume.spec.plugin), in_use(state, volume))
 }
 
 pub fn host(state: &State, volume: &Volume) -> HostVolume {
