@@ -51,8 +51,8 @@ impl Command {
     pub fn run(self) -> Outcome {
         match self {
             Self::Status { evaluation, monitor: true, detail, connection, .. } => {
-                let client = connection.client()?;
-                monitor::monitor(&client, &lookup::evaluation(&client, &evaluation)?.id, detail)
+                let (id, client) = lookup::evaluation_id(&connection.client()?, &evaluation)?;
+                monitor::monitor(&client, &id, detail)
             }
             Self::Status { evaluation, detail, style, connection, .. } => {
                 show(&connection.client()?, &evaluation, &style, detail)
@@ -75,9 +75,8 @@ impl Command {
 }
 
 pub fn show(client: &Client, prefix: &str, style: &Style, detail: Detail) -> Outcome {
-    let found = lookup::evaluation(client, prefix)?;
-    let client = client.in_namespace(&found.namespace);
-    let route = routes::evaluation(&found.id).with("related", true);
+    let (id, client) = lookup::evaluation_id(client, prefix)?;
+    let route = routes::evaluation(&id).with("related", true);
     style.show(&client, &route, |evaluation| page(&client, &evaluation, detail))
 }
 
@@ -93,11 +92,8 @@ fn page(client: &Client, evaluation: &Evaluation, detail: Detail) -> Result<Page
         .and("TriggeredBy", &evaluation.triggered_by)
         .and("Job ID", &evaluation.job_id)
         .and("Namespace", &evaluation.namespace)
-        .and_some("Node ID", Some(detail.id(&evaluation.node_id)).filter(|id| !id.is_empty()))
-        .and_some(
-            "Deployment ID",
-            Some(detail.id(&evaluation.deployment_id)).filter(|id| !id.is_empty()),
-        )
+        .and_if_any("Node ID", detail.id(&evaluation.node_id))
+        .and_if_any("Deployment ID", detail.id(&evaluation.deployment_id))
         .and("Priority", evaluation.priority)
         .and("Placement Failures", tables::placement_failures(evaluation))
         .and_some(

@@ -69,8 +69,8 @@ pub fn declare<T: Parser>() -> Command {
 
 /// Parses a whole command line, the program's name included.
 pub fn parse<T: Parser>(arguments: impl IntoIterator<Item = OsString>) -> Result<T, Usage> {
+    // Not built, which would finish every command. The parse finishes those that it enters.
     let mut command = declare::<T>();
-    command.build();
     let arguments = rewrite(&command, arguments);
     let mut matches = command.try_get_matches_from_mut(arguments).map_err(Usage)?;
     T::from_arg_matches_mut(&mut matches).map_err(|error| Usage(error.format(&mut command)))
@@ -162,7 +162,7 @@ fn push_flag(
                 _ => {}
             }
         }
-        Some(declared) if declared.get_num_args().is_some_and(|count| count.min_values() > 0) => {
+        Some(declared) if needs_value(declared) => {
             value = value.or_else(|| following.next());
         }
         _ => {}
@@ -171,6 +171,10 @@ fn push_flag(
         flag.extend([OsStr::new("="), &value]);
     }
     rewritten.push(flag);
+}
+
+fn needs_value(flag: &Arg) -> bool {
+    flag.get_num_args().map_or(flag.get_action().takes_values(), |count| count.min_values() > 0)
 }
 
 #[cfg(test)]

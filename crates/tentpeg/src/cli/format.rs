@@ -66,6 +66,10 @@ impl Fields {
         value.into_iter().fold(self, |fields, value| fields.and(name, value))
     }
 
+    pub fn and_if_any(self, name: &str, value: &str) -> Self {
+        self.and_some(name, Some(value).filter(|value| !value.is_empty()))
+    }
+
     pub fn of<'a>(map: impl IntoIterator<Item = (&'a String, &'a String)>) -> Self {
         map.into_iter().fold(Self::default(), |fields, (name, value)| fields.and(name, value))
     }

@@ -1,10 +1,12 @@
 //! Finding the one job, allocation, node, volume or other thing that a prefix names.
+//!
+//! What is in a namespace comes with a client in that namespace.
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use api::client::{Client, Route, routes};
 use api::{
-    AllocationListStub, CsiPluginListStub, CsiVolumeListStub, Evaluation, HostVolumeStub,
-    JobListStub, Namespace, NodeListStub, NodePool, StorageOperation,
+    CsiPluginListStub, CsiVolumeListStub, HostVolumeStub, JobListStub, Namespace, NodeListStub,
+    NodePool, StorageOperation,
 };
 use model::NodeId;
 use serde::de::DeserializeOwned;
@@ -12,57 +14,69 @@ use serde::de::DeserializeOwned;
 use super::format::{self, Detail, row};
 use super::tables;
 
-/// The job, and a client in its namespace.
-pub fn job(client: &Client, prefix: &str) -> Result<(JobListStub, Client)> {
-    let jobs = by_name(client, routes::jobs(), prefix)?;
-    let job = only("job", prefix, jobs, |job| &job.id, |jobs| tables::jobs(jobs, true))?;
-    let client = client.in_namespace(&job.namespace);
-    Ok((job, client))
+/// The jobs that a command chooses among.
+#[derive(Clone, Copy)]
+pub struct JobSort {
+    pub name: &'static str,
+    pub holds: fn(&JobListStub) -> bool,
 }
 
-/// A job's ID, and a client in its namespace. A token that may not list jobs can give a whole ID.
-/// `sort` is what to call the jobs to choose from, and the filter that they pass.
-pub fn job_id(
-    client: &Client,
-    prefix: &str,
-    sort: Option<(&str, &str)>,
-) -> Result<(String, Client)> {
-    let (kind, filter) = sort.unzip();
-    let jobs = match by_name(client, routes::jobs().with_some("filter", filter), prefix) {
-        Err(error) if error.downcast_ref().is_some_and(api::client::Error::is_denied) => {
-            return Ok((prefix.to_owned(), client.clone()));
+impl JobSort {
+    pub const ANY: Self = Self { name: "job", holds: |_| true };
+
+    fn find(self, client: &Client, prefix: &str) -> Result<(JobListStub, Client)> {
+        // A whole ID is listed first in its namespace, ahead of a launcher's many children.
+        let mut jobs = by_name(client, routes::jobs().with("per_page", 1), prefix)?;
+        let is_whole = jobs.iter().all(|job| job.id == prefix && (self.holds)(job));
+        if !is_whole || client.namespace() == Some("*") {
+            jobs = by_name(client, routes::jobs(), prefix)?;
+            jobs.retain(self.holds);
         }
-        listed => listed?,
-    };
-    let list = |jobs: &[_]| tables::jobs(jobs, true);
-    let job = only(kind.unwrap_or("job"), prefix, jobs, |job| &job.id, list)?;
-    Ok((job.id, client.in_namespace(&job.namespace)))
+        let job = only(self.name, prefix, jobs, |job| &job.id, |jobs| tables::jobs(jobs, true))?;
+        let client = client.in_namespace(&job.namespace);
+        Ok((job, client))
+    }
 }
 
-pub fn allocation(client: &Client, prefix: &str) -> Result<AllocationListStub> {
-    let found = by_uuid(client, routes::allocations(), prefix)?;
+pub fn job(client: &Client, prefix: &str) -> Result<(JobListStub, Client)> {
+    JobSort::ANY.find(client, prefix)
+}
+
+/// A token that may not list jobs can give a whole ID.
+pub fn job_id(client: &Client, prefix: &str, sort: JobSort) -> Result<(String, Client)> {
+    match sort.find(client, prefix) {
+        Err(error) if error.downcast_ref().is_some_and(api::client::Error::is_denied) => {
+            Ok((prefix.to_owned(), client.clone()))
+        }
+        found => found.map(|(job, client)| (job.id, client)),
+    }
+}
+
+pub fn allocation_id(client: &Client, prefix: &str) -> Result<(String, Client)> {
+    let found = by_uuid(client, routes::allocations().with("task_states", false), prefix)?;
     let list = |found: &[_]| tables::allocations(found, Detail::FULL);
-    only("allocation", prefix, found, |allocation| &allocation.id, list)
+    let allocation = only("allocation", prefix, found, |allocation| &allocation.id, list)?;
+    Ok((allocation.id, client.in_namespace(&allocation.namespace)))
 }
 
-/// The deployment, and a client in its namespace.
+pub fn evaluation_id(client: &Client, prefix: &str) -> Result<(String, Client)> {
+    let found = by_uuid(client, routes::evaluations(), prefix)?;
+    let list = |found: &[_]| tables::evaluations(found, Detail::FULL);
+    let evaluation = only("evaluation", prefix, found, |evaluation| &evaluation.id, list)?;
+    Ok((evaluation.id, client.in_namespace(&evaluation.namespace)))
+}
+
 pub fn deployment(client: &Client, prefix: &str) -> Result<(api::Deployment, Client)> {
     let found = by_uuid(client, routes::deployments(), prefix)?;
-    let list = |found: &[_]| super::deployment::page::list(found, Detail::FULL);
+    let list = |found: &[_]| tables::deployments(found, Detail::FULL);
     let deployment = only("deployment", prefix, found, |deployment| &deployment.id, list)?;
     let client = client.in_namespace(&deployment.namespace);
     Ok((deployment, client))
 }
 
-pub fn evaluation(client: &Client, prefix: &str) -> Result<Evaluation> {
-    let found = by_uuid(client, routes::evaluations(), prefix)?;
-    let list = |found: &[_]| tables::evaluations(found, Detail::FULL);
-    only("evaluation", prefix, found, |evaluation| &evaluation.id, list)
-}
-
 pub fn node(client: &Client, prefix: &str) -> Result<NodeListStub> {
     let found = by_uuid(client, routes::nodes(), prefix)?;
-    let list = |found: &[_]| tables::nodes(found, Detail::FULL, false, None);
+    let list = |found: &[_]| tables::nodes(found, Detail::FULL);
     only("node", prefix, found, |node| &node.id, list)
 }
 
@@ -80,6 +94,11 @@ pub fn own_node(client: &Client) -> Result<Option<String>> {
     Ok(stats.get_mut("client").and_then(|client| client.remove("node_id")))
 }
 
+/// As [`own_node`], for a command that needs one.
+pub fn required_own_node(client: &Client) -> Result<String> {
+    own_node(client)?.context("this agent is a server only, and has no node")
+}
+
 pub fn namespace(client: &Client, prefix: &str) -> Result<Namespace> {
     let found = by_name(client, routes::namespaces(), prefix)?;
     only("namespace", prefix, found, |namespace| &namespace.name, tables::namespaces)
@@ -90,7 +109,6 @@ pub fn node_pool(client: &Client, prefix: &str) -> Result<NodePool> {
     only("node pool", prefix, found, |pool| &pool.name, tables::node_pools)
 }
 
-/// The volume, and a client in its namespace.
 pub fn csi_volume(client: &Client, prefix: &str) -> Result<(CsiVolumeListStub, Client)> {
     let found = by_name(client, routes::csi_volumes(), prefix)?;
     let volume = only("volume", prefix, found, |volume| &volume.id, tables::csi_volumes)?;
@@ -98,9 +116,10 @@ pub fn csi_volume(client: &Client, prefix: &str) -> Result<(CsiVolumeListStub, C
     Ok((volume, client))
 }
 
-pub fn host_volume(client: &Client, prefix: &str) -> Result<HostVolumeStub> {
+pub fn host_volume_id(client: &Client, prefix: &str) -> Result<(String, Client)> {
     let list = |found: &[_]| tables::host_volumes(found, Detail::FULL);
-    only("host volume", prefix, host_volumes(client, prefix)?, |volume| &volume.id, list)
+    let volume = only("host volume", prefix, host_volumes(client, prefix)?, |it| &it.id, list)?;
+    Ok((volume.id, client.in_namespace(&volume.namespace)))
 }
 
 /// A prefix of one character is no mistake here, as it may be meant for a CSI volume.

@@ -1,34 +1,39 @@
-//! The commands that talk to an agent, and what they share.
+//! The command line.
+//!
+//! A command declares its flags as a clap type, asks an agent through `api::client`, and prints by
+//! way of `output`.
 
+// What commands share.
+mod confirm;
+pub mod flags;
+pub mod format;
+mod input;
+mod lookup;
+mod monitor;
+pub mod options;
+pub mod output;
+pub mod placement;
+mod specification;
+mod tables;
+mod template;
+
+// The commands, by their first word. `cluster` has `server`, `system` and `version`.
 pub mod acl;
 pub mod alloc;
 pub mod cluster;
 pub mod completion;
-mod confirm;
 pub mod deployment;
 pub mod eval;
-pub mod flags;
-pub mod format;
 pub mod job;
-mod lookup;
 pub mod man;
-mod metrics;
-mod monitor;
 pub mod namespace;
 pub mod node;
 pub mod operator;
-pub mod options;
-pub mod output;
-pub mod placement;
 pub mod plugin;
 pub mod scaling;
-mod scheduler;
 pub mod service;
-mod specification;
 pub mod status;
 pub mod storage;
-mod tables;
-mod template;
 pub mod tls;
 pub mod var;
 pub mod volume;

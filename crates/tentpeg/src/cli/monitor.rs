@@ -1,10 +1,13 @@
-//! Following an evaluation to its end, and then the deployment that it worked within.
+//! Following an evaluation to its end, and then the deployment that it worked within; and what all
+//! commands that follow something share.
 
 use std::process::ExitCode;
+use std::thread;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use api::Evaluation;
-use api::client::{Client, routes};
+use api::client::{self, Client, routes};
 use jiff::Timestamp;
 
 use super::format::{self, Detail};
@@ -12,6 +15,9 @@ use super::{Outcome, deployment, output, placement};
 
 /// The exit code when some allocation could not be placed.
 const NOT_ALL_PLACED: u8 = 2;
+/// Long enough for a restart of the agent, or a change of leader.
+const PATIENCE: Duration = Duration::from_mins(1);
+const RETRY_PAUSE: Duration = Duration::from_millis(500);
 
 /// The flags of a command that causes an evaluation.
 #[derive(clap::Args)]
@@ -39,10 +45,10 @@ pub fn monitor(client: &Client, eval_id: &str, detail: Detail) -> Outcome {
     let id = detail.id(eval_id);
     headline(format!("Monitoring evaluation {id:?}"))?;
     let mut watch = client.watch(routes::evaluation(eval_id));
-    let mut evaluation = watch.wait()?;
+    let mut evaluation = patiently(|| watch.wait())?;
     note(format!("Evaluation triggered by job {:?}", evaluation.job_id))?;
     while matches!(evaluation.status.as_str(), "pending" | "blocked") {
-        evaluation = watch.wait()?;
+        evaluation = patiently(|| watch.wait())?;
     }
     note_allocations(client, &evaluation, detail)?;
     let status = &evaluation.status;
@@ -82,6 +88,19 @@ fn note_allocations(client: &Client, evaluation: &Evaluation, detail: Detail) ->
         ))?;
     }
     Ok(())
+}
+
+/// Asks again while the agent or its server is away. What is followed outlasts that, and so does
+/// its follower.
+pub fn patiently<T>(mut ask: impl FnMut() -> Result<T, client::Error>) -> Result<T> {
+    let mut away_since = None;
+    loop {
+        let mut has_time = || away_since.get_or_insert_with(Instant::now).elapsed() < PATIENCE;
+        match ask() {
+            Err(error) if error.is_away() && has_time() => thread::sleep(RETRY_PAUSE),
+            answer => return Ok(answer?),
+        }
+    }
 }
 
 pub fn headline(text: String) -> Result<()> {

@@ -1,8 +1,9 @@
 //! Writing to the terminal. Text passes through here, so that none of it can drive the terminal.
 
 use std::fmt::Write as _;
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, IsTerminal, Write};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::process::ExitCode;
 
@@ -36,9 +37,13 @@ pub fn json(value: &impl Serialize) -> Outcome {
     let mut json = Vec::new();
     let formatter = serde_json::ser::PrettyFormatter::with_indent(b"    ");
     value.serialize(&mut serde_json::Serializer::with_formatter(&mut json, formatter))?;
+    write_json(&String::from_utf8(json)?)
+}
+
+fn write_json(json: &str) -> Outcome {
     let mut text = String::with_capacity(json.len() + 1);
     // JSON lets some dangerous characters through. They can only be inside strings.
-    for character in String::from_utf8(json)?.chars().chain(['\n']) {
+    for character in json.chars().chain(['\n']) {
         if character != '\n' && is_dangerous(character) {
             write!(text, "\\u{:04x}", u32::from(character))?;
         } else {
@@ -48,9 +53,12 @@ pub fn json(value: &impl Serialize) -> Outcome {
     write_raw(text.as_bytes()).map(|()| ExitCode::SUCCESS)
 }
 
-/// Prints a file's text: harmless on a terminal, and byte for byte anywhere else.
-pub fn write_document(text: &str) -> Result<()> {
-    if io::stdout().is_terminal() { say(text.trim_end()) } else { write_raw(text.as_bytes()) }
+/// Ends a command by printing a file's text: harmless on a terminal, and byte for byte anywhere else.
+pub fn done_with_document(text: &str) -> Outcome {
+    if io::stdout().is_terminal() {
+        return done(text.trim_end());
+    }
+    write_raw(text.as_bytes()).map(|()| ExitCode::SUCCESS)
 }
 
 /// Writes bytes as they are, and at once: a file's contents, or a task's output.
@@ -67,20 +75,37 @@ pub fn write_raw_error(bytes: &[u8]) -> Result<()> {
     io::stderr().write_all(bytes).context("cannot write to standard error")
 }
 
-/// Says on standard error that a list goes on.
-pub fn announce_next_page(token: &str) {
-    warn(format!("\nThere is more. For the next page, add -page-token={token}"));
+/// Ends a command that has printed a page of a list, and says on standard error if that goes on.
+pub fn end_page(next_token: Option<String>) -> Outcome {
+    if let Some(token) = next_token.filter(|token| !token.is_empty()) {
+        warn(format!("\nThere is more. For the next page, add -page-token={token}"));
+    }
+    Ok(ExitCode::SUCCESS)
 }
 
-/// Writes a file, and never replaces one.
+/// Prints what a server warned of, if anything. `subject` is as in `Job`.
+pub fn warnings(subject: &str, text: &str) {
+    if !text.trim().is_empty() {
+        warn(format!("{subject} Warnings:\n{}\n", text.trim()));
+    }
+}
+
+/// Writes a file whole or not at all, and never replaces one.
 pub fn write_new_file(path: &Path, text: &str) -> Result<()> {
+    write_new_file_with_mode(path, text, 0o666)
+}
+
+pub fn write_new_file_with_mode(path: &Path, text: &str, mode: u32) -> Result<()> {
     let name = path.display();
-    match File::create_new(path).and_then(|mut file| file.write_all(text.as_bytes())) {
+    let written = match File::options().write(true).create_new(true).mode(mode).open(path) {
+        Ok(mut file) => (file.write_all(text.as_bytes()).and_then(|()| file.sync_all()))
+            .inspect_err(|_| drop(fs::remove_file(path))),
         Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
             bail!("{name} already exists")
         }
-        written => written.with_context(|| format!("cannot write {name}")),
-    }
+        Err(error) => Err(error),
+    };
+    written.with_context(|| format!("cannot write {name}"))
 }
 
 /// The text on one line, with each control character spelled out.

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use jobspec::hcl1::{self, Body};
 use serde::de::DeserializeOwned;
 
-use super::job::file;
+use super::input;
 
 /// Reads the API's own JSON if the file holds that, and else lets `from_hcl` read it.
 pub fn read<T: DeserializeOwned>(
@@ -14,7 +14,7 @@ pub fn read<T: DeserializeOwned>(
     json: bool,
     from_hcl: fn(Body) -> Result<T>,
 ) -> Result<T> {
-    let source = file::read(path)?;
+    let source = input::read(path)?;
     let text = source.text()?;
     if json || text.trim_start().starts_with('{') {
         return api::decode::from_slice(text.as_bytes()).context(source.name);

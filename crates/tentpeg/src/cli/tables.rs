@@ -3,8 +3,8 @@
 use std::cmp::Reverse;
 
 use api::{
-    AllocationListStub, CsiPluginListStub, CsiVolumeListStub, Evaluation, HostVolumeStub,
-    JobListStub, Namespace, NodeListStub, NodePool, StorageOperation,
+    AllocationListStub, CsiPluginListStub, CsiVolumeListStub, Deployment, Evaluation,
+    HostVolumeStub, JobListStub, Namespace, NodeListStub, NodePool, StorageOperation,
 };
 
 use super::format::{self, Detail, Table, row};
@@ -95,14 +95,13 @@ pub fn placement_failures(evaluation: &Evaluation) -> String {
     }
 }
 
-/// `running` has the number of each node's running allocations.
-pub fn nodes(
-    nodes: &[NodeListStub],
-    detail: Detail,
-    with_os: bool,
-    running: Option<&[usize]>,
-) -> String {
-    let rows = nodes.iter().enumerate().map(|(position, node)| {
+pub fn nodes(nodes: &[NodeListStub], detail: Detail) -> String {
+    node_table(nodes, detail).show_if(false, "OS|Running Allocs").render()
+}
+
+/// With the columns too that a list has only if it is asked for them.
+pub fn node_table(nodes: &[NodeListStub], detail: Detail) -> Table {
+    let rows = nodes.iter().map(|node| {
         row![
             detail.id(&node.id),
             node.node_pool,
@@ -115,17 +114,14 @@ pub fn nodes(
             node.drain,
             node.scheduling_eligibility,
             node.status,
-            running.map_or(0, |running| running[position]),
+            node.running_allocations.map(|count| count.to_string()).unwrap_or_default(),
         ]
     });
     Table::new(
         "ID|Node Pool|DC|Name|Class|OS|Address|Version|Drain|Eligibility|Status|Running Allocs",
         rows,
     )
-    .show_if(with_os, "OS")
     .show_if(detail.verbose, "Address|Version")
-    .show_if(running.is_some(), "Running Allocs")
-    .render()
 }
 
 pub fn namespaces(namespaces: &[Namespace]) -> String {
@@ -196,4 +192,14 @@ pub fn storage_operations(operations: &[StorageOperation], detail: Detail) -> St
         ]
     });
     format::table("ID|Kind|Volume ID|Namespace|Plugin ID|Node ID|Status|Created|Description", rows)
+}
+
+pub fn deployments(deployments: &[Deployment], detail: Detail) -> String {
+    if deployments.is_empty() {
+        return "No deployments found".to_owned();
+    }
+    let rows = deployments.iter().map(|it| {
+        row![detail.id(&it.id), it.job_id, it.job_version, it.status, it.status_description]
+    });
+    format::table("ID|Job ID|Job Version|Status|Description", rows)
 }

@@ -3,8 +3,11 @@
 use std::str::FromStr;
 
 use anyhow::{Context, Result};
+use serde::Serialize;
 use serde_json::Value;
 use template::{Delimiters, Limits};
+
+use super::{Outcome, output};
 
 #[derive(Debug, Clone)]
 pub struct Template(template::Template);
@@ -17,8 +20,14 @@ impl FromStr for Template {
     }
 }
 
+/// Ends a command by printing `data` through a template, or else as JSON.
+pub fn print(template: Option<&Template>, data: &impl Serialize) -> Outcome {
+    let Some(template) = template else { return output::json(data) };
+    output::done_with_document(&(template.render(&serde_json::to_value(data)?)? + "\n"))
+}
+
 impl Template {
-    pub fn render(&self, data: &Value) -> Result<String> {
+    fn render(&self, data: &Value) -> Result<String> {
         // A list can be of a whole cluster, and the template is its reader's own.
         let limits = Limits {
             output_bytes: 1 << 30,

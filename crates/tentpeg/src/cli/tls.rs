@@ -1,19 +1,15 @@
 //! `tentpeg tls`: makes the files that Nomad's command of that name makes, under the same names.
 
-mod trust;
-
-use std::fs::{self, File};
-use std::io::{self, Write};
+use std::fs;
 use std::net::IpAddr;
-use std::os::unix::fs::OpenOptionsExt;
+
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use clap::{ArgGroup, value_parser};
 use transport::issue::{Authority, Holder, Issued, NamePart};
 use transport::{Description, Role};
 
-pub use self::trust::Trust;
 use super::format::{self, Fields};
 use super::{Outcome, output};
 
@@ -179,15 +175,14 @@ impl Info {
     fn run(self) -> Outcome {
         let found = Description::read(&self.file)?;
         let addresses = Vec::from_iter(found.ip_addresses.iter().map(IpAddr::to_string));
-        let listed = |items: &[String]| (!items.is_empty()).then(|| items.join(", "));
         let fields = Fields::default()
             .and("Serial Number", &found.serial)
             .and("Issuer CN", &found.issuer)
             .and("Common Name", &found.common_name)
             .and("Expiry Date", format::time(jiff::Timestamp::from_second(found.expires_at).ok()))
-            .and_some("DNS Names", listed(&found.dns_names))
-            .and_some("IP Addresses", listed(&addresses))
-            .and_some("Permitted DNS Domains", listed(&found.permitted_domains));
+            .and_if_any("DNS Names", &found.dns_names.join(", "))
+            .and_if_any("IP Addresses", &addresses.join(", "))
+            .and_if_any("Permitted DNS Domains", &found.permitted_domains.join(", "));
         output::done(fields.render())
     }
 }
@@ -201,21 +196,8 @@ fn domain(text: &str) -> Result<String, &'static str> {
 /// Writes both files or neither, and replaces none.
 fn save(issued: &Issued, stem: &str) -> Outcome {
     let (certificate, key) = (format!("{stem}.pem"), format!("{stem}-key.pem"));
-    write_new(&key, &issued.key, 0o600)?;
-    write_new(&certificate, &issued.certificate, 0o644)
+    output::write_new_file_with_mode(key.as_ref(), &issued.key, 0o600)?;
+    output::write_new_file_with_mode(certificate.as_ref(), &issued.certificate, 0o644)
         .inspect_err(|_| drop(fs::remove_file(&key)))?;
     output::done(format!("==> Certificate saved to {certificate}\n==> Key saved to {key}"))
-}
-
-fn write_new(name: &str, text: &str, mode: u32) -> Result<()> {
-    let mut file = match File::options().write(true).create_new(true).mode(mode).open(name) {
-        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
-            bail!("{name} already exists")
-        }
-        opened => opened.with_context(|| format!("cannot create {name}"))?,
-    };
-    let written = file.write_all(text.as_bytes()).and_then(|()| file.sync_all());
-    written
-        .inspect_err(|_| drop(fs::remove_file(name)))
-        .with_context(|| format!("cannot write {name}"))
 }

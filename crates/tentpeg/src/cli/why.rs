@@ -158,8 +158,7 @@ impl Inquiry {
             ALLOCATION => self.client.get(&routes::why_allocation(id))?,
             VOLUME => lookup::csi_volume(&self.client, id)?.1.get(&routes::why_csi_volume(id))?,
             HOST_VOLUME => {
-                let namespace = lookup::host_volume(&self.client, id)?.namespace;
-                self.client.in_namespace(&namespace).get(&routes::why_host_volume(id))?
+                lookup::host_volume_id(&self.client, id)?.1.get(&routes::why_host_volume(id))?
             }
             PLUGIN => {
                 let reasons = plugin::reasons(&self.client.get(&routes::plugin(id))?);

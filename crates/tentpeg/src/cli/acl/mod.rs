@@ -11,9 +11,8 @@ use api::AclBootstrapRequest;
 use api::client::routes;
 use serde::Serialize;
 
-use super::job::file;
 use super::options::{Connection, Style};
-use super::{Outcome, output};
+use super::{Outcome, input, output};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -54,8 +53,8 @@ impl Command {
 }
 
 fn read_secret(path: PathBuf) -> Result<String> {
-    let source = file::read(&path)?;
-    let secret = String::from_utf8_lossy(&source.bytes).trim().to_owned();
+    let source = input::read(&path)?;
+    let secret = source.text()?.trim().to_owned();
     // The server would make one up, and the one bootstrap would be spent.
     ensure!(!secret.is_empty(), "{} is empty", source.name);
     Ok(secret)

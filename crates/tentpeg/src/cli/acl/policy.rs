@@ -7,9 +7,8 @@ use api::client::{Route, routes};
 use api::{AclPolicy, JobAcl};
 
 use crate::cli::format::{self, Fields, Page, row};
-use crate::cli::job::file;
 use crate::cli::options::{Connection, Style};
-use crate::cli::{Outcome, output};
+use crate::cli::{Outcome, input, output};
 
 const APPLY_HELP: &str = r#"Example:
   tentpeg acl policy apply -description "Runs jobs in qa" qa qa.hcl
@@ -103,7 +102,7 @@ impl Command {
     pub fn run(self) -> Outcome {
         match self {
             Self::Apply { name, file, description, tasks, connection } => {
-                let source = file::read(&file)?;
+                let source = input::read(&file)?;
                 let rules = Some(source.text()?);
                 // The server checks it too, but does not know the file's name.
                 jobspec::parse_policy(source)?;

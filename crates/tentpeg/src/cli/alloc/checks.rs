@@ -24,10 +24,8 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Outcome {
-        let client = self.connection.client()?;
-        let found = lookup::allocation(&client, &self.allocation)?;
-        let route = routes::allocation_checks(&found.id);
-        self.style.show(&client.in_namespace(&found.namespace), &route, |results| {
+        let (id, client) = lookup::allocation_id(&self.connection.client()?, &self.allocation)?;
+        self.style.show(&client, &routes::allocation_checks(&id), |results| {
             let mut parts = vec![format!("Status of {} Nomad Service Checks", results.len())];
             parts.extend(in_order(&results).into_iter().map(|it| fields(it, self.detail)));
             Ok(parts.join("\n\n"))
@@ -54,8 +52,7 @@ fn fields(result: &CheckResult, detail: Detail) -> String {
 
 /// The rest of the page matters most just when the node does not answer.
 pub(super) fn add(page: &mut Page, client: &Client, allocation: &Allocation) {
-    let groups = allocation.job.task_groups.iter();
-    let own = groups.filter(|group| group.name.as_ref() == Some(&allocation.task_group));
+    let own = super::target::group(allocation).into_iter();
     let mut services =
         own.flat_map(|it| it.tasks.iter().flat_map(|task| &task.services).chain(&it.services));
     if allocation.client_status != "running" || services.all(|it| it.checks.is_empty()) {

@@ -96,11 +96,8 @@ pub struct StopArgs {
 
 impl StopArgs {
     pub fn run(self) -> Outcome {
-        let client = self.connection.client()?;
-        let allocation = lookup::allocation(&client, &self.allocation)?;
-        let client = client.in_namespace(&allocation.namespace);
-        let route = routes::stop_allocation(&allocation.id)
-            .with("no_shutdown_delay", self.no_shutdown_delay);
+        let (id, client) = lookup::allocation_id(&self.connection.client()?, &self.allocation)?;
+        let route = routes::stop_allocation(&id).with("no_shutdown_delay", self.no_shutdown_delay);
         self.monitoring.follow(&client, &client.put(&route, &())?.eval_id)
     }
 }

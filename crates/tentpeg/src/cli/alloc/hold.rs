@@ -22,12 +22,10 @@ pub struct HoldArgs {
 
 impl HoldArgs {
     pub fn run(self) -> Outcome {
-        let client = self.connection.client()?;
-        let allocation = lookup::allocation(&client, &self.allocation)?;
+        let (id, client) = lookup::allocation_id(&self.connection.client()?, &self.allocation)?;
         let request = AllocHold { message: self.message.unwrap_or_default(), since: None };
-        let route = routes::hold_allocation(&allocation.id);
-        client.in_namespace(&allocation.namespace).put(&route, &request)?;
-        let id = short_id(&allocation.id);
+        client.put(&routes::hold_allocation(&id), &request)?;
+        let id = short_id(&id);
         output::done(format!(
             "Allocation {id:?} is told to stop, and is on hold until `tentpeg alloc release {id}`"
         ))
@@ -47,10 +45,8 @@ pub struct ReleaseArgs {
 
 impl ReleaseArgs {
     pub fn run(self) -> Outcome {
-        let client = self.connection.client()?;
-        let allocation = lookup::allocation(&client, &self.allocation)?;
-        let client = client.in_namespace(&allocation.namespace);
-        let released = client.put(&routes::release_allocation(&allocation.id), &())?;
+        let (id, client) = lookup::allocation_id(&self.connection.client()?, &self.allocation)?;
+        let released = client.put(&routes::release_allocation(&id), &())?;
         self.monitoring.follow(&client, &released.eval_id)
     }
 }

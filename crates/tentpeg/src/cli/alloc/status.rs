@@ -15,7 +15,7 @@ use crate::cli::{Outcome, lookup, output};
 )]
 pub struct Args {
     /// The allocation's ID, or a prefix of it. With -json and without it, all are listed
-    #[arg(required_unless_present = "json")]
+    #[arg(required_unless_present_any = ["json", "template"])]
     allocation: Option<String>,
     #[command(flatten)]
     view: View,
@@ -49,9 +49,8 @@ pub struct View {
 
 impl View {
     pub fn show(&self, client: &Client, prefix: &str) -> Outcome {
-        let found = lookup::allocation(client, prefix)?;
-        let client = client.in_namespace(&found.namespace);
-        self.style.show(&client, &routes::allocation(&found.id), |allocation| {
+        let (id, client) = lookup::allocation_id(client, prefix)?;
+        self.style.show(&client, &routes::allocation(&id), |allocation| {
             Ok(if self.short {
                 self.short_page(&allocation)
             } else {
@@ -111,7 +110,6 @@ impl View {
 
     fn head(&self, allocation: &Allocation) -> String {
         let detail = self.detail;
-        let if_any = |id: &str| Some(detail.id(id).to_owned()).filter(|id| !id.is_empty());
         let victims: Vec<_> =
             allocation.preempted_allocations.iter().map(|id| detail.id(id)).collect();
         let standing = allocation.deployment_status.as_ref();
@@ -136,15 +134,15 @@ impl View {
             .and("Desired Description", &allocation.desired_description)
             .and("Created", detail.when(allocation.create_time))
             .and("Modified", detail.when(allocation.modify_time))
-            .and_some("Deployment ID", if_any(&allocation.deployment_id))
+            .and_if_any("Deployment ID", detail.id(&allocation.deployment_id))
             .and_some("Deployment Health", standing.map(health))
             .and_some("Canary", standing.map(|it| it.canary).filter(|is_canary| *is_canary))
             .and_some("Reschedule Attempts", reschedules.filter(|count| *count > 0))
-            .and_some("Replacement Alloc ID", if_any(&allocation.next_allocation))
+            .and_if_any("Replacement Alloc ID", detail.id(&allocation.next_allocation))
             .and_some("On Hold", allocation.hold.as_ref().map(super::hold::describe))
-            .and_some("Preempted By", if_any(&allocation.preempted_by_allocation))
-            .and_some("Preempted Allocs", Some(victims.join(",")).filter(|ids| !ids.is_empty()))
-            .and_some("Follow-up Eval ID", if_any(&allocation.followup_eval_id))
+            .and_if_any("Preempted By", detail.id(&allocation.preempted_by_allocation))
+            .and_if_any("Preempted Allocs", &victims.join(","))
+            .and_if_any("Follow-up Eval ID", detail.id(&allocation.followup_eval_id))
             .render()
     }
 }
@@ -196,7 +194,7 @@ fn addresses(allocation: &Allocation) -> String {
             format!("{host}:{}{mapped}", port.value)
         ]
     });
-    if shared.ports.is_empty() { String::new() } else { table("Label|Dynamic|Address", rows) }
+    format::table_if_any("Label|Dynamic|Address", rows)
 }
 
 fn resources(allocation: &Allocation, task: &str, used: Option<&ResourceUsage>) -> String {

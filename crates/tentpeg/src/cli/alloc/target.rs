@@ -52,9 +52,8 @@ impl Target {
 
 /// The allocation, and a client in its namespace.
 pub fn find(client: &Client, prefix: &str) -> Result<(Allocation, Client)> {
-    let found = lookup::allocation(client, prefix)?;
-    let client = client.in_namespace(&found.namespace);
-    Ok((client.get(&routes::allocation(&found.id))?, client))
+    let (id, client) = lookup::allocation_id(client, prefix)?;
+    Ok((client.get(&routes::allocation(&id))?, client))
 }
 
 pub fn tasks(allocation: &Allocation) -> &[Task] {

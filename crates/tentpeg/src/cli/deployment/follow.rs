@@ -1,22 +1,15 @@
 //! Following a deployment to its end.
 
 use std::process::ExitCode;
-use std::thread;
-use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use api::client::{Client, Watch, routes};
+use api::client::{Client, routes};
 use api::{Deployment, DeploymentState};
-use serde::de::DeserializeOwned;
 
 use super::page::page;
 use crate::cli::format::{self, Detail};
-use crate::cli::monitor::{headline, note};
+use crate::cli::monitor::{headline, note, patiently};
 use crate::cli::{Outcome, output};
-
-/// A deployment outlasts a restart of the agent or a change of leader, and so does its follower.
-const PATIENCE: Duration = Duration::from_mins(1);
-const RETRY_DELAY: Duration = Duration::from_millis(500);
 
 /// Fails unless the deployment succeeds, even if the revert that it then follows does.
 pub fn follow(client: &Client, id: &str, detail: Detail) -> Outcome {
@@ -35,7 +28,7 @@ pub fn follow(client: &Client, id: &str, detail: Detail) -> Outcome {
 fn follow_revert(client: &Client, failed: &Deployment, detail: Detail) -> Result<()> {
     let mut evaluations = client.watch(routes::job_evaluations(&failed.job_id));
     loop {
-        let all = patiently(&mut evaluations)?;
+        let all = patiently(|| evaluations.wait())?;
         let later = all.iter().filter(|it| it.job_modify_index > failed.job_modify_index);
         match later.min_by_key(|evaluation| evaluation.create_index) {
             Some(first) if first.status == "pending" => {}
@@ -51,7 +44,7 @@ fn to_its_end(client: &Client, id: &str, detail: Detail) -> Result<Deployment> {
     headline(format!("Monitoring deployment {:?}", detail.id(id)))?;
     let (mut watch, mut told) = (client.watch(routes::deployment(id)), Vec::new());
     loop {
-        let deployment = patiently(&mut watch)?;
+        let deployment = patiently(|| watch.wait())?;
         let lines = progress(&deployment);
         lines.iter().filter(|line| !told.contains(*line)).cloned().try_for_each(note)?;
         told = lines;
@@ -60,21 +53,6 @@ fn to_its_end(client: &Client, id: &str, detail: Detail) -> Result<Deployment> {
             headline(format!("Deployment {:?} finished with status {status:?}", detail.id(id)))?;
             output::say(format!("\n{}", page(&deployment, detail).as_ref()))?;
             return Ok(deployment);
-        }
-    }
-}
-
-fn patiently<T: DeserializeOwned>(watch: &mut Watch<'_, T>) -> Result<T> {
-    let mut since = None;
-    loop {
-        match watch.wait() {
-            Err(error)
-                if error.is_away()
-                    && since.get_or_insert_with(Instant::now).elapsed() < PATIENCE =>
-            {
-                thread::sleep(RETRY_DELAY);
-            }
-            answer => return Ok(answer?),
         }
     }
 }

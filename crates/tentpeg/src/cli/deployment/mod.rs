@@ -97,7 +97,9 @@ impl Command {
         match self {
             Self::List { paging, detail, style, connection } => {
                 let route = paging.apply(routes::deployments().with("reverse", true));
-                style.show(&connection.client()?, &route, |found| Ok(page::list(&found, detail)))
+                style.show(&connection.client()?, &route, |found| {
+                    Ok(tables::deployments(&found, detail))
+                })
             }
             Self::Status { target, monitor: true, detail, .. } => {
                 let (found, client) = target.find()?;

@@ -6,7 +6,7 @@ use api::client::routes;
 use super::{Promotion, page};
 use crate::cli::format::Detail;
 use crate::cli::options::{Connection, Style};
-use crate::cli::{Outcome, lookup};
+use crate::cli::{Outcome, lookup, tables};
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  tentpeg job deployments -latest web")]
@@ -32,7 +32,9 @@ impl ListArgs {
         let (job, client) = lookup::job(&self.connection.client()?, &self.job)?;
         if !self.latest {
             let route = routes::job_deployments(&job.id);
-            return self.style.show(&client, &route, |found| Ok(page::list(&found, self.detail)));
+            return self
+                .style
+                .show(&client, &route, |found| Ok(tables::deployments(&found, self.detail)));
         }
         self.style.show(&client, &routes::latest_deployment(&job.id), |latest| {
             let page = latest.map(|it| page::page(&it, self.detail).as_ref().to_owned());

@@ -2,17 +2,7 @@
 
 use api::{Deployment, DeploymentState};
 
-use crate::cli::format::{self, Detail, Fields, Page, Table, row, table};
-
-pub fn list(deployments: &[Deployment], detail: Detail) -> String {
-    if deployments.is_empty() {
-        return "No deployments found".to_owned();
-    }
-    let rows = deployments.iter().map(|it| {
-        row![detail.id(&it.id), it.job_id, it.job_version, it.status, it.status_description]
-    });
-    table("ID|Job ID|Job Version|Status|Description", rows)
-}
+use crate::cli::format::{self, Detail, Fields, Page, Table, row};
 
 pub fn page(deployment: &Deployment, detail: Detail) -> Page {
     let head = Fields::default()

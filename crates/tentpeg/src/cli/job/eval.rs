@@ -3,7 +3,7 @@
 use api::client::routes;
 use api::{EvalOptions, JobEvaluateRequest};
 
-use super::versions::{Target, follow};
+use super::target::{Target, follow};
 use crate::cli::Outcome;
 use crate::cli::monitor::Monitoring;
 

@@ -1,17 +1,16 @@
 //! A job file: reading it with its variables, checking it and submitting it.
 
-use std::fs::File;
-use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use api::client::{self, Client, Settings, routes};
 use api::{Job, JobRegisterRequest, JobSubmission};
-use jobspec::limits::MAX_FILE_BYTES;
+
 use jobspec::{Format, Options, Parsed, Source};
 
 use crate::cli::flags::{Switch, assignment};
-use crate::cli::{format, output};
+use crate::cli::options::given;
+use crate::cli::{format, input, output};
 
 /// The flags that give values to a job file's variables.
 #[derive(clap::Args)]
@@ -34,7 +33,7 @@ impl Variables {
         });
         Ok(Options {
             vars: self.var.clone(),
-            var_files: self.var_file.iter().map(|path| read(path)).collect::<Result<_>>()?,
+            var_files: self.var_file.iter().map(|path| input::read(path)).collect::<Result<_>>()?,
             env: env.collect(),
             base_dir: Some(PathBuf::from(".")),
             strict: self.hcl2_strict,
@@ -82,7 +81,7 @@ pub struct JobFile {
 
 impl JobFile {
     pub fn load(path: &Path, options: &Options) -> Result<Self> {
-        let source = read(path)?;
+        let source = input::read(path)?;
         let parsed = jobspec::parse_job(source.clone(), options)?;
         let from_env = options.env.iter().filter_map(|(name, value)| {
             Some((name.strip_prefix("NOMAD_VAR_")?.to_owned(), value.clone()))
@@ -109,13 +108,13 @@ impl JobFile {
 
     /// A client for this job. The namespace and the region that a file names win over the flags.
     pub fn client(&self, settings: Settings) -> Result<Client> {
-        let region = named(&self.job().region).or(settings.region);
+        let region = given(&self.job().region).or(settings.region);
         self.client_in_any_region(Settings { region, ..settings })
     }
 
     /// The same, whichever region the file names.
     pub fn client_in_any_region(&self, settings: Settings) -> Result<Client> {
-        let namespace = named(&self.job().namespace).or(settings.namespace);
+        let namespace = given(&self.job().namespace).or(settings.namespace);
         Ok(Client::new(Settings { namespace, ..settings })?)
     }
 
@@ -160,31 +159,7 @@ impl JobFile {
         let request = JobRegisterRequest { job, submission, ..terms };
         let answer =
             client.put(&routes::register_job(), &request).map_err(|error| self.explain(error))?;
-        show_warnings(&answer.warnings);
+        output::warnings("Job", &answer.warnings);
         Ok(answer.eval_id)
     }
-}
-
-fn named(value: &Option<String>) -> Option<String> {
-    value.clone().filter(|value| !value.is_empty())
-}
-
-pub fn show_warnings(warnings: &str) {
-    if !warnings.trim().is_empty() {
-        output::warn(format!("Job Warnings:\n{}\n", warnings.trim()));
-    }
-}
-
-/// Reads a file, or standard input for `-`. It stops one byte past what the parsers accept.
-pub fn read(path: &Path) -> Result<Source> {
-    let limit = MAX_FILE_BYTES as u64 + 1;
-    let mut bytes = Vec::new();
-    let (name, result) = if path == Path::new("-") {
-        ("<stdin>".to_owned(), io::stdin().take(limit).read_to_end(&mut bytes))
-    } else {
-        let result = File::open(path).and_then(|file| file.take(limit).read_to_end(&mut bytes));
-        (path.display().to_string(), result)
-    };
-    result.with_context(|| format!("cannot read {name}"))?;
-    Ok(Source::new(name, bytes))
 }

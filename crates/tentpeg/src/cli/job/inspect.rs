@@ -1,7 +1,5 @@
 //! `tentpeg job inspect`.
 
-use std::process::ExitCode;
-
 use anyhow::{Context, Result};
 use api::client::{Client, routes};
 use serde_json::{Value, json};
@@ -21,7 +19,7 @@ Examples:
 #[command(after_help = HELP)]
 pub struct Args {
     /// The job's ID, or a prefix of it
-    #[arg(required_unless_present = "json")]
+    #[arg(required_unless_present_any = ["json", "template"])]
     job: Option<String>,
     /// Print this version instead of the current one
     #[arg(long)]
@@ -76,7 +74,6 @@ impl Args {
             }
             submission.variables.lines().for_each(output::warn);
         }
-        output::write_document(&submission.source)?;
-        Ok(ExitCode::SUCCESS)
+        output::done_with_document(&submission.source)
     }
 }

@@ -1,11 +1,9 @@
 //! `tentpeg job dispatch` and `tentpeg job periodic force`.
 
-use std::fs::File;
-use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use api::client::{Client, routes};
 use api::{JobDispatchRequest, JobDispatchResponse};
 use model::Dispatch;
@@ -13,9 +11,10 @@ use model::call::Data;
 
 use crate::cli::flags::assignment;
 use crate::cli::format::Fields;
+use crate::cli::lookup::JobSort;
 use crate::cli::monitor::Monitoring;
 use crate::cli::options::Connection;
-use crate::cli::{Outcome, lookup, output};
+use crate::cli::{Outcome, input, lookup, output};
 
 const DISPATCH_HELP: &str = "\
 Exits 0 when all is placed, 2 when something could not be, and 1 on any other error.
@@ -52,7 +51,7 @@ pub struct DispatchArgs {
 impl DispatchArgs {
     pub fn run(self) -> Outcome {
         let payload = self.payload.as_deref().map(read_payload).transpose()?.unwrap_or_default();
-        let sort = Some(("parameterized job", "ParameterizedJob is not nil"));
+        let sort = JobSort { name: "parameterized job", holds: |job| job.parameterized_job };
         let (id, client) = lookup::job_id(&self.connection.client()?, &self.job, sort)?;
         let request = JobDispatchRequest {
             job_id: id.clone(),
@@ -68,13 +67,7 @@ impl DispatchArgs {
 }
 
 fn read_payload(path: &Path) -> Result<Data> {
-    let (limit, mut bytes) = (Dispatch::MAX_PAYLOAD_BYTES, Vec::new());
-    let result = if path == Path::new("-") {
-        io::stdin().take(limit as u64 + 1).read_to_end(&mut bytes)
-    } else {
-        File::open(path).and_then(|file| file.take(limit as u64 + 1).read_to_end(&mut bytes))
-    };
-    result.with_context(|| format!("cannot read the payload from {}", path.display()))?;
+    let (bytes, limit) = (input::read(path)?.bytes, Dispatch::MAX_PAYLOAD_BYTES);
     ensure!(bytes.len() <= limit, "the payload is over the limit of {limit} bytes");
     Ok(Data(bytes))
 }
@@ -98,7 +91,7 @@ pub struct ForceArgs {
 
 impl ForceArgs {
     pub fn run(self) -> Outcome {
-        let sort = Some(("periodic job", "Periodic is not nil"));
+        let sort = JobSort { name: "periodic job", holds: |job| job.periodic };
         let (id, client) = lookup::job_id(&self.connection.client()?, &self.job, sort)?;
         let answer = client.put(&routes::force_launch(&id), &())?;
         follow(&client, "Launched Job ID", &answer, &self.monitoring)

@@ -14,6 +14,7 @@ pub mod run;
 mod scale;
 pub mod status;
 pub mod stop;
+mod target;
 pub mod validate;
 mod versions;
 

@@ -6,7 +6,7 @@ use api::client::routes;
 use api::{DesiredUpdates, JobPlanRequest, JobPlanResponse};
 
 use super::diff;
-use super::file::{FileArgs, show_warnings};
+use super::file::FileArgs;
 use crate::cli::flags::Switch;
 use crate::cli::options::Connection;
 use crate::cli::{self, Outcome, format, output, placement};
@@ -62,7 +62,7 @@ impl Args {
             output::say(format!("If submitted now, next periodic launch would be at {at}.\n"))?;
         }
         preemptions(&plan).map(output::say).transpose()?;
-        show_warnings(&plan.warnings);
+        output::warnings("Job", &plan.warnings);
 
         let index = plan.job_modify_index;
         let namespace =

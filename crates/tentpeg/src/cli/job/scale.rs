@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail};
 use api::ScalingRequest;
 use api::client::{Client, routes};
 
-use super::versions::{Target, follow};
+use super::target::{Target, follow};
 use crate::cli::format::{self, Detail, Table, row};
 use crate::cli::monitor::Monitoring;
 use crate::cli::{Outcome, output};

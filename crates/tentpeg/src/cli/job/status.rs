@@ -116,7 +116,7 @@ fn head(job: &JobListStub) -> Fields {
         .and("Status", tables::job_status(&job.status, job.stop))
         .and("Periodic", job.periodic)
         .and("Parameterized", job.parameterized_job)
-        .and_some("Parent ID", Some(&job.parent_id).filter(|id| !id.is_empty()))
+        .and_if_any("Parent ID", &job.parent_id)
 }
 
 fn summary(summary: &JobSummary) -> String {

@@ -4,7 +4,7 @@ use anyhow::bail;
 use api::JobValidateRequest;
 use api::client::routes;
 
-use super::file::{FileArgs, show_warnings};
+use super::file::FileArgs;
 use crate::cli::options::Connection;
 use crate::cli::{Outcome, output};
 
@@ -30,13 +30,13 @@ impl Args {
         let request = JobValidateRequest { job: Some(file.job().clone()) };
         let client = file.client_in_any_region(self.connection.settings()?)?;
         match client.put(&routes::validate_job(), &request) {
-            Ok(verdict) if verdict.error.is_empty() => show_warnings(&verdict.warnings),
+            Ok(verdict) if verdict.error.is_empty() => output::warnings("Job", &verdict.warnings),
             Ok(verdict) => {
                 file.check()?;
                 bail!(verdict.error)
             }
             Err(error) if error.is_no_agent() => {
-                show_warnings(&file.check()?);
+                output::warnings("Job", &file.check()?);
                 output::warn("No agent is listening, so the job was checked without one.");
             }
             Err(error) => return Err(error.into()),

@@ -1,43 +1,13 @@
 //! `tentpeg job revert`, `start` and `tag`.
 
 use anyhow::ensure;
-use api::client::{Client, routes};
-use api::{Job, JobRegisterRequest, JobRegisterResponse, JobRevertRequest, JobTagRequest};
+use api::client::routes;
+use api::{Job, JobRegisterRequest, JobRevertRequest, JobTagRequest};
 
-use super::file::show_warnings;
+use super::target::{Target, follow};
 use crate::cli::monitor::Monitoring;
-use crate::cli::options::Connection;
-use crate::cli::{Outcome, lookup, output};
 
-/// The job that a command is about, and where to find it.
-#[derive(clap::Args)]
-pub struct Target {
-    /// The job's ID, or a prefix of it
-    job: String,
-    #[command(flatten)]
-    connection: Connection,
-}
-
-impl Target {
-    pub fn find(&self) -> anyhow::Result<(String, Client)> {
-        lookup::job_id(&self.connection.client()?, &self.job, None)
-    }
-}
-
-/// Follows the evaluation of a new version. A launcher has none, and so says `done`.
-pub fn follow(
-    client: &Client,
-    answer: &JobRegisterResponse,
-    monitoring: &Monitoring,
-    done: &str,
-) -> Outcome {
-    show_warnings(&answer.warnings);
-    match answer.eval_id.as_str() {
-        "" => output::done(done),
-        id if monitoring.detach => output::done(format!("Evaluation ID: {id}")),
-        id => monitoring.follow(client, id),
-    }
-}
+use crate::cli::{Outcome, output};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  tentpeg job revert web 3\n  tentpeg job revert web golden")]

@@ -52,7 +52,7 @@ impl Args {
                 [only] => Ok(only.id.clone()),
                 [] => bail!("No nodes registered"),
                 nodes => {
-                    let list = tables::nodes(nodes, self.detail, false, None);
+                    let list = tables::nodes(nodes, self.detail);
                     bail!("This agent has no node of its own: name one\n\n{list}")
                 }
             },

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io::{self, IsTerminal};
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use api::client::{Client, routes};
 use api::{DrainSpec, NodeDrainRequest, NodeEligibilityRequest, duration};
 
@@ -45,8 +45,7 @@ impl Target {
         let client = self.connection.client()?;
         let id = match &self.node {
             Some(prefix) => lookup::node_id(&client, prefix)?,
-            None => lookup::own_node(&client)?
-                .context("this agent is a server only, and has no node")?,
+            None => lookup::required_own_node(&client)?,
         };
         Ok((client, id))
     }

@@ -2,25 +2,22 @@
 
 use std::collections::BTreeSet;
 use std::process::ExitCode;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use anyhow::Result;
 use api::client::{Client, routes};
 use api::{Node, Why};
 
 use crate::cli::format::short_id;
-use crate::cli::monitor::{headline, note};
+use crate::cli::monitor::{headline, note, patiently};
 use crate::cli::{Outcome, output};
 
 /// What a drain waits for can change while the node's record does not.
-const LOOK_AGAIN_AFTER: &str = "500ms";
-/// Long enough for a change of leader, which the drain outlasts.
-const PATIENCE: Duration = Duration::from_secs(60);
-const RETRY_PAUSE: Duration = Duration::from_secs(1);
+const LOOK_AGAIN_AFTER: Duration = Duration::from_millis(500);
 
 /// Fails if the drain is cancelled.
 pub fn monitor(client: &Client, id: &str) -> Outcome {
-    let mut node = client.get(&routes::node(id))?;
+    let mut watch = client.watch(routes::node(id)).at_least_every(LOOK_AGAIN_AFTER);
+    let mut node = watch.wait()?;
     let has_completed =
         |node: &Node| node.last_drain.as_ref().is_some_and(|it| it.status == "complete");
     if !node.drain && !has_completed(&node) {
@@ -45,20 +42,7 @@ pub fn monitor(client: &Client, id: &str) -> Outcome {
             headline(format!("Drain cancelled for node {id}"))?;
             return Ok(ExitCode::FAILURE);
         }
-        let next = routes::node(id).with("index", node.modify_index).with("wait", LOOK_AGAIN_AFTER);
-        node = patiently(|| client.get(&next))?;
-    }
-}
-
-fn patiently<T>(ask: impl Fn() -> Result<T, api::client::Error>) -> Result<T> {
-    let since = Instant::now();
-    loop {
-        match ask() {
-            Err(error) if !error.is_not_found() && since.elapsed() < PATIENCE => {
-                std::thread::sleep(RETRY_PAUSE);
-            }
-            result => return Ok(result?),
-        }
+        node = patiently(|| watch.wait())?;
     }
 }
 

@@ -47,7 +47,7 @@ fn is_confirmed(client: &Client, id: &str) -> Result<bool> {
         node => format!(" ({:?})", node?.name),
     };
     output::warn(format!("{RISK}\n"));
-    let held = client.in_namespace("*").get(&routes::csi_volumes().with("node_id", id))?;
+    let held = super::volumes::claimed_on(client, id)?;
     if !held.is_empty() {
         output::warn(format!("It holds:\n{}\n", tables::csi_volumes(&held)));
     }

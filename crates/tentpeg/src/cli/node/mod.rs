@@ -9,9 +9,8 @@ mod pool;
 mod rejoin;
 mod volumes;
 
-use anyhow::{Context, Result};
 use api::NodeListStub;
-use api::client::{Client, routes};
+use api::client::routes;
 
 use super::format::short_id;
 use super::options::{Connection, Paging};
@@ -81,42 +80,32 @@ impl StatusArgs {
     fn run(self) -> Outcome {
         let client = self.connection.client()?;
         if self.own {
-            let id = lookup::own_node(&client)?;
-            let id = id.context("this agent is a server only, and has no node")?;
-            return self.view.show(&client, &id);
+            return self.view.show(&client, &lookup::required_own_node(&client)?);
         }
         if let Some(prefix) = &self.node {
             return self.view.show(&client, prefix);
         }
-        let route = self.paging.apply(routes::nodes().with_some("os", self.os.then_some(true)));
-        self.view.style.show(&client, &route, |nodes| self.list(&client, &nodes))
+        let route = routes::nodes()
+            .with_some("os", self.os.then_some(true))
+            .with_some("allocated", self.allocs.then_some(true));
+        self.view.style.show(&client, &self.paging.apply(route), |nodes| Ok(self.list(&nodes)))
     }
 
-    fn list(&self, client: &Client, nodes: &[NodeListStub]) -> Result<String> {
+    fn list(&self, nodes: &[NodeListStub]) -> String {
         if self.quiet {
-            return Ok(nodes.iter().map(|node| node.id.as_str()).collect::<Vec<_>>().join("\n"));
+            return nodes.iter().map(|node| node.id.as_str()).collect::<Vec<_>>().join("\n");
         } else if nodes.is_empty() {
-            return Ok("No nodes registered".to_owned());
+            return "No nodes registered".to_owned();
         }
-        let count_running = |node: &NodeListStub| {
-            let allocations = client.get(&routes::node_allocations(&node.id))?;
-            Ok(allocations
-                .iter()
-                .filter(|allocation| allocation.client_status == "running")
-                .count())
-        };
-        let running = self
-            .allocs
-            .then(|| nodes.iter().map(count_running).collect::<Result<Vec<_>>>())
-            .transpose()?;
-        let table = tables::nodes(nodes, self.view.detail, self.os, running.as_deref());
+        let table = tables::node_table(nodes, self.view.detail);
+        let table = table.show_if(self.os, "OS").show_if(self.allocs, "Running Allocs").render();
         let unsettled = nodes.iter().filter(|node| !node.status_description.is_empty());
         let notes = unsettled.map(|node| {
             output::harmless(&format!("Node {}: {}", short_id(&node.id), node.status_description))
         });
-        Ok(match notes.collect::<Vec<_>>().join("\n") {
+        match notes.collect::<Vec<_>>().join("\n") {
             notes if notes.is_empty() => table,
             notes => format!("{table}\n\n{notes}"),
-        })
+        }
     }
 }

@@ -97,7 +97,7 @@ fn head(node: &Node, host: Option<&HostStats>, storage: &Storage) -> String {
         .and_some("Last Drain", node.last_drain.as_ref().map(last_drain))
         .and("Eligibility", &node.scheduling_eligibility)
         .and("Status", &node.status)
-        .and_some("Status Description", Some(&node.status_description).filter(|it| !it.is_empty()))
+        .and_if_any("Status Description", &node.status_description)
         .and_some("Uptime", host.map(|host| format::span(host.uptime)));
     let networks = Vec::from_iter(node.host_networks.keys().map(String::as_str));
     let modes = Vec::from_iter(node.node_resources.networks.iter().map(|it| it.mode.as_str()));
@@ -130,11 +130,7 @@ fn host_networks(node: &Node) -> String {
         .host_networks
         .values()
         .map(|it| row![it.name, it.cidr, it.interface, it.reserved_ports]);
-    if node.host_networks.is_empty() {
-        String::new()
-    } else {
-        table("Name|CIDR|Interface|ReservedPorts", rows)
-    }
+    format::table_if_any("Name|CIDR|Interface|ReservedPorts", rows)
 }
 
 fn drivers(node: &Node) -> String {

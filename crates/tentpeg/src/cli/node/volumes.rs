@@ -14,13 +14,7 @@ pub struct Storage<'a> {
 
 impl<'a> Storage<'a> {
     pub fn of(client: &Client, node: &'a Node) -> Result<Self> {
-        let route = routes::csi_volumes().with("node_id", &node.id);
-        let claimed = match client.in_namespace("*").get(&route) {
-            // An agent from before there were volumes.
-            Err(error) if error.is_not_found() => Vec::new(),
-            claimed => claimed?,
-        };
-        Ok(Self { node, claimed })
+        Ok(Self { node, claimed: claimed_on(client, &node.id)? })
     }
 
     pub fn add_fields(&self, fields: Fields) -> Fields {
@@ -43,4 +37,13 @@ impl<'a> Storage<'a> {
 
 fn joined<'a>(names: impl Iterator<Item = &'a String>) -> String {
     names.map(String::as_str).collect::<Vec<_>>().join(",")
+}
+
+/// Those that the token may list, which may be none: the right to a node is not one to volumes.
+pub fn claimed_on(client: &Client, node_id: &str) -> Result<Vec<CsiVolumeListStub>> {
+    match client.in_namespace("*").get(&routes::csi_volumes().with("node_id", node_id)) {
+        // An agent from before there were volumes has no such route.
+        Err(error) if error.is_denied() || error.is_not_found() => Ok(Vec::new()),
+        claimed => Ok(claimed?),
+    }
 }

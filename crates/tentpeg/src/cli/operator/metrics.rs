@@ -1,11 +1,9 @@
 //! `tentpeg operator metrics`.
 
-use std::process::ExitCode;
-
 use api::client::routes;
 
-use super::options::{Connection, Style};
-use super::{Outcome, output};
+use crate::cli::options::{Connection, Style};
+use crate::cli::{Outcome, output};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -21,16 +19,17 @@ pub struct Args {
     connection: Connection,
 }
 
-pub fn run(args: Args) -> Outcome {
-    let client = args.connection.client()?;
-    if let Some(format) = args.format {
-        let chunks = client.download(&routes::metrics_text().with("format", format))?;
-        let text = chunks.collect::<Result<Vec<_>, _>>()?.concat();
-        output::write_document(&String::from_utf8_lossy(&text))?;
-        return Ok(ExitCode::SUCCESS);
+impl Args {
+    pub fn run(self) -> Outcome {
+        let client = self.connection.client()?;
+        if let Some(format) = self.format {
+            let chunks = client.download(&routes::metrics_text().with("format", format))?;
+            let text = chunks.collect::<Result<Vec<_>, _>>()?.concat();
+            return output::done_with_document(&String::from_utf8_lossy(&text));
+        }
+        self.style.show(&client, &routes::metrics(), |summary| match self.pretty {
+            true => Ok(serde_json::to_string_pretty(&summary)?),
+            false => Ok(serde_json::to_string(&summary)?),
+        })
     }
-    args.style.show(&client, &routes::metrics(), |summary| match args.pretty {
-        true => Ok(serde_json::to_string_pretty(&summary)?),
-        false => Ok(serde_json::to_string(&summary)?),
-    })
 }

@@ -4,10 +4,10 @@ use anyhow::ensure;
 use api::SchedulerConfiguration;
 use api::client::routes;
 
-use super::flags::Switch;
-use super::format::Fields;
-use super::options::{Connection, Style};
-use super::{Outcome, output};
+use crate::cli::flags::Switch;
+use crate::cli::format::Fields;
+use crate::cli::options::{Connection, Style};
+use crate::cli::{Outcome, output};
 
 #[derive(clap::Subcommand)]
 pub enum Command {

@@ -1,4 +1,4 @@
-//! `tentpeg operator`.
+//! `tentpeg operator snapshot`.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -9,28 +9,12 @@ use api::client::{Client, routes};
 use server::snapshot::Snapshot;
 use tempfile::NamedTempFile;
 
-use super::format::{self, Fields, Page, row};
-use super::options::Connection;
-use super::{Outcome, output};
+use crate::cli::format::{self, Fields, Page, row};
+use crate::cli::options::Connection;
+use crate::cli::{Outcome, output};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Work with snapshots of the cluster's state
-    #[command(subcommand)]
-    Snapshot(SnapshotCommand),
-    /// Work with the scheduler's settings, such as which jobs may preempt others
-    #[command(subcommand)]
-    Scheduler(super::scheduler::Command),
-    /// Show an agent's metrics
-    #[command(after_help = "Examples:\n  tentpeg operator metrics -format=prometheus")]
-    Metrics(super::metrics::Args),
-    /// Print the OpenAPI description of the HTTP API. This needs no agent
-    #[command(after_help = "Examples:\n  tentpeg operator openapi > tentpeg.json")]
-    Openapi,
-}
-
-#[derive(clap::Subcommand)]
-pub enum SnapshotCommand {
     /// Write the cluster's state to a file. It opens only with the servers' key_file
     #[command(after_help = "Examples:\n  tentpeg operator snapshot save backup.snap")]
     Save(Transfer),
@@ -55,17 +39,6 @@ pub struct Transfer {
 
 impl Command {
     pub fn run(self) -> Outcome {
-        match self {
-            Self::Snapshot(command) => command.run(),
-            Self::Scheduler(command) => command.run(),
-            Self::Metrics(args) => super::metrics::run(args),
-            Self::Openapi => output::json(&web::openapi()),
-        }
-    }
-}
-
-impl SnapshotCommand {
-    fn run(self) -> Outcome {
         match self {
             Self::Save(it) => save(&it.connection.client()?, &it.file),
             Self::Inspect { file } => inspect(&file),

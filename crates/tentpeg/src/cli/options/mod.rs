@@ -1,16 +1,17 @@
 //! Flags that many commands share.
 
-use std::process::ExitCode;
+mod trust;
 
 use anyhow::Result;
 use api::client::{self, Client, Route, Settings};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 
-use super::template::Template;
+use super::template::{self, Template};
 use super::{Outcome, output};
 
-pub(super) const GENERAL: &str = "General options";
+const GENERAL: &str = "General options";
 
 /// Which agent to ask, and as whom.
 #[derive(clap::Args)]
@@ -28,7 +29,7 @@ pub struct Connection {
     #[arg(long, env = "NOMAD_TOKEN", hide_env_values = true, help_heading = GENERAL)]
     token: Option<String>,
     #[command(flatten)]
-    tls: super::tls::Trust,
+    tls: trust::Trust,
     // Scripts written for Nomad pass these. No command's output has colour.
     #[arg(long = "no-color", alias = "force-color", hide = true)]
     _color: bool,
@@ -43,9 +44,7 @@ impl Connection {
         self.namespace.as_ref().is_some_and(|name| !name.is_empty())
     }
 
-    /// A flag or a variable that is empty counts as unset.
     pub fn settings(&self) -> Result<Settings> {
-        let given = |value: &Option<String>| value.clone().filter(|value| !value.is_empty());
         Ok(Settings {
             address: given(&self.address).as_deref().unwrap_or(client::DEFAULT_ADDRESS).parse()?,
             namespace: given(&self.namespace.clone().or(std::env::var("NOMAD_NAMESPACE").ok())),
@@ -54,6 +53,11 @@ impl Connection {
             tls: self.tls.settings(),
         })
     }
+}
+
+/// A flag or a variable that is empty counts as unset.
+pub fn given(value: &Option<String>) -> Option<String> {
+    value.clone().filter(|value| !value.is_empty())
 }
 
 /// The choice between text for people and JSON for programs.
@@ -74,9 +78,7 @@ impl Style {
 
     /// Ends a command by printing `data` through the template, or else as JSON.
     pub fn print(&self, data: &impl Serialize) -> Outcome {
-        let Some(template) = &self.template else { return output::json(data) };
-        output::write_document(&(template.render(&serde_json::to_value(data)?)? + "\n"))?;
-        Ok(ExitCode::SUCCESS)
+        template::print(self.template.as_ref(), data)
     }
 
     /// Prints what a route answers: whole as JSON, or else as `text` lays it out.
@@ -86,19 +88,18 @@ impl Style {
         route: &Route<T>,
         text: impl FnOnce(T) -> Result<S>,
     ) -> Outcome {
-        let next_token = if self.is_for_programs() {
-            let answer = client.read(&route.untyped())?;
-            self.print(&answer.value)?;
-            answer.next_token
-        } else {
-            let answer = client.read(route)?;
-            output::say(text(answer.value)?)?;
-            answer.next_token
-        };
-        if let Some(token) = next_token {
-            output::announce_next_page(&token);
+        if self.is_for_programs() {
+            return self.show_whole(client, &route.untyped());
         }
-        Ok(ExitCode::SUCCESS)
+        let answer = client.read(route)?;
+        output::say(text(answer.value)?)?;
+        output::end_page(answer.next_token)
+    }
+
+    fn show_whole(&self, client: &Client, route: &Route<Value>) -> Outcome {
+        let answer = client.read(route)?;
+        self.print(&answer.value)?;
+        output::end_page(answer.next_token)
     }
 }
 

@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
+use super::{GENERAL, given};
 use crate::cli::flags::{self, Switch};
-use crate::cli::options::GENERAL;
 
 #[derive(clap::Args)]
 pub struct Trust {
@@ -34,9 +34,7 @@ pub struct Trust {
 }
 
 impl Trust {
-    /// A flag or a variable that is empty counts as unset.
     pub fn settings(&self) -> transport::client::Settings {
-        let given = |value: &Option<String>| value.clone().filter(|value| !value.is_empty());
         let path = |value| given(value).map(PathBuf::from);
         transport::client::Settings {
             ca_cert: path(&self.ca_cert),

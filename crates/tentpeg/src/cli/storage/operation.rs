@@ -37,7 +37,7 @@ impl Command {
     pub fn run(self) -> Outcome {
         match self {
             Self::List { view, paging, connection } => {
-                let route = paging.apply(routes::storage_operations());
+                let route = paging.apply(routes::storage_operations().with("reverse", true));
                 view.style.show(&connection.client()?, &route, |operations| {
                     Ok(tables::storage_operations(&operations, view.detail))
                 })
@@ -61,13 +61,13 @@ fn page(operation: &StorageOperation, detail: Detail) -> String {
         .and("Namespace", &operation.namespace)
         .and("Volume ID", &operation.volume_id)
         .and("Plugin ID", &operation.plugin_id)
-        .and_some("Profile", Some(&operation.profile).filter(|name| !name.is_empty()))
+        .and_if_any("Profile", &operation.profile)
         .and_some("Size", (operation.bytes > 0).then(|| bytes(operation.bytes)))
         .and("Node ID", detail.id(&operation.node_id))
         .and("Node Name", &operation.node_name)
         .and("Status", &operation.status)
         .and("Status Description", &operation.status_description)
-        .and_some("Planned Again As", Some(&operation.successor_id).filter(|id| !id.is_empty()))
+        .and_if_any("Planned Again As", &operation.successor_id)
         .and("Created", detail.when(operation.create_time))
         .and("Modified", detail.when(operation.modify_time))
         .render()

@@ -9,10 +9,9 @@ use model::AttachmentMode;
 
 use super::{View, pool_tables};
 use crate::cli::format::{Fields, Page, counted, row, table};
-use crate::cli::job::file;
 use crate::cli::options::{Connection, Style};
 use crate::cli::volume::page::mount_options;
-use crate::cli::{Outcome, lookup, output};
+use crate::cli::{Outcome, input, lookup, output};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -66,7 +65,7 @@ impl Command {
 }
 
 fn apply(client: &Client, path: &Path) -> Outcome {
-    let source = file::read(path)?;
+    let source = input::read(path)?;
     let before = client.get(&routes::storage_profiles())?.profile_matrix;
     let route = routes::apply_storage_profiles().with("filename", &source.name);
     let warnings = client.put_bytes(&route, source.bytes)?.warnings;
@@ -96,7 +95,7 @@ fn overview(set: &ProfileSet) -> Page {
     let head = Fields::default()
         .and("Source", &status.source)
         .and_some("URI", status.uri.as_ref())
-        .and_some("Removed", (!status.removed.is_empty()).then(|| status.removed.join(", ")));
+        .and_if_any("Removed", &status.removed.join(", "));
     let mut page = Page::new(head.render());
     page.section("Last Error", status.last_error.as_deref().unwrap_or_default());
     page.section("Profiles", list(set));

@@ -1,7 +1,5 @@
 //! `tentpeg var list`.
 
-use std::process::ExitCode;
-
 use anyhow::bail;
 use api::Variable;
 use api::client::{Answer, routes};
@@ -49,9 +47,6 @@ impl Args {
             }
             Out::Terse => found.iter().try_for_each(|it| output::say(&it.path))?,
         }
-        if let Some(token) = next_token {
-            output::announce_next_page(&token);
-        }
-        Ok(ExitCode::SUCCESS)
+        output::end_page(next_token)
     }
 }

@@ -183,9 +183,7 @@ impl Holder {
         let route = routes::variable(&self.variable.path).with(operation, true);
         for _ in 0..self.max_retry {
             match self.client.put(&route, &self.variable) {
-                Err(error) if error.is_unavailable() || error.is_no_agent() => {
-                    thread::sleep(RETRY_PAUSE)
-                }
+                Err(error) if error.is_away() => thread::sleep(RETRY_PAUSE),
                 answered => return answered,
             }
         }

@@ -76,7 +76,7 @@ impl Command {
                 let Some(item) = item else { return layout.print(out, &variable) };
                 let value = variable.items.get(&item);
                 let value = value.with_context(|| format!("the variable has no item {item:?}"))?;
-                output::write_document(value).map(|()| ExitCode::SUCCESS)
+                output::done_with_document(value)
             }
             Self::List(args) => args.run(),
             Self::Purge { path, check_index, connection } => {

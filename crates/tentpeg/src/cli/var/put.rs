@@ -8,9 +8,8 @@ use api::client::{Client, routes};
 
 use super::show::{Layout, Out};
 use super::{Syntax, explain};
-use crate::cli::job::file;
 use crate::cli::options::Connection;
-use crate::cli::{Outcome, output};
+use crate::cli::{Outcome, input, output};
 
 const HELP: &str = r#"Examples:
   tentpeg var put nomad/jobs/web user=me password=-
@@ -115,11 +114,12 @@ fn file_of(argument: &str) -> Option<&Path> {
 }
 
 fn read_specification(path: &Path, syntax: Option<Syntax>) -> Result<Variable> {
-    let source = file::read(path)?;
-    let by_name = path.extension().is_some_and(|it| it == "hcl").then_some(Syntax::Hcl);
+    let source = input::read(path)?;
+    let by_name =
+        path.extension().is_some_and(|it| it.eq_ignore_ascii_case("hcl")).then_some(Syntax::Hcl);
     match syntax.or(by_name).unwrap_or(Syntax::Json) {
         Syntax::Hcl => Ok(jobspec::parse_variable(&source)?),
-        Syntax::Json => api::decode::from_slice(&source.bytes).context(source.name),
+        Syntax::Json => api::decode::from_slice(source.text()?.as_bytes()).context(source.name),
     }
 }
 
@@ -132,6 +132,6 @@ fn read_value(value: &str) -> Result<String> {
             .unwrap_or(value)
             .into());
     };
-    let source = file::read(path)?;
+    let source = input::read(path)?;
     String::from_utf8(source.bytes).ok().with_context(|| format!("{} is not UTF-8", source.name))
 }

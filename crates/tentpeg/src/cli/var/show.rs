@@ -9,7 +9,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::cli::format::{self, Fields, Page};
-use crate::cli::template::Template;
+use crate::cli::template::{self, Template};
 use crate::cli::{Outcome, output};
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -47,7 +47,7 @@ impl Layout {
     pub fn print(&self, out: Out, variable: &Variable) -> Outcome {
         match out {
             Out::GoTemplate | Out::Json => self.print_data(variable),
-            Out::Hcl => output::write_document(&hcl(variable)).map(|()| ExitCode::SUCCESS),
+            Out::Hcl => output::done_with_document(&hcl(variable)),
             Out::None => Ok(ExitCode::SUCCESS),
             Out::Table => output::done(page(variable)),
             Out::Terse => output::done(&variable.path),
@@ -56,9 +56,7 @@ impl Layout {
 
     /// Through the template, or else as JSON.
     pub fn print_data(&self, data: &impl Serialize) -> Outcome {
-        let Some(template) = &self.template else { return output::json(data) };
-        output::write_document(&(template.render(&serde_json::to_value(data)?)? + "\n"))?;
-        Ok(ExitCode::SUCCESS)
+        template::print(self.template.as_ref(), data)
     }
 }
 

@@ -19,7 +19,7 @@ pub(super) fn csi(volume: &CsiVolume, short: bool, detail: Detail) -> Page {
         .and("Provider", &volume.provider)
         .and("Version", &volume.provider_version)
         .and("Capacity", bytes(volume.capacity))
-        .and_some("Profile", Some(&volume.profile).filter(|name| !name.is_empty()))
+        .and_if_any("Profile", &volume.profile)
         .and_some("Owner", volume.owner.as_ref().map(owner))
         .and("State", &volume.state)
         .and("Schedulable", volume.schedulable)

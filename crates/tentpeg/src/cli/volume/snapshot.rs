@@ -1,7 +1,5 @@
 //! `tentpeg volume snapshot`.
 
-use std::process::ExitCode;
-
 use api::client::routes;
 use api::{CsiSnapshot, CsiSnapshots};
 
@@ -121,10 +119,7 @@ impl ListArgs {
             .with_some("next_token", self.page_token);
         let CsiSnapshots { snapshots, next_token } = client.with_secrets(&secrets)?.get(&route)?;
         self.shown.print(&snapshots)?;
-        if !next_token.is_empty() {
-            output::announce_next_page(&next_token);
-        }
-        Ok(ExitCode::SUCCESS)
+        output::end_page(Some(next_token))
     }
 }
 

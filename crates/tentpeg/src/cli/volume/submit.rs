@@ -12,10 +12,9 @@ use api::{
 use jobspec::Volume;
 
 use crate::cli::format::Detail;
-use crate::cli::job::file;
-use crate::cli::monitor::{headline, note};
+use crate::cli::monitor::{headline, note, patiently};
 use crate::cli::options::Connection;
-use crate::cli::{Outcome, lookup, output};
+use crate::cli::{Outcome, input, lookup, output};
 
 #[derive(clap::Args)]
 #[command(
@@ -97,7 +96,7 @@ impl RegisterArgs {
 impl Input {
     /// The volume, and a client for it. The namespace that the file names wins over the flag.
     fn load(&self) -> Result<(Volume, Client)> {
-        let mut volume = jobspec::parse_volume(&file::read(&self.file)?)?;
+        let mut volume = jobspec::parse_volume(&input::read(&self.file)?)?;
         let namespace = match &volume {
             Volume::Csi(volume) => &volume.namespace,
             Volume::Host(volume) => &volume.namespace,
@@ -110,7 +109,7 @@ impl Input {
             (None, _) => {}
             (Some(_), Volume::Csi(_)) => bail!("-id is for host volumes; this one has its own id"),
             (Some(prefix), Volume::Host(volume)) => {
-                let id = lookup::host_volume(&client, prefix)?.id;
+                let (id, _) = lookup::host_volume_id(&client, prefix)?;
                 let agrees = volume.id.is_empty() || volume.id == id;
                 ensure!(agrees, "-id names volume {id}, but the file names {:?}", volume.id);
                 volume.id = id;
@@ -126,7 +125,7 @@ fn put_csi(
     volume: CsiVolume,
 ) -> Result<Vec<CsiVolume>> {
     let answer = client.put(route, &CsiVolumeRequest { volumes: vec![volume] })?;
-    show_warnings(&answer.warnings);
+    output::warnings("Volume", &answer.warnings);
     Ok(answer.volumes)
 }
 
@@ -136,14 +135,8 @@ fn put_host(
     volume: HostVolume,
 ) -> Result<HostVolume> {
     let answer = client.put(route, &HostVolumeRequest { volume: Some(volume) })?;
-    show_warnings(&answer.warnings);
+    output::warnings("Volume", &answer.warnings);
     Ok(answer.volume)
-}
-
-fn show_warnings(warnings: &str) {
-    if !warnings.trim().is_empty() {
-        output::warn(format!("Volume Warnings:\n{}\n", warnings.trim()));
-    }
 }
 
 /// Waits until a host volume is ready, and says what holds it up.
@@ -152,7 +145,7 @@ fn monitor(client: &Client, id: &str, detail: Detail) -> Outcome {
     let mut watch = client.watch(routes::host_volume(id));
     let mut last_trouble = String::new();
     loop {
-        let HostVolume { name, state, operations, .. } = watch.wait()?;
+        let HostVolume { name, state, operations, .. } = patiently(|| watch.wait())?;
         match state.as_str() {
             "pending" => {}
             "ready" => {

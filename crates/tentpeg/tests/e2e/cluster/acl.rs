@@ -45,7 +45,7 @@ const SHOW_ONES_OWN: &[&str] = &[
 pub(super) struct Site {
     pub server: Agent,
     pub node: Agent,
-    node_id: String,
+    pub node_id: String,
     web: String,
     test: String,
 }
@@ -154,7 +154,7 @@ impl Bearer<'_> {
     }
 
     #[track_caller]
-    fn list(self, path: &str, field: &str) -> Vec<Value> {
+    pub fn list(self, path: &str, field: &str) -> Vec<Value> {
         column(&self.get(path), field)
     }
 }

@@ -11,6 +11,7 @@ mod launch_rights;
 mod leases;
 mod maintenance;
 mod metrics;
+mod narrow_reads;
 mod operator;
 mod rejoin;
 pub mod servers;

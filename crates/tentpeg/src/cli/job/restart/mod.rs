@@ -11,7 +11,7 @@ use api::{AllocationListStub, Job};
 
 use self::pace::{BatchSize, OnError, Pace, Pause};
 use self::work::{Method, Restarter};
-use super::versions::Target;
+use super::target::Target;
 use crate::cli::format::{self, Detail};
 use crate::cli::monitor::{headline, note};
 use crate::cli::{Outcome, output};

@@ -7,7 +7,7 @@ use api::client::{Client, routes};
 use api::{AllocRestartRequest, Allocation, Time};
 
 use crate::cli::format::{self, Detail};
-use crate::cli::monitor::note;
+use crate::cli::monitor::{note, patiently};
 use crate::cli::placement;
 
 pub enum Method {
@@ -113,7 +113,7 @@ impl Restarter<'_> {
     fn wait_until(&self, id: &str, is_done: impl Fn(&Allocation) -> bool) -> Result<()> {
         let mut watch = self.client.watch(routes::allocation(id));
         loop {
-            let now = watch.wait()?;
+            let now = patiently(|| watch.wait())?;
             ensure!(now.desired_status == "run", "it was stopped before it ran again");
             match now.client_status.as_str() {
                 "complete" => return Ok(()),
@@ -126,9 +126,9 @@ impl Restarter<'_> {
 
     fn successor(&self, id: &str, eval_id: &str) -> Result<String> {
         let mut watch = self.client.watch(routes::evaluation(eval_id));
-        let mut evaluation = watch.wait()?;
+        let mut evaluation = patiently(|| watch.wait())?;
         while evaluation.status == "pending" {
-            evaluation = watch.wait()?;
+            evaluation = patiently(|| watch.wait())?;
         }
         let next = self.client.get(&routes::allocation(id))?.next_allocation;
         if next.is_empty() {
