@@ -74,7 +74,8 @@ routes! {
         = Token => compute(attention::read);
 
     /// Follow events as they are committed.
-    stream_events: Get "event/stream" [NAMESPACE, TOPIC, FIRST_INDEX] -> Lines<api::EventBatch>
+    stream_events: Get "event/stream" [NAMESPACE, TOPIC, FIRST_INDEX, PAYLOADS]
+        -> Lines<api::EventBatch>
         = Token => EVENTS;
 
     /// Find ids by a prefix.

@@ -137,6 +137,7 @@ parameters! {
     LOCK_RELEASE: Optional Flag, "lock-release", "Give up the lock whose id the body has.";
     TOPIC: Optional Texts, "topic", "`TOPIC` or `TOPIC:KEY`, where either may be `*`.";
     FIRST_INDEX: Optional Number, "index", "The first index to tell of.";
+    PAYLOADS: Optional Flag, "payloads", "Include each event's `Payload`. On by default.";
     ALLOC: Optional Text, "alloc", "Also say whose this allocation is.";
 
     SECRETS: Header Text, api::SECRETS_HEADER, "Secrets for the plugin, as `key=value,key=value`.";

@@ -102,7 +102,8 @@ export class Refresher {
   async #readEvents(spell) {
     const { feed, signal } = watchdog(SILENCE, spell);
     // An index that is yet to come starts the stream at the next change.
-    const params = { topic: this.#page.topics, namespace: "*", index: Number.MAX_SAFE_INTEGER };
+    const index = Number.MAX_SAFE_INTEGER;
+    const params = { topic: this.#page.topics, namespace: "*", index, payloads: false };
     for await (const piece of pieces(await request("event/stream", params, { signal }))) {
       feed();
       // The first heartbeat counts, for what changed between the load and the stream's start.

@@ -96,12 +96,14 @@ fn a_jobs_life_is_told_in_nomads_shapes() {
 
         let service = server.get("service/front")[0]["ID"].take();
         let mut from_now = Stream::open(&server, "topic=Job&index=999999", "");
+        let mut brief = Stream::open(&server, "topic=Job&payloads=false", "");
         server.stop_job("web");
         let events = of_service.through("ServiceDeregistration", service.as_str().unwrap());
         assert_eq!(keys(&events), [&service, &service], "it came, and went, and that is all");
         assert_eq!(events[0]["FilterKeys"], json!(["web", "front"]));
         assert_eq!(events[0]["Payload"]["Service"]["AllocID"], alloc);
         assert_eq!(from_now.through("JobDeregistered", "web").len(), 1);
+        assert_eq!(brief.through("JobDeregistered", "web")[0]["Payload"], Value::Null);
         server.delete("job/web?purge=true");
         assert_eq!(from_now.through("JobDeregistered", "web")[0]["Payload"]["Deleted"], true);
 

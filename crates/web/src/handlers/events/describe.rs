@@ -17,10 +17,14 @@ use super::topic::{About, Topic};
 use crate::handlers::storage::{plugins, volumes};
 use crate::handlers::{acl, deployments, jobs, nodes};
 
-/// A payload is made only for an event that `is_shown`.
-pub fn events(transition: &Transition, is_shown: &dyn Fn(&About) -> bool) -> Vec<StreamEvent> {
+/// A payload is made only for an event that `is_shown`, and only `with_payloads`.
+pub fn events(
+    transition: &Transition,
+    is_shown: &dyn Fn(&About) -> bool,
+    with_payloads: bool,
+) -> Vec<StreamEvent> {
     let Transition { before, after } = transition;
-    let mut teller = Teller { before, after, is_shown, events: Vec::new() };
+    let mut teller = Teller { before, after, is_shown, with_payloads, events: Vec::new() };
     before.differences(after).for_each(|subject| teller.subject(subject));
     teller.events
 }
@@ -29,6 +33,7 @@ struct Teller<'a> {
     before: &'a State,
     after: &'a State,
     is_shown: &'a dyn Fn(&About) -> bool,
+    with_payloads: bool,
     events: Vec<StreamEvent>,
 }
 
@@ -235,7 +240,7 @@ impl<'a> Teller<'a> {
                 namespace: about.namespace.map(|name| name.to_string()).unwrap_or_default(),
                 filter_keys: about.filter_keys,
                 index: self.after.index().0,
-                payload: payload(),
+                payload: if self.with_payloads { payload() } else { Value::Null },
             });
         }
     }

@@ -107,7 +107,8 @@ impl Reader {
     async fn line_for(&self, transition: Transition) -> Result<Option<Vec<u8>>> {
         let (subscription, may) = (self.subscription.clone(), self.request.permissions.clone());
         off_thread(move || {
-            let events = describe::events(&transition, &|about| subscription.shows(about, &may));
+            let is_shown = |about: &_| subscription.shows(about, &may);
+            let events = describe::events(&transition, &is_shown, subscription.with_payloads);
             if events.is_empty() {
                 return Ok(None);
             }

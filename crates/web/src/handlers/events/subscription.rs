@@ -18,6 +18,7 @@ pub struct Subscription {
     /// `None` stands for all of them.
     namespace: Option<NamespaceName>,
     filters: Vec<Filter>,
+    pub with_payloads: bool,
 }
 
 /// One `topic` parameter.
@@ -36,7 +37,8 @@ impl Subscription {
         if filters.is_empty() {
             filters.push(Filter::parse(ANY)?);
         }
-        Ok(Self { namespace: request.namespaces(), filters })
+        let with_payloads = request.query.flag_or("payloads", true)?;
+        Ok(Self { namespace: request.namespaces(), filters, with_payloads })
     }
 
     /// As in Nomad, a topic that does not exist is no error, and has no events.
