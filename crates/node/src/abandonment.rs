@@ -7,7 +7,7 @@ use std::time::Instant;
 use model::{AllocId, FixtureId};
 use oci::CancellationToken;
 
-use crate::host::lock;
+use crate::lock;
 
 #[derive(Default)]
 pub(crate) struct Abandonment(Mutex<HashMap<FixtureId, Entry>>);

@@ -6,7 +6,7 @@ use reconcile::{Event, Step, StepResult};
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 use uuid::Uuid;
 
-use crate::executor::perform;
+use crate::executor::begin;
 use crate::fingerprint::fingerprint;
 use crate::host::Host;
 use crate::layout::Layout;
@@ -33,7 +33,8 @@ impl BareHost {
     }
 
     pub fn perform(&self, step: &Step) -> StepResult {
-        let work = perform(self.host.clone(), step.clone(), std::time::Instant::now());
-        tokio::runtime::Handle::current().block_on(work)
+        let (sender, result) = std::sync::mpsc::channel();
+        begin(self.host.clone(), step.clone(), move |result| drop(sender.send(result)));
+        result.recv().unwrap_or_else(|_| StepResult::Failed("the runtime has ended".into()))
     }
 }

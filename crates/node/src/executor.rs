@@ -1,17 +1,17 @@
-//! Runs steps and ledger writes off the loop, and sends back what came of each.
+//! Runs steps off the loop, and sends back what came of each.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Instant;
 
-use model::{Driver, FixtureId};
-use reconcile::{Action, Change, Event, Inspection, Leases, Step, StepKind, StepResult, Write};
-use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
+use model::{Driver, FixtureId, JobKey};
+use reconcile::{Action, Event, Inspection, Leases, Step, StepKind, StepResult};
+use tokio::sync::mpsc::UnboundedSender;
 use tokio::sync::oneshot;
 
-use crate::chronicle::log_step;
+use crate::chronicle::{alloc_of, log_step};
 use crate::host::Host;
-use crate::identity::{Copies, Identity};
-use crate::ledger::LedgerFile;
+use crate::lanes::{Lanes, Panicked};
 use crate::{Handle, checks};
 
 pub(crate) struct Executor {
@@ -24,12 +24,11 @@ impl Executor {
         Self { host, events }
     }
 
-    pub fn submit(&self, step: Step) {
+    /// `job` is for the log.
+    pub fn submit(&self, step: Step, job: Option<JobKey>) {
         let events = self.events.clone();
-        let work = tokio::spawn(perform(self.host.clone(), step.clone(), Instant::now()));
-        tokio::spawn(async move {
-            let result = work.await.unwrap_or_else(|panic| StepResult::Failed(panic.to_string()));
-            log_step(&step, &result);
+        begin(self.host.clone(), step.clone(), move |result| {
+            log_step(&step, job.as_ref(), &result);
             let _ = events.send(Event::Finished(step, result));
         });
     }
@@ -53,7 +52,37 @@ impl Executor {
     }
 }
 
-pub(crate) async fn perform(host: Arc<Host>, step: Step, asked_at: Instant) -> StepResult {
+/// Sets a step going, and calls `then` with its result on some other thread. It never waits.
+pub(crate) fn begin(host: Arc<Host>, step: Step, then: impl FnOnce(StepResult) + Send + 'static) {
+    let asked_at = Instant::now();
+    let Some(lanes) = lanes_for(&host, &step).cloned() else {
+        let work = tokio::spawn(wait_for(host, step, asked_at));
+        tokio::spawn(async move { then(work.await.unwrap_or_else(|_| panicked())) });
+        return;
+    };
+    lanes.queue(alloc_of(&step), move || {
+        let work = AssertUnwindSafe(|| perform(&host, &step, asked_at));
+        then(catch_unwind(work).unwrap_or_else(|_| panicked()));
+    });
+}
+
+/// `None` for a step that mostly waits for another program or host.
+fn lanes_for<'a>(host: &'a Host, step: &Step) -> Option<&'a Lanes> {
+    match step {
+        Step::Probe(_) | Step::Volume(..) | Step::Errand(..) => None,
+        _ if matches!(step.kind(), StepKind::PullImage | StepKind::Prepare) => None,
+        _ if runs_programs(step) => Some(&host.program_lanes),
+        _ => Some(&host.lanes),
+    }
+}
+
+fn perform(host: &Host, step: &Step, asked_at: Instant) -> StepResult {
+    #[cfg(feature = "crash-points")]
+    let _points = crate::crash::Effect::Step(step.kind()).begin();
+    host.perform(step, asked_at)
+}
+
+async fn wait_for(host: Arc<Host>, step: Step, asked_at: Instant) -> StepResult {
     let (kind, storage) = (step.kind(), &host.storage);
     match step {
         Step::Probe(endpoint) => awaited(kind, storage.probe(&endpoint)).await,
@@ -62,21 +91,12 @@ pub(crate) async fn perform(host: Arc<Host>, step: Step, asked_at: Instant) -> S
             let answer = awaited(kind, storage.call(&plugin, call)).await;
             answer.map_or_else(Into::into, StepResult::Answered)
         }
-        step => {
-            let lanes = if runs_programs(&step) { &host.program_lanes } else { storage.lanes() };
-            let own = host.clone();
-            let work = move || {
-                #[cfg(feature = "crash-points")]
-                let _points = crate::crash::Effect::Step(kind).begin();
-                own.perform(&step, asked_at)
-            };
-            let performed = match kind {
-                StepKind::PullImage | StepKind::Prepare => aside(kind, work).await,
-                _ => lanes.run(work).await.map_err(|panic| panic.to_string()),
-            };
-            performed.unwrap_or_else(StepResult::Failed)
-        }
+        step => aside(kind, move || perform(&host, &step, asked_at)).await,
     }
+}
+
+fn panicked() -> StepResult {
+    StepResult::Failed(Panicked.to_string())
 }
 
 fn runs_programs(step: &Step) -> bool {
@@ -91,16 +111,13 @@ fn runs_programs(step: &Step) -> bool {
 
 /// Any number of tasks may wait minutes for one server, and must leave the lanes and the runtime's
 /// threads to the rest.
-async fn aside(
-    kind: StepKind,
-    work: impl FnOnce() -> StepResult + Send + 'static,
-) -> Result<StepResult, String> {
+async fn aside(kind: StepKind, work: impl FnOnce() -> StepResult + Send + 'static) -> StepResult {
     let (sender, result) = oneshot::channel();
     let thread = std::thread::Builder::new().name(kind.name().to_owned());
-    thread
-        .spawn(move || drop(sender.send(work())))
-        .map_err(|error| format!("cannot start a thread: {error}"))?;
-    result.await.map_err(|_| "it ended on an internal error".to_owned())
+    match thread.spawn(move || drop(sender.send(work()))) {
+        Ok(_) => result.await.unwrap_or_else(|_| panicked()),
+        Err(error) => StepResult::Failed(format!("cannot start a thread: {error}")),
+    }
 }
 
 #[cfg_attr(not(feature = "crash-points"), expect(unused_variables, reason = "it names the points"))]
@@ -108,39 +125,4 @@ async fn awaited<T>(kind: StepKind, work: impl Future<Output = T>) -> T {
     #[cfg(feature = "crash-points")]
     let work = crate::crash::Effect::Step(kind).around(work);
     work.await
-}
-
-fn commit(ledger: &mut LedgerFile, write: Write) -> Result<(), String> {
-    #[cfg(feature = "crash-points")]
-    let _points = crate::crash::Effect::LedgerWrite.begin();
-    ledger.write(write).map_err(|error| error.to_string())
-}
-
-/// Starts the ledger's own thread, so that no step can hold up a write. It ends with its sender.
-pub(crate) fn start_ledger_writer(
-    mut ledger: LedgerFile,
-    copies: Copies,
-    mut identity: Identity,
-    events: UnboundedSender<Event>,
-) -> std::io::Result<UnboundedSender<Write>> {
-    let (sender, mut writes) = unbounded_channel::<Write>();
-    let run = move || {
-        let mut was_failing = false;
-        while let Some(write) = writes.blocking_recv() {
-            if let Some(Change::Position(position)) = write.first()
-                && identity.cluster.replace(position.cluster) != Some(position.cluster)
-                && let Err(error) = copies.write(identity)
-            {
-                tracing::warn!(%error, "cannot note the node's cluster beside its id");
-            }
-            let result = commit(&mut ledger, write);
-            match (&result, std::mem::replace(&mut was_failing, result.is_err())) {
-                (Err(error), _) => tracing::error!(error, "no new task can start"),
-                (Ok(()), true) => tracing::info!("the ledger can be written again"),
-                _ => {}
-            }
-            let _ = events.send(Event::Written(result));
-        }
-    };
-    std::thread::Builder::new().name("ledger".to_owned()).spawn(run).map(|_| sender)
 }

@@ -1,12 +1,12 @@
 //! Where one agent keeps things on its host.
 
-use std::fs::DirBuilder;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use linux::Context;
 use model::{AllocId, ClaimId, TaskName, VolumeHandle};
 use uuid::Uuid;
+
+use crate::files::make_directory;
 
 pub(crate) const STAGING: &str = "staging";
 pub(crate) const TARGET: &str = "target";
@@ -180,10 +180,6 @@ pub(crate) fn digest(text: &[u8], digits: usize) -> String {
     let mut hex = Uuid::new_v5(&Uuid::NAMESPACE_URL, text).simple().to_string();
     hex.truncate(digits);
     hex
-}
-
-pub(crate) fn make_directory(path: &Path, mode: u32) -> linux::Result<()> {
-    DirBuilder::new().recursive(true).mode(mode).create(path).context("create", path)
 }
 
 fn is_writable(path: &Path) -> bool {

@@ -13,8 +13,9 @@ use linux::files::{names_in, remove_file};
 use model::{AllocId, Uptime, VolumeHandle};
 use reconcile::{Leases, Tenure, Term};
 
-use crate::host::lock;
-use crate::layout::{Layout, make_directory};
+use crate::files::make_directory;
+use crate::layout::Layout;
+use crate::lock;
 
 pub(crate) struct LeasePages {
     layout: Layout,

@@ -15,15 +15,16 @@ use tokio::task::{JoinSet, spawn_blocking};
 use uuid::Uuid;
 
 use crate::calls::volumes;
-use crate::executor::{Executor, start_ledger_writer};
+use crate::executor::Executor;
 use crate::fingerprint::{self, CgroupFacts, fingerprint};
 use crate::host::{Host, HostError};
-use crate::identity::{Copies, Identity};
 use crate::layout::Layout;
-use crate::ledger::{LedgerError, LedgerFile};
 use crate::planner::{Loop, Planner, now};
+use crate::records::identity::{Copies, Identity};
+use crate::records::ledger::{LedgerError, LedgerFile};
+use crate::records::{retention, unattended, writer};
 use crate::storage::{Storage, usable_disks};
-use crate::{Config, Handle, networks, retention, unattended};
+use crate::{Config, Handle, networks};
 
 /// How long a release may go without progress, beyond the longest kill timeout, before what is left
 /// counts as stuck.
@@ -119,7 +120,7 @@ impl Node {
         let mut core = Reconciler::new(settings, ledger, now());
 
         let (sender, events) = unbounded_channel();
-        let ledger = start_ledger_writer(ledger_file, copies, identity, sender.clone());
+        let ledger = writer::start(ledger_file, copies, identity, sender.clone());
         let ledger = ledger.map_err(StartError::Thread)?;
         let storage = Storage::new(&config, &layout, disks, identity.node, boot);
         core.handle(storage.start(sender.clone()), now());

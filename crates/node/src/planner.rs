@@ -5,15 +5,14 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use model::{AllocId, Now, Uptime};
-use reconcile::{Event, Notice, Reconciler, Refusal, Write};
+use reconcile::{Event, Notice, Reconciler, Write};
 use rpc::{Link, LinkEvent};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
 use tokio::sync::{Notify, watch};
 
-use crate::Handle;
-use crate::chronicle::Chronicle;
+use crate::chronicle::{Chronicle, alloc_of};
 use crate::executor::Executor;
-use crate::host::lock;
+use crate::{Handle, lock};
 
 /// How long the summary of a start waits for all that was found to settle.
 const SUMMARY_PATIENCE: Duration = Duration::from_secs(30);
@@ -28,8 +27,7 @@ pub(crate) struct Planner {
     /// Locked only while `core` is.
     pub chronicle: Mutex<Chronicle>,
     has_news: Notify,
-    /// Told when their allocation has been planned; `None` is told of every plan.
-    watchers: Mutex<BTreeMap<Option<AllocId>, watch::Sender<()>>>,
+    watchers: Mutex<Watchers>,
 }
 
 impl Planner {
@@ -60,29 +58,32 @@ impl Planner {
         mut check: impl FnMut(&Reconciler) -> Option<T>,
     ) -> T {
         loop {
-            let mut planned = lock(&self.watchers).entry(alloc).or_default().subscribe();
+            let mut planned = lock(&self.watchers).add(alloc);
             if let Some(answer) = self.read(&mut check) {
                 return answer;
             }
             let _ = planned.changed().await;
         }
     }
+}
 
-    /// Waits until the node has looked at the allocation, if it has it at all.
-    pub async fn observed(&self, alloc: AllocId) -> Result<(), Refusal> {
-        self.until(None, |core| match core.running(alloc, None) {
-            Err(Refusal::NotYet) => None,
-            Err(Refusal::NoSuchAlloc) => Some(Err(Refusal::NoSuchAlloc)),
-            _ => Some(Ok(())),
-        })
-        .await
+/// Those who wait for an allocation to be planned or, under `None`, for any plan.
+#[derive(Default)]
+struct Watchers(BTreeMap<Option<AllocId>, watch::Sender<()>>);
+
+impl Watchers {
+    fn add(&mut self, alloc: Option<AllocId>) -> watch::Receiver<()> {
+        if !self.0.contains_key(&alloc) {
+            // An allocation that has gone is never planned again.
+            self.0.retain(|_, sender| !sender.is_closed());
+        }
+        self.0.entry(alloc).or_default().subscribe()
     }
 
     /// Dropping a sender wakes its watchers.
-    fn wake_watchers(&self, planned: &[AllocId]) {
-        let mut watchers = lock(&self.watchers);
+    fn wake(&mut self, planned: &[AllocId]) {
         for key in planned.iter().copied().map(Some).chain([None]) {
-            watchers.remove(&key);
+            self.0.remove(&key);
         }
     }
 }
@@ -143,6 +144,8 @@ impl Loop {
         let mut chronicle = lock(&self.planner.chronicle);
         let news: Vec<_> =
             output.planned.iter().flat_map(|id| chronicle.news(&core, *id)).collect();
+        let job_of = |step| Some(core.slot(alloc_of(step)?)?.job.clone());
+        let jobs: Vec<_> = output.steps.iter().map(job_of).collect();
         drop((chronicle, core));
         output.leases.into_iter().for_each(|leases| self.executor.renew(leases));
         output.messages.into_iter().for_each(|message| self.link.sender.send(message));
@@ -150,7 +153,7 @@ impl Loop {
             let _ = self.ledger.send(write);
         }
         output.templates.into_iter().for_each(|order| self.node.obey(order));
-        output.steps.into_iter().for_each(|step| self.executor.submit(step));
+        output.steps.into_iter().zip(jobs).for_each(|(step, job)| self.executor.submit(step, job));
         output.abandoned.iter().for_each(|id| self.executor.abandon(id));
         output.inspections.into_iter().for_each(|it| self.executor.inspect(self.node.clone(), it));
         news.into_iter().for_each(|entry| entry.log());
@@ -163,7 +166,25 @@ impl Loop {
                 _ => tracing::warn!(%node, error = %notice, "this node and its server disagree"),
             }
         }
-        self.planner.wake_watchers(&output.planned);
+        lock(&self.planner.watchers).wake(&output.planned);
         output.wake_at
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use uuid::Uuid;
+
+    use super::*;
+
+    #[test]
+    fn nothing_is_kept_for_watchers_that_have_left() {
+        let (mut watchers, id) = (Watchers::default(), |number| Uuid::from_u128(number).into());
+        let staying = watchers.add(Some(id(0)));
+        (1..100).for_each(|number| drop(watchers.add(Some(id(number)))));
+        assert_eq!(watchers.0.len(), 2);
+        assert!(staying.has_changed().is_ok());
+        watchers.wake(&[id(0)]);
+        assert!(staying.has_changed().is_err());
     }
 }

@@ -10,7 +10,7 @@ pub use crate::fingerprint::Error as FingerprintError;
 use crate::fingerprint::{CgroupFacts, fingerprint};
 pub use crate::layout::default_disk;
 pub use crate::networks::{cni_troubles, overlaps};
-pub use crate::runtime::{Missing, default as runtime, init};
+pub use crate::programs::{Missing, default_runtime as runtime, init};
 use crate::{Config, networks};
 
 /// What the node would say of itself. `existing` stands for its `data_dir`, which may not be made yet.

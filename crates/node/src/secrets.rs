@@ -6,8 +6,8 @@
 //! | Any other `raw_exec` task, which shares the host's mounts | a symlink to its compartment |
 //! | One that an older release gave files there, and any without root | a plain directory |
 
-use std::fs::{self, Permissions};
-use std::os::unix::fs::{PermissionsExt, chown};
+use std::fs;
+use std::os::unix::fs::chown;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
@@ -16,9 +16,10 @@ use linux::files::{if_present, names_in};
 use linux::vault::{Compartment, CompartmentMount, Vault};
 use model::{AllocId, Driver, ResourceRequest, Task};
 
-use crate::host::lock;
-use crate::layout::{Layout, make_directory};
-use crate::task_dirs::{self, Occupant, SECRETS};
+use crate::files::{make_directory, make_exactly};
+use crate::layout::Layout;
+use crate::lock;
+use crate::task_dirs::{self, Occupant, SECRETS, SecretsEntry};
 
 /// Tasks of any user pass through, to their own compartments.
 const PASSABLE: u32 = 0o711;
@@ -48,24 +49,19 @@ impl Secrets {
         Some(format!("secrets/ is a plain directory, on disk and of any size ({why})"))
     }
 
-    /// Comes after the task's directories are made. What an earlier attempt left there stays.
-    pub fn provide(
-        &self,
-        alloc: AllocId,
-        task: &Task,
-        occupant: Occupant,
-    ) -> Result<(), task_dirs::Error> {
-        let Some(compartment) = self.compartment(alloc, task) else { return Ok(()) };
+    /// The task's, with its vault made.
+    pub fn room_for(&self, alloc: AllocId, task: &Task) -> linux::Result<Option<Room>> {
+        let Some(compartment) = self.compartment(alloc, task) else { return Ok(None) };
         // An operator may unmount it at any time.
         if !compartment.vault.is_made()? {
             let _alone = lock(&self.making);
             make(&compartment.vault)?;
         }
-        let (task_dir, bytes) = (self.task_dir(alloc, task), own_bytes(task));
-        linux::apart(move || furnish(&compartment, &task_dir, bytes, occupant))
+        let (task_dir, own_bytes) = (self.task_dir(alloc, task), own_bytes(task));
+        Ok(Some(Room { compartment, task_dir, own_bytes }))
     }
 
-    /// It exists once [`Self::provide`] has made it. Until then, a plain one that has files counts.
+    /// It exists once [`Room::furnish`] has made it. Until then, a plain one that has files counts.
     pub fn compartment(&self, alloc: AllocId, task: &Task) -> Option<Compartment> {
         let name = Path::new(&alloc.to_string()).join(task.name.as_str());
         Some(Compartment { vault: self.vault.clone().ok()?, name })
@@ -126,32 +122,37 @@ fn make(vault: &Vault) -> linux::Result<()> {
     })
 }
 
-fn furnish(
-    compartment: &Compartment,
-    task_dir: &Path,
+/// Where one task's secrets are to be.
+#[derive(Clone)]
+pub(crate) struct Room {
+    compartment: Compartment,
+    task_dir: PathBuf,
     own_bytes: Option<u64>,
-    occupant: Occupant,
-) -> Result<(), task_dirs::Error> {
-    let path = compartment.path();
-    let is_new = !path.exists();
-    if is_new && !names_in(&task_dir.join(SECRETS))?.is_empty() {
-        return Ok(());
-    }
-    path.parent().into_iter().try_for_each(|it| make_exactly(it, PASSABLE))?;
-    make_directory(&path, OWN)?;
-    let (mode, (uid, gid)) = match occupant {
-        Occupant::HostUser(owner) => (OWN, owner.unwrap_or_default()),
-        Occupant::Image => (OPEN, (0, 0)),
-    };
-    if let Some(bytes) = own_bytes {
-        return Ok(compartment.wall_in(bytes, mode, (uid, gid))?);
-    }
-    chown(&path, Some(uid), Some(gid)).context("give away", &path)?;
-    task_dirs::furnish_root(task_dir, &[], &[(SECRETS.into(), path)])
 }
 
-/// Whatever the umask is.
-fn make_exactly(directory: &Path, mode: u32) -> linux::Result<()> {
-    make_directory(directory, mode)?;
-    fs::set_permissions(directory, Permissions::from_mode(mode)).context("open up", directory)
+impl Room {
+    pub fn entry(&self) -> SecretsEntry {
+        self.own_bytes.map_or(SecretsEntry::Link, |_| SecretsEntry::Directory)
+    }
+
+    /// Call it within [`linux::apart`], once the task's directories are made. What an earlier attempt
+    /// left there stays.
+    pub fn furnish(&self, occupant: Occupant) -> Result<(), task_dirs::Error> {
+        let path = self.compartment.path();
+        let is_new = !path.exists();
+        if is_new && !names_in(&self.task_dir.join(SECRETS))?.is_empty() {
+            return Ok(());
+        }
+        path.parent().into_iter().try_for_each(|it| make_exactly(it, PASSABLE))?;
+        make_directory(&path, OWN)?;
+        let (mode, (uid, gid)) = match occupant {
+            Occupant::HostUser(owner) => (OWN, owner.unwrap_or_default()),
+            Occupant::Image => (OPEN, (0, 0)),
+        };
+        if let Some(bytes) = self.own_bytes {
+            return Ok(self.compartment.wall_in(bytes, mode, (uid, gid))?);
+        }
+        chown(&path, Some(uid), Some(gid)).context("give away", &path)?;
+        task_dirs::furnish_root(&self.task_dir, &[], &[(SECRETS.into(), path)])
+    }
 }

@@ -20,10 +20,10 @@ use tokio::runtime;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio::task::JoinSet;
 
-use crate::host::{Host, lock};
+use crate::host::Host;
 use crate::layout::digest;
 use crate::task_dirs::SECRETS;
-use crate::task_files;
+use crate::{lock, task_files};
 
 const SOCKET: &str = "api.sock";
 /// The most that fits in a socket's address.
@@ -66,6 +66,10 @@ impl TaskApi {
         lock(&self.sockets).remove(&(alloc, task.clone()));
     }
 
+    pub fn close_all_of(&self, alloc: AllocId) {
+        lock(&self.sockets).retain(|(owner, _), _| *owner != alloc);
+    }
+
     fn slot(&self, alloc: AllocId, task: &TaskName) -> Listening {
         lock(&self.sockets).entry((alloc, task.clone())).or_default().clone()
     }
@@ -95,8 +99,7 @@ impl Host {
                 host.listen(alloc, &task, &mut listening);
             }
         };
-        let host = self.clone();
-        tokio::spawn(async move { host.storage.lanes().run(reopen).await });
+        self.lanes.queue(None, reopen);
     }
 
     /// Few tasks use it, so as in Nomad none is failed for the lack of it.

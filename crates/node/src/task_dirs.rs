@@ -49,6 +49,14 @@ pub enum Occupant {
     Image,
 }
 
+/// What `secrets` is in a task's directory.
+#[derive(Debug, Clone, Copy)]
+pub enum SecretsEntry {
+    Directory,
+    /// The caller makes it. A directory that is there already stays.
+    Link,
+}
+
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("a task cannot be named {task:?}: its directory takes that name")]
@@ -65,34 +73,37 @@ impl From<linux::Error> for Error {
 
 /// Makes whatever is missing. A directory that exists keeps the mode that its task gave it, as
 /// databases insist on theirs. A symlink in a directory's place is replaced, never followed.
-pub fn create(alloc_dir: &Path, tasks: &[(TaskName, Occupant)]) -> Result<(), Error> {
-    let unusable =
-        |name: &str| matches!(name, "" | "." | ".." | SHARED | HIDDEN) || name.contains('/');
-    if let Some((task, _)) = tasks.iter().find(|(task, _)| unusable(task)) {
+///
+/// It may hang on a task's mount, so call it within [`linux::apart`].
+pub fn create(
+    alloc_dir: &Path,
+    task: &TaskName,
+    occupant: Occupant,
+    secrets: SecretsEntry,
+) -> Result<(), Error> {
+    if matches!(task.as_str(), "" | "." | ".." | SHARED | HIDDEN) || task.contains('/') {
         return Err(Error::TaskName { task: task.clone() });
     }
-    let (alloc_dir, tasks) = (alloc_dir.to_owned(), tasks.to_vec());
-    linux::apart(move || create_all(&alloc_dir, &tasks))
-}
-
-fn create_all(alloc_dir: &Path, tasks: &[(TaskName, Occupant)]) -> Result<(), Error> {
     let root = Directory::root(alloc_dir)?;
     let shared = root.child(SHARED, COMMON, None)?;
     for (name, mode) in [("data", 0o777), (LOGS, COMMON), ("tmp", COMMON)] {
         shared.child(name, mode, None)?;
     }
-    for (task, occupant) in tasks {
-        let (owner, [home, local, secrets]) = match *occupant {
-            Occupant::HostUser(owner) => (owner, [0o755, 0o755, 0o700]),
-            Occupant::Image => (None, [0o700, 0o777, 0o777]),
-        };
-        let home = root.child(task.as_str(), home, owner)?;
-        for (name, mode) in [(LOCAL, local), ("tmp", COMMON), (SECRETS, secrets)] {
-            home.child(name, mode, owner)?;
+    let (owner, [home_mode, local_mode, secrets_mode]) = match occupant {
+        Occupant::HostUser(owner) => (owner, [0o755, 0o755, 0o700]),
+        Occupant::Image => (None, [0o700, 0o777, 0o777]),
+    };
+    let home = root.child(task.as_str(), home_mode, owner)?;
+    home.child(LOCAL, local_mode, owner)?;
+    home.child("tmp", COMMON, owner)?;
+    home.child(PRIVATE, 0o700, None)?;
+    match secrets {
+        SecretsEntry::Directory => home.child(SECRETS, secrets_mode, owner).map(drop),
+        SecretsEntry::Link => {
+            let removed = home.remove_if_link(SECRETS.as_ref());
+            removed.map(drop).map_err(|errno| failed(&home.path.join(SECRETS), errno))
         }
-        home.child(PRIVATE, 0o700, None)?;
     }
-    Ok(())
 }
 
 /// Makes [`HIDDEN`], in an allocation's directory that exists.
@@ -143,6 +154,17 @@ impl Directory {
         fs::symlinkat(target, &self.handle, name).map_err(|errno| failed(&path, errno))
     }
 
+    /// Returns whether it was one.
+    fn remove_if_link(&self, name: &OsStr) -> Result<bool, Errno> {
+        match fs::statat(&self.handle, name, AtFlags::SYMLINK_NOFOLLOW) {
+            Ok(found) if FileType::from_raw_mode(found.st_mode).is_symlink() => {
+                fs::unlinkat(&self.handle, name, AtFlags::empty()).map(|()| true)
+            }
+            Ok(_) | Err(Errno::NOENT) => Ok(false),
+            Err(errno) => Err(errno),
+        }
+    }
+
     fn root(alloc_dir: &Path) -> Result<Self, Error> {
         let (Some(parent), Some(name)) = (alloc_dir.parent(), alloc_dir.file_name()) else {
             return Err(failed(alloc_dir, Errno::INVAL));
@@ -168,17 +190,13 @@ impl Directory {
         owner: Option<Owner>,
     ) -> Result<Self, Error> {
         let name = name.as_ref();
+        let mkdir = || match fs::mkdirat(&self.handle, name, UNFINISHED) {
+            Err(Errno::EXIST) => Ok(false),
+            made => made.map(|()| true),
+        };
         let make = || {
-            match fs::statat(&self.handle, name, AtFlags::SYMLINK_NOFOLLOW) {
-                Ok(found) if FileType::from_raw_mode(found.st_mode).is_symlink() => {
-                    fs::unlinkat(&self.handle, name, AtFlags::empty())?;
-                }
-                Ok(_) | Err(Errno::NOENT) => {}
-                Err(errno) => return Err(errno),
-            }
-            match fs::mkdirat(&self.handle, name, UNFINISHED) {
-                Ok(()) | Err(Errno::EXIST) => {}
-                Err(errno) => return Err(errno),
+            if !mkdir()? && self.remove_if_link(name)? {
+                mkdir()?;
             }
             let flags = OPEN_DIRECTORY | OFlags::NOFOLLOW;
             let handle = fs::openat(&self.handle, name, flags, Mode::empty())?;
@@ -205,6 +223,12 @@ fn failed(path: &Path, errno: Errno) -> Error {
     Error::Create { path: path.to_owned(), source: errno.into() }
 }
 
+/// For the agent's own user, with `secrets/` on disk.
+#[cfg(test)]
+pub fn create_plain(alloc_dir: &Path, task: &str) -> Result<(), Error> {
+    create(alloc_dir, &task.into(), Occupant::HostUser(None), SecretsEntry::Directory)
+}
+
 #[cfg(test)]
 mod tests {
     use std::fs::Permissions;
@@ -228,7 +252,9 @@ mod tests {
                 ("web".into(), Occupant::HostUser(Some((1002, 1002)))),
                 ("image".into(), Occupant::Image),
             ];
-            create(&root, &tasks).unwrap();
+            for (task, occupant) in tasks {
+                create(&root, &task, occupant, SecretsEntry::Directory).unwrap();
+            }
             let db_may = |script: &str| {
                 let mut shell = Command::new("sh");
                 shell.uid(1001).gid(1001).args(["-c", &format!("cd \"$0\" && {script}")]);
@@ -255,14 +281,13 @@ mod tests {
     #[test]
     fn a_second_run_keeps_what_the_task_did_and_finishes_what_a_crash_left() {
         let data = tempfile::tempdir().unwrap();
-        let (root, tasks) =
-            (data.path().join("alloc/id"), [("db".into(), Occupant::HostUser(None))]);
-        create(&root, &tasks).unwrap();
+        let root = data.path().join("alloc/id");
+        create_plain(&root, "db").unwrap();
         std::fs::write(root.join("db/local/rows"), "kept").unwrap();
         std::fs::set_permissions(root.join("db/local"), Permissions::from_mode(0o700)).unwrap();
         fs::chmod(root.join("db/tmp"), UNFINISHED).unwrap();
 
-        create(&root, &tasks).unwrap();
+        create_plain(&root, "db").unwrap();
         assert_eq!(std::fs::read(root.join("db/local/rows")).unwrap(), b"kept");
         assert_eq!((mode(&root.join("db/local")), mode(&root.join("db/tmp"))), (0o700, COMMON));
     }
@@ -271,19 +296,31 @@ mod tests {
     fn a_planted_symlink_is_replaced_and_its_target_untouched() {
         for planted in ["db", "db/secrets", "alloc", "alloc/logs"] {
             let data = tempfile::tempdir().unwrap();
-            let (root, tasks) =
-                (data.path().join("alloc/id"), [("db".into(), Occupant::HostUser(None))]);
+            let root = data.path().join("alloc/id");
             let target = data.path().join("target");
             fs::mkdir(&target, UNFINISHED).unwrap();
-            create(&root, &tasks).unwrap();
+            create_plain(&root, "db").unwrap();
             std::fs::remove_dir_all(root.join(planted)).unwrap();
             symlink(&target, root.join(planted)).unwrap();
 
-            create(&root, &tasks).unwrap();
+            create_plain(&root, "db").unwrap();
             assert!(root.join(planted).symlink_metadata().unwrap().is_dir(), "{planted}");
             assert_eq!(mode(&target), 0o400);
             assert_eq!(target.read_dir().unwrap().count(), 0);
         }
+    }
+
+    #[test]
+    fn where_secrets_is_to_be_a_link_a_planted_one_goes_and_a_directory_stays() {
+        let data = tempfile::tempdir().unwrap();
+        let (root, secrets) = (data.path().join("id"), data.path().join("id/db/secrets"));
+        let prepare = || create(&root, &"db".into(), Occupant::HostUser(None), SecretsEntry::Link);
+        prepare().unwrap();
+        symlink(data.path(), &secrets).unwrap();
+        prepare().unwrap();
+        std::fs::create_dir(&secrets).unwrap();
+        prepare().unwrap();
+        assert!(secrets.is_dir());
     }
 
     #[test]
@@ -309,8 +346,7 @@ mod tests {
     fn a_name_that_is_no_directory_of_its_own_makes_nothing() {
         let data = tempfile::tempdir().unwrap();
         for name in ["", ".", "..", "alloc", HIDDEN, "a/b", "/tmp"] {
-            let outcome =
-                create(&data.path().join("id"), &[(name.into(), Occupant::HostUser(None))]);
+            let outcome = create_plain(&data.path().join("id"), name);
             assert!(matches!(outcome, Err(Error::TaskName { .. })), "{name}");
         }
         assert_eq!(data.path().read_dir().unwrap().count(), 0);

@@ -8,7 +8,7 @@ use reconcile::{Level, Reconciler, Refusal};
 
 use super::volumes::{claim_standing, stage_standing};
 use super::{Handle, LOOK_PATIENCE, internal, refused};
-use crate::host::{Owner, Sighting};
+use crate::sighting::{Owner, Sighting};
 
 /// The host and the planner cannot be looked at in one instant, so what is being made or removed
 /// can seem to have no owner. A leak is what still has none after this long.

@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
 use model::call::{CoreUsage, DiskUsage, Failure, FailureKind, HostUsage};
 use rustix::time::{ClockId, clock_gettime};
 
 use super::threads::{apart, blocking};
+use crate::lock;
 use crate::procfs::{self, CoreTicks};
 
 /// The kernel counts 100 ticks a second. Over fewer than these, a percentage is mostly rounding.
@@ -44,7 +45,7 @@ impl HostSampler {
 
     fn measure(&self) -> io::Result<HostUsage> {
         let cores = {
-            let mut previous = self.previous.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut previous = lock(&self.previous);
             advance(&mut previous, procfs::core_ticks()?)
         };
         let busy_cores: f64 = cores.iter().map(|core| 1.0 - core.idle_percent / 100.0).sum();

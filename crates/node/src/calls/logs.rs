@@ -226,7 +226,7 @@ mod tests {
 
         let (mut call, _finish) = reading(&alloc, Start::BytesBeforeEnd(0), true);
         call.opened().await;
-        crate::task_dirs::create(&alloc.path, &[]).unwrap();
+        crate::task_dirs::create_plain(&alloc.path, "web").unwrap();
         alloc.append(&file(0), "at last");
         call.expect("at last").await;
         assert_eq!(call.hang_up().await, Ok(()));

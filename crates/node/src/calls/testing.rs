@@ -8,7 +8,7 @@ use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
-use crate::task_dirs::{self, Occupant};
+use crate::task_dirs;
 
 /// The directory of an allocation with one task, `web`.
 pub struct Alloc {
@@ -20,7 +20,7 @@ impl Alloc {
     pub fn new() -> Self {
         let parent = tempfile::tempdir().unwrap();
         let path = parent.path().join("id");
-        task_dirs::create(&path, &[("web".into(), Occupant::HostUser(None))]).unwrap();
+        task_dirs::create_plain(&path, "web").unwrap();
         Self { path, _parent: parent }
     }
 

@@ -10,7 +10,7 @@ use model::call::{Failure, FailureKind};
 use tokio::sync::Semaphore;
 
 use super::internal;
-use crate::host::lock;
+use crate::lock;
 
 /// Half of the runtime's 512 blocking threads.
 const IN_ALL: usize = 256;

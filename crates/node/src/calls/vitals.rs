@@ -7,7 +7,7 @@ use reconcile::{Reconciler, Refusal, Wait};
 
 use super::Handle;
 use crate::chronicle::{Chronicle, TaskCounts};
-use crate::host::lock;
+use crate::lock;
 
 pub struct Vitals {
     pub info: Arc<NodeInfo>,

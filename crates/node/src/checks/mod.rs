@@ -52,7 +52,7 @@ pub(crate) async fn inspect(node: Handle, inspection: Inspection) -> Event {
             let host = node.host().clone();
             host.templates.revise(alloc, &work);
             let describe = move || host.describe_services(alloc, &work);
-            let offers = node.host().storage.lanes().run(describe).await;
+            let offers = node.host().lanes.run(describe).await;
             let failed = |panic| vec![Err(OfferError::Reference(format!("{panic}"))); count];
             Event::Described(alloc, offers.unwrap_or_else(failed))
         }

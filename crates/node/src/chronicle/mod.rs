@@ -5,7 +5,7 @@ mod steps;
 mod tasks;
 
 pub(crate) use self::plugin::relay_plugin_log;
-pub(crate) use self::steps::log_step;
+pub(crate) use self::steps::{alloc_of, log_step};
 pub(crate) use self::tasks::Chronicle;
 pub use self::tasks::TaskCounts;
 

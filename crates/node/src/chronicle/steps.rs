@@ -1,14 +1,19 @@
 //! Logs what came of a step, with the ids that it concerns.
 
 use model::controller::Fault;
-use model::{AllocId, PluginId, TaskName};
+use model::{AllocId, JobKey, PluginId, TaskName};
 use reconcile::{Endpoint, Step, StepKind, StepResult, VolumeAction};
 use tracing::Level;
 use tracing::field::display;
 
 use super::log_at;
 
-pub(crate) fn log_step(step: &Step, result: &StepResult) {
+/// The allocation that a step is for, if it is for one.
+pub(crate) fn alloc_of(step: &Step) -> Option<AllocId> {
+    Ids::of(step).alloc
+}
+
+pub(crate) fn log_step(step: &Step, job: Option<&JobKey>, result: &StepResult) {
     let error = match result {
         StepResult::Failed(error) | StepResult::Unfit(error) => Some(error),
         StepResult::Faulted(Fault { message, .. }) => Some(message),
@@ -26,7 +31,8 @@ pub(crate) fn log_step(step: &Step, result: &StepResult) {
     let Ids { alloc, task, attempt, volume, plugin } = Ids::of(step);
     let (alloc, task, plugin) = (alloc.map(display), task.map(display), plugin.map(display));
     let step = step.kind().name();
-    log_at!(level, step, alloc, task, attempt, volume, plugin, error, "{message}");
+    let (namespace, job) = job.map(|job| (job.namespace.as_str(), job.id.as_str())).unzip();
+    log_at!(level, step, alloc, namespace, job, task, attempt, volume, plugin, error, "{message}");
 }
 
 #[derive(Default)]

@@ -17,11 +17,10 @@ mod tests;
 mod unpack;
 
 use std::ffi::OsStr;
-use std::fs::{self, File};
-use std::io::{self, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use linux::Context;
 use linux::files::{if_present, names_in};
@@ -32,7 +31,7 @@ use rustix::fs::{AtFlags, Gid, Mode, OFlags, ResolveFlags, Uid};
 use rustix::io::Errno;
 
 pub(crate) use self::pack::Packer;
-use crate::layout::make_directory;
+use crate::files::{make_directory, replace};
 use crate::task_dirs::{HIDDEN, LOCAL, SHARED};
 
 const DATA: &str = "data";
@@ -96,16 +95,8 @@ impl Estate {
     }
 
     fn write_note(&self, name: &str, text: &str) -> Result<(), Error> {
-        let notes = self.make_notes()?;
-        let (draft, path) = (notes.join("draft"), notes.join(name));
-        let write = || {
-            let mut file = File::create(&draft)?;
-            file.write_all(text.as_bytes())?;
-            file.sync_all()?;
-            fs::rename(&draft, &path)?;
-            File::open(&notes)?.sync_all()
-        };
-        Ok(write().context("write", &path)?)
+        let path = self.make_notes()?.join(name);
+        Ok(replace(&path, text, true).context("write", &path)?)
     }
 
     pub fn stage(&self) -> Result<Stage, Error> {

@@ -7,7 +7,7 @@ use proptest::test_runner::RngSeed;
 use testkit::{isolated, scratch};
 
 use super::*;
-use crate::task_dirs::{self, Occupant};
+use crate::task_dirs;
 
 fn tasks() -> [TaskName; 1] {
     ["db".into()]
@@ -15,7 +15,7 @@ fn tasks() -> [TaskName; 1] {
 
 fn estate(allocs: &Path, number: u128) -> Estate {
     let estate = Estate { allocs: allocs.to_owned(), alloc: AllocId::from_u128(number) };
-    task_dirs::create(&estate.directory(), &[("db".into(), Occupant::HostUser(None))]).unwrap();
+    task_dirs::create_plain(&estate.directory(), "db").unwrap();
     estate
 }
 

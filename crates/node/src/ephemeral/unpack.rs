@@ -13,7 +13,7 @@ use rustix::fs::{self as at, AtFlags, FileType, Gid, Mode, OFlags, Timespec, Tim
 use rustix::io::Errno;
 
 use super::{BOOKMARK, Error, Estate, INCOMING, RECEIVED, beneath, invalid, open_root, path_from};
-use crate::layout::make_directory;
+use crate::files::make_directory;
 
 const NANOSECONDS: i64 = 1_000_000_000;
 

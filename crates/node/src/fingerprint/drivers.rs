@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use model::{Container, DriverInfo, RawExec};
 
 use super::CgroupFacts;
-use crate::{Config, DriversConfig, runtime};
+use crate::{Config, DriversConfig, programs};
 
 /// No Docker is installed. This is for jobs that constrain on it, which would match no node without.
 const DOCKER_VERSION: &str = "20.10.0";
@@ -20,7 +20,9 @@ pub(super) fn detect(
     cgroups: Option<CgroupFacts>,
 ) -> BTreeMap<String, DriverInfo> {
     let lack = match cgroups {
-        Some(cgroups) => runtime::default(cgroups.version == "2").err().map(|it| it.to_string()),
+        Some(cgroups) => {
+            programs::default_runtime(cgroups.version == "2").err().map(|it| it.to_string())
+        }
         None => Some(NO_CGROUPS.to_owned()),
     };
     let of_container = |name| match config.drivers.disabled.contains(name) {
@@ -49,7 +51,7 @@ pub(super) fn attributes(
         let (_, allowed) = config.of_images(name);
         let flag = |is_set: bool| if is_set { "true" } else { "" }.to_owned();
         let mut runtimes = allowed.allow_runtimes.clone();
-        runtimes.retain(|name| runtime::named(name).is_ok());
+        runtimes.retain(|name| programs::runtime_named(name).is_ok());
         let details = [
             ("os_type", "linux".to_owned()),
             ("privileged.enabled", flag(allowed.allow_privileged)),

@@ -4,28 +4,11 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use model::call::HoldingKind;
-use model::{AllocId, AttemptId, ClaimId, FixtureId, PluginId, VolumeHandle};
+use model::{AttemptId, PluginId, VolumeHandle};
 
 use super::Host;
-
-/// One thing on the host, and whose it says it is.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Sighting {
-    pub owner: Owner,
-    pub kind: HoldingKind,
-    pub name: String,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Owner {
-    Agent,
-    Alloc(AllocId),
-    Attempt(AttemptId),
-    Fixture(FixtureId),
-    Volume(VolumeHandle),
-    Claim(ClaimId),
-    Nobody,
-}
+use crate::lock;
+use crate::sighting::{Owner, Sighting};
 
 impl Host {
     /// For showing, never for signalling. With its keeper's record gone, any of its processes.
@@ -76,7 +59,7 @@ impl Host {
                 add(owner.clone(), HoldingKind::Process, pid.to_string());
             }
         }
-        let spawner = super::lock(&self.spawner).as_ref().map(|spawner| spawner.pid());
+        let spawner = lock(&self.spawner).as_ref().map(|spawner| spawner.pid());
         for pid in cgroups.keepers().pids()? {
             let (owner, kind) = match spawner == Some(pid) {
                 true => (Owner::Agent, HoldingKind::Spawner),

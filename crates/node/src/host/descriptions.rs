@@ -8,9 +8,9 @@ use keeper::RunDir;
 use model::{AllocId, NodeInfo};
 use serde::{Deserialize, Serialize};
 
-use super::lock;
 use crate::layout::Layout;
-use crate::{Config, notes};
+use crate::records::notes;
+use crate::{Config, lock};
 
 const NOTE: &str = "descriptions";
 

@@ -14,7 +14,7 @@ use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 use tokio::sync::mpsc::UnboundedSender;
 
-use super::lock;
+use crate::lock;
 use crate::polled::polled;
 
 pub(super) struct DirWatch {

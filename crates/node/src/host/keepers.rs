@@ -12,7 +12,7 @@ use reconcile::Event;
 use tokio::io::Interest;
 use tokio::sync::mpsc::UnboundedSender;
 
-use super::lock;
+use crate::lock;
 use crate::polled::polled;
 
 pub(super) struct Keepers {

@@ -12,11 +12,12 @@ use super::container::{Built, Network, Starting};
 use super::descriptions::{Denials, Description};
 use super::mounts::{MountError, make_socket_directory};
 use super::observe::lost;
-use super::{Host, HostError, lock};
-use crate::Config;
+use super::{Host, HostError};
 use crate::environment::{self, Context, Environment, Variables};
 use crate::networks::{Attached, OwnResolver};
-use crate::task_dirs::{self, Occupant};
+use crate::secrets::Room;
+use crate::task_dirs::{self, Occupant, SecretsEntry};
+use crate::{Config, lock};
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum PrepareError {
@@ -104,8 +105,14 @@ impl Host {
         }
         let occupant =
             task.driver.container().map_or(Occupant::HostUser(owner), |_| Occupant::Image);
-        let made = task_dirs::create(&places.alloc_dir, &[(attempt.task.clone(), occupant)]);
-        let made = made.and_then(|()| self.secrets.provide(attempt.alloc, task, occupant));
+        let (alloc_dir, name) = (places.alloc_dir, attempt.task.clone());
+        let room = self.secrets.room_for(attempt.alloc, task).map_err(task_dirs::Error::from);
+        let room = room.map_err(PrepareError::from)?;
+        let made = linux::apart(move || {
+            let secrets = room.as_ref().map_or(SecretsEntry::Directory, Room::entry);
+            task_dirs::create(&alloc_dir, &name, occupant, secrets)?;
+            room.map_or(Ok(()), |room| room.furnish(occupant))
+        });
         Ok(made.map_err(PrepareError::from)?)
     }
 

@@ -23,7 +23,8 @@ mod usage;
 mod users;
 
 use std::collections::BTreeSet;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use keeper::{ExitsDir, RunDir, Spawner};
@@ -32,13 +33,11 @@ use model::{AllocId, AttemptId, NodeInfo, Signal};
 use reconcile::{Action, Event, FixtureAction, Found, Step, StepResult};
 use tokio::sync::mpsc::UnboundedSender;
 
-pub(crate) use self::audit::{Owner, Sighting};
 use self::descriptions::{Description, Descriptions};
 use self::dir_watch::DirWatch;
 use self::keepers::Keepers;
 use self::prepare::Preparations;
 use self::roll_call::RollCall;
-use crate::Config;
 use crate::environment::Variables;
 use crate::fingerprint::CgroupFacts;
 use crate::images::{self, Images};
@@ -48,6 +47,7 @@ use crate::networks::{self, Networks};
 use crate::secrets::Secrets;
 use crate::storage::{self, Storage};
 use crate::templates::Templates;
+use crate::{Config, lock};
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum HostError {
@@ -104,6 +104,8 @@ pub(crate) struct Host {
     pub inquirer: rpc::Inquirer,
     pub task_api: crate::task_api::TaskApi,
     pub tokens: tokens::Tokens,
+    /// Those of `storage` too.
+    pub lanes: Lanes,
     pub program_lanes: Lanes,
     /// `None` without root.
     cgroups: Option<Cgroups>,
@@ -116,6 +118,8 @@ pub(crate) struct Host {
     roll_call: RollCall,
     directories: Option<Arc<DirWatch>>,
     samples: usage::Samples,
+    /// Whether this agent has been in doubt about any launch.
+    has_settled: AtomicBool,
 }
 
 impl Host {
@@ -145,11 +149,13 @@ impl Host {
             preparations: Preparations::new(hints.clone()),
             secrets: Secrets::open(&layout),
             templates: Templates::new(hints.clone()),
+            lanes: storage.lanes.clone(),
             program_lanes: Lanes::for_programs(),
             keepers: Keepers::new(hints),
             roll_call: RollCall::default(),
             directories: directories.ok(),
             samples: usage::Samples::default(),
+            has_settled: AtomicBool::new(false),
             descriptions: Descriptions::open(&layout, description),
             config: Mutex::new(Arc::new(config)),
             info,
@@ -222,6 +228,7 @@ impl Host {
             Action::MakeCgroup(work) => done(self.make_cgroup(attempt, work)),
             Action::Launch(work) => done(self.launch(attempt, work)),
             Action::Settle => {
+                self.has_settled.store(true, Ordering::Relaxed);
                 self.run_dir.create_alloc(attempt.alloc)?;
                 done(self.run_dir.settle(attempt))
             }
@@ -287,11 +294,19 @@ impl Host {
     }
 
     fn remove_directory(&self, alloc: AllocId) -> Result<(), HostError> {
-        removed(self.run_dir.remove_alloc(alloc)?, "its run directory")?;
         // A launch that came late, after its settled token was wiped, leaves a record of its failure.
-        for attempt in self.exits.attempts()?.iter().filter(|attempt| attempt.alloc == alloc) {
-            self.exits.remove(attempt)?;
+        // To list all records for each allocation would make a fleet's stop quadratic.
+        let may_have_come_late = self.has_settled.load(Ordering::Relaxed)
+            || !self.run_dir.attempts_of(alloc)?.is_empty();
+        removed(self.run_dir.remove_alloc(alloc)?, "its run directory")?;
+        if may_have_come_late {
+            let records = self.exits.attempts()?;
+            let mut own = records.iter().filter(|attempt| attempt.alloc == alloc);
+            own.try_for_each(|attempt| self.exits.remove(attempt))?;
         }
+        // A step that was under way when its task ended may have made these anew.
+        self.task_api.close_all_of(alloc);
+        self.tokens.forget_all_of(alloc);
         self.preparations.forget(alloc);
         self.storage.remove_plugin_directories(alloc)?;
         self.storage.leases.remove_alloc(alloc)?;
@@ -332,9 +347,4 @@ fn removed(removal: Removal, what: &str) -> Result<(), HostError> {
         Removal::Removed => Ok(()),
         Removal::Busy => Err(HostError::Busy { what: what.to_owned() }),
     }
-}
-
-/// These locks guard tables that are whole after any one change, so a panic elsewhere spoils none.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

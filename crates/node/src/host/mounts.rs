@@ -1,8 +1,7 @@
 //! What a task is given for its `volume_mount` and `csi_plugin` blocks.
 
 use std::collections::BTreeMap;
-use std::fs::{self, Permissions};
-use std::os::unix::fs::{PermissionsExt, chown};
+use std::os::unix::fs::chown;
 use std::path::{Component, Path, PathBuf};
 
 use linux::Context;
@@ -16,7 +15,8 @@ use reconcile::Work;
 use super::launch::PrepareError;
 use super::{Host, HostError};
 use crate::environment::Environment;
-use crate::layout::{Layout, make_directory};
+use crate::files::make_exactly;
+use crate::layout::Layout;
 use crate::task_dirs::{Owner, SHARED};
 
 #[derive(Debug, thiserror::Error)]
@@ -153,9 +153,7 @@ pub(super) fn make_socket_directory(
     let own = socket.parent().unwrap_or(&socket);
     let (sockets, allocs) = (layout.sockets(), layout.plugin_directories(attempt.alloc));
     for (path, mode) in [(&*sockets, 0o711), (&allocs, 0o711), (own, 0o700)] {
-        make_directory(path, mode)?;
-        // Whatever the umask is.
-        fs::set_permissions(path, Permissions::from_mode(mode)).context("restrict", path)?;
+        make_exactly(path, mode)?;
     }
     if let Some((uid, gid)) = owner {
         chown(own, Some(uid), Some(gid)).context("give away", own)?;
@@ -274,7 +272,7 @@ mod tests {
     fn a_plugins_user_can_listen_where_an_earlier_run_left_its_socket() {
         testkit::isolated(|| {
             let layout = Layout::open(&testkit::scratch()).unwrap();
-            make_directory(&layout.mount_root, 0o711).unwrap();
+            make_exactly(&layout.mount_root, 0o711).unwrap();
             let attempt = AttemptId { alloc: AllocId::from_u128(1), task: "csi".into(), number: 1 };
             let socket = layout.plugin_socket(attempt.alloc, &attempt.task);
             let listens = |uid| {

@@ -1,6 +1,5 @@
 //! Looks at one attempt. Its keeper has four witnesses, and any may be lost: its token, its exit
-//! record, its line to this agent, and its place among the
-//! host's processes.
+//! record, its line to this agent, and its place among the host's processes.
 
 use std::io;
 use std::path::PathBuf;
@@ -9,11 +8,13 @@ use std::time::Instant;
 
 use keeper::{Connection, Record, Token};
 use linux::cgroup::Freezer;
+use linux::files::names_in;
 use linux::{PidFd, parent_of};
 use model::{AttemptId, Signal};
 use reconcile::{CgroupSeen, Ending, KeeperSeen, Outcome, Running, Seen, StopTerms};
 
 use super::{Host, HostError};
+use crate::files::is_in_reach;
 
 impl Host {
     pub(super) fn observe(
@@ -39,16 +40,20 @@ impl Host {
     }
 
     fn has_lost_home(&self, attempt: &AttemptId) -> bool {
-        let alloc = self.layout.alloc(attempt.alloc);
+        let AttemptId { alloc, task, .. } = attempt;
+        let directory = self.layout.alloc(*alloc);
         // A listing never enters the task's directory, where a dead mount would hang the look.
-        let list = |path: PathBuf| linux::apart(move || linux::files::names_in(&path));
-        // A watch cannot be added apart. If the allocation's own directory hangs, it does so here.
-        drop(list(alloc.clone()));
-        if let Some(Err(error)) = self.directories.as_ref().map(|it| it.add(attempt.alloc, &alloc))
-        {
-            tracing::debug!(alloc = %attempt.alloc, task = %attempt.task, %error, "cannot watch the task's directory");
+        let list_apart = |path: PathBuf| linux::apart(move || names_in(&path));
+        let may_hang = !is_in_reach(self.layout.data_dir(), &directory);
+        if may_hang {
+            // A watch cannot be added apart. If the allocation's own directory hangs, it does so here.
+            drop(list_apart(directory.clone()));
         }
-        list(alloc).is_ok_and(|names| names.iter().all(|name| name != attempt.task.as_str()))
+        if let Some(Err(error)) = self.directories.as_ref().map(|it| it.add(*alloc, &directory)) {
+            tracing::debug!(%alloc, %task, %error, "cannot watch the task's directory");
+        }
+        let names = if may_hang { list_apart(directory) } else { names_in(&directory) };
+        names.is_ok_and(|names| names.iter().all(|name| name != task.as_str()))
     }
 
     fn observe_keeper(

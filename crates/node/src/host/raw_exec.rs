@@ -11,7 +11,7 @@ use model::{Dns, RawExec};
 use super::HostError;
 use super::container::{self, Starting};
 use super::launch::PrepareError;
-use crate::layout::make_directory;
+use crate::files::make_directory;
 use crate::task_dirs;
 
 impl Starting<'_> {

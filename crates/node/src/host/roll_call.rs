@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use model::AttemptId;
 
-use super::lock;
+use crate::lock;
 
 /// Holds when the latest began, and what it found.
 #[derive(Default)]

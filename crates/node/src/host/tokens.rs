@@ -13,8 +13,9 @@ use reconcile::{Rendition, TemplateEvent, Work};
 use tokio::task::JoinSet;
 use uuid::Uuid;
 
-use super::{Host, HostError, lock};
+use super::{Host, HostError};
 use crate::environment::Variables;
+use crate::lock;
 use crate::task_files::{self, Access};
 
 const RETRY_PAUSE: Duration = Duration::from_secs(5);
@@ -72,6 +73,10 @@ fn shown(task: &Task) -> impl Iterator<Item = (usize, &Identity)> {
 impl Tokens {
     pub fn forget(&self, alloc: AllocId, task: &TaskName) {
         lock(&self.0).remove(&(alloc, task.clone()));
+    }
+
+    pub(super) fn forget_all_of(&self, alloc: AllocId) {
+        lock(&self.0).retain(|(owner, _), _| *owner != alloc);
     }
 
     /// For the task's environment.
@@ -141,7 +146,7 @@ impl Host {
                 (self.clone(), work.clone(), name.clone(), wallet.clone());
             let hand_over = move || host.hand_over(alloc, &work, &own, &kept, false);
             let renewed = match self.fetch_tokens(alloc, task, wallet, 0.0).await {
-                Ok(()) => self.storage.lanes().run(hand_over).await.unwrap_or(Ok(())),
+                Ok(()) => self.lanes.run(hand_over).await.unwrap_or(Ok(())),
                 refused => refused,
             };
             let Err(error) = renewed else { return };

@@ -8,7 +8,8 @@ use linux::cgroup::Usage;
 use model::call::TaskUsage;
 use model::{AttemptId, Timestamp};
 
-use super::{Host, lock};
+use super::Host;
+use crate::lock;
 
 /// The kernel counts in ticks of up to 10 ms, so a shorter span would show noise.
 const SHORTEST_SPAN: Duration = Duration::from_secs(1);

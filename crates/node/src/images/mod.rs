@@ -19,8 +19,8 @@ use tokio::sync::mpsc::UnboundedSender;
 use self::collector::Collector;
 use self::reporter::Reporter;
 use crate::abandonment::Abandonment;
-use crate::host::{Owner, Sighting};
 use crate::layout::Layout;
+use crate::sighting::{Owner, Sighting};
 use crate::{Config, ImagesConfig};
 
 #[derive(Debug, thiserror::Error)]

@@ -8,7 +8,7 @@ use oci::Progress;
 use reconcile::Event;
 use tokio::sync::mpsc::UnboundedSender;
 
-use crate::host::lock;
+use crate::lock;
 
 const INTERVAL: Duration = Duration::from_secs(5);
 

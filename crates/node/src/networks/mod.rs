@@ -17,8 +17,8 @@ pub use self::offer::{cni_troubles, overlaps};
 pub(crate) use self::request::{arguments, ports};
 pub(crate) use self::resolver::{OwnResolver, listen};
 use crate::Config;
-use crate::host::{Owner, Sighting};
 use crate::layout::{Layout, digest};
+use crate::sighting::{Owner, Sighting};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

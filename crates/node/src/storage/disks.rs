@@ -8,7 +8,8 @@ use linux::Context;
 use rustix::fs::{Access, access};
 
 use super::PRIVATE;
-use crate::layout::{Layout, make_directory};
+use crate::files::make_directory;
+use crate::layout::Layout;
 use crate::{Config, Disk};
 
 pub(crate) type Disks = BTreeMap<String, Disk>;

@@ -5,9 +5,11 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use tokio::sync::oneshot;
+
 use super::{Error, places};
-use crate::host::lock;
 use crate::lanes::Lanes;
+use crate::lock;
 
 /// A dead mount says so at once.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -29,14 +31,16 @@ impl Liveness {
         if !lock(&self.0).insert(place.clone()) {
             return Ok(Pulse::Hung);
         }
-        let (asked, (tell, answer)) = (self.0.clone(), tokio::sync::oneshot::channel());
-        let ask = move || {
+        let asked = self.0.clone();
+        let ((begin, begun), (tell, answer)) = (oneshot::channel(), oneshot::channel());
+        lanes.queue(None, move || {
+            let _ = begin.send(());
             let is_dead = places::is_dead(&place);
             lock(&asked).remove(&place);
             let _ = tell.send(is_dead);
-        };
+        });
         // Time spent waiting for a lane says nothing about the mount.
-        lanes.start(ask).await;
+        let _ = begun.await;
         match tokio::time::timeout(PATIENCE, answer).await {
             Ok(Ok(is_dead)) => Ok(if is_dead? { Pulse::Dead } else { Pulse::Alive }),
             _ => Ok(Pulse::Hung),

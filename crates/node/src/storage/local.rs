@@ -19,7 +19,7 @@ use super::Disks;
 use super::root::Root;
 use super::roster::Roster;
 use crate::chronicle::relay_plugin_log;
-use crate::host::lock;
+use crate::lock;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(20);
 /// A run that lasts this long also starts the pauses afresh.

@@ -10,8 +10,9 @@ use model::controller::{Answer, Call, Code, Fault, Shape};
 use model::{AttachmentMode, Backing, Feature, NodeId, PluginFacts, PluginId, Topology};
 use rustix::io::Errno;
 
-use super::{Error, PRIVATE, sync_directory};
-use crate::layout::{digest, make_directory};
+use super::{Error, PRIVATE};
+use crate::files::{make_directory, sync_directory};
+use crate::layout::digest;
 
 const MAX_NAME_BYTES: usize = 255;
 

@@ -20,20 +20,16 @@ mod volume;
 mod watch;
 
 use std::collections::BTreeSet;
-use std::fs::File;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use linux::Context;
 use linux::cgroup::Cgroup;
 use linux::files::names_in;
 use model::controller::{Answer, Call, Fault};
 use model::{AllocId, BootId, NodeId, PluginId, VolumeHandle};
 use reconcile::{Endpoint, Event, Plugin, StepResult, VolumeAction};
-use rustix::io::Errno;
 use tokio::sync::mpsc::UnboundedSender;
-use tokio::task::JoinError;
 
 pub(crate) use self::disks::{Disks, usable_disks};
 use self::liveness::Liveness;
@@ -44,7 +40,7 @@ use self::root::Root;
 use self::roster::Roster;
 use self::thaw::Thawing;
 use crate::Config;
-use crate::lanes::Lanes;
+use crate::lanes::{Lanes, Panicked};
 use crate::layout::Layout;
 use crate::leases::LeasePages;
 
@@ -68,7 +64,7 @@ pub(crate) enum Error {
     #[error("{} is still there", path.display())]
     Left { path: PathBuf },
     #[error(transparent)]
-    Panic(#[from] JoinError),
+    Panic(#[from] Panicked),
 }
 
 impl From<Error> for StepResult {
@@ -82,6 +78,7 @@ impl From<Error> for StepResult {
 }
 
 pub(crate) struct Storage {
+    pub lanes: Lanes,
     pub leases: Arc<LeasePages>,
     /// Where the guards of mounts live, so that they do not end with the agent's cgroup.
     pub guards_cgroup: Option<Cgroup>,
@@ -89,7 +86,6 @@ pub(crate) struct Storage {
     layout: Layout,
     root: Arc<Root>,
     marks: Marks,
-    lanes: Lanes,
     liveness: Liveness,
     thawing: Thawing,
     roster: Arc<Roster>,
@@ -160,10 +156,6 @@ impl Storage {
         self.root.prepare()
     }
 
-    pub fn lanes(&self) -> &Lanes {
-        &self.lanes
-    }
-
     pub fn volumes(&self) -> linux::Result<BTreeSet<VolumeHandle>> {
         self.marks.volumes()
     }
@@ -208,12 +200,4 @@ pub(crate) fn marked_volumes(
     boot: BootId,
 ) -> linux::Result<BTreeSet<VolumeHandle>> {
     Marks { layout: layout.clone(), boot }.volumes()
-}
-
-pub(crate) fn sync_directory(directory: &Path) -> linux::Result<()> {
-    match File::open(directory).and_then(|it| it.sync_all()).context("sync", directory) {
-        // One that cannot be listed, or is on a read-only file system, is not this agent's making.
-        Err(error) if error.is(Errno::ACCESS) || error.is(Errno::INVAL) => Ok(()),
-        result => result,
-    }
 }

@@ -12,7 +12,7 @@ use rustix::mount::{MountPropagationFlags, mount_change};
 use uuid::Uuid;
 
 use super::{Error, PRIVATE};
-use crate::layout::make_directory;
+use crate::files::make_directory;
 
 /// How a FUSE mount whose daemon has gone, or a file system that is shut down or withdrawn, answers.
 const DEATHS: [Errno; 5] =

@@ -10,8 +10,9 @@ use linux::files::{if_present, names_in, remove_file};
 use linux::{Context, mount};
 
 use super::{Error, marks};
-use crate::host::lock;
-use crate::layout::{Layout, STAGING, make_directory};
+use crate::files::make_directory;
+use crate::layout::{Layout, STAGING};
+use crate::lock;
 
 /// A plugin that runs as any user passes through, to its socket.
 const PASSABLE: u32 = 0o711;

@@ -15,8 +15,7 @@ use tokio::task::spawn_blocking;
 use volume::docker::{self, Found};
 
 use super::watch::Watch;
-use crate::host::lock;
-use crate::{Config, PluginSocket};
+use crate::{Config, PluginSocket, lock};
 
 /// For a host that has no inotify instance or watch left.
 const UNWATCHED_PAUSE: Duration = Duration::from_secs(1);

@@ -13,7 +13,7 @@ use rustix::io::Errno;
 use super::marks::{Mark, Subject};
 use super::{Storage, places};
 use crate::Disk;
-use crate::host::{Owner, Sighting};
+use crate::sighting::{Owner, Sighting};
 
 impl Storage {
     pub fn survey(&self) -> linux::Result<Vec<Sighting>> {

@@ -18,7 +18,7 @@ use testkit::{isolated, scratch};
 use uuid::Uuid;
 
 use super::*;
-use crate::host::Owner;
+use crate::sighting::Owner;
 
 struct Node {
     storage: Storage,

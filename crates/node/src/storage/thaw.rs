@@ -11,7 +11,7 @@ use linux::Context;
 use model::{AllocId, PluginId};
 
 use super::Storage;
-use crate::host::lock;
+use crate::lock;
 
 /// A thaw waits for a freeze that is still writing, and a kill must not wait with it.
 const PATIENCE: Duration = Duration::from_secs(1);

@@ -11,7 +11,7 @@ use super::driver::{Driver, Publication};
 use super::liveness::Pulse;
 use super::marks::{Mark, Marks, Subject};
 use super::{Error, PRIVATE, Storage, places};
-use crate::layout::make_directory;
+use crate::files::make_directory;
 
 pub(super) struct Volume<'a> {
     pub storage: &'a Storage,

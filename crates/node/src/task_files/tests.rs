@@ -3,15 +3,16 @@ use std::os::unix::fs::symlink;
 use linux::vault::Vault;
 
 use super::*;
-use crate::layout::make_directory;
-use crate::task_dirs::{self, Occupant};
+use crate::files::make_directory;
+use crate::task_dirs;
 
 const PLAIN: Access = Access { mode: 0o644, uid: None, gid: None };
 
 fn files_in(root: &Path) -> TaskFiles {
     let alloc_dir = root.join("alloc/id");
-    let tasks = ["db", "web"].map(|task| (task.into(), Occupant::HostUser(None)));
-    task_dirs::create(&alloc_dir, &tasks).unwrap();
+    for task in ["db", "web"] {
+        task_dirs::create_plain(&alloc_dir, task).unwrap();
+    }
     TaskFiles { alloc_dir, task: "db".into(), shared_names: &["/alloc"], secrets: None }
 }
 

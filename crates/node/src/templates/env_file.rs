@@ -4,6 +4,9 @@ use std::str::Chars;
 
 use crate::environment::Variables;
 
+/// Some editors begin a file with it.
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+
 /// It names the line and never quotes it, as that may hold a secret.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error("line {line} of what it rendered sets no variable: {problem}")]
@@ -13,6 +16,7 @@ pub(super) struct Error {
 }
 
 pub(super) fn parse(text: &[u8]) -> Result<Variables, Error> {
+    let text = text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text);
     let lines = text.split(|byte| *byte == b'\n').map(<[u8]>::trim_ascii).zip(1..);
     let settings = lines.filter(|(text, _)| !text.is_empty() && !text.starts_with(b"#"));
     settings.map(|(text, line)| setting(text).map_err(|problem| Error { line, problem })).collect()
@@ -82,6 +86,7 @@ mod tests {
             ("A=a#b", "a"),
             ("A=${NOMAD_JOB_NAME}", "${NOMAD_JOB_NAME}"),
             ("A=", ""),
+            ("\u{feff}A=saved by Notepad\r\n", "saved by Notepad"),
             (r"A=a\nb", r"a\nb"),
             ("# note\n\n  A=first\r\nA=' last '  ", " last "),
         ] {

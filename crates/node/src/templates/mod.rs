@@ -21,8 +21,9 @@ use self::desk::Desk;
 pub(crate) use self::desk::Readiness;
 use self::tender::{Request, Tender};
 use crate::environment::Variables;
-use crate::host::{Host, lock};
+use crate::host::Host;
 use crate::lanes::Lanes;
+use crate::lock;
 
 pub(crate) struct Templates {
     tended: Mutex<BTreeMap<(AllocId, TaskName), Tended>>,

@@ -11,7 +11,7 @@ use super::draft::{Draft, source};
 use super::error::at;
 use super::{Built, Error, Starting, layer};
 use crate::host::HostError;
-use crate::runtime;
+use crate::programs;
 
 /// Where Docker puts it.
 const INIT: &str = "/sbin/docker-init";
@@ -31,7 +31,8 @@ impl Starting<'_> {
             true => consent::held_by_agent(),
             false => consent::capabilities(&job.capabilities, plugin, &config.allow_caps)?,
         };
-        let runtime = job.runtime.as_deref().map_or_else(|| self.default_runtime(), runtime::named);
+        let runtime =
+            job.runtime.as_deref().map_or_else(|| self.default_runtime(), programs::runtime_named);
         let runtime = runtime.map_err(Error::from)?;
         let image = self.host.images.pinned(self.attempt.alloc, &self.task.name)?;
 
@@ -126,7 +127,7 @@ impl Starting<'_> {
         }
         // In the host's pid namespace it would not be the first process, and a lease brings its own.
         if job.init && job.pid_mode == NamespaceMode::Private && self.work.lease().is_none() {
-            draft.bind(source(runtime::init()?, true), INIT)?;
+            draft.bind(source(programs::init()?, true), INIT)?;
             draft.specification.process.args.splice(..0, [INIT, "--"].map(str::to_owned));
         }
         draft.add_system_mounts(system_mounts(job.shm_bytes, job.privileged));

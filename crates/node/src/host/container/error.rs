@@ -6,7 +6,7 @@ use model::BadSetting;
 use oci::bundle::{root_files, seccomp};
 
 use crate::host::launch::PrepareError;
-use crate::{environment, runtime, task_dirs};
+use crate::{environment, programs, task_dirs};
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
@@ -29,7 +29,7 @@ pub(crate) enum Error {
     #[error(transparent)]
     ImageFiles(#[from] root_files::Error),
     #[error(transparent)]
-    Missing(#[from] runtime::Missing),
+    Missing(#[from] programs::Missing),
     #[error(transparent)]
     System(#[from] linux::Error),
     #[error(transparent)]

@@ -8,10 +8,9 @@ use keeper::Root;
 use linux::Context;
 use model::AttemptId;
 use oci::bundle::SYSTEM_MOUNT_POINTS;
-use rustix::fs::{Mode, OFlags, ResolveFlags, open, openat2};
 
 use super::Error;
-use crate::layout::make_directory;
+use crate::files::{is_in_reach, make_directory};
 use crate::task_dirs::{self, HIDDEN};
 
 /// Makes an empty one, and removes any that earlier attempts have left.
@@ -47,19 +46,11 @@ pub(in crate::host) fn remove_writable_layers(
     attempt: &AttemptId,
 ) -> Result<(), Error> {
     let (all, last) = (of_task(alloc_dir, attempt), attempt.number);
-    match is_in_reach(alloc_dir, &all) {
+    // A mount on the way could hang the end of any task.
+    match is_in_reach(alloc_dir.parent().unwrap_or(alloc_dir), &all) {
         true => linux::apart(move || remove_where(&all, |number| number <= last)),
         false => Ok(()),
     }
-}
-
-/// Whether `path` exists with no mount on the way, which could hang the end of any task.
-fn is_in_reach(alloc_dir: &Path, path: &Path) -> bool {
-    let allocs = alloc_dir.parent().unwrap_or(alloc_dir);
-    let (flags, mode) = (OFlags::PATH | OFlags::CLOEXEC, Mode::empty());
-    let rest = path.strip_prefix(allocs).unwrap_or(path);
-    let found = open(allocs, flags, mode);
-    found.and_then(|allocs| openat2(allocs, rest, flags, mode, ResolveFlags::NO_XDEV)).is_ok()
 }
 
 fn of_task(alloc_dir: &Path, attempt: &AttemptId) -> PathBuf {

@@ -27,7 +27,7 @@ pub(super) use self::layer::remove_writable_layers;
 pub(super) use self::network::Network;
 use super::Host;
 use crate::environment::Environment;
-use crate::runtime;
+use crate::programs;
 
 /// A task that is about to start.
 pub(super) struct Starting<'a> {
@@ -56,8 +56,10 @@ impl Starting<'_> {
     }
 
     /// It is looked for at each start, as its package may have been removed or replaced.
-    fn default_runtime(&self) -> Result<PathBuf, runtime::Missing> {
-        runtime::default(self.host.cgroups.as_ref().is_some_and(|cgroups| cgroups.is_unified()))
+    fn default_runtime(&self) -> Result<PathBuf, programs::Missing> {
+        programs::default_runtime(
+            self.host.cgroups.as_ref().is_some_and(|cgroups| cgroups.is_unified()),
+        )
     }
 }
 

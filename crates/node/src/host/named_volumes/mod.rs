@@ -23,8 +23,8 @@ use volume::docker::terms_on_first_use;
 use self::fill::{Original, fill};
 use super::launch::PrepareError;
 use super::{Host, HostError};
-use crate::layout::{digest, make_directory};
-use crate::storage::sync_directory;
+use crate::files::{make_directory, sync_directory};
+use crate::layout::digest;
 use crate::task_dirs::HIDDEN;
 
 const DATA: &str = "_data";

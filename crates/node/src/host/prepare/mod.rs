@@ -107,15 +107,10 @@ impl Preparing<'_> {
     fn run(&self) -> Result<(), Failure> {
         match &self.id.fixture {
             Fixture::CarriedDisk => self.carry_disk(),
-
             Fixture::Prepared(_, Preparation::Artifacts) => self.fetch_artifacts(),
-
             Fixture::Prepared(_, Preparation::Payload) => self.write_payload(),
-
             Fixture::Prepared(_, Preparation::Identity) => self.identity(),
-
             Fixture::Prepared(_, Preparation::Templates) => self.templates(),
-
             Fixture::Image(_) | Fixture::GroupNetwork | Fixture::TaskNetwork(_) => self.refuse(),
         }
     }

@@ -23,7 +23,8 @@ use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 
 use super::PRIVATE;
-use crate::layout::{Layout, claim_name, make_directory};
+use crate::files::make_directory;
+use crate::layout::{Layout, claim_name};
 
 const FORMAT: u32 = 1;
 const STAGE: &str = "stage";

@@ -13,8 +13,9 @@ use model::{PluginId, VolumeHandle};
 use reconcile::Level;
 
 use super::{Mark, Marks, Subject, read};
-use crate::layout::{claim_name, digest, make_directory};
-use crate::storage::{PRIVATE, sync_directory};
+use crate::files::{make_directory, sync_directory};
+use crate::layout::{claim_name, digest};
+use crate::storage::PRIVATE;
 
 const DRAFT_SUFFIX: &str = ".draft";
 

@@ -44,7 +44,8 @@ fn the_changes_of_a_life_are_logged_with_their_ids() {
         wait_for_line(&node, &started);
         wait_for_line(&server, &json!({ "message": "a job was registered", "job": "db" }));
         wait_for_line(&server, &json!({ "message": "a volume was added", "volume": "data" }));
-        let volume = wait_for_line(&node, &json!({ "step": "publish", "alloc": alloc }));
+        let published = json!({ "step": "publish", "alloc": alloc, "job": "db" });
+        let volume = wait_for_line(&node, &published);
         let of_plugin = json!({ "target": "node::chronicle::plugin", "volume": volume["volume"] });
         wait_for_line(&node, &of_plugin);
 

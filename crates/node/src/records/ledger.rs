@@ -214,7 +214,7 @@ mod tests {
 
     #[test]
     fn the_first_format_is_read() {
-        let ledger = read_sample(include_str!("../tests/ledger-v1.txt"));
+        let ledger = read_sample(include_str!("../../tests/ledger-v1.txt"));
         let record = ledger.allocs.values().next().unwrap();
         assert_eq!((record.open["t"].number, record.status.tasks["t"].restarts), (2, 1));
         assert!(record.stop.is_some() && record.open["t"].stopping.is_some());
@@ -224,7 +224,7 @@ mod tests {
 
     #[test]
     fn the_second_format_is_read() {
-        let ledger = read_sample(include_str!("../tests/ledger-v2.txt"));
+        let ledger = read_sample(include_str!("../../tests/ledger-v2.txt"));
         let (claim, debt) = ledger.debts.first_key_value().unwrap();
         assert_eq!((&*claim.label, &*debt.handle.plugin), ("data/1", "local"));
         assert!(
@@ -235,7 +235,7 @@ mod tests {
 
     #[test]
     fn the_third_format_is_read() {
-        let ledger = read_sample(include_str!("../tests/ledger-v3.txt"));
+        let ledger = read_sample(include_str!("../../tests/ledger-v3.txt"));
         let record = ledger.allocs.values().next().unwrap();
         let group = &ledger.jobs[&record.job_index].spec.groups[0];
         assert_eq!(group.network.mode, model::NetworkMode::Cni("lan".into()));
@@ -247,7 +247,7 @@ mod tests {
 
     #[test]
     fn artifacts_and_a_prestop_in_the_fourth_format_are_read() {
-        let ledger = read_sample(include_str!("../tests/ledger-v4-artifacts.txt"));
+        let ledger = read_sample(include_str!("../../tests/ledger-v4-artifacts.txt"));
         let record = ledger.allocs.values().next().unwrap();
         let group = &ledger.jobs[&record.job_index].spec.groups[0];
         let task = &group.tasks[0];
@@ -262,7 +262,7 @@ mod tests {
 
     #[test]
     fn a_lease_in_the_third_format_is_read() {
-        let ledger = read_sample(include_str!("../tests/ledger-v3-lease.txt"));
+        let ledger = read_sample(include_str!("../../tests/ledger-v3-lease.txt"));
         let record = ledger.allocs.values().next().unwrap();
         let lease = ledger.jobs[&record.job_index].spec.groups[0].lease().unwrap();
         assert_eq!((lease.period.as_secs(), lease.grace.as_secs()), (20, 5));
@@ -272,7 +272,7 @@ mod tests {
 
     #[test]
     fn services_in_the_fourth_format_are_read() {
-        let ledger = read_sample(include_str!("../tests/ledger-v4-services.txt"));
+        let ledger = read_sample(include_str!("../../tests/ledger-v4-services.txt"));
         let record = ledger.allocs.values().next().unwrap();
         assert_eq!(ledger.jobs[&record.job_index].spec.groups[0].services[0].checks.len(), 4);
         assert_eq!(record.status.services[0].checks[0].health, model::Health::Warning);
@@ -281,7 +281,7 @@ mod tests {
 
     #[test]
     fn rendered_files_in_the_fourth_format_are_read() {
-        let ledger = read_sample(include_str!("../tests/ledger-v4-templates.txt"));
+        let ledger = read_sample(include_str!("../../tests/ledger-v4-templates.txt"));
         let record = ledger.allocs.values().next().unwrap();
         let file = record.rendered["t"][&0];
         assert_eq!((file.written.findings, file.written.output, file.told), (u64::MAX, 3, 4));
@@ -294,7 +294,7 @@ mod tests {
         let path = directory.path().join("ledger.db");
         let (mut file, _) = LedgerFile::open(path.clone()).unwrap();
         file.store = None;
-        store_sample(&path, include_str!("../tests/ledger-v2.txt"));
+        store_sample(&path, include_str!("../../tests/ledger-v2.txt"));
 
         for is_damaged in [false, true] {
             file.is_damaged = is_damaged;

@@ -10,9 +10,10 @@ use linux::files::names_in;
 use model::{BootId, PluginId, VolumeHandle};
 use serde::{Deserialize, Serialize};
 
+use super::notes;
 use crate::layout::Layout;
 use crate::storage::{self, Disks};
-use crate::{Config, Disk, PluginSocket, networks, notes};
+use crate::{Config, Disk, PluginSocket, networks};
 
 const NOTE: &str = "providers";
 

@@ -6,7 +6,7 @@ use std::path::Path;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::identity::replace;
+use crate::files::replace;
 
 /// A note of another shape needs another name, so this is a part of it.
 const FORMAT: u32 = 1;

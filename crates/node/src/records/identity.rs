@@ -2,9 +2,7 @@
 //! on its host, so that it stays the same node for as long as anything of it is left. Each copy
 //! holds the node's secret too, so only its owner may read it.
 
-use std::fs::{self, File, Permissions};
-use std::io::Write;
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use linux::Context;
@@ -17,12 +15,12 @@ use tokio::sync::watch;
 use tokio::task::spawn_blocking;
 use uuid::Uuid;
 
-use crate::layout::{Layout, make_directory};
+use crate::files::{make_directory, replace};
+use crate::layout::Layout;
 use crate::storage::Disks;
 
 const FORMAT: u32 = 1;
 const ON_DISK: &str = "node-id";
-const OWNER_ONLY: u32 = 0o600;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Identity {
@@ -187,21 +185,4 @@ fn write_to_disk(path: &Path, copy: &DiskCopy) -> linux::Result<()> {
 
 fn read(path: &Path) -> linux::Result<Option<Vec<u8>>> {
     if_present(fs::read(path).context("read", path))
-}
-
-pub(crate) fn replace(path: &Path, text: &str, sync: bool) -> std::io::Result<()> {
-    let draft = path.with_extension("new");
-    let mut file =
-        File::options().write(true).create(true).truncate(true).mode(OWNER_ONLY).open(&draft)?;
-    // For a draft that was left behind. Some file systems have no modes to set.
-    let _ = file.set_permissions(Permissions::from_mode(OWNER_ONLY));
-    file.write_all(text.as_bytes())?;
-    if sync {
-        file.sync_all()?;
-    }
-    fs::rename(&draft, path)?;
-    match path.parent().filter(|_| sync) {
-        Some(directory) => File::open(directory)?.sync_all(),
-        None => Ok(()),
-    }
 }

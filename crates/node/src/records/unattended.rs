@@ -11,8 +11,8 @@ use model::AllocId;
 use rustix::fs::{major, minor};
 use serde::{Deserialize, Serialize};
 
+use super::notes;
 use crate::layout::Layout;
-use crate::notes;
 
 const NOTE: &str = "owner";
 const RUN_DIRS: &str = "/run/tentpeg";

@@ -15,12 +15,12 @@ pub struct Missing {
 }
 
 /// `runc`, or else `crun`, which refuses a host that has both versions of cgroups.
-pub fn default(is_cgroup_v2: bool) -> Result<PathBuf, Missing> {
-    named("runc").or_else(|missing| find("crun").filter(|_| is_cgroup_v2).ok_or(missing))
+pub fn default_runtime(is_cgroup_v2: bool) -> Result<PathBuf, Missing> {
+    runtime_named("runc").or_else(|missing| find("crun").filter(|_| is_cgroup_v2).ok_or(missing))
 }
 
 /// By the name that Docker knows it by.
-pub(crate) fn named(name: &str) -> Result<PathBuf, Missing> {
+pub(crate) fn runtime_named(name: &str) -> Result<PathBuf, Missing> {
     let (program, package) = match name {
         "nvidia" => ("nvidia-container-runtime", "nvidia-container-toolkit"),
         name => (name, name),
