@@ -108,6 +108,14 @@ enum Command {
     Exec(cli::alloc::exec::Args),
 }
 
+/// The commands that a starting agent runs. They need not wait for all the others to be declared,
+/// which takes milliseconds.
+#[derive(Parser)]
+enum Daemon {
+    Agent(Box<agent::Args>),
+    CsiPlugin(csi_plugin::Args),
+}
+
 fn main() -> ExitCode {
     match std::env::args_os().nth(1) {
         Some(first) if first == node::SPAWNER_ARG => node::run_spawner(),
@@ -115,7 +123,12 @@ fn main() -> ExitCode {
         Some(first) if first == localdisk::GUARD_ARG => localdisk::run_guard(),
         _ => {}
     }
-    match cli::flags::parse::<Command>(std::env::args_os()) {
+    let command = match cli::flags::parse(std::env::args_os()) {
+        Ok(Daemon::Agent(args)) => Ok(Command::Agent(args)),
+        Ok(Daemon::CsiPlugin(args)) => Ok(Command::CsiPlugin(args)),
+        Err(_) => cli::flags::parse(std::env::args_os()),
+    };
+    match command {
         Ok(command) => cli::finish(dispatch(command)),
         Err(usage) => cli::finish(usage.print()),
     }

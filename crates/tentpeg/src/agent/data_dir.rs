@@ -55,6 +55,11 @@ impl DataDir {
         &self.path
     }
 
+    /// Where a server keeps its store.
+    pub(super) fn server(&self) -> PathBuf {
+        self.path.join("server")
+    }
+
     /// From now on something may run in it, so only [`DataDir::discard`] removes it.
     pub(super) fn protect(&mut self) {
         if let Some(temporary) = &mut self.temporary {

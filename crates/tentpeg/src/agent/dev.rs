@@ -25,8 +25,7 @@ impl DevCluster {
         let config = Config::load(Args { options, dev: true, ..Args::default() })?;
         let advice = "run \"tentpeg agent -dev\" instead";
         ensure!(!config.tls.http, "this command cannot use tls.http: {advice}");
-        super::start_log(&config);
-        super::raise_open_files_limit();
+        super::start_log(&config, super::make_room_for_descriptors());
 
         let kept_in = config.data_dir.clone();
         let runtime = super::runtime()?;

@@ -14,6 +14,8 @@ mod unattended;
 mod validate;
 mod wiring;
 
+use std::io;
+use std::os::fd::RawFd;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
@@ -32,17 +34,19 @@ use crate::logging;
 
 /// The workers only move bytes: scheduling, syncs and the node's steps have threads of their own.
 const MOST_WORKERS: usize = 4;
+/// A table for this many takes 64 KiB.
+const FIRST_DESCRIPTORS: RawFd = 8192;
 
 /// Runs an agent until it is told to stop.
 pub fn run(args: Args) -> Result<ExitCode> {
     let recover = args.recover;
+    let room = make_room_for_descriptors();
     let runtime = runtime()?;
     // Before anything that takes time, since an uncaught SIGHUP would end the agent.
     let hang_up = runtime.block_on(async { signal(SignalKind::hangup()) });
     let hang_up = hang_up.context("cannot catch signals")?;
     let config = Config::load(args.clone())?;
-    start_log(&config);
-    raise_open_files_limit();
+    start_log(&config, room);
     let outcome = match recover {
         Recover::Reconnect => runtime.block_on(run_until_stopped(args, config, hang_up)),
         Recover::Cleanup => runtime.block_on(cleanup::run(config)),
@@ -87,7 +91,7 @@ struct Signals {
 }
 
 impl Signals {
-    fn catch() -> std::io::Result<Self> {
+    fn catch() -> io::Result<Self> {
         Ok(Self {
             interrupt: signal(SignalKind::interrupt())?,
             terminate: signal(SignalKind::terminate())?,
@@ -95,19 +99,26 @@ impl Signals {
     }
 }
 
-/// Starts the log, and says in it which settings have no effect.
-fn start_log(config: &Config) {
+/// Starts the log, and says in it what has had no effect so far.
+fn start_log(config: &Config, room_for_descriptors: io::Result<()>) {
     logging::start(config.log_level, config.log_json);
     for ignored in &config.ignored {
         tracing::warn!("{ignored}");
     }
-}
-
-fn raise_open_files_limit() {
-    // A server holds a descriptor for each node, and a node some for each task.
-    if let Err(error) = linux::raise_open_files_limit() {
+    if let Err(error) = room_for_descriptors {
         tracing::warn!(%error, "cannot raise the limit on open files");
     }
+}
+
+/// A server holds a descriptor for each node, and a node two for each task.
+///
+/// Call it before there is a second thread. From then on, each time that the kernel doubles the table
+/// of descriptors, every thread that opens one waits about 10 ms.
+fn make_room_for_descriptors() -> io::Result<()> {
+    let limit = RawFd::try_from(linux::raise_open_files_limit()?).unwrap_or(RawFd::MAX);
+    // The table never shrinks.
+    drop(rustix::io::fcntl_dupfd_cloexec(io::stderr(), limit.min(FIRST_DESCRIPTORS) - 1));
+    Ok(())
 }
 
 fn runtime() -> Result<Runtime> {

@@ -21,6 +21,8 @@ const STORE_CLOSE_WAIT: Duration = Duration::from_secs(3);
 
 /// A node registers within milliseconds. This allows for a machine that is barely moving.
 const NODE_READY_WAIT: Duration = Duration::from_secs(30);
+/// Its disk is measured a moment later, if it has one that works.
+const FIRST_POOL_WAIT: Duration = Duration::from_secs(2);
 
 pub(super) struct Agent {
     pub reloadable: reload::Parts,
@@ -42,31 +44,14 @@ impl Agent {
         if let Some(flaw) = tls.flaw() {
             tracing::warn!("tls.cert_file needs replacing, as {flaw}");
         }
-        let own_dir = config.data_dir.as_ref().and_then(|path| path.canonicalize().ok());
-        // Before the claim, which would make this agent seem to look after its predecessor's.
-        let left = node::Unattended::find(config.node.as_ref().and(own_dir.as_deref()));
-        let mut data_dir = DataDir::claim(config.data_dir.as_deref())?;
-        unattended::check(&left, config.node.as_ref().map(|_| data_dir.path()))?;
+        let mut data_dir = claim_data_dir(&config)?;
         let http = listen::open(&config.http, tls)?;
-        let (local, servers) = match config.control_plane {
+        let (local, servers) = match &config.control_plane {
             ControlPlane::Local { rpc, core } => {
-                let rpc = listen::open(&rpc, tls)?;
-                let directory = data_dir.path().join("server");
-                let settings = server::Config { directory, key_file: config.key_file, core: *core };
-                let me = server::Member {
-                    name: config.name.clone(),
-                    region: config.region.clone(),
-                    datacenter: config.datacenter.clone(),
-                    address: rpc.advertised.clone(),
-                    version: model::VERSION.to_owned(),
-                };
-                let server = match config.etcd {
-                    Some(etcd) => Server::join(settings, etcd, me)?,
-                    None => Server::open(settings)?,
-                };
-                (Some((server, rpc)), Vec::new())
+                let rpc = listen::open(rpc, tls)?;
+                (Some((open_server(&config, core, &data_dir, &rpc)?, rpc)), Vec::new())
             }
-            ControlPlane::Remote { servers } => (None, servers),
+            ControlPlane::Remote { servers } => (None, servers.clone()),
         };
         let (server, rpc) = local.unzip();
 
@@ -107,7 +92,7 @@ impl Agent {
             },
             acl: web::Acl::new(config.acl.enabled, config.acl.token_ttl),
             cluster: cluster.or(client.map(web::Cluster::Remote)).context("no server or node")?,
-            server_directory: data_dir.path().join("server"),
+            server_directory: data_dir.server(),
             node: node.as_ref().map(Node::handle),
             metrics: web::Metrics::new(config.telemetry, tls.clone()),
         };
@@ -152,7 +137,10 @@ impl Agent {
             state.node(id).is_some_and(|node| node.status == model::NodeStatus::Ready)
         });
         let ready = timeout(NODE_READY_WAIT, ready).await.ok().and_then(Result::ok);
-        ready.map(drop).context("the node did not register with its server")
+        ready.map(drop).context("the node did not register with its server")?;
+        let has_pools = states.wait_for(|state| state.node_providers(id).next().is_some());
+        drop(timeout(FIRST_POOL_WAIT, has_pools).await);
+        Ok(())
     }
 
     /// Returns if a part has stopped by itself, which only a bug or a refused store can make it do.
@@ -217,6 +205,35 @@ impl Agent {
         released.with_context(|| format!("keeping {}", self.data_dir.path().display()))?;
         self.data_dir.discard()
     }
+}
+
+/// Fails if another agent has it, or if starting in it would run some tasks twice.
+fn claim_data_dir(config: &Config) -> Result<DataDir> {
+    let own_dir = config.data_dir.as_ref().and_then(|path| path.canonicalize().ok());
+    // Before the claim, which would make this agent seem to look after its predecessor's.
+    let left = node::Unattended::find(config.node.as_ref().and(own_dir.as_deref()));
+    let data_dir = DataDir::claim(config.data_dir.as_deref())?;
+    unattended::check(&left, config.node.as_ref().map(|_| data_dir.path()))?;
+    Ok(data_dir)
+}
+
+fn open_server(
+    config: &Config,
+    core: &server::CoreConfig,
+    data_dir: &DataDir,
+    rpc: &Listeners,
+) -> Result<Server> {
+    let (directory, key_file) = (data_dir.server(), config.key_file.clone());
+    let settings = server::Config { directory, key_file, core: core.clone() };
+    let Some(etcd) = config.etcd.clone() else { return Ok(Server::open(settings)?) };
+    let me = server::Member {
+        name: config.name.clone(),
+        region: config.region.clone(),
+        datacenter: config.datacenter.clone(),
+        address: rpc.advertised.clone(),
+        version: model::VERSION.to_owned(),
+    };
+    Ok(Server::join(settings, etcd, me)?)
 }
 
 fn serve(api: web::Agent, http: Listeners, rpc: Option<(&Server, Listeners)>) -> JoinSet<()> {
