@@ -19,6 +19,11 @@ const NOT_ALL_PLACED: u8 = 2;
 const PATIENCE: Duration = Duration::from_mins(1);
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
 
+/// What the scheduler says of a node that has only just started, until its disk has been measured.
+const FIRST_MOMENTS: [&str; 2] = ["no pool of profile", "has not answered a probe yet"];
+const FIRST_MOMENTS_LAST: Duration = Duration::from_secs(2);
+const FIRST_MOMENTS_POLL: Duration = Duration::from_millis(20);
+
 /// The flags of a command that causes an evaluation.
 #[derive(clap::Args)]
 pub struct Monitoring {
@@ -64,11 +69,32 @@ pub fn monitor(client: &Client, eval_id: &str, detail: Detail) -> Outcome {
             "" => Ok(ExitCode::SUCCESS),
             id => deployment::follow::follow(client, id, detail),
         };
+    } else if let Some(retry) = retry_in_first_moments(client, &evaluation)? {
+        headline(format!("{finished}, and the rest was placed once a node's storage was ready"))?;
+        return monitor(client, &retry, detail);
     }
     headline(format!("{finished} but failed to place all allocations:"))?;
     note(placement::failures(&evaluation.failed_tg_allocs))?;
     waiting_for_capacity(&evaluation, detail).map(note).transpose()?;
     Ok(NOT_ALL_PLACED.into())
+}
+
+/// The later evaluation that has placed all that this one could not, if this one only came too soon.
+fn retry_in_first_moments(client: &Client, evaluation: &Evaluation) -> Result<Option<String>> {
+    let causes = placement::failures(&evaluation.failed_tg_allocs);
+    if !FIRST_MOMENTS.iter().any(|cause| causes.contains(cause)) {
+        return Ok(None);
+    }
+    let (mut id, began) = (evaluation.blocked_eval.clone(), Instant::now());
+    while !id.is_empty() && began.elapsed() < FIRST_MOMENTS_LAST {
+        let retry = client.get(&routes::evaluation(&id))?;
+        match retry.status.as_str() {
+            "pending" | "blocked" => thread::sleep(FIRST_MOMENTS_POLL),
+            "complete" if retry.failed_tg_allocs.is_empty() => return Ok(Some(id)),
+            _ => id = retry.blocked_eval,
+        }
+    }
+    Ok(None)
 }
 
 /// Which evaluation will place what this one could not.

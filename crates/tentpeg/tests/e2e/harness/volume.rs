@@ -240,8 +240,8 @@ pub fn wait_until_caught(pid: u32) {
     });
 }
 
-/// Waits until the agent on the default port has measured its disk. A `job run` that comes sooner
-/// exits with 2, though its job is placed a moment later.
+/// Waits until the agent on the default port has measured its disk. A `job run` waits for that too,
+/// but not for as long as a machine under load may take.
 #[track_caller]
 pub fn wait_for_the_default_pool() {
     testkit::wait_until("the default pool is listed", || {
