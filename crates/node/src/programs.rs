@@ -1,7 +1,6 @@
 //! Finds the programs that containers need. It only looks at files, so it costs a start nothing.
 
-use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 /// A service's `PATH` often lacks the first kind, and Docker keeps its `init` in the last.
 const USUAL_PLACES: &str =
@@ -37,10 +36,5 @@ pub fn init() -> Result<PathBuf, Missing> {
 fn find(program: &str) -> Option<PathBuf> {
     let own = std::env::var_os("PATH").unwrap_or_default();
     let places = std::env::split_paths(&own).chain(std::env::split_paths(USUAL_PLACES));
-    let mut paths = places.filter(|place| place.is_absolute()).map(|place| place.join(program));
-    paths.find(|path| is_program(path))
-}
-
-fn is_program(path: &Path) -> bool {
-    path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+    linux::files::find_program(program, places.filter(|place| place.is_absolute()))
 }
