@@ -4,6 +4,7 @@
 //! history of reschedules, the new one's claims, and an evaluation that has no failures yet.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::io;
 use std::sync::Arc;
 
 use model::{
@@ -13,7 +14,6 @@ use model::{
 use serde::Serialize;
 
 use crate::Rejection;
-use crate::stored::encode;
 
 /// Of a job or a submission. The rest of a batch is for the records that go with it.
 pub const MAX_JOB_BYTES: usize = 1000 << 10;
@@ -60,8 +60,23 @@ const MAX_STRAYS_BYTES: usize = 300 << 10;
 /// As many ports as take about as much again.
 const MAX_FOLDED_PORTS: usize = 3000;
 
+/// As it would be stored.
 pub fn size(value: &impl Serialize) -> usize {
-    encode(value).len()
+    struct Counter(usize);
+
+    impl io::Write for Counter {
+        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+            self.0 += bytes.len();
+            Ok(bytes.len())
+        }
+
+        fn flush(&mut self) -> io::Result<()> {
+            Ok(())
+        }
+    }
+
+    let mut counter = Counter(0);
+    serde_json::to_writer(&mut counter, value).map_or(usize::MAX, |()| counter.0)
 }
 
 pub fn check(what: impl Into<String>, bytes: usize, limit: usize) -> Result<(), Rejection> {

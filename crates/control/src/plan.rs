@@ -76,7 +76,8 @@ fn tally(snapshot: &Snapshot) -> BTreeMap<GroupName, GroupPlan> {
     let groups = snapshot.job.into_iter().flat_map(|job| &job.spec.groups);
     let mut plans: BTreeMap<_, _> =
         groups.map(|group| (group.name.clone(), GroupPlan::default())).collect();
-    let mut scheduler = Scheduler::on_request();
+    let mut scheduler = Scheduler::default();
+    scheduler.removes_misfits = true;
     for seat in snapshot.seats() {
         let is_running = snapshot.roster.latest(&seat).is_some_and(|alloc| alloc.is_wanted());
         let is_done = snapshot.predecessor(&seat).is_some() && snapshot.asks_for(&seat);

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use model::{Allocation, Group, Index, Job, JobKind, Phase, StopReason, Timestamp};
 
 use crate::change::tasks_changed;
-use crate::{Gate, Host, Position, Scheduler, Seat, Snapshot, reschedule};
+use crate::{Gate, Host, Position, Scheduler, Seat, Snapshot, is_seated, reschedule};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Decision {
@@ -123,10 +123,6 @@ impl<'a> Snapshot<'a> {
             _ => Decision::Keep,
         }
     }
-}
-
-pub(crate) fn is_seated(alloc: &Allocation) -> bool {
-    alloc.stop.is_none() && alloc.next.is_none()
 }
 
 impl Scheduler {

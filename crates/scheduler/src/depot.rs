@@ -54,7 +54,8 @@ impl Depot {
     }
 
     pub fn claims_of(&self, alloc: AllocId) -> impl Iterator<Item = &Arc<Claim>> {
-        let claims = self.claims.range(ClaimId { alloc, label: "".into() }..);
+        let first = (!self.claims.is_empty()).then(|| ClaimId { alloc, label: "".into() });
+        let claims = first.into_iter().flat_map(|first| self.claims.range(first..));
         claims.map(|(_, claim)| claim).take_while(move |claim| claim.id.alloc == alloc)
     }
 

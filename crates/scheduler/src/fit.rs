@@ -7,7 +7,7 @@ use std::net::SocketAddr;
 use fastrand::Rng;
 use model::{CpuRequest, Grant, Group, Index, Port, TaskGrant, VolumeGrant, VolumeLabel};
 
-use crate::fleet::Lane;
+use crate::lane::Lane;
 use crate::{Amounts, Host, ports};
 
 /// What a node has too little of. The texts are Nomad's, but for a pool's.
@@ -43,7 +43,6 @@ pub(crate) struct Fit<'a> {
     pub host: &'a Host,
     /// All that would be in use on the node.
     pub used: Amounts,
-    pub available: Amounts,
     cores: Vec<u16>,
     ports: Vec<SocketAddr>,
     lineage: Index,
@@ -58,18 +57,16 @@ impl<'a> Fit<'a> {
         lane: &Lane,
         rng: &mut Rng,
     ) -> Result<Self, Shortage<'g>> {
+        let own = Vec::from_iter(lane.holders_on(host.id()).into_iter().map(|it| &*it.grant));
         let (need, core_count) = demand(group, host.node.info.capacity.core_mhz);
-        let cores: Vec<_> = free_cores(host, lane).take(core_count).collect();
+        let cores = free_cores(host, &own, core_count);
         if cores.len() < core_count {
             return Err(Shortage::Cores);
         }
         // Every slot's allocations take turns, so a successor needs room beside the largest of
         // each. A newcomer waits until those that are stopping have gone.
-        let used = match host.grants_in(lane).next() {
-            Some(_) => host.peak - host.peak_in(lane) + need,
-            None => host.used + need,
-        };
-        let available = available(host);
+        let others = if own.is_empty() { host.used } else { host.peak - Amounts::peak_of(&own) };
+        let (used, available) = (others + need, host.available);
         if used.cpu_mhz > available.cpu_mhz {
             Err(Shortage::Cpu)
         } else if used.memory_mb > available.memory_mb {
@@ -77,8 +74,8 @@ impl<'a> Fit<'a> {
         } else if used.disk_mb > available.disk_mb {
             Err(Shortage::Disk)
         } else {
-            let ports = ports::choose(host, &group.ports, lane, rng)?;
-            Ok(Self { host, used, available, cores, ports, lineage: lane.1 })
+            let ports = ports::choose(host, &group.ports, &own, rng)?;
+            Ok(Self { host, used, cores, ports, lineage: lane.lineage })
         }
     }
 
@@ -129,20 +126,20 @@ pub(crate) fn demand(group: &Group, core_mhz: u32) -> (Amounts, usize) {
     (need, cores)
 }
 
-pub(crate) fn available(host: &Host) -> Amounts {
-    let (all, reserved) = (&host.node.info.capacity, &host.node.info.reserved);
-    let cores_worth = reserved.cores.len() as u64 * u64::from(all.core_mhz);
-    Amounts {
-        cpu_mhz: all.cpu_mhz.saturating_sub(reserved.cpu_mhz.max(cores_worth)),
-        memory_mb: all.memory_mb.saturating_sub(reserved.memory_mb),
-        disk_mb: all.disk_mb.saturating_sub(reserved.disk_mb),
-    }
+/// The least that a group needs on any node: a core's worth is the node's to say.
+pub(crate) fn least_demand(group: &Group) -> Amounts {
+    demand(group, 0).0
 }
 
-fn free_cores(host: &Host, lane: &Lane) -> impl Iterator<Item = u16> {
+/// At most `count` of them. Those that only `own` have count as free.
+fn free_cores(host: &Host, own: &[&Grant], count: usize) -> Vec<u16> {
+    if count == 0 {
+        return Vec::new();
+    }
     let node = &host.node.info;
-    node.capacity.cores.difference(&node.reserved.cores).copied().filter(|core| {
-        let own = host.grants_in(lane).flat_map(Grant::cores).filter(|own| own == core);
+    let free = node.capacity.cores.difference(&node.reserved.cores).copied().filter(|core| {
+        let own = own.iter().flat_map(|grant| grant.cores()).filter(|own| own == core);
         host.cores.get(core) as usize == own.count()
-    })
+    });
+    free.take(count).collect()
 }

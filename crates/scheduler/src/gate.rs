@@ -4,8 +4,7 @@ use std::sync::Arc;
 
 use model::{Deployment, DeploymentStatus, GroupName, Job, Membership, Part, Rollout, StopReason};
 
-use crate::decide::is_seated;
-use crate::{Decision, Position, Scheduler, Seat, Snapshot, Tally};
+use crate::{Decision, Position, Scheduler, Seat, Snapshot, Tally, is_seated};
 
 /// What keeps a seat from the current version.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -39,7 +39,7 @@ impl Needs {
     }
 
     pub fn is_understood_by(&self, node: &NodeInfo) -> bool {
-        self.dialect <= node.dialect()
+        self.dialect == Dialect::First || self.dialect <= node.dialect()
     }
 
     /// An error begins with Nomad's words for what the node lacks, and goes on to say why.

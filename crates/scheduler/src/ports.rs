@@ -4,11 +4,10 @@ use std::collections::BTreeSet;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 use fastrand::Rng;
-use model::{HostNetwork, NodeInfo, PortRequest};
+use model::{Grant, HostNetwork, NodeInfo, PortRequest};
 
 use crate::Host;
 use crate::fit::Shortage;
-use crate::fleet::Lane;
 
 /// The address that a port asks for. An error is Nomad's text for why the node has none.
 pub(crate) fn address(node: &NodeInfo, request: &PortRequest) -> Result<IpAddr, String> {
@@ -24,18 +23,21 @@ pub(crate) fn address(node: &NodeInfo, request: &PortRequest) -> Result<IpAddr, 
     }
 }
 
-/// An address and a number for each request, in order.
+/// An address and a number for each request, in order. What only `own` have counts as free.
 pub(crate) fn choose<'g>(
     host: &Host,
     requests: &'g [PortRequest],
-    lane: &Lane,
+    own: &[&Grant],
     rng: &mut Rng,
 ) -> Result<Vec<SocketAddr>, Shortage<'g>> {
+    if requests.is_empty() {
+        return Ok(Vec::new());
+    }
     let node = &host.node.info;
     // From a random start, so that a port is not handed out again as soon as it is given back.
     let range = &node.capacity.dynamic_ports;
     let next = if range.is_empty() { *range.start() } else { rng.u16(range.clone()) };
-    let mut chooser = Chooser { host, lane, taken: BTreeSet::new(), next };
+    let mut chooser = Chooser { host, own, taken: BTreeSet::new(), next };
 
     let mut order: Vec<_> = requests.iter().enumerate().collect();
     order.sort_by_key(|(_, request)| request.fixed.is_none());
@@ -55,7 +57,8 @@ pub(crate) fn choose<'g>(
 
 struct Chooser<'a> {
     host: &'a Host,
-    lane: &'a Lane,
+    /// Of the slot's earlier allocations.
+    own: &'a [&'a Grant],
     /// By the group's other ports.
     taken: BTreeSet<(u16, IpAddr)>,
     next: u16,
@@ -93,7 +96,7 @@ impl Chooser<'_> {
     fn in_use(&self, number: u16) -> impl Iterator<Item = IpAddr> {
         let first = (number, IpAddr::from(Ipv4Addr::UNSPECIFIED));
         let is_anothers = |(key, count): &(&(u16, IpAddr), u32)| {
-            let own = self.host.grants_in(self.lane).flat_map(|grant| &grant.ports);
+            let own = self.own.iter().flat_map(|grant| &grant.ports);
             *count as usize > own.filter(|own| (own.number, own.address) == **key).count()
         };
         let held = self.host.ports.starting_at(first).take_while(move |(key, _)| key.0 == number);

@@ -3,8 +3,8 @@
 use fastrand::Rng;
 use model::{Allocation, Group, Job};
 
-use crate::fit::{Fit, available, demand};
-use crate::fleet::Lane;
+use crate::fit::{Fit, demand};
+use crate::lane::Lane;
 use crate::{Amounts, Host, Sign, Snapshot};
 
 /// Jobs that are closer in priority than this leave each other alone, so that nothing cascades.
@@ -37,41 +37,50 @@ pub(crate) struct Preemptor<'a> {
     pub snapshot: &'a Snapshot<'a>,
     pub job: &'a Job,
     pub group: &'a Group,
-    pub lane: &'a Lane,
+    pub lane: &'a Lane<'a>,
 }
 
 impl<'a> Preemptor<'a> {
     /// `None` if the group would not fit even with all that it may preempt gone.
     pub fn clear(&self, host: &Host, rng: &mut Rng) -> Option<Clearing<'a>> {
-        let candidates = self.candidates(host);
+        let holders = host.holders().filter_map(|id| self.snapshot.allocations.get(&id));
+        let holders = Vec::from_iter(holders.map(|alloc| &**alloc));
+        let count = |host: &mut Host, alloc: &Allocation, sign| {
+            let is_mate = |it: &&Allocation| {
+                (it.slot.index, it.grant.lineage) == (alloc.slot.index, alloc.grant.lineage)
+                    && (it.id != alloc.id && it.slot == alloc.slot && host.has_holder(it.id))
+            };
+            let mates = Vec::from_iter(holders.iter().copied().filter(is_mate));
+            host.count_allocation(alloc, mates, sign);
+        };
+        let candidates = self.candidates(host, &holders);
         let mut fits = |host: &Host| Fit::find(host, self.group, self.lane, rng).is_ok();
         let (mut host, mut victims) = (host.clone(), Vec::new());
         let mut candidates = candidates.into_iter();
         while !fits(&host) {
             let victim = candidates.next()?;
-            host.count_allocation(victim.alloc, Sign::Minus);
+            count(&mut host, victim.alloc, Sign::Minus);
             victims.push(victim);
         }
         // A later choice may have made an earlier one needless.
         for at in (0..victims.len()).rev() {
-            host.count_allocation(victims[at].alloc, Sign::Plus);
+            count(&mut host, victims[at].alloc, Sign::Plus);
             if fits(&host) {
                 victims.remove(at);
             } else {
-                host.count_allocation(victims[at].alloc, Sign::Minus);
+                count(&mut host, victims[at].alloc, Sign::Minus);
             }
         }
         (victims.len() <= MAX_VICTIMS).then_some(Clearing { host, victims })
     }
 
     /// Those that are stopping anyway, then the lowest priority, then the nearest to what is lacking.
-    fn candidates(&self, host: &Host) -> Vec<Victim<'a>> {
+    fn candidates(&self, host: &Host, holders: &[&'a Allocation]) -> Vec<Victim<'a>> {
         let (need, _) = demand(self.group, host.node.info.capacity.core_mhz);
-        let lack = host.used + need - available(host);
-        let holders = host.holders().filter_map(|id| self.snapshot.allocations.get(&id));
-        let mut candidates: Vec<_> = holders.filter_map(|alloc| self.as_victim(alloc)).collect();
-        candidates.sort_by_cached_key(|Victim { alloc, priority }| {
-            (alloc.is_wanted(), *priority, misfit(Amounts::of(&alloc.grant), lack))
+        let lack = host.used + need - host.available;
+        let mut candidates = Vec::from_iter(holders.iter().filter_map(|it| self.as_victim(it)));
+        candidates.sort_by_cached_key(|&Victim { alloc, priority }| {
+            (alloc.is_wanted(), priority, misfit(Amounts::of(&alloc.grant), lack), &alloc.slot)
         });
         candidates
     }

@@ -1,12 +1,13 @@
 //! The allocations of one job, by the seat that each fills.
 
 use std::collections::BTreeSet;
+use std::slice;
 use std::sync::Arc;
 
 use imbl::OrdMap;
-use model::{Allocation, GroupName, Index, JobKey, JobKind, NodeId, Slot, Stop, StopReason};
+use model::{AllocId, Allocation, GroupName, JobKey, JobKind, NodeId, Slot, Stop, StopReason};
 
-use crate::{Counts, Sign, Tallies};
+use crate::{Counts, Swap, Tallies};
 
 /// A place in a job that at most one wanted allocation fills: the latest that was put there,
 /// unless that gave way to one which came back. Others may [stand by](Allocation::is_standing_by).
@@ -48,13 +49,33 @@ impl Seat {
     }
 }
 
+/// Whether the allocation has been neither stopped nor replaced. It may have ended.
+pub fn is_seated(alloc: &Allocation) -> bool {
+    alloc.stop.is_none() && alloc.next.is_none()
+}
+
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Roster {
-    members: OrdMap<(Seat, Index), Arc<Allocation>>,
-    /// Wanted allocations.
-    pub(crate) by_node: Counts<NodeId>,
-    pub(crate) by_group_and_node: Counts<(GroupName, NodeId)>,
+    seats: OrdMap<Seat, Occupants>,
+    /// How many wanted allocations each group has on each node.
+    pub(crate) wanted: Counts<(NodeId, GroupName)>,
     pub tallies: Tallies,
+}
+
+/// All the allocations of a seat, oldest first. Most seats have one, which then takes no list.
+#[derive(Debug, Clone, PartialEq)]
+enum Occupants {
+    One(Arc<Allocation>),
+    Many(Arc<[Arc<Allocation>]>),
+}
+
+impl Occupants {
+    fn all(&self) -> &[Arc<Allocation>] {
+        match self {
+            Self::One(alloc) => slice::from_ref(alloc),
+            Self::Many(allocs) => allocs,
+        }
+    }
 }
 
 impl Roster {
@@ -64,48 +85,72 @@ impl Roster {
     }
 
     /// Oldest first.
-    pub fn of_seat<'a>(
+    pub fn of_seat<'a>(&'a self, seat: &Seat) -> slice::Iter<'a, Arc<Allocation>> {
+        self.seats.get(seat).map_or(&[][..], Occupants::all).iter()
+    }
+
+    /// The group's allocations in seats that are bound to nodes.
+    pub(crate) fn on_nodes<'a>(
         &'a self,
-        seat: &Seat,
-    ) -> impl DoubleEndedIterator<Item = &'a Arc<Allocation>> + use<'a> {
-        let seat = (seat.clone(), Index(0))..=(seat.clone(), Index(u64::MAX));
-        self.members.range(seat).map(|(_, alloc)| alloc)
+        group: &GroupName,
+    ) -> impl Iterator<Item = &'a Arc<Allocation>> + use<'a> {
+        let on = |node| Seat { group: group.clone(), position: Position::Node(node) };
+        self.seats.range(on(NodeId::MIN)..=on(NodeId::MAX)).flat_map(|(_, it)| it.all())
     }
 
     /// The nodes on which allocations of the seat's slot hold room that its next one can have.
     pub fn homes(&self, seat: &Seat) -> BTreeSet<NodeId> {
-        let at = |position, index| (Seat { group: seat.group.clone(), position }, Index(index));
-        let between = |first, last| self.members.range(at(first, 0)..=at(last, u64::MAX));
         // Those of a purged job that ran on every node are in the first slot too.
-        let on_every_node = (seat.position == Position::Instance(0))
-            .then(|| between(Position::Node(NodeId::MIN), Position::Node(NodeId::MAX)));
-        let all = between(seat.position, seat.position).chain(on_every_node.into_iter().flatten());
-        all.filter(|(_, alloc)| alloc.holds_resources()).map(|(_, alloc)| alloc.node).collect()
+        let purged = (seat.position == Position::Instance(0)).then(|| self.on_nodes(&seat.group));
+        let all = self.of_seat(seat).chain(purged.into_iter().flatten());
+        all.filter(|alloc| alloc.holds_resources()).map(|alloc| alloc.node).collect()
     }
 
     /// By seat, and within a seat oldest first.
     pub fn iter(&self) -> impl Iterator<Item = (&Seat, &Arc<Allocation>)> {
-        self.members.iter().map(|((seat, _), alloc)| (seat, alloc))
+        self.seats.iter().flat_map(|(seat, it)| it.all().iter().map(move |alloc| (seat, alloc)))
     }
 
     pub fn is_empty(&self) -> bool {
-        self.members.is_empty()
+        self.seats.is_empty()
     }
 
     pub fn has_wanted(&self) -> bool {
-        !self.by_node.is_empty()
+        !self.wanted.is_empty()
     }
 
-    pub fn count(&mut self, alloc: &Arc<Allocation>, kind: JobKind, sign: Sign) {
-        let key = (Seat::of(alloc, kind), alloc.seated_at());
-        self.tallies.count(alloc, &key.0, sign);
-        match sign {
-            Sign::Plus => self.members.insert(key, alloc.clone()),
-            Sign::Minus => self.members.remove(&key),
-        };
-        if alloc.is_wanted() {
-            self.by_node.count(alloc.node, sign);
-            self.by_group_and_node.count((alloc.slot.group.clone(), alloc.node), sign);
+    /// Of any group.
+    pub(crate) fn wanted_on(&self, node: NodeId) -> u32 {
+        let onward = self.wanted.starting_at((node, "".into()));
+        onward.take_while(|((home, _), _)| *home == node).map(|(_, count)| count).sum()
+    }
+
+    /// Each allocation comes with its seat.
+    pub fn swap(&mut self, swap: Swap<(&Seat, &Arc<Allocation>)>) {
+        self.tallies.count(swap);
+        let wanted = swap.moves(|(seat, it)| it.is_wanted().then_some((it.node, &seat.group)));
+        for ((node, group), sign) in wanted {
+            self.wanted.count((node, group.clone()), sign);
         }
+        if let Some((seat, old)) = swap.old
+            && swap.new.is_none_or(|(new_seat, _)| new_seat != seat)
+        {
+            self.reseat(seat, old.id, None);
+        }
+        if let Some((seat, new)) = swap.new {
+            self.reseat(seat, new.id, Some(new));
+        }
+    }
+
+    /// Puts `alloc` in place of whatever the seat has under `id`.
+    fn reseat(&mut self, seat: &Seat, id: AllocId, alloc: Option<&Arc<Allocation>>) {
+        let others = self.of_seat(seat).filter(|other| other.id != id);
+        let mut all = Vec::from_iter(others.chain(alloc).cloned());
+        all.sort_by_key(|alloc| (alloc.seated_at(), alloc.id));
+        match <[_; 1]>::try_from(all) {
+            Ok([one]) => self.seats.insert(seat.clone(), Occupants::One(one)),
+            Err(none) if none.is_empty() => self.seats.remove(seat),
+            Err(many) => self.seats.insert(seat.clone(), Occupants::Many(many.into())),
+        };
     }
 }

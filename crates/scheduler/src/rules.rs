@@ -1,17 +1,20 @@
 //! A group's constraints and preferences, compiled, and which nodes they rule out.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use model::{
-    Grant, Group, GroupName, Index, Job, JobSpec, NodeInfo, Operator, Placement, PluginId,
+    Grant, Group, GroupName, Index, Job, JobSpec, NodeId, NodeInfo, Operator, Placement, PluginId,
     PoolName, Spread, wildcard_match,
 };
 
-use crate::condition::{Matcher, resolve, sharing_limit};
+use crate::census::Census;
+use crate::condition::{Matcher, sharing_limit};
 use crate::needs::Needs;
-use crate::{Counts, Host, Scheduler, Sign, Snapshot, describe};
+use crate::{Host, Scheduler, Snapshot, describe};
+
+/// For this many groups. Each may hold compiled patterns, and a count for every node.
+const RULES_KEPT: usize = 64;
 
 /// Whether a change on one node can make another one suit the job.
 pub fn has_distinct_property(spec: &JobSpec) -> bool {
@@ -60,50 +63,28 @@ struct DistinctProperty {
     census: Census,
 }
 
-/// Wanted allocations, by the value that their nodes have for one property.
-pub(crate) struct Census {
-    property: String,
-    scope: Scope,
-    counts: BTreeMap<String, u32>,
-}
-
-impl Census {
-    fn take(snapshot: &Snapshot, group: &GroupName, property: &str, scope: Scope) -> Self {
-        let mut counts = BTreeMap::new();
-        for ((owner, node), count) in snapshot.roster.by_group_and_node.iter() {
-            if (scope == Scope::Job || owner == group)
-                && let Some(host) = snapshot.fleet.host(*node)
-                && let Some(value) = resolve(property, &host.node.info)
-            {
-                *counts.entry(value.into_owned()).or_default() += count;
+impl Scheduler {
+    /// With each census up to date.
+    pub(crate) fn rules(&mut self, snapshot: &Snapshot, job: &Job, group: &Group) -> &mut Rules {
+        let is_it = |rules: &Rules| rules.version == job.index && rules.group == group.name;
+        match self.recent.iter().position(is_it) {
+            Some(at) => self.recent[..=at].rotate_right(1),
+            None => {
+                self.recent.truncate(RULES_KEPT - 1);
+                self.recent.insert(0, Rules::compile(job, group));
             }
         }
-        Self { property: property.into(), scope, counts }
-    }
-
-    /// The value on `node`, and how many allocations have it, apart from one on `leaving`.
-    pub fn at(&self, node: &NodeInfo, leaving: Option<&NodeInfo>) -> Option<(String, u32)> {
-        let value = resolve(&self.property, node)?;
-        let count = self.counts.get(&*value).copied().unwrap_or(0);
-        let leaves =
-            leaving.and_then(|node| resolve(&self.property, node)).as_ref() == Some(&value);
-        Some((value.into_owned(), count.saturating_sub(leaves.into())))
-    }
-
-    pub fn iter(&self) -> impl Iterator<Item = (&String, &u32)> {
-        self.counts.iter()
-    }
-}
-
-impl Scheduler {
-    pub(crate) fn rules(&mut self, snapshot: &Snapshot, job: &Job, group: &Group) -> &mut Rules {
-        self.rules.take_if(|rules| rules.group != group.name || rules.version != job.index);
-        self.rules.get_or_insert_with(|| Rules::compile(snapshot, job, group))
+        let rules = &mut self.recent[0];
+        let distinct = rules.distinct_properties.iter_mut().map(|rule| &mut rule.census);
+        for census in distinct.chain(rules.spreads.iter_mut().map(|(_, census)| census)) {
+            self.recounted += census.update(snapshot);
+        }
+        rules
     }
 }
 
 impl Rules {
-    fn compile(snapshot: &Snapshot, job: &Job, group: &Group) -> Self {
+    fn compile(job: &Job, group: &Group) -> Self {
         let spec = &job.spec;
         let mut rules = Self {
             version: job.index,
@@ -122,7 +103,9 @@ impl Rules {
             spreads: Vec::new(),
             last_grant: None,
         };
-        let census = |property: &str, scope| Census::take(snapshot, &group.name, property, scope);
+        let census = |property: &str, scope| {
+            Census::new(property, (scope == Scope::Group).then_some(&group.name))
+        };
         for (placement, scope) in placements(spec, group) {
             for rule in &placement.constraints {
                 let text = describe(rule);
@@ -146,18 +129,6 @@ impl Rules {
             }
         }
         rules
-    }
-
-    pub fn count(&mut self, group: &GroupName, node: &NodeInfo, sign: Sign) {
-        let distinct = self.distinct_properties.iter_mut().map(|rule| &mut rule.census);
-        for census in distinct.chain(self.spreads.iter_mut().map(|(_, census)| census)) {
-            if (census.scope == Scope::Job || *group == self.group)
-                && let Some(value) = resolve(&census.property, node)
-            {
-                let count = census.counts.entry(value.into_owned()).or_default();
-                *count = if sign == Sign::Plus { *count + 1 } else { count.saturating_sub(1) };
-            }
-        }
     }
 
     pub fn covers_pool(&self, pool: &PoolName) -> bool {
@@ -194,8 +165,10 @@ impl Rules {
         leaving: Option<&NodeInfo>,
     ) -> Result<(), &str> {
         let neighbours = |scope| match scope {
-            Scope::Job => others(&snapshot.roster.by_node, &node.id, node, leaving),
-            Scope::Group => self.siblings(snapshot, node, leaving),
+            Scope::Job => {
+                snapshot.roster.wanted_on(node.id).saturating_sub(own_share(node.id, leaving))
+            }
+            Scope::Group => self.siblings(snapshot, node.id, leaving),
         };
         if self.distinct_hosts.is_some_and(|scope| neighbours(scope) > 0) {
             return Err(Operator::DistinctHosts.spelling());
@@ -207,13 +180,9 @@ impl Rules {
     }
 
     /// The group's wanted allocations on `node`, apart from one on `leaving`.
-    pub fn siblings(
-        &self,
-        snapshot: &Snapshot,
-        node: &NodeInfo,
-        leaving: Option<&NodeInfo>,
-    ) -> u32 {
-        others(&snapshot.roster.by_group_and_node, &(self.group.clone(), node.id), node, leaving)
+    pub fn siblings(&self, snapshot: &Snapshot, node: NodeId, leaving: Option<&NodeInfo>) -> u32 {
+        let all = snapshot.roster.wanted.get(&(node, self.group.clone()));
+        all.saturating_sub(own_share(node, leaving))
     }
 
     /// Whether an allocation may stay where it is. A driver or a network that is away is no
@@ -244,11 +213,7 @@ impl Rules {
     }
 }
 
-fn others<K: Ord + Clone>(
-    counts: &Counts<K>,
-    key: &K,
-    node: &NodeInfo,
-    leaving: Option<&NodeInfo>,
-) -> u32 {
-    counts.get(key).saturating_sub(leaving.is_some_and(|leaving| leaving.id == node.id).into())
+/// What the allocation on `leaving` adds to the count of `node`.
+fn own_share(node: NodeId, leaving: Option<&NodeInfo>) -> u32 {
+    leaving.is_some_and(|leaving| leaving.id == node).into()
 }

@@ -5,8 +5,9 @@ use std::collections::BTreeSet;
 use model::{Algorithm, Group, NodeId, NodeInfo, NodeScore, Spread};
 
 use crate::Snapshot;
+use crate::census::Census;
 use crate::fit::Fit;
-use crate::rules::{Census, Rules};
+use crate::rules::Rules;
 
 pub(crate) struct Scorer<'a> {
     pub snapshot: &'a Snapshot<'a>,
@@ -18,20 +19,24 @@ pub(crate) struct Scorer<'a> {
     pub failed_on: &'a BTreeSet<NodeId>,
 }
 
-/// The parts of a score that apply, under Nomad's names.
-pub(crate) struct Score([(&'static str, Option<f64>); 5]);
+pub(crate) struct Score {
+    /// The mean of the parts that apply.
+    pub total: f64,
+    /// Under Nomad's names.
+    parts: [(&'static str, Option<f64>); 5],
+}
 
 impl Score {
-    pub fn total(&self) -> f64 {
-        let parts = self.0.iter().filter_map(|(_, part)| *part);
-        parts.clone().sum::<f64>() / parts.count() as f64
+    fn of(parts: [(&'static str, Option<f64>); 5]) -> Self {
+        let applying = parts.iter().filter_map(|(_, part)| *part);
+        Self { total: applying.clone().sum::<f64>() / applying.count() as f64, parts }
     }
 
     pub fn record(&self, node: NodeId) -> NodeScore {
         // Short decimals read back from JSON exactly.
         let round = |score: f64| (score * 1000.0).round() / 1000.0;
-        let parts = self.0.iter().filter_map(|&(name, part)| Some((name.into(), round(part?))));
-        NodeScore { node, total: round(self.total()), parts: parts.collect() }
+        let parts = self.parts.iter().filter_map(|&(name, part)| Some((name.into(), round(part?))));
+        NodeScore { node, total: round(self.total), parts: parts.collect() }
     }
 }
 
@@ -44,11 +49,11 @@ impl Scorer<'_> {
         };
         let least_used: Vec<_> = self.rules.spreads.iter().map(least_used).collect();
         let score = |fit: &Fit| {
-            let node = &fit.host.node.info;
-            Score([
+            let (id, node) = (fit.host.id(), &fit.host.node.info);
+            Score::of([
                 ("binpack", Some(self.packing(fit))),
-                ("job-anti-affinity", self.crowding(node)),
-                ("node-reschedule-penalty", self.failed_on.contains(&node.id).then_some(-1.0)),
+                ("job-anti-affinity", self.crowding(id)),
+                ("node-reschedule-penalty", self.failed_on.contains(&id).then_some(-1.0)),
                 ("node-affinity", self.affinity(node)),
                 ("allocation-spread", self.spread(node, &least_used)),
             ])
@@ -63,7 +68,7 @@ impl Scorer<'_> {
         }
     }
 
-    fn crowding(&self, node: &NodeInfo) -> Option<f64> {
+    fn crowding(&self, node: NodeId) -> Option<f64> {
         let siblings = self.rules.siblings(self.snapshot, node, self.leaving);
         let share = f64::from(siblings + 1) / f64::from(self.group.count.max(1));
         (siblings > 0).then_some(-share.min(1.0))
@@ -114,8 +119,8 @@ impl Scorer<'_> {
 /// a node that would have much of one left over scores low, however full the other.
 fn fullness(fit: &Fit) -> f64 {
     let slack = |used: u64, all: u64| 10f64.powf(1.0 - used as f64 / all.max(1) as f64);
-    let cpu = slack(fit.used.cpu_mhz, fit.available.cpu_mhz);
-    let memory = slack(fit.used.memory_mb, fit.available.memory_mb);
+    let cpu = slack(fit.used.cpu_mhz, fit.host.available.cpu_mhz);
+    let memory = slack(fit.used.memory_mb, fit.host.available.memory_mb);
     (20.0 - cpu - memory) / 18.0
 }
 

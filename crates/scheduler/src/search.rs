@@ -7,14 +7,16 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 use model::{
-    AllocId, Allocation, DiskCarry, Grant, Job, NodeId, NodeInfo, Phase, PlacementMetrics,
-    PluginId, SmallMap, VolumeLabel,
+    AllocId, Allocation, DiskCarry, Grant, Group, Job, NodeId, NodeInfo, Phase, PlacementMetrics,
+    PluginId, Slot, SmallMap, VolumeLabel,
 };
 
-use crate::fit::{Fit, Shortage};
+use crate::fit::{Fit, Shortage, least_demand};
+use crate::lane::Lane;
 use crate::preempt::{Clearing, Preemptor};
 use crate::rules::Rules;
 use crate::score::Scorer;
+use crate::tour::{Among, Tour};
 use crate::volumes::{Found, Lack, Seeker};
 use crate::{Fleet, Host, LocalVolume, Scheduler, Seat, Snapshot};
 
@@ -24,15 +26,12 @@ const PREFERENCE_SAMPLE: usize = 100;
 const MIN_SAMPLE: usize = 2;
 /// Every allocation keeps its metrics, so the runners-up are kept only where a preference is in play.
 const SCORES_KEPT_WITH_PREFERENCES: usize = 3;
+/// A search that succeeds accounts for this many full nodes. It costs next to nothing to skip one,
+/// so that a cluster that fills up does not slow its placements.
+const FULL_NODES_EXPLAINED: usize = 4;
 /// These two keep metrics small, whatever jobs and nodes are called.
 const MAX_CAUSES: usize = 16;
 const MAX_CAUSE_BYTES: usize = 256;
-
-#[derive(Debug, Clone, Copy)]
-pub enum Among<'a> {
-    AllNodes,
-    Only(&'a BTreeSet<NodeId>),
-}
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Choice {
@@ -60,96 +59,183 @@ impl Scheduler {
             return Err(PlacementMetrics::default());
         };
         let rules = self.rules(snapshot, job, group);
-        let previous = snapshot.predecessor(seat).map(|alloc| &**alloc);
-        let home = previous.filter(|alloc| alloc.is_wanted());
-        let home = home.and_then(|alloc| snapshot.fleet.host(alloc.node));
-        let leaving = home.map(|host| &*host.node.info);
-        let failed_on = previous.map(failed_on).unwrap_or_default();
         let slot = seat.slot(&job.spec.key);
-        let is_bound = job.spec.kind.runs_on_every_node();
-        let lane = (slot.clone(), snapshot.lineage(seat));
-        let seeker = Seeker { snapshot, group, slot: &slot, lineage: lane.1, is_bound };
+        let mut choice = Search::new(snapshot, job, group, rules, seat, &slot).run(among, rng)?;
+        match &rules.last_grant {
+            Some(last) if *last == choice.grant => choice.grant = last.clone(),
+            _ => rules.last_grant = Some(choice.grant.clone()),
+        }
+        Ok(choice)
+    }
+}
 
-        let tether = snapshot.tether(seat);
-        // A sticky disk's files are there, which counts for more than any score.
-        let sticks_to = previous.filter(|_| group.disk_carry != DiskCarry::Nowhere);
-        let sticks_to = sticks_to.and_then(|alloc| snapshot.fleet.host(alloc.node));
+/// What holds for one seat, whichever node is looked at.
+struct Search<'a> {
+    snapshot: &'a Snapshot<'a>,
+    job: &'a Job,
+    group: &'a Group,
+    rules: &'a Rules,
+    lane: Lane<'a>,
+    seeker: Seeker<'a>,
+    tether: Option<(NodeId, LocalVolume)>,
+    /// Where the allocation that is being replaced runs.
+    home: Option<&'a Host>,
+    /// A sticky disk's files are there, which counts for more than any score.
+    sticks_to: Option<&'a Host>,
+    failed_on: BTreeSet<NodeId>,
+}
 
+/// What became of the nodes that were looked at.
+#[derive(Default)]
+struct Sample<'a> {
+    fits: Vec<Fit<'a>>,
+    /// Those that suit the group, and lack what preemption could free.
+    full: Vec<&'a Host>,
+    evaluated: u32,
+    filtered: BTreeMap<Cow<'a, str>, u32>,
+    exhausted: BTreeMap<Shortage<'a>, u32>,
+    /// Whether any was passed over at a glance, and so is not counted.
+    has_gaps: bool,
+}
+
+impl<'a> Search<'a> {
+    fn new(
+        snapshot: &'a Snapshot<'a>,
+        job: &'a Job,
+        group: &'a Group,
+        rules: &'a Rules,
+        seat: &Seat,
+        slot: &'a Slot,
+    ) -> Self {
+        let previous = snapshot.predecessor(seat).map(|alloc| &**alloc);
+        let last_host = previous.and_then(|alloc| snapshot.fleet.host(alloc.node));
+        let (lineage, is_bound) = (snapshot.lineage(seat), job.spec.kind.runs_on_every_node());
+        Self {
+            snapshot,
+            job,
+            group,
+            rules,
+            lane: Lane::new(snapshot.roster, slot, lineage),
+            seeker: Seeker { snapshot, group, slot, lineage, is_bound },
+            tether: snapshot.tether(seat),
+            home: last_host.filter(|_| previous.is_some_and(Allocation::is_wanted)),
+            sticks_to: last_host.filter(|_| group.disk_carry != DiskCarry::Nowhere),
+            failed_on: previous.map(failed_on).unwrap_or_default(),
+        }
+    }
+
+    fn run(&self, among: Among<'a>, rng: &mut Rng) -> Result<Choice, PlacementMetrics> {
+        let Self { snapshot, job, group, rules, .. } = *self;
         let mut metrics = survey(snapshot.fleet, job, rules);
         let has_preferences = !(rules.affinities.is_empty() && rules.spreads.is_empty());
-        let mut to_find =
-            if has_preferences { PREFERENCE_SAMPLE } else { sample_size(job, &metrics) };
-        let (mut fits, mut filtered, mut exhausted) =
-            (Vec::new(), BTreeMap::new(), BTreeMap::new());
-        let mut full = Vec::new();
-        let hosts = tour(snapshot.fleet, among, sticks_to.or(home), rng);
-        for host in hosts.filter(|host| rules.is_candidate(host)) {
-            metrics.nodes_evaluated += 1;
-            let apart =
-                |()| rules.keeps_apart(snapshot, &host.node.info, leaving).map_err(Cow::from);
-            let suits = check_standing(snapshot.fleet, host, tether.as_ref())
-                .and_then(|()| rules.filter(snapshot, host))
-                .and_then(apart);
-            let fit = suits.and_then(|()| match seeker.find(host) {
-                Ok(_) => Ok(Fit::find(host, group, &lane, rng).inspect_err(|_| full.push(host))),
-                Err(Lack::Room(pool)) => Ok(Err(Shortage::Other(pool))),
-                Err(Lack::Unsuitable(cause)) => Err(Cow::Owned(cause)),
-            });
-            match fit {
-                Err(rule) => *filtered.entry(rule).or_default() += 1,
-                Ok(Err(shortage)) => *exhausted.entry(shortage).or_default() += 1,
-                Ok(Ok(fit)) if sticks_to.is_some_and(|it| it.id() == host.id()) => {
-                    fits.push(fit);
-                    break;
-                }
-                Ok(Ok(fit)) => {
-                    fits.push(fit);
-                    to_find -= usize::from(!failed_on.contains(&host.id()));
-                }
-            }
-            if to_find == 0 {
-                break;
-            }
+        let size = if has_preferences { PREFERENCE_SAMPLE } else { sample_size(job, &metrics) };
+        let tour = Tour::new(snapshot.fleet, rules, among, self.sticks_to.or(self.home), rng);
+        let mut sample = self.sample(&tour, size, FULL_NODES_EXPLAINED, rng);
+        if sample.fits.is_empty() && sample.has_gaps {
+            sample = self.sample(&tour, size, usize::MAX, rng);
         }
-        (metrics.filtered, metrics.exhausted) = (abridge(filtered), abridge(exhausted));
+        metrics.nodes_evaluated = sample.evaluated;
+        (metrics.filtered, metrics.exhausted) =
+            (abridge(sample.filtered), abridge(sample.exhausted));
 
-        let mut clearings = Vec::new();
-        if fits.is_empty() && snapshot.fleet.config.preemption.is_open_to(job.spec.kind) {
-            let preemptor = Preemptor { snapshot, job, group, lane: &lane };
-            let cleared = full.iter().filter_map(|host| preemptor.clear(host, rng));
-            clearings = least_harmful(cleared.take(PREFERENCE_SAMPLE).collect());
-        }
-        fits.extend(clearings.iter().filter_map(|it| Fit::find(&it.host, group, &lane, rng).ok()));
+        let clearings =
+            if sample.fits.is_empty() { self.clear(&sample.full, rng) } else { Vec::new() };
+        let mut fits = sample.fits;
+        fits.extend(clearings.iter().flat_map(|it| Fit::find(&it.host, group, &self.lane, rng)));
 
-        let scores = Scorer { snapshot, rules, group, leaving, failed_on: &failed_on }.score(&fits);
-        let mut ranked: Vec<_> = fits.iter().zip(scores).collect();
-        ranked.sort_by(|(_, left), (_, right)| right.total().total_cmp(&left.total()));
+        let (leaving, failed_on) = (self.leaving(), &self.failed_on);
+        let scores = Scorer { snapshot, rules, group, leaving, failed_on }.score(&fits);
+        let mut ranked = Vec::from_iter(fits.iter().zip(&scores));
+        ranked.sort_by(|(_, left), (_, right)| right.total.total_cmp(&left.total));
         let Some(&(best, _)) = ranked.first() else { return Err(metrics) };
         ranked.truncate(if has_preferences { SCORES_KEPT_WITH_PREFERENCES } else { 1 });
         metrics.scores = ranked.iter().map(|(fit, score)| score.record(fit.host.id())).collect();
 
-        let Found { grants, draws } = seeker.find(best.host).unwrap_or_default();
-        let grant = best.grant(group, grants);
-        rules.last_grant.take_if(|last| **last != grant);
-        let grant = rules.last_grant.get_or_insert_with(|| Arc::new(grant)).clone();
+        let Found { grants, draws } = self.seeker.find(best.host).unwrap_or_default();
+        let grant = Arc::new(best.grant(group, grants));
         let clearing = clearings.iter().find(|it| it.host.id() == best.host.id());
         let victims = clearing.iter().flat_map(|it| &it.victims).map(|it| it.alloc.id).collect();
         Ok(Choice { node: best.host.node.info.clone(), grant, draws, victims, metrics })
     }
-}
 
-/// What rules a node out whatever the job asks for.
-fn check_standing(
-    fleet: &Fleet,
-    host: &Host,
-    tether: Option<&(NodeId, LocalVolume)>,
-) -> Result<(), Cow<'static, str>> {
-    if fleet.unheard.contains(&host.id()) {
-        return Err("node has not reported since the restore".into());
+    /// Looks until `size` nodes fit. Past the first `explained` full ones, it skips any others.
+    fn sample(
+        &self,
+        tour: &Tour<'a>,
+        mut size: usize,
+        mut explained: usize,
+        rng: &mut Rng,
+    ) -> Sample<'a> {
+        let (mut sample, need) = (Sample::default(), least_demand(self.group));
+        for host in tour.hosts() {
+            if !host.has_room_for(need)
+                && (self.lane.is_empty() || self.lane.holders_on(host.id()).is_empty())
+            {
+                if explained == 0 {
+                    sample.has_gaps = true;
+                    continue;
+                }
+                explained -= 1;
+            }
+            if !self.rules.is_candidate(host) || !self.evaluate(host, &mut sample, rng) {
+                continue;
+            }
+            size -= usize::from(!self.failed_on.contains(&host.id()));
+            if size == 0 || self.sticks_to.is_some_and(|it| it.id() == host.id()) {
+                break;
+            }
+        }
+        sample
     }
-    tether.filter(|(home, _)| *home != host.id()).map_or(Ok(()), |(home, volume)| {
-        Err(format!("its data is in {volume} on node {}", home.short()).into())
-    })
+
+    /// Returns whether the group fits.
+    fn evaluate(&self, host: &'a Host, sample: &mut Sample<'a>, rng: &mut Rng) -> bool {
+        sample.evaluated += 1;
+        let fit = self.check(host).and_then(|()| match self.seeker.find(host) {
+            Ok(_) => {
+                let fit = Fit::find(host, self.group, &self.lane, rng);
+                Ok(fit.inspect_err(|_| sample.full.push(host)))
+            }
+            Err(Lack::Room(pool)) => Ok(Err(Shortage::Other(pool))),
+            Err(Lack::Unsuitable(cause)) => Err(Cow::Owned(cause)),
+        });
+        match fit {
+            Err(rule) => *sample.filtered.entry(rule).or_default() += 1,
+            Ok(Err(shortage)) => *sample.exhausted.entry(shortage).or_default() += 1,
+            Ok(Ok(fit)) => {
+                sample.fits.push(fit);
+                return true;
+            }
+        }
+        false
+    }
+
+    /// An error says what rules the node out, whatever room and volumes it has.
+    fn check(&self, host: &Host) -> Result<(), Cow<'a, str>> {
+        if self.snapshot.fleet.unheard.contains(&host.id()) {
+            return Err("node has not reported since the restore".into());
+        }
+        if let Some((home, volume)) = self.tether.as_ref().filter(|(home, _)| *home != host.id()) {
+            return Err(format!("its data is in {volume} on node {}", home.short()).into());
+        }
+        self.rules.filter(self.snapshot, host)?;
+        Ok(self.rules.keeps_apart(self.snapshot, &host.node.info, self.leaving())?)
+    }
+
+    /// The least harmful ways to make room by preemption, if the job may.
+    fn clear(&self, full: &[&Host], rng: &mut Rng) -> Vec<Clearing<'_>> {
+        let Self { snapshot, job, group, .. } = *self;
+        if !snapshot.fleet.config.preemption.is_open_to(job.spec.kind) {
+            return Vec::new();
+        }
+        let preemptor = Preemptor { snapshot, job, group, lane: &self.lane };
+        let cleared = full.iter().filter_map(|host| preemptor.clear(host, rng));
+        least_harmful(cleared.take(PREFERENCE_SAMPLE).collect())
+    }
+
+    fn leaving(&self) -> Option<&'a NodeInfo> {
+        self.home.map(|host| &*host.node.info)
+    }
 }
 
 fn least_harmful(mut clearings: Vec<Clearing>) -> Vec<Clearing> {
@@ -175,8 +261,9 @@ fn survey(fleet: &Fleet, job: &Job, rules: &Rules) -> PlacementMetrics {
     let named = job.spec.datacenters.iter().filter(|pattern| !pattern.contains('*'));
     let mut available: BTreeMap<_, u32> = named.map(|datacenter| (datacenter, 0)).collect();
     let mut nodes_in_pool = 0;
-    for ((pool, datacenter), count) in fleet.ready.iter() {
+    for ((pool, datacenter), nodes) in fleet.ready.iter() {
         if rules.covers_pool(pool) {
+            let count = nodes.len() as u32;
             nodes_in_pool += count;
             if rules.covers_datacenter(datacenter) {
                 *available.entry(datacenter).or_default() += count;
@@ -184,35 +271,6 @@ fn survey(fleet: &Fleet, job: &Job, rules: &Rules) -> PlacementMetrics {
         }
     }
     PlacementMetrics { nodes_in_pool, nodes_available: abridge(available), ..Default::default() }
-}
-
-/// Each node once: `home` first, and then round the others from a random one.
-fn tour<'a>(
-    fleet: &'a Fleet,
-    among: Among<'a>,
-    home: Option<&'a Host>,
-    rng: &mut Rng,
-) -> impl Iterator<Item = &'a Host> + use<'a> {
-    let mut between = |first: Option<NodeId>, last: Option<NodeId>| match first.zip(last) {
-        Some((first, last)) => NodeId::from_u128(rng.u128(first.as_u128()..=last.as_u128())),
-        None => NodeId::MIN,
-    };
-    let hosts: Box<dyn Iterator<Item = &Host>> = match among {
-        Among::AllNodes => {
-            let (first, last) = (fleet.hosts(..).next(), fleet.hosts(..).next_back());
-            let start = between(first.map(Host::id), last.map(Host::id));
-            Box::new(fleet.hosts(start..).chain(fleet.hosts(..start)))
-        }
-        Among::Only(ids) => {
-            let start = between(ids.first().copied(), ids.last().copied());
-            Box::new(ids.range(start..).chain(ids.range(..start)).filter_map(|id| fleet.host(*id)))
-        }
-    };
-    let home = home.filter(|home| match among {
-        Among::AllNodes => true,
-        Among::Only(ids) => ids.contains(&home.id()),
-    });
-    home.into_iter().chain(hosts.filter(move |host| home.is_none_or(|home| home.id() != host.id())))
 }
 
 fn abridge(counts: BTreeMap<impl Display, u32>) -> SmallMap<String, u32> {

@@ -127,11 +127,10 @@ impl Stock {
     }
 
     fn classify(&mut self, node: NodeId) {
-        let sign = |is_member| if is_member { Sign::Plus } else { Sign::Minus };
         let stage = self.attachment(node).map(|attachment| &attachment.stage);
         let is_active = stage.is_some_and(|stage| *stage != AttachmentStage::Queued);
         let is_used = self.claims_on(node).next().is_some_and(|claim| claim.is_granted);
-        sign(stage.is_some() && !is_used).apply(&mut self.unsettled, node);
-        sign(is_active).apply(&mut self.active, node);
+        Sign::plus_if(stage.is_some() && !is_used).apply(&mut self.unsettled, node);
+        Sign::plus_if(is_active).apply(&mut self.active, node);
     }
 }

@@ -1,8 +1,10 @@
 //! Running counts of how a job's allocations stand in their deployments.
 
+use std::sync::Arc;
+
 use model::{Allocation, DeploymentId, GroupName};
 
-use crate::{Counts, Position, Seat, Sign};
+use crate::{Counts, Position, Seat, Swap, is_seated};
 
 /// A way in which an allocation can count. One whose node is down counts only as placed, and by its
 /// health: it is not the deployment that keeps it from serving.
@@ -38,28 +40,48 @@ impl Tallies {
         of_group.filter(|((_, id), _)| *id != Some(deployment)).map(|(_, count)| count).sum()
     }
 
-    pub(crate) fn count(&mut self, alloc: &Allocation, seat: &Seat, sign: Sign) {
-        let is_seated = alloc.stop.is_none() && alloc.next.is_none();
-        let is_present = is_seated && !alloc.silent;
-        let is_instance = is_present && !matches!(seat.position, Position::Canary(_));
-        let id = alloc.deployment.map(|member| member.id);
-        if is_instance && alloc.holds_resources() && !alloc.is_up() {
+    pub(crate) fn count(&mut self, swap: Swap<(&Seat, &Arc<Allocation>)>) {
+        let Some((seat, _)) = swap.new.or(swap.old) else { return };
+        let marks = swap.filter_map(|(seat, alloc)| Some(Marks::of(alloc, seat)));
+        for (id, sign) in marks.moves(|it| it.is_not_up.then_some(it.deployment)) {
             self.not_up.count((seat.group.clone(), id), sign);
         }
-        let Some(id) = id else { return };
-        let is_well = alloc.holds_resources() && alloc.is_healthy() == Some(true);
-        for (tally, applies) in [
-            (Tally::Placed, true),
-            (Tally::Healthy, is_seated && is_well),
-            (Tally::Unhealthy, alloc.is_healthy() == Some(false)),
-            (Tally::Unsettled, is_present && !is_well),
-            (Tally::Down, is_instance && !alloc.is_up()),
-            (Tally::Canary, is_present && alloc.is_canary()),
-            (Tally::HealthyCanary, is_present && alloc.is_canary() && is_well),
-        ] {
-            if applies {
+        for at in 0..Marks::TALLIES {
+            for ((id, tally), sign) in marks.moves(|it| it.deployment.zip(it.tallies[at])) {
                 self.members.count((id, seat.group.clone(), tally), sign);
             }
+        }
+    }
+}
+
+/// How one allocation counts.
+#[derive(Clone, Copy)]
+struct Marks {
+    deployment: Option<DeploymentId>,
+    is_not_up: bool,
+    tallies: [Option<Tally>; Self::TALLIES],
+}
+
+impl Marks {
+    const TALLIES: usize = 7;
+
+    fn of(alloc: &Allocation, seat: &Seat) -> Self {
+        let is_present = is_seated(alloc) && !alloc.silent;
+        let is_down = is_present && !matches!(seat.position, Position::Canary(_)) && !alloc.is_up();
+        let is_well = alloc.holds_resources() && alloc.is_healthy() == Some(true);
+        let tallies = [
+            (Tally::Placed, true),
+            (Tally::Healthy, is_seated(alloc) && is_well),
+            (Tally::Unhealthy, alloc.is_healthy() == Some(false)),
+            (Tally::Unsettled, is_present && !is_well),
+            (Tally::Down, is_down),
+            (Tally::Canary, is_present && alloc.is_canary()),
+            (Tally::HealthyCanary, is_present && alloc.is_canary() && is_well),
+        ];
+        Self {
+            deployment: alloc.deployment.map(|member| member.id),
+            is_not_up: is_down && alloc.holds_resources(),
+            tallies: tallies.map(|(tally, applies)| applies.then_some(tally)),
         }
     }
 }

@@ -11,8 +11,9 @@ use model::{
     Allocation, EvalId, EvalStatus, Evaluation, GroupName, JobKey, NodeId, PlacementMetrics,
     Timestamp, VolumeKey,
 };
-use scheduler::{Position, Seat, askers};
+use scheduler::{Demand, Position, Seat, askers};
 
+use super::waiting::Waiting;
 use crate::State;
 
 #[derive(Default)]
@@ -21,10 +22,11 @@ pub(super) struct Agenda {
     /// Highest priority first, and equals by turns.
     queue: BTreeMap<Turn, JobKey>,
     turns_given: u64,
-    /// Jobs with seats that found no room.
-    waiting: BTreeSet<JobKey>,
-    /// Nodes that may have more room than when the waiting jobs last looked.
+    waiting: Waiting,
+    /// Nodes that may have changed in any way since the waiting jobs last looked.
     room: BTreeSet<NodeId>,
+    /// Nodes on which only an allocation has ended since.
+    freed: BTreeSet<NodeId>,
     /// CSI volumes that a seat may now be able to have.
     volumes: BTreeSet<VolumeKey>,
     /// Of follow-ups and of deployments. Some may have been cancelled since.
@@ -57,13 +59,15 @@ pub(super) struct Backlog {
     pub in_line: BTreeMap<GroupName, BTreeSet<(bool, Seat)>>,
     /// Nodes that the job's unplaced seats have yet to be tried on.
     pub room: BTreeSet<NodeId>,
+    /// The same, where all that has changed is that they have more resources free.
+    pub freed: BTreeSet<NodeId>,
     /// CSI volumes that have changed since its unplaced seats were tried.
     pub volumes: BTreeSet<VolumeKey>,
     pub follow_ups: BTreeMap<Timestamp, FollowUp>,
 }
 
 /// The seats of a group that need a node. One that is vacant fits on none, except perhaps on those
-/// in `retry` or in the backlog's `room`.
+/// in `retry` or in the backlog's `room` or `freed`, or that are on their way to it from [`Waiting`].
 #[derive(Default)]
 pub(super) struct Unplaced {
     pub seats: BTreeSet<Seat>,
@@ -94,6 +98,13 @@ impl Backlog {
             && self.in_line.is_empty()
             && self.follow_ups.is_empty()
     }
+
+    /// A seat with a home or a version of its own may do with less than its group asks for.
+    fn demand(&self, state: &State, job: &JobKey) -> Demand {
+        let is_plain = |it: &Unplaced| it.by_home.is_empty() && it.particular.is_empty();
+        let snapshot = state.snapshot(job).filter(|_| self.unplaced.values().all(is_plain));
+        snapshot.map(|snapshot| snapshot.demand(self.unplaced.keys())).unwrap_or_default()
+    }
 }
 
 impl Unplaced {
@@ -117,7 +128,10 @@ impl Unplaced {
 
 impl Agenda {
     pub fn has_work(&self) -> bool {
-        !self.queue.is_empty() || !self.room.is_empty() || !self.volumes.is_empty()
+        !(self.queue.is_empty()
+            && self.room.is_empty()
+            && self.freed.is_empty()
+            && self.volumes.is_empty())
     }
 
     pub fn next_follow_up(&self) -> Option<Timestamp> {
@@ -195,6 +209,12 @@ impl Agenda {
         }
     }
 
+    pub fn freed_on(&mut self, node: NodeId) {
+        if !self.waiting.is_empty() {
+            self.freed.insert(node);
+        }
+    }
+
     /// `host` is the node of a host volume. A job whose pass is under way may yet come to wait.
     pub fn volume_changed(&mut self, volume: &VolumeKey, host: Option<NodeId>) {
         match host {
@@ -230,23 +250,28 @@ impl Agenda {
         }
         let room = mem::take(&mut self.room);
         if !room.is_empty() {
-            for job in self.waiting.clone() {
+            for job in Vec::from_iter(self.waiting.jobs().cloned()) {
                 self.enqueue(state, &job).room.extend(&room);
             }
         }
+        for job in self.waiting.offer(state.fleet(), &mem::take(&mut self.freed)) {
+            self.enqueue(state, &job);
+        }
         let volumes = mem::take(&mut self.volumes);
         if !volumes.is_empty() {
-            for job in self.waiting.clone() {
-                let groups = state.job(&job).into_iter().flat_map(|view| &view.job.spec.groups);
-                let is_asked_for = |volume: &&VolumeKey| {
-                    volume.namespace == job.namespace
-                        && groups
-                            .clone()
-                            .any(|group| askers(&job, group, &volume.id).next().is_some())
-                };
-                for volume in volumes.iter().filter(is_asked_for) {
-                    self.enqueue(state, &job).volumes.insert(volume.clone());
-                }
+            self.wake_for_volumes(state, &volumes);
+        }
+    }
+
+    fn wake_for_volumes(&mut self, state: &State, volumes: &BTreeSet<VolumeKey>) {
+        for job in Vec::from_iter(self.waiting.jobs_with_volumes().cloned()) {
+            let groups = state.job(&job).into_iter().flat_map(|view| &view.job.spec.groups);
+            let is_asked_for = |volume: &&VolumeKey| {
+                volume.namespace == job.namespace
+                    && groups.clone().any(|group| askers(&job, group, &volume.id).next().is_some())
+            };
+            for volume in volumes.iter().filter(is_asked_for) {
+                self.enqueue(state, &job).volumes.insert(volume.clone());
             }
         }
     }
@@ -254,15 +279,18 @@ impl Agenda {
     /// Lends out the backlog whose turn it is.
     pub fn take_next(&mut self) -> Option<(JobKey, Backlog)> {
         let (_, job) = self.queue.pop_first()?;
-        let backlog = self.backlogs.remove(&job)?;
+        let mut backlog = self.backlogs.remove(&job)?;
+        backlog.freed.extend(self.waiting.offered_to(&job));
         Some((job, Backlog { turn: None, ..backlog }))
     }
 
     pub fn put_back(&mut self, state: &State, job: JobKey, mut backlog: Backlog, is_done: bool) {
-        if backlog.unplaced.is_empty() {
-            self.waiting.remove(&job);
-        } else {
-            self.waiting.insert(job.clone());
+        let next_in_line = self.waiting.leave(state.fleet(), &job);
+        if !backlog.unplaced.is_empty() {
+            self.waiting.join(state, &job, backlog.demand(state, &job));
+        }
+        if let Some(next) = next_in_line {
+            self.enqueue(state, &next);
         }
         if is_done {
             (backlog.priority, backlog.node, backlog.has_placed) = (None, None, false);

@@ -19,14 +19,14 @@ pub(super) fn job_for_nodes(job: &Arc<Job>) -> Arc<Job> {
 }
 
 pub(super) fn assigned(state: &State, alloc: &Allocation) -> Assigned {
-    let dialect = state.node(alloc.node).map_or(Dialect::LATEST, |node| node.info.dialect());
+    let dialect = || state.node(alloc.node).map_or(Dialect::LATEST, |node| node.info.dialect());
     Assigned {
         id: alloc.id,
         slot: alloc.slot.clone(),
         create_index: alloc.stamps.create_index,
         job_index: alloc.job_index,
         grant: alloc.grant.clone(),
-        stop: alloc.stop.map(|stop| stop.in_dialect(dialect)),
+        stop: alloc.stop.map(|stop| stop.in_dialect(dialect())),
         probation: alloc.probation,
         turn: alloc.turn,
         status: alloc.status.clone(),

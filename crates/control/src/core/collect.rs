@@ -1,4 +1,4 @@
-//! Garbage collection: a sweep over all records, a few at a time.
+//! Garbage collection: a sweep over the records that can end, a few at a time.
 
 use std::ops::Bound::{self, Excluded, Unbounded};
 use std::time::Duration;
@@ -34,7 +34,8 @@ struct Sweep {
 /// In this order, each stage frees more for the next.
 enum Cursor {
     Jobs(Bound<JobKey>),
-    Allocations(Bound<AllocId>),
+    /// Only those that have ended.
+    Allocations(Bound<(NodeId, AllocId)>),
     Evaluations(Bound<EvalId>),
     Operations(Bound<OperationId>),
     Versions(Bound<JobKey>),
@@ -71,6 +72,7 @@ impl Core {
                 self.collector = Collector::new(self.now.uptime + self.config.gc.interval);
                 return;
             };
+            self.looks += work as u64;
             budget = budget.saturating_sub(work);
         }
     }
@@ -98,9 +100,9 @@ impl Core {
                 None => Cursor::Allocations(Unbounded),
             },
             Cursor::Allocations(after) => {
-                let next = state.allocations((*after, Unbounded)).next().map(|alloc| alloc.id);
-                let next = next.inspect(|id| self.collect_allocation(*id));
-                next.map_or(Cursor::Evaluations(Unbounded), |id| Cursor::Allocations(Excluded(id)))
+                let next = state.ended((*after, Unbounded)).next();
+                let next = next.inspect(|(_, id)| self.collect_allocation(*id));
+                next.map_or(Cursor::Evaluations(Unbounded), |it| Cursor::Allocations(Excluded(it)))
             }
             Cursor::Evaluations(after) => {
                 let next = state.evaluations((*after, Unbounded)).next().map(|eval| eval.id);
@@ -160,8 +162,7 @@ impl Core {
         let state = self.state();
         let Some(alloc) = state.allocation(id) else { return };
         let job = &alloc.slot.job;
-        if !alloc.holds_resources()
-            && self.is_old(alloc.stamps.modified_at, self.history_threshold(job))
+        if self.is_old(alloc.stamps.modified_at, self.history_threshold(job))
             && !state.snapshot(job).is_some_and(|snapshot| snapshot.relies_on(alloc))
             && !state.is_still_needed(alloc)
         {

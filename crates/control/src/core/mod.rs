@@ -29,10 +29,12 @@ mod turns;
 mod unplaced;
 mod variables;
 mod versions;
+mod waiting;
 
 use fastrand::Rng;
 use model::protocol::{FromNode, NodeMessage, ToNode};
 use model::{ClusterId, NodeId, Now, SessionId, Uptime};
+use scheduler::Scheduler;
 
 use self::agenda::Agenda;
 use self::collect::Collector;
@@ -55,6 +57,7 @@ pub struct Core {
     sessions: Sessions,
     silences: Silences,
     agenda: Agenda,
+    scheduler: Scheduler,
     alarms: Alarms,
     docket: Docket,
     drains: maintenance::Drains,
@@ -62,6 +65,8 @@ pub struct Core {
     locks: variables::LockTimers,
     /// No deployment fails for lateness before this, as nodes must first find a new leader.
     deadlines_from: model::Timestamp,
+    /// At seats, nodes and records, by passes and by collection.
+    looks: u64,
 }
 
 /// Commit `batches`, in order. Only then publish `state`, send `messages` and answer commands.
@@ -104,6 +109,8 @@ impl Core {
             sessions: Sessions::default(),
             silences: Silences::default(),
             agenda: Agenda::default(),
+            scheduler: Scheduler::default(),
+            looks: 0,
             alarms: Alarms::default(),
             docket: Docket::default(),
             drains: Default::default(),
@@ -233,6 +240,12 @@ impl Core {
         let state = self.state().clone();
         let messages = self.sessions.take_messages(&state, &self.config);
         Output { batches, messages, state }
+    }
+
+    /// How often it has looked at a seat, a node or a record, in its loops that could grow with the
+    /// cluster. Unlike time, this is the same on every machine.
+    pub fn effort(&self) -> u64 {
+        self.looks + self.scheduler.recounted() + self.sessions.plugin_checks
     }
 
     pub(crate) fn state(&self) -> &State {

@@ -8,12 +8,12 @@ use std::mem;
 use std::sync::Arc;
 
 use model::{
-    AllocId, Allocation, EvalId, Evaluation, GroupName, Job, JobKey, Membership, NodeId, Part,
-    PlacementMetrics, Probation, Stop, StopReason, Tie, Timestamp, Trigger,
+    AllocId, Allocation, EvalId, Evaluation, Job, JobKey, Membership, Part, PlacementMetrics,
+    Probation, Stop, StopReason, Tie, Timestamp, Trigger,
 };
 use scheduler::{
-    Among, Choice, Decision, Reunion, Scheduler, Seat, Sign, has_distinct_property,
-    inherited_history, migration_probation,
+    Among, Choice, Decision, Reunion, Seat, has_distinct_property, inherited_history,
+    migration_probation,
 };
 
 use super::Core;
@@ -29,7 +29,6 @@ pub(super) struct Pass<'a> {
     /// The current version, unless the job is stopped, purged or a launcher.
     pub job: Option<Arc<Job>>,
     pub backlog: Backlog,
-    pub scheduler: Scheduler,
     /// If so, what one seat or node allows says nothing about another.
     pub has_distinct_property: bool,
     work_done: usize,
@@ -44,8 +43,8 @@ impl Core {
             self.open_deployment(&key);
             let job = self.state().job(&key).map(|view| view.job.clone());
             let job = job.filter(|job| job.runs_tasks());
+            self.scheduler.removes_misfits = self.is_on_request(&backlog);
             let mut pass = Pass {
-                scheduler: self.scheduler_for(&backlog),
                 has_distinct_property: job.as_ref().is_some_and(|j| has_distinct_property(&j.spec)),
                 core: self,
                 key,
@@ -56,6 +55,8 @@ impl Core {
             let is_done = pass.run(budget);
             let unfinished = is_done.then(|| pass.unfinished_groups());
             let Pass { key, backlog, work_done, .. } = pass;
+            self.scheduler.removes_misfits = false;
+            self.looks += work_done as u64;
             budget = budget.saturating_sub(work_done);
             self.agenda.put_back(self.journal.state(), key.clone(), backlog, is_done);
             if let Some(unfinished) = unfinished {
@@ -65,12 +66,9 @@ impl Core {
     }
 
     /// A request is known by its pending evaluation, which a new leader finds too.
-    fn scheduler_for(&self, backlog: &Backlog) -> Scheduler {
+    fn is_on_request(&self, backlog: &Backlog) -> bool {
         let mut pending = backlog.evals.iter().filter_map(|id| self.state().evaluation(*id));
-        match pending.any(|eval| eval.trigger == Trigger::JobRegister) {
-            true => Scheduler::on_request(),
-            false => Scheduler::default(),
-        }
+        pending.any(|eval| eval.trigger == Trigger::JobRegister)
     }
 }
 
@@ -82,7 +80,7 @@ impl Pass<'_> {
             self.work_done += 1;
             if let Some((_, seat)) = self.backlog.sorted.pop_first() {
                 self.review(&seat);
-            } else if !self.backlog.room.is_empty() {
+            } else if !(self.backlog.room.is_empty() && self.backlog.freed.is_empty()) {
                 self.share_out_room();
             } else if !self.backlog.volumes.is_empty() {
                 self.share_out_volumes();
@@ -109,8 +107,9 @@ impl Pass<'_> {
     }
 
     pub fn decide(&mut self, seat: &Seat) -> Decision {
-        let snapshot = self.core.state().snapshot(&self.key);
-        snapshot.map_or(Decision::Keep, |snapshot| self.scheduler.permit(&snapshot, seat))
+        let Core { journal, scheduler, .. } = self.core;
+        let snapshot = journal.state().snapshot(&self.key);
+        snapshot.map_or(Decision::Keep, |snapshot| scheduler.permit(&snapshot, seat))
     }
 
     pub fn latest(&self, seat: &Seat) -> Option<Arc<Allocation>> {
@@ -211,11 +210,12 @@ impl Pass<'_> {
     }
 
     pub fn search(&mut self, seat: &Seat, among: Among) -> Result<Choice, PlacementMetrics> {
-        let Core { journal, rng, .. } = self.core;
+        let Core { journal, scheduler, rng, looks, .. } = self.core;
         let snapshot = journal.state().snapshot(&self.key).ok_or_else(PlacementMetrics::default)?;
         let snapshot = snapshot.held_version(seat).map_or(snapshot, |it| snapshot.with_version(it));
-        let result = self.scheduler.search(&snapshot, seat, among, rng);
+        let result = scheduler.search(&snapshot, seat, among, rng);
         let (Ok(Choice { metrics, .. }) | Err(metrics)) = &result;
+        *looks += u64::from(metrics.nodes_evaluated);
         self.work_done += (metrics.nodes_evaluated / NODES_PER_UNIT_OF_WORK) as usize;
         result
     }
@@ -308,10 +308,8 @@ impl Pass<'_> {
         }
 
         self.backlog.has_placed = true;
-        self.core.sessions.order_changed(&alloc);
-        self.core.claims_made(&alloc);
+        self.core.announce(&alloc);
         self.core.evict_for(&alloc);
-        self.count(&seat.group, node.id, Sign::Plus);
         if let Some(previous) = previous.filter(|_| reason.is_some()) {
             self.core.sessions.order_changed(&previous);
             self.core.holder_changed(&previous);
@@ -323,14 +321,7 @@ impl Pass<'_> {
     /// Takes note that `alloc`, as it was, has been told to stop.
     pub fn count_out(&mut self, alloc: &Allocation) {
         if alloc.is_wanted() {
-            self.count(&alloc.slot.group, alloc.node, Sign::Minus);
             self.backlog.room.insert(alloc.node);
-        }
-    }
-
-    fn count(&mut self, group: &GroupName, node: NodeId, sign: Sign) {
-        if let Some(node) = self.core.state().node(node) {
-            self.scheduler.count(group, &node.info, sign);
         }
     }
 

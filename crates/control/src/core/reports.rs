@@ -7,7 +7,7 @@ use model::protocol::{Report, ServerMessage};
 use model::{
     AllocId, AllocStatus, Allocation, Grant, Node, NodeId, Phase, SessionId, StrayVolumes, Trigger,
 };
-use scheduler::{Decision, Scheduler};
+use scheduler::Decision;
 
 use super::Core;
 use super::sessions::Topic;
@@ -66,11 +66,12 @@ impl Core {
             return;
         }
         self.send_successors(old);
-        self.agenda.room_on(old.node);
+        self.agenda.freed_on(old.node);
         if old.is_wanted() {
             let (job, state) = (&old.slot.job, self.journal.state());
             self.agenda.review_allocation(state, old, None);
-            let decide = |(snapshot, seat)| Scheduler::default().decide(&snapshot, &seat);
+            self.agenda.left(job, old.node);
+            let decide = |(snapshot, seat)| self.scheduler.decide(&snapshot, &seat);
             let decision = state.snapshot(job).zip(state.seat(old)).map(decide);
             if decision.is_some_and(|decision| decision != Decision::Keep)
                 && !self.agenda.is_being_evaluated(job)

@@ -3,14 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::mem;
 
-use model::protocol::{Assignment, Errand, Permit, ServerMessage, ToNode};
+use model::protocol::{Assignment, ClaimOrder, Errand, Permit, ServerMessage, ToNode};
 use model::{
     AllocId, Allocation, Claim, ClaimId, ClusterId, Epoch, ErrandId, Index, NodeId, SessionId,
     Uptime,
 };
 
 use super::assignment::{assigned, claim_order, job_for_nodes};
-use crate::{Config, Kind, State};
+use crate::{Config, State};
 
 /// A registration that arrives after this many newer ones is taken for a new one. The node then
 /// hears that its real session has ended, and registers again.
@@ -27,6 +27,7 @@ pub(super) struct Sessions {
     stopping_plugins: BTreeMap<AllocId, Option<String>>,
     /// The commit at which that was last looked at.
     plugins_checked: Index,
+    pub plugin_checks: u64,
     outbox: Vec<(NodeId, ToNode)>,
 }
 
@@ -49,6 +50,21 @@ struct Session {
     newest: BTreeMap<Topic, u64>,
     /// The reason that each withheld claim was last sent with.
     withheld: BTreeMap<ClaimId, Option<String>>,
+}
+
+impl Session {
+    /// Takes note that the order is sent, unless it only repeats why its claim is withheld.
+    fn is_news(&mut self, order: &ClaimOrder) -> bool {
+        let why = match &order.permit {
+            Permit::Withheld(why) => why.clone(),
+            Permit::Suspended(why) => Some(why.clone()),
+            Permit::Granted(_) => {
+                self.withheld.remove(&order.id);
+                return true;
+            }
+        };
+        self.withheld.insert(order.id.clone(), why.clone()) != Some(why)
+    }
 }
 
 /// Something of which only a node's last word counts.
@@ -243,10 +259,11 @@ impl Sessions {
     }
 
     fn check_stopping_plugins(&mut self, state: &State) {
-        let changed = state.changed(Kind::Volumes).max(state.changed(Kind::Allocations));
+        let changed = state.needs_changed();
         if mem::replace(&mut self.plugins_checked, changed) == changed {
             return;
         }
+        self.plugin_checks += self.stopping_plugins.len() as u64;
         for (id, told) in mem::take(&mut self.stopping_plugins) {
             let Some(alloc) = state.allocation(id).filter(|alloc| alloc.holds_resources()) else {
                 continue;
@@ -258,32 +275,21 @@ impl Sessions {
         }
     }
 
-    fn assign(&mut self, node: NodeId, mut unsent: Unsent, state: &State, config: &Config) {
+    fn assign(&mut self, node: NodeId, unsent: Unsent, state: &State, config: &Config) {
         let Some(Peer { session: Some(session), errands, .. }) = self.peers.get_mut(&node) else {
             return;
         };
-        unsent.changed.retain(|alloc| !state.is_held_back(*alloc));
-        unsent.claims.retain(|claim| !state.is_held_back(claim.alloc));
-        let allocs = || unsent.changed.iter().filter_map(|id| state.allocation(*id));
-        let unended = allocs().filter(|alloc| alloc.holds_resources());
+        let allocs = unsent.changed.iter().filter_map(|id| state.allocation(*id));
+        let allocs = Vec::from_iter(allocs.filter(|alloc| !state.is_held_back(alloc)));
+        let unended = allocs.iter().filter(|alloc| alloc.holds_resources());
         let versions: BTreeSet<_> = unended.map(|alloc| alloc.job_index).collect();
-        let claims = unsent.claims.iter().filter_map(|id| claim_order(state, state.claim(id)?));
-        let claims = claims.filter(|order| {
-            let why = match &order.permit {
-                Permit::Withheld(why) => why.clone(),
-                Permit::Suspended(why) => Some(why.clone()),
-                Permit::Granted(_) => {
-                    session.withheld.remove(&order.id);
-                    return true;
-                }
-            };
-            session.withheld.insert(order.id.clone(), why.clone()) != Some(why)
-        });
-        let claims: Vec<_> = claims.collect();
+        let claims = unsent.claims.iter().filter(|id| !state.is_claim_held_back(id));
+        let claims = claims.filter_map(|id| claim_order(state, state.claim(id)?));
+        let claims = Vec::from_iter(claims.filter(|order| session.is_news(order)));
         let errands: Vec<_> =
             unsent.errands.iter().filter_map(|id| errands.get(id).cloned()).collect();
         let unwanted = if unsent.has_unwanted { state.unwanted(node) } else { Vec::new() };
-        let has_news = !(unsent.changed.is_empty()
+        let has_news = !(allocs.is_empty()
             && unwanted.is_empty()
             && unsent.forgotten.is_empty()
             && claims.is_empty()
@@ -302,13 +308,13 @@ impl Sessions {
                 .filter_map(|at| state.version(at))
                 .map(job_for_nodes)
                 .collect(),
-            allocs: allocs().map(|alloc| assigned(state, alloc)).collect(),
+            allocs: allocs.iter().map(|alloc| assigned(state, alloc)).collect(),
             forgotten: unsent.forgotten,
             claims,
             errands,
             unwanted,
         };
-        for (alloc, sent) in allocs().zip(&assignment.allocs) {
+        for (alloc, sent) in allocs.iter().zip(&assignment.allocs) {
             if state.stopping_plugins(alloc).next().is_some() {
                 self.stopping_plugins.insert(alloc.id, sent.needed_by.clone());
             }

@@ -108,13 +108,11 @@ impl Core {
     /// The allocation has ended or been given up, so those that waited for its lease can start.
     pub(super) fn send_successors(&mut self, alloc: &Allocation) {
         self.make_way(alloc);
-        let state = self.state().clone();
+        let state = self.state();
         if state.lease_of(alloc).is_some() {
             let is_later = |it: &&Arc<Allocation>| it.is_wanted() && it.node != alloc.node;
-            for successor in state.seat_mates(alloc).filter(is_later) {
-                self.sessions.order_changed(successor);
-                self.claims_made(successor);
-            }
+            let successors = Vec::from_iter(state.seat_mates(alloc).filter(is_later).cloned());
+            successors.iter().for_each(|successor| self.announce(successor));
         }
     }
 }

@@ -78,11 +78,12 @@ impl Pass<'_> {
     }
 
     pub fn share_out_room(&mut self) {
-        let Backlog { room, unplaced, sorted, .. } = &mut self.backlog;
+        let Backlog { room, freed, unplaced, sorted, .. } = &mut self.backlog;
         let mut room = mem::take(room);
-        if self.has_distinct_property && !unplaced.is_empty() {
+        if self.has_distinct_property && !room.is_empty() && !unplaced.is_empty() {
             room.extend(self.core.state().nodes(..).map(|node| node.info.id));
         }
+        room.extend(mem::take(freed));
         let room = Arc::new(room);
         for unplaced in unplaced.values_mut() {
             let retries = unplaced.particular.iter().rev().map(|seat| (seat.clone(), room.clone()));

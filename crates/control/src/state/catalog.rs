@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use imbl::{OrdMap, OrdSet};
 use model::inquiry::ServiceSummary;
 use model::{AllocId, Allocation, Index, ListedService, NamespaceName, ServiceInstance};
-use scheduler::{Counts, Sign};
+use scheduler::{Counts, Sign, differing_keys};
 
 use super::{Kind, State};
 
@@ -74,6 +74,16 @@ impl State {
     pub fn service_changed(&self, namespace: &str, name: &str) -> Index {
         let changed = self.changed.services.get(&(namespace.into(), name.to_owned()));
         changed.copied().unwrap_or(self.changed.service_gone).max(self.changed.floor)
+    }
+
+    /// Those that may have. If this state follows from `old`, the rest cost nothing. One may come twice.
+    pub fn services_changed_since<'a>(
+        &'a self,
+        old: &'a Self,
+    ) -> impl Iterator<Item = (NamespaceName, String)> + 'a {
+        // One that has not changed since a restore has no stamp to lose when it goes.
+        let stamped = differing_keys(&old.changed.services, &self.changed.services);
+        stamped.chain(differing_keys(&old.catalog, &self.catalog))
     }
 
     fn instance(&self, alloc: &Allocation, service: &ListedService) -> ServiceInstance {

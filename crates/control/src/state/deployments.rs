@@ -6,7 +6,7 @@ use std::sync::Arc;
 use model::{Allocation, Deployment, DeploymentId, Index, Job, JobKey};
 use scheduler::{Decision, Gate, Scheduler};
 
-use super::{Kind, State};
+use super::{JobEntry, Kind, State};
 
 impl State {
     pub fn deployment(&self, id: DeploymentId) -> Option<&Arc<Deployment>> {
@@ -28,7 +28,10 @@ impl State {
 
     /// That of the job's current version.
     pub fn current_deployment(&self, key: &JobKey) -> Option<&Arc<Deployment>> {
-        let entry = self.jobs.get(key)?;
+        self.deployment_of(self.jobs.get(key)?)
+    }
+
+    pub(super) fn deployment_of(&self, entry: &JobEntry) -> Option<&Arc<Deployment>> {
         self.deployment(*entry.deployments.get(&entry.standing.as_ref()?.current?)?)
     }
 

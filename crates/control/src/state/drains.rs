@@ -23,9 +23,8 @@ pub(crate) enum Departure {
 
 impl State {
     pub(crate) fn departure(&self, alloc: &Allocation) -> Departure {
-        let tasks = self.group_of(alloc).map_or(&[][..], |group| &group.tasks);
         match self.kind_of(alloc) {
-            _ if tasks.iter().any(|task| task.plugin.is_some()) => Departure::Plugin,
+            _ if self.runs_plugin(alloc) => Departure::Plugin,
             JobKind::Service => Departure::Service,
             JobKind::Batch | JobKind::Sysbatch => Departure::Batch,
             JobKind::System => Departure::System,

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use model::acl::{Level, Permissions, Policy, Rules, VariableCapability};
 use model::inquiry::{Finding, Inquiry, NodeSummary};
-use model::{Allocation, JobKey, NodeInfo, Variable, VariableKey, Workload};
+use model::{Allocation, Index, JobKey, NodeInfo, Variable, VariableKey, Workload};
 
-use super::State;
+use super::{Kind, State};
 
 /// No template can hold more. An answer too large to send would end all of its node's inquiries.
 const MAX_TREE_BYTES: usize = 16 << 20;
@@ -44,8 +44,24 @@ impl State {
 
     /// If so, [`Inquiry::Nodes`] has the answer that it had in `old`. It may say no without cause.
     pub fn has_nodes_of(&self, old: &Self) -> bool {
-        let [new, old] = [self, old].map(|it| it.nodes(..).map(|node| Arc::as_ptr(&node.info)));
-        new.eq(old)
+        self.fleet.edition().is(old.fleet.edition())
+    }
+
+    /// For an inquiry whose answer is the same to all who may have it, if `may` is one of them: a
+    /// commit since which that answer has not changed.
+    pub fn public_since(&self, inquiry: &Inquiry, may: &Permissions) -> Option<Index> {
+        // An instance names its node's datacenter.
+        let nodes = self.changed(Kind::Nodes);
+        match inquiry {
+            Inquiry::Service { namespace, name } if may.reads_services(namespace) => {
+                Some(self.service_changed(namespace, name).max(nodes))
+            }
+            Inquiry::Services { namespace } if may.reads_services(namespace) => {
+                Some(self.service_summaries_changed())
+            }
+            Inquiry::Nodes if may.node(Level::Read) => Some(nodes),
+            _ => None,
+        }
     }
 
     /// The answer for who has these permissions. `None` for a token, which takes a key to sign.

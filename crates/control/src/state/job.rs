@@ -146,6 +146,12 @@ impl<'a> JobView<'a> {
         self.versions_since(self.run_index).map(|version| version.seated.get(group)).sum()
     }
 
+    /// Whether any allocation under its id has yet to end, those of a purged job too.
+    pub(super) fn has_holders(self) -> bool {
+        let mut statuses = self.versions_since(Index(0)).flat_map(|it| it.statuses.iter());
+        statuses.any(|((_, it), _)| !matches!(it, ClientStatus::Complete | ClientStatus::Failed))
+    }
+
     fn queued(self, group: &GroupName, count: u32) -> u32 {
         let failure = self.blocked().and_then(|eval| eval.failures.get(group));
         let unplaced = failure.map_or(0, |failure| failure.unplaced);
@@ -160,14 +166,15 @@ impl<'a> JobView<'a> {
 
     fn versions_since(self, first: Index) -> impl Iterator<Item = &'a Version> {
         let indexes = self.entry.versions.range(first..).rev();
-        indexes.filter_map(|index| self.state.versions.get(index))
+        indexes.filter_map(|index| self.state.versions.get(index).map(Arc::as_ref))
     }
 }
 
 impl State {
     /// How many allocations have each status, in several parts for a job. Purged jobs' are there too.
     pub fn allocation_counts(&self) -> impl Iterator<Item = (&JobKey, ClientStatus, u32)> {
-        self.versions.values().flat_map(|Version { job, statuses, .. }| {
+        self.versions.values().flat_map(|version| {
+            let Version { job, statuses, .. } = &**version;
             statuses.iter().map(move |((_, status), count)| (&job.spec.key, *status, count))
         })
     }

@@ -18,10 +18,7 @@ impl State {
 
     /// A child that has not ended, or may still have a process.
     pub fn busy_child<'a>(&'a self, parent: &'a JobKey) -> Option<JobView<'a>> {
-        self.children(parent).find(|child| {
-            child.status() != JobStatus::Dead
-                || self.job_allocations(&child.job.spec.key).any(|alloc| alloc.holds_resources())
-        })
+        self.children(parent).find(|child| child.status() != JobStatus::Dead || child.has_holders())
     }
 
     /// It is in the past while a launch is overdue.

@@ -4,8 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use model::{
-    AllocId, Allocation, AttachmentMode, Claim, Group, Lease, Node, NodeId, Stop, Timestamp,
-    VolumeKey,
+    Allocation, AttachmentMode, Claim, ClaimId, Group, Lease, NodeId, Stop, Timestamp, VolumeKey,
 };
 
 use super::State;
@@ -78,20 +77,23 @@ impl State {
 
     /// Whether another node may run a leased copy of it that is from after the restored snapshot.
     pub(crate) fn may_have_twin(&self, alloc: &Allocation) -> bool {
-        let may_hide_one = |node: &Arc<Node>| {
-            node.info.id != alloc.node && (self.is_unheard(node.info.id) || !node.strays.is_empty())
-        };
         self.restored_at.is_some()
             && self.binding_lease(alloc).is_some()
-            && self.nodes(..).any(may_hide_one)
+            && self.fleet.with_unknown_work().any(|node| node != alloc.node)
     }
 
     /// Whether its node may not hear of the allocation yet.
-    pub(crate) fn is_held_back(&self, id: AllocId) -> bool {
-        self.held_back_by(id).is_some()
-            || self.allocation(id).is_some_and(|alloc| {
-                self.leased_predecessor(alloc).or_else(|| self.in_the_way_of(alloc)).is_some()
-            })
+    pub(crate) fn is_held_back(&self, alloc: &Allocation) -> bool {
+        self.held_back_by(alloc.id).is_some()
+            || self.leased_predecessor(alloc).or_else(|| self.in_the_way_of(alloc)).is_some()
+    }
+
+    /// The same of a claim, which may have outlasted its allocation.
+    pub(crate) fn is_claim_held_back(&self, claim: &ClaimId) -> bool {
+        match self.allocation(claim.alloc) {
+            Some(alloc) => self.is_held_back(alloc),
+            None => self.held_back_by(claim.alloc).is_some(),
+        }
     }
 
     /// What leases and the `disconnect` block have to do with how it stands, in words for people.

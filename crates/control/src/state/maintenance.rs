@@ -5,7 +5,7 @@ use std::sync::Arc;
 use model::{
     AllocId, Allocation, GroupName, JobKey, NodeId, Phase, SchedulerRecord, StopReason, VolumeKey,
 };
-use scheduler::{Counts, LocalVolume, Scheduler, Sets, Sign};
+use scheduler::{Counts, LocalVolume, Scheduler, Sets, Swap};
 
 use super::State;
 
@@ -25,16 +25,18 @@ impl State {
         self.maintenance.scheduler = record;
     }
 
-    pub(super) fn count_maintenance(&mut self, alloc: &Allocation, sign: Sign) {
+    /// `alloc` is either side of `swap`.
+    pub(super) fn count_maintenance(&mut self, swap: Swap<&Allocation>, alloc: &Allocation) {
         let (Indexes { held, winners, settled, .. }, job) =
             (&mut self.maintenance, &alloc.slot.job);
-        if alloc.has_settled() {
+        for ((), sign) in swap.moves(|it| it.has_settled().then_some(())) {
             settled.count((job.clone(), alloc.slot.group.clone()), sign);
         }
-        if alloc.is_wanted() && alloc.status.phase == Phase::Pending {
-            alloc.preempted.iter().for_each(|victim| winners.count(*victim, alloc.id, sign));
+        let is_waiting = |it: &Allocation| it.is_wanted() && it.status.phase == Phase::Pending;
+        for (victims, sign) in swap.moves(|it| is_waiting(it).then_some(&it.preempted)) {
+            victims.iter().for_each(|victim| winners.count(*victim, alloc.id, sign));
         }
-        if alloc.hold.is_some() {
+        for ((), sign) in swap.moves(|it| it.hold.is_some().then_some(())) {
             held.count(job.clone(), alloc.id, sign);
             for (_, volume) in alloc.grant.claims() {
                 self.storage.depot.kept.count(volume.clone(), alloc.id, sign);

@@ -27,6 +27,7 @@ mod variables;
 mod volumes;
 mod waits;
 mod write;
+mod write_allocations;
 mod write_storage;
 
 use std::ops::RangeBounds;
@@ -37,7 +38,7 @@ use model::{
     AllocId, Allocation, ClusterId, Epoch, EvalId, Evaluation, Index, Job, JobKey, Namespace,
     NamespaceName, Node, NodeId, NodePool, PoolName, Rejoin, Submission,
 };
-use scheduler::{Fleet, Roster};
+use scheduler::{Fleet, Host, Roster};
 
 use self::acl::Acl;
 pub use self::concerns::{About, Cause, Concern, Severity};
@@ -66,16 +67,19 @@ pub struct State {
     variables: OrdMap<model::VariableKey, Arc<model::Variable>>,
     fleet: Fleet,
     rejoins: OrdMap<NodeId, Arc<Rejoin>>,
-    /// Every job of which anything is left, purged ones too.
-    jobs: OrdMap<JobKey, JobEntry>,
+    /// Every job of which anything is left, purged ones too. A write to a map copies the entry's
+    /// neighbours, so a large entry is behind a pointer.
+    jobs: OrdMap<JobKey, Arc<JobEntry>>,
     /// The jobs that a new node concerns.
     jobs_on_every_node: OrdSet<JobKey>,
-    versions: OrdMap<Index, Version>,
+    versions: OrdMap<Index, Arc<Version>>,
     deployments: OrdMap<model::DeploymentId, Arc<model::Deployment>>,
     evaluations: OrdMap<EvalId, Arc<Evaluation>>,
     allocations: OrdMap<AllocId, Arc<Allocation>>,
-    /// An allocation that has ended may outlast its node.
-    allocations_by_node: OrdMap<NodeId, OrdSet<AllocId>>,
+    /// Those that have ended, and may outlast their nodes. The fleet has the others.
+    ended: OrdSet<(NodeId, AllocId)>,
+    /// Those that may need attention, apart from those that `turns` has as away.
+    suspects: OrdSet<AllocId>,
     catalog: catalog::Catalog,
     turns: turns::Queues,
     storage: Storage,
@@ -120,6 +124,8 @@ struct Changed {
     service_gone: Index,
     service_summaries: Index,
     host_volumes: Index,
+    /// When an allocation that runs a storage plugin was last told to stop, ended or went.
+    plugin_runners: Index,
     /// Nothing counts as having changed earlier than this.
     floor: Index,
 }
@@ -257,9 +263,17 @@ impl State {
         self.roster(key).into_iter().flat_map(Roster::iter).map(|(_, alloc)| alloc)
     }
 
+    /// By id.
     pub fn node_allocations(&self, node: NodeId) -> impl Iterator<Item = &Arc<Allocation>> {
-        let ids = self.allocations_by_node.get(&node).into_iter().flatten();
-        ids.filter_map(|id| self.allocation(*id))
+        let mut ids = Vec::from_iter(self.ids_on(node));
+        ids.sort();
+        ids.into_iter().filter_map(|id| self.allocation(id))
+    }
+
+    fn ids_on(&self, node: NodeId) -> impl Iterator<Item = AllocId> {
+        let ended = self.ended.range((node, AllocId::MIN)..=(node, AllocId::MAX));
+        let holders = self.fleet.host(node).into_iter().flat_map(Host::holders);
+        holders.chain(ended.map(|(_, id)| *id))
     }
 
     pub fn evaluation(&self, id: EvalId) -> Option<&Arc<Evaluation>> {

@@ -1,8 +1,8 @@
 //! Why an allocation that runs a storage plugin cannot stop yet.
 
-use model::{AllocId, Allocation, Feature, NodeId, Operation, PluginId, PluginTask, Volume};
+use model::{AllocId, Allocation, Feature, Index, NodeId, Operation, PluginId, PluginTask, Volume};
 
-use super::{InstanceView, PluginView, State};
+use super::{InstanceView, Kind, PluginView, State};
 
 impl State {
     /// The plugins of an allocation whose stop may have to wait for their users.
@@ -11,6 +11,15 @@ impl State {
         let job = (is_patient && alloc.holds_resources()).then(|| self.version(alloc.job_index));
         let group = job.flatten().and_then(|job| job.spec.group(&alloc.slot.group));
         group.into_iter().flat_map(|group| &group.tasks).filter_map(|task| task.plugin.as_ref())
+    }
+
+    pub(crate) fn runs_plugin(&self, alloc: &Allocation) -> bool {
+        self.group_of(alloc).is_some_and(|it| it.tasks.iter().any(|task| task.plugin.is_some()))
+    }
+
+    /// [`Self::needed_by`] has said the same of each stopping plugin since.
+    pub(crate) fn needs_changed(&self) -> Index {
+        self.changed(Kind::Volumes).max(self.changed.plugin_runners)
     }
 
     /// What the stop of a plugin's allocation waits for, in words for people.

@@ -70,7 +70,7 @@ impl State {
     fn forget_those_in_line(&mut self, snapshot: &Self) {
         for alloc in snapshot.allocations(..).filter(|alloc| alloc.holds_resources()) {
             let claims = || snapshot.allocation_claims(alloc.id);
-            if !snapshot.is_held_back(alloc.id) && claims().all(|claim| claim.is_granted) {
+            if !snapshot.is_held_back(alloc) && claims().all(|claim| claim.is_granted) {
                 continue;
             }
             claims().for_each(|claim| self.delete(&Key::Claim(claim.id.clone())));

@@ -3,10 +3,10 @@
 use std::ops::RangeBounds;
 use std::sync::Arc;
 
-use model::{Allocation, Evaluation, Index, Job, JobKey, NodeId};
+use model::{AllocId, Allocation, Evaluation, Index, Job, JobKey, NodeId};
 use scheduler::{Host, Roster, Seat, Snapshot, Versions};
 
-use super::State;
+use super::{JobView, State};
 use crate::stored::Standing;
 
 impl Versions for State {
@@ -18,15 +18,16 @@ impl Versions for State {
 impl State {
     /// `None` if nothing is left of the job.
     pub(crate) fn snapshot(&self, key: &JobKey) -> Option<Snapshot<'_>> {
-        let live = self.job(key).filter(|view| view.job.runs_tasks());
+        let entry = self.jobs.get(key)?;
+        let live = JobView::new(self, entry).filter(|view| view.job.runs_tasks());
         Some(Snapshot {
             fleet: &self.fleet,
             depot: self.depot(),
             pools: self.pools(),
             allocations: &self.allocations,
-            roster: self.roster(key)?,
+            roster: &entry.roster,
             job: live.map(|view| &**view.job),
-            deployment: self.current_deployment(key).map(|deployment| &**deployment),
+            deployment: self.deployment_of(entry).map(|deployment| &**deployment),
             run_index: live.map(|view| view.run_index).unwrap_or_default(),
             versions: self,
         })
@@ -70,6 +71,14 @@ impl State {
     pub(crate) fn holders(&self, node: NodeId) -> impl Iterator<Item = &Arc<Allocation>> {
         let ids = self.fleet.host(node).into_iter().flat_map(Host::holders);
         ids.filter_map(|id| self.allocation(id))
+    }
+
+    /// The allocations that have ended, by node.
+    pub(crate) fn ended(
+        &self,
+        keys: impl RangeBounds<(NodeId, AllocId)>,
+    ) -> impl Iterator<Item = (NodeId, AllocId)> {
+        self.ended.range(keys).copied()
     }
 
     /// The versions that no allocation runs, apart from the newest `kept` of a job that exists.

@@ -41,7 +41,7 @@ enum Standing {
 }
 
 /// Why an instance does not count as available, in words for people.
-fn absence(alloc: &Allocation) -> Option<&'static str> {
+pub(super) fn absence(alloc: &Allocation) -> Option<&'static str> {
     if !alloc.holds_resources() || alloc.next.is_some() {
         None
     } else if alloc.stop.is_some() {
@@ -57,15 +57,8 @@ fn absence(alloc: &Allocation) -> Option<&'static str> {
     }
 }
 
-fn group_of(alloc: &Allocation) -> GroupKey {
+fn group_key(alloc: &Allocation) -> GroupKey {
     (alloc.slot.job.clone(), alloc.slot.group.clone())
-}
-
-fn mark<T: Ord + Clone>(set: &mut OrdSet<T>, member: T, sign: Sign) {
-    match sign {
-        Sign::Plus => set.insert(member),
-        Sign::Minus => set.remove(&member),
-    };
 }
 
 impl State {
@@ -74,25 +67,25 @@ impl State {
         if !(is_away || alloc.holds_turn() || alloc.awaits_turn()) {
             return;
         }
-        let key = group_of(alloc);
+        let key = group_key(alloc);
         let queue = self.turns.groups.entry(key.clone()).or_default();
         if is_away {
-            mark(&mut queue.away, alloc.id, sign);
+            sign.apply(&mut queue.away, alloc.id);
         }
         if alloc.awaits_turn() && alloc.next.is_none() {
             let standing = if is_away { Standing::Away } else { Standing::Serving };
-            mark(&mut queue.waiting, (standing, alloc.status.turns.ended, alloc.id), sign);
+            sign.apply(&mut queue.waiting, (standing, alloc.status.turns.ended, alloc.id));
         }
         if alloc.holds_turn() && alloc.next.is_some() {
-            mark(&mut self.turns.replaced, alloc.id, sign);
+            sign.apply(&mut self.turns.replaced, alloc.id);
         } else if alloc.holds_turn() && !alloc.holds_resources() && alloc.stop.is_none() {
-            mark(&mut queue.fallen, (alloc.job_index, alloc.id), sign);
+            sign.apply(&mut queue.fallen, (alloc.job_index, alloc.id));
         }
         if queue.waiting.is_empty() && queue.away.is_empty() && queue.fallen.is_empty() {
             self.turns.groups.remove(&key);
         }
-        let sign = if self.next_in(&key).is_some() { Sign::Plus } else { Sign::Minus };
-        mark(&mut self.turns.ready, key, sign);
+        let sign = Sign::plus_if(self.next_in(&key).is_some());
+        sign.apply(&mut self.turns.ready, key);
     }
 
     /// The instance that may have a turn now, if any may.
@@ -105,8 +98,12 @@ impl State {
     }
 
     fn turns_at_once(&self, alloc: &Allocation) -> usize {
-        let job = self.versions.get(&alloc.job_index).map(|version| &version.job);
-        job.and_then(|job| job.spec.group(&alloc.slot.group)).map_or(1, |it| it.turns_at_once())
+        self.group_of(alloc).map_or(1, |group| group.turns_at_once())
+    }
+
+    /// Of every group, the instances that have an [`absence`].
+    pub(super) fn away(&self) -> impl Iterator<Item = AllocId> {
+        self.turns.groups.values().flat_map(|queue| &queue.away).copied()
     }
 
     pub(crate) fn next_to_get_turn(&self) -> Option<&Arc<Allocation>> {
@@ -122,7 +119,7 @@ impl State {
         if alloc.holds_turn() && alloc.is_wanted() {
             return Some("it has a turn to restart for a template, until it is healthy".to_owned());
         }
-        let queue = self.turns.groups.get(&group_of(alloc)).filter(|_| alloc.awaits_turn())?;
+        let queue = self.turns.groups.get(&group_key(alloc)).filter(|_| alloc.awaits_turn())?;
         let away = queue.away.iter().filter_map(|id| {
             Some(format!("allocation {} {}", id.short(), absence(self.allocations.get(id)?)?))
         });

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use model::{Allocation, EvalStatus, Evaluation, Job, JobKey};
-use scheduler::{Counts, Sign};
+use model::{EvalStatus, Evaluation, Job, JobKey};
+use scheduler::{Counts, Sign, Swap};
 
 use super::{JobEntry, Kind, State, Version};
 use crate::stored::{Fence, Key, Pin, Record, Standing, Unheard};
@@ -31,7 +31,7 @@ impl State {
             Record::Version(job) => self.put_version(job),
             Record::Submission(index, submission) => {
                 if let Some(version) = self.versions.get_mut(&index) {
-                    version.submission = Some(submission);
+                    Arc::make_mut(version).submission = Some(submission);
                 }
             }
             Record::Standing(standing) => self.set_standing(&standing.key.clone(), Some(standing)),
@@ -43,7 +43,10 @@ impl State {
                 }
                 self.count_evaluation(&eval, Sign::Plus);
             }
-            Record::Allocation(alloc) => self.put_allocation(&alloc),
+            Record::Allocation(new) => {
+                let old = self.allocations.insert(new.id, new.clone());
+                self.count_allocation(Swap { old: old.as_ref(), new: Some(&new) });
+            }
             Record::Fence(Fence { node }) => {
                 self.touch(Kind::Nodes).storage.fenced.insert(node);
             }
@@ -91,7 +94,7 @@ impl State {
             }
             Key::Submission(index) => {
                 if let Some(version) = self.versions.get_mut(index) {
-                    version.submission = None;
+                    Arc::make_mut(version).submission = None;
                 }
             }
             Key::Standing(job) => self.set_standing(job, None),
@@ -103,9 +106,8 @@ impl State {
                 }
             }
             Key::Allocation(id) => {
-                if let Some(old) = self.allocations.remove(id) {
-                    self.delete_allocation(&old);
-                }
+                let old = self.allocations.remove(id);
+                self.count_allocation(Swap { old: old.as_ref(), new: None });
             }
             Key::Fence(node) => {
                 self.touch(Kind::Nodes).storage.fenced.remove(node);
@@ -133,7 +135,7 @@ impl State {
 
     pub(super) fn edit_job<T>(&mut self, key: &JobKey, edit: impl FnOnce(&mut JobEntry) -> T) {
         let entry = self.touch(Kind::Jobs).jobs.entry(key.clone()).or_default();
-        edit(entry);
+        edit(Arc::make_mut(entry));
         if entry.is_empty() {
             self.jobs.remove(key);
             self.changed.jobs.remove(key);
@@ -145,17 +147,15 @@ impl State {
     fn put_version(&mut self, job: Arc<Job>) {
         self.edit_job(&job.spec.key, |entry| entry.versions.insert(job.index));
         let (statuses, seated) = (Counts::default(), Counts::default());
-        self.versions.insert(job.index, Version { job, submission: None, statuses, seated });
+        let version = Version { job, submission: None, statuses, seated };
+        self.versions.insert(version.job.index, Arc::new(version));
     }
 
     fn set_standing(&mut self, key: &JobKey, standing: Option<Standing>) {
         self.edit_job(key, |entry| entry.standing = standing);
         let everywhere = |job: &Job| job.runs_tasks() && job.spec.kind.runs_on_every_node();
-        if self.job(key).is_some_and(|view| everywhere(view.job)) {
-            self.jobs_on_every_node.insert(key.clone());
-        } else {
-            self.jobs_on_every_node.remove(key);
-        }
+        let is_everywhere = self.job(key).is_some_and(|view| everywhere(view.job));
+        Sign::plus_if(is_everywhere).apply(&mut self.jobs_on_every_node, key.clone());
     }
 
     fn count_evaluation(&mut self, eval: &Evaluation, sign: Sign) {
@@ -174,49 +174,5 @@ impl State {
                 entry.blocked = Some(eval.id);
             }
         });
-    }
-
-    fn put_allocation(&mut self, alloc: &Arc<Allocation>) {
-        let old = self.allocations.insert(alloc.id, alloc.clone());
-        match &old {
-            Some(old) => self.count_allocation(old, Sign::Minus),
-            None => drop(self.allocations_by_node.entry(alloc.node).or_default().insert(alloc.id)),
-        }
-        self.count_allocation(alloc, Sign::Plus);
-        self.relist(old.as_deref(), Some(alloc));
-        // A grant never changes, so most updates leave the node's usage alone.
-        if old.as_ref().is_none_or(|old| old.holds_resources() != alloc.holds_resources()) {
-            old.inspect(|old| self.fleet.count(old, Sign::Minus));
-            self.fleet.count(alloc, Sign::Plus);
-        }
-    }
-
-    fn delete_allocation(&mut self, alloc: &Arc<Allocation>) {
-        self.count_allocation(alloc, Sign::Minus);
-        self.fleet.count(alloc, Sign::Minus);
-        self.relist(Some(alloc), None);
-        let on_node = self.allocations_by_node.entry(alloc.node).or_default();
-        on_node.remove(&alloc.id);
-        if on_node.is_empty() {
-            self.allocations_by_node.remove(&alloc.node);
-            self.changed.node_allocations.remove(&alloc.node);
-        }
-    }
-
-    fn count_allocation(&mut self, alloc: &Arc<Allocation>, sign: Sign) {
-        self.count_in_turns(alloc, sign);
-        let Some(version) = self.versions.get_mut(&alloc.job_index) else { return };
-        version.statuses.count((alloc.slot.group.clone(), alloc.client_status()), sign);
-        if (alloc.stop.is_none() && alloc.next.is_none()) || alloc.keeps_its_seat() {
-            version.seated.count(alloc.slot.group.clone(), sign);
-        }
-        let kind = version.job.spec.kind;
-        self.edit_job(&alloc.slot.job, |entry| entry.roster.count(alloc, kind, sign));
-        self.count_maintenance(alloc, sign);
-        self.changed.node_allocations.insert(alloc.node, self.index);
-        self.touch(Kind::Allocations);
-        if alloc.grant.claims().next().is_some() {
-            self.touch(Kind::Volumes);
-        }
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use model::{
     Attachment, Claim, Node, NodeId, Operation, Origin, Provider, ProviderKey, Volume, VolumeKey,
 };
-use scheduler::Sign;
+use scheduler::{Sign, Swap};
 
 use super::volumes::Turn;
 use super::{Kind, State};
@@ -46,7 +46,7 @@ impl State {
     }
 
     pub(super) fn swap_claim(&mut self, old: Option<Arc<Claim>>, new: Option<Arc<Claim>>) {
-        for (claim, sign) in swap(old, new) {
+        for (claim, sign) in (Swap { old, new }).sides() {
             self.touch(Kind::Volumes).storage.depot.count_claim(&claim, sign);
         }
     }
@@ -56,7 +56,7 @@ impl State {
         old: Option<Arc<Attachment>>,
         new: Option<Arc<Attachment>>,
     ) {
-        for (attachment, sign) in swap(old, new) {
+        for (attachment, sign) in (Swap { old, new }).sides() {
             self.touch(Kind::Volumes).storage.depot.count_attachment(&attachment, sign);
         }
     }
@@ -66,7 +66,7 @@ impl State {
         old: Option<Arc<Operation>>,
         new: Option<Arc<Operation>>,
     ) {
-        for (operation, sign) in swap(old, new) {
+        for (operation, sign) in (Swap { old, new }).sides() {
             if let Some(provider) = operation.provider().filter(|_| !operation.status.has_ended()) {
                 self.touch(Kind::StoragePools).storage.pools.count_operation(&operation, sign);
                 self.storage.charges.count(provider, operation.id, sign);
@@ -126,8 +126,4 @@ impl State {
 /// All of a node that shows in its plugins.
 fn plugin_health(node: &Node) -> Option<impl PartialEq> {
     (!node.plugins.is_empty()).then_some((node.status, &node.plugins))
-}
-
-fn swap<T>(old: Option<T>, new: Option<T>) -> impl Iterator<Item = (T, Sign)> {
-    old.map(|old| (old, Sign::Minus)).into_iter().chain(new.map(|new| (new, Sign::Plus)))
 }

@@ -291,14 +291,7 @@ pub fn run_plugin_as(
     role: PluginRole,
     number: u128,
 ) -> Arc<Allocation> {
-    let (mount_dir, stage_publish_base_dir) = Default::default();
-    let plugin = PluginTask {
-        id: DISKS.into(),
-        role,
-        mount_dir,
-        stage_publish_base_dir,
-        health_timeout: seconds(30),
-    };
+    let plugin = plugin_task(role);
     cluster.run(job(name, kind, 1).task(|task| task.plugin = Some(plugin)).on(number));
     let alloc = cluster.only(name);
     cluster.serve(number, PluginInstance { alloc: Some(alloc.id), ..instance(role, number) });

@@ -9,6 +9,7 @@ mod claims;
 mod cluster;
 mod collection;
 mod concerns;
+mod costs;
 mod deploying;
 mod deployments;
 mod dialects;

@@ -28,6 +28,12 @@ pub fn instance(role: PluginRole, number: u128) -> PluginInstance {
     PluginInstance { role, alloc: None, trouble: None, facts: Some(Arc::new(facts)) }
 }
 
+pub fn plugin_task(role: PluginRole) -> PluginTask {
+    let (mount_dir, stage_publish_base_dir) = Default::default();
+    let (id, health_timeout) = (DISKS.into(), seconds(30));
+    PluginTask { id, role, mount_dir, stage_publish_base_dir, health_timeout }
+}
+
 pub fn monolith(number: u128) -> PluginInstance {
     instance(PluginRole::Monolith, number)
 }

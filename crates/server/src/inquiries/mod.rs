@@ -11,7 +11,7 @@ use model::{Allocation, NodeId, NodeSecret, Workload};
 use rpc::{Inquiries, Interest};
 
 pub(crate) use self::board::Board;
-use self::board::Seat;
+use self::board::{Posting, Seat};
 use crate::{Handle, clock};
 
 /// Of one node: some hundred for each task of a full one.
@@ -109,8 +109,10 @@ impl Desk<'_> {
 
     /// Tells the inquiry's watchers, or `only` one, what they have not been told.
     fn review(&mut self, inquiry: &Inquiry, only: Option<u64>) -> Answers {
-        let (server, node, state) = (self.server, self.node, self.server.state());
-        let mut round = Round { server, state: &state, node, inquiry, found: BTreeMap::new() };
+        let (server, node, state) = (self.server, self.node, self.seat.state());
+        let Some(posting) = self.seat.posting(inquiry) else { return Answers::new() };
+        let mut round =
+            Round { server, state: &state, node, inquiry, posting, found: BTreeMap::new() };
         let ids = only.map_or(0..=u64::MAX, |id| id..=id);
         let watchers = self.watchers.get_mut(inquiry).map(|all| all.range_mut(ids));
         let mut answers = Answers::new();
@@ -135,6 +137,7 @@ struct Round<'a> {
     state: &'a State,
     node: NodeId,
     inquiry: &'a Inquiry,
+    posting: &'a Posting,
     /// The instances of a task have the same rights, and so share one finding.
     found: BTreeMap<Workload, Option<Finding>>,
 }
@@ -143,12 +146,12 @@ impl Round<'_> {
     /// `None` for an allocation that the server never heard of, or that has ended. Its task is to
     /// go on with what it has.
     fn find(&mut self, asker: &Asker) -> Option<Finding> {
-        let Self { server, state, inquiry, .. } = *self;
+        let Self { server, state, inquiry, posting, .. } = *self;
         let denied = |why: &str| Some(Finding::Denied(why.into()));
         let Asker::Task { alloc, task } = asker else {
             return match inquiry {
                 Inquiry::Service { .. } | Inquiry::Services { .. } => {
-                    state.find(inquiry, &Permissions::Management)
+                    posting.find(state, inquiry, &Permissions::Management)
                 }
                 _ => denied("a node may ask only about services"),
             };
@@ -164,8 +167,8 @@ impl Round<'_> {
         }
         let found =
             self.found.entry(workload).or_insert_with_key(|workload| match server.has_acls() {
-                true => state.find(inquiry, &state.permissions_of(workload.clone())),
-                false => state.find(inquiry, &Permissions::Management),
+                true => posting.find(state, inquiry, &state.permissions_of(workload.clone())),
+                false => posting.find(state, inquiry, &Permissions::Management),
             });
         found.clone()
     }

@@ -166,20 +166,20 @@ impl Core {
 
     /// The failure is committed first. While its version is current, the revert is still to do.
     pub(super) fn carry_out_revert(&mut self, key: &JobKey) {
-        let state = self.state().clone();
-        let Some(failed) = state.current_deployment(key) else { return };
+        let Some(failed) = self.state().current_deployment(key).cloned() else { return };
         let DeploymentStatus::Failed { cause, revert: Some(Revert::To(version)) } = failed.status
         else {
             return;
         };
-        let outcome = match state.last_stable(key).filter(|job| job.version == version) {
-            Some(stable) => self.restore_version(stable).map_err(|why| why.to_string()),
-            None => Err("it is no longer the last stable one".to_owned()),
-        };
+        let outcome =
+            match self.state().last_stable(key).filter(|job| job.version == version).cloned() {
+                Some(stable) => self.restore_version(&stable).map_err(|why| why.to_string()),
+                None => Err("it is no longer the last stable one".to_owned()),
+            };
         if let Err(reason) = outcome {
             let revert = Some(Revert::Refused { version, reason });
             let status = DeploymentStatus::Failed { cause, revert };
-            self.put_deployment(Deployment { status, ..Deployment::clone(failed) });
+            self.put_deployment(Deployment { status, ..Deployment::clone(&failed) });
         }
     }
 }

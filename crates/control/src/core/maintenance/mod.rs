@@ -42,13 +42,11 @@ impl Core {
     /// The allocation has ended, been given up or been forgotten, so those that it was in the way
     /// of may start.
     pub(super) fn make_way(&mut self, alloc: &Allocation) {
-        let state = self.state().clone();
+        let state = self.state();
         let mates = state.is_sole_copy(alloc).then(|| state.seat_mates(alloc));
         let successors = mates.into_iter().flatten().filter(|mate| mate.is_wanted());
-        for waiter in state.winners_over(alloc.id).chain(successors) {
-            self.sessions.order_changed(waiter);
-            self.claims_made(waiter);
-        }
+        let waiters = Vec::from_iter(state.winners_over(alloc.id).chain(successors).cloned());
+        waiters.iter().for_each(|waiter| self.announce(waiter));
     }
 
     /// An operator's stop frees the instance of an allocation that was already stopped: it may then

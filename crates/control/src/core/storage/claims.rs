@@ -175,7 +175,7 @@ impl Core {
                 && suits(stock, attachment, claim)
         });
         if is_attached
-            && !state.is_held_back(claim.id.alloc)
+            && !state.is_claim_held_back(&claim.id)
             && state.obstacle(stock, claim).is_none()
             && stock.attachment_ahead_of(claim).is_none()
         {

@@ -103,8 +103,10 @@ impl Core {
         self.agenda.volume_changed(key, host);
     }
 
-    /// New claims let no waiting seat in, but they can change why it waits.
-    pub(super) fn claims_made(&mut self, alloc: &Allocation) {
+    /// Tells its node of the allocation and its claims, unless they are held back. New claims let
+    /// no waiting seat in, but they can change why it waits.
+    pub(super) fn announce(&mut self, alloc: &Allocation) {
+        self.sessions.order_changed(alloc);
         for claim in self.journal.state().allocation_claims(alloc.id) {
             self.sessions.claim_changed(claim);
             self.agenda.room_on(alloc.node);

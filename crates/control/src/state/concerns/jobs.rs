@@ -1,5 +1,6 @@
 //! Jobs that cannot be placed, allocations that are not well, and deployments that do not go on.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use model::chain::STUCK_AFTER;
@@ -7,9 +8,11 @@ use model::{
     Allocation, DeploymentStatus, EventKind, Health, Phase, PlacementMetrics, TaskName, TaskState,
     TaskStatus, Timestamp, counted,
 };
+use scheduler::{Swap, is_seated};
 
 use super::{About, Cause, Concern, Severity, State, and_others, grouped};
 use crate::JobView;
+use crate::state::turns::absence;
 
 /// How long an allocation may take to start.
 const START_PATIENCE: Duration = Duration::from_secs(60);
@@ -41,8 +44,16 @@ impl Ailment<'_> {
 }
 
 impl State {
+    /// Each new allocation is away until it runs, and so need not be listed twice.
+    pub(in crate::state) fn count_suspects(&mut self, swap: Swap<&Allocation>) {
+        let suspect = |it: &Allocation| (absence(it).is_none() && may_ail(it)).then_some(it.id);
+        swap.moves(suspect).for_each(|(id, sign)| sign.apply(&mut self.suspects, id));
+    }
+
     pub(super) fn job_concerns(&self, now: Timestamp) -> Vec<Concern> {
-        let ailing = self.allocations(..).filter_map(|alloc| {
+        let suspects = BTreeSet::from_iter(self.away().chain(self.suspects.iter().copied()));
+        let ailing = suspects.into_iter().filter_map(|id| {
+            let alloc = self.allocation(id)?;
             let ailment = self.ailment_of(alloc, now)?;
             Some(((&alloc.slot.job, ailment.cause()), (alloc, ailment)))
         });
@@ -52,11 +63,10 @@ impl State {
     }
 
     fn ailment_of<'a>(&self, alloc: &'a Allocation, now: Timestamp) -> Option<Ailment<'a>> {
-        if !alloc.holds_resources() {
-            let has_failed = alloc.status.phase == Phase::Failed
-                && (alloc.stop, alloc.next) == (None, None)
-                && alloc.hold.is_none();
-            return (has_failed && self.has_seat(alloc)).then_some(Ailment::Failed);
+        if !may_ail(alloc) {
+            return None;
+        } else if !alloc.holds_resources() {
+            return self.has_seat(alloc).then_some(Ailment::Failed);
         }
         if alloc.silent {
             return (alloc.is_wanted() && alloc.next.is_none()).then_some(Ailment::Unknown);
@@ -207,6 +217,27 @@ impl State {
         let since = Some(deployment.stamps.modified_at);
         Some(Concern { since, ..Concern::new(severity, cause, about, why) })
     }
+}
+
+/// If not, it has no ailment at any time, until its record changes.
+fn may_ail(alloc: &Allocation) -> bool {
+    let status = &alloc.status;
+    if !alloc.holds_resources() {
+        return status.phase == Phase::Failed && is_seated(alloc) && alloc.hold.is_none();
+    }
+    let is_doubtful = |task: &TaskStatus| {
+        let mut since_start = task.events.iter().rev().take_while(|it| !is_start(&it.kind));
+        let is_trouble = |kind: &EventKind| {
+            use EventKind::{Killing, RestartRequested, WaitingForVolume};
+            matches!(kind, Killing { .. } | RestartRequested | WaitingForVolume { .. })
+        };
+        task.state != TaskState::Dead
+            && (task.restarts > 0 || since_start.any(|event| is_trouble(&event.kind)))
+    };
+    alloc.silent
+        || status.phase == Phase::Pending
+        || status.tasks.values().any(is_doubtful)
+        || status.services.iter().any(|service| service.health == Health::Critical)
 }
 
 fn unplaced(view: JobView) -> Option<Concern> {

@@ -1,7 +1,7 @@
 //! What needs an operator's attention.
 //!
-//! It is all read from the state as it stands, so a commit pays nothing for it, and what has healed
-//! is gone. A read walks each object once, and words are made for one member of each group.
+//! It is all read from the state as it stands, so what has healed is gone. A read walks each object
+//! once, but of allocations only the suspects, and words are made for one member of each group.
 
 mod jobs;
 mod nodes;

@@ -63,10 +63,7 @@ impl Core {
 
     /// The volume has been made, and perhaps it was the last that its allocation waited for.
     pub(in crate::core) fn send_held_back(&mut self, key: &VolumeKey) {
-        for alloc in self.claimants(key) {
-            self.sessions.order_changed(&alloc);
-            self.claims_made(&alloc);
-        }
+        self.claimants(key).iter().for_each(|alloc| self.announce(alloc));
     }
 
     /// Clears a volume that will never be made of its allocations, claims and attachment.

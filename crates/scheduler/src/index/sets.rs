@@ -21,6 +21,10 @@ impl<K: Ord + Clone, V: Ord + Clone> Sets<K, V> {
         self.0.get(key).into_iter().flatten()
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = (&K, &OrdSet<V>)> {
+        self.0.iter()
+    }
+
     pub fn size(&self, key: &K) -> usize {
         self.0.get(key).map_or(0, OrdSet::len)
     }
@@ -35,21 +39,5 @@ impl<K: Ord + Clone, V: Ord + Clone> Sets<K, V> {
         if set.is_empty() {
             self.0.remove(&key);
         }
-    }
-}
-
-impl Sign {
-    pub fn apply<V: Ord + Clone>(self, set: &mut OrdSet<V>, value: V) {
-        match self {
-            Self::Plus => set.insert(value),
-            Self::Minus => set.remove(&value),
-        };
-    }
-
-    pub fn assign<K: Ord + Clone, V: Clone>(self, map: &mut OrdMap<K, V>, key: K, value: V) {
-        match self {
-            Self::Plus => map.insert(key, value),
-            Self::Minus => map.remove(&key),
-        };
     }
 }

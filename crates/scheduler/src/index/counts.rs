@@ -2,12 +2,7 @@
 
 use imbl::OrdMap;
 
-/// Whether a thing enters an index or leaves it. One function does both, so that they cannot drift.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Sign {
-    Plus,
-    Minus,
-}
+use crate::{Sign, differing_keys};
 
 /// Holds no zeros, so equal contents compare equal whatever their history.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -36,11 +31,17 @@ impl<K: Ord + Clone> Counts<K> {
         self.0.range(first..).map(|(key, count)| (key, *count))
     }
 
+    /// The keys whose counts are not those of `other`.
+    pub fn differences<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = K> + 'a {
+        differing_keys(&self.0, &other.0)
+    }
+
     pub fn count(&mut self, key: K, sign: Sign) {
-        match (sign, self.get(&key)) {
-            (Sign::Plus, count) => self.0.insert(key, count + 1),
-            (Sign::Minus, 0 | 1) => self.0.remove(&key),
-            (Sign::Minus, count) => self.0.insert(key, count - 1),
-        };
+        match (sign, self.0.get_mut(&key)) {
+            (Sign::Plus, Some(count)) => *count += 1,
+            (Sign::Plus, None) => drop(self.0.insert(key, 1)),
+            (Sign::Minus, Some(count @ 2..)) => *count -= 1,
+            (Sign::Minus, _) => drop(self.0.remove(&key)),
+        }
     }
 }
