@@ -46,8 +46,7 @@ pub fn plan(
     // The real thing, on a copy whose batches go nowhere.
     let mut core = Core::idle(state.clone(), config.clone(), 0, now);
     let reply = core.register_job(Registration { submission: None, ..registration })?;
-    let job = core.state().job(&key).map(|view| view.job.clone());
-    let job = job.ok_or_else(|| Rejection::JobNotFound { job: key.clone() })?;
+    let job = core.current_version(&key)?;
     // As in Nomad, the plan of a launcher is that of one launch.
     let reply = core.rehearse_launch(&job).unwrap_or(reply);
     let key = reply.child.unwrap_or(key);

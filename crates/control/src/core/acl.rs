@@ -104,13 +104,13 @@ impl Core {
         let state = self.state();
         let policies = distinct(&what, "policies", policies)?;
         if policies.is_empty() {
-            return Err(invalid(&what, "it needs at least one policy"));
+            return Err(Rejection::invalid(&what, "it needs at least one policy"));
         }
         if let Some(missing) = policies.iter().find(|name| state.acl_policy(name).is_none()) {
-            return Err(invalid(&what, format!("there is no policy {missing:?}")));
+            return Err(Rejection::invalid(&what, format!("there is no policy {missing:?}")));
         }
         if state.acl_role_named(&name).is_some_and(|other| other.id != id) {
-            return Err(invalid(&what, "another role has that name"));
+            return Err(Rejection::invalid(&what, "another role has that name"));
         }
         let mut step = self.step(1);
         let stamps = step.stamps(old);
@@ -125,11 +125,11 @@ impl Core {
         match expires_at.map(|at| at.since(self.now.wall)) {
             Some(ttl) if ttl < min || ttl.is_zero() => {
                 let reason = format!("it must last at least token_min_expiration_ttl, {min:?}");
-                Err(invalid(TOKEN, reason))
+                Err(Rejection::invalid(TOKEN, reason))
             }
             Some(ttl) if ttl > max => {
                 let reason = format!("it may last at most token_max_expiration_ttl, {max:?}");
-                Err(invalid(TOKEN, reason))
+                Err(Rejection::invalid(TOKEN, reason))
             }
             _ => self.put_token(terms, secret, expires_at, None),
         }
@@ -139,10 +139,10 @@ impl Core {
         let Token { secret_hash, is_global, expires_at, stamps, .. } =
             *self.token(terms.accessor)?;
         if terms.is_global != is_global {
-            return Err(invalid(TOKEN, "whether it is global cannot change"));
+            return Err(Rejection::invalid(TOKEN, "whether it is global cannot change"));
         }
         if terms.expiry.is_some_and(|it| Some(deadline(it, stamps.created_at)) != expires_at) {
-            return Err(invalid(TOKEN, "its expiry cannot change"));
+            return Err(Rejection::invalid(TOKEN, "its expiry cannot change"));
         }
         self.put_token(terms, secret_hash, expires_at, Some(stamps))
     }
@@ -158,10 +158,13 @@ impl Core {
         limits::check("the name of the ACL token", name.len(), MAX_ACL_TEXT_BYTES)?;
         match (kind, policies.is_empty() && roles.is_empty()) {
             (TokenKind::Client, true) => {
-                return Err(invalid(TOKEN, "a client token needs a policy or a role"));
+                return Err(Rejection::invalid(TOKEN, "a client token needs a policy or a role"));
             }
             (TokenKind::Management, false) => {
-                return Err(invalid(TOKEN, "a management token cannot have policies or roles"));
+                return Err(Rejection::invalid(
+                    TOKEN,
+                    "a management token cannot have policies or roles",
+                ));
             }
             _ => {}
         }
@@ -192,7 +195,7 @@ impl Core {
     ) -> Result<(), Rejection> {
         let state = self.state();
         match state.acl_token(accessor).or_else(|| state.acl_token_with(secret)) {
-            Some(_) => Err(invalid(TOKEN, "another token has that accessor or secret")),
+            Some(_) => Err(Rejection::invalid(TOKEN, "another token has that accessor or secret")),
             None => Ok(()),
         }
     }
@@ -202,7 +205,8 @@ impl Core {
             RoleLink::Id(id) => (self.state().acl_role(*id), id.to_string()),
             RoleLink::Name(name) => (self.state().acl_role_named(name), name.clone()),
         };
-        role.map(|role| role.id).ok_or_else(|| invalid(TOKEN, format!("there is no role {name:?}")))
+        role.map(|role| role.id)
+            .ok_or_else(|| Rejection::invalid(TOKEN, format!("there is no role {name:?}")))
     }
 
     fn role(&self, id: RoleId) -> Result<&Role, Rejection> {
@@ -214,15 +218,11 @@ impl Core {
     /// accessor, in case it is a secret that was given by mistake.
     fn token(&self, accessor: AccessorId) -> Result<&Token, Rejection> {
         let token = self.state().acl_token(accessor).map(Arc::as_ref);
-        token.ok_or_else(|| invalid(TOKEN, "not found"))
+        token.ok_or_else(|| Rejection::invalid(TOKEN, "not found"))
     }
 }
 
 const TOKEN: &str = "ACL token";
-
-fn invalid(place: &str, reason: impl Into<String>) -> Rejection {
-    Rejection::Invalid { place: place.into(), reason: reason.into() }
-}
 
 fn deadline(expiry: Expiry, created_at: Timestamp) -> Timestamp {
     match expiry {
@@ -233,7 +233,7 @@ fn deadline(expiry: Expiry, created_at: Timestamp) -> Timestamp {
 
 fn check_count(place: &str, what: &str, count: usize) -> Result<(), Rejection> {
     if count > MAX_ACL_LINKS {
-        return Err(invalid(
+        return Err(Rejection::invalid(
             place,
             format!("it has {count} {what}, and the limit is {MAX_ACL_LINKS}"),
         ));

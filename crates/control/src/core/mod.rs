@@ -8,40 +8,34 @@ mod agenda;
 mod assignment;
 mod catalog;
 mod collect;
-mod conclude;
 mod deployments;
-mod dispatch;
 mod jobs;
-mod launches;
 mod maintenance;
 mod nodes;
 mod pass;
 mod rejoin;
 mod reports;
 mod restore;
-mod scaling;
 mod sessions;
 mod silence;
-mod stability;
 mod storage;
 mod tenancy;
+mod timers;
 mod turns;
-mod unplaced;
 mod variables;
-mod versions;
-mod waiting;
 
 use fastrand::Rng;
 use model::protocol::{FromNode, NodeMessage, ToNode};
-use model::{ClusterId, NodeId, Now, SessionId, Uptime};
+use model::{ClusterId, NodeId, Now, SessionId, Uptime, VariableKey};
 use scheduler::Scheduler;
 
 use self::agenda::Agenda;
 use self::collect::Collector;
-use self::launches::Alarms;
+use self::jobs::Alarms;
 use self::sessions::Sessions;
 use self::silence::Silences;
 use self::storage::Docket;
+use self::timers::Timers;
 use crate::journal::{Journal, Step};
 use crate::{Batch, Command, Config, Rejection, Reply, State};
 
@@ -62,7 +56,8 @@ pub struct Core {
     docket: Docket,
     drains: maintenance::Drains,
     collector: Collector,
-    locks: variables::LockTimers,
+    /// When each variable's lock is to be removed.
+    locks: Timers<VariableKey, Uptime>,
     /// No deployment fails for lateness before this, as nodes must first find a new leader.
     deadlines_from: model::Timestamp,
     /// At seats, nodes and records, by passes and by collection.
@@ -114,7 +109,7 @@ impl Core {
             alarms: Alarms::default(),
             docket: Docket::default(),
             drains: Default::default(),
-            locks: variables::LockTimers::default(),
+            locks: Timers::default(),
         }
     }
 
@@ -222,12 +217,12 @@ impl Core {
         let deadlines = [
             work,
             follow_up,
-            self.alarms.next().map(|due| uptime + due.since(wall)),
+            self.alarms.timers.next().map(|due| uptime + due.since(wall)),
             self.drains.has_work(self.state()).then_some(uptime),
             self.drains.next_deadline().map(|due| uptime + due.since(wall)),
             self.has_turn_to_give().then_some(uptime),
             self.docket.next_timer(),
-            self.sessions.next_deadline(),
+            self.sessions.deadlines.next(),
             self.silences.next_timer(),
             self.locks.next(),
             Some(self.collector.due()),

@@ -88,7 +88,7 @@ impl Core {
 
     pub(super) fn expire_nodes(&mut self, mut budget: usize) {
         while budget > 0
-            && let Some(id) = self.sessions.pop_overdue(self.now.uptime)
+            && let Some((_, id)) = self.sessions.deadlines.pop_due(self.now.uptime)
         {
             self.sessions.dismiss(id);
             if let Some(node) = self.state().node(id) {
@@ -218,7 +218,7 @@ impl Core {
     fn heard_from(&mut self, node: NodeId) {
         let Self { config, now, .. } = self;
         let deadline = now.uptime + config.heartbeat_interval + config.heartbeat_grace;
-        self.sessions.set_deadline(node, deadline);
+        self.sessions.deadlines.set(&node, Some(deadline));
         self.silences.end(node);
     }
 

@@ -10,6 +10,7 @@ use model::{
 };
 
 use super::assignment::{assigned, claim_order, job_for_nodes};
+use super::timers::Timers;
 use crate::{Config, State};
 
 /// A registration that arrives after this many newer ones is taken for a new one. The node then
@@ -20,7 +21,7 @@ const ENDED_SESSIONS_KEPT: usize = 16;
 pub(super) struct Sessions {
     peers: BTreeMap<NodeId, Peer>,
     /// When each ready node is down, unless it is heard from.
-    deadlines: BTreeSet<(Uptime, NodeId)>,
+    pub deadlines: Timers<NodeId, Uptime>,
     /// What each node with a session has yet to be sent.
     unsent: BTreeMap<NodeId, Unsent>,
     /// The plugins' allocations that are stopping, each with what it was last told it is needed by.
@@ -38,7 +39,6 @@ struct Peer {
     ended: VecDeque<SessionId>,
     /// Under which it last petitioned, unless it has registered since.
     petition: Option<SessionId>,
-    deadline: Option<Uptime>,
     /// Those that it has not answered.
     errands: BTreeMap<ErrandId, Errand>,
 }
@@ -136,22 +136,6 @@ impl Sessions {
     /// For a node that is down, and has been removed.
     pub fn forget(&mut self, node: NodeId) {
         self.peers.remove(&node);
-    }
-
-    pub fn set_deadline(&mut self, node: NodeId, deadline: Uptime) {
-        if let Some(old) = self.peers.entry(node).or_default().deadline.replace(deadline) {
-            self.deadlines.remove(&(old, node));
-        }
-        self.deadlines.insert((deadline, node));
-    }
-
-    pub fn next_deadline(&self) -> Option<Uptime> {
-        self.deadlines.first().map(|(deadline, _)| *deadline)
-    }
-
-    pub fn pop_overdue(&mut self, now: Uptime) -> Option<NodeId> {
-        self.next_deadline().filter(|deadline| *deadline <= now)?;
-        self.deadlines.pop_first().map(|(_, node)| node)
     }
 
     /// Whether this report is the newest yet on a topic. If so, older ones no longer are.

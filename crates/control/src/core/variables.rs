@@ -3,7 +3,6 @@
 //! A renewal writes nothing. A new leader counts every lock as just renewed, so a lock may last
 //! longer through a change of leader, and never less long.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
@@ -18,36 +17,6 @@ use crate::{Rejection, Reply, VariableCommand, VariableEdit, limits};
 const MAX_PATH_BYTES: usize = 128;
 const MAX_ITEMS_BYTES: usize = 64 << 10;
 const LOCK_TIMES: RangeInclusive<Duration> = Duration::from_secs(10)..=Duration::from_secs(86_400);
-
-/// When each lock is to be removed: its TTL and its delay after its last renewal.
-#[derive(Default)]
-pub(super) struct LockTimers {
-    by_key: BTreeMap<VariableKey, Uptime>,
-    by_time: BTreeSet<(Uptime, VariableKey)>,
-}
-
-impl LockTimers {
-    pub fn next(&self) -> Option<Uptime> {
-        self.by_time.first().map(|(due, _)| *due)
-    }
-
-    fn start(&mut self, key: &VariableKey, lock: Lock, now: Uptime) {
-        self.cancel(key);
-        let due = now + lock.ttl + lock.delay;
-        self.by_key.insert(key.clone(), due);
-        self.by_time.insert((due, key.clone()));
-    }
-
-    fn cancel(&mut self, key: &VariableKey) {
-        if let Some(due) = self.by_key.remove(key) {
-            self.by_time.remove(&(due, key.clone()));
-        }
-    }
-
-    fn has_lapsed(&self, key: &VariableKey, lock: Lock, now: Uptime) -> bool {
-        self.by_key.get(key).is_some_and(|due| *due - lock.delay <= now)
-    }
-}
 
 impl Core {
     pub(super) fn variable_command(
@@ -66,7 +35,8 @@ impl Core {
             return Err(Rejection::VariableChanged { key, found: old });
         }
         // Its holder may still let go of a lock that has lapsed, but no longer act under it.
-        let has_lapsed = lock.is_some_and(|it| self.locks.has_lapsed(&key, it, self.now.uptime));
+        let has_lapsed = (lock.zip(self.locks.get(&key)))
+            .is_some_and(|(lock, due)| due - lock.delay <= self.now.uptime);
         if has_lapsed && edit != VariableEdit::Release {
             return Err(Rejection::VariableLocked { key });
         }
@@ -74,7 +44,7 @@ impl Core {
             (VariableEdit::Put(items), ..) => Some(self.write_variable(key, items, lock)?),
             (VariableEdit::Delete, None, _) => None,
             (VariableEdit::Delete, Some(_), _) => {
-                self.locks.cancel(&key);
+                self.locks.set(&key, None);
                 self.step(1).delete(&Key::Variable(key));
                 None
             }
@@ -82,11 +52,11 @@ impl Core {
                 let kept = old.filter(|_| items.0.is_empty()).map(|old| old.items.clone());
                 let lock = lock.unwrap_or(asked);
                 let variable = self.write_variable(key, kept.unwrap_or(items), Some(lock))?;
-                self.locks.start(&variable.key, lock, self.now.uptime);
+                self.locks.set(&variable.key, Some(removal(lock, self.now.uptime)));
                 Some(variable)
             }
             (VariableEdit::Renew, old, Some(lock)) => {
-                self.locks.start(&key, lock, self.now.uptime);
+                self.locks.set(&key, Some(removal(lock, self.now.uptime)));
                 old
             }
             (VariableEdit::Release, Some(old), Some(_)) => Some(self.unlock(&old)),
@@ -102,21 +72,22 @@ impl Core {
     pub(super) fn resume_locks(&mut self) {
         for variable in self.journal.state().variables() {
             if let Some(lock) = variable.lock {
-                self.locks.start(&variable.key, lock, self.now.uptime);
+                self.locks.set(&variable.key, Some(removal(lock, self.now.uptime)));
             }
         }
     }
 
     pub(super) fn expire_locks(&mut self, budget: usize) {
-        let due = self.locks.by_time.iter().take_while(|(due, _)| *due <= self.now.uptime);
-        let due = due.take(budget).filter_map(|(_, key)| self.state().variable(key).cloned());
-        for variable in due.collect::<Vec<_>>() {
-            self.unlock(&variable);
+        for _ in 0..budget {
+            let Some((_, key)) = self.locks.pop_due(self.now.uptime) else { return };
+            if let Some(variable) = self.state().variable(&key).cloned() {
+                self.unlock(&variable);
+            }
         }
     }
 
     fn unlock(&mut self, old: &Variable) -> Arc<Variable> {
-        self.locks.cancel(&old.key);
+        self.locks.set(&old.key, None);
         let mut step = self.step(1);
         let stamps = step.modified(old.stamps);
         let variable = Arc::new(Variable { lock: None, stamps, ..old.clone() });
@@ -139,6 +110,10 @@ impl Core {
         step.put(Record::Variable(variable.clone()));
         Ok(variable)
     }
+}
+
+fn removal(lock: Lock, renewed_at: Uptime) -> Uptime {
+    renewed_at + lock.ttl + lock.delay
 }
 
 fn check_edit(key: &VariableKey, edit: &VariableEdit) -> Result<(), Rejection> {

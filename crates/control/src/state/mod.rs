@@ -2,7 +2,6 @@
 
 mod acl;
 mod catalog;
-mod chain;
 mod concerns;
 mod deployments;
 mod differences;
@@ -13,22 +12,14 @@ mod job;
 mod launches;
 mod leases;
 mod maintenance;
-mod needed;
-mod plans;
-mod plugins;
-mod pools;
 mod records;
 mod rejoin;
-mod releases;
 mod restore;
 mod scheduling;
+mod storage;
 mod turns;
 mod variables;
-mod volumes;
-mod waits;
 mod write;
-mod write_allocations;
-mod write_storage;
 
 use std::ops::RangeBounds;
 use std::sync::Arc;
@@ -36,7 +27,7 @@ use std::sync::Arc;
 use imbl::{OrdMap, OrdSet};
 use model::{
     AllocId, Allocation, ClusterId, Epoch, EvalId, Evaluation, Index, Job, JobKey, Namespace,
-    NamespaceName, Node, NodeId, NodePool, PoolName, Rejoin, Submission,
+    NamespaceName, Node, NodeId, NodePool, NodeStatus, PoolName, Rejoin, Submission,
 };
 use scheduler::{Fleet, Host, Roster};
 
@@ -46,12 +37,12 @@ pub use self::differences::Subject;
 pub(crate) use self::drains::Departure;
 pub use self::job::{GroupSummary, JobStatus, JobView};
 use self::job::{JobEntry, Version};
-pub(crate) use self::plugins::UNPROBED;
-pub use self::plugins::{InstanceView, PluginView};
-pub use self::pools::{PoolView, ProviderView, ReservationView};
-pub use self::releases::Release;
 pub(crate) use self::restore::AWAITS_REATTACHMENT;
-use self::volumes::Storage;
+use self::storage::Storage;
+pub(crate) use self::storage::UNPROBED;
+pub use self::storage::{
+    InstanceView, PluginView, PoolView, ProviderView, Release, ReservationView,
+};
 
 /// Cloning takes constant time, and a clone never changes.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -208,6 +199,20 @@ impl State {
         ids: impl RangeBounds<NodeId>,
     ) -> impl DoubleEndedIterator<Item = &Arc<Node>> {
         self.fleet.hosts(ids).map(|host| &host.node)
+    }
+
+    /// Whether the node is fenced or purged, so that nothing is awaited from it.
+    pub(crate) fn is_written_off(&self, node: NodeId) -> bool {
+        self.is_fenced(node) || self.node(node).is_none()
+    }
+
+    pub(crate) fn is_ready(&self, node: NodeId) -> bool {
+        self.node(node).is_some_and(|node| node.status == NodeStatus::Ready)
+    }
+
+    pub(crate) fn name_node(&self, id: NodeId) -> String {
+        let name = self.node(id).map(|node| format!(" ({})", node.info.name));
+        format!("node {}{}", id.short(), name.unwrap_or_default())
     }
 
     /// The nodes, with what is in use on each.

@@ -76,8 +76,7 @@ impl Core {
     pub(super) fn ruled(&self, alloc: Allocation) -> Allocation {
         let open = alloc.deployment.filter(|it| it.ruling.is_none() && alloc.stop.is_none());
         let Some(member) = open else { return alloc };
-        let version = self.state().version(alloc.job_index);
-        let policy = version.and_then(|job| job.spec.group(&alloc.slot.group)?.update);
+        let policy = self.state().group_of(&alloc).and_then(|group| group.update);
         let verdict = alloc.verdict().filter(|_| policy.is_some_and(|it| it.check.is_some()));
         let has_failed = alloc.status.phase == Phase::Failed;
         let is_healthy = verdict.map(|it| it.is_healthy).or(has_failed.then_some(false));

@@ -140,9 +140,7 @@ impl Pass<'_> {
             let relieved =
                 Allocation { stop, next, order_index: now, ..Allocation::clone(&holder) };
             step.put_allocation(relieved);
-            self.core.sessions.order_changed(&holder);
-            self.core.holder_changed(&holder);
-            self.count_out(&holder);
+            self.relieved(&holder);
         }
         self.backlog.sorted.insert((Reverse(false), instance));
     }

@@ -9,10 +9,10 @@ use model::{
 };
 
 use super::controllers::is_unswept;
-use super::{Lane, title_beside};
+use super::{Lane, back_off, title_beside};
 use crate::core::Core;
 use crate::limits::{self, MAX_VOLUME_BYTES};
-use crate::{State, admit_volume};
+use crate::{State, admit};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const FIRST_PAUSE_UNTIL_CLEARED: Duration = Duration::from_secs(1);
@@ -223,7 +223,7 @@ fn check_answer(state: &State, operation: &Operation, answer: Answer) -> Result<
         |why: String| Fault::new(Code::Internal, format!("the plugin's answer is unusable: {why}"));
     match (&operation.kind, &answer) {
         (OperationKind::Create, Answer::Volume(backing)) => {
-            admit_volume::check_backing(backing).map_err(|why| unusable(why.to_string()))?;
+            admit::volume::check_backing(backing).map_err(|why| unusable(why.to_string()))?;
             let handle =
                 VolumeHandle { plugin: operation.plugin.clone(), id: backing.external_id.clone() };
             let host = operation.volume.as_ref().and_then(|key| state.volume(key)?.host());
@@ -236,7 +236,7 @@ fn check_answer(state: &State, operation: &Operation, answer: Answer) -> Result<
             }
         }
         (OperationKind::Validate, Answer::Volume(backing)) => {
-            admit_volume::check_backing(backing).map_err(|why| unusable(why.to_string()))?;
+            admit::volume::check_backing(backing).map_err(|why| unusable(why.to_string()))?;
         }
         (OperationKind::Expand { .. }, Answer::Expanded { .. })
         | (OperationKind::Attach { .. }, Answer::Attached { .. })
@@ -299,5 +299,5 @@ fn pause(code: Code, earlier_failures: u32) -> Duration {
         Retry::OnceCleared => FIRST_PAUSE_UNTIL_CLEARED,
         Retry::Never => MAX_PAUSE,
     };
-    first.saturating_mul(2u32.saturating_pow(earlier_failures)).min(MAX_PAUSE)
+    back_off((first, MAX_PAUSE), earlier_failures)
 }

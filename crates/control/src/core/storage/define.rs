@@ -6,10 +6,10 @@ use model::{
 };
 
 use super::{conflict, hosts, title_beside};
-use crate::admit_volume::{self, check_growth, check_update, invalid};
+use crate::admit::volume::{check_growth, check_update};
 use crate::core::Core;
 use crate::limits::MAX_PENDING_OPERATIONS;
-use crate::{Rejection, Reply};
+use crate::{Rejection, Reply, admit};
 
 impl Core {
     /// With a `backing`, this is a registration.
@@ -27,20 +27,23 @@ impl Core {
                 self.find_volume(&spec.key)?;
             }
         } else if spec.plugin.as_str() == PluginId::MKDIR {
-            return Err(invalid("plugin_id", "mkdir makes only volumes of type \"host\""));
+            return Err(Rejection::invalid(
+                "plugin_id",
+                "mkdir makes only volumes of type \"host\"",
+            ));
         }
         let old = self.state().volume(&spec.key).cloned();
         if spec.name.is_empty() && !is_host {
             spec.name = old.as_ref().map_or(spec.key.id.to_string(), |old| old.spec.name.clone());
         }
-        admit_volume::check_spec(self.state(), &spec)?;
+        admit::volume::check_spec(self.state(), &spec)?;
         if let Some(backing) = &backing {
-            admit_volume::check_backing(backing)?;
-            admit_volume::check_map("context", &backing.context)?;
+            admit::volume::check_backing(backing)?;
+            admit::volume::check_map("context", &backing.context)?;
         }
         match old {
             Some(old) if old.host().is_some() != is_host => {
-                Err(invalid("type", "cannot be updated"))
+                Err(Rejection::invalid("type", "cannot be updated"))
             }
             Some(old) => self.update_volume(&old, spec, backing),
             None => self.add_volume(spec, backing),
@@ -122,7 +125,7 @@ impl Core {
             && (&spec.capabilities, &spec.mount_options)
                 != (&old.spec.capabilities, &old.spec.mount_options)
         {
-            return Err(invalid(
+            return Err(Rejection::invalid(
                 "capability or mount_options",
                 "must stay those of the volume's profile",
             ));
@@ -131,7 +134,7 @@ impl Core {
         if let Some(given) = given {
             let backing = volume.backing.as_mut().filter(|it| it.external_id == given.external_id);
             let field = if old.host().is_some() { "host_path" } else { "external_id" };
-            let backing = backing.ok_or_else(|| invalid(field, "cannot be updated"))?;
+            let backing = backing.ok_or_else(|| Rejection::invalid(field, "cannot be updated"))?;
             if !given.context.is_empty() {
                 backing.context = given.context;
             }

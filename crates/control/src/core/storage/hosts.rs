@@ -6,15 +6,17 @@ use model::{
 };
 use scheduler::{Matcher, describe};
 
-use crate::admit_volume::invalid;
 use crate::{Rejection, State};
 
 pub(super) fn complete(spec: &mut VolumeSpec, backing: Option<&Backing>) -> Result<(), Rejection> {
     if backing.is_some_and(|backing| !backing.external_id.starts_with('/')) {
-        return Err(invalid("host_path", "must be an absolute path"));
+        return Err(Rejection::invalid("host_path", "must be an absolute path"));
     }
     if backing.is_none() && ![PluginId::MKDIR, ""].contains(&spec.plugin.as_str()) {
-        return Err(invalid("plugin_id", "the only plugin for host volumes is \"mkdir\""));
+        return Err(Rejection::invalid(
+            "plugin_id",
+            "the only plugin for host volumes is \"mkdir\"",
+        ));
     }
     spec.plugin = PluginId::MKDIR.into();
     if spec.capabilities.is_empty() {
@@ -24,9 +26,10 @@ pub(super) fn complete(spec: &mut VolumeSpec, backing: Option<&Backing>) -> Resu
         spec.capabilities = modes.map(|access| Capability { access, attachment }).into();
     }
     match spec.capabilities.iter().find(|capability| capability.access.spans_nodes()) {
-        Some(it) => {
-            Err(invalid("capability", format!("a host volume cannot be {}", it.access.name())))
-        }
+        Some(it) => Err(Rejection::invalid(
+            "capability",
+            format!("a host volume cannot be {}", it.access.name()),
+        )),
         None => Ok(()),
     }
 }
@@ -38,10 +41,10 @@ pub(super) fn choose_node(
     is_registered: bool,
 ) -> Result<NodeId, Rejection> {
     let VolumeKind::Host { node, pool, constraints } = &spec.kind else {
-        return Err(invalid("type", "must be \"host\""));
+        return Err(Rejection::invalid("type", "must be \"host\""));
     };
     if let Some(pool) = pool.as_ref().filter(|pool| state.node_pool(pool).is_none()) {
-        return Err(invalid("node_pool", format!("nonexistent node pool {pool:?}")));
+        return Err(Rejection::invalid("node_pool", format!("nonexistent node pool {pool:?}")));
     }
     let rules: Vec<_> = constraints.iter().filter(|_| !is_registered).map(Matcher::new).collect();
     let objection = |node: &Node| {
@@ -62,7 +65,7 @@ pub(super) fn choose_node(
     let nodes = match *node {
         Some(node) if state.node(node).is_none() => return Err(Rejection::NodeNotFound { node }),
         Some(node) => node..=node,
-        None if is_registered => return Err(invalid("node_id", "must be set")),
+        None if is_registered => return Err(Rejection::invalid("node_id", "must be set")),
         None => NodeId::MIN..=NodeId::MAX,
     };
     if let Some(node) = state.nodes(nodes.clone()).find(|node| objection(node).is_none()) {
@@ -78,10 +81,10 @@ pub(super) fn choose_node(
 pub(super) fn check_update(state: &State, old: &Volume, new: &VolumeSpec) -> Result<(), Rejection> {
     let VolumeKind::Host { node, pool, .. } = &new.kind else { return Ok(()) };
     if node.is_some() && *node != old.home {
-        return Err(invalid("node_id", "cannot be updated"));
+        return Err(Rejection::invalid("node_id", "cannot be updated"));
     }
     if old.home.and_then(|id| state.node(id)).is_some_and(|home| !is_in(home, pool.as_ref())) {
-        return Err(invalid("node_pool", "must be that of the volume's node"));
+        return Err(Rejection::invalid("node_pool", "must be that of the volume's node"));
     }
     Ok(())
 }

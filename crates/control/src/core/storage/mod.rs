@@ -21,6 +21,7 @@ mod remove;
 mod snapshots;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use model::{Allocation, Attachment, NodeId, Volume, VolumeKey};
 use scheduler::Stock;
@@ -139,6 +140,11 @@ fn is_unfinished(state: &State, stock: &Stock) -> bool {
         || state.pending_operations(&stock.volume.spec.key).next().is_some()
         || state.size_to_grow_to(&stock.volume).is_some()
         || (state.restored_at.is_some() && stock.attachments().any(|it| state.is_unproven(it)))
+}
+
+/// It doubles with each of the `earlier` failures.
+fn back_off((first, longest): (Duration, Duration), earlier: u32) -> Duration {
+    first.saturating_mul(2u32.saturating_pow(earlier)).min(longest)
 }
 
 /// For a message to the sender of `own`, who may have no right to know of another namespace.

@@ -12,7 +12,7 @@ use super::{Lane, conflict, title};
 use crate::core::Core;
 use crate::limits::MAX_PENDING_OPERATIONS;
 use crate::stored::Key;
-use crate::{Rejection, Reply, State, admit_volume};
+use crate::{Rejection, Reply, State, admit};
 
 impl Core {
     pub(in crate::core) fn delete_volume(
@@ -23,7 +23,7 @@ impl Core {
         let volume = Volume::clone(&*self.find_volume(key)?);
         let earlier = self.removals(key).first().map(|it| it.secrets.clone());
         let secrets = overlaid(&earlier.unwrap_or_default(), secrets);
-        admit_volume::check_secrets(&overlaid(&volume.spec.secrets, secrets.clone()))?;
+        admit::volume::check_secrets(&overlaid(&volume.spec.secrets, secrets.clone()))?;
         self.check_unused(key, false)?;
         if volume.host().is_none() && volume.backing.is_some() && !volume.is_borrowed() {
             self.check_feature(&volume.spec.plugin, Feature::CreateDelete, "deleting volumes")?;

@@ -4,7 +4,7 @@ use model::{Feature, OperationKind, PluginId, Properties, Secrets, VolumeKey};
 
 use super::calls::overlaid;
 use super::conflict;
-use crate::admit_volume::{
+use crate::admit::volume::{
     MAX_CSI_STRING_BYTES, MAX_EXTERNAL_ID_BYTES, check_map, check_secrets, check_text,
 };
 use crate::core::Core;

@@ -3,7 +3,7 @@
 use model::{Bytes, NodeStatus, OperationKind, PluginId, Volume, VolumeKind, counted};
 
 use super::{About, Cause, Concern, Severity, State, and_others, grouped};
-use crate::state::waits::trouble_of;
+use crate::state::storage::trouble_of;
 use crate::{InstanceView, PluginView};
 
 impl State {

@@ -3,10 +3,10 @@
 use model::controller::Shape;
 use model::{OperationKind, Origin, PoolTie, Volume, VolumeHandle, VolumeKind, VolumeSpec};
 
-use crate::admit_volume::{self, MAX_CSI_STRING_BYTES, invalid};
+use crate::admit::volume::MAX_CSI_STRING_BYTES;
 use crate::core::Core;
 use crate::core::storage::{conflict, title};
-use crate::{Import, ImportTerms, Rejection, Reply};
+use crate::{Import, ImportTerms, Rejection, Reply, admit};
 
 impl Core {
     pub(in crate::core) fn import_volume(&mut self, import: Import) -> Result<Reply, Rejection> {
@@ -43,7 +43,10 @@ impl Core {
                     return Err(Rejection::StorageNotFound { what });
                 };
                 if !profile.selector.selects(&provider.plugin) {
-                    return Err(invalid(&what, format!("is not for plugin {:?}", provider.plugin)));
+                    return Err(Rejection::invalid(
+                        &what,
+                        format!("is not for plugin {:?}", provider.plugin),
+                    ));
                 }
                 (Some(profile.clone()), profile.shape())
             }
@@ -61,7 +64,7 @@ impl Core {
             topology: Default::default(),
             content: None,
         };
-        admit_volume::check_spec(state, &spec)?;
+        admit::volume::check_spec(state, &spec)?;
 
         profile.iter().for_each(|profile| self.fix_meaning(profile));
         let mut step = self.open_step(2);

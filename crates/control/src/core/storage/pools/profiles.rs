@@ -6,14 +6,14 @@ use model::{PluginId, Profile, ProfileName, Profiles};
 
 use crate::core::Core;
 use crate::stored::Record;
-use crate::{Rejection, admit_profile};
+use crate::{Rejection, admit};
 
 impl Core {
     /// The set is written last, and in one record. A crash before that leaves the old one in force,
     /// and the next leader's rounds give back whatever pools it has lost.
     pub(in crate::core) fn apply_profiles(&mut self, set: Vec<Profile>) -> Result<(), Rejection> {
         let state = self.state().clone();
-        let (old, new) = (&*state.pools().profiles, admit_profile::check_set(&state, set)?);
+        let (old, new) = (&*state.pools().profiles, admit::profile::check_set(&state, set)?);
         if state.has_applied_profiles() {
             if *old == new {
                 return Ok(());

@@ -2,7 +2,6 @@
 
 use model::{Bytes, Charge, Operation, OperationKind, OperationStatus, Provider};
 
-use crate::admit_volume::invalid;
 use crate::core::Core;
 use crate::core::storage::Lane;
 use crate::limits::MAX_RESERVATIONS;
@@ -16,7 +15,7 @@ impl Core {
     ) -> Result<Reply, Rejection> {
         let (state, ReservationKey { provider: at, profile, namespace }) = (self.state(), key);
         if bytes == 0 {
-            return Err(invalid("size", "must be more than zero"));
+            return Err(Rejection::invalid("size", "must be more than zero"));
         }
         if state.namespace(namespace).is_none() {
             return Err(Rejection::NamespaceNotFound { name: namespace.clone() });
@@ -67,7 +66,7 @@ impl Core {
         };
         let bytes = bytes.unwrap_or(held);
         if bytes == 0 {
-            return Err(invalid("size", "must be more than zero"));
+            return Err(Rejection::invalid("size", "must be more than zero"));
         } else if bytes > held {
             return Err(Rejection::Conflict { what, reason: format!("is only {held} bytes") });
         }

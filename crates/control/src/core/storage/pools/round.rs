@@ -10,7 +10,7 @@ use model::{
 };
 
 use crate::limits::{self, MAX_LISTING_BYTES};
-use crate::{State, admit_volume};
+use crate::{State, admit};
 
 const PAGE_SIZE: u32 = 200;
 /// A plugin whose tokens lead in a circle is not followed for ever.
@@ -211,7 +211,7 @@ impl Round {
             if found.volumes.contains_key(&backing.external_id)
                 || state.has_record_of(&self.key, &backing.external_id)
                 || self.topology.as_ref().is_some_and(|node| !backing.is_reachable_from(node))
-                || admit_volume::check_backing(&backing).is_err()
+                || admit::volume::check_backing(&backing).is_err()
             {
                 continue;
             }

@@ -10,6 +10,7 @@ use model::{ErrandId, Provider, ProviderKey, Uptime};
 
 use super::round::{Question, Round};
 use crate::core::Core;
+use crate::core::storage::back_off;
 
 /// Lets the changes of one burst share a round.
 const FOLLOW_UP_DELAY: Duration = Duration::from_millis(100);
@@ -109,7 +110,7 @@ impl Core {
         if watch.unanswered.is_empty() {
             watch.failed_rounds = 0;
         } else {
-            watch.retry_at = Some(now + pause(RETRY_PAUSES, watch.failed_rounds));
+            watch.retry_at = Some(now + back_off(RETRY_PAUSES, watch.failed_rounds));
             watch.failed_rounds += 1;
         }
         watch.released = mem::take(&mut watch.held);
@@ -182,7 +183,7 @@ impl Core {
         let (provider, now) = (self.journal.state().pools().provider(key)?, self.now.uptime);
         let watch = self.docket.watches.get(key)?;
         let due =
-            watch.forgive_at.take().unwrap_or(now + pause(REFUSAL_PAUSES, watch.times_forgiven));
+            watch.forgive_at.take().unwrap_or(now + back_off(REFUSAL_PAUSES, watch.times_forgiven));
         if provider.pools.values().all(|pool| pool.refusal.is_none()) {
             return None;
         } else if now < due {
@@ -193,8 +194,4 @@ impl Core {
         self.edit_provider(key, |it| it.pools.values_mut().for_each(|pool| pool.refusal = None));
         None
     }
-}
-
-fn pause((first, longest): (Duration, Duration), earlier: u32) -> Duration {
-    first.saturating_mul(2u32.saturating_pow(earlier)).min(longest)
 }

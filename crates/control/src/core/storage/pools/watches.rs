@@ -1,19 +1,19 @@
 //! What this leader remembers of each working provider's rounds. None is stored.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::mem;
 
 use model::{ErrandId, ProviderKey, Uptime};
 
 use super::round::{Question, Round};
 use crate::core::storage::Lane;
+use crate::core::timers::Timers;
 
 #[derive(Default)]
 pub(in crate::core::storage) struct Watches {
     all: BTreeMap<ProviderKey, Watch>,
     /// Those that have to be looked at now.
     due: BTreeSet<ProviderKey>,
-    timers: BTreeSet<(Uptime, ProviderKey)>,
+    timers: Timers<ProviderKey, Uptime>,
     /// Whose round each unanswered errand is of.
     pub(super) errands: BTreeMap<ErrandId, ProviderKey>,
 }
@@ -40,7 +40,6 @@ pub(super) struct Watch {
     /// Volumes that wait for room to grow, and whether there may be more since they looked.
     pub cramped: BTreeSet<Lane>,
     pub has_new_room: bool,
-    timer: Option<Uptime>,
 }
 
 impl Watches {
@@ -49,7 +48,7 @@ impl Watches {
     }
 
     pub fn next_timer(&self) -> Option<Uptime> {
-        self.timers.first().map(|(due, _)| *due)
+        self.timers.next()
     }
 
     /// Something that its next round may wait for has changed.
@@ -103,16 +102,12 @@ impl Watches {
     }
 
     pub(super) fn set_timer(&mut self, key: &ProviderKey, due: Option<Uptime>) {
-        let Some(watch) = self.all.get_mut(key) else { return };
-        if let Some(old) = mem::replace(&mut watch.timer, due) {
-            self.timers.remove(&(old, key.clone()));
-        }
-        self.timers.extend(due.map(|due| (due, key.clone())));
+        self.timers.set(key, due.filter(|_| self.all.contains_key(key)));
     }
 
     pub(super) fn take_due(&mut self, now: Uptime, limit: usize) -> Vec<ProviderKey> {
-        while self.next_timer().is_some_and(|due| due <= now) {
-            self.due.extend(self.timers.pop_first().map(|(_, key)| key));
+        while let Some((_, key)) = self.timers.pop_due(now) {
+            self.due.insert(key);
         }
         std::iter::from_fn(|| self.due.pop_first()).take(limit).collect()
     }

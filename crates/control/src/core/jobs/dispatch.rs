@@ -6,7 +6,7 @@ use model::{
     Dispatch, Job, JobKey, JobSpec, Launcher, Parameters, Parentage, PayloadRule, Trigger,
 };
 
-use super::Core;
+use crate::core::Core;
 use crate::{DispatchOrder, Rejection, Reply, admit};
 
 /// With its parent's, a child's id must fit where any job's does.

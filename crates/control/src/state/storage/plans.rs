@@ -7,7 +7,7 @@ use model::{
     Topology, Volume, VolumeHandle,
 };
 
-use super::State;
+use crate::state::State;
 
 impl State {
     /// The facts of its controller and of its node's instance, or why it cannot work.

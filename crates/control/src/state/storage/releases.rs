@@ -3,7 +3,7 @@
 use model::{Attachment, AttachmentStage, Claim, NodeId, Timestamp, Volume};
 use scheduler::Stock;
 
-use super::State;
+use crate::state::State;
 
 /// A volume that a node has yet to unmount for a claim, or a controller to detach from the node.
 #[derive(Debug, Clone, Copy)]

@@ -1,10 +1,13 @@
-//! The checks that a job must pass before any of it is stored.
+//! The checks that a job must pass before any of it is stored, and in modules those of storage.
+
+pub(crate) mod profile;
+pub(crate) mod volume;
 
 use model::{Group, Index, JobSpec, Placement, RescheduleLimit, Scaling};
 use scheduler::{MAX_RESCHEDULE_ATTEMPTS, check_condition, describe};
 
 use crate::limits::{self, MAX_GRANT_BYTES, MAX_JOB_BYTES, MAX_NAME_BYTES};
-use crate::{Config, Rejection, State, admit_profile, admit_volume};
+use crate::{Config, Rejection, State};
 
 /// The most that a task or a port adds to a grant, besides its name.
 const GRANT_ENTRY_BYTES: usize = 110;
@@ -40,8 +43,8 @@ pub(crate) fn check_job(state: &State, config: &Config, spec: &JobSpec) -> Resul
         return Err(Rejection::Invalid { place, reason });
     }
     check_placement(&place, &spec.placement)?;
-    spec.groups.iter().try_for_each(|group| admit_volume::check_requests(job, group))?;
-    admit_profile::check_requests(state, spec)?;
+    spec.groups.iter().try_for_each(|group| volume::check_requests(job, group))?;
+    profile::check_requests(state, spec)?;
     spec.groups.iter().try_for_each(check_group)
 }
 

@@ -6,9 +6,7 @@ use model::{
     AttachmentMode, JobSpec, MountOptions, OperationKind, Profile, Profiles, Volume, VolumeRequest,
 };
 
-use crate::admit_volume::{
-    MAX_CSI_STRING_BYTES, check_map, check_mount_options, check_text, invalid,
-};
+use crate::admit::volume::{MAX_CSI_STRING_BYTES, check_map, check_mount_options, check_text};
 use crate::limits::{self, MAX_KNOWN_PROFILES, MAX_PROFILES_BYTES};
 use crate::{Rejection, State, admit};
 
@@ -16,7 +14,7 @@ pub(crate) fn check_set(state: &State, profiles: Vec<Profile>) -> Result<Profile
     let whole = "the set of storage profiles";
     if profiles.len() > Profile::MAX_PER_SET {
         let reason = format!("has {}, and the limit is {}", profiles.len(), Profile::MAX_PER_SET);
-        return Err(invalid(whole, reason));
+        return Err(Rejection::invalid(whole, reason));
     }
     limits::check(whole, limits::size(&profiles), MAX_PROFILES_BYTES)?;
     let mut set = Profiles::new();
@@ -24,25 +22,25 @@ pub(crate) fn check_set(state: &State, profiles: Vec<Profile>) -> Result<Profile
         let name = profile.name.clone();
         admit::check_name("storage profile", &name, "-_.")?;
         let place = format!("storage profile {name:?}");
-        check_profile(&profile).map_err(|why| invalid(&place, why.to_string()))?;
+        check_profile(&profile).map_err(|why| Rejection::invalid(&place, why.to_string()))?;
         if let Some(field) = state.meaning_of(&name).and_then(|old| old.difference(&profile)) {
             return Err(Rejection::ProfileChanged { name, field });
         }
         if set.insert(name, Arc::new(profile)).is_some() {
-            return Err(invalid(&place, "is defined twice"));
+            return Err(Rejection::invalid(&place, "is defined twice"));
         }
     }
     let known = state.profiles().chain(state.vanished_profiles());
     if set.len() + known.filter(|it| !set.contains_key(&it.name)).count() > MAX_KNOWN_PROFILES {
         let reason = format!("would make more than {MAX_KNOWN_PROFILES} names that were ever used");
-        return Err(invalid(whole, reason));
+        return Err(Rejection::invalid(whole, reason));
     }
     Ok(set)
 }
 
 fn check_profile(profile: &Profile) -> Result<(), Rejection> {
     if profile.selector.plugins().next().is_none() {
-        return Err(invalid("selector", "must name a plugin"));
+        return Err(Rejection::invalid("selector", "must name a plugin"));
     }
     let mut plugins = profile.selector.plugins();
     plugins
@@ -50,7 +48,7 @@ fn check_profile(profile: &Profile) -> Result<(), Rejection> {
     if profile.capability.attachment == AttachmentMode::BlockDevice
         && profile.mount_options != MountOptions::default()
     {
-        return Err(invalid("mount_options", "a block device has none"));
+        return Err(Rejection::invalid("mount_options", "a block device has none"));
     }
     check_mount_options(&profile.mount_options)?;
     check_map("create_parameters", &profile.parameters)
@@ -62,7 +60,7 @@ pub(crate) fn check_requests(state: &State, spec: &JobSpec) -> Result<(), Reject
     for group in &spec.groups {
         for request in &group.volumes {
             let Some((profile, bytes)) = request.of_pool() else { continue };
-            let refuse = |why: String| invalid(&place(&group.name, &request.label), why);
+            let refuse = |why: String| Rejection::invalid(place(&group.name, &request.label), why);
             if spec.kind.runs_on_every_node() {
                 let kind = spec.kind.name();
                 return Err(refuse(format!(
@@ -82,7 +80,7 @@ pub(crate) fn check_requests(state: &State, spec: &JobSpec) -> Result<(), Reject
         let Some(owner) = volume.owner() else { continue };
         let request = spec.group(&owner.slot.group).and_then(|group| group.volume(&owner.label));
         if let Some(why) = request.and_then(|request| objection(state, volume, request)) {
-            return Err(invalid(&place(&owner.slot.group, &owner.label), why));
+            return Err(Rejection::invalid(place(&owner.slot.group, &owner.label), why));
         }
     }
     Ok(())

@@ -3,12 +3,12 @@
 //! A job's standing says up to when its schedule has been dealt with, and moves in the batch that
 //! makes the child. So no crash or change of leader repeats a launch, or loses one.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use model::{Job, JobKey, JobSpec, Parentage, Timestamp, Trigger};
 
-use super::Core;
+use crate::core::Core;
+use crate::core::timers::Timers;
 use crate::stored::{Record, Standing};
 use crate::{Rejection, Reply};
 
@@ -19,27 +19,10 @@ const LONGEST_SETBACK: Duration = Duration::from_hours(3);
 
 /// When each schedule is next due.
 #[derive(Default)]
-pub(super) struct Alarms {
-    by_time: BTreeSet<(Timestamp, JobKey)>,
-    by_job: BTreeMap<JobKey, Timestamp>,
+pub(in crate::core) struct Alarms {
+    pub timers: Timers<JobKey, Timestamp>,
     /// The latest that the clock has shown since it was last found to have been wrong.
     furthest: Timestamp,
-}
-
-impl Alarms {
-    pub fn next(&self) -> Option<Timestamp> {
-        self.by_time.first().map(|(due, _)| *due)
-    }
-
-    fn set(&mut self, job: &JobKey, due: Option<Timestamp>) {
-        if let Some(old) = self.by_job.remove(job) {
-            self.by_time.remove(&(old, job.clone()));
-        }
-        if let Some(due) = due {
-            self.by_job.insert(job.clone(), due);
-            self.by_time.insert((due, job.clone()));
-        }
-    }
 }
 
 impl Core {
@@ -51,22 +34,21 @@ impl Core {
             self.step(1).put(Record::Standing(Standing { launched_through: Some(now), ..ahead }));
         }
         let due = self.state().next_launch(key).map(|due| due.max(now));
-        self.alarms.set(key, due);
+        self.alarms.timers.set(key, due);
     }
 
-    pub(super) fn set_alarms(&mut self) {
+    pub(in crate::core) fn set_alarms(&mut self) {
         self.alarms.furthest = self.now.wall;
         self.state().clone().job_keys(..).for_each(|job| self.set_alarm(job));
     }
 
-    pub(super) fn launch_due(&mut self) {
+    pub(in crate::core) fn launch_due(&mut self) {
         self.alarms.furthest = self.alarms.furthest.max(self.now.wall);
         if self.alarms.furthest.since(self.now.wall) > LONGEST_SETBACK {
             self.set_alarms();
         }
         for _ in 0..LAUNCHES_PER_TICK {
-            let first = self.alarms.by_time.first().filter(|(due, _)| *due <= self.now.wall);
-            let Some((due, key)) = first.cloned() else { return };
+            let Some((due, key)) = self.alarms.timers.pop_due(self.now.wall) else { return };
             self.keep_schedule(&key, due);
             self.set_alarm(&key);
         }

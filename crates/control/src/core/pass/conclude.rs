@@ -7,7 +7,7 @@ use std::sync::Arc;
 use model::{EvalId, EvalStatus, Evaluation, Group, GroupName, NodeId, PlacementFailure, Trigger};
 use scheduler::{Among, Position, Seat};
 
-use super::pass::{Pass, has_new_cause};
+use super::{Pass, has_new_cause};
 use crate::limits;
 use crate::stored::{Key, Record};
 

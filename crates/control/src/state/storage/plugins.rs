@@ -7,10 +7,10 @@ use model::{
 };
 use scheduler::{Counts, Sign};
 
-use super::State;
+use crate::state::State;
 
 #[derive(Debug, Clone, Default, PartialEq)]
-pub(super) struct PluginEntry {
+pub(in crate::state) struct PluginEntry {
     controllers: Side,
     nodes: Side,
 }

@@ -8,7 +8,7 @@ use model::{
 };
 use scheduler::Pools;
 
-use super::State;
+use crate::state::State;
 
 /// A plugin on a node, from the end of its first round.
 #[derive(Clone, Copy)]

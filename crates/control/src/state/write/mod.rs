@@ -1,5 +1,8 @@
 //! The only two ways in which a state changes. Both keep every index in step.
 
+mod allocations;
+mod storage;
+
 use std::sync::Arc;
 
 use model::{EvalStatus, Evaluation, Job, JobKey};

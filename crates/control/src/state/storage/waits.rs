@@ -1,12 +1,12 @@
 //! What a claim or an attachment waits for, in words for people.
 
 use model::{
-    AllocId, Attachment, AttachmentStage, Claim, ClaimPhase, Feature, NodeId, NodeStatus,
-    Operation, OperationStatus, PluginFacts,
+    AllocId, Attachment, AttachmentStage, Claim, ClaimPhase, Feature, NodeId, Operation,
+    OperationStatus, PluginFacts,
 };
 use scheduler::{Stock, Use};
 
-use super::State;
+use crate::state::State;
 
 /// What keeps a claim from the volume, wherever its own attachment stands.
 pub(crate) enum Obstacle<'a> {
@@ -90,20 +90,6 @@ impl State {
         self.allocation(claim.id.alloc).is_some_and(|alloc| alloc.holds_resources())
     }
 
-    /// Whether the node is fenced or purged, so that nothing is awaited from it.
-    pub(crate) fn is_written_off(&self, node: NodeId) -> bool {
-        self.is_fenced(node) || self.node(node).is_none()
-    }
-
-    pub(crate) fn is_ready(&self, node: NodeId) -> bool {
-        self.node(node).is_some_and(|node| node.status == NodeStatus::Ready)
-    }
-
-    pub(crate) fn name_node(&self, id: NodeId) -> String {
-        let name = self.node(id).map(|node| format!(" ({})", node.info.name));
-        format!("node {}{}", id.short(), name.unwrap_or_default())
-    }
-
     pub(crate) fn name_holder(&self, claim: &Claim) -> String {
         let (alloc, job) = (claim.id.alloc.short(), &claim.slot.job.id);
         format!("allocation {alloc} of job {job:?} on {}", self.name_node(claim.node))
@@ -172,7 +158,7 @@ impl State {
     }
 }
 
-pub(super) fn trouble_of(operation: &Operation) -> Option<&String> {
+pub(in crate::state) fn trouble_of(operation: &Operation) -> Option<&String> {
     match &operation.status {
         OperationStatus::Pending { trouble } => trouble.as_ref(),
         _ => None,
@@ -184,5 +170,8 @@ fn waiting(what: &str) -> String {
 }
 
 fn with_trouble(what: String, trouble: Option<&str>) -> String {
-    trouble.map_or(what.clone(), |trouble| format!("{what}: {trouble}"))
+    match trouble {
+        Some(trouble) => format!("{what}: {trouble}"),
+        None => what,
+    }
 }

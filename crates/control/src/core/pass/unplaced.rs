@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use scheduler::{Among, Askers, Position, Seat, askers};
 
-use super::agenda::{Backlog, Unplaced};
-use super::pass::{Pass, has_new_cause};
+use super::{Pass, has_new_cause};
+use crate::core::agenda::{Backlog, Unplaced};
 
 impl Pass<'_> {
     pub fn find_room(&mut self, seat: &Seat, was_unplaced: bool) {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use model::{Annals, Index, Job, JobKey, VersionTag};
 
-use super::Core;
+use crate::core::Core;
 use crate::stored::Record;
 use crate::{JobCommand, Registration, Rejection, Reply, limits};
 
@@ -15,7 +15,7 @@ const MAX_TAG_NAME_BYTES: usize = 128;
 const MAX_TAG_DESCRIPTION_BYTES: usize = 2048;
 
 impl Core {
-    pub(super) fn job_command(
+    pub(in crate::core) fn job_command(
         &mut self,
         key: &JobKey,
         command: JobCommand,
@@ -41,7 +41,7 @@ impl Core {
     }
 
     /// Makes a new version of an old one, with its text. It is stopped if that one was.
-    pub(super) fn restore_version(&mut self, old: &Job) -> Result<Reply, Rejection> {
+    pub(in crate::core) fn restore_version(&mut self, old: &Job) -> Result<Reply, Rejection> {
         let submission = self.state().submission(old.index).map(|text| (**text).clone());
         let registration = Registration::from(old.spec.clone());
         self.register_job(Registration { stopped: old.stopped, submission, ..registration })

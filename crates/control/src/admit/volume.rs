@@ -18,13 +18,9 @@ pub(crate) const MAX_EXTERNAL_ID_BYTES: usize = 4096;
 /// The most that a claim, its attachment and its pin take, besides their names.
 const CLAIM_BYTES: usize = 1200;
 
-pub(crate) fn invalid(field: &str, reason: impl Into<String>) -> Rejection {
-    Rejection::Invalid { place: field.into(), reason: reason.into() }
-}
-
 pub(crate) fn check_text(field: &str, text: &str, limit: usize) -> Result<(), Rejection> {
     if text.is_empty() {
-        return Err(invalid(field, "must be set"));
+        return Err(Rejection::invalid(field, "must be set"));
     }
     limits::check(field, text.len(), limit)
 }
@@ -38,7 +34,10 @@ pub(crate) fn check_secrets(secrets: &Secrets) -> Result<(), Rejection> {
     let allowed = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
     // The key is not quoted: a malformed one may well be a misplaced value.
     if secrets.0.keys().any(|key| key.is_empty() || !key.chars().all(allowed)) {
-        return Err(invalid("secrets", "a key must be letters, digits, '-', '_' or '.'"));
+        return Err(Rejection::invalid(
+            "secrets",
+            "a key must be letters, digits, '-', '_' or '.'",
+        ));
     }
     check_map("secrets", &secrets.0)
 }
@@ -52,20 +51,23 @@ pub(crate) fn check_mount_options(options: &MountOptions) -> Result<(), Rejectio
 pub(crate) fn check_spec(state: &State, spec: &VolumeSpec) -> Result<(), Rejection> {
     if state.namespace(&spec.key.namespace).is_none() {
         let reason = format!("nonexistent namespace {:?}", spec.key.namespace);
-        return Err(invalid("namespace", reason));
+        return Err(Rejection::invalid("namespace", reason));
     }
     check_text("id", &spec.key.id, MAX_ID_BYTES)?;
     check_text("name", &spec.name, MAX_CSI_STRING_BYTES)?;
     check_text("plugin_id", &spec.plugin, MAX_CSI_STRING_BYTES)?;
     if spec.capabilities.is_empty() {
-        return Err(invalid("capability", "at least one is needed"));
+        return Err(Rejection::invalid("capability", "at least one is needed"));
     }
     let SizeRange { min, max } = spec.size;
     if max != 0 && max < min {
-        return Err(invalid("capacity_max", format!("{max} is less than capacity_min, {min}")));
+        return Err(Rejection::invalid(
+            "capacity_max",
+            format!("{max} is less than capacity_min, {min}"),
+        ));
     }
     if i64::try_from(min.max(max)).is_err() {
-        return Err(invalid("capacity", "is more than CSI can express"));
+        return Err(Rejection::invalid("capacity", "is more than CSI can express"));
     }
     check_mount_options(&spec.mount_options)?;
     check_map("parameters", &spec.parameters)?;
@@ -80,7 +82,7 @@ pub(crate) fn check_spec(state: &State, spec: &VolumeSpec) -> Result<(), Rejecti
     if let VolumeKind::Host { constraints, .. } = &spec.kind {
         for rule in constraints {
             let field = format!("constraint `{}`", describe(rule));
-            check_condition(rule).map_err(|error| invalid(&field, error.to_string()))?;
+            check_condition(rule).map_err(|error| Rejection::invalid(field, error.to_string()))?;
         }
     }
     limits::check(format!("volume {:?}", spec.key.id), limits::size(spec), MAX_VOLUME_BYTES)
@@ -102,10 +104,13 @@ pub(crate) fn check_update(stock: &Stock, new: &VolumeSpec) -> Result<(), Reject
         ("snapshot_id or clone_id", old.content == new.content),
     ];
     if let Some((field, _)) = fixed.iter().find(|(_, is_same)| !is_same) {
-        return Err(invalid(field, "cannot be updated"));
+        return Err(Rejection::invalid(*field, "cannot be updated"));
     }
     if old.mount_options != new.mount_options && stock.attachments().next().is_some() {
-        return Err(invalid("mount_options", "cannot be updated while the volume is in use"));
+        return Err(Rejection::invalid(
+            "mount_options",
+            "cannot be updated while the volume is in use",
+        ));
     }
     if old.capabilities != new.capabilities
         && let Some(claim) =
@@ -113,7 +118,7 @@ pub(crate) fn check_update(stock: &Stock, new: &VolumeSpec) -> Result<(), Reject
     {
         let (mode, alloc) = (claim.usage.capability.access.name(), claim.id.alloc.short());
         let reason = format!("{mode} cannot be removed while allocation {alloc} uses it");
-        return Err(invalid("capability", reason));
+        return Err(Rejection::invalid("capability", reason));
     }
     Ok(())
 }
@@ -121,7 +126,7 @@ pub(crate) fn check_update(stock: &Stock, new: &VolumeSpec) -> Result<(), Reject
 /// `asked` is the least that was last asked for, and `actual` is zero if unknown.
 pub(crate) fn check_growth(asked: u64, actual: u64, new: SizeRange) -> Result<(), Rejection> {
     let shrinks = |field, to, from| {
-        Err(invalid(field, format!("a volume cannot shrink from {from} bytes to {to}")))
+        Err(Rejection::invalid(field, format!("a volume cannot shrink from {from} bytes to {to}")))
     };
     match new {
         SizeRange { min, .. } if min != 0 && min < asked => shrinks("capacity_min", min, asked),

@@ -2,26 +2,23 @@
 //!
 //! Each change is applied at once, so every later decision sees it and none can conflict.
 
+mod conclude;
+mod place;
+mod unplaced;
+
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::mem;
 use std::sync::Arc;
 
 use model::{
-    AllocId, Allocation, EvalId, Evaluation, Job, JobKey, Membership, Part, PlacementMetrics,
-    Probation, Stop, StopReason, Tie, Timestamp, Trigger,
+    Allocation, EvalId, Evaluation, Job, JobKey, Membership, Part, PlacementMetrics, Probation,
+    Stop, StopReason, Tie, Timestamp, Trigger,
 };
-use scheduler::{
-    Among, Choice, Decision, Reunion, Seat, has_distinct_property, inherited_history,
-    migration_probation,
-};
+use scheduler::{Decision, Reunion, Seat, has_distinct_property};
 
 use super::Core;
 use super::agenda::{Backlog, FollowUp};
-use super::storage::record_claims;
-
-/// Looking at this many nodes takes about as long as placing one allocation.
-const NODES_PER_UNIT_OF_WORK: u32 = 64;
 
 pub(super) struct Pass<'a> {
     pub core: &'a mut Core,
@@ -209,117 +206,15 @@ impl Pass<'_> {
         due
     }
 
-    pub fn search(&mut self, seat: &Seat, among: Among) -> Result<Choice, PlacementMetrics> {
-        let Core { journal, scheduler, rng, looks, .. } = self.core;
-        let snapshot = journal.state().snapshot(&self.key).ok_or_else(PlacementMetrics::default)?;
-        let snapshot = snapshot.held_version(seat).map_or(snapshot, |it| snapshot.with_version(it));
-        let result = scheduler.search(&snapshot, seat, among, rng);
-        let (Ok(Choice { metrics, .. }) | Err(metrics)) = &result;
-        *looks += u64::from(metrics.nodes_evaluated);
-        self.work_done += (metrics.nodes_evaluated / NODES_PER_UNIT_OF_WORK) as usize;
-        result
+    /// Takes note that `alloc`, as it was, has been stopped in the step that gave its seat to another.
+    pub fn relieved(&mut self, alloc: &Allocation) {
+        self.core.sessions.order_changed(alloc);
+        self.core.holder_changed(alloc);
+        self.count_out(alloc);
     }
 
-    /// Fills a seat. Its last allocation is stopped in the same step, or not at all.
-    pub fn place(
-        &mut self,
-        seat: &Seat,
-        among: Among,
-        is_retry: bool,
-    ) -> Result<(), PlacementMetrics> {
-        let reason = match self.decide(seat) {
-            Decision::Place => None,
-            Decision::Replace(reason) => Some(reason),
-            Decision::Reschedule(_) => Some(StopReason::Rescheduled),
-            Decision::Wait(_) => {
-                self.join_line(seat);
-                return Ok(());
-            }
-            Decision::Keep | Decision::Stop(_) | Decision::Update | Decision::Promote => {
-                return Ok(());
-            }
-        };
-        let Choice { node, grant, draws, victims, metrics } = self.search(seat, among)?;
-        let held = self.held_version(seat);
-        let (deployment, health) = if held.is_some() { (None, None) } else { self.enrolment(seat) };
-        let Some(job) = held.or_else(|| self.job.clone()) else { return Ok(()) };
-        self.keep_order(seat);
-        let blocked = self.blocked().filter(|_| is_retry && self.backlog.evals.is_empty());
-        let eval = blocked.map_or_else(|| self.ensure_evaluation(), |blocked| blocked.id);
-        let (id, now) = (AllocId::from_u128(self.core.new_id()), self.core.now.wall);
-        let snapshot = self.core.state().snapshot(&self.key);
-        let previous = snapshot.and_then(|snapshot| snapshot.predecessor(seat)).cloned();
-
-        // Under `lost_after` it stands by, and is not told to stop.
-        let may_return = previous.as_ref().and_then(|it| self.core.state().lost_at(it));
-        let stands_by = may_return.is_some_and(|lost_at| now < lost_at);
-        let reason = reason.filter(|reason| !(stands_by && *reason == StopReason::NodeDown));
-
-        let slot = seat.slot(&job.spec.key);
-        if let Some(group) = job.spec.group(&seat.group) {
-            self.core.provide_volumes(&slot, group, node.id, &draws);
-        }
-        let mut step = self.core.step(2 + 3 * grant.volumes.len());
-        let order_index = step.index();
-        let (mut reschedules, mut migration) = (Vec::new(), None);
-        if let Some(previous) = &previous {
-            let mut previous = Allocation { next: Some(id), ..Allocation::clone(previous) };
-            if let Some(reason) = reason {
-                previous.stop = Some(Stop { reason, skip_shutdown_delay: false });
-                previous.order_index = order_index;
-            }
-            let policy = job.spec.group(&seat.group).and_then(|group| group.reschedule.as_ref());
-            reschedules = inherited_history(policy, &previous, now);
-            let group = job.spec.group(&seat.group);
-            migration = group.and_then(|it| migration_probation(it, &previous, order_index));
-            step.put_allocation(previous);
-        }
-        let alloc = Allocation {
-            id,
-            slot,
-            job_index: job.index,
-            node: node.id,
-            node_name: node.name.as_str().into(),
-            eval,
-            grant,
-            stop: None,
-            status: Arc::default(),
-            silent: false,
-            probation: health.map(|health| Probation { id: order_index, health }).or(migration),
-            delisted: Vec::new(),
-            turn: None,
-            deployment,
-            promoted_at: None,
-            previous: previous.as_ref().map(|previous| previous.id),
-            next: None,
-            reschedules,
-            follow_up: None,
-            hold: None,
-            tie: Tie::default(),
-            preempted: victims,
-            preempted_by: None,
-            metrics: Arc::new(metrics),
-            order_index,
-            stamps: step.created(),
-        };
-        let alloc = step.put_allocation(alloc);
-        if let Some(group) = job.spec.group(&seat.group) {
-            record_claims(&mut step, &alloc, group, job.spec.kind);
-        }
-
-        self.backlog.has_placed = true;
-        self.core.announce(&alloc);
-        self.core.evict_for(&alloc);
-        if let Some(previous) = previous.filter(|_| reason.is_some()) {
-            self.core.sessions.order_changed(&previous);
-            self.core.holder_changed(&previous);
-            self.count_out(&previous);
-        }
-        Ok(())
-    }
-
-    /// Takes note that `alloc`, as it was, has been told to stop.
-    pub fn count_out(&mut self, alloc: &Allocation) {
+    /// The rules that keep the job's allocations apart may now let another onto its node.
+    fn count_out(&mut self, alloc: &Allocation) {
         if alloc.is_wanted() {
             self.backlog.room.insert(alloc.node);
         }
@@ -338,7 +233,7 @@ impl Pass<'_> {
     }
 }
 
-pub(super) fn has_new_cause(news: &PlacementMetrics, known: &PlacementMetrics) -> bool {
+fn has_new_cause(news: &PlacementMetrics, known: &PlacementMetrics) -> bool {
     news.filtered.keys().any(|cause| !known.filtered.contains_key(cause))
         || news.exhausted.keys().any(|cause| !known.exhausted.contains_key(cause))
 }

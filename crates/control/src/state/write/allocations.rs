@@ -8,7 +8,7 @@ use std::sync::Arc;
 use model::Allocation;
 use scheduler::{Sign, Swap, is_seated};
 
-use super::{Kind, State};
+use crate::state::{Kind, State};
 
 impl State {
     /// The map of allocations already has the new one.

@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 
 use model::{Index, JobKey};
 
-use super::Core;
+use crate::core::Core;
 use crate::stored::{Record, Standing};
 
 impl Core {
     /// Joins the step before it, if that has left a key for it.
-    pub(super) fn set_stable(&mut self, index: Index, is_stable: bool) {
+    pub(in crate::core) fn set_stable(&mut self, index: Index, is_stable: bool) {
         let state = self.state();
         let standing = state.version(index).and_then(|job| state.standing(&job.spec.key));
         let Some(standing) = standing.cloned() else { return };

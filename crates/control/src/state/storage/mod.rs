@@ -1,4 +1,12 @@
-//! Reads of volumes, claims, attachments and operations.
+//! The indexes of storage, and the reads of volumes, claims, attachments and operations.
+
+mod chain;
+mod needed;
+mod plans;
+mod plugins;
+mod pools;
+mod releases;
+mod waits;
 
 use std::collections::BTreeSet;
 use std::ops::RangeBounds;
@@ -11,8 +19,13 @@ use model::{
 };
 use scheduler::{Depot, Pools, Sets, Stock};
 
+use self::plugins::PluginEntry;
+pub(crate) use self::plugins::UNPROBED;
+pub use self::plugins::{InstanceView, PluginView};
+pub use self::pools::{PoolView, ProviderView, ReservationView};
+pub use self::releases::Release;
+pub(super) use self::waits::trouble_of;
 use super::State;
-use super::plugins::PluginEntry;
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(super) struct Storage {

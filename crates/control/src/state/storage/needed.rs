@@ -2,14 +2,13 @@
 
 use model::{AllocId, Allocation, Feature, Index, NodeId, Operation, PluginId, PluginTask, Volume};
 
-use super::{InstanceView, Kind, PluginView, State};
+use crate::state::{InstanceView, Kind, PluginView, State};
 
 impl State {
     /// The plugins of an allocation whose stop may have to wait for their users.
     pub(crate) fn stopping_plugins(&self, alloc: &Allocation) -> impl Iterator<Item = &PluginTask> {
         let is_patient = alloc.stop.is_some_and(|stop| !stop.skip_shutdown_delay);
-        let job = (is_patient && alloc.holds_resources()).then(|| self.version(alloc.job_index));
-        let group = job.flatten().and_then(|job| job.spec.group(&alloc.slot.group));
+        let group = (is_patient && alloc.holds_resources()).then(|| self.group_of(alloc)).flatten();
         group.into_iter().flat_map(|group| &group.tasks).filter_map(|task| task.plugin.as_ref())
     }
 

@@ -7,8 +7,8 @@ use model::{
 };
 use scheduler::{Sign, Swap};
 
-use super::volumes::Turn;
-use super::{Kind, State};
+use crate::state::storage::Turn;
+use crate::state::{Kind, State};
 
 impl State {
     pub(super) fn set_node(&mut self, id: NodeId, node: Option<Arc<Node>>) {

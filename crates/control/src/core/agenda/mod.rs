@@ -2,6 +2,8 @@
 //!
 //! An event adds only the seats that it concerns. Only a command on a job adds all of its seats.
 
+mod waiting;
+
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
@@ -13,7 +15,7 @@ use model::{
 };
 use scheduler::{Demand, Position, Seat, askers};
 
-use super::waiting::Waiting;
+use self::waiting::Waiting;
 use crate::State;
 
 #[derive(Default)]

@@ -1,12 +1,20 @@
 //! Commands on jobs and allocations. They record what is wanted, and leave the rest to a pass.
 
+mod dispatch;
+mod launches;
+mod scaling;
+mod stability;
+mod versions;
+
 use std::sync::Arc;
 
 use model::{
     AllocId, Allocation, EvalId, EvalStatus, Evaluation, Index, Job, JobKey, JobKind, JobSpec,
     Phase, Stop, StopReason, Submission, Tie, Trigger,
 };
+use scheduler::is_seated;
 
+pub(super) use self::launches::Alarms;
 use super::Core;
 use crate::journal::Step;
 use crate::limits::{self, MAX_JOB_BYTES};
@@ -117,11 +125,8 @@ impl Core {
     ) -> Result<Reply, Rejection> {
         let alloc = self.state().allocation(id).cloned();
         let alloc = alloc.ok_or(Rejection::AllocationNotFound { alloc: id })?;
-        let version = self.state().version(alloc.job_index);
-        let is_done = alloc.status.phase == Phase::Complete
-            && version.is_some_and(|job| job.spec.kind.runs_to_completion());
         let eval = self.request_evaluation(&alloc.slot.job, Trigger::AllocStop, None);
-        if (alloc.stop.is_none() && alloc.next.is_none() && !is_done) || alloc.is_standing_by() {
+        if (is_seated(&alloc) && !self.state().is_done(&alloc)) || alloc.is_standing_by() {
             let loose = Allocation { tie: Tie::Cut, ..Allocation::clone(&alloc) };
             self.order_stop(&loose, Stop { reason: StopReason::Operator, skip_shutdown_delay });
             self.agenda.review_allocation(self.journal.state(), &alloc, None);
@@ -240,7 +245,7 @@ impl Core {
         eval
     }
 
-    pub(super) fn current_version(&self, key: &JobKey) -> Result<Arc<Job>, Rejection> {
+    pub(crate) fn current_version(&self, key: &JobKey) -> Result<Arc<Job>, Rejection> {
         let job = self.state().job(key).map(|view| view.job.clone());
         job.ok_or_else(|| Rejection::JobNotFound { job: key.clone() })
     }

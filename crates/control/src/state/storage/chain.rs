@@ -3,7 +3,7 @@
 use model::chain::{Link, LinkKind, LinkState};
 use model::{AllocId, AttachmentStage, Claim, ClaimPhase};
 
-use super::State;
+use crate::state::State;
 
 impl State {
     pub fn chain(&self, alloc: AllocId) -> Vec<Link> {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use model::{Job, ScalingEvent, Trigger};
 
-use super::Core;
+use crate::core::Core;
 use crate::{Rejection, Reply, ScaleOrder, admit, limits};
 
 /// Of each group: as many as Nomad keeps.
