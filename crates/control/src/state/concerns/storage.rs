@@ -1,9 +1,11 @@
 //! Plugins that do not work, releases and operations that are held up, and pools with no space.
 
-use model::{Bytes, NodeStatus, OperationKind, PluginId, Volume, VolumeKind, counted};
+use model::{
+    Bytes, NodeStatus, OperationKind, PluginId, PluginInstance, Volume, VolumeKind, counted,
+};
 
 use super::{About, Cause, Concern, Severity, State, and_others, grouped};
-use crate::state::storage::trouble_of;
+use crate::state::storage::{UNPROBED, trouble_of};
 use crate::{InstanceView, PluginView};
 
 impl State {
@@ -20,7 +22,10 @@ impl State {
         let instances =
             || plugin.nodes().chain(plugin.controllers().filter(|it| !it.is_monolith()));
         let is_ailing = |it: &InstanceView| {
-            it.node.status == NodeStatus::Ready && it.instance.trouble.is_some()
+            let PluginInstance { trouble, alloc, .. } = it.instance;
+            // A probe always ends, unless the plugin is a job that has yet to start.
+            let is_lasting = |why: &str| why != UNPROBED || alloc.is_some();
+            it.node.status == NodeStatus::Ready && trouble.as_deref().is_some_and(is_lasting)
         };
         let first = instances().find(is_ailing)?;
         let count = instances().filter(is_ailing).count();
