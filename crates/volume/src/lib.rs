@@ -3,6 +3,9 @@
 //! Both speak in `model`'s terms. A method is one try, under a deadline: whether and when to try
 //! again is its caller's decision. A plugin is not trusted to answer sensibly, briefly, or without
 //! repeating the secrets that it was given.
+//!
+//! [`csi`] and [`docker`] each have a `Client`. Both hold answers to `limits`, and pass error text
+//! through `redact`. [`csi::wire`] and [`guard`] are also the built-in plugin's.
 
 pub mod csi;
 pub mod docker;

@@ -115,5 +115,5 @@ fn read(file: &Path) -> io::Result<String> {
     if text.len() as u64 > MAX_SPEC_BYTES {
         return Err(io::Error::other(format!("it is longer than {MAX_SPEC_BYTES} bytes")));
     }
-    Ok(text)
+    Ok(text.trim_start_matches('\u{feff}').to_owned())
 }

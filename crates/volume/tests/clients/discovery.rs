@@ -90,7 +90,7 @@ async fn a_socket_that_is_made_anew_is_a_change_wherever_it_is() {
     let at = |path: &str| root.path().join(path);
     let sockets = ["plugins/direct.sock", "far/named.sock", "farther/linked.sock"].map(at);
     let _listeners = sockets.each_ref().map(|socket| listen(socket));
-    write(&at("plugins/named.spec"), &format!("unix://{}", sockets[1].display()));
+    write(&at("plugins/named.spec"), &format!("\u{feff}unix://{}\r\n", sockets[1].display()));
     symlink("../farther/linked.sock", at("plugins/linked.sock")).unwrap();
     let mut watcher = Watcher::new(vec![at("plugins")]).unwrap();
     let mut last = watcher.next().await.unwrap();
