@@ -19,8 +19,10 @@ pub(super) struct Place {
     pub revision: i64,
 }
 
-pub(super) async fn grant(client: &Client, length: Duration) -> Result<i64> {
-    Ok(client.call(Grant { seconds: length.as_secs().cast_signed() }).await?.lease)
+/// Also returns its length, which etcd chooses: a cluster with slow elections grants no short lease.
+pub(super) async fn grant(client: &Client, asked: Duration) -> Result<(i64, Duration)> {
+    let granted = client.call(Grant { seconds: asked.as_secs().cast_signed() }).await?;
+    Ok((granted.lease, granted.seconds.try_into().map_or(asked, Duration::from_secs)))
 }
 
 pub(super) async fn line_up(

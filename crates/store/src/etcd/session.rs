@@ -120,8 +120,9 @@ impl Session {
         if self.mirror.is_none() {
             self.load(false).await?;
         }
-        let (client, length) = (Arc::clone(&self.client), self.config.lease);
-        let lease = *self.lease.insert(lease::grant(&client, length).await?);
+        let client = Arc::clone(&self.client);
+        let (lease, length) = lease::grant(&client, self.config.lease).await?;
+        self.lease = Some(lease);
         let place = lease::line_up(&client, lease, self.layout.seat(lease), self.record.clone());
         let over = CancellationToken::new();
         let mut stay =
