@@ -35,9 +35,6 @@ pub enum Error {
     WrongTopology(String),
     #[error("disk {disk:?} has {free} bytes free, and {needed} are needed")]
     NoRoom { disk: String, free: u64, needed: u64 },
-    /// Something that another node may be able to do.
-    #[error(transparent)]
-    NotHere(Box<Error>),
 
     #[error("disk {disk:?} is not available: {} is missing. Is it mounted?", missing.display())]
     DiskAway { disk: String, missing: PathBuf },
@@ -60,9 +57,6 @@ pub enum Error {
     NotStaged { id: Id, path: PathBuf },
     #[error("a staging path is required. Stage the volume first")]
     NoStagingPath,
-    /// A use that the volume does not allow, for which a node's calls have a code of their own.
-    #[error(transparent)]
-    Exceeds(Box<Error>),
     #[error("{id} is still published at {}", path.display())]
     Published { id: Id, path: PathBuf },
     #[error("{0} is still held by a mount, in some namespace or on some node, or by a process")]
@@ -88,6 +82,10 @@ pub enum Error {
     Io(#[from] linux::Error),
     #[error(transparent)]
     RemoveTree(#[from] linux::RemoveTreeError),
+
+    /// One of the above, for which CSI gives this call a code of its own.
+    #[error("{error}")]
+    Recoded { code: Code, error: Box<Error> },
 }
 
 impl Error {
@@ -95,10 +93,22 @@ impl Error {
         Self::Invalid { field, problem: problem.into() }
     }
 
+    pub fn with_code(self, code: Code) -> Self {
+        Self::Recoded { code, error: Box::new(self) }
+    }
+
     /// For a call that makes a volume, a disk that is out of reach means "try another node".
     pub fn or_elsewhere(self) -> Self {
         match self {
-            Self::DiskAway { .. } | Self::UnknownDisk(_) => Self::NotHere(Box::new(self)),
+            Self::DiskAway { .. } | Self::UnknownDisk(_) => self.with_code(Code::ResourceExhausted),
+            other => other,
+        }
+    }
+
+    /// For a call to which NOT_FOUND is a failure, and no proof that the volume is gone.
+    pub fn or_not_found(self) -> Self {
+        match self {
+            Self::UnknownDisk(_) => self.with_code(Code::NotFound),
             other => other,
         }
     }
@@ -110,9 +120,7 @@ impl Error {
             BadSize(_) => Code::OutOfRange,
             NotFound(_) | NotAt { .. } | OutOfReach { .. } => Code::NotFound,
             Differs { .. } => Code::AlreadyExists,
-            NoSuchDisk(_) | WrongTopology(_) | NoRoom { .. } | NotHere(_) => {
-                Code::ResourceExhausted
-            }
+            NoSuchDisk(_) | WrongTopology(_) | NoRoom { .. } => Code::ResourceExhausted,
             Io(error) if error.is(Errno::NOSPC) || error.is(Errno::DQUOT) => {
                 Code::ResourceExhausted
             }
@@ -124,11 +132,12 @@ impl Error {
             Unfinished(_) | Attached { .. } | NotAttached(_) | NotStaged { .. } => {
                 Code::FailedPrecondition
             }
-            LeaseRanOut(_) | NoStagingPath | Exceeds(_) => Code::FailedPrecondition,
+            LeaseRanOut(_) | NoStagingPath => Code::FailedPrecondition,
             Published { .. } | Held(_) | ReadOnly(_) | GrowsLater(_) => Code::FailedPrecondition,
             // A repeat of a spoiled copy would freeze the volume again, most likely to the same end.
             CannotCopy { .. } | CannotAttach { .. } | Spoiled { .. } => Code::FailedPrecondition,
             Program { .. } | Io(_) | RemoveTree(_) => Code::Internal,
+            Recoded { code, .. } => *code,
         }
     }
 }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use linux::Context;
 use linux::files::if_present;
 use model::Properties;
+use tonic::Code;
 use volume::csi::wire::{AccessType, CapacityRange, Mode, VolumeCapability};
 
 use crate::error::{Error, Result};
@@ -65,7 +66,12 @@ impl Access {
 
     /// [`Self::check`], with the code that CSI prescribes for a stage or a publish.
     pub fn check_on_node(&self, layout: Layout) -> Result<()> {
-        self.check(layout).map_err(|error| Error::Exceeds(Box::new(error)))
+        self.check(layout).map_err(|error| error.with_code(Code::FailedPrecondition))
+    }
+
+    /// [`Self::check`], for a call in which the capability is optional.
+    pub fn check_if_given(capability: Option<&VolumeCapability>, layout: Layout) -> Result<()> {
+        capability.map_or(Ok(()), |given| Self::read(Some(given))?.check(layout))
     }
 
     /// Whether a volume of this layout can be used so.

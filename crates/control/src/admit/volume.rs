@@ -1,8 +1,10 @@
 //! The checks that a volume, or a change to one, must pass before any of it is stored.
 
+use std::collections::BTreeSet;
+
 use model::{
-    Backing, Content, Group, JobKey, MountOptions, Properties, Secrets, SizeRange, VolumeKind,
-    VolumeRequest, VolumeSpec,
+    Backing, Content, Group, JobKey, MountOptions, Properties, Secrets, SizeRange, Topology,
+    VolumeKind, VolumeRequest, VolumeSpec,
 };
 use scheduler::{Stock, check_condition, describe};
 
@@ -23,6 +25,17 @@ pub(crate) fn check_text(field: &str, text: &str, limit: usize) -> Result<(), Re
         return Err(Rejection::invalid(field, "must be set"));
     }
     limits::check(field, text.len(), limit)
+}
+
+/// To CSI, keys that differ only in case are one.
+fn check_topology(Topology(segments): &Topology) -> Result<(), Rejection> {
+    const FIELD: &str = "topology_request";
+    check_map(FIELD, segments)?;
+    let mut seen = BTreeSet::new();
+    match segments.keys().find(|key| !seen.insert(key.to_ascii_lowercase())) {
+        Some(key) => Err(invalid(FIELD, format!("has the key {key:?} twice, in different case"))),
+        None => Ok(()),
+    }
 }
 
 pub(crate) fn check_map(field: &str, map: &Properties) -> Result<(), Rejection> {
@@ -72,8 +85,7 @@ pub(crate) fn check_spec(state: &State, spec: &VolumeSpec) -> Result<(), Rejecti
     check_mount_options(&spec.mount_options)?;
     check_map("parameters", &spec.parameters)?;
     check_secrets(&spec.secrets)?;
-    let mut topologies = spec.topology.required.iter().chain(&spec.topology.preferred);
-    topologies.try_for_each(|topology| check_map("topology_request", &topology.0))?;
+    spec.topology.required.iter().chain(&spec.topology.preferred).try_for_each(check_topology)?;
     match &spec.content {
         Some(Content::Snapshot(id)) => check_text("snapshot_id", id, MAX_EXTERNAL_ID_BYTES)?,
         Some(Content::Volume(id)) => check_text("clone_id", id, MAX_EXTERNAL_ID_BYTES)?,

@@ -30,7 +30,7 @@ fn a_create_is_idempotent_and_a_bad_change_is_refused_by_field() {
     assert_eq!(cluster.state.index(), before);
 
     type Change = fn(&mut VolumeSpec);
-    let edits: [(&str, Change); 9] = [
+    let edits: [(&str, Change); 10] = [
         ("name: cannot be updated", |it| it.name = "other".into()),
         ("plugin_id: cannot", |it| it.plugin = "other".into()),
         ("parameters: cannot", |it| it.parameters = [("a".into(), "b".into())].into()),
@@ -38,6 +38,10 @@ fn a_create_is_idempotent_and_a_bad_change_is_refused_by_field() {
         ("capability: single-node-writer cannot be removed", |it| it.capabilities.truncate(1)),
         ("capacity_max: a volume cannot shrink", |it| it.size = SizeRange { min: 0, max: 50 }),
         ("name is too large", |it| it.name = "x".repeat(129)),
+        ("topology_request: has the key \"zone\" twice", |it| {
+            let twins = ["Zone", "zone"].map(|key| (key.into(), "a".into()));
+            it.topology.preferred.push(Topology(twins.into()));
+        }),
         ("secrets is too large", |it| it.secrets = secrets(&"x".repeat(4096))),
         ("secrets: a key", |it| it.secrets = Secrets([("a b".into(), String::new())].into())),
     ];

@@ -15,8 +15,9 @@ impl Plugin {
         let id = Id::requested(Kind::Volume, &request.volume_id)?;
         let item = match self.hold(id) {
             Err(Error::UnknownDisk(_)) if node != self.node_id => None,
-            held => Some(held?).filter(|it| it.disk.config.is_shared || node == self.node_id),
+            held => Some(held.map_err(Error::or_not_found)?),
         };
+        let item = item.filter(|it| it.disk.config.is_shared || node == self.node_id);
         let item = item.ok_or_else(|| Error::OutOfReach { id, node: node.to_owned() })?;
         let mut manifest = item.ready()?;
         access.check(manifest.layout)?;
@@ -43,7 +44,7 @@ impl Plugin {
     pub fn detach(&self, request: &ControllerUnpublishVolumeRequest) -> Result<()> {
         let item = match Id::requested(Kind::Volume, &request.volume_id) {
             Err(Error::NotFound(_)) => return Ok(()),
-            id => self.hold(id?)?,
+            id => self.hold(id?).map_err(Error::or_not_found)?,
         };
         let Some(mut manifest) = item.manifest()? else { return Ok(()) };
         let before = manifest.attachments.len();

@@ -38,13 +38,17 @@ impl Plugin {
         let _turn = self.turn(key, name)?;
         let disk = self.disk_named(disk_name).map_err(Error::or_elsewhere)?;
         let places = request.accessibility_requirements.iter().flat_map(|it| &it.requisite);
-        if !self.serves_any(disk, places) {
-            return Err(Error::WrongTopology(disk_name.to_owned()));
-        }
+        let is_in_place = self.serves_any(disk, places);
         let (_lock, existing) = self.take_name(disk, key, name)?;
         if let Some((item, manifest)) = existing {
+            if !is_in_place {
+                let difference = "has that name already, outside the topology".to_owned();
+                return Err(Error::Differs { id: item.id, difference });
+            }
             check_is_same(item.id, &manifest, size, source, &uses)?;
             return Ok(CreateVolumeResponse { volume: Some(self.describe(item, Some(&manifest))) });
+        } else if !is_in_place {
+            return Err(Error::WrongTopology(disk_name.to_owned()));
         }
 
         let item = Item { disk, id: Id::new(disk.id, key) };
@@ -125,9 +129,7 @@ impl Plugin {
         let size = SizeRange::read(Some(range))?;
         let item = self.hold(Id::requested(Kind::Volume, &request.volume_id)?)?;
         let before = item.ready()?;
-        if let Some(capability) = &request.volume_capability {
-            Access::read(Some(capability))?.check(before.layout)?;
-        }
+        Access::check_if_given(request.volume_capability.as_ref(), before.layout)?;
         let after = Manifest { bytes: size.at_least(before.bytes)?, ..before.clone() };
         if after.bytes > before.bytes {
             item.disk.reserve(after.bytes - before.bytes, || item.save(&after))?;

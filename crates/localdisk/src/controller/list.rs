@@ -1,6 +1,5 @@
 //! The calls that only look. They take no lock.
 
-use model::Properties;
 use volume::csi::wire::{
     Confirmed, ContentKind, GetCapacityRequest, GetCapacityResponse, ListSnapshotsRequest,
     ListSnapshotsResponse, ListVolumesRequest, ListVolumesResponse, Snapshot, SnapshotEntry,
@@ -154,11 +153,12 @@ impl Plugin {
         disk: OpenDisk<'_>,
         places: impl IntoIterator<Item = &'a Topology>,
     ) -> bool {
-        let within = |a: &Properties, b: &Properties| a.iter().all(|(k, v)| b.get(k) == Some(v));
-        let (reach, mut places) = (disk.topology(&self.node_id), places.into_iter().peekable());
+        let reach = model::Topology(disk.topology(&self.node_id));
+        let mut places =
+            places.into_iter().map(|it| model::Topology(it.segments.clone())).peekable();
         places.peek().is_none()
             || places
-                .any(|it| within(&reach, &it.segments) || within(&it.segments, &self.topology()))
+                .any(|it| reach.contains(&it) || it.contains(&model::Topology(self.topology())))
     }
 
     pub(super) fn describe(&self, item: Item<'_>, manifest: Option<&Manifest>) -> Volume {

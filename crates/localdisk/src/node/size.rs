@@ -20,7 +20,7 @@ use crate::item::{Item, Use};
 use crate::manifest::{Layout, Manifest};
 use crate::plugin::Plugin;
 use crate::programs;
-use crate::request::{SizeRange, place, required, signed};
+use crate::request::{Access, SizeRange, place, required, signed};
 
 impl Plugin {
     /// It takes no turn, so that watching a volume never makes another call fail.
@@ -58,6 +58,7 @@ impl Plugin {
         let size = SizeRange::read(request.capacity_range.as_ref())?;
         let item = self.hold(id)?;
         let mut manifest = item.ready()?;
+        Access::check_if_given(request.volume_capability.as_ref(), manifest.layout)?;
         if size.required > manifest.bytes {
             let problem =
                 format!("{id} has {} bytes. Its controller grows it first", manifest.bytes);

@@ -1,9 +1,12 @@
 //! The codes that CSI's tables of errors prescribe, since callers recover by them.
 
 use tonic::Code;
-use volume::csi::wire::{ControllerExpandVolumeRequest, Mode, NodePublishVolumeRequest};
+use volume::csi::wire::{
+    ControllerExpandVolumeRequest, CreateVolumeRequest, Mode, NodeExpandVolumeRequest,
+    NodePublishVolumeRequest, Topology, TopologyRequirement,
+};
 
-use crate::calls::{at_least, capability, refused};
+use crate::calls::{at_least, capability, creation, refused};
 use crate::rig::*;
 
 #[test]
@@ -15,6 +18,13 @@ fn a_use_that_exceeds_a_volume_gets_each_calls_own_code() {
         plugin.attach_to(&volume, "n1").unwrap();
         refused(plugin.stage(&as_xfs), Code::FailedPrecondition, "has ext4");
         refused(plugin.publish(&as_xfs, "main", false), Code::FailedPrecondition, "has ext4");
+        let growth = NodeExpandVolumeRequest {
+            volume_path: plugin.target(&volume, "main").display().to_string(),
+            volume_id: volume.id,
+            volume_capability: Some(as_xfs.capability),
+            ..Default::default()
+        };
+        refused(plugin.call(growth), Code::InvalidArgument, "has ext4");
     });
 }
 
@@ -45,5 +55,23 @@ fn a_publish_with_no_staging_path_is_told_to_stage_first() {
             ..Default::default()
         };
         refused(plugin.call(publication), Code::FailedPrecondition, "staging path");
+    });
+}
+
+#[test]
+fn a_name_that_is_taken_in_another_topology_already_exists() {
+    on_kernel(|| {
+        let plugin = Setup::new().start();
+        let within = |key: &str, node: &str| {
+            let requisite = vec![Topology { segments: [(key.into(), node.into())].into() }];
+            let places = Some(TopologyRequirement { requisite, preferred: vec![] });
+            plugin.make(CreateVolumeRequest {
+                accessibility_requirements: places,
+                ..creation("v", "", 1)
+            })
+        };
+        let made = within("tentpeg/node", "n1").unwrap();
+        refused(within("tentpeg/node", "n2"), Code::AlreadyExists, "topology");
+        assert_eq!(within("tentpeg/Node", "n1").unwrap().id, made.id);
     });
 }

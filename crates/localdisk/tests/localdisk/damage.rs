@@ -139,6 +139,8 @@ fn a_disk_that_is_away_is_unknown_and_not_empty() {
         // A new process takes the empty directory for a new disk, which the volume is not on.
         let plugin = plugin.restart();
         refused(plugin.delete(&volume), Code::FailedPrecondition, "not mounted");
+        refused(plugin.attach_to(&volume, "n1"), Code::NotFound, "not mounted");
+        refused(plugin.detach_from(&volume, "n1"), Code::NotFound, "not mounted");
         fs::remove_dir_all(disk()).unwrap();
         fs::rename(&aside, disk()).unwrap();
 
