@@ -42,6 +42,11 @@ pub(crate) fn unseal<T: DeserializeOwned>(line: &[u8]) -> Result<T, Damage> {
     serde_json::from_slice(json).map_err(|_| Damage::Content)
 }
 
+/// Has the CPU asked, once, what the checksum may use. A virtual one is slow to answer.
+pub(crate) fn warm_up() {
+    std::hint::black_box(crc32fast::Hasher::new());
+}
+
 fn checksum(json: &[u8]) -> String {
     format!("{:08x}", crc32fast::hash(json))
 }

@@ -12,7 +12,7 @@ use rustix::event::PollFlags;
 
 use crate::launch::Setup;
 use crate::protocol::Declined;
-use crate::{crash, keep, wire};
+use crate::{crash, keep, sealed, wire};
 
 /// The first argument that asks the binary to call [`run_spawner`].
 pub const SPAWNER_ARG: &str = "keeper-spawner";
@@ -52,6 +52,7 @@ fn prepare(setup: &Setup) -> Result<(Forker, Title), Box<dyn Error>> {
         keepers.enter()?;
     }
     crash::arm(&setup.run_dir);
+    sealed::warm_up();
     let forker = Forker::new()?;
     let title = Title::locate(&forker)?;
     title.set("tentpeg-spawner", "");

@@ -1,5 +1,10 @@
 //! The keeper's own process, from its fork to its exit. It has one thread, and wakes only for an
-//! event, or for a deadline while it starts, signals or stops the task, or at a lease's expiry.
+//! event, or for a deadline: while it starts, signals or stops the task, at a lease's expiry, or after
+//! a flood of output.
+//!
+//! [`run`] claims the attempt's token, `task` starts its process, and `supervise` is the loop. That
+//! leaves output to `logs`, requests to `peers`, the lease to `leash`, a kill to `sweep`, and the
+//! outcome to `recorder`.
 
 mod container;
 mod delivery;

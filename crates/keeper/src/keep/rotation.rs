@@ -56,7 +56,7 @@ impl RotatingFile {
         match this.indexes().into_iter().max() {
             Some(newest) => this.resume(newest),
             // Readers expect a file at once. On a full disk, the first write tries again.
-            None => this.file = this.create().ok(),
+            None => this.file = this.open_new().ok(),
         }
         Ok(this)
     }
@@ -125,6 +125,10 @@ impl RotatingFile {
         for old in indexes.into_iter().filter(|index| index + self.max_files <= self.index) {
             let _ = unlinkat(&self.directory, self.name(old), AtFlags::empty());
         }
+        self.open_new()
+    }
+
+    fn open_new(&self) -> io::Result<File> {
         let flags = FOR_APPENDING | OFlags::CREATE | OFlags::EXCL;
         Ok(openat(&self.directory, self.name(self.index), flags, Mode::from(0o644))?.into())
     }

@@ -84,7 +84,7 @@ impl<'a, 'b> Supervisor<'a, 'b> {
                 match source {
                     Source::Report => self.read_report(),
                     Source::Mounts => self.check_volumes(),
-                    Source::Log(index) => self.task.logs.copy(index),
+                    Source::Log(index) => _ = self.task.logs.copy(index),
                     Source::Peer(index) => self.serve(index),
                     Source::Listener => self.accept(),
                     Source::Signals => {
@@ -97,7 +97,9 @@ impl<'a, 'b> Supervisor<'a, 'b> {
             }
             self.keep_to_lease();
             self.advance_container();
-            self.main.iter_mut().for_each(|main| main.deliver(linux::uptime()));
+            let now = linux::uptime();
+            self.main.iter_mut().for_each(|main| main.deliver(now));
+            self.task.logs.narrow(now);
             self.peers.drop_closed();
             if let Some(outcome) = self.finish_or_kill() {
                 break outcome;
@@ -145,7 +147,7 @@ impl<'a, 'b> Supervisor<'a, 'b> {
         };
         let expiry =
             self.lease_due().map(|due| if let Due::LookAgain(at) = due { at } else { now });
-        kill.into_iter().chain(look).chain(expiry).min()
+        [kill, look, expiry, self.task.logs.next_look()].into_iter().flatten().min()
     }
 
     /// `None` once the lease has nothing more to ask.
