@@ -2,7 +2,8 @@
 //! program but busybox.
 
 use std::fs;
-use std::path::PathBuf;
+use std::io::Write;
+use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 use testkit::{Isolation, cgroup_mounts, isolated, marker, pids_with, wait_for, wait_until};
@@ -106,6 +107,52 @@ fn cpu_memory_and_pids_become_the_cgroups_limits() {
 
         let pids = [plain, roomy].map(|pid| Cgroup::of(pid, "pids").number("pids.max", "pids.max"));
         assert_eq!(pids, [8192, 50]);
+    });
+}
+
+/// Writes 24 MiB, which stay in the page cache and are clean.
+fn fill_cache(file: &Path) {
+    let mut file = fs::File::create(file).unwrap();
+    file.write_all(&vec![0; 24 * MIB as usize]).and_then(|()| file.sync_all()).unwrap();
+}
+
+#[test]
+fn a_tasks_memory_is_kept_while_others_have_some_to_give() {
+    // Only v2 protects memory, and only files on a disk can be taken back.
+    let Some(disk) = std::env::var_os("TENTPEG_TEST_DISK").map(PathBuf::from) else { return };
+    isolated(|| {
+        let mut agent = Agent::both().start();
+        let marker = marker();
+        let fill = format!("dd if=/dev/zero of={}/kept bs=1M count=8 conv=fsync", disk.display());
+        let task = Task::shell(&format!("{fill} && echo filled; exec sleep 86400 {marker}"));
+        let resources = json!({ "Resources": { "MemoryMB": 32, "MemoryMaxMB": 96 } });
+        agent.submit(&Job::service("kept", task.with(resources)));
+        agent.wait_for_stdout(&agent.wait_for_alloc("kept", "running"), "main", "filled");
+        let own = Cgroup::of(wait_for("it sleeps", || pids_with(&marker).pop()), "memory").path;
+        let [shared, tree, root] = [1, 2, 3].map(|up| own.ancestors().nth(up).unwrap());
+        let read = |cgroup: &Path, file| fs::read_to_string(cgroup.join(file)).unwrap();
+        let sums =
+            || [shared, tree].map(|it| read(it, "memory.low").trim().parse::<u64>().unwrap());
+
+        agent.kill();
+        agent.restart();
+        start(&agent, "other", json!({ "Resources": { "MemoryMB": 16 } }));
+        assert_eq!(sums(), [48 * MIB; 2]);
+        agent.stop_job("other");
+        wait_until("the other's share is gone", || sums() == [32 * MIB; 2]);
+
+        let cached_after_pressure = |file| {
+            fill_cache(&disk.join(file));
+            fs::write(root.join("memory.reclaim"), "16M").unwrap();
+            let stat = read(&own, "memory.stat");
+            stat.lines().find_map(|it| it.strip_prefix("file ")?.parse::<u64>().ok()).unwrap()
+        };
+        // The kernel counts in batches.
+        let nearly_all = 7 * MIB + MIB / 2;
+        let with_sums = cached_after_pressure("first");
+        fs::write(tree.join("memory.low"), "0").unwrap();
+        let without = cached_after_pressure("second");
+        assert!(with_sums >= nearly_all && without < nearly_all, "{with_sums}, then {without}");
     });
 }
 
