@@ -124,7 +124,6 @@ fn is_plain(name: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
 
     use super::*;
 
@@ -174,10 +173,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default()
-        })]
-
         #[test]
         fn no_name_that_is_accepted_leaves_its_directory(name in "[a/.\\x00-]{0,4}", kind in "[a/.]{0,4}") {
             if let Ok(chain) = parse(json!({"name": name, "type": kind})) {

@@ -82,15 +82,10 @@ impl Arguments {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
 
     use super::*;
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default()
-        })]
-
         #[test]
         fn a_plugin_reads_just_the_pairs_that_were_accepted(
             pairs in prop::collection::vec(("[ab;=]{0,2}", "[a ;=$\"\n]{0,3}"), 0..6),

@@ -116,7 +116,6 @@ impl Record {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
 
     use super::*;
     use crate::sealed::seal;
@@ -164,10 +163,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default()
-        })]
-
         #[test]
         fn any_changed_byte_is_noticed(index in 0..JOURNAL.len() - 1, change in 1u8..) {
             let mut journal = JOURNAL.as_bytes().to_vec();

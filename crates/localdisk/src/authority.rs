@@ -127,7 +127,6 @@ impl Frame {
 mod tests {
     use loona_hpack::Encoder;
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
 
     use super::*;
 
@@ -146,10 +145,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default()
-        })]
-
         #[test]
         fn only_the_authority_changes_however_a_block_is_framed(
             requests in prop::collection::vec(("[a-c]{1,2}", "[xy]{0,200}", 0u8..9, 0usize..40), 1..6),

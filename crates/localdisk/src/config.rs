@@ -78,15 +78,10 @@ impl Display for DiskConfig {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
 
     use super::*;
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default()
-        })]
-
         #[test]
         fn any_directory_reads_back(
             path in "/(a|,|=|/|,shared|,capacity=|7){0,6}",

@@ -116,15 +116,10 @@ fn random() -> u32 {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
 
     use super::*;
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default()
-        })]
-
         #[test]
         fn any_name_gives_a_plain_id_and_nothing_else_is_one(
             name: String,

@@ -99,7 +99,6 @@ fn spellings(text: &str) -> [String; 3] {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
 
     use super::*;
 
@@ -124,10 +123,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default()
-        })]
-
         #[test]
         fn no_part_of_a_secret_shows_wherever_the_text_is_cut(
             secret in "[A-Z]{4,40}", before in "[a-zé\n ]{0,1100}", after in "[a-zé ]{0,200}",

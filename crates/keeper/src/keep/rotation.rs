@@ -153,7 +153,6 @@ mod tests {
     use std::fs;
 
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
 
     use super::*;
 
@@ -170,9 +169,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: RngSeed::Fixed(1), failure_persistence: None, cases: 64, ..Default::default()
-        })]
+        #![proptest_config(ProptestConfig::with_cases(64))]
 
         #[test]
         fn short_lines_stay_whole_however_they_arrive(

@@ -122,15 +122,10 @@ fn unescape(mut field: &[u8]) -> PathBuf {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
 
     use super::*;
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default()
-        })]
-
         #[test]
         fn any_mount_point_reads_back(point in prop::collection::vec(1u8.., 1..60)) {
             let mut line = b"7 1 0:3 / ".to_vec();

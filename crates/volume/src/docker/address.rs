@@ -109,7 +109,6 @@ impl Display for Address {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
     use serde_json::json;
 
     use super::*;
@@ -123,10 +122,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default()
-        })]
-
         #[test]
         fn any_address_reads_back_from_either_file(address in addresses(), pad in "[ \r\n]{0,3}") {
             prop_assert_eq!(&Address::from_spec(&format!("{address}{pad}")).unwrap(), &address);

@@ -204,7 +204,8 @@ fn passes_on_cgroup_v2_alone(module: &str, cpus: u32) {
         let guest = machine.boot_with_cpus(cpus);
         assert_eq!(guest.run("grep cgroup /proc/mounts | cut -d' ' -f3").trim(), "cgroup2");
         let options = "--skip v1 --test-threads 1 --color never";
-        let output = guest.run(&format!("CI=true TENTPEG_TEST_DISK=/disk e2e {module}:: {options}"));
+        let output =
+            guest.run(&format!("CI=true TENTPEG_TEST_DISK=/disk e2e {module}:: {options}"));
         println!("{output}");
         let passed = |line: &str| line.starts_with("test ") && line.ends_with(" ... ok");
         assert!(output.lines().any(passed), "the guest ran no test of {module}");
