@@ -282,7 +282,6 @@ impl Reply {
 mod tests {
     use proptest::collection::vec;
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
 
     use super::*;
 
@@ -316,10 +315,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default()
-        })]
-
         #[test]
         fn whatever_is_asked_the_reply_fits_and_another_parser_reads_it(
             changes in vec((0..QUERY.len(), any::<u8>()), 0..3),

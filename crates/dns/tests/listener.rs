@@ -12,8 +12,8 @@ use model::inquiry::{Finding, Inquiry, ServiceSummary};
 use model::{AllocId, Health, JobKey, NodeId, ServiceInstance, Weights};
 use simple_dns::rdata::{OPT, RData};
 use simple_dns::{CLASS, Name, Packet, PacketFlag, Question, ResourceRecord, TYPE};
-use testkit::{PATIENCE, isolated, wait_until};
-use tokio::runtime::Runtime;
+use testkit::{Cap, PATIENCE, isolated, wait_until};
+use tokio::runtime::Builder;
 use tokio::sync::watch;
 
 const ADDRESS: &str = "127.0.0.1:8600";
@@ -38,13 +38,15 @@ impl Catalog {
 }
 
 fn serving(config: Config, story: impl FnOnce(&Catalog)) {
-    isolated(|| {
-        let (runtime, catalog) = (Runtime::new().unwrap(), Catalog::default());
+    let serve = || {
+        let runtime = Builder::new_multi_thread().worker_threads(2).enable_all().build().unwrap();
+        let catalog = Catalog::default();
         let (_inside, followed) = (runtime.enter(), catalog.clone());
         let follow = Box::new(move |inquiry| followed.sender(inquiry).subscribe());
         let _listener = Listener::start(Config { enabled: true, ..config }, None, follow).unwrap();
         story(&catalog);
-    });
+    };
+    isolated(|| Cap { memory_mib: 64, cpu_seconds: 20 }.run(serve));
 }
 
 fn instance(address: &str, port: u16, health: Health, tag: &str, dc: &str) -> ServiceInstance {

@@ -22,6 +22,7 @@
 //! It needs no other program, so it also works in a bare virtual machine.
 //! The helpers here panic when they fail, as assertions do.
 
+mod cap;
 mod cgroup_tree;
 mod etcd;
 mod host;
@@ -34,6 +35,7 @@ mod stage;
 mod supervisor;
 mod wait;
 
+pub use cap::Cap;
 pub use etcd::{Etcd, EtcdMember};
 pub use host::{
     Mount, Process, cgroup_mounts, cgroups, is_alive, marker, mounts, pids_with, processes,

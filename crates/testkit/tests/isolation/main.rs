@@ -1,5 +1,7 @@
 //! Isolation as seen from inside, and what is left of it outside.
 
+mod cap;
+
 use std::fs;
 use std::net::{TcpListener, TcpStream};
 use std::path::{Path, PathBuf};
