@@ -18,7 +18,7 @@ pub struct BadDigest;
 impl Digest {
     /// The SHA-256 of `content`.
     pub fn of(content: &[u8]) -> Self {
-        let mut hasher = Hasher::new("sha256", &SHA256);
+        let mut hasher = Hasher::sha256();
         hasher.update(content);
         hasher.finish()
     }
@@ -35,7 +35,7 @@ impl Digest {
     pub(crate) fn hasher(&self) -> Hasher {
         match self.0.starts_with("sha512:") {
             true => Hasher::new("sha512", &SHA512),
-            false => Hasher::new("sha256", &SHA256),
+            false => Hasher::sha256(),
         }
     }
 }
@@ -74,6 +74,10 @@ pub(crate) struct Hasher {
 }
 
 impl Hasher {
+    pub fn sha256() -> Self {
+        Self::new("sha256", &SHA256)
+    }
+
     fn new(name: &'static str, algorithm: &'static Algorithm) -> Self {
         Self { name, context: Context::new(algorithm) }
     }

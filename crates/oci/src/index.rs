@@ -11,6 +11,10 @@ use crate::platform::{Machine, Platform};
 /// It is chosen like any other, so that it can be refused by name.
 const DOCKER_SCHEMA_1: &str = "application/vnd.docker.distribution.manifest.v1";
 const MAX_PLATFORMS_NAMED: usize = 12;
+/// How deep indexes may be inside one another.
+pub(crate) const MAX_NESTING: usize = 4;
+/// The manifests and indexes that are read in search of one image.
+pub(crate) const MAX_DOCUMENTS: usize = 32;
 
 /// An entry as it is written.
 #[derive(Debug, Deserialize)]
@@ -25,7 +29,7 @@ pub(crate) struct Listing {
 /// An entry that may lead to an image.
 #[derive(Debug)]
 pub(crate) struct Choice {
-    pub digest: Digest,
+    digest: Digest,
     platform: Option<Platform>,
 }
 
@@ -53,17 +57,20 @@ pub(crate) fn choices(mut index: Vec<Listing>) -> Result<Vec<Choice>, BadDigest>
     index.into_iter().map(choice).collect()
 }
 
-/// The entry of an index that suits the machine best. One that names no platform comes last.
-pub(crate) fn choose<'a>(index: &'a [Choice], machine: &Machine) -> Result<&'a Choice, PullError> {
-    let ranked = index.iter().filter_map(|entry| {
-        Some((entry.platform.as_ref().map_or(Some(usize::MAX), |it| machine.rank(it))?, entry))
-    });
-    ranked.min_by_key(|(rank, _)| *rank).map(|(_, entry)| entry).ok_or_else(|| {
-        let names = index.iter().flat_map(|entry| &entry.platform).map(Platform::to_string);
-        // Attestations are listed under this name.
-        let names = names.filter(|name| name != "unknown/unknown").take(MAX_PLATFORMS_NAMED);
-        let offered = names.reduce(|list, name| format!("{list}, {name}"));
-        let offered = offered.unwrap_or_else(|| "no platform".to_owned());
-        PullError::WrongPlatform { offered, wanted: machine.to_string() }
-    })
+/// The entries that suit the machine, the best first. Those that name no platform come last.
+pub(crate) fn suitable(index: &[Choice], machine: &Machine) -> Vec<Digest> {
+    let rank = |it: &Choice| it.platform.as_ref().map_or(Some(usize::MAX), |it| machine.rank(it));
+    let mut ranked = Vec::from_iter(index.iter().filter_map(|it| Some((rank(it)?, &it.digest))));
+    ranked.sort_by_key(|(rank, _)| *rank);
+    ranked.into_iter().map(|(_, digest)| digest.clone()).collect()
+}
+
+/// The error for an index that has nothing suitable.
+pub(crate) fn wrong_platform(index: &[Choice], machine: &Machine) -> PullError {
+    let names = index.iter().flat_map(|entry| &entry.platform).map(Platform::to_string);
+    // Attestations are listed under this name.
+    let names = names.filter(|name| name != "unknown/unknown").take(MAX_PLATFORMS_NAMED);
+    let offered = names.reduce(|list, name| format!("{list}, {name}"));
+    let offered = offered.unwrap_or_else(|| "no platform".to_owned());
+    PullError::WrongPlatform { offered, wanted: machine.to_string() }
 }

@@ -2,6 +2,9 @@
 //!
 //! [`Puller::acquire`] takes a [`Reference`] to a pin in the [`Store`], and [`Store::pinned`] takes
 //! that pin to an [`Image`].
+//!
+//! `pull` drives that. It gets documents and blobs from a `registry` or an [`archive`], reads them
+//! with `manifest` and `index`, and has [`layer`] unpack them. [`bundle`] is used once a task starts.
 
 pub mod archive;
 pub mod bundle;

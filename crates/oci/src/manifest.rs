@@ -183,7 +183,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::index::choose;
+    use crate::index::suitable;
 
     #[test]
     fn what_is_not_an_image_is_refused_by_name() {
@@ -216,7 +216,7 @@ mod tests {
             let Document::Index(index) = Document::parse(json.as_bytes()).unwrap() else {
                 panic!("{json} is an index");
             };
-            assert_eq!(choose(&index, &Machine::this()).unwrap().digest, image, "{json}");
+            assert_eq!(suitable(&index, &Machine::this()), std::slice::from_ref(&image), "{json}");
         }
     }
 

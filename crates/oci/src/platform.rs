@@ -8,6 +8,21 @@ use crate::error::quoted;
 
 const LINUX: &str = "linux";
 
+/// The kernel's `AT_HWCAP` and `AT_HWCAP2`, whose bits each architecture defines.
+type Features = (usize, usize);
+
+/// Each variant, with the features that it adds to the one before.
+const ARM64_LEVELS: &[(&str, Features)] = &[
+    ("8.1", (1 << 7 | 1 << 8 | 1 << 12, 0)), // crc32, atomics, asimdrdm
+    ("8.2", (1 << 16, 0)),                   // dcpop
+    ("8.3", (1 << 13 | 1 << 14 | 1 << 15, 0)), // jscvt, fcma, lrcpc
+    ("8.4", (1 << 24 | 1 << 25 | 1 << 26 | 1 << 27, 0)), // dit, uscat, ilrcpc, flagm
+    ("8.5", (1 << 29, 1 | 1 << 7 | 1 << 8)), // sb; dcpodp, flagm2, frint
+    ("9", (0, 1 << 1)),                      // sve2
+];
+/// By `arch_3_00` and `arch_3_1`.
+const POWER_LEVELS: &[(&str, Features)] = &[("power9", (0, 1 << 23)), ("power10", (0, 1 << 18))];
+
 /// As an index or an image's configuration states it. What is not stated is empty.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
 #[serde(default)]
@@ -24,6 +39,8 @@ impl Platform {
         match (self.architecture.as_str(), variant.trim_start_matches('v')) {
             ("amd64" | "x86_64", "" | "1") => ("amd64", ""),
             ("arm64" | "aarch64", "" | "8" | "8.0") => ("arm64", ""),
+            ("arm64" | "aarch64", "9" | "9.0") => ("arm64", "9"),
+            ("aarch64", level) => ("arm64", level),
             ("arm", "") => ("arm", "7"),
             (architecture @ "ppc64le", "power8") | (architecture @ "riscv64", "rva20u64") => {
                 (architecture, "")
@@ -47,20 +64,22 @@ pub(crate) struct Machine(Vec<(&'static str, &'static str)>);
 
 impl Machine {
     pub fn this() -> Self {
-        Self::of(std::env::consts::ARCH)
+        Self::of(std::env::consts::ARCH, rustix::param::linux_hwcap())
     }
 
-    fn of(rust_architecture: &'static str) -> Self {
+    fn of(rust_architecture: &'static str, features: Features) -> Self {
+        // The baseline comes first, so that every node of a cluster runs the same build.
+        let levels = |architecture, higher: Vec<&'static str>| -> Vec<_> {
+            [""].into_iter().chain(higher).map(|level| (architecture, level)).collect()
+        };
         Self(match rust_architecture {
-            // The baseline comes first, so that every node of a cluster runs the same build.
-            "x86_64" => {
-                let levels = [""].iter().chain(x86_levels()).map(|level| ("amd64", *level));
-                levels.chain([("386", "")]).collect()
-            }
-            "aarch64" => vec![("arm64", "")],
+            "x86_64" => [levels("amd64", x86_levels().into()), vec![("386", "")]].concat(),
+            "aarch64" => levels("arm64", reached(ARM64_LEVELS, features)),
             "arm" => vec![("arm", "7"), ("arm", "6"), ("arm", "5")],
             "x86" => vec![("386", "")],
-            "powerpc64" if cfg!(target_endian = "little") => vec![("ppc64le", "")],
+            "powerpc64" if cfg!(target_endian = "little") => {
+                levels("ppc64le", reached(POWER_LEVELS, features))
+            }
             "loongarch64" => vec![("loong64", "")],
             other => vec![(other, "")],
         })
@@ -88,6 +107,11 @@ impl Display for Machine {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{LINUX}/{}", self.architecture())
     }
+}
+
+fn reached(levels: &[(&'static str, Features)], has: Features) -> Vec<&'static str> {
+    let levels = levels.iter().take_while(|(_, adds)| (has.0 & adds.0, has.1 & adds.1) == *adds);
+    levels.map(|(name, _)| *name).collect()
 }
 
 /// Those above the baseline that this processor has, by the features that tell them apart.
@@ -131,10 +155,20 @@ mod tests {
             ),
             ("ppc64le", "linux/ppc64le/power10 linux/ppc64le/power8", Some("linux/ppc64le/power8")),
         ] {
-            let machine = Machine::of(machine);
+            let machine = Machine::of(machine, (0, 0));
             let ranked =
                 offered.split(' ').filter_map(|it| Some((machine.rank(&platform(it))?, it)));
             assert_eq!(ranked.min().map(|(_, it)| it), best, "{offered}");
         }
+    }
+
+    #[test]
+    fn a_higher_level_is_taken_only_by_a_processor_that_has_it() {
+        // A Neoverse N1, which is of version 8.2.
+        let machine = Machine::of("aarch64", (0x1011_9fff, 0));
+        let rank = |variant| machine.rank(&platform(&format!("linux/arm64/{variant}")));
+        let ranks = ["v8", "v8.1", "v8.2", "v8.3", "v9"].map(rank);
+        assert_eq!(ranks, [Some(0), Some(1), Some(2), None, None]);
+        assert_eq!(reached(POWER_LEVELS, (0, 0x8080_0000)), ["power9"]);
     }
 }

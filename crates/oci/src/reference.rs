@@ -171,7 +171,6 @@ fn is_tag(tag: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
 
     use super::*;
 
@@ -217,8 +216,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
-
         #[test]
         fn what_is_accepted_reads_back_and_stays_itself_in_a_url(
             text in "([aB1]{1,2}[-._/:/:@?#% é]?){1,5}"

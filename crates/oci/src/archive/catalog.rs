@@ -3,20 +3,17 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use ring::digest::{SHA256, digest};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::members::Members;
 use super::{Error, Member, Saved};
-use crate::index::may_be_image;
+use crate::index::{MAX_DOCUMENTS, MAX_NESTING, may_be_image};
 use crate::layer::limits::Limit;
-use crate::layer::{self, sha256_name};
+use crate::{Digest, layer};
 
 const NAME_ANNOTATIONS: [&str; 2] =
     ["io.containerd.image.name", "org.opencontainers.image.ref.name"];
-/// How deep indexes may be nested.
-const MAX_INDEXES: usize = 4;
 const MAX_NAMES_IN_ERROR: usize = 10;
 /// Each is looked up, perhaps through many links.
 const LISTED: Limit = Limit::new(1024, "layers or manifests in one list");
@@ -85,13 +82,18 @@ fn docker_image(
     Ok(Saved { config: members.document(&image.config)?, layers })
 }
 
-fn oci_image(
-    members: &Members,
-    mut choices: Vec<Descriptor>,
-    architecture: &str,
-) -> Result<Saved, Error> {
-    for _ in 0..=MAX_INDEXES {
-        let chosen = for_platform(members, &choices, architecture)?;
+fn oci_image(members: &Members, top: Vec<Descriptor>, architecture: &str) -> Result<Saved, Error> {
+    let invalid = |why: String| Error::invalid(Path::new("index.json"), why);
+    // What is yet to be tried, the best last, each with the number of nested indexes above it.
+    let (mut ahead, mut choices, mut depth) = (Vec::new(), top, 0);
+    for _ in 0..MAX_DOCUMENTS {
+        if depth > MAX_NESTING {
+            return Err(invalid(format!("it nests more than {MAX_NESTING} indexes")));
+        }
+        let suitable = for_platform(members, choices, architecture)?;
+        ahead.extend(suitable.into_iter().rev().map(|choice| (choice, depth)));
+        let none = || Error::NoSuchPlatform { architecture: architecture.to_owned() };
+        let (chosen, above) = ahead.pop().ok_or_else(none)?;
         let document: Document = parse(&chosen.path(), &chosen.read(members)?)?;
         if let Some(config) = document.config {
             let paths = Vec::from_iter(document.layers.iter().flatten().map(Descriptor::path));
@@ -99,12 +101,9 @@ fn oci_image(
             return Ok(Saved { config: config.read(members)?, layers });
         }
         let neither = || Error::invalid(&chosen.path(), "it is neither a manifest nor an index");
-        choices = document.images().ok_or_else(neither)?;
+        (choices, depth) = (document.images().ok_or_else(neither)?, above + 1);
     }
-    Err(Error::invalid(
-        Path::new("index.json"),
-        format!("it nests more than {MAX_INDEXES} indexes"),
-    ))
+    Err(invalid(format!("it leads to no image within {MAX_DOCUMENTS} documents")))
 }
 
 fn find_all(members: &Members, paths: &[PathBuf]) -> Result<Vec<Member>, Error> {
@@ -130,21 +129,22 @@ fn named<T>(
     if images.is_empty() { Err(Error::NoSuchImage { names: some_names }) } else { Ok(images) }
 }
 
-/// An index may list platforms that were not saved. The lowest variant runs on the most machines.
-fn for_platform<'a>(
+/// The best first. An index may list platforms that were not saved. The lowest variant runs on the
+/// most machines.
+fn for_platform(
     members: &Members,
-    choices: &'a [Descriptor],
+    mut choices: Vec<Descriptor>,
     architecture: &str,
-) -> Result<&'a Descriptor, Error> {
-    check_length(choices)?;
+) -> Result<Vec<Descriptor>, Error> {
+    check_length(&choices)?;
     let fits =
         |platform: &Platform| platform.os == "linux" && platform.architecture == architecture;
-    let fitting = choices.iter().filter(|choice| choice.platform.as_ref().is_none_or(fits));
-    let best = fitting.min_by_key(|choice| {
-        let variant = choice.platform.as_ref().map(|platform| &platform.variant);
+    choices.retain(|choice| choice.platform.as_ref().is_none_or(fits));
+    choices.sort_by_cached_key(|choice| {
+        let variant = choice.platform.as_ref().map(|platform| platform.variant.clone());
         (members.find(&choice.path()).is_err(), variant.is_none(), variant)
     });
-    best.ok_or_else(|| Error::NoSuchPlatform { architecture: architecture.to_owned() })
+    Ok(choices)
 }
 
 impl Document {
@@ -171,8 +171,8 @@ impl Descriptor {
 
     fn read(&self, members: &Members) -> Result<Vec<u8>, Error> {
         let bytes = members.document(&self.path())?;
-        let actual = sha256_name(digest(&SHA256, &bytes));
-        if actual != self.digest {
+        let actual = Digest::of(&bytes);
+        if actual.as_str() != self.digest {
             return Err(Error::invalid(&self.path(), format!("its digest is {actual}")));
         }
         Ok(bytes)

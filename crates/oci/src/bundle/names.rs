@@ -67,7 +67,6 @@ pub fn hosts<'a>(
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
 
     use super::*;
 
@@ -94,8 +93,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
-
         #[test]
         fn what_is_read_can_be_written_and_read_again(
             text in "((nameserver|search|domain|options|sortlist)?( [a1.#;é]{0,3}){0,3}\r?\n){0,6}"

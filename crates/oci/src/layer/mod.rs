@@ -11,6 +11,7 @@ pub(crate) mod decompress;
 pub(crate) mod entries;
 mod error;
 pub(crate) mod limits;
+mod opaque;
 mod overlay;
 pub(crate) mod paths;
 pub(crate) mod stack;
@@ -19,7 +20,6 @@ mod tree;
 use std::io::{self, BufReader, Read};
 use std::path::{Path, PathBuf};
 
-use ring::digest::{Context, Digest, SHA256};
 use rustix::fs::{FileType, OFlags};
 
 pub(crate) use attributes::Attributes;
@@ -27,8 +27,10 @@ use entries::Entries;
 pub use error::Error;
 use error::Failure;
 pub(crate) use error::Source;
-use stack::Stack;
+use stack::{Node, Stack};
 use tree::{Tree, Unsettled};
+
+use crate::digest::Hasher;
 
 /// Large enough that system calls cost little beside decompression.
 pub(crate) const BUFFER_BYTES: usize = 128 << 10;
@@ -38,7 +40,7 @@ pub(crate) const BUFFER_BYTES: usize = 128 << 10;
 /// It reads `source` to its end. It syncs nothing, and after an error the directory holds a part.
 pub fn unpack(source: impl Read, directory: &Path) -> Result<Unpacked, Error> {
     let tar = decompress::sniffed(Source(source)).map_err(Error::reading)?;
-    let mut tar = Measured { tar, hash: Context::new(&SHA256), size: 0 };
+    let mut tar = Measured { tar, hash: Hasher::sha256(), size: 0 };
     let mut entries =
         Entries::new(BufReader::with_capacity(BUFFER_BYTES, &mut tar), limits::ENTRIES);
     let mut tree = Tree::new(directory)?;
@@ -49,7 +51,7 @@ pub fn unpack(source: impl Read, directory: &Path) -> Result<Unpacked, Error> {
     // The digest covers what follows the last entry, and a compressor's checksum comes last.
     io::copy(&mut tar, &mut io::sink()).map_err(Error::reading)?;
     let unsettled = tree.finish()?;
-    Ok(Unpacked { diff_id: sha256_name(tar.hash.finish()), size: tar.size, unsettled })
+    Ok(Unpacked { diff_id: tar.hash.finish().to_string(), size: tar.size, unsettled })
 }
 
 #[derive(Debug)]
@@ -77,8 +79,8 @@ impl Unpacked {
         if self.unsettled.hides_all {
             settle(Path::new(""), hide_all(directory, &lower))?;
         }
-        let mut implied = self.unsettled.implied.iter();
-        implied.try_for_each(|path| settle(path, inherit(directory, path, &lower)))
+        let (mut implied, mut trail) = (self.unsettled.implied.iter(), Vec::new());
+        implied.try_for_each(|path| settle(path, inherit(directory, path, &lower, &mut trail)))
     }
 }
 
@@ -90,22 +92,23 @@ fn hide_all(directory: &Path, lower: &Stack<'_>) -> Result<(), Failure> {
 
 /// A merged directory shows the attributes of its topmost part. Without this, an archive with
 /// `tmp/x` and no `tmp/` would make `/tmp` unwritable.
-fn inherit(directory: &Path, path: &Path, lower: &Stack<'_>) -> Result<(), Failure> {
-    let Some(below) = lower.find(path)?.filter(|node| node.is_directory()) else { return Ok(()) };
-    let attributes = Attributes::of(&lower.open(&below, OFlags::PATH)?)?;
+fn inherit<'a>(
+    directory: &Path,
+    path: &Path,
+    lower: &Stack<'a>,
+    trail: &mut Vec<Node<'a>>,
+) -> Result<(), Failure> {
+    let below = lower.find_along(trail, path)?;
+    let Some(below) = below.filter(|node| node.is_directory()) else { return Ok(()) };
+    let attributes = Attributes::of(&lower.open(below, OFlags::PATH)?)?;
     let implied = paths::open_directory(&paths::open_root(directory)?, path)?;
     Ok(attributes.apply(&implied, FileType::Directory)?)
-}
-
-pub(crate) fn sha256_name(digest: Digest) -> String {
-    let hex: String = digest.as_ref().iter().map(|byte| format!("{byte:02x}")).collect();
-    format!("sha256:{hex}")
 }
 
 /// Hashes, counts and limits what is read.
 struct Measured<R> {
     tar: R,
-    hash: Context,
+    hash: Hasher,
     size: u64,
 }
 
@@ -116,5 +119,19 @@ impl<R: Read> Read for Measured<R> {
         self.size += count as u64;
         limits::EXPANDED_BYTES.check(self.size)?;
         Ok(count)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stream_is_refused_at_its_first_byte_past_the_limit() {
+        let size = (256 << 30) - 2;
+        let mut tar = Measured { tar: io::repeat(0), hash: Hasher::sha256(), size };
+        tar.read_exact(&mut [0; 2]).unwrap();
+        let error = Error::reading(tar.read_exact(&mut [0]).unwrap_err());
+        assert!(matches!(error, Error::TooLarge(_)), "{error}");
     }
 }

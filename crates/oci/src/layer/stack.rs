@@ -74,12 +74,30 @@ impl<'a> Stack<'a> {
 
     /// Takes a confined path, and follows no symlink.
     pub fn find(&self, path: &Path) -> Result<Option<Node<'a>>> {
-        let mut reached = Some(self.root()).filter(|root| !root.layers.is_empty());
-        for name in path {
-            let Some(parent) = reached.filter(Node::is_directory) else { return Ok(None) };
-            reached = self.child(&parent, name)?;
+        let mut trail = Vec::new();
+        let is_found = self.find_along(&mut trail, path)?.is_some();
+        Ok(trail.pop().filter(|_| is_found))
+    }
+
+    /// As [`Self::find`], for many paths in order. `trail` keeps what is at each depth of the last,
+    /// so that a directory is looked up once, and not again for each one under it.
+    pub fn find_along<'t>(
+        &self,
+        trail: &'t mut Vec<Node<'a>>,
+        path: &Path,
+    ) -> Result<Option<&'t Node<'a>>> {
+        if trail.is_empty() && !self.layers.is_empty() {
+            trail.push(self.root());
         }
-        Ok(reached)
+        let last = trail.last().map_or(Path::new(""), |node| &node.path);
+        let shared = last.iter().zip(path).take_while(|(old, new)| old == new).count();
+        trail.truncate(1 + shared);
+        for name in path.iter().skip(shared) {
+            let Some(parent) = trail.last().filter(|it| it.is_directory()) else { return Ok(None) };
+            let Some(child) = self.child(parent, name)? else { return Ok(None) };
+            trail.push(child);
+        }
+        Ok(trail.last())
     }
 
     /// Follows symlinks as a process in the container would.

@@ -15,6 +15,7 @@ use rustix::fs::{self, AtFlags, FileType, Mode, OFlags};
 use rustix::io::Errno;
 
 use super::entries::{Content, Entry, Kind};
+use super::opaque::Opaque;
 use super::{Attributes, BUFFER_BYTES, Error, Failure, limits, overlay, paths};
 
 const WHITEOUT: &[u8] = b".wh.";
@@ -103,20 +104,24 @@ impl<'a> Tree<'a> {
 
     pub fn finish(mut self) -> Result<Unsettled, Error> {
         let layer = self.path;
+        let mut opaque = Opaque::default();
+        let covered = self.directories.iter().filter(|(_, it)| it.lower != Lower::Merged);
+        covered.for_each(|(path, _)| opaque.add(path));
         // Parents come first, so what is under a hidden directory is known to be hidden.
         for path in std::mem::take(&mut self.whiteouts) {
-            self.white_out(&path).map_err(|failure| failure.at(layer, &path))?;
+            self.white_out(&path, &mut opaque).map_err(|failure| failure.at(layer, &path))?;
         }
         let mut implied = Vec::new();
         // The first is the root.
         for (path, directory) in self.directories.iter().skip(1) {
             self.close(path, directory).map_err(|failure| failure.at(layer, path))?;
             let is_implied = directory.attributes.is_none() && directory.lower != Lower::Removed;
-            if is_implied && self.shows_lower(path) {
+            if is_implied && !opaque.is_above(path) {
                 implied.push(path.clone());
             }
         }
-        Ok(Unsettled { implied, hides_all: !self.is_merged(Path::new("")) })
+        let hides_all = self.directories[Path::new("")].lower != Lower::Merged;
+        Ok(Unsettled { implied, hides_all })
     }
 
     fn create(
@@ -260,12 +265,16 @@ impl<'a> Tree<'a> {
     }
 
     fn read_link(&mut self, path: &Path) -> Result<Option<PathBuf>, Failure> {
-        self.looked_up_bytes += (path.as_os_str().len() + LOOKUP_BYTES) as u64;
-        limits::LOOKED_UP_BYTES.check(self.looked_up_bytes).map_err(Failure::Read)?;
+        self.count_look_up(path)?;
         match paths::look(&self.root, path)? {
             Some((symlink, FileType::Symlink)) => Ok(Some(paths::link_target(&symlink)?)),
             _ => Ok(None),
         }
+    }
+
+    fn count_look_up(&mut self, path: &Path) -> Result<(), Failure> {
+        self.looked_up_bytes += (path.as_os_str().len() + LOOKUP_BYTES) as u64;
+        limits::LOOKED_UP_BYTES.check(self.looked_up_bytes).map_err(Failure::Read)
     }
 
     /// Resolves a directory's path, and makes what is missing of it.
@@ -280,7 +289,9 @@ impl<'a> Tree<'a> {
     /// Makes a directory and its ancestors. False if something else is in the way.
     fn imply(&mut self, path: &Path) -> Result<bool, Failure> {
         let missing = path.ancestors().take_while(|path| !self.directories.contains_key(*path));
-        for path in missing.collect::<Vec<_>>().into_iter().rev() {
+        let missing = Vec::from_iter(missing);
+        missing.iter().try_for_each(|path| self.count_look_up(path))?;
+        for path in missing.into_iter().rev() {
             let (parent, name) = paths::split(path).ok_or(Errno::INVAL)?;
             match fs::mkdirat(paths::open_directory(&self.root, parent)?, name, Mode::RWXU) {
                 Err(Errno::EXIST) => return Ok(false),
@@ -311,11 +322,12 @@ impl<'a> Tree<'a> {
 
     /// One for what is hidden anyway is left out: overlayfs would list it as a name. Its path is of
     /// the lower layers, so a symlink of this one hides it and does not lead it elsewhere.
-    fn white_out(&mut self, path: &Path) -> Result<(), Failure> {
+    fn white_out(&mut self, path: &Path, opaque: &mut Opaque) -> Result<(), Failure> {
         let (parent, name) = paths::split(path).ok_or(Errno::INVAL)?;
         if self.directories.contains_key(path) {
             self.cover(path, Lower::Removed);
-        } else if self.shows_lower(path) && self.imply(parent)? {
+            opaque.add(path);
+        } else if !opaque.is_above(path) && self.imply(parent)? {
             overlay::hide(&paths::open_directory(&self.root, parent)?, name)?;
         }
         Ok(())
@@ -325,15 +337,6 @@ impl<'a> Tree<'a> {
         if let Some(directory) = self.directories.get_mut(path) {
             directory.lower = directory.lower.max(lower);
         }
-    }
-
-    fn is_merged(&self, path: &Path) -> bool {
-        self.directories.get(path).is_none_or(|directory| directory.lower == Lower::Merged)
-    }
-
-    /// Whether no directory above `path` is opaque.
-    fn shows_lower(&self, path: &Path) -> bool {
-        path.ancestors().skip(1).all(|above| self.is_merged(above))
     }
 
     fn close(&self, path: &Path, directory: &Directory) -> Result<(), Failure> {

@@ -6,7 +6,7 @@ mod progress;
 
 use std::fs::File;
 use std::path::Path;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use model::RegistryLogin;
@@ -23,7 +23,7 @@ use crate::patience::Patience;
 use crate::platform::Machine;
 use crate::registry::{Repository, Retries, Visitor};
 use crate::store::{Held, Record};
-use crate::{Digest, Mirror, Reference, Registries, Store};
+use crate::{Digest, Mirror, Reference, Registries, Store, lock};
 
 /// How long a registry has to resolve a name when there is something else to try: the next
 /// registry after a mirror, or the image that is pinned.
@@ -78,7 +78,7 @@ impl Puller {
 
     /// For the pulls that begin from now on.
     pub fn set_registries(&self, registries: Registries) {
-        *self.registries.lock().unwrap_or_else(PoisonError::into_inner) = Arc::new(registries);
+        *lock(&self.registries) = Arc::new(registries);
     }
 
     /// Gets the image if need be, and pins it durably. It blocks, so call it outside async code.
@@ -97,7 +97,7 @@ impl Puller {
             return Ok(self.store.pin(request.pin, &image)?);
         }
         let patience = Patience::new(request.cancel, request.timeout)?;
-        let registries = self.registries.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let registries = lock(&self.registries).clone();
         let pull = Pull {
             puller: self,
             registries: &registries,

@@ -155,13 +155,10 @@ fn bearer(token: &str) -> Result<Reply> {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
 
     use super::*;
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
-
         #[test]
         fn quoted_values_come_through_whatever_they_hold(realm in "[!-~]{1,20}", noise in ".*") {
             let escaped = realm.replace('\\', r"\\").replace('"', r#"\""#);

@@ -25,7 +25,7 @@ use self::tls::Trust;
 use self::transport::{Answer, Call, Transport, host_name, is_loopback, too_large};
 use crate::credentials::Login;
 use crate::error::{PullError, Remark, Result, quoted, verify};
-use crate::index::choose;
+use crate::index::{self, suitable, wrong_platform};
 use crate::manifest::{Descriptor, Document, MANIFEST_TYPES, Manifest};
 use crate::patience::Patience;
 use crate::platform::Machine;
@@ -36,7 +36,6 @@ const DOCKER_HUB_API: &str = "registry-1.docker.io";
 const MAX_MANIFEST_BYTES: usize = 4 << 20;
 const MAX_CONFIG_BYTES: usize = 8 << 20;
 const MAX_COMPLAINT_BYTES: usize = 64 << 10;
-const MAX_NESTED_INDEXES: usize = 4;
 
 /// Whose pull it is.
 pub(crate) struct Visitor {
@@ -138,17 +137,22 @@ impl<'a> Repository<'a> {
             }
         };
         let (digest, mut document) = fetch(reference.version())?;
-        for _ in 0..MAX_NESTED_INDEXES {
-            let Document::Index(entries) = &document else { break };
-            (_, document) = fetch(choose(entries, machine)?.digest.as_str())?;
+        // What is yet to be tried, the best last, each with the number of indexes above it.
+        let (mut ahead, mut depth) = (Vec::new(), 0);
+        let unusable = |cause: String| PullError::unusable("its index", cause);
+        for _ in 0..index::MAX_DOCUMENTS {
+            let entries = match document {
+                Document::Manifest(manifest) => return Ok((digest, manifest)),
+                Document::Index(_) if depth == index::MAX_NESTING => {
+                    return Err(unusable(format!("it nests over {depth} deep")));
+                }
+                Document::Index(entries) => entries,
+            };
+            ahead.extend(suitable(&entries, machine).into_iter().rev().map(|it| (it, depth + 1)));
+            let (next, its_depth) = ahead.pop().ok_or_else(|| wrong_platform(&entries, machine))?;
+            (document, depth) = (fetch(next.as_str())?.1, its_depth);
         }
-        match document {
-            Document::Manifest(manifest) => Ok((digest, manifest)),
-            Document::Index(_) => {
-                let cause = format!("it nests over {MAX_NESTED_INDEXES} deep");
-                Err(PullError::unusable("its index", cause))
-            }
-        }
+        Err(unusable(format!("it leads to no image within {} documents", index::MAX_DOCUMENTS)))
     }
 
     pub fn config(&self, descriptor: &Descriptor, patience: &Patience) -> Result<Vec<u8>> {

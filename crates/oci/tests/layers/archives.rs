@@ -154,7 +154,12 @@ fn a_layout_may_hold_other_things_beside_its_image() {
     let manifest = json!({ "config": blob(&mut entries, "config"), "layers": [] });
     let listed = json!({ "manifests": [notes, blob(&mut entries, manifest)] });
     let nested = json!({ "manifests": [blob(&mut entries, &listed)] });
-    for index in [listed, nested] {
+    let foreign =
+        json!({ "digest": "sha256:0", "platform": { "os": "linux", "architecture": "mips" } });
+    let dead_end = blob(&mut entries, json!({ "manifests": [foreign] }));
+    let both = json!({ "manifests": [dead_end, nested["manifests"][0]] });
+    let past_a_dead_end = json!({ "manifests": [blob(&mut entries, both)] });
+    for index in [listed, nested, past_a_dead_end] {
         let entries = [&entries[..], &[file("index.json", index.to_string())]].concat();
         assert_eq!(load(&entries, "app:1", "amd64").unwrap(), ["config"]);
     }
@@ -162,27 +167,37 @@ fn a_layout_may_hold_other_things_beside_its_image() {
 
 #[test]
 fn what_is_no_saved_image_is_refused() {
-    assert_fails(load(&[file("bin/sh", "")], "app:1", "amd64"), "it holds no saved image");
-    assert_fails(
-        load(&[file("manifest.json", "{")], "app:1", "amd64"),
-        "\"manifest.json\" is invalid",
-    );
-    assert_fails(
-        load(&[file("index.json", vec![b' '; 9 << 20])], "a", "amd64"),
-        "more than 8388608 bytes",
-    );
-    let many =
-        vec![json!({ "digest": "a", "annotations": { "io.containerd.image.name": "a:1" } }); 1025];
-    for catalog in [
-        file("manifest.json", json!([{ "Config": "a", "Layers": vec!["a"; 1025] }]).to_string()),
-        file("index.json", json!({ "manifests": many }).to_string()),
-    ] {
-        assert_fails(load(&[file("a", ""), catalog], "a:1", "amd64"), "more than 1024 layers or");
-    }
-    assert_fails(open(&tar(&[file("a", [1; 9000])])[..5000]), "ends in the middle of an entry");
-    assert_fails(open(&tar(&vec![directory("a"); 8193])), "more than 16384 entries");
-    let here = File::open(".").unwrap();
-    assert_fails(Archive::open(here, ".".as_ref(), &|| true), "not a regular file");
+    testkit::Cap { memory_mib: 128, cpu_seconds: 30 }.run(|| {
+        assert_fails(load(&[file("bin/sh", "")], "app:1", "amd64"), "it holds no saved image");
+        assert_fails(
+            load(&[file("manifest.json", "{")], "app:1", "amd64"),
+            "\"manifest.json\" is invalid",
+        );
+        assert_fails(
+            load(&[file("index.json", vec![b' '; 9 << 20])], "a", "amd64"),
+            "more than 8388608 bytes",
+        );
+        let many = vec![
+            json!({ "digest": "a", "annotations": { "io.containerd.image.name": "a:1" } });
+            1025
+        ];
+        for catalog in [
+            file(
+                "manifest.json",
+                json!([{ "Config": "a", "Layers": vec!["a"; 1025] }]).to_string(),
+            ),
+            file("index.json", json!({ "manifests": many }).to_string()),
+        ] {
+            assert_fails(
+                load(&[file("a", ""), catalog], "a:1", "amd64"),
+                "more than 1024 layers or",
+            );
+        }
+        assert_fails(open(&tar(&[file("a", [1; 9000])])[..5000]), "ends in the middle of an entry");
+        assert_fails(open(&tar(&vec![directory("a"); 8193])), "more than 16384 entries");
+        let here = File::open(".").unwrap();
+        assert_fails(Archive::open(here, ".".as_ref(), &|| true), "not a regular file");
+    });
 }
 
 #[test]

@@ -7,12 +7,6 @@ use tar::EntryType;
 
 use crate::support::*;
 
-#[track_caller]
-fn assert_fails_for_good(archive: &[u8], cause: &str) {
-    let error = layer::unpack(archive, &new_directory()).unwrap_err();
-    assert!(error.to_string().contains(cause) && !error.may_pass(), "{cause}: {error}");
-}
-
 #[test]
 fn an_entry_that_makes_no_sense_is_refused() {
     testkit::isolated(|| {
@@ -38,25 +32,9 @@ fn an_entry_that_makes_no_sense_is_refused() {
             (vec![sparse("4,1,2,1")], "sparse file is malformed"),
             (vec![sparse("8,2")], "sparse file is malformed"),
             (vec![sparse("0,3")], "sparse file is malformed"),
-            (vec![file(&"a/".repeat(2048), "")], "more than 4095 bytes in a path"),
-            (
-                vec![file("a", "").record("x", vec![1; 1 << 20])],
-                "more than 1048576 bytes in an ext",
-            ),
         ] {
             assert_fails_for_good(&tar(&entries), cause);
         }
-    });
-}
-
-#[test]
-fn a_maze_of_symlinks_is_given_up_on() {
-    testkit::isolated(|| {
-        let deep = format!("{}/", "n".repeat(255)).repeat(15);
-        let maze = symlink(&format!("{deep}maze"), &"x/../".repeat(800));
-        let mut entries = vec![maze, symlink("in", &format!("{deep}maze"))];
-        entries.extend((0..400).map(|name| file(&format!("in/{name}"), "")));
-        assert_fails_for_good(&tar(&entries), "bytes of paths to look up");
     });
 }
 

@@ -10,7 +10,7 @@ use oci::layer;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
-use proptest::test_runner::{Config, RngSeed, TestRunner};
+use proptest::test_runner::{Config, TestRunner};
 
 use crate::support::*;
 
@@ -68,12 +68,7 @@ fn no_archive_reaches_outside_its_layer() {
         let places = ["lower", "upper", "copy"].map(|name| world.join(name));
         let unpacked = Cell::new(0);
 
-        let config = Config {
-            cases: CASES,
-            rng_seed: RngSeed::Fixed(1),
-            failure_persistence: None,
-            ..Config::default()
-        };
+        let config = Config::with_cases(CASES);
         let layer = || {
             (entries(outside.to_str().unwrap()), prop::option::weighted(0.1, any::<(Index, u8)>()))
         };

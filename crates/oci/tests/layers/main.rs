@@ -6,6 +6,7 @@ mod archives;
 mod bad_input;
 mod formats;
 mod hostile;
+mod limits;
 mod root_files;
 mod seccomp;
 mod stacks;

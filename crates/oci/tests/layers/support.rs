@@ -101,6 +101,12 @@ pub fn new_directory() -> PathBuf {
     tempfile::tempdir_in(testkit::scratch()).unwrap().keep()
 }
 
+#[track_caller]
+pub fn assert_fails_for_good(archive: &[u8], cause: &str) {
+    let error = layer::unpack(archive, &new_directory()).unwrap_err();
+    assert!(error.to_string().contains(cause) && !error.may_pass(), "{cause}: {error}");
+}
+
 /// Each on top of those before it.
 pub fn unpack_all(archives: &[Vec<u8>]) -> Vec<PathBuf> {
     let mut layers = Vec::new();

@@ -129,8 +129,10 @@ fn an_index_leads_to_this_platform_or_says_which_it_has() {
         };
         let entries = [entry("linux", "mips"), entry("windows", own), entry("linux", own)];
         let all = registry.push_index("all", &entries);
-        registry.push_index("nested", &[all]);
-        registry.push_index("foreign", &entries[..2]);
+        let foreign = registry.push_index("foreign", &entries[..2]);
+        registry.push_index("nested", &[foreign.clone(), all.clone()]);
+        registry.push_index("wide", &vec![foreign; 40]);
+        (0..4).fold(all, |inner, _| registry.push_index("deep", &[inner]));
 
         let node = Node::new();
         for tag in ["all", "nested"] {
@@ -141,6 +143,8 @@ fn an_index_leads_to_this_platform_or_says_which_it_has() {
         }
         let words = format!("built for linux/mips, windows/{own}, and this node is linux/{own}");
         assert_unfit(node.pull(&registry.name("foreign")), &words);
+        assert_unfit(node.pull(&registry.name("wide")), "no image within 32 documents");
+        assert_unfit(node.pull(&registry.name("deep")), "it nests over 4 deep");
         assert_unfit(node.pull(&registry.name("linux-mips")), "wrong platform");
         assert_unfit(node.pull(&registry.name("absent")), "does not have app:absent");
     });

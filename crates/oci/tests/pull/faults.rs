@@ -85,7 +85,6 @@ fn a_redirect_takes_no_login_along_and_every_answer_has_a_limit() {
                     Message::answer(401, &["WWW-Authenticate: Basic"], b"")
                 }
                 path if path.contains("loop") => moved(""),
-                path if path.contains("huge") => Message::answer(200, &[], &vec![b' '; 5 << 20]),
                 _ => moved(&format!("http://{elsewhere}")),
             }
         });
@@ -95,7 +94,36 @@ fn a_redirect_takes_no_login_along_and_every_answer_has_a_limit() {
         assert_unfit(pull("nosy"), &format!("{} answered 401", store.address));
         assert_eq!((store.requests("").len(), store.requests("authorization").len()), (4, 0));
         assert_unfit(pull("loop"), "redirects too many times");
-        assert_unfit(pull("huge"), "larger than the limit of 4 MiB");
+    });
+}
+
+#[test]
+fn a_document_past_its_limit_is_refused_under_a_cap() {
+    testkit::isolated(|| {
+        testkit::Cap { memory_mib: 128, cpu_seconds: 20 }.run(|| {
+            let layer = oci::Digest::of(b"");
+            let many =
+                serde_json::json!({ "rootfs": { "diff_ids": vec![layer; 501] } }).to_string();
+            let front = Server::start(move |request| {
+                let size = match request.subject().rsplit('/').next() {
+                    Some("padded") => return Message::answer(200, &[], &vec![b' '; 5 << 20]),
+                    Some("heavy") => (8 << 20) + 1,
+                    Some("many") => many.len(),
+                    _ => return Message::answer(200, &[], many.as_bytes()),
+                };
+                let config =
+                    serde_json::json!({ "digest": oci::Digest::of(many.as_bytes()), "size": size });
+                let manifest = serde_json::json!({ "schemaVersion": 2, "config": config });
+                Message::answer(200, &[], manifest.to_string().as_bytes())
+            });
+            for (tag, cause) in [
+                ("padded", "its manifest is not usable: it is larger than the limit of 4 MiB"),
+                ("heavy", "its configuration is not usable: it is larger than the limit of 8 MiB"),
+                ("many", "it has 501 layers, and the limit is 500"),
+            ] {
+                assert_unfit(Node::new().pull(&name(&front, tag)), cause);
+            }
+        });
     });
 }
 

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Architecture;
+use crate::manifest::or_default;
 
 const MAX_PROFILE_BYTES: usize = 1 << 20;
 const MAX_ARGUMENTS: u8 = 6;
@@ -120,6 +121,13 @@ enum Action {
     KillProcess,
 }
 
+impl Action {
+    /// With any other an errno means nothing, and a runtime must refuse a bundle that gives one.
+    fn takes_errno(&self) -> bool {
+        matches!(self, Self::Errno | Self::Trace)
+    }
+}
+
 #[derive(Deserialize, Serialize)]
 enum Operator {
     #[serde(rename = "SCMP_CMP_EQ")]
@@ -142,7 +150,8 @@ fn convert(text: &str, setting: &Setting<'_>) -> Result<Value, Error> {
     if text.len() > MAX_PROFILE_BYTES {
         return Err(Error::TooLarge);
     }
-    let mut profile: Profile = serde_json::from_str(text)?;
+    let mut profile: Profile = serde_json::from_str(text.trim_start_matches('\u{feff}'))?;
+    profile.default_errno_ret.take_if(|_| !profile.default_action.takes_errno());
     if !profile.listener_path.is_empty() {
         return Err(Error::Listener);
     }
@@ -172,6 +181,7 @@ impl Rule {
         if self.args.iter().any(|argument| argument.index >= MAX_ARGUMENTS) {
             return Err(format!("an argument's index must be below {MAX_ARGUMENTS}"));
         }
+        self.errno_ret.take_if(|_| !self.action.takes_errno());
         if self.names.is_empty() {
             self.names.push(std::mem::take(&mut self.name));
         }
@@ -209,15 +219,6 @@ fn version(text: &str) -> Option<(u32, u32)> {
     let (major, rest) = text.split_once('.')?;
     let minor = rest.split(|it: char| !it.is_ascii_digit()).next()?;
     major.parse().ok().zip(minor.parse().ok())
-}
-
-/// Go writes `null` for what is empty.
-fn or_default<'de, D, T>(deserializer: D) -> Result<T, D::Error>
-where
-    D: serde::Deserializer<'de>,
-    T: Deserialize<'de> + Default,
-{
-    Option::deserialize(deserializer).map(Option::unwrap_or_default)
 }
 
 #[cfg(test)]
@@ -263,6 +264,15 @@ mod tests {
             "syscalls": [refusal, kept, kept],
         });
         assert_eq!(converted(&profile).unwrap(), expected);
+    }
+
+    #[test]
+    fn an_errno_is_left_out_where_the_action_takes_none() {
+        let rule = json!({ "names": ["a"], "action": "SCMP_ACT_LOG", "errnoRet": 1 });
+        let profile =
+            json!({ "defaultAction": "SCMP_ACT_ALLOW", "defaultErrnoRet": 1, "syscalls": [rule] });
+        let written = from_docker(&format!("\u{feff}{profile}"), &[]).unwrap().to_string();
+        assert!(written.contains("SCMP_ACT_LOG") && !written.contains("rrnoRet"), "{written}");
     }
 
     #[test]

@@ -129,6 +129,7 @@ impl<R: Read> Entries<R> {
             0 if path.as_os_str().as_bytes().ends_with(b"/") => Kind::Directory,
             0 | b'0' | b'7' | b'S' => {
                 self.expect(records.number("size")?.map_or_else(|| header.entry_size(), Ok)?);
+                limits::EXPANDED_BYTES.check(self.unread)?;
                 Kind::File(Content::read(self, header, records)?)
             }
             b'1' => Kind::HardLink(link()?),
@@ -151,7 +152,6 @@ impl<R: Seek> Entries<R> {
     /// Passes over the latest entry's stored bytes, and returns their offset and their count.
     pub fn seek_past_content(&mut self) -> io::Result<(u64, u64)> {
         let (offset, size) = (self.source.stream_position()?, std::mem::take(&mut self.unread));
-        limits::EXPANDED_BYTES.check(size)?;
         self.source.seek(io::SeekFrom::Start(offset + size))?;
         Ok((offset, size))
     }
@@ -229,4 +229,21 @@ fn corrupt(why: impl Into<String>) -> io::Error {
 
 pub fn cut_short() -> io::Error {
     corrupt("it ends in the middle of an entry")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_layer_is_refused_at_its_first_entry_past_the_limit() {
+        let mut header = Header::new_gnu();
+        header.set_size(0);
+        header.set_cksum();
+        let two = header.as_bytes().repeat(2);
+        let mut entries = Entries { headers: 3_999_999, ..Entries::new(&two[..], limits::ENTRIES) };
+        assert!(entries.next_entry().unwrap().is_some());
+        let error = entries.next_entry().err().unwrap();
+        assert_eq!(error.to_string(), "it has more than 4000000 entries");
+    }
 }
