@@ -78,7 +78,6 @@ fn entry(line: &str) -> Option<(HashAlgorithm, &str, &str)> {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
 
     use super::*;
 
@@ -91,8 +90,6 @@ mod tests {
     ];
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(8), ..Default::default() })]
-
         #[test]
         fn a_files_sum_is_found_in_each_style_among_any_other_lines(
             sum in prop::sample::select(&OF_ABC[..]),

@@ -136,13 +136,10 @@ mod tests {
     use std::os::unix::fs::MetadataExt;
 
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
 
     use super::*;
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(8), ..Default::default() })]
-
         #[test]
         fn no_entries_reach_outside(
             entries in prop::collection::vec((0..4, PATH, PATH), 1..10),

@@ -77,7 +77,8 @@ fn untar(source: impl Read, tree: &mut Tree) -> io::Result<()> {
             // A root file system has devices, which nothing here could make or use.
             _ => tree.pass_over(),
         };
-        added.map_err(at(&path))?;
+        // Any kind of entry can claim content, which must be decompressed to be passed over.
+        added.and_then(|()| tree.spend(&mut entry, io::sink())).map_err(at(&path))?;
     }
     // A compressor's own checksum comes last.
     tree.spend(archive.into_inner(), io::sink())

@@ -1,13 +1,31 @@
 use std::os::unix::fs::{MetadataExt, symlink};
 
 use model::ArtifactMode;
-use testkit::{isolated, scratch};
+use testkit::{Cap, isolated, scratch};
 
 use super::*;
 use crate::server::Server;
 
 const MAKE_TREE: &str = "mkdir -p app-1/bin; echo hello > app-1/bin/run; chmod 4777 app-1/bin/run
     ln -s bin/run app-1/link; ln app-1/bin/run app-1/twin; tar cf a.tar app-1";
+
+/// The fetcher inherits the cap.
+fn capped(body: impl FnOnce()) {
+    isolated(|| Cap { memory_mib: 128, cpu_seconds: 20 }.run(body));
+}
+
+/// Writes one header of a tar archive, and `size` zeros after it, compressed.
+fn write_bomb(name: &str, kind: tar::EntryType, size: u64) {
+    let mut header = tar::Header::new_gnu();
+    header.set_entry_type(kind);
+    header.set_size(size);
+    header.set_path("a").unwrap();
+    header.set_cksum();
+    let megabyte = zstd::encode_all(&vec![0; 1 << 20][..], 1).unwrap();
+    let start = zstd::encode_all(&header.as_bytes()[..], 1).unwrap();
+    let whole = [start, megabyte.repeat((size >> 20) as usize)].concat();
+    std::fs::write(scratch().join(name), whole).unwrap();
+}
 
 #[test]
 fn each_kind_of_archive_is_unpacked_with_its_links_and_no_set_id_bit() {
@@ -46,7 +64,7 @@ fn each_kind_of_archive_is_unpacked_with_its_links_and_no_set_id_bit() {
 
 #[test]
 fn checksums_and_limits_are_held_to() {
-    isolated(|| {
+    capped(|| {
         let at = Server::plain().address;
         shell(MAKE_TREE);
         let sum =
@@ -59,10 +77,19 @@ fn checksums_and_limits_are_held_to() {
             "does not name",
         );
 
+        write_bomb("fifo.tar.zst", tar::EntryType::Fifo, 8 << 30);
+        write_bomb("name.tar.zst", tar::EntryType::GNULongName, 8 << 30);
+        assert_fails(fetch(format!("http://{at}/name.tar.zst")), "out of memory");
+
         let (all, http_timeout) = (Config::default, std::time::Duration::from_millis(200));
         for (name, config, setting) in [
             ("a.tar", Config { max_download_bytes: 999, ..all() }, "http_max_size"),
             ("z.gz", Config { max_unpacked_bytes: 99_998, ..all() }, "decompression_size_limit"),
+            (
+                "fifo.tar.zst",
+                Config { max_unpacked_bytes: 999, ..all() },
+                "decompression_size_limit",
+            ),
             ("a.tar", Config { max_unpacked_files: 2, ..all() }, "decompression_file_count_limit"),
             ("hang", Config { http_timeout, ..all() }, "http_read_timeout"),
         ] {
