@@ -21,7 +21,6 @@ pub mod diff;
 pub mod duration;
 pub mod filter;
 pub mod job;
-mod pattern;
 #[cfg(test)]
 mod samples;
 pub mod schema;

@@ -3,6 +3,9 @@
 //! [`parse_job`] reads a job file, in HCL2 or JSON. [`parse_volume`] reads a volume
 //! specification, [`parse_profiles`] a set of storage profiles, and [`parse_policy`] an ACL policy.
 //! [`hcl1`] reads the older syntax, which agent configuration is in too.
+//!
+//! `source` turns any file's bytes into text, and `scanner` is what the parsers share. `hcl2` is the
+//! language of jobs, and `job` is their schema. [`limits`] bounds them all.
 
 mod diagnostic;
 pub mod hcl1;

@@ -12,6 +12,10 @@ pub const MAX_POLICY_BYTES: usize = 64 << 10;
 /// 2 MiB stack in a debug build.
 pub const MAX_NESTING: usize = 64;
 
+/// The objects, lists and items of lists in a file of JSON or HCL1, as in a request's body. Three
+/// bytes can stand for a task of over a kilobyte, so a limit on bytes alone does not bound memory.
+pub(crate) const MAX_PARTS: usize = 100_000;
+
 /// The memory that one value may take, counting shared parts each time that they appear. It holds
 /// several of the largest files.
 pub(crate) const MAX_VALUE_BYTES: usize = 16 << 20;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::limits::MAX_NESTING;
+use crate::limits::{MAX_NESTING, MAX_PARTS};
 use crate::source::File;
 use crate::{Diagnostic, Location};
 
@@ -10,6 +10,7 @@ pub(crate) struct Scanner<'a> {
     file: &'a Arc<File>,
     pub offset: usize,
     depth: usize,
+    parts: usize,
     /// The start and end of the last space skipped, within a line and across lines. Every level of
     /// a nested expression looks past the same space for an operator.
     skipped: [Option<(usize, usize)>; 2],
@@ -17,7 +18,7 @@ pub(crate) struct Scanner<'a> {
 
 impl<'a> Scanner<'a> {
     pub fn new(file: &'a Arc<File>) -> Self {
-        Self { file, offset: 0, depth: 0, skipped: [None; 2] }
+        Self { file, offset: 0, depth: 0, parts: 0, skipped: [None; 2] }
     }
 
     pub fn rest(&self) -> &'a str {
@@ -65,9 +66,7 @@ impl<'a> Scanner<'a> {
             return Ok(());
         }
         loop {
-            self.take_while(|next| {
-                matches!(next, ' ' | '\t' | '\r') || across_lines && next == '\n'
-            });
+            self.take_while(|next| is_space(next) || across_lines && next == '\n');
             let start = self.offset;
             if self.eat("#") || self.eat("//") {
                 self.take_while(|next| next != '\n');
@@ -100,6 +99,7 @@ impl<'a> Scanner<'a> {
         if marker.is_empty() {
             return Err(self.expected("the word that ends the heredoc"));
         }
+        self.take_while(is_space);
         if !self.eat("\n") {
             let marker = if self.here().is_quotable() { marker } else { "WORD" };
             return Err(self.expected(&format!("a new line after `<<{marker}`")));
@@ -120,6 +120,18 @@ impl<'a> Scanner<'a> {
 
     pub fn leave(&mut self) {
         self.depth -= 1;
+    }
+
+    /// Counts one more object, list or item of a list.
+    pub fn count_part(&mut self) -> Result<(), Diagnostic> {
+        self.parts += 1;
+        if self.parts > MAX_PARTS {
+            let message = format!(
+                "the file passes the limit of {MAX_PARTS} blocks, lists and items of lists"
+            );
+            return Err(self.here().error(message));
+        }
+        Ok(())
     }
 
     pub fn here(&self) -> Location {
@@ -152,4 +164,10 @@ impl<'a> Scanner<'a> {
     pub fn unclosed(&self, start: usize, what: &str) -> Diagnostic {
         self.since(start).error(format!("this {what} is never closed"))
     }
+}
+
+/// Within a line. Text from a web page is indented with no-break spaces, and files that were joined
+/// have a byte order mark between them.
+fn is_space(character: char) -> bool {
+    character != '\n' && character.is_whitespace() || character == '\u{feff}'
 }

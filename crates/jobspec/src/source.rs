@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use crate::Diagnostic;
 use crate::limits::MAX_FILE_BYTES;
+use crate::scanner::Scanner;
 
 /// A file's bytes, and the name to show in its errors.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -31,9 +32,7 @@ impl Source {
             [0xFE, 0xFF, rest @ ..] => self.utf16(rest, u16::from_be_bytes),
             [0xEF, 0xBB, 0xBF, rest @ ..] | rest => self.utf8(rest, quoting),
         }?;
-        // With CR alone for line ends, the first comment would run to the end of the file.
-        let line_end = if text.contains('\n') { "\r\n" } else { "\r" };
-        Ok(text.replace(line_end, "\n"))
+        Ok(with_plain_line_ends(&text))
     }
 
     pub(crate) fn check_size(&self) -> Result<(), Diagnostic> {
@@ -79,6 +78,18 @@ impl Source {
     }
 }
 
+/// A line may end in LF after any number of CRs. A CR alone is text, unless most lines end so: the
+/// first comment would then run to the end of the file.
+fn with_plain_line_ends(text: &str) -> String {
+    let lines = text.split_inclusive('\n').flat_map(|line| match line.strip_suffix('\n') {
+        Some(line) => [line.trim_end_matches('\r'), "\n"],
+        None => [line, ""],
+    });
+    let text = String::from_iter(lines);
+    let [returns, feeds] = ['\r', '\n'].map(|end| text.matches(end).count());
+    if returns > feeds { text.replace('\r', "\n") } else { text }
+}
+
 /// Whether errors may show a file's text.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Quoting {
@@ -106,8 +117,9 @@ impl File {
     }
 
     /// Whether this is a JSON object, as no HCL file starts with a brace.
-    pub fn looks_like_json(&self) -> bool {
-        self.text.trim_start().starts_with('{')
+    pub fn looks_like_json(self: &Arc<Self>) -> bool {
+        let mut scanner = Scanner::new(self);
+        scanner.skip_blank(true).is_ok() && scanner.sees("{")
     }
 }
 

@@ -3,12 +3,9 @@
 use std::borrow::Cow;
 use std::cmp::Ordering;
 
+use dialect::pattern::{Regex, Rules};
 use model::version::{Dialect, Requirement};
 use model::{Condition, NodeInfo, Operator};
-use regex::bytes::{Regex, RegexBuilder};
-
-/// Far more than a pattern for an attribute needs, and still compiled in milliseconds.
-const MAX_COMPILED_REGEXP_BYTES: usize = 1 << 20;
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum InvalidCondition {
@@ -156,21 +153,14 @@ impl Pattern {
         }
     }
 
-    /// In RE2, `\w` and `\d` are ASCII. That also keeps them small: with Unicode, `\w{30}` is over
-    /// the limit. So Unicode is on only for a pattern that does not compile without it.
     fn regexp(text: &str) -> Result<Self, InvalidCondition> {
-        let build = |unicode| {
-            RegexBuilder::new(text).unicode(unicode).size_limit(MAX_COMPILED_REGEXP_BYTES).build()
-        };
-        build(!text.is_ascii())
-            .or_else(|_| build(true))
-            .map(Self::Regexp)
-            .map_err(|error| InvalidCondition::Regexp { reason: error.to_string() })
+        let regexp = Rules::default().compile(text).map(Self::Regexp);
+        regexp.map_err(|error| InvalidCondition::Regexp { reason: error.to_string() })
     }
 
     fn matches(&self, text: &str) -> bool {
         match self {
-            Self::Regexp(regexp) => regexp.is_match(text.as_bytes()),
+            Self::Regexp(regexp) => regexp.is_match(text),
             Self::Version(requirement) => requirement.allows(text),
         }
     }

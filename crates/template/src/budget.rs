@@ -60,8 +60,13 @@ impl Budget {
 
     pub fn allocate(&mut self, bytes: usize) -> Fallible<()> {
         self.memory_bytes = self.memory_bytes.saturating_add(bytes);
-        if self.memory_bytes > self.limits.memory_bytes {
-            let limit = self.limits.memory_bytes;
+        self.foresee(0)
+    }
+
+    /// Refuses a result as it grows, though it is paid for only once it is whole.
+    pub fn foresee(&self, bytes: usize) -> Fallible<()> {
+        let limit = self.limits.memory_bytes;
+        if self.memory_bytes.saturating_add(bytes) > limit {
             return Err(format!("the template makes over {limit} bytes of values").into());
         }
         Ok(())

@@ -2,6 +2,9 @@
 //!
 //! Rendering is pure: all that it knows of the outside comes from a [`World`]. It is bounded by
 //! [`Limits`], and its errors name a place in the template and never quote its data.
+//!
+//! `syntax` turns text into a tree, and `render` runs it. `functions` has a table for each kind of
+//! helper, `call` is what one is given, and `format` writes values as Go does.
 
 mod budget;
 mod call;
@@ -9,7 +12,6 @@ mod error;
 mod field;
 mod format;
 mod functions;
-pub mod pattern_cost;
 mod reads;
 mod render;
 mod syntax;

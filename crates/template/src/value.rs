@@ -11,6 +11,8 @@ use crate::error::Fallible;
 
 /// About what a value takes in a list or map, apart from its text.
 pub const SLOT_BYTES: usize = 48;
+/// The least that a map with an entry takes: a tree map's smallest node has room for eleven.
+pub const MAP_BYTES: usize = 640;
 
 pub type Entries = BTreeMap<Arc<str>, Value>;
 
@@ -135,7 +137,9 @@ impl Value {
             Self::Text(text) if Arc::strong_count(text) == 1 => text.len(),
             Self::List(list) if Arc::strong_count(list) == 1 => list.iter().map(member).sum(),
             Self::Map(map) if Arc::strong_count(map) == 1 => {
-                map.entries.iter().map(|(key, value)| SLOT_BYTES + key.len() + member(value)).sum()
+                let entries =
+                    map.entries.iter().map(|(key, it)| SLOT_BYTES + key.len() + member(it));
+                entries.reduce(usize::saturating_add).map_or(0, |bytes| bytes.max(MAP_BYTES))
             }
             Self::Record(record) if Arc::strong_count(record) == 1 => {
                 record.fields.iter().map(|(_, value)| member(value)).sum()

@@ -5,7 +5,6 @@ use model::{Condition, JobKind, Operator, Placement};
 
 use super::Report;
 use crate::job::{Affinity, Constraint, Spread, SpreadTarget};
-use crate::pattern;
 use crate::suggest::{did_you_mean, quoted};
 
 const NODE_PROPERTIES: [&str; 5] = [
@@ -109,8 +108,11 @@ fn condition(block: Constraint, report: &mut Report) -> Option<Condition> {
     let is_range = |dialect| Requirement::parse(&right, dialect).is_some();
     match operator {
         Operator::Regexp => {
-            if let Err(cause) = pattern::compile(&right) {
-                report.problem(cause);
+            if let Err(cause) = report.patterns.compile(&right) {
+                report.problem(format_args!(
+                    "{} is not a regular expression: {cause}",
+                    quoted(&right)
+                ));
             }
         }
         Operator::Version => value_must_be(is_range(Dialect::Loose), r#"like ">= 1.2, < 2""#),

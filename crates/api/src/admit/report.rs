@@ -24,6 +24,8 @@ pub(super) struct Report {
     problems: Vec<String>,
     unlisted: usize,
     warnings: Vec<String>,
+    /// Those of one submission share a limit.
+    pub patterns: dialect::pattern::Rules,
 }
 
 impl Report {

@@ -94,7 +94,7 @@ fn passes(value: &Value, test: &Test) -> Result<bool, String> {
             Ok(items.iter().any(|item| equals(item, wanted) == Ok(true)))
         }
         (Test::Contains(_), _) => Err("only a string, a list or a map can contain a value".into()),
-        (Test::Matches(regex), Value::String(text)) => Ok(regex.is_match(text.as_bytes())),
+        (Test::Matches(regex), Value::String(text)) => Ok(regex.is_match(text)),
         (Test::Matches(_), _) => Err("only a string can match a pattern".into()),
     }
 }

@@ -8,6 +8,7 @@ mod token;
 
 use std::str::FromStr;
 
+use dialect::pattern::Regex;
 use serde_json::Value;
 
 pub const MAX_BYTES: usize = 4096;
@@ -70,7 +71,7 @@ struct Selector {
 enum Test {
     Equals(String),
     Contains(String),
-    Matches(regex::bytes::Regex),
+    Matches(Regex),
     IsEmpty,
     IsNil,
 }

@@ -1,12 +1,14 @@
 //! The grammar of a filter. `not` binds tightest, then `and`, then `or`.
 
+use dialect::pattern::Rules;
+
 use super::token::{Token, tokens};
 use super::{Each, Error, Expression, MAX_DEPTH, MAX_PATTERNS, Selector, Test};
-use crate::pattern;
+use crate::suggest::quoted;
 
 pub(super) fn parse(text: &str) -> Result<Expression, Error> {
     let tokens = tokens(text)?;
-    let mut parser = Parser { rest: &tokens, end: text.len(), depth: 0, patterns: 0, bound: None };
+    let mut parser = Parser { rest: &tokens, end: text.len(), ..Parser::default() };
     let expression = parser.or()?;
     match parser.rest {
         [] => Ok(expression),
@@ -14,11 +16,13 @@ pub(super) fn parse(text: &str) -> Result<Expression, Error> {
     }
 }
 
+#[derive(Default)]
 struct Parser<'a> {
     rest: &'a [(usize, Token<'a>)],
     end: usize,
     depth: usize,
     patterns: usize,
+    rules: Rules,
     /// The name that the innermost `any` or `all` binds.
     bound: Option<String>,
 }
@@ -130,9 +134,11 @@ impl Parser<'_> {
         if self.patterns > MAX_PATTERNS {
             return Err(self.invalid(format!("`matches` is used more than {MAX_PATTERNS} times")));
         }
-        let offset = self.offset();
-        let regex = pattern::compile(&self.value()?);
-        regex.map(Test::Matches).map_err(|message| Error::Syntax { offset, message })
+        let (offset, text) = (self.offset(), self.value()?);
+        self.rules.compile(&text).map(Test::Matches).map_err(|cause| {
+            let message = format!("{} is not a regular expression: {cause}", quoted(&text));
+            Error::Syntax { offset, message }
+        })
     }
 
     /// `Meta.owner`, `Meta["a b"]`, or a JSON pointer such as `"/Meta/owner"`.

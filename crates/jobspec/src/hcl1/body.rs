@@ -84,14 +84,6 @@ impl<'a> Body<'a> {
         number.map(|number| T::try_from(number).map_err(|_| out_of_range(number))).transpose()
     }
 
-    /// Any number, quoted or not.
-    pub fn float(&mut self, key: &str) -> Result<Option<f64>, Diagnostic> {
-        self.scalar(key, "a number", |node| match node.value {
-            Value::Integer(number) => Some(number as f64),
-            _ => text(node)?.parse().ok().filter(|number: &f64| number.is_finite()),
-        })
-    }
-
     /// A duration such as `"1h30m"`, which is not negative.
     pub fn duration(&mut self, key: &str) -> Result<Option<Duration>, Diagnostic> {
         self.scalar(key, duration::EXPECTED, |node| duration::parse_unsigned(&text(node)?))

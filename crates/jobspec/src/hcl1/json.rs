@@ -21,9 +21,10 @@ fn node(scanner: &mut Scanner) -> Result<Node, Diagnostic> {
     scanner.skip_blank(true)?;
     let start = scanner.offset;
     let value = if scanner.eat("{") {
+        scanner.count_part()?;
         Value::Object(sequence(scanner, "}", item)?)
     } else if scanner.eat("[") {
-        Value::List(sequence(scanner, "]", node)?)
+        list(scanner, node)?
     } else if scanner.sees("\"") {
         Value::String(string(scanner)?)
     } else {
@@ -32,11 +33,27 @@ fn node(scanner: &mut Scanner) -> Result<Node, Diagnostic> {
     Ok(Node { value, location: scanner.since(start) })
 }
 
+/// What follows a `[`.
+pub(super) fn list(
+    scanner: &mut Scanner,
+    node: fn(&mut Scanner) -> Result<Node, Diagnostic>,
+) -> Result<Value, Diagnostic> {
+    let element = |scanner: &mut Scanner| {
+        // An object or a list counts itself.
+        if !matches!(scanner.peek(), Some('{' | '[')) {
+            scanner.count_part()?;
+        }
+        node(scanner)
+    };
+    scanner.count_part()?;
+    sequence(scanner, "]", element).map(Value::List)
+}
+
 /// Elements between commas, up to `close`. As in HCL1, a comma may follow the last.
-pub(super) fn sequence<T>(
+fn sequence<T>(
     scanner: &mut Scanner,
     close: &str,
-    element: fn(&mut Scanner) -> Result<T, Diagnostic>,
+    element: impl Fn(&mut Scanner) -> Result<T, Diagnostic>,
 ) -> Result<Vec<T>, Diagnostic> {
     scanner.enter()?;
     let mut elements = Vec::new();

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::json::sequence;
+use super::json::list;
 use super::{Item, Node, Value};
 use crate::Diagnostic;
 use crate::scanner::Scanner;
@@ -44,6 +44,7 @@ fn item(scanner: &mut Scanner, is_label: bool) -> Result<Item, Diagnostic> {
     let node = if scanner.sees("{") || !is_label && scanner.eat("=") {
         node(scanner)?
     } else {
+        scanner.count_part()?;
         let label = item(scanner, true)?;
         Node { location: label.location.clone(), value: Value::Object(vec![label]) }
     };
@@ -55,13 +56,14 @@ fn node(scanner: &mut Scanner) -> Result<Node, Diagnostic> {
     scanner.skip_blank(true)?;
     let start = scanner.offset;
     let value = if scanner.eat("{") {
+        scanner.count_part()?;
         let items = items(scanner)?;
         if !scanner.eat("}") {
             return Err(scanner.unclosed(start, "block"));
         }
         Value::Object(items)
     } else if scanner.eat("[") {
-        Value::List(sequence(scanner, "]", node)?)
+        list(scanner, node)?
     } else if scanner.sees("<<") {
         Value::String(heredoc(scanner)?)
     } else if scanner.sees("\"") {

@@ -44,3 +44,15 @@ impl Budget {
         self.charge(0).is_err()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn time_runs_out_though_bytes_are_left() {
+        let started = Instant::now() - MAX_TIME * 2;
+        let budget = Budget { started, ..Budget::new("the work", usize::MAX) };
+        assert_eq!(budget.charge(0), Err("reading the job passes the limit of 10s".into()));
+    }
+}

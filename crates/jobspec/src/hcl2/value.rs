@@ -77,8 +77,12 @@ impl Value {
 
     pub fn sequence(kind: SequenceKind, items: impl IntoIterator<Item = Value>) -> Self {
         let mut items: Vec<_> = items.into_iter().collect();
-        if kind == SequenceKind::Set {
-            items.sort_by_cached_key(|item| (item.set_order(), item.clone()));
+        if kind == SequenceKind::Set && items.len() > 1 {
+            items.sort_by_cached_key(|item| {
+                let mut contents = String::new();
+                item.write_contents(&mut contents);
+                (contents, item.clone())
+            });
             items.dedup();
         }
         let size = items.iter().map(Value::size).fold(VALUE_BYTES, usize::saturating_add);
@@ -117,15 +121,19 @@ impl Value {
     }
 
     /// Nomad orders the collections in a set by their contents as text, so `[10]` precedes `[2]`.
-    fn set_order(&self) -> String {
-        let element = |item: &Value| match item {
-            Self::String(text) => format!("\"{text}\";"),
-            _ => format!("{};", item.to_text().unwrap_or_else(|_| item.set_order().into())),
+    fn write_contents(&self, text: &mut String) {
+        let write = |item: &Value| {
+            match item {
+                Self::String(string) => text.extend(["\"", &**string, "\""]),
+                Self::Bool(_) | Self::Number(_) => text.extend(item.to_text().as_deref()),
+                _ => item.write_contents(text),
+            }
+            text.push(';');
         };
         match self {
-            Self::Sequence(_, sequence) => sequence.items.iter().map(element).collect(),
-            Self::Mapping(_, mapping) => mapping.items.values().map(element).collect(),
-            _ => String::new(),
+            Self::Sequence(_, sequence) => sequence.items.iter().for_each(write),
+            Self::Mapping(_, mapping) => mapping.items.values().for_each(write),
+            _ => {}
         }
     }
 

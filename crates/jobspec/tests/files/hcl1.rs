@@ -39,7 +39,7 @@ fn values_are_weakly_typed() {
     let mut top = document.body();
     let integers = ["hex", "octal", "quoted", "whole"].map(|key| top.integer(key).unwrap());
     assert_eq!(integers, [31, 493, -12, 1000].map(Some));
-    assert_eq!(top.float("ratio").unwrap(), Some(0.5));
+    assert_eq!(top.string("ratio").unwrap().unwrap(), "0.5");
     assert_eq!(top.string("version").unwrap().unwrap(), "1.10");
     assert_eq!(top.duration("grace").unwrap(), Some(Duration::from_secs(90)));
     assert_eq!(top.list("one").unwrap().unwrap(), ["a"]);

@@ -58,16 +58,7 @@ fn a_job_gets_only_the_parsers_defaults() {
 }
 
 #[test]
-fn how_the_file_was_saved_changes_nothing() {
-    let windows = format!("\u{feff}{}", WEB.replace('\n', "\r\n"));
-    let utf16 = |bytes: fn(u16) -> [u8; 2]| windows.encode_utf16().flat_map(bytes).collect();
-    let unterminated = WEB.trim_end().into();
-    for bytes in
-        [windows.clone().into(), utf16(u16::to_le_bytes), utf16(u16::to_be_bytes), unterminated]
-    {
-        let bytes: Vec<u8> = bytes;
-        assert_eq!(parse_job(Source::new("", bytes), &Options::default()).unwrap().job, job(WEB));
-    }
+fn a_file_in_a_code_page_is_refused_at_its_first_such_character() {
     let latin1 = Source::new("old.hcl", b"\n# caf\xe9".as_slice());
     assert_fails(
         parse_job(latin1, &Options::default()),

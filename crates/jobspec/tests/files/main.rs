@@ -7,6 +7,7 @@ mod limits;
 mod policies;
 mod profiles;
 mod properties;
+mod saving;
 mod variables;
 mod volumes;
 

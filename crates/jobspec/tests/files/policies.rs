@@ -10,7 +10,6 @@ use model::acl::{
 };
 use proptest::prelude::*;
 use proptest::sample::{select, subsequence};
-use proptest::test_runner::RngSeed;
 use serde_json::json;
 
 use crate::assert_fails;
@@ -160,13 +159,7 @@ fn merged(drafts: &[&Draft]) -> Rules {
     all
 }
 
-fn seeded() -> ProptestConfig {
-    ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() }
-}
-
 proptest! {
-    #![proptest_config(seeded())]
-
     #[test]
     fn hcl_json_and_the_stored_form_agree(draft in draft()) {
         let blocks = draft.0.iter().map(|(label, it)| json!({label: {"capabilities": words(it)}}));

@@ -6,7 +6,6 @@ use model::{
 };
 use proptest::prelude::*;
 use proptest::sample::select;
-use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
 use crate::{assert_fails, parse};
@@ -63,7 +62,6 @@ fn every_spelling_of_a_set_means_the_same() {
     let with_null = MESOS.replace(r#""block": {}"#, r#""block": {}, "mount": null"#);
     for text in [HCL, &camel, &numbered, &with_null] {
         assert_eq!(read(text).unwrap(), set, "{text}");
-        assert_eq!(read(&format!("\u{feff}{}", text.replace('\n', "\r\n"))).unwrap(), set);
     }
     for empty in ["{}", r#"{"profile_matrix": {}}"#] {
         assert_eq!(read(empty).unwrap().profiles, []);
@@ -146,10 +144,6 @@ prop_compose! {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default()
-    })]
-
     #[test]
     fn what_is_shown_hides_its_flags_and_reads_back_the_same(profile in profile()) {
         let shown = json!(api::view::profile_set([&profile], Default::default())).to_string();

@@ -3,7 +3,6 @@
 use jobspec::{Options, Source, hcl1};
 use proptest::prelude::*;
 use proptest::sample::select;
-use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
 use crate::{evaluate, parse};
@@ -75,9 +74,7 @@ fn a_decoded_key_is_composed_as_the_string_that_looks_it_up_is() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        cases: 1000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default()
-    })]
+    #![proptest_config(ProptestConfig::with_cases(1000))]
 
     #[test]
     fn any_run_of_tokens_is_read_or_refused_with_a_place(

@@ -1,106 +1,84 @@
 //! YAML 1.1, in and out, laid out as Nomad lays it out.
 
-use std::collections::BTreeMap;
-
-use saphyr_parser::{Event, Parser, ScalarStyle, StrInput};
+use dialect::yaml::{Builder, Entry, Error, Reader, Scalar};
 
 use super::{Sink, escape, members};
 use crate::budget::{Budget, MAX_VALUE_DEPTH};
-use crate::error::Fallible;
+use crate::error::{Fallible, Fault};
 use crate::syntax::integer;
-use crate::value::{Entries, Value};
+use crate::value::{Entries, MAP_BYTES, Value};
 
 /// The first document.
 pub fn read(text: &str, budget: &mut Budget) -> Fallible<Value> {
-    let events = Parser::new_from_str(text);
-    let mut reader = Reader { events, anchors: BTreeMap::new(), was_plain: false, budget };
-    Ok(reader.value(0)?.unwrap_or_default())
+    let document = Reader::new(text, MAX_VALUE_DEPTH, Values { budget, maps: 0 }).document();
+    document.map(Option::unwrap_or_default).map_err(|error| match error {
+        Error::Syntax { line, .. } => format!("the text is not YAML, at its line {line}").into(),
+        Error::TooDeep { max_depth } => format!("the text is nested over {max_depth} deep").into(),
+        Error::Cycle => "an alias is inside its own anchor".into(),
+        Error::Refused(fault) => fault,
+    })
 }
 
-struct Reader<'a> {
-    events: Parser<'a, StrInput<'a>>,
-    anchors: BTreeMap<usize, Value>,
-    /// Whether the latest event was a scalar with no quotes. Only such a `<<` merges.
-    was_plain: bool,
+struct Values<'a> {
     budget: &'a mut Budget,
+    maps: usize,
 }
 
-impl Reader<'_> {
-    /// The next value, or `None` at the end of the collection or text.
-    fn value(&mut self, depth: usize) -> Fallible<Option<Value>> {
-        let too_deep = || format!("the text is nested over {MAX_VALUE_DEPTH} deep").into();
-        if depth > MAX_VALUE_DEPTH {
-            return Err(too_deep());
-        }
-        let Some(event) = self.events.next() else { return Ok(None) };
-        let at_line = |error: saphyr_parser::ScanError| error.marker().line();
-        let event =
-            event.map_err(|it| format!("the text is not YAML, at its line {}", at_line(it)));
-        let (event, _) = event?;
-        self.was_plain = matches!(event, Event::Scalar(_, ScalarStyle::Plain, ..));
-        let (anchor, value) = match event {
-            Event::Scalar(text, ScalarStyle::Plain, anchor, tag)
-                if tag.as_ref().is_none_or(|tag| tag.suffix != "str") =>
-            {
-                (anchor, typed(&text).unwrap_or_else(|| (&*text).into()))
-            }
-            Event::Scalar(text, _, anchor, _) => (anchor, (&*text).into()),
-            Event::SequenceStart(anchor, _) => (anchor, self.sequence(depth + 1)?),
-            Event::MappingStart(anchor, _) => (anchor, self.mapping(depth + 1)?),
-            Event::Alias(anchor) => {
-                (0, self.anchors.get(&anchor).ok_or("an alias is inside its own anchor")?.clone())
-            }
-            Event::SequenceEnd | Event::MappingEnd | Event::StreamEnd => return Ok(None),
-            _ => return self.value(depth),
-        };
-        if value.depth() > MAX_VALUE_DEPTH {
-            return Err(too_deep());
-        }
-        self.budget.allow(value.weight())?;
-        self.anchors.insert(anchor, value.clone());
-        Ok(Some(value))
+impl Values<'_> {
+    /// Aliases can make a value that is far larger than its text.
+    fn allowed(&self, value: Value) -> Fallible<Value> {
+        self.budget.allow(value.weight()).map(|()| value)
     }
 
-    fn sequence(&mut self, depth: usize) -> Fallible<Value> {
-        let mut items = Vec::new();
-        while let Some(item) = self.value(depth)? {
-            items.push(item);
-        }
-        Ok(Value::list(items))
+    /// Any value serves as a key, as it prints.
+    fn name(&mut self, key: &Value) -> Fallible<String> {
+        let mut name = self.budget.sink();
+        name.show(key);
+        let name = name.finish()?;
+        self.budget.allocate(name.len()).map(|()| String::from_utf8_lossy(&name).into_owned())
+    }
+}
+
+impl Builder for Values<'_> {
+    type Value = Value;
+    type Error = Fault;
+
+    fn scalar(&mut self, scalar: Scalar<'_>, _: Option<&str>) -> Fallible<Value> {
+        Ok(match scalar {
+            Scalar::Null => Value::Nil,
+            Scalar::Bool(truth) => truth.into(),
+            Scalar::Word(word) => number(word).unwrap_or_else(|| word.into()),
+            Scalar::Text(text) => text.into(),
+        })
     }
 
-    fn mapping(&mut self, depth: usize) -> Fallible<Value> {
+    fn sequence(&mut self, items: Vec<Value>) -> Fallible<Value> {
+        self.allowed(Value::list(items))
+    }
+
+    fn mapping(&mut self, written: Vec<Entry<Value>>) -> Fallible<Value> {
+        self.maps += usize::from(!written.is_empty());
+        self.budget.foresee(self.maps * MAP_BYTES)?;
         let mut entries = Entries::new();
-        while let Some(key) = self.value(depth)? {
-            let may_merge = self.was_plain;
-            let (value, mut name) = (self.value(depth)?.unwrap_or_default(), self.budget.sink());
-            name.show(&key);
-            let name = name.finish()?;
-            self.budget.allocate(name.len())?;
-            if !may_merge || name != b"<<" {
-                entries.insert(String::from_utf8_lossy(&name).into(), value);
-                continue;
-            }
-            self.budget.allocate(value.weight())?;
-            let merged = if let Value::List(list) = &value { list.to_vec() } else { vec![value] };
-            for (key, item) in merged.iter().filter_map(members).flatten() {
-                entries.entry(key.into()).or_insert_with(|| item.clone());
+        for entry in written {
+            match entry {
+                Entry::Pair { key, value } => _ = entries.insert(self.name(&key)?.into(), value),
+                Entry::Merge(value) => {
+                    self.budget.allocate(value.weight())?;
+                    let maps =
+                        if let Value::List(list) = &value { list.to_vec() } else { vec![value] };
+                    for (key, item) in maps.iter().filter_map(members).flatten() {
+                        entries.entry(key.into()).or_insert_with(|| item.clone());
+                    }
+                }
             }
         }
-        Ok(entries.into())
+        self.allowed(entries.into())
     }
 }
 
-/// What an unquoted word means, unless it is a string.
-fn typed(word: &str) -> Option<Value> {
+fn number(word: &str) -> Option<Value> {
     Some(match word {
-        "" | "~" | "null" | "Null" | "NULL" => Value::Nil,
-        "y" | "Y" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" | "true" | "True" | "TRUE" => {
-            true.into()
-        }
-        "n" | "N" | "no" | "No" | "NO" | "off" | "Off" | "OFF" | "false" | "False" | "FALSE" => {
-            false.into()
-        }
         ".inf" | ".Inf" | ".INF" | "+.inf" => f64::INFINITY.into(),
         "-.inf" | "-.Inf" | "-.INF" => f64::NEG_INFINITY.into(),
         ".nan" | ".NaN" | ".NAN" => f64::NAN.into(),
@@ -174,7 +152,8 @@ fn line(sink: &mut Sink, text: &str) {
         || text.ends_with([' ', ':'])
         || text.contains(": ")
         || text.contains(" #");
-    if typed(text).is_some() || looks_like_time || text == "<<" || text.contains(is_special) {
+    let is_typed = Scalar::plain(text) != Scalar::Word(text) || number(text).is_some();
+    if is_typed || looks_like_time || text == "<<" || text.contains(is_special) {
         escape::json(sink, text.as_bytes(), false);
     } else if has_syntax {
         sink.put(format!("'{}'", text.replace('\'', "''")));

@@ -8,7 +8,7 @@ use crate::budget::MAX_VALUE_DEPTH;
 use crate::call::{Call, Function, function};
 use crate::error::Fallible;
 use crate::field;
-use crate::value::{Entries, Role, Value};
+use crate::value::{Entries, MAP_BYTES, Role, Value};
 
 pub const FUNCTIONS: &[Function] = &[
     function("contains", 2..=2, |call| Ok(holds(&call.arguments[1], &call.arguments[0]).into())),
@@ -96,8 +96,6 @@ impl Branch {
 
 /// Makes maps in maps of keys that are paths.
 fn explode(call: &mut Call, pairs: impl IntoIterator<Item = (String, Value)>) -> Fallible<Value> {
-    /// The smallest node of a tree map has room for eleven entries.
-    const FORK_BYTES: usize = 640;
     const CLASH: &str = "a key has both a value and keys under it";
     let mut root = Branch::Fork(BTreeMap::new());
     for (path, value) in pairs {
@@ -107,7 +105,7 @@ fn explode(call: &mut Call, pairs: impl IntoIterator<Item = (String, Value)>) ->
         let mut place = &mut root;
         for name in path.split('/') {
             let Branch::Fork(fork) = place else { return Err(CLASH.into()) };
-            call.renderer.budget.allocate(if fork.is_empty() { FORK_BYTES } else { 0 })?;
+            call.renderer.budget.allocate(if fork.is_empty() { MAP_BYTES } else { 0 })?;
             place = fork.entry(name.into()).or_insert_with(|| Branch::Fork(BTreeMap::new()));
         }
         if matches!(place, Branch::Fork(fork) if !fork.is_empty()) {

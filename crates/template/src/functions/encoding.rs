@@ -11,7 +11,7 @@ use crate::call::{Call, Function, function};
 use crate::error::Fallible;
 use crate::format::json::{self, Numbers};
 use crate::format::{hex, toml, yaml};
-use crate::value::{Entries, Value};
+use crate::value::{Entries, MAP_BYTES, Value};
 
 /// Dense text takes about this many times its size once it is parsed.
 const PARSED_GROWTH: usize = 16;
@@ -48,7 +48,7 @@ pub const FUNCTIONS: &[Function] = &[
     function("sprig_toPrettyJson", 1..=1, |call| to_json(call, true, true)),
     function("sprig_toRawJson", 1..=1, |call| to_json(call, false, false)),
     function("sprig_fromJson", 1..=1, |call| {
-        document(call, |call| Ok(parse_json(call).unwrap_or_default()))
+        document(call, |call| foresee_maps(call).map(|()| parse_json(call).unwrap_or_default()))
     }),
 ];
 
@@ -78,7 +78,14 @@ fn document(call: &mut Call, parse: fn(&mut Call) -> Fallible<Value>) -> Fallibl
     if length == 0 { Ok(Entries::new().into()) } else { parse(call) }
 }
 
+/// Seven bytes of JSON make a map, which takes a hundred times as much.
+fn foresee_maps(call: &Call) -> Fallible<()> {
+    let maps = call.bytes(0)?.iter().filter(|byte| **byte == b'{').count();
+    call.renderer.budget.foresee(maps * MAP_BYTES)
+}
+
 fn parse_json(call: &mut Call) -> Fallible<Value> {
+    foresee_maps(call)?;
     let parsed = serde_json::from_slice(call.bytes(0)?).map_err(|error| {
         format!("the text is not JSON, at its line {}, column {}", error.line(), error.column())
     })?;

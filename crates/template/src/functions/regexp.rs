@@ -3,18 +3,17 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use regex::{Regex, RegexBuilder};
-use regex_syntax::hir::{Hir, HirKind};
+use dialect::pattern::{self, Regex};
 
 use crate::call::{Call, Function, function};
 use crate::error::Fallible;
-use crate::pattern_cost;
 use crate::value::Value;
 
 const MAX_PATTERN_BYTES: usize = 4096;
-/// Of a compiled pattern, and again of its cache.
 const MAX_COMPILED_BYTES: usize = 256 << 10;
 const MAX_KEPT: usize = 32;
+/// What the searches of those that are kept may hold on to.
+const MAX_KEPT_BYTES: usize = 32 << 20;
 const COMPILE_STEPS: usize = 2000;
 const COMPILE_STEPS_PER_BYTE: usize = 16;
 const FOLDED_CHARACTERS_PER_STEP: usize = 16;
@@ -42,7 +41,20 @@ pub const FUNCTIONS: &[Function] = &[
 
 /// Those that a rendering has compiled, so that a loop compiles its own once.
 #[derive(Default)]
-pub struct Patterns(BTreeMap<String, Pattern>);
+pub struct Patterns {
+    by_text: BTreeMap<String, Pattern>,
+    search_bytes: usize,
+}
+
+impl Patterns {
+    fn keep(&mut self, text: &str, pattern: Pattern, search_bytes: usize) {
+        if self.by_text.len() == MAX_KEPT || self.search_bytes + search_bytes > MAX_KEPT_BYTES {
+            *self = Self::default();
+        }
+        self.search_bytes += search_bytes;
+        self.by_text.insert(text.to_owned(), pattern);
+    }
+}
 
 #[derive(Clone)]
 pub struct Pattern {
@@ -58,41 +70,18 @@ fn compile(call: &mut Call, subject: usize) -> Fallible<Pattern> {
     Ok(compiled)
 }
 
-pub fn pattern(call: &mut Call, pattern: &str) -> Fallible<Pattern> {
-    if pattern.len() > MAX_PATTERN_BYTES {
-        return Err(format!("the pattern is over {MAX_PATTERN_BYTES} bytes").into());
+pub fn pattern(call: &mut Call, text: &str) -> Fallible<Pattern> {
+    if let Some(kept) = call.renderer.patterns.by_text.get(text) {
+        return Ok(kept.clone());
     }
-    let Patterns(kept) = &mut call.renderer.patterns;
-    if let Some(compiled) = kept.get(pattern) {
-        return Ok(compiled.clone());
-    }
-    call.renderer.budget.step(COMPILE_STEPS + COMPILE_STEPS_PER_BYTE * pattern.len())?;
-    let translated = translate(pattern);
-    let folded = pattern_cost::folded_characters(&translated);
-    call.renderer.budget.step(folded / FOLDED_CHARACTERS_PER_STEP)?;
-    let mut builder = RegexBuilder::new(&translated);
-    builder.size_limit(pattern_cost::size_limit(pattern, MAX_COMPILED_BYTES));
-    builder.dfa_size_limit(MAX_COMPILED_BYTES).nest_limit(32);
-    // The library's own message shows the pattern, and only its last line does not.
-    let regex = Rc::new(builder.build().map_err(|error| {
-        let why = error.to_string();
-        let why = why.lines().last().unwrap_or_default().trim_start_matches("error: ");
-        format!("the pattern is not valid: {why}")
-    })?);
-    if kept.len() >= MAX_KEPT {
-        kept.clear();
-    }
-    let width = regex_syntax::parse(&translated).map_or(usize::MAX, |parsed| width_of(&parsed));
-    Ok(kept.entry(pattern.to_owned()).or_insert(Pattern { regex, width }).clone())
-}
-
-fn width_of(pattern: &Hir) -> usize {
-    let inner = pattern.kind().subs().iter().map(width_of).fold(1, usize::saturating_add);
-    match pattern.kind() {
-        HirKind::Literal(literal) => literal.0.len(),
-        HirKind::Repetition(it) => inner.saturating_mul(it.max.unwrap_or(it.min).max(1) as usize),
-        _ => inner,
-    }
+    let invalid = |error: pattern::Error| format!("the pattern is not valid: {error}");
+    let source = pattern::Pattern::new(text, MAX_PATTERN_BYTES).map_err(invalid)?;
+    call.renderer.budget.step(COMPILE_STEPS + COMPILE_STEPS_PER_BYTE * text.len())?;
+    call.renderer.budget.step(source.folded_characters() / FOLDED_CHARACTERS_PER_STEP)?;
+    let regex = Rc::new(source.compile(MAX_COMPILED_BYTES).map_err(invalid)?);
+    let compiled = Pattern { regex, width: source.width() };
+    call.renderer.patterns.keep(text, compiled.clone(), source.search_bytes(MAX_COMPILED_BYTES));
+    Ok(compiled)
 }
 
 /// Also paid for each match, after which the search may read the rest of the text again.
@@ -103,31 +92,6 @@ fn compile_for_all(call: &mut Call, subject: usize) -> Fallible<Rc<Regex>> {
         call.renderer.budget.step(1 + rest.saturating_mul(1 + width / 32))?;
     }
     Ok(regex)
-}
-
-/// In Go `\d`, `\s`, `\w` and `\b` are of ASCII, and a brace that starts no count is itself.
-fn translate(pattern: &str) -> String {
-    let (mut translated, mut rest) = (String::new(), pattern.chars());
-    while let Some(next) = rest.next() {
-        let is_before_digit = rest.as_str().starts_with(|it: char| it.is_ascii_digit());
-        let is_argument = [r"\p", r"\P", r"\x"].iter().any(|it| translated.ends_with(it));
-        match next {
-            '{' if !is_before_digit && !is_argument => translated += r"\{",
-            '\\' => match rest.next() {
-                Some('d') => translated += "[0-9]",
-                Some('D') => translated += "[^0-9]",
-                Some('s') => translated += r"[\t\n\f\r ]",
-                Some('S') => translated += r"[^\t\n\f\r ]",
-                Some('w') => translated += "[0-9A-Za-z_]",
-                Some('W') => translated += "[^0-9A-Za-z_]",
-                Some(edge @ ('b' | 'B')) => translated += &format!(r"(?-u:\{edge})"),
-                Some(angle @ ('<' | '>')) => translated.push(angle),
-                other => translated.extend(['\\'].into_iter().chain(other)),
-            },
-            _ => translated.push(next),
-        }
-    }
-    translated
 }
 
 /// The third argument, where a negative one means all.
@@ -142,7 +106,7 @@ fn is_match(call: &mut Call) -> Fallible<Value> {
 fn replace(call: &mut Call, subject: usize, replacement: &str) -> Fallible<Value> {
     let (regex, text) = (compile_for_all(call, subject)?, call.text(subject)?);
     let references = replacement.matches('$').count();
-    let searched = pattern_cost::searched_bytes(replacement);
+    let searched = pattern::searched_bytes(replacement);
     let (mut sink, mut done) = (call.renderer.budget.sink(), 0);
     for captures in regex.captures_iter(&text) {
         let (found, mut expanded) = (captures.get_match(), String::new());

@@ -6,7 +6,7 @@ use crate::error::{Fallible, Fault};
 use crate::value::Value;
 
 const SPACES: [char; 4] = [' ', '\t', '\r', '\n'];
-/// Errors quote names, so they are kept short.
+/// Of a name or a delimiter. Errors quote them, and each token is compared with a delimiter.
 const MAX_NAME_BYTES: usize = 256;
 
 #[derive(PartialEq)]
@@ -30,6 +30,9 @@ pub enum Token<'a> {
 pub fn tokens<'a>(source: &'a str, around: Delimiters<'a>) -> Fallible<Vec<(usize, Token<'a>)>> {
     let left = if around.left.is_empty() { "{{" } else { around.left };
     let right = if around.right.is_empty() { "}}" } else { around.right };
+    if left.len().max(right.len()) > MAX_NAME_BYTES {
+        return Err(format!("a delimiter is over {MAX_NAME_BYTES} bytes").into());
+    }
     let mut lexer = Lexer { source, rest: source, left, right, tokens: Vec::new() };
     while let Some((text, action)) = lexer.rest.split_once(left) {
         let opened_at = lexer.at() + text.len();

@@ -3,9 +3,12 @@
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
-use proptest::test_runner::RngSeed;
+use testkit::Cap;
 
 use super::*;
+
+/// Four times what a rendering may make.
+const CAP: Cap = Cap { memory_mib: 256, cpu_seconds: 60 };
 
 const SMALL: Limits = Limits {
     output_bytes: 10_000,
@@ -17,6 +20,7 @@ const SMALL: Limits = Limits {
 
 #[test]
 fn each_way_to_run_away_meets_a_limit() {
+    CAP.run(|| {
     for (text, expected) in [
         ("{{range 9999999999}}{{end}}", "over 20000 steps"),
         ("{{range 9999999999}}0123456789{{end}}", "the output is over 10000 bytes"),
@@ -37,7 +41,8 @@ fn each_way_to_run_away_meets_a_limit() {
         ),
         (r#"{{regexReplaceAll "a" (sprig_repeat 4000 "${") "a" | len}}"#, "over 20000 steps"),
         (r#"{{range 99}}{{nomadVarExists (print .)}}{{end}}"#, "over 20 variables"),
-        (r#"{{parseYAML (sprig_repeat 200 "[")}}"#, "parseYAML"),
+(r#"{{parseYAML (sprig_repeat 200 "[")}}"#, "parseYAML"),
+(r#"{{parseYAML (print "[" (sprig_repeat 999 "{a},") "]")}}"#, "bytes of values"),
         (
             r#"{{parseYAML "[&a [1,1,1,1,1,1,1,1], &b [*a,*a,*a,*a,*a,*a,*a,*a], &c [*b,*b,*b,*b,*b,*b,*b,*b], [*c,*c,*c,*c]]"}}"#,
             "a value is over",
@@ -49,11 +54,14 @@ fn each_way_to_run_away_meets_a_limit() {
             "{text}: {outcome:.200}"
         );
     }
+});
 }
 
 #[test]
 fn the_deepest_template_fits_a_threads_stack() {
+    CAP.run(|| {
     let groups = format!("{}1{}", "(print ".repeat(60), ")".repeat(60));
+    let pattern = format!(r#"{{{{regexMatch "{}{}" ""}}}}"#, "(".repeat(64), ")".repeat(64));
     let deep = format!(r#"{{{{toYAML (parseJSON "{}{}")}}}}"#, "[".repeat(60), "]".repeat(60));
     assert_fails(&[
         (r#"{{define "t"}}{{template "t"}}{{end}}{{template "t"}}"#, "nested over 150"),
@@ -63,17 +71,73 @@ fn the_deepest_template_fits_a_threads_stack() {
             ),
             "nested over 150",
         ),
+        (&format!(r#"{{{{block "t" 1}}}}{pattern}{{{{executeTemplate "t"}}}}{{{{end}}}}"#), "nested over 150"),
         (&"{{if 1}}".repeat(100_000), "nested over 64"),
         (&" ".repeat(2 << 20), "over 1048576 bytes"),
     ]);
+});
+}
+
+#[test]
+fn the_default_limits_are_those_of_the_manual() {
+    CAP.run(|| {
+        assert_fails(&[
+            (&"{{$a := 1}}".repeat(1025), "over 1024 variables"),
+            (
+                r#"{{$s := sprig_repeat 9999 "x"}}{{range 9999}}{{$s}}{{end}}"#,
+                "output is over 8388608 bytes",
+            ),
+            (r#"{{sprig_repeat 9999999999 "x"}}"#, "a value is over 16777216 bytes"),
+            (
+                r#"{{$s := sprig_repeat 9999 "x"}}{{range 9999}}{{$_ := print $s}}{{end}}"#,
+                "makes over 67108864 bytes",
+            ),
+            (r#"{{range 9999}}{{$_ := file ""}}{{end}}"#, "over 5000000 steps"),
+            ("{{range 999}}{{nomadVarExists (print .)}}{{end}}", "over 512 variables"),
+            (r#"{{parseJSON (sprig_repeat 1025 (printf "%1024d" 1))}}"#, "over 1048576 bytes"),
+            (r#"{{parseYAML (sprig_repeat 1025 (printf "%1024d" 1))}}"#, "over 1048576 bytes"),
+            (r#"{{regexMatch (printf "%4097d" 1) ""}}"#, "longer than 4096 bytes"),
+            (r#"{{regexMatch "(x{999}){999}" ""}}"#, "size limit of 262144 bytes"),
+        ]);
+        let delimiters = Delimiters { left: "", right: &"}".repeat(257) };
+        let error = Template::parse("", delimiters).unwrap_err();
+        assert_eq!(error.message, "a delimiter is over 256 bytes");
+    });
+}
+
+/// Each of these holds far more than its text or its values suggest.
+#[test]
+#[ignore = "it takes long, unless it is optimised"]
+fn what_is_small_in_a_template_and_large_in_memory_stays_under_the_cap() {
+    CAP.run(|| {
+        let nested = format!("{}1{}", "(sprig_dict 1 ".repeat(50), ")".repeat(50));
+        assert_fails(&[
+            (
+                &format!("{{{{range 99999}}}}{{{{scratch.Set (print .) {nested}}}}}{{{{end}}}}"),
+                "bytes of values",
+            ),
+            (r#"{{parseYAML (print "[" (sprig_repeat 260000 "{a},") "]")}}"#, "bytes of values"),
+(r#"{{parseYAML (print "[" (sprig_repeat 520000 "a,") "]")}}"#, "a value is over"),
+(r#"{{$_ := parseJSON (print "[" (sprig_repeat 100000 `{"":0},`) "0]")}}{{loop 300000}}"#, "bytes of values"),
+            (
+                r#"{{parseJSON (print "[" (sprig_repeat 149000 `{"":0},`) "0]")}}"#,
+                "bytes of values",
+            ),
+        ]);
+        let patterns = r#"{{range 32}}{{$many := print (sprig_repeat 31 "()") "(x{999}){7}|" .}}
+        {{- regexReplaceAll $many "" (print .)}}{{end}}"#;
+        assert_eq!(render(patterns), "");
+    });
 }
 
 /// Were the first definition read again for each of the others, this would take many minutes.
 #[test]
 fn a_long_definition_is_not_read_again_for_each_blank_one() {
-    let (first, blanks) = (" ".repeat(600_000), r#"{{define "t"}}{{end}}"#.repeat(20_000));
-    let text = format!(r#"{{{{define "t"}}}}{first}x{{{{end}}}}{blanks}"#);
-    assert_eq!(render(&(text + r#"{{executeTemplate "t" | trimSpace}}"#)), "x");
+    CAP.run(|| {
+        let (first, blanks) = (" ".repeat(600_000), r#"{{define "t"}}{{end}}"#.repeat(20_000));
+        let text = format!(r#"{{{{define "t"}}}}{first}x{{{{end}}}}{blanks}"#);
+        assert_eq!(render(&(text + r#"{{executeTemplate "t" | trimSpace}}"#)), "x");
+    });
 }
 
 /// Every word that the manual gives in code style and that is a function.
@@ -124,9 +188,7 @@ const TOKENS: &[&str] = &[
 ];
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        cases: 2000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default()
-    })]
+    #![proptest_config(ProptestConfig::with_cases(2000))]
 
     #[test]
     fn no_jumble_of_tokens_panics_or_outgrows_its_output(tokens in vec(select(TOKENS), 0..12)) {

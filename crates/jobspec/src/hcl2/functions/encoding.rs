@@ -9,7 +9,7 @@ use unicode_normalization::char::is_combining_mark;
 
 use super::{Arguments, Function, function, yaml_decode, yaml_encode};
 use crate::hcl2::value::{Entries, MAPPING_BYTES};
-use crate::hcl2::{Outcome, Value};
+use crate::hcl2::{Budget, Outcome, Value};
 
 /// What a URL's query escapes. Spaces are left, to become plus signs.
 const QUERY: &AsciiSet =
@@ -23,8 +23,10 @@ pub const FUNCTIONS: &[Function] = &[
     function("base64encode", 1..=1, |call| call.map_text(|text| BASE64_STANDARD.encode(text))),
     function("csvdecode", 1..=1, decode_csv),
     function("jsondecode", 1..=1, decode_json),
-    function("jsonencode", 1..=1, |call| Ok(Value::string(to_json_text(&call.values[0])))),
-    function("urlencode", 1..=1, |call| call.map_text(encode_query)),
+    function("jsonencode", 1..=1, |call| {
+        to_json_text(&call.values[0], call.budget).map(Value::string)
+    }),
+    function("urlencode", 1..=1, encode_query),
     function("yamldecode", 1..=1, yaml_decode::decode),
     function("yamlencode", 1..=1, yaml_encode::encode),
 ];
@@ -38,16 +40,20 @@ pub fn utf8(bytes: Vec<u8>) -> Outcome<Value> {
     String::from_utf8(bytes).map(Value::string).map_err(|_| "the result is not UTF-8 text".into())
 }
 
-fn encode_query(text: &str) -> String {
-    utf8_percent_encode(text, QUERY).to_string().replace(' ', "+")
+fn encode_query(call: &Arguments) -> Outcome<Value> {
+    let text = call.text(0)?;
+    let pieces = utf8_percent_encode(&text, QUERY);
+    call.budget.admit_value(pieces.clone().map(str::len).sum())?;
+    Ok(Value::string(pieces.to_string().replace(' ', "+")))
 }
 
 /// Text to decode, once the budget has paid for the values that its punctuation could make.
+/// It loses a byte order mark, which `file` keeps.
 pub fn structured_text(call: &Arguments) -> Outcome<Rc<str>> {
     let text = call.text(0)?;
     let values = text.matches([',', ':', '[', '\n', '\r']).count() * TOKEN_BYTES;
     call.budget.charge(values + text.matches('{').count() * MAPPING_BYTES)?;
-    Ok(text)
+    Ok(text.strip_prefix('\u{feff}').map(Rc::from).unwrap_or(text))
 }
 
 fn decode_json(call: &Arguments) -> Outcome<Value> {
@@ -56,26 +62,44 @@ fn decode_json(call: &Arguments) -> Outcome<Value> {
 }
 
 /// JSON as Go writes it: compact, with no exponents, and safe inside HTML.
-pub fn to_json_text(value: &Value) -> String {
-    let entry = |(key, item): (&Rc<str>, _)| format!("{}:{}", json_string(key), to_json_text(item));
+pub fn to_json_text(value: &Value, budget: &Budget) -> Outcome<String> {
+    let mut json = String::new();
+    write_json(value, &mut json, budget).map(|()| json)
+}
+
+fn write_json(value: &Value, json: &mut String, budget: &Budget) -> Outcome<()> {
+    let comma = |position| (position > 0).then_some(',');
     match value {
-        Value::Null => "null".into(),
-        Value::Bool(flag) => flag.to_string(),
-        Value::Number(number) => number.to_string(),
-        Value::String(text) => json_string(text),
+        Value::Null => *json += "null",
+        Value::Bool(_) | Value::Number(_) => *json += &value.to_text()?,
+        Value::String(text) => write_json_string(text, json, budget)?,
         Value::Sequence(_, list) => {
-            format!("[{}]", list.items.iter().map(to_json_text).collect::<Vec<_>>().join(","))
+            json.push('[');
+            for (position, item) in list.items.iter().enumerate() {
+                json.extend(comma(position));
+                write_json(item, json, budget)?;
+            }
+            json.push(']');
         }
         Value::Mapping(_, map) => {
-            format!("{{{}}}", map.items.iter().map(entry).collect::<Vec<_>>().join(","))
+            json.push('{');
+            for (position, (key, item)) in map.items.iter().enumerate() {
+                json.extend(comma(position));
+                write_json_string(key, json, budget)?;
+                json.push(':');
+                write_json(item, json, budget)?;
+            }
+            json.push('}');
         }
     }
+    Ok(())
 }
 
 /// An accent after an escape is escaped too. In a string's composed form it would otherwise join
 /// the escape's last letter, and turn `\n` into `\ń`.
-fn json_string(text: &str) -> String {
-    let (mut json, mut follows_escape) = (String::from('"'), false);
+fn write_json_string(text: &str, json: &mut String, budget: &Budget) -> Outcome<()> {
+    let mut follows_escape = false;
+    json.push('"');
     for character in text.chars() {
         let is_coded = matches!(character, ..' ' | '<' | '>' | '&' | '\u{2028}' | '\u{2029}')
             || follows_escape && is_combining_mark(character);
@@ -89,8 +113,10 @@ fn json_string(text: &str) -> String {
             json.push(character);
         }
         follows_escape = is_coded || short.is_some();
+        budget.admit_value(json.len())?;
     }
-    json + "\""
+    json.push('"');
+    Ok(())
 }
 
 fn decode_csv(call: &Arguments) -> Outcome<Value> {

@@ -51,7 +51,7 @@ fn render(template: &str, values: &[Value], budget: &Budget) -> Outcome<Value> {
         let value = values.get(index).ok_or_else(|| format!("no value for %{}", verb.letter))?;
         (next, used) = (index + 1, used.max(index + 1));
         budget.admit_value(text.len().saturating_add(verb.width))?;
-        let piece = verb.apply(value).map_err(|why| format!("%{}: {why}", verb.letter))?;
+        let piece = verb.apply(value, budget).map_err(|why| format!("%{}: {why}", verb.letter))?;
         budget.charge(value.size() + piece.len())?;
         text.push_str(&piece);
     }
@@ -96,7 +96,7 @@ impl<'a> Verb<'a> {
         Some(Self { flags, width, precision, index, letter })
     }
 
-    fn apply(&self, value: &Value) -> Outcome<String> {
+    fn apply(&self, value: &Value, budget: &Budget) -> Outcome<String> {
         let truncated = || -> Outcome<String> {
             let length = self.precision.filter(|length| *length > 0).unwrap_or(usize::MAX);
             Ok(value.to_text()?.graphemes(true).take(length).collect())
@@ -104,10 +104,10 @@ impl<'a> Verb<'a> {
         let text = match (self.letter, value) {
             ('v', Value::String(text)) if !self.has('#') => text.to_string(),
             ('v', Value::Number(number)) if !self.has('#') => general(number.float(), None),
-            ('v', _) => to_json_text(value),
+            ('v', _) => to_json_text(value, budget)?,
             ('t', _) => return Ok(value.to_bool()?.to_string()),
             ('s', _) => truncated()?,
-            ('q', _) => to_json_text(&Value::string(truncated()?)),
+            ('q', _) => to_json_text(&Value::string(truncated()?), budget)?,
             _ if self.precision > Some(MAX_PRECISION) => {
                 return Err(format!("the precision passes the limit of {MAX_PRECISION}"));
             }

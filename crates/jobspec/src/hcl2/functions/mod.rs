@@ -75,6 +75,8 @@ impl Function {
         }
         let arguments = Arguments { values, budget, base_dir };
         if CONSTANT_TIME.contains(&self.name) {
+            // The key is read, and may be a long string.
+            budget.charge(values.get(1).map_or(0, Value::size))?;
             return (self.run)(&arguments);
         }
         values.iter().try_for_each(|value| budget.charge(value.size()))?;

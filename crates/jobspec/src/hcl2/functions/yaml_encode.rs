@@ -54,7 +54,7 @@ impl Writer<'_> {
                     self.entry(key, item, indent)?;
                 }
             }
-            _ => self.write(&super::encoding::to_json_text(value)),
+            _ => self.write(&super::encoding::to_json_text(value, self.budget)?),
         }
         Ok(())
     }
@@ -115,6 +115,7 @@ impl Writer<'_> {
                 }
                 _ => self.write(&piece),
             }
+            self.budget.admit_value(self.text.len())?;
         }
         self.write("\"");
         Ok(())

@@ -1,36 +1,17 @@
-//! What a user's regular expression costs beyond the size that the `regex` crate limits. Job files
-//! and the API take patterns too, and ask here.
+//! What it costs to make a pattern's classes ignore case. Compiling visits their characters one by
+//! one, before any limit of size applies.
 
 use std::convert::Infallible;
 
-use regex_syntax::ast::parse::ParserBuilder;
-use regex_syntax::ast::{
-    self, Ast, ClassPerlKind, ClassSetBinaryOp, ClassSetItem, Flag, Flags, Visitor,
-};
+use regex_syntax::ast::parse::Parser;
+use regex_syntax::ast::{self, Ast, ClassSetBinaryOp, ClassSetItem, Flag, Flags, Visitor};
 
-const ALL_CHARACTERS: usize = char::MAX as usize + 1;
-/// About how many Unicode's `\w` has.
-const WORD_CHARACTERS: usize = 150_000;
+pub(super) const ALL_CHARACTERS: usize = char::MAX as usize + 1;
 
-/// The most that a pattern's compiled size times its groups may be.
-const MAX_CAPTURE_BYTES: usize = 8 << 20;
-
-/// `most`, or less for a pattern with many groups: a search keeps every group at every state.
-pub fn size_limit(pattern: &str, most: usize) -> usize {
-    most.min(MAX_CAPTURE_BYTES / pattern.matches('(').count().max(1))
-}
-
-/// At most how many characters compiling visits, one by one, to make classes ignore case. That
-/// comes before any limit of size.
-pub fn folded_characters(pattern: &str) -> usize {
-    let parsed = ParserBuilder::new().octal(true).build().parse(pattern);
-    parsed.ok().and_then(|tree| ast::visit(&tree, Folding::default()).ok()).unwrap_or(0)
-}
-
-/// How many bytes each expansion of `replacement` searches in vain, for the `}` of each `${`.
-pub fn searched_bytes(replacement: &str) -> usize {
-    let unclosed = replacement.rsplit('}').next().unwrap_or_default();
-    unclosed.matches("${").count().saturating_mul(unclosed.len())
+/// At most how many characters are visited. `pattern` has been translated.
+pub(super) fn characters(pattern: &str) -> usize {
+    let tree = Parser::new().parse(pattern).ok();
+    tree.and_then(|tree| ast::visit(&tree, Folding::default()).ok()).unwrap_or(0)
 }
 
 #[derive(Default)]
@@ -79,8 +60,6 @@ impl Visitor for Folding {
             ClassSetItem::Unicode(_) => ALL_CHARACTERS,
             ClassSetItem::Ascii(class) if class.negated => ALL_CHARACTERS,
             ClassSetItem::Bracketed(class) if class.negated => ALL_CHARACTERS,
-            ClassSetItem::Perl(class) if class.negated => ALL_CHARACTERS,
-            ClassSetItem::Perl(class) if class.kind == ClassPerlKind::Word => WORD_CHARACTERS,
             _ => 1,
         };
         Ok(())
@@ -94,15 +73,16 @@ impl Visitor for Folding {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use crate::pattern::Pattern;
 
     #[test]
     fn only_wide_classes_that_ignore_case_are_costly() {
-        for cheap in [r"\p{Any}[\s\S]", r"(?i)[a-z0-9][^/]\S.", r"(?-i:\pL)", r"(?i)\pL("] {
-            assert!(folded_characters(cheap) < 100, "{cheap}");
+        let folded = |text| Pattern::new(text, 100).unwrap().folded_characters();
+        for cheap in [r"\p{Any}[\s\S]", r"(?i)[a-z\w][^/]\S.", r"(?-i:\pL)", r"(?i)\pL("] {
+            assert!(folded(cheap) < 100, "{cheap}");
         }
-        for costly in [r"(?i)\p{Any}", r"(?si:[\s\S])", r"(?i)[a[^b]]", r"(?i)[\0-\x{10FFFF}]"] {
-            assert!(folded_characters(costly) > 1_000_000, "{costly}");
+        for costly in [r"(?i)\p{Any}", r"(?si:[\s\S])", r"(?i)[a\W]", r"(?i)[\0-\x{10FFFF}]"] {
+            assert!(folded(costly) > 1_000_000, "{costly}");
         }
     }
 }
