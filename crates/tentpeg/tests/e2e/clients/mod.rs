@@ -3,6 +3,7 @@
 mod cli;
 mod http_api;
 mod http_calls;
+mod input_limits;
 mod nomad_cli;
 mod openapi;
 mod python_nomad;
