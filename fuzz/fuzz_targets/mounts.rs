@@ -1,13 +1,16 @@
 //! Mount tables.
 
+#![cfg_attr(fuzzing, no_main)]
+
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+use fuzz::seeds::{self, Seeds};
 use linux::mount::{Mount, MountTable};
 
-use crate::seeds::{self, Seeds};
+fuzz::target!(seeds, check);
 
-pub fn seeds() -> Seeds {
+fn seeds() -> Seeds {
     let own = MountTable::own().expect("the table is readable");
     let own = own.mounts.iter().flat_map(line).collect();
     [vec![own], seeds::lines("/proc/self/mountinfo"), seeds::literals("crates/linux/src", " - ")]
@@ -15,7 +18,7 @@ pub fn seeds() -> Seeds {
 }
 
 /// A mount reads back as it is written, and the walk to it ends, whatever its parents.
-pub fn check(input: &[u8]) {
+fn check(input: &[u8]) {
     let Ok(table) = MountTable::parse(input) else { return };
     for mount in &table.mounts {
         let again = MountTable::parse(&line(mount)).expect("a mount that was written is read");

@@ -9,9 +9,9 @@ use std::{env, fs, io};
 use rustix::fs::StatVfsMountFlags;
 use tar::Header;
 
-use crate::seeds::{self, Seeds};
+use crate::seeds::Seeds;
 
-const BLOCK_BYTES: usize = 512;
+pub const BLOCK_BYTES: usize = 512;
 const TMPFS_MAGIC: rustix::fs::FsWord = 0x0102_1994;
 
 /// Each line is an entry: its type as tar writes it, its path, and then its target or its content.
@@ -40,33 +40,8 @@ pub fn listings() -> Seeds {
     LISTINGS.map(Vec::from).into()
 }
 
-pub fn archives() -> Seeds {
-    let mut examples = Vec::new();
-    for (number, file) in seeds::files("examples").iter().take(2).enumerate() {
-        examples.extend(entry(b'0', format!("examples/{number}").as_bytes(), file));
-    }
-    LISTINGS.iter().flat_map(|listing| layers(listing.as_bytes())).chain([examples]).collect()
-}
-
-/// Takes an archive, and mends its checksums, which a fuzzer cannot guess.
-pub fn check_bytes(input: &[u8]) {
-    let mut archive = input.to_vec();
-    let (blocks, _) = archive.as_chunks_mut::<BLOCK_BYTES>();
-    for block in blocks.iter_mut().filter(|block| block[257..].starts_with(b"ustar")) {
-        let mut header = Header::from_byte_slice(block).clone();
-        header.set_cksum();
-        *block = *header.as_bytes();
-    }
-    unpack_confined(&[archive]);
-}
-
-/// Takes a listing, in which a fuzzer soon finds how entries bear on each other.
-pub fn check_entries(input: &[u8]) {
-    unpack_confined(&layers(input));
-}
-
 /// No layer may change anything outside its own directory, not even the layer below.
-fn unpack_confined(archives: &[Vec<u8>]) {
+pub fn unpack_confined(archives: &[Vec<u8>]) {
     let directories = ["lower", "upper"].map(|name| SCRATCH.join(name));
     for directory in &directories {
         linux::remove_tree(directory).expect("a layer can be removed");
@@ -104,7 +79,8 @@ fn survey(path: &Path, layer: &Path) -> io::Result<Vec<String>> {
     Ok(all)
 }
 
-fn layers(listing: &[u8]) -> Vec<Vec<u8>> {
+/// The archives that a listing describes: one, or two.
+pub fn layers(listing: &[u8]) -> Vec<Vec<u8>> {
     let lines = Vec::from_iter(listing.split(|byte| *byte == b'\n'));
     let line = |line: &&[u8]| {
         let mut words = line.splitn(3, |byte| *byte == b' ');
@@ -115,7 +91,7 @@ fn layers(listing: &[u8]) -> Vec<Vec<u8>> {
     lines.splitn(2, |line| *line == b"-").map(layer).collect()
 }
 
-fn entry(kind: u8, path: &[u8], rest: &[u8]) -> Vec<u8> {
+pub fn entry(kind: u8, path: &[u8], rest: &[u8]) -> Vec<u8> {
     let content = match kind {
         b'1'..=b'6' => Vec::new(),
         b'x' => rest.split(|byte| *byte == b',').flat_map(pax_record).collect(),

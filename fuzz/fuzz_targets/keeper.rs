@@ -1,15 +1,18 @@
 //! What an agent and a keeper send each other, and the keeper's journal.
 
+#![cfg_attr(fuzzing, no_main)]
+
+use fuzz::seeds::{self, Seeds};
 use keeper::{Damage, Event, Launch, Record, Request};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::seeds::{self, Seeds};
+fuzz::target!(seeds, check);
 
 const JOURNALS: [&str; 2] =
     ["crates/keeper/tests/keeper/record-v1.txt", "crates/keeper/tests/keeper/record-v1-lease.txt"];
 
-pub fn seeds() -> Seeds {
+fn seeds() -> Seeds {
     let unseal = |path| {
         let lines = seeds::lines(path);
         let values = lines.iter().filter_map(|line| line.splitn(3, |byte| *byte == b' ').nth(2));
@@ -20,7 +23,7 @@ pub fn seeds() -> Seeds {
 }
 
 /// A message is sent on unchanged. A journal that is cut anywhere still reads, or is said to be cut.
-pub fn check(input: &[u8]) {
+fn check(input: &[u8]) {
     round_trip::<Request>(input);
     round_trip::<Event>(input);
     drop(serde_json::from_slice::<Launch>(input));

@@ -1,14 +1,17 @@
 //! Templates, parsed and rendered.
 
+#![cfg_attr(fuzzing, no_main)]
+
 use std::io;
 use std::sync::LazyLock;
 
+use fuzz::cluster::{self, SECRET};
+use fuzz::seeds::{self, Seeds};
 use model::Timestamp;
 use model::inquiry::{Finding, Inquiry};
 use template::{Delimiters, Error, HostAddress, Limits, Outcome, Template, World};
 
-use crate::cluster::{self, SECRET};
-use crate::seeds::{self, Seeds};
+fuzz::target!(seeds, check);
 
 /// Small, so that a template that runs away costs little, and unpaid work stands out.
 const LIMITS: Limits = Limits {
@@ -28,15 +31,16 @@ static ROUND_TRIPS: LazyLock<Template> = LazyLock::new(|| {
 /// YAML takes no key of over 1,024 characters on one line, and escapes take up to six each.
 const MAX_KEY_BYTES: usize = 160;
 
-pub fn seeds() -> Seeds {
-    seeds::literals("crates/template/tests/render", "{{")
+fn seeds() -> Seeds {
+    let own_delimiters = b"#!<a a>\n<a if 1 -a> <a- print `a>` a><a end a>".to_vec();
+    [seeds::literals("crates/template/tests/render", "{{"), vec![own_delimiters]].concat()
 }
 
 /// A rendering keeps within its limits, and tells no secret unless it succeeds. As a string, the
 /// input comes back from JSON and from YAML.
-pub fn check(input: &[u8]) {
+fn check(input: &[u8]) {
     let Ok(text) = str::from_utf8(input) else { return };
-    let outcome = match Template::parse(text, Delimiters::default()) {
+    let outcome = match Template::parse(text, delimiters(text)) {
         Ok(template) => template.render(&mut Task, LIMITS).outcome,
         Err(error) => Outcome::Failed(error),
     };
@@ -57,6 +61,12 @@ pub fn check(input: &[u8]) {
         let trips = ROUND_TRIPS.apply(&text.into(), LIMITS).map(String::from_utf8);
         assert_eq!(trips, Ok(Ok("true true".into())), "through JSON, and YAML");
     }
+}
+
+/// A text that starts with `#!LEFT RIGHT` names its own.
+fn delimiters(text: &str) -> Delimiters<'_> {
+    let named = text.lines().next().and_then(|line| line.strip_prefix("#!")?.split_once(' '));
+    named.map(|(left, right)| Delimiters { left, right }).unwrap_or_default()
 }
 
 struct Task;

@@ -1,11 +1,14 @@
 //! The API's filters, parsed and held against an object.
 
+#![cfg_attr(fuzzing, no_main)]
+
 use std::sync::LazyLock;
 
 use api::filter::{Error, Filter};
+use fuzz::seeds::{self, Seeds};
 use serde_json::{Value, json};
 
-use crate::seeds::{self, Seeds};
+fuzz::target!(seeds, check);
 
 static OBJECT: LazyLock<Value> = LazyLock::new(|| {
     json!({
@@ -15,12 +18,12 @@ static OBJECT: LazyLock<Value> = LazyLock::new(|| {
     })
 });
 
-pub fn seeds() -> Seeds {
+fn seeds() -> Seeds {
     seeds::literals("crates/api/src/filter/tests.rs", " ")
 }
 
 /// An error points inside the text, and `not` turns any filter into its opposite.
-pub fn check(input: &[u8]) {
+fn check(input: &[u8]) {
     let Ok(text) = str::from_utf8(input) else { return };
     let filter = match text.parse::<Filter>() {
         Ok(filter) => filter,

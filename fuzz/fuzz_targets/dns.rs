@@ -1,14 +1,17 @@
 //! DNS queries, from their bytes to those of the reply. There is no recursor, and so no socket.
 
+#![cfg_attr(fuzzing, no_main)]
+
 use std::net::Ipv4Addr;
 use std::sync::LazyLock;
 
 use dns::{Config, Resolver, Transport};
+use fuzz::cluster;
+use fuzz::seeds::{self, Seeds};
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::watch;
 
-use crate::cluster;
-use crate::seeds::{self, Seeds};
+fuzz::target!(seeds, check);
 
 const MAX_UDP_BYTES: usize = 1232;
 /// The types A, AAAA, SRV and ANY.
@@ -23,7 +26,7 @@ static RESOLVER: LazyLock<Resolver> = LazyLock::new(|| {
     Resolver::new(Config::default(), None, Box::new(follow))
 });
 
-pub fn seeds() -> Seeds {
+fn seeds() -> Seeds {
     let query = |(number, name): (usize, Vec<u8>)| {
         let has_edns = number.is_multiple_of(3);
         let mut query = vec![0, 7, 1, 0, 0, 1, 0, 0, 0, 0, 0, has_edns.into()];
@@ -39,7 +42,7 @@ pub fn seeds() -> Seeds {
 }
 
 /// A reply has its query's id, fits a datagram, is itself never answered, and suits another parser.
-pub fn check(input: &[u8]) {
+fn check(input: &[u8]) {
     let answer = |message: &[u8], by| {
         RUNTIME.block_on(RESOLVER.answer(message, Ipv4Addr::LOCALHOST.into(), by))
     };

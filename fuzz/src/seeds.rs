@@ -1,11 +1,20 @@
 //! First inputs, read from the repository's examples and tests. Paths start at its root.
 
-use std::fs;
 use std::path::Path;
+use std::{env, fs};
 
 use regex::Regex;
 
 pub type Seeds = Vec<Vec<u8>>;
+
+/// Writes them into the directory that `TENTPEG_FUZZ_SEEDS` names, if any.
+pub fn sow(seeds: fn() -> Seeds) {
+    let Some(directory) = env::var_os("TENTPEG_FUZZ_SEEDS") else { return };
+    for (number, seed) in seeds().iter().enumerate() {
+        let path = Path::new(&directory).join(format!("seed-{number}"));
+        fs::write(&path, seed).unwrap_or_else(|error| panic!("{}: {error}", path.display()));
+    }
+}
 
 pub fn read(path: &Path) -> Vec<u8> {
     fs::read(path).unwrap_or_else(|error| panic!("{}: {error}", path.display()))
@@ -13,9 +22,10 @@ pub fn read(path: &Path) -> Vec<u8> {
 
 /// The file at `path`, or each one under it.
 pub fn files(path: impl AsRef<Path>) -> Seeds {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path);
     match fs::read_dir(&path) {
         Ok(entries) => entries.flatten().flat_map(|entry| files(entry.path())).collect(),
-        Err(_) => vec![read(path.as_ref())],
+        Err(_) => vec![read(&path)],
     }
 }
 
