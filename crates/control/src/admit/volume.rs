@@ -33,7 +33,9 @@ fn check_topology(Topology(segments): &Topology) -> Result<(), Rejection> {
     check_map(FIELD, segments)?;
     let mut seen = BTreeSet::new();
     match segments.keys().find(|key| !seen.insert(key.to_ascii_lowercase())) {
-        Some(key) => Err(invalid(FIELD, format!("has the key {key:?} twice, in different case"))),
+        Some(key) => {
+            Err(Rejection::invalid(FIELD, format!("has the key {key:?} twice, in different case")))
+        }
         None => Ok(()),
     }
 }
