@@ -240,7 +240,7 @@ impl Alloc {
     }
 
     fn note(&self) -> Option<&Note> {
-        self.attempts().find_map(|attempt| attempt.keeper()?.note())
+        self.attempts().find_map(Attempt::note)
     }
 
     pub fn slot(&self) -> Option<&Slot> {

@@ -11,7 +11,7 @@ use model::{Fixture, Uptime};
 
 use crate::resource::{self, Kill, Progress};
 use crate::{Action, CgroupSeen, KeeperSeen, Running, Seen, StepKind, StepResult, StopTerms};
-use crate::{Settings, Wait, Work};
+use crate::{Note, Settings, Wait, Work};
 
 /// Most waits on the kernel end within a millisecond, and a stuck one should cost next to nothing.
 const FIRST_PAUSE: Duration = Duration::from_millis(1);
@@ -85,9 +85,7 @@ pub(crate) enum Next {
 impl Attempt {
     /// An attempt that this agent is about to launch, and of which the host has nothing yet.
     pub fn intended(lacks: BTreeSet<Fixture>) -> Self {
-        let nothing =
-            Seen { keeper: KeeperSeen::NoTrace, cgroup: CgroupSeen::Absent, directory_lost: false };
-        let (seen, launch) = (Some(nothing), Launch::Intended);
+        let (seen, launch) = (Some(Seen::NOTHING), Launch::Intended);
         Self { seen, stale: false, was_found: false, launch, lacks, ..Self::found() }
     }
 
@@ -120,6 +118,10 @@ impl Attempt {
         self.seen.as_ref().map(|seen| &seen.keeper)
     }
 
+    pub fn note(&self) -> Option<&Note> {
+        self.seen.as_ref()?.note.as_deref()
+    }
+
     pub fn running(&self) -> Option<&Running> {
         match self.keeper()? {
             KeeperSeen::Running(running) => Some(running),
@@ -147,7 +149,7 @@ impl Attempt {
 
     /// Whether it has a live keeper, or is this agent's own and not yet released.
     pub fn is_in_hand(&self) -> bool {
-        matches!(self.keeper(), Some(KeeperSeen::Starting(_) | KeeperSeen::Running(_)))
+        matches!(self.keeper(), Some(KeeperSeen::Starting | KeeperSeen::Running(_)))
             || !(self.was_found || self.is_released())
     }
 
@@ -224,7 +226,7 @@ impl Attempt {
         let view = resource::View { attempt: self, seen, settings, now };
         let progress = match goal {
             Goal::Run(work) => resource::acquire(&view, work),
-            Goal::Hold if matches!(seen.keeper, KeeperSeen::Starting(_)) => {
+            Goal::Hold if matches!(seen.keeper, KeeperSeen::Starting) => {
                 Progress::Poll(Wait::KeeperStarting)
             }
             Goal::Hold => Progress::Done,
@@ -269,11 +271,12 @@ impl Attempt {
     }
 
     fn take_in(&mut self, mut seen: Seen) {
-        // An ending stays known even if its traces are then wiped.
-        if let Some(earlier) = self.seen.take().filter(|earlier| earlier.keeper.is_final())
-            && !matches!(seen.keeper, KeeperSeen::Ended(_))
-        {
-            seen.keeper = earlier.keeper;
+        // An ending and a note stay known even if their traces are then wiped.
+        if let Some(earlier) = self.seen.take() {
+            seen.note = seen.note.or(earlier.note);
+            if earlier.keeper.is_final() && !matches!(seen.keeper, KeeperSeen::Ended(_)) {
+                seen.keeper = earlier.keeper;
+            }
         }
         if seen.keeper != KeeperSeen::NoTrace {
             self.launch = Launch::Over;

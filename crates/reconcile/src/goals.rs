@@ -24,10 +24,9 @@ impl<'a> Goals<'a> {
         may_forget: bool,
     ) -> Goal<'a> {
         let spec = self.known.and_then(|known| known.work.task(task));
-        let note = attempt.running().and_then(|running| running.note.as_ref());
         let has_volumes = match spec {
             Some(spec) => !spec.volume_mounts.is_empty(),
-            None => note.is_some_and(|note| !note.grant.volumes.is_empty()),
+            None => attempt.note().is_some_and(|note| !note.grant.volumes.is_empty()),
         };
         attempt.is_on_claim = has_volumes && self.around.has_claims;
         let terms = match has_volumes && attempt.seen().is_some_and(|seen| seen.directory_lost) {

@@ -30,6 +30,18 @@ pub struct Seen {
     pub cgroup: CgroupSeen,
     /// The task's directory is certainly not there.
     pub directory_lost: bool,
+    /// From the keeper's record, unless that is lost. It outlasts the keeper, as processes may.
+    pub note: Option<Arc<Note>>,
+}
+
+impl Seen {
+    /// An attempt of which the host has no trace.
+    pub const NOTHING: Self = Self {
+        keeper: KeeperSeen::NoTrace,
+        cgroup: CgroupSeen::Absent,
+        directory_lost: false,
+        note: None,
+    };
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -38,9 +50,8 @@ pub enum KeeperSeen {
     NoTrace,
     /// The token is spent, and the task never ran.
     NeverRan,
-    /// Alive, with nothing to show yet whether the task has started, or how it has ended. It has
-    /// its note as soon as it has a record.
-    Starting(Option<Arc<Note>>),
+    /// Alive, with nothing to show yet whether the task has started, or how it has ended.
+    Starting,
     Running(Running),
     Ended(Ending),
     /// Gone without an outcome, after it may have started the task.
@@ -52,22 +63,13 @@ impl KeeperSeen {
     pub(crate) fn is_final(&self) -> bool {
         matches!(self, Self::NeverRan | Self::Ended(_) | Self::Died)
     }
-
-    pub(crate) fn note(&self) -> Option<&Note> {
-        match self {
-            Self::Starting(note) | Self::Running(Running { note, .. }) => note.as_deref(),
-            _ => None,
-        }
-    }
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Running {
     pub started_at: Timestamp,
     /// Some agent has asked it to stop.
     pub stopping: bool,
-    /// From the keeper's record, unless that is lost.
-    pub note: Option<Arc<Note>>,
 }
 
 /// Left in a keeper's record, so that a task can be counted with neither ledger nor server.

@@ -190,9 +190,8 @@ fn only_the_stray_that_the_current_session_names_is_stopped() {
     let found = Found { attempts: attempts.into(), ..Found::default() };
     agent.finish(|step| matches!(step, Step::Inventory), StepResult::Found(found));
     for _ in [named, other] {
-        let keeper =
-            KeeperSeen::Running(Running { started_at: NOW.wall, stopping: false, note: None });
-        let seen = Seen { keeper, cgroup: CgroupSeen::Populated, directory_lost: false };
+        let keeper = KeeperSeen::Running(Running { started_at: NOW.wall, stopping: false });
+        let seen = Seen { keeper, cgroup: CgroupSeen::Populated, ..Seen::NOTHING };
         agent.finish(
             |step| matches!(step, Step::Attempt(_, Action::Observe)),
             StepResult::Seen(seen),
@@ -213,10 +212,10 @@ fn an_orphan_is_counted_as_pending_then_as_stuck_and_last_as_released() {
     let found = Found { attempts, volumes: volumes(), ..Found::default() };
     agent.finish(|step| matches!(step, Step::Inventory), StepResult::Found(found));
     let see = |agent: &mut Agent, keeper, cgroup| {
-        let seen = StepResult::Seen(Seen { keeper, cgroup, directory_lost: false });
+        let seen = StepResult::Seen(Seen { keeper, cgroup, ..Seen::NOTHING });
         agent.finish(|step| step.kind() == StepKind::Observe, seen);
     };
-    let running = Running { started_at: NOW.wall, stopping: false, note: None };
+    let running = Running { started_at: NOW.wall, stopping: false };
     see(&mut agent, KeeperSeen::Running(running), CgroupSeen::Populated);
     see_mount(&mut agent, stray);
     let late = NOW.uptime + chain::STUCK_AFTER;

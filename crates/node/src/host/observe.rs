@@ -11,8 +11,9 @@ use linux::cgroup::Freezer;
 use linux::files::names_in;
 use linux::{PidFd, parent_of};
 use model::{AttemptId, Signal};
-use reconcile::{CgroupSeen, Ending, KeeperSeen, Outcome, Running, Seen, StopTerms};
+use reconcile::{CgroupSeen, Ending, KeeperSeen, Note, Outcome, Running, Seen, StopTerms};
 
+use super::keepers::Known;
 use super::{Host, HostError};
 use crate::files::is_in_reach;
 
@@ -22,11 +23,14 @@ impl Host {
         attempt: &AttemptId,
         asked_at: Instant,
     ) -> Result<Seen, HostError> {
-        let keeper = self.observe_keeper(attempt, asked_at)?;
+        let known = self.keepers.get(attempt);
+        let token = self.run_dir.observe(attempt)?;
+        let note = note_in(&token);
+        let keeper = self.observe_keeper(attempt, known, token, asked_at)?;
         let cgroup = self.observe_cgroup(attempt)?;
         let directory_lost =
             matches!(keeper, KeeperSeen::Running(_)) && self.has_lost_home(attempt);
-        Ok(Seen { keeper, cgroup, directory_lost })
+        Ok(Seen { keeper, cgroup, directory_lost, note })
     }
 
     fn observe_cgroup(&self, attempt: &AttemptId) -> linux::Result<CgroupSeen> {
@@ -59,10 +63,11 @@ impl Host {
     fn observe_keeper(
         &self,
         attempt: &AttemptId,
+        known: Known,
+        token: Token,
         asked_at: Instant,
     ) -> Result<KeeperSeen, HostError> {
-        let known = self.keepers.get(attempt);
-        let (recorded, otherwise) = match self.run_dir.observe(attempt)? {
+        let (recorded, otherwise) = match token {
             Token::Alive(record) => {
                 if !known.is_watched {
                     self.watch_keeper(attempt)?;
@@ -77,9 +82,7 @@ impl Host {
             Token::Absent if known.is_watched => return Ok(alive(None)),
             Token::Absent => match self.observe_cgroup(attempt)? {
                 _ if self.watch_parent(attempt)? => return Ok(alive(None)),
-                _ if self.has_idle_keeper(attempt, asked_at)? => {
-                    return Ok(KeeperSeen::Starting(None));
-                }
+                _ if self.has_idle_keeper(attempt, asked_at)? => return Ok(KeeperSeen::Starting),
                 CgroupSeen::Absent | CgroupSeen::Empty => (None, KeeperSeen::NoTrace),
                 _ => (None, KeeperSeen::Died),
             },
@@ -218,17 +221,20 @@ struct Child {
 fn alive(record: Option<Record>) -> KeeperSeen {
     let Some(record) = record else {
         let started_at = linux::now();
-        return KeeperSeen::Running(Running { started_at, stopping: false, note: None });
+        return KeeperSeen::Running(Running { started_at, stopping: false });
     };
-    let note = serde_json::from_value(record.note).ok().map(Arc::new);
     if record.pid.is_none() {
-        return KeeperSeen::Starting(note);
+        return KeeperSeen::Starting;
     }
     KeeperSeen::Running(Running {
         started_at: record.started_at,
         stopping: record.stop_deadline.is_some(),
-        note,
     })
+}
+
+fn note_in(token: &Token) -> Option<Arc<Note>> {
+    let (Token::Alive(Ok(record)) | Token::Gone(Ok(record))) = token else { return None };
+    serde_json::from_value(record.note.clone()).ok().map(Arc::new)
 }
 
 pub(super) fn lost(attempt: &AttemptId) -> impl Fn(io::Error) -> HostError {

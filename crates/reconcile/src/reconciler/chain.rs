@@ -157,7 +157,7 @@ fn cgroup_and_process(attempt: &Attempt) -> [LinkState; 2] {
     let Some(seen) = attempt.seen() else { return [Held, Held] };
     let cgroup = if seen.cgroup == CgroupSeen::Absent { Absent } else { Held };
     let may_have_process = !matches!(seen.cgroup, CgroupSeen::Absent | CgroupSeen::Empty)
-        || matches!(seen.keeper, KeeperSeen::Starting(_) | KeeperSeen::Running(_))
+        || matches!(seen.keeper, KeeperSeen::Starting | KeeperSeen::Running(_))
         || attempt.launch == Launch::MayBeQueued;
     match attempt.letting_go_since {
         Some(_) if may_have_process => [cgroup, Releasing],

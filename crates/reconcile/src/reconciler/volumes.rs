@@ -135,20 +135,20 @@ fn presence(alloc: &Alloc, label: &VolumeLabel) -> Presence {
 /// With no record, a keeper's note says what its task is.
 fn providers(id: AllocId, alloc: &Alloc) -> Vec<Provider> {
     let provider = |(task, watch): (&TaskName, &Watch)| {
-        let running = watch.attempts.iter().rev().find_map(|(n, it)| Some((*n, it.running()?)));
-        let is_adopted = running.is_some_and(|(number, _)| watch.attempts[&number].was_found);
+        let running = watch.attempts.iter().rfind(|(_, it)| it.running().is_some());
+        let is_adopted = running.is_some_and(|(_, attempt)| attempt.was_found);
         let on_record = alloc.known.as_ref().and_then(|known| known.work.task(task));
         let spec = on_record.and_then(|task| task.plugin.as_ref());
         let ((plugin, role), mounts_at) = match spec {
             Some(spec) => ((spec.id.clone(), spec.role), on_record.and_then(mounts_at)),
             None => {
-                let note = running?.1.note.as_ref()?;
+                let note = running?.1.note()?;
                 (note.plugin.clone()?, note.mounts_at.clone())
             }
         };
         Some(Provider {
             endpoint: Endpoint { plugin, role, task: Some((id, task.clone())) },
-            attempt: running.map(|(number, _)| number),
+            attempt: running.map(|(number, _)| *number),
             placed_at: alloc.record().map(|record| record.create_index).unwrap_or_default(),
             health_timeout: spec.filter(|_| !is_adopted).map(|spec| spec.health_timeout),
             mounts_at,

@@ -16,7 +16,7 @@ impl Resource for Process {
     fn acquire(&self, view: &View, work: &Arc<Work>) -> Progress {
         match (&view.seen.keeper, view.attempt.launch) {
             (_, Launch::CgroupMade) => Progress::Do(Action::Launch(work.clone())),
-            (KeeperSeen::Starting(_), _) => Progress::Poll(Wait::KeeperStarting),
+            (KeeperSeen::Starting, _) => Progress::Poll(Wait::KeeperStarting),
             _ => Progress::Done,
         }
     }
@@ -27,7 +27,7 @@ impl Resource for Process {
             KeeperSeen::NoTrace if view.attempt.launch == Launch::MayBeQueued => {
                 Progress::Do(Action::Settle)
             }
-            KeeperSeen::Starting(_) | KeeperSeen::Running(_) => stop(view, terms),
+            KeeperSeen::Starting | KeeperSeen::Running(_) => stop(view, terms),
             _ => Progress::Done,
         }
     }
@@ -49,7 +49,7 @@ fn stop(view: &View, terms: Option<StopTerms>) -> Progress {
             return Progress::Do(Action::Thaw);
         }
         return match view.seen.keeper {
-            KeeperSeen::Starting(_) => Progress::Poll(Wait::Exit),
+            KeeperSeen::Starting => Progress::Poll(Wait::Exit),
             _ => Progress::Until(deadline, Wait::Exit),
         };
     }

@@ -264,7 +264,7 @@ impl TaskPlanner<'_> {
             self.close(open);
             return Decision::Moved;
         }
-        let running = attempt.running().cloned();
+        let running = attempt.running().copied();
         let directory_lost = attempt.seen().is_some_and(|seen| seen.directory_lost);
         let is_spent = attempt.is_spent();
         let awaits_disk = attempt.awaited().any(|fixture| *fixture == Fixture::CarriedDisk);

@@ -233,13 +233,11 @@ impl Bench {
     }
 
     fn act(&mut self, id: &AttemptId, action: &Action) -> StepResult {
-        let nothing =
-            Seen { keeper: KeeperSeen::NoTrace, cgroup: CgroupSeen::Absent, directory_lost: false };
-        let seen = self.host.entry(id.clone()).or_insert(nothing);
+        let seen = self.host.entry(id.clone()).or_insert(Seen::NOTHING);
         match action {
             Action::Observe => return StepResult::Seen(seen.clone()),
             Action::Launch(_) => {
-                let running = Running { started_at: self.now.wall, stopping: false, note: None };
+                let running = Running { started_at: self.now.wall, stopping: false };
                 (seen.keeper, seen.cgroup) = (KeeperSeen::Running(running), CgroupSeen::Populated);
             }
             Action::AskToStop(_) => {

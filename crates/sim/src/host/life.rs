@@ -61,7 +61,6 @@ impl Host {
         let task = work.task(&attempt.task).ok_or("no such task")?;
         let keeper = Keeper {
             work: work.clone(),
-            note: Arc::new(Note::of(work, task)),
             terms: StopTerms::of(task, Duration::MAX),
             started_at: self.wall,
             has_started: false,
@@ -73,8 +72,9 @@ impl Host {
             has_given_up_sweeping: false,
             is_paused: false,
         };
-        self.tokens
-            .insert(attempt.clone(), Token::Claimed { may_have_started: false, ending: None });
+        let note = Arc::new(Note::of(work, task));
+        let token = Token::Claimed { note, may_have_started: false, ending: None };
+        self.tokens.insert(attempt.clone(), token);
         self.keepers.insert(attempt.clone(), keeper);
         // A node that has lost all of its records may use a number again.
         self.timers

@@ -100,7 +100,7 @@ pub struct Host {
 #[derive(Debug, Clone)]
 enum Token {
     Settled,
-    Claimed { may_have_started: bool, ending: Option<Ending> },
+    Claimed { note: Arc<Note>, may_have_started: bool, ending: Option<Ending> },
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -113,7 +113,6 @@ enum Freezer {
 #[derive(Debug)]
 struct Keeper {
     work: Arc<Work>,
-    note: Arc<Note>,
     terms: StopTerms,
     started_at: Timestamp,
     has_started: bool,

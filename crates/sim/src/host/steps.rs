@@ -152,7 +152,11 @@ impl Host {
         };
         let directory_lost =
             matches!(keeper, KeeperSeen::Running(_)) && !self.has_directory(attempt);
-        Seen { keeper, cgroup, directory_lost }
+        let note = match self.tokens.get(attempt) {
+            Some(Token::Claimed { note, .. }) => Some(note.clone()),
+            _ => None,
+        };
+        Seen { keeper, cgroup, directory_lost, note }
     }
 
     fn observe_keeper(&mut self, attempt: &AttemptId) -> KeeperSeen {
@@ -160,28 +164,24 @@ impl Host {
         let is_populated = self.processes.contains_key(attempt);
         let (recorded, otherwise) = match (self.tokens.get(attempt), self.keepers.get(attempt)) {
             (Some(Token::Claimed { .. }), Some(keeper)) => {
-                let running = Running {
-                    started_at: keeper.started_at,
-                    stopping: keeper.is_stopping,
-                    note: Some(keeper.note.clone()),
-                };
-                let has_started = keeper.has_started;
-                self.watch(attempt, true);
-                return if has_started {
+                let running =
+                    Running { started_at: keeper.started_at, stopping: keeper.is_stopping };
+                let seen = if keeper.has_started {
                     KeeperSeen::Running(running)
                 } else {
-                    KeeperSeen::Starting(running.note)
+                    KeeperSeen::Starting
                 };
+                self.watch(attempt, true);
+                return seen;
             }
-            (Some(Token::Claimed { may_have_started: true, ending }), None) => {
+            (Some(Token::Claimed { may_have_started: true, ending, .. }), None) => {
                 (ending.clone(), KeeperSeen::Died)
             }
             (_, Some(_)) if is_populated || line.is_watched => {
                 self.watch(attempt, false);
-                let (note, started_at) = (None, self.wall);
-                return KeeperSeen::Running(Running { started_at, stopping: false, note });
+                return KeeperSeen::Running(Running { started_at: self.wall, stopping: false });
             }
-            (None, Some(_)) => return KeeperSeen::Starting(None),
+            (None, Some(_)) => return KeeperSeen::Starting,
             (Some(_), _) => (None, KeeperSeen::NeverRan),
             (None, _) if is_populated => (None, KeeperSeen::Died),
             (None, _) => (None, KeeperSeen::NoTrace),

@@ -54,7 +54,7 @@ impl Display for Brief<'_, StepResult> {
             other => return write!(f, "{other:?}"),
         };
         match &seen.keeper {
-            Starting(_) => f.write_str("Starting"),
+            Starting => f.write_str("Starting"),
             Running(running) => f.write_str(if running.stopping { "Stopping" } else { "Running" }),
             Ended(ending) => write!(f, "{:?}, interrupted: {}", ending.outcome, ending.interrupted),
             other => write!(f, "{other:?}"),

@@ -3,15 +3,20 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use model::protocol::{ServerMessage, ToNode};
+use model::protocol::{Assigned, ServerMessage, ToNode};
 use model::*;
+use reconcile::{CgroupSeen, KeeperSeen, Note, Seen, StepResult, Tag, VolumeSeen};
 use reconcile::{Endpoint, Event, Found, Ledger, Level, Reconciler, Settings, Step, StepKind};
-use reconcile::{StepResult, Tag, VolumeSeen};
 use sim::workload;
 
 use crate::props::{assigned, assignment, first_version, settings};
 
 const NOW: Now = Now { wall: Timestamp(0), uptime: Uptime(0) };
+
+fn web() -> Arc<Job> {
+    let tasks = vec![workload::task("main", Role::Main)];
+    first_version(workload::job("web", JobKind::Service, 2, tasks))
+}
 
 /// Its steps wait until the test finishes them.
 struct Node {
@@ -21,12 +26,16 @@ struct Node {
 }
 
 impl Node {
-    /// No process of `old` is left, but its volume is still mounted.
-    fn with_a_mount_of(old: AllocId) -> Self {
+    fn without_ledger() -> Self {
         let settings =
             Settings { max_kill_timeout: Duration::ZERO, gc_max_allocs: 10, ..settings() };
         let core = Reconciler::new(settings, Ledger::default(), NOW);
-        let mut node = Self { core, session: SessionId::MIN, steps: Vec::new() };
+        Self { core, session: SessionId::MIN, steps: Vec::new() }
+    }
+
+    /// No process of `old` is left, but its volume is still mounted.
+    fn with_a_mount_of(old: AllocId) -> Self {
+        let mut node = Self::without_ledger();
         let plugin = Endpoint { plugin: "disks".into(), role: PluginRole::Node, task: None };
         node.handle(Event::Plugins([plugin].into()));
         node.finish(StepKind::Probe, StepResult::Probed(Arc::default()));
@@ -43,8 +52,7 @@ impl Node {
 
     /// Each allocation is an instance of one job.
     fn assign(&mut self, allocs: &[(AllocId, Option<Stop>)]) {
-        let tasks = vec![workload::task("main", Role::Main)];
-        let job = first_version(workload::job("web", JobKind::Service, 2, tasks));
+        let job = web();
         let allocs =
             allocs.iter().zip(0..).map(|(&(id, stop), index)| assigned(id, &job, index, stop));
         let message = ServerMessage::Assignment(assignment(0, job.clone(), allocs.collect()));
@@ -84,4 +92,25 @@ fn new_work_waits_for_a_forfeited_mount_whichever_is_planned_first() {
         }
         assert!(node.is_starting(new));
     }
+}
+
+/// Neither the server nor a ledger knows the old allocation, so only its keeper's record names it.
+#[test]
+fn new_work_waits_for_what_a_dead_keeper_left_of_its_instance_and_of_no_other() {
+    let [old, successor, neighbour] = [1, 2, 3].map(AllocId::from_u128);
+    let mut node = Node::without_ledger();
+    node.handle(Event::Connected);
+    let attempts = [AttemptId { alloc: old, task: "main".into(), number: 1 }].into();
+    node.finish(StepKind::Inventory, StepResult::Found(Found { attempts, ..Found::default() }));
+    let Assigned { slot, grant, .. } = assigned(old, &web(), 0, None);
+    let note = Some(Arc::new(Note { slot, grant, plugin: None, mounts_at: None }));
+    let dead = Seen { keeper: KeeperSeen::Died, note, ..Seen::NOTHING };
+    let dying = Seen { cgroup: CgroupSeen::Populated, ..dead.clone() };
+    node.finish(StepKind::Observe, StepResult::Seen(dying));
+
+    node.assign(&[(successor, None), (neighbour, None)]);
+    assert!(node.is_starting(neighbour) && !node.is_starting(successor));
+    node.finish(StepKind::KillCgroup, StepResult::Done);
+    node.finish(StepKind::Observe, StepResult::Seen(dead));
+    assert!(node.is_starting(successor));
 }

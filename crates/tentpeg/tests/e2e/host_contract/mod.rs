@@ -218,7 +218,7 @@ impl Story<'_> {
             };
             let keeper = match seen.keeper {
                 KeeperSeen::Running(_) if seen.directory_lost => "Homeless".to_owned(),
-                KeeperSeen::Running(running) if running.note.is_none() => "Unrecorded".to_owned(),
+                KeeperSeen::Running(_) if seen.note.is_none() => "Unrecorded".to_owned(),
                 KeeperSeen::Running(_) => "Running".to_owned(),
                 KeeperSeen::Ended(ending) if ending.interrupted => "Interrupted".to_owned(),
                 KeeperSeen::Ended(ending) => match ending.outcome {
