@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use model::{
-    AllocId, AllocStatus, BootId, ClaimId, ClusterId, Epoch, Grant, Index, Job, Slot, Stop,
-    TaskName, Timestamp, Uptime, VolumeHandle,
+    AllocId, AllocStatus, BootId, ClaimId, ClusterId, Epoch, EventKind, Grant, Index, Job, Slot,
+    Stop, Task, TaskName, Timestamp, Uptime, VolumeHandle,
 };
 use serde::{Deserialize, Serialize};
 
-use crate::Tag;
+use crate::{RenderedFile, Tag};
 
 /// The ledger may be empty, or older than the host and the server. It is never wrong about the past.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -79,9 +79,26 @@ pub struct Record {
     pub ending_since: Option<Timestamp>,
     /// The files of each task that has templates, by their indexes.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub rendered: BTreeMap<TaskName, BTreeMap<usize, crate::RenderedFile>>,
+    pub rendered: BTreeMap<TaskName, BTreeMap<usize, RenderedFile>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub prestop: Option<Prestop>,
+}
+
+impl Record {
+    /// Begins to stop the task's open attempt for a reason of the node's own, unless that has begun.
+    pub(crate) fn begin_stop(
+        &mut self,
+        task: &TaskName,
+        stopping: Stopping,
+        event: EventKind,
+        now: Timestamp,
+    ) {
+        let open = self.open.get_mut(task).filter(|open| open.stopping.is_none());
+        if let Some((open, status)) = open.zip(self.status.tasks.get_mut(task)) {
+            open.stopping = Some(stopping);
+            status.record(now, event);
+        }
+    }
 }
 
 /// The pause between a group's shutdown delays and its kill signals, in which its prestop tasks run.
@@ -115,6 +132,13 @@ pub struct Stopping {
     pub cause: StopCause,
     /// When its shutdown delay is over. `None` once the kill signal is due.
     pub delayed_until: Option<Uptime>,
+}
+
+impl Stopping {
+    /// One that begins now, with the task's own shutdown delay.
+    pub(crate) fn after_delay(cause: StopCause, task: &Task, now: Uptime) -> Self {
+        Self { cause, delayed_until: Some(now + task.shutdown_delay) }
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

@@ -7,28 +7,30 @@
 //! Planning is per allocation, in two halves. `task` *decides*: it moves the allocation's record on
 //! from what has been seen. Once that record is durable, `attempt` *drives*: it walks each
 //! attempt's chain of resources, forwards to acquire them and backwards to release them. Images
-//! and networks outlive attempts, so `fixture` holds them for the allocation. Volumes are shared
-//! between allocations and outlive them, so `storage` plans those by themselves.
+//! and networks outlive attempts, so `alloc` holds them. Volumes are shared between allocations and
+//! outlive them, so `storage` plans those by themselves.
+//!
+//! | Module | Is about |
+//! |---|---|
+//! | `reconciler` | The whole node: its loop, its talk with the server, and operators' requests |
+//! | `alloc`, with `services` and `templates` | One allocation |
+//! | `task` | One task's record |
+//! | `attempt`, with `resource` | One run of a task |
+//! | `storage` | Volumes and plugins |
+//! | `ledger`, `journal` | What is recorded, and which of it is durable |
+//! | `settings`, `step`, `seen`, `lease`, `wait` | What passes between the planner and its shell |
 
 mod alloc;
-mod assignment;
 mod attempt;
-mod fixture;
-mod goals;
 mod journal;
 mod lease;
 mod ledger;
-mod lifecycle;
-mod outbox;
-mod probation;
 mod ranking;
 mod reconciler;
-mod requests;
 mod resource;
-mod restart;
 mod seen;
 mod services;
-mod session;
+mod settings;
 mod step;
 mod storage;
 mod task;
@@ -39,13 +41,12 @@ pub use lease::{Leases, Tenure, Term};
 pub use ledger::{
     Change, Debt, Ledger, OpenAttempt, Position, Prestop, Record, StopCause, Stopping, Write,
 };
-pub use reconciler::{Event, Output, Reconciler, Settings, Tally};
-pub use requests::{Refusal, Standing};
+pub use reconciler::{Event, Notice, Output, Reconciler, Refusal, Standing, Tally};
 pub use seen::{CgroupSeen, Ending, Found, KeeperSeen, Note, Outcome, Running, Seen};
 pub use services::{
     Aim, CheckRun, Inspection, Offer, OfferError, Offers, Reading, Resolver, offers,
 };
-pub use session::Notice;
+pub use settings::Settings;
 pub use step::{Action, FixtureAction, Step, StepKind, StepResult, StopTerms, Work};
 pub use storage::{
     ClaimView, Endpoint, Level, NamedClaim, Namer, Plugin, Tag, VolumeAction, VolumeSeen,

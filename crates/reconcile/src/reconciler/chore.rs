@@ -10,7 +10,7 @@ use crate::StepResult;
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Clone, PartialEq)]
-pub(crate) enum Chore {
+pub(super) enum Chore {
     Due,
     UnderWay,
     Failed { retry_at: Uptime, error: String },

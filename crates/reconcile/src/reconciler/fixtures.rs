@@ -3,7 +3,8 @@
 use model::{FixtureId, Now};
 
 use super::Reconciler;
-use crate::{Wait, fixture};
+use crate::Wait;
+use crate::alloc::fixture;
 
 impl Reconciler {
     pub(super) fn note_progress(&mut self, id: &FixtureId, message: &str, now: Now) {

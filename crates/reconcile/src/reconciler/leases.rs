@@ -7,7 +7,7 @@ use std::time::Duration;
 use model::{AllocId, Epoch, Lease, Stop, Uptime};
 
 use super::Reconciler;
-use crate::alloc::{Alloc, Wanted};
+use crate::alloc::{Alloc, Leave, Wanted};
 use crate::{Leases, Term, Wait};
 
 /// So that several requests in a row can be lost, or a leader replaced, at no cost.
@@ -36,16 +36,6 @@ impl Tenancy {
     fn has_outlasted_earlier_leaders(&self, lease: Lease, now: Uptime) -> bool {
         self.leader.is_some_and(|(_, since)| since + lease.until_given_up() <= now)
     }
-}
-
-/// Whether an allocation's lease, or a fence, lets a task start.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Leave {
-    Given,
-    Awaited,
-    /// The server does not list it, and so renews nothing for it.
-    Unlisted,
-    Forfeited,
 }
 
 impl Reconciler {

@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use model::Now;
 use model::protocol::{Assignment, ToNode};
 
+use super::session::Heard;
 use super::{Contact, Reconciler};
 use crate::Notice;
 use crate::alloc::Wanted;
-use crate::session::Heard;
 
 impl Reconciler {
     pub(super) fn receive(&mut self, message: ToNode, now: Now) {

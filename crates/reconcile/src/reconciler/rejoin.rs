@@ -13,7 +13,7 @@ const FOREIGN_INDEX: u64 = 1 << 63;
 
 impl Reconciler {
     /// Whether it is a stray that the server, in this session, has said to stop.
-    pub(crate) fn is_unwanted(&self, id: AllocId) -> bool {
+    pub(super) fn is_unwanted(&self, id: AllocId) -> bool {
         self.unwanted.contains(&id)
             && self.allocs.get(&id).is_some_and(|alloc| alloc.wanted == Wanted::Unlisted)
     }

@@ -7,12 +7,13 @@ use model::{
     VolumeHandle, VolumeKey,
 };
 
-use super::{Reconciler, Settings};
+use super::Reconciler;
 use crate::alloc::{Alloc, Wanted};
 use crate::attempt::Attempt;
 use crate::storage::Storage;
 use crate::{
-    CgroupSeen, ClaimView, Found, KeeperSeen, Ledger, Level, Outcome, Standing, VolumeView, Wait,
+    CgroupSeen, ClaimView, Found, KeeperSeen, Ledger, Level, Outcome, Settings, Standing,
+    VolumeView, Wait,
 };
 
 pub(super) struct Stocktaking {

@@ -3,8 +3,8 @@
 use model::{AllocId, EventKind, Now, TaskName, VolumeLabel};
 
 use super::{Contact, Reconciler};
+use crate::alloc::lifecycle::Siblings;
 use crate::alloc::{Alloc, Known, Wanted};
-use crate::lifecycle::Siblings;
 use crate::seen::mounts_at;
 use crate::storage::{Namer, Need, Presence, Provider, User, mounts};
 use crate::task::Watch;
@@ -82,14 +82,10 @@ impl Reconciler {
     pub(super) fn restart_overdue_plugins(&mut self, now: Now) {
         for (id, task, trouble) in self.storage.take_overdue_plugins(now.uptime) {
             self.amend(id, |record, work| {
-                let open = record.open.get_mut(&task).filter(|open| open.stopping.is_none());
-                let Some((open, status)) = open.zip(record.status.tasks.get_mut(&task)) else {
-                    return;
-                };
                 let reason = format!("No answer within its health_timeout: {trouble}");
-                status.record(now.wall, EventKind::PluginUnhealthy { reason });
                 let delayed_until = work.has_service_of(&task).then_some(now.uptime);
-                open.stopping = Some(Stopping { cause: StopCause::Restart, delayed_until });
+                let stopping = Stopping { cause: StopCause::Restart, delayed_until };
+                record.begin_stop(&task, stopping, EventKind::PluginUnhealthy { reason }, now.wall);
             });
         }
     }

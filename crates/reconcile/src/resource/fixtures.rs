@@ -1,5 +1,5 @@
 //! The image, the network and the files that an attempt needs. They are its allocation's: see
-//! [`crate::fixture`].
+//! [`crate::alloc::fixture`].
 
 use std::sync::Arc;
 

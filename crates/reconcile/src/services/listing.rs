@@ -3,8 +3,8 @@
 use model::{Health, ListedService, Role, Service, Task, TaskState};
 
 use super::{Description, Offer, OfferError};
+use crate::alloc::lifecycle::Siblings;
 use crate::alloc::{Alloc, Known};
-use crate::lifecycle::Siblings;
 
 /// How far its tasks let a service into the catalog.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

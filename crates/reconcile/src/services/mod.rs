@@ -18,9 +18,8 @@ use self::check::CheckWatch;
 pub use self::check::Reading;
 use self::listing::Gate;
 pub use self::offer::{Aim, Offer, OfferError, Offers, Resolver, offers};
-use crate::alloc::{Alloc, Circumstances, Known, Plan};
-use crate::lifecycle::Siblings;
-use crate::reconciler::Leave;
+use crate::alloc::lifecycle::Siblings;
+use crate::alloc::{Alloc, Circumstances, Known, Leave, Plan};
 use crate::{StopCause, Stopping, Work};
 
 const RETRY_PAUSE: Duration = Duration::from_secs(2);
@@ -218,14 +217,11 @@ impl Alloc {
                 check.task.as_ref().map_or(task.is_lasting(), |named| *named == task.name)
             });
             for task in chosen {
-                let open = record.open.get_mut(&task.name).filter(|open| open.stopping.is_none());
-                let status = record.status.tasks.get_mut(&task.name);
-                if let Some((open, status)) = open.zip(status)
-                    && status.state == TaskState::Running
-                {
-                    status.record(now.wall, EventKind::CheckFailed { check: check.name.clone() });
-                    let delayed_until = Some(now.uptime + task.shutdown_delay);
-                    open.stopping = Some(Stopping { cause: StopCause::Unhealthy, delayed_until });
+                let status = record.status.tasks.get(&task.name);
+                if status.is_some_and(|status| status.state == TaskState::Running) {
+                    let stopping = Stopping::after_delay(StopCause::Unhealthy, task, now.uptime);
+                    let event = EventKind::CheckFailed { check: check.name.clone() };
+                    record.begin_stop(&task.name, stopping, event, now.wall);
                 }
             }
         }

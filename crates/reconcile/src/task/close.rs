@@ -6,10 +6,10 @@ use std::time::Duration;
 use model::{EventKind, Loss, Role, TaskState};
 
 use super::TaskPlanner;
+use super::restart::{self, Verdict};
+use crate::alloc::fixture::failure_of;
+use crate::alloc::lifecycle::{EndCause, was_cleaned_up};
 use crate::attempt::LaunchError;
-use crate::fixture::failure_of;
-use crate::lifecycle::{EndCause, was_cleaned_up};
-use crate::restart::{self, Verdict};
 use crate::{KeeperSeen, OpenAttempt, Outcome, StopCause};
 
 /// A launch that fails short of its keeper is tried again at no cost to the task, since the fault

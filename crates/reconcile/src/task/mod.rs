@@ -2,6 +2,7 @@
 
 mod close;
 mod prestop;
+mod restart;
 mod suspension;
 mod withdrawal;
 
@@ -13,14 +14,13 @@ use model::{
     Uptime,
 };
 
-use crate::alloc::{Circumstances, Wanted};
+use crate::alloc::lifecycle::{EndCause, Siblings};
+use crate::alloc::{Circumstances, Leave, Wanted};
 use crate::attempt::{Attempt, Launch, LaunchError};
 use crate::journal::Durability;
-use crate::lifecycle::{EndCause, Siblings};
-use crate::reconciler::Leave;
+use crate::templates::Changes;
 use crate::{
     KeeperSeen, OpenAttempt, Record, StopCause, StopTerms, Stopping, VolumeWait, Wait, Work,
-    restart,
 };
 
 /// What this agent knows of one task, beyond its record.
@@ -31,7 +31,7 @@ pub(crate) struct Watch {
     pub supervised: bool,
     /// Launches in a row that failed before they came to a keeper.
     pub false_starts: u32,
-    pub changes: crate::templates::Changes,
+    pub changes: Changes,
     pub wait: Option<Wait>,
     withdrawal: Option<withdrawal::Withdrawal>,
 }

@@ -6,7 +6,7 @@
 use model::{Role, TaskState, Uptime};
 
 use super::{Decision, TaskPlanner};
-use crate::lifecycle::EndCause;
+use crate::alloc::lifecycle::EndCause;
 use crate::{Prestop, Wait};
 
 impl TaskPlanner<'_> {

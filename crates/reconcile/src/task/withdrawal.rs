@@ -7,8 +7,7 @@ use std::time::Duration;
 use model::Uptime;
 
 use super::{Decision, TaskPlanner, Watch};
-use crate::alloc::{Plan, Wanted};
-use crate::reconciler::Leave;
+use crate::alloc::{Leave, Plan, Wanted};
 use crate::{StopCause, Wait};
 
 /// With no server in reach nobody reads the catalog either, so the stop goes ahead.

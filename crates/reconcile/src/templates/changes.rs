@@ -9,8 +9,8 @@ use model::{
 };
 
 use super::{Digest, Nudge, Nudged, RenderedFile, Renditions, TemplateEvent, TemplateOrder};
+use crate::alloc::lifecycle::Siblings;
 use crate::alloc::{Alloc, Circumstances, Known, Plan};
-use crate::lifecycle::Siblings;
 use crate::{Record, StopCause, Stopping, Wait};
 
 const RETRY_PAUSE: Duration = Duration::from_secs(5);
@@ -165,12 +165,8 @@ impl Alloc {
 
     fn begin_stop(&mut self, task: &Task, cause: StopCause, event: EventKind, now: Now) {
         let Some(Known { record, .. }) = &mut self.known else { return };
-        let open = record.open.get_mut(&task.name).filter(|open| open.stopping.is_none());
-        if let Some((open, status)) = open.zip(record.status.tasks.get_mut(&task.name)) {
-            let delayed_until = Some(now.uptime + task.shutdown_delay);
-            open.stopping = Some(Stopping { cause, delayed_until });
-            status.record(now.wall, event);
-        }
+        let stopping = Stopping::after_delay(cause, task, now.uptime);
+        record.begin_stop(&task.name, stopping, event, now.wall);
     }
 
     /// Returns whether the record changed.

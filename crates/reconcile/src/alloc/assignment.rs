@@ -5,7 +5,7 @@ use std::sync::Arc;
 use model::protocol::Assigned;
 use model::{AllocStatus, EventKind, Job, TaskState, TaskStatus, Timestamp, Verdict};
 
-use crate::alloc::{Alloc, Known, Wanted};
+use super::{Alloc, Known, Wanted};
 use crate::{OpenAttempt, Record, Work};
 
 impl Alloc {

@@ -14,7 +14,7 @@ use crate::storage::Storage;
 const MAX_STATUSES: usize = 256;
 
 #[derive(Debug, Default)]
-pub(crate) struct Outbox {
+pub(super) struct Outbox {
     ready: BTreeSet<AllocId>,
     strays: BTreeMap<AllocId, Arc<Grant>>,
     stray_volumes: StrayVolumes,

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use model::{Signal, TaskName};
 
-use crate::alloc::{Circumstances, Known, Wanted};
+use super::{Circumstances, Known, Wanted};
 use crate::attempt::{Attempt, Goal};
 use crate::journal::Durability;
 use crate::{OpenAttempt, Record, StopCause, StopTerms};

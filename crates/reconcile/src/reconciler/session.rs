@@ -46,7 +46,7 @@ impl Display for Notice {
 }
 
 /// What a message from the server comes to.
-pub(crate) enum Heard {
+pub(super) enum Heard {
     Assignment(Assignment, Position),
     Renewed { sent_at: Uptime },
     Confirmed(u64),
@@ -54,7 +54,7 @@ pub(crate) enum Heard {
     Notice(Notice),
 }
 
-pub(crate) struct Session {
+pub(super) struct Session {
     info: Arc<NodeInfo>,
     id: SessionId,
     stage: Stage,

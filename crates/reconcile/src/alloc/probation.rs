@@ -9,10 +9,10 @@ use model::{
     HealthCheck, HealthPolicy, Now, Probation, Role, Task, TaskName, TaskState, Uptime, Verdict,
 };
 
+use super::lifecycle::Siblings;
+use super::{Alloc, Known, Plan};
 use crate::Wait;
-use crate::alloc::{Alloc, Known, Plan};
 use crate::attempt::Attempt;
-use crate::lifecycle::Siblings;
 
 /// A probation that has no verdict yet, or may not have.
 #[derive(Debug)]

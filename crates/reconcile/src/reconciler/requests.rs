@@ -6,11 +6,11 @@ use std::sync::Arc;
 use model::call::RestartScope;
 use model::{AllocId, AttemptId, EventKind, Now, Signal, Slot, TaskName, TaskState};
 
+use super::{Chore, Reconciler};
+use crate::alloc::lifecycle::Siblings;
 use crate::alloc::{Alloc, Known, Removal, Wanted};
 use crate::journal::Durability;
-use crate::lifecycle::Siblings;
-use crate::reconciler::Chore;
-use crate::{Reconciler, Record, StepKind, StopCause, Stopping, Wait, Work};
+use crate::{Record, StepKind, StopCause, Stopping, Wait, Work};
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum Refusal {
@@ -132,7 +132,7 @@ impl Reconciler {
         Ok(())
     }
 
-    pub(crate) fn amend(&mut self, id: AllocId, amend: impl FnOnce(&mut Record, &Work)) {
+    pub(super) fn amend(&mut self, id: AllocId, amend: impl FnOnce(&mut Record, &Work)) {
         let known = self.allocs.get_mut(&id).and_then(|alloc| alloc.known.as_mut());
         if let Some(Known { record, work }) = known {
             amend(record, work);
@@ -169,17 +169,6 @@ impl Reconciler {
             self.dirty.insert(*id);
         }
         Ok(ids)
-    }
-
-    /// From now on, stops everything and starts nothing. It needs no server.
-    pub fn clean_up(&mut self) {
-        self.cleaning_up = true;
-        self.plan_everything();
-    }
-
-    /// Whether a cleanup has nothing left to do.
-    pub fn is_clean(&self) -> bool {
-        self.holds_nothing() && self.dirty.is_empty() && self.journal.is_idle()
     }
 
     pub fn alloc_ids(&self) -> impl Iterator<Item = AllocId> {
@@ -307,8 +296,8 @@ fn ask_restart(record: &mut Record, work: &Work, task: &TaskName, now: Now) {
     status.record(now.wall, EventKind::RestartRequested);
     match (status.state, record.open.get_mut(task)) {
         (TaskState::Running, Some(open)) => {
-            let delayed_until = Some(now.uptime + spec.shutdown_delay);
-            open.stopping.get_or_insert(Stopping { cause: StopCause::Restart, delayed_until });
+            let stopping = Stopping::after_delay(StopCause::Restart, spec, now.uptime);
+            open.stopping.get_or_insert(stopping);
         }
         (TaskState::Dead, _) => {
             (status.state, status.finished_at) = (TaskState::Pending, None);

@@ -12,7 +12,7 @@ use model::{
     AllocId, EventKind, Fixture, FixtureId, Preparation, TaskName, TaskStatus, Timestamp, Uptime,
 };
 
-use crate::alloc::{Alloc, Circumstances, Plan};
+use super::{Alloc, Circumstances, Plan};
 use crate::attempt::Attempt;
 use crate::task::Watch;
 use crate::{FixtureAction, Step, StepKind, StepResult, Wait};

@@ -1,18 +1,32 @@
-//! The host is going down: every task stops in order and every volume is unmounted, but no
-//! allocation ends and no claim is given up. The next agent finds the tasks pending.
+//! The two ways in which a node stops all its work with no order from the server.
+//!
+//! A cleanup ends every allocation. At a shutdown of the host, every task stops in order and every
+//! volume is unmounted, but no allocation ends and no claim is given up. The next agent finds the
+//! tasks pending.
 
 use super::{Chore, Contact, Reconciler};
 use crate::Wait;
 use crate::alloc::Alloc;
 
 impl Reconciler {
+    /// From now on, stops everything and starts nothing. It needs no server.
+    pub fn clean_up(&mut self) {
+        self.cleaning_up = true;
+        self.plan_everything();
+    }
+
+    /// Whether a cleanup has nothing left to do.
+    pub fn is_clean(&self) -> bool {
+        self.holds_nothing() && self.dirty.is_empty() && self.journal.is_idle()
+    }
+
     /// From now on, stops everything and starts nothing. It needs no server, but tells one that answers.
     pub fn shut_down(&mut self) {
         self.shutting_down = true;
         self.plan_everything();
     }
 
-    pub(crate) const fn is_winding_down(&self) -> bool {
+    pub(super) const fn is_winding_down(&self) -> bool {
         self.cleaning_up || self.shutting_down
     }
 
