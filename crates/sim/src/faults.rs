@@ -1,8 +1,8 @@
 //! The kinds of fault. Each seed switches on its own mix, since a fault that is always on can hide
-//! the bugs that only its absence reaches.
+//! the bugs that only its absence reaches. The notes on which runs have which are of those mixes.
 
 use std::collections::BTreeSet;
-use std::ops::RangeBounds;
+use std::ops::{RangeBounds, RangeInclusive};
 
 use fastrand::Rng;
 
@@ -15,7 +15,7 @@ macro_rules! faults {
 
         impl Fault {
             /// With how often each strikes by itself. Those at 0 strike at a step or a message.
-            const ALL: &[(Self, u32)] = &[$((Self::$fault, $weight),)*];
+            pub const ALL: &[(Self, u32)] = &[$((Self::$fault, $weight),)*];
 
             pub const fn name(self) -> &'static str {
                 match self {
@@ -91,7 +91,14 @@ faults! {
     // Only runs with leases have this.
     /// Another server takes the lead, while the old one runs on and keeps some nodes talking to it.
     LeaderDeposed 2,
+
+    // Only some runs have this, whatever else they have.
+    /// An agent is started only to stop the host's work in order, and the host is then rebooted.
+    Shutdown 2,
 }
+
+const OF_PLUGINS: RangeInclusive<Fault> = Fault::PluginAbsent..=Fault::VanishedMount;
+const OF_CONTAINERS: RangeInclusive<Fault> = Fault::SlowPull..=Fault::NetworksStuck;
 
 #[derive(Debug, Default)]
 pub(crate) struct Mix(BTreeSet<Fault>);
@@ -99,6 +106,14 @@ pub(crate) struct Mix(BTreeSet<Fault>);
 impl Mix {
     pub fn random(rng: &mut Rng) -> Self {
         Self::among(..Fault::SlowPull, rng)
+    }
+
+    pub fn every(has_volumes: bool, has_containers: bool) -> Self {
+        let can_strike = |fault: &Fault| {
+            (has_volumes || !OF_PLUGINS.contains(fault))
+                && (has_containers || !OF_CONTAINERS.contains(fault))
+        };
+        Self(Fault::ALL.iter().map(|(fault, _)| *fault).filter(can_strike).collect())
     }
 
     /// A calm run keeps only the faults of servers, messages and clocks, and agents' crashes.
@@ -109,12 +124,12 @@ impl Mix {
         self.0.retain(|fault| is_mild(*fault));
     }
 
-    pub fn add_those_of_restores(&mut self) {
-        self.0.insert(Fault::Partition);
+    pub fn add(&mut self, fault: Fault) {
+        self.0.insert(fault);
     }
 
     pub fn add_those_of_containers(&mut self, rng: &mut Rng) {
-        self.0.append(&mut Self::among(Fault::SlowPull..Fault::LeaderDeposed, rng).0);
+        self.0.append(&mut Self::among(OF_CONTAINERS, rng).0);
     }
 
     pub fn add_those_of_leases(&mut self, rng: &mut Rng) {

@@ -27,6 +27,8 @@ pub(crate) struct Machine {
     pub agent: Option<Agent>,
     /// Tells one run of the agent from the next.
     pub runs: u64,
+    /// Its next agent is to shut it down.
+    pub is_going_down: bool,
     pub partitioned_until: Time,
     /// Till then, what it sends goes to the leader that has been deposed.
     pub misled_until: Time,
@@ -48,7 +50,18 @@ pub(crate) struct Agent {
     pub has_obeyed: bool,
     /// A server of another cluster has turned it away.
     pub was_refused: bool,
-    pub is_cleaning_up: bool,
+    pub purpose: Purpose,
+    /// It has finished a shutdown, and runs on only to report.
+    pub has_shut_down: bool,
+}
+
+/// What an agent is started for.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    #[default]
+    Work,
+    Cleanup,
+    Shutdown,
 }
 
 impl Machine {
@@ -65,6 +78,7 @@ impl Machine {
             restart_offline_after: one_in(rng, 8).then(|| between(rng, 1000, 10_000)),
             agent: None,
             runs: 0,
+            is_going_down: false,
             partitioned_until: Time::ZERO,
             misled_until: Time::ZERO,
             off_until: Time::ZERO,
@@ -74,7 +88,7 @@ impl Machine {
         }
     }
 
-    pub fn start_agent(&mut self, is_cleaning_up: bool, time: Time, rng: &mut Rng) {
+    pub fn start_agent(&mut self, purpose: Purpose, time: Time, rng: &mut Rng) {
         let settings = Settings {
             info: self.info.clone(),
             boot: self.boot,
@@ -86,8 +100,10 @@ impl Machine {
             restart_offline_after: self.restart_offline_after,
         };
         let mut core = Reconciler::new(settings, self.ledger.clone(), self.clock.read(time));
-        if is_cleaning_up {
-            core.clean_up();
+        match purpose {
+            Purpose::Work => {}
+            Purpose::Cleanup => core.clean_up(),
+            Purpose::Shutdown => core.shut_down(),
         }
         self.runs += 1;
         self.agent = Some(Agent {
@@ -98,7 +114,8 @@ impl Machine {
             is_connected: false,
             has_obeyed: false,
             was_refused: false,
-            is_cleaning_up,
+            purpose,
+            has_shut_down: false,
         });
     }
 

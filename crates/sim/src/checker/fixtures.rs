@@ -9,7 +9,7 @@ use reconcile::{FixtureAction, Step, StepResult, Work};
 use super::{Checker, Loss, Verdict, Violation, ensure};
 use crate::clock::Time;
 use crate::host::Host;
-use crate::machine::Machine;
+use crate::machine::{Machine, Purpose};
 
 impl Checker {
     pub(super) fn check_fixture_step(
@@ -53,15 +53,20 @@ impl Checker {
         let Some(record) = machine.ledger.allocs.get(&id.alloc) else {
             let has_heard =
                 machine.agent.as_ref().is_some_and(|it| it.has_obeyed || it.was_refused);
-            ensure!(has_heard || facts.is_cleaning_up, UnknownIsNotGone, "{id} goes unasked");
+            ensure!(
+                has_heard || facts.purpose != Purpose::Work,
+                UnknownIsNotGone,
+                "{id} goes unasked"
+            );
             return Ok(());
         };
         let is_finished = record.status.phase.has_ended()
             || record.status.tasks.values().all(|task| task.state == TaskState::Dead);
         let is_unlisted = (!facts.listed.contains_key(&id.alloc) || self.was_forgotten(id.alloc))
             && machine.agent.as_ref().is_some_and(|agent| agent.has_obeyed);
+        let is_suspended = facts.purpose == Purpose::Shutdown && id.fixture.is_network();
         ensure!(
-            is_finished || is_unlisted || facts.losses.contains(&Loss::Write),
+            is_finished || is_unlisted || is_suspended || facts.losses.contains(&Loss::Write),
             OrderedRelease,
             "{id} goes while a task may yet need it"
         );

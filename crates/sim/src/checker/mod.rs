@@ -10,8 +10,10 @@ mod pools;
 mod pools_at_rest;
 mod rest;
 mod restores;
+mod shutdowns;
 mod starts;
 mod statuses;
+mod stops;
 mod volumes;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -21,14 +23,14 @@ use std::time::Duration;
 
 use control::State;
 use model::protocol::Assignment;
-use model::{AllocId, Allocation, AttemptId, FixtureId, Index, Role, TaskName, VolumeHandle};
+use model::{AllocId, Allocation, AttemptId, FixtureId, Index, TaskName, VolumeHandle};
 use reconcile::{Action, Ending, Outcome, Step, Work};
 
 pub(crate) use self::rest::Scene;
 use crate::backend::MountId;
 use crate::clock::Time;
 use crate::host::Happening;
-use crate::machine::Machine;
+use crate::machine::{Machine, Purpose};
 
 /// After this much silence a node is marked down.
 const DOWN_AFTER: Duration = Duration::from_secs(20);
@@ -52,6 +54,8 @@ pub enum Guarantee {
     Paced,
     /// Once faults end, the cluster comes to do what its jobs ask.
     Convergence,
+    /// Of the cores, or of the simulator itself.
+    NoPanic,
 }
 
 #[derive(Debug)]
@@ -106,6 +110,8 @@ pub(crate) struct Checker {
     cleaned_up: BTreeSet<AllocId>,
     /// Attempts that were their task's latest, or earlier, when a restart was asked for.
     restarted: BTreeSet<AttemptId>,
+    /// Attempts that a shutdown found on its host, or made.
+    met_by_shutdown: BTreeSet<AttemptId>,
     /// Allocations of which a task has ended in a way that may end the others.
     bereaved: BTreeSet<AllocId>,
     /// Allocations of which a keeper was paused, and so may have told of an end late.
@@ -129,7 +135,7 @@ pub(crate) struct Checker {
 #[derive(Default)]
 struct NodeFacts {
     agent_started_at: Time,
-    is_cleaning_up: bool,
+    purpose: Purpose,
     last_spoke_at: Time,
     /// Since the agent started: what the server has listed, and whether ever without a stop.
     listed: BTreeMap<AllocId, bool>,
@@ -155,6 +161,8 @@ struct Life {
     ended_at: Option<Time>,
     saved: Option<Ending>,
     was_disturbed: bool,
+    /// Nothing but a shutdown was the reason for that.
+    is_suspended: bool,
     /// Its keeper was killed, or its directory removed.
     may_be_stopped: bool,
     /// It is a plugin that was of no use within its `health_timeout`, so far as is known yet.
@@ -188,23 +196,20 @@ impl Checker {
         Self { nodes: machines.iter().map(|_| NodeFacts::default()).collect(), ..Self::default() }
     }
 
-    pub fn agent_started(
-        &mut self,
-        node: usize,
-        is_cleaning_up: bool,
-        machine: &Machine,
-        time: Time,
-    ) {
+    pub fn agent_started(&mut self, node: usize, purpose: Purpose, machine: &Machine, time: Time) {
         let facts = &mut self.nodes[node];
         (facts.agent_started_at, facts.last_spoke_at) = (time, time);
-        facts.is_cleaning_up = is_cleaning_up;
+        facts.purpose = purpose;
         facts.listed.clear();
         facts.deadlines.clear();
         facts.busy.clear();
         facts.fixture_steps.clear();
         facts.kept =
             machine.host.kept().map(|attempt| (attempt.alloc, attempt.task.clone())).collect();
-        if is_cleaning_up {
+        if purpose == Purpose::Shutdown {
+            self.met_by_shutdown.extend(machine.host.cgroups().cloned());
+        }
+        if purpose == Purpose::Cleanup {
             let here = self.stored.values().filter(|alloc| alloc.node == machine.info.id);
             self.cleaned_up.extend(here.map(|alloc| alloc.id));
         }
@@ -305,7 +310,10 @@ impl Checker {
         let facts = &mut self.nodes[node];
         match action {
             Action::MakeDirectory(_) => {
-                drop(facts.intended.insert(attempt.clone(), BTreeSet::new()))
+                facts.intended.insert(attempt.clone(), BTreeSet::new());
+                if facts.purpose == Purpose::Shutdown {
+                    self.met_by_shutdown.insert(attempt.clone());
+                }
             }
             Action::Launch(work) => self.check_launch(node, attempt, work, machine, time)?,
             Action::AskToStop(terms) => {
@@ -351,9 +359,7 @@ impl Checker {
                 self.disturbed(attempt, stored)?;
             }
             Happening::MainEnded(attempt, code) => self.ended(attempt, *code, time),
-            Happening::Saved(attempt, ending) => {
-                self.lives.entry(attempt.clone()).and_modify(|it| it.saved = Some(ending.clone()));
-            }
+            Happening::Saved(attempt, ending) => self.saved(attempt, ending),
             Happening::Forgotten(attempt) => self.check_forgotten(attempt, stored)?,
             Happening::DirectoryRemoved(alloc) => {
                 let held = host.cgroups().find(|attempt| attempt.alloc == *alloc);
@@ -374,43 +380,6 @@ impl Checker {
             }
             Happening::Hint(_) | Happening::ShutDown(_) => {}
         }
-        Ok(())
-    }
-
-    fn ended(&mut self, attempt: &AttemptId, code: Option<i32>, time: Time) {
-        let Some(life) = self.lives.get_mut(attempt) else { return };
-        life.ended_at = Some(time);
-        let is_errand = life
-            .work
-            .task(&attempt.task)
-            .is_some_and(|task| task.role != Role::Main && !task.role.is_sidecar());
-        if !is_errand || code != Some(0) {
-            self.bereaved.insert(attempt.alloc);
-        }
-    }
-
-    fn disturbed(&mut self, attempt: &AttemptId, stored: &State) -> Verdict {
-        let Some(life) = self.lives.get_mut(attempt) else { return Ok(()) };
-        life.was_disturbed = true;
-
-        let (life, id) = (&self.lives[attempt], attempt.alloc);
-        let mut siblings = self.lives.iter().filter(|(other, _)| other.alloc == id);
-        let is_bereaved = self.bereaved.contains(&id) || siblings.any(|(_, it)| it.is_forgotten());
-        // That the server does not know of it is no order.
-        let has_reason =
-            stored.allocation(id).map_or(!self.was_forgotten(id), |it| !it.is_wanted())
-                || self.pasts(id).any(|past| !past.is_wanted())
-                || self.is_dismissed(id)
-                || self.cleaned_up.contains(&attempt.alloc)
-                || self.restarted.contains(attempt)
-                || life.may_be_stopped
-                || life.is_mute
-                || (life.work.tasks().len() > 1 && is_bereaved);
-        ensure!(
-            has_reason,
-            Undisturbed,
-            "the agent set about stopping {attempt:?}, which is wanted"
-        );
         Ok(())
     }
 }

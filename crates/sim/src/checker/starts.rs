@@ -9,7 +9,7 @@ use reconcile::Work;
 use super::{Checker, Life, Loss, Verdict, ensure};
 use crate::clock::Time;
 use crate::host::Host;
-use crate::machine::Machine;
+use crate::machine::{Machine, Purpose};
 use crate::workload::is_finite;
 
 impl Checker {
@@ -23,14 +23,20 @@ impl Checker {
     ) -> Verdict {
         let facts = &self.nodes[node];
         // A plugin that is due to stop runs on for its users, and is restarted for them.
-        let is_plugin = work.task(&attempt.task).is_some_and(|task| task.plugin.is_some());
-        ensure!(!facts.is_cleaning_up || is_plugin, NoStaleStart, "a cleanup launched {attempt:?}");
+        let task = work.task(&attempt.task);
+        let is_plugin = task.is_some_and(|task| task.plugin.is_some());
+        let is_apt = match facts.purpose {
+            Purpose::Work => true,
+            Purpose::Cleanup => is_plugin,
+            Purpose::Shutdown => is_plugin || task.is_some_and(|task| task.role.is_prestop()),
+        };
+        ensure!(is_apt, NoStaleStart, "a {:?} launched {attempt:?}", facts.purpose);
         let open =
             machine.ledger.allocs.get(&attempt.alloc).and_then(|it| it.open.get(&attempt.task));
         let is_intended = open.is_some_and(|open| open.number == attempt.number);
         ensure!(is_intended, Accounted, "{attempt:?} was launched before its intent was durable");
 
-        let runs_at_end = work.task(&attempt.task).is_some_and(|task| task.role.runs_at_end());
+        let runs_at_end = task.is_some_and(|task| task.role.runs_at_end());
         let is_assigned = facts
             .listed
             .get(&attempt.alloc)
@@ -93,8 +99,13 @@ impl Checker {
                 && !life.losses.is_disjoint(&[Loss::Power, Loss::RunDir, Loss::Store].into());
             let is_new = before.number < attempt.number;
             ensure!(is_new || left_no_trace, NoStaleStart, "{attempt:?} started after {before:?}");
-            if !self.restarted.contains(before) {
-                check_restart(attempt, task, life, time)?;
+            // A prestop task runs at each shutdown, and no failure during one is the task's own.
+            let met_a_shutdown = self.met_by_shutdown.contains(before);
+            if !(self.restarted.contains(before) || (met_a_shutdown && task.role.is_prestop())) {
+                check_unfinished(attempt, task, life)?;
+                if !met_a_shutdown {
+                    check_back_off(attempt, task, life, time)?;
+                }
             }
         }
         self.nodes[node].kept.insert((attempt.alloc, attempt.task.clone()));
@@ -105,6 +116,7 @@ impl Checker {
             ended_at: None,
             saved: None,
             was_disturbed: false,
+            is_suspended: false,
             may_be_stopped: false,
             is_mute: work.task(&attempt.task).is_some_and(|task| task.plugin.is_some()),
 
@@ -115,10 +127,15 @@ impl Checker {
     }
 }
 
-fn check_restart(attempt: &AttemptId, task: &Task, before: &Life, time: Time) -> Verdict {
-    let Some((code, ended_at)) = before.own_exit().zip(before.ended_at) else { return Ok(()) };
-    let had_finished = code == 0 && is_finite(before.work.job.spec.kind, task.role);
+fn check_unfinished(attempt: &AttemptId, task: &Task, before: &Life) -> Verdict {
+    let had_finished =
+        before.own_exit() == Some(0) && is_finite(before.work.job.spec.kind, task.role);
     ensure!(!had_finished, NoStaleStart, "{attempt:?} ran its finished work again");
+    Ok(())
+}
+
+fn check_back_off(attempt: &AttemptId, task: &Task, before: &Life, time: Time) -> Verdict {
+    let Some((code, ended_at)) = before.own_exit().zip(before.ended_at) else { return Ok(()) };
     // In delay mode the wait may be for the interval's end instead, which can be near.
     let must_wait =
         task.restart.mode == model::RestartMode::Fail && !before.losses.contains(&Loss::Time);

@@ -79,6 +79,7 @@ impl Checker {
                 .is_some_and(|it| it.attempt == status.attempt && it.state != TaskState::Running);
             if let Some(life) = self.lives.get(&attempt).filter(|_| !was_closed) {
                 check_ending(&attempt, status, life)?;
+                self.check_suspension(&attempt, status, life, alloc)?;
             }
             if let Some(earlier) = earlier.filter(|_| was_closed) {
                 self.check_waiting_is_free(&attempt, earlier, status)?;

@@ -12,7 +12,7 @@ use super::{Checker, Loss, Verdict, ensure};
 use crate::backend::{Backend, MountId, Request};
 use crate::clock::Time;
 use crate::host::{Host, Mounts};
-use crate::machine::Machine;
+use crate::machine::{Machine, Purpose};
 
 impl Checker {
     /// Notes an order that the server has accepted.
@@ -175,13 +175,16 @@ impl Checker {
                     || (forgotten.is_some() && other.id != alloc.id && other.is_wanted()))
         });
         // With neither record nor note nor server, nothing says that the task is a plugin.
-        let is_unknowable = self.cleaned_up.contains(&attempt.alloc)
+        let met_a_shutdown = self.met_by_shutdown.contains(attempt);
+        let is_unknowable = (self.cleaned_up.contains(&attempt.alloc) || met_a_shutdown)
             && life.losses.is_superset(&[Loss::Ledger, Loss::RunDir].into());
         let is_hurried = |it: &Allocation| it.stop.is_some_and(|stop| stop.skip_shutdown_delay);
         let is_excused = has_successor
             || is_hurried(alloc)
             || self.pasts(alloc.id).any(is_hurried)
             || self.restarted.contains(attempt)
+            // To the next agent, the stop that a shutdown had begun is a restart.
+            || (met_a_shutdown && self.nodes[life.node].purpose != Purpose::Shutdown)
             || life.may_be_stopped
             || life.is_mute
             || is_unknowable

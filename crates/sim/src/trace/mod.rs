@@ -1,36 +1,19 @@
 //! The story of a run, for people, and a count of what it exercised.
 
 mod brief;
+mod tally;
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::fmt::{self, Arguments, Display};
+use std::collections::BTreeSet;
+use std::fmt::Arguments;
 
 pub(crate) use self::brief::{Brief, maintenance_story, part_in_rollout, storage_story};
+pub use self::tally::Tally;
 use crate::clock::Time;
-
-#[derive(Debug, Clone, Default)]
-pub struct Tally(BTreeMap<&'static str, u64>);
-
-impl Tally {
-    pub fn count(&self, what: &str) -> u64 {
-        self.0.get(what).copied().unwrap_or(0)
-    }
-
-    pub(crate) fn add(&mut self, other: &Self) {
-        other.0.iter().for_each(|(what, count)| *self.0.entry(what).or_default() += count);
-    }
-}
-
-impl Display for Tally {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.iter().try_for_each(|(what, count)| writeln!(f, "{count:>12} {what}"))
-    }
-}
 
 pub(crate) struct Trace {
     /// `None` unless asked for: a seed that fails is simply run again.
     lines: Option<Vec<String>>,
-    tally: Tally,
+    pub tally: Tally,
     facts: BTreeSet<String>,
 }
 
@@ -60,11 +43,7 @@ impl Trace {
     }
 
     pub fn count(&mut self, what: &'static str) {
-        *self.tally.0.entry(what).or_default() += 1;
-    }
-
-    pub fn tally(&self) -> &Tally {
-        &self.tally
+        self.tally.note(what);
     }
 
     pub fn into_lines(self) -> Vec<String> {

@@ -8,6 +8,7 @@ use crate::checker::Loss;
 use crate::clock::{between, one_in};
 use crate::faults::Fault;
 use crate::host::{Happening, Host};
+use crate::machine::Purpose;
 use crate::trace::Brief;
 
 impl World {
@@ -22,17 +23,19 @@ impl World {
         if self.machines[node].runs > 0 {
             self.lose_state(node)?;
         }
-        let is_cleaning_up = self.machines[node].runs > 0 && self.strikes(Fault::Cleanup, node, 15);
-        self.trace.say(self.time, Some(node), format_args!("the agent starts"));
-        self.checker.agent_started(node, is_cleaning_up, &self.machines[node], self.time);
-        self.machines[node].start_agent(is_cleaning_up, self.time, &mut self.rng);
+        let purpose = self.next_purpose(node);
+        self.trace.say(self.time, Some(node), format_args!("the agent starts, for {purpose:?}"));
+        self.checker.agent_started(node, purpose, &self.machines[node], self.time);
+        self.machines[node].start_agent(purpose, self.time, &mut self.rng);
         if self.strikes(Fault::PluginLate, node, 3) {
             self.harm_a_plugin(node, Fault::PluginLate)?;
         }
         self.list_plugins(node);
-        match is_cleaning_up {
-            true => self.after_ms(5000, 10_000, self.for_agent(node, AgentDue::ReviewCleanup)),
-            false => self.after_ms(0, 20, self.for_agent(node, AgentDue::Connect)),
+        if purpose != Purpose::Work {
+            self.review_later(node);
+        }
+        if purpose != Purpose::Cleanup {
+            self.after_ms(0, 20, self.for_agent(node, AgentDue::Connect));
         }
         Ok(())
     }
@@ -103,11 +106,8 @@ impl World {
         agent.wake_at = output.wake_at.map(|uptime| machine.clock.when(uptime));
         agent.has_obeyed |= output.notices.iter().any(|it| matches!(it, Notice::Registered { .. }));
         agent.was_refused |= output.notices.iter().any(|it| matches!(it, Notice::Refused { .. }));
-        if agent.is_cleaning_up && agent.core.is_clean() {
-            self.checker.check_cleaned_up(&machine.host)?;
-            self.trace.say(self.time, Some(node), format_args!("the cleanup is done"));
-            self.kill_agent(node);
-            return Ok(());
+        if agent.purpose == Purpose::Cleanup && agent.core.is_clean() {
+            return self.finish_cleanup(node);
         }
         self.checker.check_heartbeats(
             node,
@@ -126,7 +126,8 @@ impl World {
         output.steps.into_iter().try_for_each(|step| self.begin(node, step))?;
         output.inspections.into_iter().for_each(|it| self.begin_inspection(node, it));
         output.abandoned.iter().for_each(|id| self.abandon(node, id));
-        self.checker.check_acquisitions(node, &self.machines[node])
+        self.checker.check_acquisitions(node, &self.machines[node])?;
+        self.follow_shutdown(node)
     }
 
     fn begin(&mut self, node: usize, step: Step) -> Verdict {
@@ -218,16 +219,6 @@ impl World {
     pub(super) fn answer(&mut self, node: usize, step: Step, result: StepResult) {
         self.checker.answered(node, &step);
         self.tell(node, Event::Finished(step, result));
-    }
-
-    /// An operator gives up on a cleanup that waits for a plugin which is hung, or not running.
-    pub(super) fn review_cleanup(&mut self, node: usize) {
-        if self.lacks_a_plugin(node) {
-            self.trace.say(self.time, Some(node), format_args!("the cleanup is given up"));
-            self.kill_agent(node);
-        } else if self.machines[node].agent.is_some() {
-            self.after_ms(5000, 10_000, self.for_agent(node, AgentDue::ReviewCleanup));
-        }
     }
 
     pub(super) fn write_ledger(&mut self, node: usize) {

@@ -18,9 +18,6 @@ impl World {
     }
 
     pub(super) fn crash_server(&mut self) -> Verdict {
-        if self.server.core.is_none() {
-            return Ok(());
-        }
         let crashed = self.server.crash(self.rng.usize(..3));
         crashed.map_err(|error| {
             Guarantee::Durable.broken(format!("the store is unreadable: {error}"))

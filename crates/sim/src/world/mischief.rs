@@ -15,21 +15,23 @@ impl World {
         let longest = if self.rng.bool() { 20 } else { 8000 };
         self.after_ms(0, longest, Due::Mischief);
         let Some(fault) = self.faults.pick(&mut self.rng) else { return Ok(()) };
-        if fault == Fault::ServerCrash {
-            self.announce(fault, None);
-            return self.crash_server();
-        }
-        if fault == Fault::LeaderDeposed {
-            self.announce(fault, None);
-            return self.depose_leader();
+        if matches!(fault, Fault::ServerCrash | Fault::LeaderDeposed) {
+            return self.strike_the_server(fault);
         }
         let node = self.rng.usize(..self.machines.len());
         let span = between(&mut self.rng, 0, LONGEST_FAULT_MS);
+        if !self.has_target(fault, node) {
+            return Ok(());
+        }
         self.announce(fault, Some(node));
         let machine = &mut self.machines[node];
         match fault {
             Fault::AgentCrash => self.kill_agent(node),
-            Fault::PowerCut => self.cut_power(node),
+            Fault::PowerCut => self.cut_power(node, Loss::Power),
+            Fault::Shutdown => {
+                machine.is_going_down = true;
+                self.kill_agent(node);
+            }
             Fault::LongOutage => self.switch_off(node, span),
             Fault::PluginAbsent | Fault::PluginKilled | Fault::PluginHung => {
                 self.harm_a_plugin(node, fault)?;
@@ -38,7 +40,6 @@ impl World {
             Fault::RegistryDown => machine.registry_down_until = self.time + span,
             Fault::NetworksStuck => machine.networks_stuck_until = self.time + span,
             Fault::ImagesCollected => machine.host.fixtures.collect_images(),
-            Fault::FullDisk if machine.restart_offline_after.is_some() => {}
             Fault::FullDisk => {
                 machine.host.is_disk_full = true;
                 self.after(span, Due::FreeDisk { node });
@@ -67,6 +68,31 @@ impl World {
             _ => self.harm_a_task(node, fault, span),
         }
         self.witness(node)
+    }
+
+    fn strike_the_server(&mut self, fault: Fault) -> Verdict {
+        if self.server.core.is_none() {
+            return Ok(());
+        }
+        self.announce(fault, None);
+        if fault == Fault::ServerCrash { self.crash_server() } else { self.depose_leader() }
+    }
+
+    /// A fault that would find nothing to harm is not counted as having struck.
+    fn has_target(&self, fault: Fault, node: usize) -> bool {
+        let machine = &self.machines[node];
+        match fault {
+            Fault::AgentCrash => machine.agent.is_some(),
+            Fault::FullDisk | Fault::LongOutage => machine.restart_offline_after.is_none(),
+            Fault::Replay => !machine.overheard.is_empty(),
+            Fault::VanishedMount => machine.host.mounts.all().next().is_some(),
+            Fault::KeeperKilled
+            | Fault::KeeperPaused
+            | Fault::RemovedDirectory
+            | Fault::ProcessStuck
+            | Fault::FrozenFromOutside => machine.host.kept().next().is_some(),
+            _ => true,
+        }
     }
 
     fn harm_a_task(&mut self, node: usize, fault: Fault, span: Duration) {
@@ -100,16 +126,17 @@ impl World {
         // Fenced, such a node would come back and run what has been replaced.
         if machine.restart_offline_after.is_none() {
             machine.off_until = self.time + Duration::from_secs(20) + span;
-            self.cut_power(node);
+            self.cut_power(node, Loss::Power);
             self.after_ms(15_000, 25_000, Due::Fence { node });
         }
     }
 
-    fn cut_power(&mut self, node: usize) {
+    /// `loss` is what the checker is to excuse.
+    pub(super) fn cut_power(&mut self, node: usize, loss: Loss) {
         self.kill_agent(node);
         self.lose_calls_with_power(node);
         let machine = &mut self.machines[node];
-        self.checker.lost(node, Loss::Power);
+        self.checker.lost(node, loss);
         machine.host.cut_power();
         machine.clock.reboot(self.time);
         machine.boot = BootId::from_u128(self.rng.u128(..));

@@ -13,6 +13,7 @@ mod plugins;
 mod quartermaster;
 mod steward;
 mod usurper;
+mod winding_down;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -30,9 +31,9 @@ use crate::checker::{Checker, Guarantee, Scene, Violation};
 use crate::clock::{Clock, Time, between, one_in};
 use crate::faults::{Fault, Mix};
 use crate::machine::{Machine, dutiful};
+use crate::scenario::{Faults, Scenario};
 use crate::server::Server;
 use crate::trace::Trace;
-use crate::workload;
 
 const FAULTS_LAST: Duration = Duration::from_secs(60);
 /// No fault lasts longer.
@@ -41,16 +42,6 @@ const LONGEST_FAULT_MS: u64 = 30_000;
 const PATIENCE: Duration = Duration::from_secs(600);
 /// Far more than a sound run has, so that a loop which takes no time ends too.
 const MAX_EVENTS: u64 = 300_000;
-/// One seed in this many has storage pools.
-const POOLS_EVERY: u64 = 10;
-/// One seed in this many has containers and networks.
-const CONTAINERS_EVERY: u64 = 3;
-/// One seed in this many has `disconnect` blocks, and leaders that are deposed.
-const LEASES_EVERY: u64 = 20;
-/// One seed in this many has a snapshot restored. A fifth of those have leases, and a fifth pools.
-const RESTORES_EVERY: u64 = 8;
-/// One seed in this many has deployments, services, drains and holds.
-const MAINTENANCE_EVERY: u64 = 7;
 
 type Verdict = Result<(), Violation>;
 
@@ -112,7 +103,8 @@ enum AgentDue {
     Answer { step: Box<Step>, result: StepResult },
     Inspect(Box<Inspection>),
     Write,
-    ReviewCleanup,
+    ReviewWindingDown,
+    Reboot,
 }
 
 pub(crate) struct World {
@@ -138,46 +130,13 @@ pub(crate) struct World {
 }
 
 impl World {
-    pub fn new(seed: u64, is_traced: bool) -> Self {
+    pub fn new(seed: u64, faults: Faults, is_traced: bool) -> Self {
         let mut rng = Rng::with_seed(seed);
-        let names = ["a", "b", "c"].into_iter().take(rng.usize(1..=3));
-        let mut jobs: Vec<_> = names.map(|name| workload::random_job(name, &mut rng)).collect();
-        let has_pools = seed % POOLS_EVERY == POOLS_EVERY - 1;
-        let has_leases = seed % LEASES_EVERY == 1;
-        let has_restore = seed % RESTORES_EVERY == 5;
-        let has_maintenance = seed % MAINTENANCE_EVERY == 1;
-        let is_large = has_leases || has_restore || has_maintenance;
-        let (mut faults, volumes) = match one_in(&mut rng, if is_large { 2 } else { 4 }) {
-            _ if has_pools => {
-                (Mix::random(&mut rng), workload::add_pool_volumes(&mut jobs, &mut rng))
-            }
-            true => (Mix::random(&mut rng), workload::add_volumes(&mut jobs, &mut rng)),
-            false => (Mix::random(&mut rng).without_storage(), Vec::new()),
-        };
-        if seed % CONTAINERS_EVERY == CONTAINERS_EVERY - 1 {
-            workload::add_containers(&mut jobs, &mut rng);
-            faults.add_those_of_containers(&mut rng);
-        }
-        if has_leases {
-            workload::add_leases(&mut jobs, &volumes, &mut rng);
-            faults.add_those_of_leases(&mut rng);
-        }
-        if has_maintenance {
-            workload::add_rollouts(&mut jobs, &mut rng);
-        }
-        // Amid every fault, little that a snapshot lacks lives to see its restore, and few
-        // allocations live to be healthy.
-        let is_calm = (has_restore || has_maintenance) && rng.bool();
-        if is_calm {
-            faults.spare_the_hosts();
-        }
-        if has_restore {
-            faults.add_those_of_restores();
-        }
-        let sizes = if is_large { 2..=3 } else { 1..=2 };
+        let scenario = Scenario::new(seed, faults, &mut rng);
+        let Scenario { jobs, volumes, faults, nodes, has_maintenance, .. } = scenario;
         let drifts = faults.has(Fault::ClockDrift);
         let machines: Vec<_> =
-            (0..rng.usize(sizes)).map(|number| Machine::new(number, drifts, &mut rng)).collect();
+            (0..nodes).map(|number| Machine::new(number, drifts, &mut rng)).collect();
         let mut world = Self {
             jobs,
             volumes,
@@ -197,14 +156,14 @@ impl World {
             faults,
             rng,
         };
-        world.server.is_impatient = has_leases;
-        if has_pools {
+        world.server.is_impatient = scenario.has_leases;
+        if scenario.has_pools {
             world.install_drives();
         }
-        if is_calm {
+        if scenario.is_calm {
             world.machines.iter_mut().for_each(|machine| machine.host.script = dutiful);
         }
-        if has_restore {
+        if scenario.has_restore {
             world.plan_a_restore();
         }
         world
@@ -215,7 +174,16 @@ impl World {
     }
 
     pub fn run(&mut self) -> Verdict {
+        self.suffer_faults()?;
+        self.recover()?;
+        self.clear_away()
+    }
+
+    fn suffer_faults(&mut self) -> Verdict {
         self.trace.say(self.time, None, format_args!("{:?}", self.faults));
+        if self.faults.has(Fault::ClockDrift) {
+            self.announce(Fault::ClockDrift, None);
+        }
         self.start_server();
         (0..self.machines.len()).for_each(|node| self.after_ms(0, 50, Due::StartAgent { node }));
         if self.backend.has_pools() {
@@ -231,8 +199,10 @@ impl World {
         if self.has_maintenance {
             self.after_ms(0, 10_000, Due::Steward);
         }
-        self.run_until(FAULTS_LAST)?;
+        self.run_until(FAULTS_LAST)
+    }
 
+    fn recover(&mut self) -> Verdict {
         self.trace.say(self.time, None, format_args!("== the faults end"));
         let hang_lasts = std::mem::take(&mut self.faults).has(Fault::PluginHung) && self.rng.bool();
         self.queue.retain(|_, due| match due {
@@ -262,8 +232,10 @@ impl World {
         if self.has_maintenance {
             self.deploy_once_more()?;
         }
-        self.come_to(Checker::check_converged)?;
+        self.come_to(Checker::check_converged)
+    }
 
+    fn clear_away(&mut self) -> Verdict {
         self.trace.say(self.time, None, format_args!("== every job is purged"));
         self.queue.retain(|_, due| !matches!(due, Due::Provision));
         let mut jobs = self.jobs.clone();
@@ -353,7 +325,8 @@ impl World {
                 AgentDue::Answer { step, result } => self.answer(node, *step, result),
                 AgentDue::Inspect(inspection) => self.inspect(node, *inspection),
                 AgentDue::Write => self.write_ledger(node),
-                AgentDue::ReviewCleanup => self.review_cleanup(node),
+                AgentDue::ReviewWindingDown => self.review_winding_down(node),
+                AgentDue::Reboot => self.reboot(node),
             },
             Due::Agent { .. } => {}
         }
@@ -384,7 +357,7 @@ impl World {
     }
 
     fn announce(&mut self, fault: Fault, node: Option<usize>) {
-        self.trace.count(fault.name());
+        self.trace.tally.note_strike(fault);
         self.trace.say(self.time, node, format_args!("!! {fault:?}"));
     }
 }

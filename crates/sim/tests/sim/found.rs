@@ -1,7 +1,11 @@
 //! Seeds beyond the first two thousand on which a long run found a fault.
 
 fn passes(seed: u64) {
-    assert_eq!(sim::trace(seed).last().map(String::as_str), Some("no violation"), "seed {seed}");
+    assert_eq!(
+        sim::trace(seed, sim::Faults::Mixed).last().map(String::as_str),
+        Some("no violation"),
+        "seed {seed}"
+    );
 }
 
 /// A plugin is about to restart just as its successor arrives, so one plan holds both.

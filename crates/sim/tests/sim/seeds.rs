@@ -1,17 +1,33 @@
 //! The guarantees hold over many seeds, and those seeds do reach what they are meant to.
 
+use std::ops::Range;
+
 use reconcile::StepKind;
+use sim::{Faults, Tally};
 
 /// Enough to show how a run came to its violation. `sim --trace SEED` prints the whole.
 const LINES_SHOWN: usize = 300;
 
+#[track_caller]
+fn pass(seeds: Range<u64>, faults: Faults) -> Tally {
+    let (tally, failures) = sim::run(&Vec::from_iter(seeds), faults);
+    if let Some(failure) = failures.first() {
+        let trace = sim::trace(failure.seed, faults);
+        let end = trace[trace.len().saturating_sub(LINES_SHOWN)..].join("\n");
+        panic!("{end}\n{failure}\n{} seeds failed", failures.len());
+    }
+    tally
+}
+
+#[test]
+fn seeds_with_every_fault_on_break_no_guarantee() {
+    pass(0..40, Faults::Every);
+}
+
 #[test]
 fn two_thousand_seeds_break_no_guarantee_and_take_every_step() {
-    let (tally, failures) = sim::run(0..2000, 1, 1);
-    if let Some(failure) = failures.first() {
-        let trace = sim::trace(failure.seed);
-        panic!("{}\n{failure}", trace[trace.len().saturating_sub(LINES_SHOWN)..].join("\n"));
-    }
+    let tally = pass(0..2000, Faults::Mixed);
+    assert_eq!(tally.missing_faults(), [""; 0]);
     for step in StepKind::ALL {
         assert!(tally.count(step.name()) > 0, "no run took the step {}:\n{tally}", step.name());
     }
@@ -20,7 +36,7 @@ fn two_thousand_seeds_break_no_guarantee_and_take_every_step() {
     {
         assert!(tally.count(story) >= 100, "too few {story}:\n{tally}");
     }
-    for story in ["leases run out", "mounts shut down", "LeaderDeposed"] {
+    for story in ["leases run out", "mounts shut down", "shutdowns completed"] {
         assert!(tally.count(story) > 0, "no {story}:\n{tally}");
     }
     let disasters = ["empty stores", "restores that lack a node", "fences after a restore"];
@@ -41,6 +57,7 @@ fn two_thousand_seeds_break_no_guarantee_and_take_every_step() {
 
 #[test]
 fn a_seed_tells_the_same_story_each_time_and_no_other_seeds() {
-    assert_eq!(sim::trace(7), sim::trace(7));
-    assert_ne!(sim::trace(7), sim::trace(8));
+    let trace = |seed| sim::trace(seed, Faults::Mixed);
+    assert_eq!(trace(7), trace(7));
+    assert_ne!(trace(7), trace(8));
 }
