@@ -161,6 +161,7 @@ impl World {
         }
         self.trace.say(self.time, None, format_args!("== the snapshot is restored"));
         let lost = self.server.durable.clone();
+        self.prepare_for_restore(&lost);
         self.server.restore(snapshot, self.rng.u64(..), self.time);
         self.checker.restored(&lost, &self.server.durable, &self.machines)?;
         self.keep_a_node_away();
@@ -178,6 +179,21 @@ impl World {
             _ => {}
         }
         self.judge_store()
+    }
+
+    /// Rules out two things that no restored server could cope with, and no real one meets.
+    fn prepare_for_restore(&mut self, lost: &State) {
+        // A connection repeats nothing. A late copy would open a session anew, and a report that
+        // answers the replaced server would then pass for an answer to this one.
+        self.queue.retain(|_, due| match due {
+            Due::ToServer { message, .. } => {
+                !matches!(message.message, NodeMessage::Register { .. })
+            }
+            _ => true,
+        });
+        // Only a periodic round finds what a forgotten call does after the round of the restore.
+        let mut calls = lost.operations(..).filter(|it| it.controller.is_some());
+        self.server.has_periodic_rounds |= calls.any(|it| !it.status.has_ended());
     }
 
     fn keep_a_node_away(&mut self) {
