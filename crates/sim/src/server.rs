@@ -21,6 +21,8 @@ pub(crate) struct Server {
     /// What the store holds, or held when it was lost.
     pub durable: State,
     pub runs: u64,
+    /// When the core next has work, as of its last output.
+    wake_at: Option<Time>,
     pub has_periodic_rounds: bool,
     /// A node is marked down so soon that its leases are what the server waits for.
     pub is_impatient: bool,
@@ -37,6 +39,7 @@ impl Server {
             uncommitted,
             durable,
             runs: 0,
+            wake_at: None,
             has_periodic_rounds: true,
             deposed: None,
             empty: None,
@@ -78,10 +81,18 @@ impl Server {
         let replaced = empty.as_ref().unwrap_or(&self.durable);
         self.durable = snapshot.restored(replaced, self.clock.read(time).wall);
         self.start(seed, time);
-        if let Some(core) = &mut self.core {
-            self.durable = core.take_output().state;
+        if let Some(output) = self.take_output() {
+            self.durable = output.state;
         }
         self.store = self.durable.pairs().into_iter().collect();
+    }
+
+    /// It comes after all that the core is told.
+    pub fn take_output(&mut self) -> Option<Output> {
+        let core = self.core.as_mut()?;
+        let output = core.take_output();
+        self.wake_at = core.next_wake().map(|uptime| self.clock.when(uptime));
+        Some(output)
     }
 
     pub fn commit(&mut self, batch: Batch) {
@@ -103,6 +114,6 @@ impl Server {
     }
 
     pub fn wake_at(&self) -> Option<Time> {
-        self.core.as_ref()?.next_wake().map(|uptime| self.clock.when(uptime))
+        self.core.as_ref().and(self.wake_at)
     }
 }

@@ -192,7 +192,7 @@ impl<'a> Siblings<'a> {
 }
 
 pub(crate) fn was_cleaned_up(status: &TaskStatus) -> bool {
-    status.events.iter().any(|event| event.kind == EventKind::CleanedUp)
+    status.events.iter().any(|event| matches!(event.kind, EventKind::CleanedUp))
 }
 
 fn stop_rank(task: &Task) -> (bool, bool) {

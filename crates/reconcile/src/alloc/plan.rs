@@ -73,12 +73,11 @@ impl Alloc {
             self.judge_probation(around.now, plan);
         }
         let Some(Known { record, .. }) = &mut self.known else { return false };
-        if record.status != before.status {
-            record.status.revision += 1;
-        }
+        let has_news = record.status != before.status;
+        record.status.revision += u64::from(has_news);
         let revision = record.status.revision;
         self.tasks.values_mut().for_each(|watch| watch.note_revision(revision, confirmed, plan));
-        *record != before
+        has_news || *record != before
     }
 
     /// Hands out the next step of each attempt and each fixture, and then of the directory.

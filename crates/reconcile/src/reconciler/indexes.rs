@@ -45,7 +45,9 @@ impl Indexes {
     pub fn enter_slot(&mut self, id: AllocId, alloc: &Alloc) {
         if let Some(slot) = alloc.slot().filter(|_| !alloc.has_left_slot()) {
             let lineage = alloc.grant().map(|grant| grant.lineage).unwrap_or_default();
-            self.slots.set(id, Some((slot.clone(), lineage)));
+            if self.slots.keys.get(&id).is_none_or(|key| (&key.0, key.1) != (slot, lineage)) {
+                self.slots.set(id, Some((slot.clone(), lineage)));
+            }
         }
     }
 

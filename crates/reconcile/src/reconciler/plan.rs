@@ -105,7 +105,7 @@ impl Reconciler {
         let stranger = self.identify_until.and(self.indexes.any_unidentified());
         let predecessor = self.indexes.predecessor(id, &self.allocs).or(stranger);
         let is_idle = self.allocs.get(&id).is_some_and(|alloc| !alloc.is_under_way());
-        let rival = self.indexes.active_rival(id, &self.allocs).filter(|_| is_idle);
+        let rival = is_idle.then(|| self.indexes.active_rival(id, &self.allocs)).flatten();
         let usurper = rival.or(stranger).filter(|_| is_idle);
         let (leave, cleanup_ahead) = (self.leave_of(id, now.uptime), self.cleanup_ahead_of(id));
         let lingers_for = self.lingers_for(id);

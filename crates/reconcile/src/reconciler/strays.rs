@@ -29,6 +29,9 @@ impl Reconciler {
 
     /// Or an agent that had lost its ledger would at first say that its strays had let go.
     pub(super) fn note_untraced_volumes(&mut self) {
+        if self.untraced.is_empty() {
+            return;
+        }
         self.untraced.retain(|handle| self.storage.is_unclaimed(handle));
         self.outbox.set_stray_volumes(AllocId::MIN, self.untraced.clone());
     }

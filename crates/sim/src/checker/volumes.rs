@@ -101,21 +101,25 @@ impl Checker {
         machines: &[Machine],
         stored: &State,
     ) -> Verdict {
+        let listed = Vec::from_iter(stored.volumes(..).map(|volume| (volume.handle(), volume)));
         let key_of = |handle: &VolumeHandle| {
-            let volume = stored.volumes(..).find(|it| it.handle().as_ref() == Some(handle));
-            volume.map(|volume| &volume.spec.key)
+            let volume = listed.iter().find(|(its, _)| its.as_ref() == Some(handle));
+            volume.map(|(_, volume)| &volume.spec.key)
         };
         let attachment =
             |handle, node: usize| stored.attachment(key_of(handle)?, machines[node].info.id);
         for (handle, disk) in &backend.disks {
-            let is_coming = stored.volumes(..).filter(|it| it.backing.is_none()).any(|volume| {
-                let mut pending = stored.pending_operations(&volume.spec.key);
-                volume.spec.name == disk.name || pending.any(|it| it.id.to_string() == disk.name)
-            });
+            let is_coming = || {
+                stored.volumes(..).filter(|it| it.backing.is_none()).any(|volume| {
+                    let mut pending = stored.pending_operations(&volume.spec.key);
+                    volume.spec.name == disk.name
+                        || pending.any(|it| it.id.to_string() == disk.name)
+                })
+            };
             let is_listed = key_of(handle).is_some()
-                || is_coming
                 || self.given_up.contains(&disk.name)
-                || self.written_off.contains(handle);
+                || self.written_off.contains(handle)
+                || is_coming();
             ensure!(is_listed, Accounted, "the server does not list {handle}");
             for &node in disk.attachments.keys() {
                 let is_known = attachment(handle, node)

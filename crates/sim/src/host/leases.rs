@@ -17,6 +17,13 @@ pub(super) struct Deadlines {
     pub watched: BTreeSet<AttemptId>,
 }
 
+impl Deadlines {
+    /// So it is in most runs, whose every event would pay for a look.
+    fn is_idle(&self) -> bool {
+        self.watched.is_empty() && self.volumes.is_empty()
+    }
+}
+
 impl Host {
     /// `when` gives the true time at which the host's clock shows a reading.
     pub(crate) fn take_leases(&mut self, leases: Leases, when: impl Fn(Uptime) -> Time) {
@@ -45,12 +52,18 @@ impl Host {
     }
 
     pub(super) fn next_lease_end(&self) -> Option<Time> {
+        if self.deadlines.is_idle() {
+            return None;
+        }
         let Deadlines { allocs, watched, .. } = &self.deadlines;
         let stops = watched.iter().filter_map(|attempt| Some(allocs.get(&attempt.alloc)?.0));
         stops.chain(self.guarded().map(|(_, end)| end)).min()
     }
 
     pub(super) fn enforce_leases(&mut self) {
+        if self.deadlines.is_idle() {
+            return;
+        }
         self.deadlines.watched.retain(|attempt| self.processes.contains_key(attempt));
         let lapsed = self.deadlines.watched.iter().filter(|it| !self.has_lease(it.alloc));
         for attempt in lapsed.cloned().collect::<Vec<_>>() {

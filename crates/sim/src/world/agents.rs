@@ -199,8 +199,7 @@ impl World {
         if self.strikes(Fault::CrashAtStep, node, if is_killing { 4 } else { 60 }) {
             self.kill_agent(node);
         } else {
-            let step = Box::new(step);
-            self.after_ms(0, 2, self.for_agent(node, AgentDue::Answer { step, result }));
+            self.after_ms(0, 2, self.for_agent(node, AgentDue::Answer(Box::new((step, result)))));
         }
         Ok(())
     }
@@ -216,7 +215,7 @@ impl World {
         self.trace.say(self.time, Some(node), story);
     }
 
-    pub(super) fn answer(&mut self, node: usize, step: Step, result: StepResult) {
+    pub(super) fn answer(&mut self, node: usize, (step, result): (Step, StepResult)) {
         self.checker.answered(node, &step);
         self.tell(node, Event::Finished(step, result));
     }

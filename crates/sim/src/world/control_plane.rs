@@ -78,8 +78,7 @@ impl World {
 
     /// `answer` is the index that an operator is told of once this is committed.
     pub(super) fn queue_commit(&mut self, answer: Option<Index>) {
-        let Some(core) = &mut self.server.core else { return };
-        let output = core.take_output();
+        let Some(output) = self.server.take_output() else { return };
         if !output.batches.is_empty() || !output.messages.is_empty() || answer.is_some() {
             self.server.uncommitted.push_back((output, answer));
             self.after_ms(0, 10, Due::Commit { run: self.server.runs });

@@ -43,8 +43,8 @@ impl World {
         let ticket = ticket.filter(|_| !id.fixture.is_network() && !one_in(&mut self.rng, 4));
         if let Some(step) = ticket.and_then(|ticket| agent.steps.remove(&ticket)) {
             self.trace.count("pulls abandoned");
-            let (step, result) = (Box::new(step), StepResult::Failed("abandoned".to_owned()));
-            self.after_ms(0, 200, self.for_agent(node, AgentDue::Answer { step, result }));
+            let answer = Box::new((step, StepResult::Failed("abandoned".to_owned())));
+            self.after_ms(0, 200, self.for_agent(node, AgentDue::Answer(answer)));
         }
     }
 

@@ -45,6 +45,7 @@ const MAX_EVENTS: u64 = 300_000;
 
 type Verdict = Result<(), Violation>;
 
+/// What is large is boxed, since the queue moves these about.
 enum Due {
     Mischief,
     Operator,
@@ -78,11 +79,11 @@ enum Due {
     },
     ToServer {
         node: usize,
-        message: FromNode,
+        message: Box<FromNode>,
     },
     ToNode {
         node: usize,
-        message: ToNode,
+        message: Box<ToNode>,
         sent_at: Time,
     },
     FreeDisk {
@@ -100,7 +101,7 @@ enum AgentDue {
     Connect,
     Perform { ticket: u64 },
     Progress { ticket: u64 },
-    Answer { step: Box<Step>, result: StepResult },
+    Answer(Box<(Step, StepResult)>),
     Inspect(Box<Inspection>),
     Write,
     ReviewWindingDown,
@@ -315,14 +316,14 @@ impl World {
             Due::StartServer => self.start_server(),
             Due::Commit { run } if run == self.server.runs => self.commit()?,
             Due::Commit { .. } => {}
-            Due::ToServer { node, message } => self.deliver_to_server(node, message),
-            Due::ToNode { node, message, sent_at } => self.deliver_to_node(node, message, sent_at),
+            Due::ToServer { node, message } => self.deliver_to_server(node, *message),
+            Due::ToNode { node, message, sent_at } => self.deliver_to_node(node, *message, sent_at),
             Due::FreeDisk { node } => self.machines[node].host.is_disk_full = false,
             Due::Agent { node, run, due } if run == self.machines[node].runs => match due {
                 AgentDue::Connect => self.connect(node),
                 AgentDue::Perform { ticket } => self.perform(node, ticket)?,
                 AgentDue::Progress { ticket } => self.tell_of_progress(node, ticket),
-                AgentDue::Answer { step, result } => self.answer(node, *step, result),
+                AgentDue::Answer(answer) => self.answer(node, *answer),
                 AgentDue::Inspect(inspection) => self.inspect(node, *inspection),
                 AgentDue::Write => self.write_ledger(node),
                 AgentDue::ReviewWindingDown => self.review_winding_down(node),

@@ -1,8 +1,9 @@
 //! What lies between the nodes and the server.
 
+use std::fmt;
 use std::time::Duration;
 
-use model::protocol::{FromNode, ServerMessage, ToNode};
+use model::protocol::{FromNode, NodeMessage, ServerMessage, ToNode};
 use model::{ClusterId, Epoch, Stop, StopReason};
 use reconcile::Event;
 
@@ -39,20 +40,21 @@ impl World {
         self.time < self.machines[node].partitioned_until
     }
 
-    /// When each copy of a message arrives, if any does.
-    fn arrivals(&mut self, node: usize) -> Vec<Duration> {
+    /// Has the message arrive once, unless the network drops it, holds it back or repeats it.
+    fn post<M: Clone>(&mut self, node: usize, message: M, arrival: impl Fn(Box<M>) -> Due) {
+        let message = Box::new(message);
         if !self.strikes(Fault::BadNetwork, node, 8) {
-            return vec![LATENCY];
+            return self.after(LATENCY, arrival(message));
         }
         let late = between(&mut self.rng, 0, 8000);
-        [vec![], vec![late], vec![LATENCY, late]][self.rng.usize(..3)].clone()
+        for span in [&[][..], &[late], &[LATENCY, late]][self.rng.usize(..3)] {
+            self.after(*span, arrival(message.clone()));
+        }
     }
 
     pub(super) fn send_to_server(&mut self, node: usize, message: FromNode) {
         if self.machines[node].agent.as_ref().is_some_and(|agent| agent.is_connected) {
-            for span in self.arrivals(node) {
-                self.after(span, Due::ToServer { node, message: message.clone() });
-            }
+            self.post(node, message, |message| Due::ToServer { node, message });
         }
     }
 
@@ -67,6 +69,9 @@ impl World {
             return self.deliver_to_empty_server(node, message);
         }
         if let Some(core) = &mut self.server.core {
+            if matches!(message.message, NodeMessage::Register { .. }) {
+                self.trace.say(self.time, None, format_args!("node {node} registers"));
+            }
             self.checker.heard(&message);
             core.receive(message, self.server.clock.read(self.time));
             self.queue_commit(None);
@@ -78,9 +83,8 @@ impl World {
         {
             self.machines[node].overheard.push((message.clone(), self.time));
         }
-        for span in self.arrivals(node) {
-            self.after(span, Due::ToNode { node, message: message.clone(), sent_at: self.time });
-        }
+        let sent_at = self.time;
+        self.post(node, message, |message| Due::ToNode { node, message, sent_at });
     }
 
     pub(super) fn deliver_to_node(&mut self, node: usize, message: ToNode, sent_at: Time) {
@@ -94,7 +98,8 @@ impl World {
                 let forged = self.forge(node, &message);
                 self.tell(node, Event::Message(forged));
             }
-            let ids: Vec<_> = assignment.allocs.iter().map(|alloc| alloc.id).collect();
+            let ids = assignment.allocs.iter().map(|alloc| alloc.id);
+            let ids = fmt::from_fn(|f| f.debug_list().entries(ids.clone()).finish());
             let story = format_args!("gets assignment {}: {ids:?}", assignment.sequence);
             self.trace.say(self.time, Some(node), story);
             self.checker.delivered(node, assignment, sent_at);

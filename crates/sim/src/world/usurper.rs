@@ -20,6 +20,7 @@ impl World {
             for (id, message) in output.messages {
                 self.checker.check_message(&message)?;
                 if let Some(node) = self.machines.iter().position(|it| it.info.id == id) {
+                    let message = Box::new(message);
                     self.after(pause, Due::ToNode { node, message, sent_at: self.time });
                 }
             }
