@@ -19,6 +19,10 @@ const REMOVAL_RETRY: Duration = Duration::from_secs(30);
 /// the events of fewer attempts than this.
 const UNCONFIRMED_KEPT: usize = 32;
 
+/// Far more than any decisions need. An agent that ends on such a bug is started again, and tells of
+/// it. One that spins does neither.
+const MAX_PASSES: u32 = 10_000;
+
 impl Alloc {
     /// Moves the record on as far as what is seen allows. Returns whether it changed.
     pub fn decide(&mut self, id: AllocId, around: &Circumstances, plan: &mut Plan) -> bool {
@@ -35,8 +39,10 @@ impl Alloc {
         let Some(before) = self.record().cloned() else { return false };
         self.restart_unhealthy(around.now);
         let Some(Known { record, work }) = &mut self.known else { return false };
-        let mut moved = true;
+        let (mut moved, mut passes) = (true, 0);
         while std::mem::take(&mut moved) {
+            passes += 1;
+            assert!(passes < MAX_PASSES, "the decisions on allocation {id} go round in a circle");
             for task in work.tasks() {
                 let watch = self.tasks.entry(task.name.clone()).or_default();
                 let latest = watch.attempts.values().next_back();

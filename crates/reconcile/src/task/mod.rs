@@ -95,14 +95,17 @@ impl TaskPlanner<'_> {
     }
 
     fn end_cause(&self) -> Option<EndCause> {
+        self.abrupt_end().or_else(|| self.prestop_end_cause(self.siblings().end_cause(self.task)))
+    }
+
+    /// One that the record need not show, and at which no prestop or poststop task runs.
+    fn abrupt_end(&self) -> Option<EndCause> {
         if self.around.cleaning_up {
             return Some(EndCause::Cleanup);
         }
         // Not even a poststop task may run beside the allocation's replacement, which a stray may have.
-        if self.around.leave == Leave::Forfeited || self.around.is_unwanted {
-            return Some(EndCause::Ordered);
-        }
-        self.prestop_end_cause(self.siblings().end_cause(self.task))
+        (self.around.leave == Leave::Forfeited || self.around.is_unwanted)
+            .then_some(EndCause::Ordered)
     }
 
     /// The host outranks a record that is behind it: its latest attempt becomes the open one.

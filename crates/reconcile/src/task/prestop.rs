@@ -17,6 +17,10 @@ impl TaskPlanner<'_> {
 
     /// For a task whose shutdown delay is over. `None` once it may be signalled.
     pub(super) fn await_prestop(&mut self) -> Option<Decision> {
+        // A pause with no end on record would pass for a shutdown's, and be forgotten at once.
+        if self.abrupt_end().is_some() {
+            return None;
+        }
         let is_shutdown = self.is_suspended() || self.siblings().is_paused_for_shutdown();
         if !self.has_prestop_ahead() || !(is_shutdown || self.end_cause().is_some()) {
             return None;

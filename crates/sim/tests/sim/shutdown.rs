@@ -67,6 +67,22 @@ fn a_shutdown_that_is_cut_off_at_any_time_fails_nothing() {
 }
 
 #[test]
+fn a_cleanup_finishes_a_shutdown_that_is_cut_off_at_any_time() {
+    for tasks in [group(), vec![main_task("db", 2), prestop("flush")]] {
+        for seconds in 0..7 {
+            let mut node = Node::running(tasks.clone());
+            node.restart_agent_to(Reconciler::shut_down);
+            node.pass(seconds, false);
+            node.story.clear();
+            node.restart_agent_alone(Reconciler::clean_up);
+            node.pass(9, false);
+            assert!(node.core.is_clean(), "after {seconds}s: {:?}", node.story);
+            assert_eq!(runs_of("flush", &node), 0);
+        }
+    }
+}
+
+#[test]
 fn a_power_cut_during_a_shutdown_neither_sets_off_a_prestop_task_nor_uses_it_up() {
     let mut tasks = group();
     for task in &mut tasks {
