@@ -167,6 +167,24 @@ fn a_stray_is_reported_from_its_marks_until_its_volume_is_unstaged() {
 }
 
 #[test]
+fn a_directory_waits_for_the_marks_to_be_read_and_then_only_for_its_own_mounts() {
+    let (mut agent, [user, other]) = (registered_agent(), [1, 2].map(AllocId::from_u128));
+    let found = Found { directories: [user, other].into(), volumes: volumes(), ..Found::default() };
+    agent.finish(|step| matches!(step, Step::Inventory), StepResult::Found(found));
+    let order = Assignment { sequence: 1, forgotten: vec![user, other], ..empty_assignment() };
+    agent.hear(ServerMessage::Assignment(order));
+    let is_going =
+        |agent: &Agent| [user, other].map(|id| agent.steps.contains(&Step::RemoveDirectory(id)));
+    assert_eq!(is_going(&agent), [false, false]);
+
+    see_mount(&mut agent, user);
+    assert_eq!(is_going(&agent), [false, true]);
+    agent.finish(|step| step.kind() == StepKind::Unpublish, StepResult::Done);
+    agent.finish(|step| step.kind() == StepKind::Unstage, StepResult::Done);
+    assert_eq!(is_going(&agent), [true, true]);
+}
+
+#[test]
 fn a_strays_network_and_its_volume_do_not_wait_for_each_other() {
     let (mut agent, stray) = (registered_agent(), AllocId::MAX);
     let fixtures = [FixtureId { alloc: stray, fixture: Fixture::GroupNetwork }].into();

@@ -29,7 +29,7 @@ pub(crate) struct Circumstances<'a> {
     pub is_giving_up: bool,
     /// The allocation's claims that are not ready for a task to start on, the most telling first.
     pub volume_waits: &'a [(VolumeLabel, VolumeWait)],
-    pub has_claims: bool,
+    pub may_have_claims: bool,
 }
 
 impl Circumstances<'_> {

@@ -28,7 +28,7 @@ impl<'a> Goals<'a> {
             Some(spec) => !spec.volume_mounts.is_empty(),
             None => attempt.note().is_some_and(|note| !note.grant.volumes.is_empty()),
         };
-        attempt.is_on_claim = has_volumes && self.around.has_claims;
+        attempt.is_on_claim = has_volumes && self.around.may_have_claims;
         let terms = match has_volumes && attempt.seen().is_some_and(|seen| seen.directory_lost) {
             // Its volumes went with its directory, so its next write could go to the root disk.
             true => Some(StopTerms { signal: Some(Signal::Kill), timeout: Duration::ZERO }),

@@ -124,7 +124,7 @@ impl Alloc {
             && self.fixtures.is_empty()
             && may_forget
             && self.attempts().next().is_none()
-            && !around.has_claims
+            && !around.may_have_claims
         {
             self.drive_removal(id, now, plan);
         }

@@ -201,7 +201,11 @@ impl Reconciler {
                 self.change(id.alloc, |alloc| alloc.fixture_finished(&id.fixture, result, now));
             }
             Step::Probe(_) | Step::Volume(..) | Step::Errand(..) => {
-                self.storage.finished(step, result, now)
+                let had_unread_marks = self.storage.has_unread_marks();
+                self.storage.finished(step, result, now);
+                if had_unread_marks && !self.storage.has_unread_marks() {
+                    self.plan_everything();
+                }
             }
             Step::Attempt(id, _) => {
                 self.change(id.alloc, |alloc| alloc.step_finished(&id, kind, result, now));

@@ -1,6 +1,7 @@
 //! One turn of the loop: plans each allocation and volume that something has touched.
 
 use std::mem::take;
+use std::sync::Arc;
 
 use model::protocol::NodeMessage;
 use model::{AllocId, Now, Uptime};
@@ -141,7 +142,7 @@ impl Reconciler {
             is_unwanted,
             is_giving_up,
             volume_waits: volume_waits.as_deref().unwrap_or_default(),
-            has_claims: self.storage.has_claims(id),
+            may_have_claims: self.storage.may_have_claims(id, alloc.grant().map(Arc::as_ref)),
         };
         if alloc.decide(id, &around, &mut plan) {
             self.journal.changed(id);

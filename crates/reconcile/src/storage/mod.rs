@@ -52,6 +52,8 @@ pub(crate) struct Storage {
     volumes: BTreeMap<VolumeHandle, Volume>,
     /// Which volume each claim is on.
     claims: BTreeMap<ClaimId, VolumeHandle>,
+    /// Those that the inventory found, until their marks have been read.
+    unseen: BTreeSet<VolumeHandle>,
     /// The volumes to plan next.
     dirty: BTreeSet<VolumeHandle>,
     /// The allocations to plan next, since something about their claims has changed.
@@ -92,6 +94,7 @@ impl Storage {
     }
 
     pub fn take_inventory(&mut self, found: &BTreeSet<VolumeHandle>) {
+        self.unseen.clone_from(found);
         for handle in found {
             self.volumes.entry(handle.clone()).or_default().is_unseen = true;
             self.dirty.insert(handle.clone());
@@ -173,6 +176,9 @@ impl Storage {
                 let before: BTreeMap<_, _> =
                     volume.claims.iter().map(|(id, claim)| (id.clone(), state(claim))).collect();
                 volume.finished(&action, result, now);
+                if !volume.is_unseen {
+                    self.unseen.remove(&handle);
+                }
                 for (id, claim) in &volume.claims {
                     if before.get(id) != Some(&state(claim)) {
                         self.claims.entry(id.clone()).or_insert_with(|| handle.clone());

@@ -82,8 +82,14 @@ impl Storage {
         self.volumes.get(handle).is_some_and(|volume| !volume.holds_nothing())
     }
 
-    pub fn has_claims(&self, alloc: AllocId) -> bool {
+    pub fn has_unread_marks(&self) -> bool {
+        !self.unseen.is_empty()
+    }
+
+    /// A mark that has yet to be read may be any allocation's, unless its grant rules that out.
+    pub fn may_have_claims(&self, alloc: AllocId, grant: Option<&Grant>) -> bool {
         self.claims_of(alloc).next().is_some()
+            || (self.has_unread_marks() && grant.is_none_or(|grant| !grant.volumes.is_empty()))
     }
 
     /// Those of the allocation's claims that the server does not keep, and that are not released.

@@ -129,7 +129,7 @@ fn a_plugin_that_never_comes_holds_up_its_task_and_is_owed_nothing() {
     assert!(matches!(node.waits(ONE)[..], [VolumeWait::Plugin { .. }]));
     assert!(node.ledger.debts.is_empty());
     assert_eq!(node.set(ONE, Need::Release, Presence::Gone), []);
-    assert!(!node.storage.has_claims(ONE));
+    assert!(!node.storage.may_have_claims(ONE, None));
 }
 
 #[test]
