@@ -6,7 +6,7 @@ use model::{Allocation, ClaimId, JobKey, JobKind, NodeStatus, Phase, Role, TaskS
 use super::{Checker, Guarantee, Verdict, ensure, pools_at_rest};
 use crate::backend::Backend;
 use crate::host::Host;
-use crate::machine::Machine;
+use crate::machine::{Machine, Purpose};
 
 /// All that there is to see.
 pub(crate) struct Scene<'a> {
@@ -23,6 +23,8 @@ impl Checker {
             let is_ready =
                 state.node(machine.info.id).is_some_and(|it| it.status == NodeStatus::Ready);
             ensure!(is_ready, Convergence, "node {:?} is not ready", machine.info.id);
+            let is_at_work = machine.agent.as_ref().is_some_and(|it| it.purpose == Purpose::Work);
+            ensure!(is_at_work, Convergence, "node {:?} has no agent at work", machine.info.id);
             let obeyed = machine.ledger.position.map(|position| position.epoch);
             ensure!(obeyed == Some(state.epoch()), Convergence, "a node still obeys {obeyed:?}");
             for attempt in machine.host.cgroups() {
