@@ -52,8 +52,11 @@ impl TaskPlanner<'_> {
             _ if !must_end && self.is_shutdowns_doing(account, stop_cause) => {
                 self.note_suspension();
             }
-            // It finished its work before the shutdown's signal came.
-            Account::Succeeded if self.is_suspended() && self.runs_to_completion() => {
+            // It finished its work before any signal came, and nobody wants that done again.
+            Account::Succeeded
+                if self.runs_to_completion()
+                    && (self.is_suspended() || !self.was_restart_asked()) =>
+            {
                 self.end(stop_cause == Some(StopCause::Failed));
             }
             _ if stop_cause == Some(StopCause::Restart) && !must_end => {
@@ -96,6 +99,15 @@ impl TaskPlanner<'_> {
                 (Account::Succeeded | Account::Failed, None) => self.watch.supervised,
                 (_, None) => false,
             }
+    }
+
+    /// A shutdown's stop is on record as a restart's too, but has no such event.
+    fn was_restart_asked(&self) -> bool {
+        use EventKind::{RestartRequested, Started, TemplateRestart, TokenRestart};
+        let status = self.record.status.tasks.get(&self.task.name);
+        let events = status.into_iter().flat_map(|status| status.events.iter().rev());
+        let mut since_start = events.take_while(|event| event.kind != Started);
+        since_start.any(|it| matches!(it.kind, RestartRequested | TemplateRestart | TokenRestart))
     }
 
     /// Notes the attempt's events.

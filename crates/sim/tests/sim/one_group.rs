@@ -82,7 +82,7 @@ impl Node {
         node
     }
 
-    fn now(&self) -> Now {
+    pub fn now(&self) -> Now {
         Now { wall: Timestamp(0) + self.time, uptime: Uptime(0) + (self.time - self.booted_at) }
     }
 

@@ -202,6 +202,24 @@ fn a_batch_task_is_left_to_run_again_unless_it_finishes_before_its_signal() {
 }
 
 #[test]
+fn the_next_agent_runs_finished_work_again_for_an_operator_but_not_for_a_shutdown() {
+    let batch = || Node::running_as(JobKind::Batch, vec![brittle(main_task("flush", 5))]);
+    let mut node = batch();
+    node.restart_agent_to(Reconciler::shut_down);
+    node.restart_agent();
+    node.pass(9, false);
+    node.assert_ends(Phase::Complete, &[]);
+
+    let mut node = batch();
+    let now = node.now();
+    node.core.restart(ALLOC, &call::RestartScope::RunningTasks, now).unwrap();
+    node.pass(1, false);
+    node.restart_agent();
+    node.pass(9, false);
+    assert_eq!(runs_of("flush", &node), 1);
+}
+
+#[test]
 fn a_stop_that_was_ordered_is_finished_but_for_its_poststop_task() {
     let tasks = vec![main_task("db", 1), prestop("flush"), workload::task("tidy", Role::Poststop)];
     let mut node = Node::running(tasks);
