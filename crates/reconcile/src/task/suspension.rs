@@ -77,7 +77,9 @@ impl TaskPlanner<'_> {
     /// agent keeps it only for a prestop task that it has found under way.
     pub(super) fn forget_shutdowns_pause(&mut self) -> bool {
         let siblings = self.siblings();
-        let is_over = siblings.is_paused_for_shutdown()
+        // One in which nothing has paused was made for a prestop task that was found with no record.
+        let is_over = self.record.prestop.is_some()
+            && !siblings.is_ending()
             && match self.around.shutting_down {
                 true => self.record.open.is_empty(),
                 false => !siblings.has_open_prestop(),

@@ -92,6 +92,16 @@ impl Node {
         self.restart_agent();
     }
 
+    pub fn lose_ledger(&mut self) {
+        self.ledger = Ledger::default();
+    }
+
+    /// Leaves the token of a launch that never came to a keeper.
+    pub fn settle(&mut self, task: &str) {
+        let attempt = AttemptId { alloc: ALLOC, task: task.into(), number: 1 };
+        self.host.perform(&Step::Attempt(attempt, Action::Settle));
+    }
+
     pub fn restart_agent(&mut self) {
         self.restart_agent_to(|_| ());
     }

@@ -102,6 +102,17 @@ fn a_power_cut_during_a_shutdown_neither_sets_off_a_prestop_task_nor_uses_it_up(
 }
 
 #[test]
+fn the_trace_of_a_prestop_task_that_never_ran_does_not_set_it_off_once_the_ledger_is_lost() {
+    let mut node = Node::running(vec![main_task("db", 0), prestop("flush")]);
+    node.settle("flush");
+    node.lose_ledger();
+    node.restart_agent();
+    node.pass(9, false);
+    node.assert_ends(Phase::Running, &[]);
+    assert_still_has_its_prestop(&mut node, "flush");
+}
+
+#[test]
 fn a_new_agent_at_each_moment_of_a_shutdown_changes_nothing() {
     let mut node = Node::running(group());
     for _ in 0..9 {
