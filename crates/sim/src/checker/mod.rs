@@ -141,6 +141,8 @@ struct NodeFacts {
     listed: BTreeMap<AllocId, bool>,
     /// Since the agent started: the tasks that have had a keeper.
     kept: BTreeSet<(AllocId, TaskName)>,
+    /// Since the agent started: the attempts that it has seen.
+    seen: BTreeSet<AttemptId>,
     /// Since the agent started: when each stop may first turn into a kill.
     deadlines: BTreeMap<AttemptId, Time>,
     /// The attempts that it has set about making, and what it has lost since.
@@ -201,6 +203,7 @@ impl Checker {
         (facts.agent_started_at, facts.last_spoke_at) = (time, time);
         facts.purpose = purpose;
         facts.listed.clear();
+        facts.seen.clear();
         facts.deadlines.clear();
         facts.busy.clear();
         facts.fixture_steps.clear();

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use control::State;
 use model::controller::Call;
@@ -14,7 +15,11 @@ use reconcile::Step;
 use super::calls::rival_attachments;
 use super::{Checker, Life, Loss, Scene, Verdict, ensure};
 use crate::backend::Request;
+use crate::clock::Time;
 use crate::machine::Machine;
+
+/// As the planner has it.
+const LOOK_HUNG_AFTER: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 pub(super) struct RestoreFacts {
@@ -123,6 +128,17 @@ impl Checker {
     pub(super) fn is_nameless(&self, attempt: &AttemptId) -> bool {
         let has_lost_both = |it: &Life| it.losses.is_superset(&[Loss::Ledger, Loss::RunDir].into());
         self.was_forgotten(attempt.alloc) && self.lives.get(attempt).is_some_and(has_lost_both)
+    }
+
+    /// Only its keeper's note could say, and the look at that is hung. It must not hold up the node.
+    pub(super) fn is_out_of_sight(&self, attempt: &AttemptId, time: Time) -> bool {
+        self.lives.get(attempt).is_some_and(|life| {
+            let facts = &self.nodes[life.node];
+            self.was_forgotten(attempt.alloc)
+                && life.losses.contains(&Loss::Ledger)
+                && !facts.seen.contains(attempt)
+                && (time - facts.agent_started_at).mul_f64(1.1) >= LOOK_HUNG_AFTER
+        })
     }
 
     /// Nothing is placed on a node that is unheard, and no volume is granted while any node is.

@@ -115,9 +115,12 @@ impl Checker {
         status: &TaskStatus,
     ) -> Verdict {
         // A ledger that is behind may count an attempt's end as a restart a second time.
+        let is_behind = |life: &Life| {
+            life.losses.contains(&Loss::Ledger)
+                || (life.losses.contains(&Loss::Write) && self.met_by_shutdown.contains(attempt))
+        };
         let may_recount =
-            self.lives.get(attempt).is_some_and(|it| it.losses.contains(&Loss::Ledger))
-                || earlier.state == TaskState::Dead;
+            self.lives.get(attempt).is_some_and(is_behind) || earlier.state == TaskState::Dead;
         let is_free = (earlier.failed || !status.failed)
             && (status.restarts <= earlier.restarts || may_recount);
         let is_excused =

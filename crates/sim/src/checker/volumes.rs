@@ -4,7 +4,7 @@ use control::{Command, ImportTerms, State};
 use model::{
     AccessMode, AllocId, Allocation, AttachmentStage, AttemptId, ClaimId, Fate, Usage, VolumeHandle,
 };
-use reconcile::{Action, Step, VolumeAction, Work};
+use reconcile::{Action, Step, StepResult, VolumeAction, Work};
 
 use super::calls::check_unused;
 use super::restores::is_kept_for_strays;
@@ -85,7 +85,10 @@ impl Checker {
         Ok(())
     }
 
-    pub fn answered(&mut self, node: usize, step: &Step) {
+    pub fn answered(&mut self, node: usize, step: &Step, result: &StepResult) {
+        if let (Step::Attempt(attempt, _), StepResult::Seen(_)) = (step, result) {
+            self.nodes[node].seen.insert(attempt.clone());
+        }
         if let Some(handle) = subject(node, step) {
             self.nodes[node].busy.remove(&handle);
         }

@@ -216,7 +216,7 @@ impl World {
     }
 
     pub(super) fn answer(&mut self, node: usize, (step, result): (Step, StepResult)) {
-        self.checker.answered(node, &step);
+        self.checker.answered(node, &step, &result);
         self.tell(node, Event::Finished(step, result));
     }
 
