@@ -49,6 +49,8 @@ fn wait_until_only(cluster: &Cluster, instances: &[String], volumes: &[String]) 
     });
     for node in &cluster.nodes {
         cluster.wait("a node holds nothing but for running allocations", || {
+            // What the server collected while a node was away stays there, up to `gc_max_allocs`.
+            node.try_get("client/gc")?;
             let audit = node.try_get("client/audit")?;
             let is_stray = |held: &&Value| {
                 let owner = held["AllocID"].as_str().filter(|id| !id.is_empty());
