@@ -7,6 +7,7 @@ use bytes::Bytes;
 use futures_util::StreamExt;
 use futures_util::stream::{self, BoxStream};
 use http::{HeaderMap, StatusCode, header};
+use http_body_util::BodyExt;
 use model::{NodeId, call::Request};
 use tokio::sync::{mpsc, watch};
 use tokio_stream::wrappers::ReceiverStream;
@@ -67,7 +68,7 @@ where
         let grpc = grpc.clone();
         async move {
             let Some(status) = refusal(request.headers()) else {
-                return grpc.oneshot(request).await;
+                return grpc.oneshot(request).await.map(|response| response.map(shed_buffers));
             };
             let mut response = http::Response::new(Body::empty());
             *response.status_mut() = status;
@@ -84,6 +85,17 @@ where
     if let Err(error) = served.await {
         tracing::error!(%error, "stopped serving nodes");
     }
+}
+
+/// tonic reuses a stream's buffer, however large it has grown, unless a frame still refers to it. So
+/// this holds each frame until the next. Otherwise the room of a node's first assignment, which has
+/// all of its allocations and their jobs, would be kept for as long as its session lasts.
+fn shed_buffers(body: Body) -> Body {
+    let mut last = None;
+    Body::new(body.map_frame(move |frame| {
+        drop(std::mem::replace(&mut last, frame.data_ref().cloned()));
+        frame
+    }))
 }
 
 /// Keeps out web pages, which could otherwise reach a listener on loopback.
