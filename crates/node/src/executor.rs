@@ -4,7 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Instant;
 
-use model::{Driver, FixtureId, JobKey};
+use model::{AllocId, Driver, FixtureId, JobKey};
 use reconcile::{Action, Event, Inspection, Leases, Step, StepKind, StepResult};
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::sync::oneshot;
@@ -31,6 +31,11 @@ impl Executor {
             log_step(&step, job.as_ref(), &result);
             let _ = events.send(Event::Finished(step, result));
         });
+    }
+
+    /// For steps that have been submitted, and have yet to begin.
+    pub fn hasten(&self, alloc: AllocId) {
+        self.host.lanes.hasten(alloc);
     }
 
     pub fn inspect(&self, node: Handle, inspection: Inspection) {

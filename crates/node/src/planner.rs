@@ -1,11 +1,11 @@
 //! The planner as the node's tasks share it, and the one loop that feeds it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use model::{AllocId, Now, Uptime};
-use reconcile::{Event, Notice, Reconciler, Write};
+use reconcile::{Event, Notice, Reconciler, Refusal, Step, Write};
 use rpc::{Link, LinkEvent};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
 use tokio::sync::{Notify, watch};
@@ -28,6 +28,8 @@ pub(crate) struct Planner {
     pub chronicle: Mutex<Chronicle>,
     has_news: Notify,
     watchers: Mutex<Watchers>,
+    /// The allocations whose first look a caller waits for. Locked only while `core` is.
+    awaited: Mutex<BTreeSet<AllocId>>,
 }
 
 impl Planner {
@@ -38,6 +40,7 @@ impl Planner {
             chronicle,
             has_news: Notify::new(),
             watchers: Mutex::default(),
+            awaited: Mutex::default(),
         }
     }
 
@@ -64,6 +67,28 @@ impl Planner {
             }
             let _ = planned.changed().await;
         }
+    }
+
+    /// Waits until the node has looked at the allocation, if it has it at all. A node that has just
+    /// started has all the others to look at too, and takes this one first.
+    pub async fn observed(&self, alloc: AllocId) -> Result<(), Refusal> {
+        self.until(None, |core| match core.running(alloc, None) {
+            Err(Refusal::NotYet) => {
+                if lock(&self.awaited).insert(alloc) {
+                    self.has_news.notify_one();
+                }
+                None
+            }
+            Err(Refusal::NoSuchAlloc) => Some(Err(Refusal::NoSuchAlloc)),
+            _ => Some(Ok(())),
+        })
+        .await
+    }
+
+    fn still_awaited(&self, core: &Reconciler) -> BTreeSet<AllocId> {
+        let mut awaited = lock(&self.awaited);
+        awaited.retain(|id| core.running(*id, None) == Err(Refusal::NotYet));
+        awaited.clone()
     }
 }
 
@@ -105,6 +130,10 @@ impl Loop {
         loop {
             let wake_at = self.plan(events.drain(..));
             summary_due = summary_due.filter(|due| !self.log_start(*due));
+            if !self.events.is_empty() {
+                // The tasks that the plan has woken wait for this very thread.
+                tokio::task::yield_now().await;
+            }
             let wake_at = wake_at.into_iter().chain(summary_due).min();
             let pause = wake_at.map(|time| time.since(linux::uptime()));
             tokio::select! {
@@ -140,7 +169,10 @@ impl Loop {
     fn plan(&self, events: impl Iterator<Item = Event>) -> Option<Uptime> {
         let (mut core, now) = (lock(&self.planner.core), now());
         events.for_each(|event| core.handle(event, now));
-        let output = core.plan(now);
+        let mut output = core.plan(now);
+        let awaited = self.planner.still_awaited(&core);
+        let is_awaited = |step: &Step| alloc_of(step).is_some_and(|id| awaited.contains(&id));
+        output.steps.sort_by_key(|step| !is_awaited(step));
         let mut chronicle = lock(&self.planner.chronicle);
         let news: Vec<_> =
             output.planned.iter().flat_map(|id| chronicle.news(&core, *id)).collect();
@@ -154,6 +186,7 @@ impl Loop {
         }
         output.templates.into_iter().for_each(|order| self.node.obey(order));
         output.steps.into_iter().zip(jobs).for_each(|(step, job)| self.executor.submit(step, job));
+        awaited.into_iter().for_each(|id| self.executor.hasten(id));
         output.abandoned.iter().for_each(|id| self.executor.abandon(id));
         output.inspections.into_iter().for_each(|it| self.executor.inspect(self.node.clone(), it));
         news.into_iter().for_each(|entry| entry.log());

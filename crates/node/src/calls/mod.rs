@@ -163,18 +163,8 @@ impl Handle {
         }
     }
 
-    /// Waits until the node has looked at the allocation, if it has it at all. A node that has just
-    /// started has all the others to look at too, and takes this one first.
     async fn observed(&self, alloc: AllocId) -> Result<(), Failure> {
-        let observed = self.planner().until(None, |core| match core.running(alloc, None) {
-            Err(Refusal::NotYet) => {
-                self.host().lanes.hasten(alloc);
-                None
-            }
-            Err(Refusal::NoSuchAlloc) => Some(Err(Refusal::NoSuchAlloc)),
-            _ => Some(Ok(())),
-        });
-        let observed = tokio::time::timeout(LOOK_PATIENCE, observed).await;
+        let observed = tokio::time::timeout(LOOK_PATIENCE, self.planner().observed(alloc)).await;
         observed.unwrap_or(Err(Refusal::NotYet)).map_err(refused)
     }
 
