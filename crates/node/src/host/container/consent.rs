@@ -66,19 +66,6 @@ impl Consent<'_> {
     }
 }
 
-/// CSI promises a node's plugin that it can mount. It is given every volume of the node besides, so
-/// the job must ask for that, and the operator allow it.
-pub(super) fn require_mounting(
-    storage: Option<&PluginTask>,
-    capabilities: &[&str],
-) -> Result<(), Error> {
-    if storage.is_some_and(|it| it.role.serves_node()) && !capabilities.contains(&"sys_admin") {
-        let why = r#"a csi_plugin that mounts volumes needs "sys_admin""#.to_owned();
-        return Err(Error::Unusable { field: "config.cap_add", why });
-    }
-    Ok(())
-}
-
 /// Those that a task gets, if `plugin` allows them all. It can get none that the agent lacks.
 pub(super) fn capabilities(
     changes: &CapabilityChanges,
@@ -112,19 +99,6 @@ mod tests {
     use model::Device;
 
     use super::*;
-
-    #[test]
-    fn only_a_plugin_that_mounts_needs_sys_admin() {
-        let is_allowed = |role, capabilities: &[&str]| {
-            let (mount_dir, stage_publish_base_dir, health_timeout) = Default::default();
-            let id = "disks".into();
-            let plugin = PluginTask { id, role, mount_dir, stage_publish_base_dir, health_timeout };
-            require_mounting(Some(&plugin), capabilities).is_ok()
-        };
-        assert!(is_allowed(model::PluginRole::Controller, &[]));
-        assert!(is_allowed(model::PluginRole::Node, &["sys_admin"]));
-        assert!(!is_allowed(model::PluginRole::Monolith, &["mknod"]));
-    }
 
     #[test]
     fn a_refusal_names_the_setting_that_lifts_it() {

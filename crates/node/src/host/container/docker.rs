@@ -31,7 +31,6 @@ impl Starting<'_> {
             true => consent::held_by_agent(),
             false => consent::capabilities(&job.capabilities, plugin, &config.allow_caps)?,
         };
-        consent::require_mounting(self.task.plugin.as_ref(), &capabilities)?;
         let runtime =
             job.runtime.as_deref().map_or_else(|| self.default_runtime(), programs::runtime_named);
         let runtime = runtime.map_err(Error::from)?;

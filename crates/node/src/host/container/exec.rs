@@ -76,7 +76,12 @@ impl Starting<'_> {
     fn exec_capabilities(&self, job: &Exec) -> Result<Vec<&'static str>, Error> {
         let allowed = &self.host.config().drivers.exec.allow_caps;
         let capabilities = consent::capabilities(&job.capabilities, Exec::NAME, allowed)?;
-        consent::require_mounting(self.task.plugin.as_ref(), &capabilities)?;
+        // It is given every volume of the node, which is the operator's to allow.
+        let mounts_volumes = self.task.plugin.as_ref().is_some_and(|it| it.role.serves_node());
+        if mounts_volumes && !capabilities.contains(&"sys_admin") {
+            let why = r#"a csi_plugin that mounts volumes needs "sys_admin""#.to_owned();
+            return Err(Error::Unusable { field: "config.cap_add", why });
+        }
         Ok(capabilities)
     }
 
