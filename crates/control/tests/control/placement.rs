@@ -133,6 +133,24 @@ fn distinct_rules_limit_sharing_and_do_not_stand_in_an_updates_way() {
 }
 
 #[test]
+fn a_blocked_replacement_takes_room_that_is_freed_elsewhere_in_its_own_rack() {
+    for (freed, homes) in [(2, [2, 3]), (4, [1, 4])] {
+        let mut cluster = Cluster::with([node_in_rack(1, "r1"), node_in_rack(3, "r2")]);
+        let spec = service(2).constrain("${meta.rack}", "distinct_property", "");
+        cluster.run(spec.clone());
+        cluster.run(job("filler", JobKind::Batch, 2).memory(750));
+        cluster.join(node_in_rack(2, "r1"));
+        cluster.join(node_in_rack(4, "r2"));
+        cluster.run(job("sum", JobKind::Batch, 2).memory(1000));
+        assert_eq!(cluster.run(spec.release(1).memory(500)).failures["main"].unplaced, 2);
+
+        let ended = cluster.wanted("sum").into_iter().find(|alloc| alloc.node == node_id(freed));
+        cluster.report(&ended.unwrap(), Phase::Complete);
+        assert_eq!(cluster.homes("web"), homes);
+    }
+}
+
+#[test]
 fn distinct_hosts_on_a_job_covers_all_of_its_groups() {
     let mut spec = service(3);
     spec.groups.push(Group { name: "extra".into(), ..spec.groups[0].clone() });

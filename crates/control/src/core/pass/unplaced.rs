@@ -80,7 +80,11 @@ impl Pass<'_> {
     pub fn share_out_room(&mut self) {
         let Backlog { room, freed, unplaced, sorted, .. } = &mut self.backlog;
         let mut room = mem::take(room);
-        if self.has_distinct_property && !room.is_empty() && !unplaced.is_empty() {
+        // A replacement may take its predecessor's value, and so fit where no other seat does.
+        let may_move = self.job.as_ref().is_some_and(|job| !job.spec.kind.runs_on_every_node());
+        let seats_differ = may_move && unplaced.values().any(|it| !it.by_home.is_empty());
+        let tries_all = self.has_distinct_property && (seats_differ || !room.is_empty());
+        if tries_all && !unplaced.is_empty() {
             room.extend(self.core.state().nodes(..).map(|node| node.info.id));
         }
         room.extend(mem::take(freed));
