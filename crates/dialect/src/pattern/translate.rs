@@ -4,6 +4,10 @@
 //! class has no class or operator inside it, and a brace that starts no count is itself. What is
 //! malformed is passed on, for the crate to refuse.
 
+/// Outside a class. Unlike a class of their members, these are cheap to fold.
+const NEGATED: [(char, &str); 3] =
+    [('D', "[^[:digit:]]"), ('W', "[^[:word:]]"), ('S', r"[^\t\n\f\r\x20]")];
+
 pub(super) fn from_go(pattern: &str) -> String {
     let mut translator = Translator { rest: pattern, result: String::new() };
     while let Some(character) = translator.next() {
@@ -51,9 +55,8 @@ impl<'a> Translator<'a> {
             self.rest = rest;
         } else if let Some(edge) = ['b', 'B'].into_iter().find(|edge| self.eat(*edge)) {
             self.result += &format!(r"(?-u:\{edge})");
-        } else if self.eat('S') {
-            // Unlike its members, this is cheap to fold.
-            self.result += r"[^\t\n\f\r\x20]";
+        } else if let Some((_, class)) = NEGATED.into_iter().find(|(letter, _)| self.eat(*letter)) {
+            self.result += class;
         } else if let Some(members) = self.perl_class() {
             self.result.extend(["[", members, "]"]);
         } else {
@@ -169,6 +172,7 @@ mod tests {
             (r"[\s-a]+", " -a", "+"),
             (r"[^\S]", "\t", "\x0b"),
             (r"(?i)[\W]", "é", "k"),
+            (r"(?i)\D\W\D\W\D", "a-b.c", "akb.c"),
             (r"é\bx", "éx", "ex"),
             (r".", "é", "ab"),
             (r"\Q.[\E+", ".[[", "a["),
