@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::cmp::Ordering;
 
-use dialect::pattern::{Regex, Rules};
+use dialect::pattern::{Regex, Rules, former};
 use model::version::{Dialect, Requirement};
 use model::{Condition, NodeInfo, Operator};
 
@@ -24,7 +24,7 @@ pub fn check_condition(condition: &Condition) -> Result<(), InvalidCondition> {
     match condition.operator {
         Operator::DistinctHosts | Operator::DistinctProperty => sharing_limit(condition).map(drop),
         _ if reference(&condition.right).is_some() => Ok(()),
-        operator => Pattern::compile(operator, &condition.right).map(drop),
+        operator => Pattern::admitted(operator, &condition.right).map(drop),
     }
 }
 
@@ -76,7 +76,7 @@ pub struct Matcher {
 impl Matcher {
     pub fn new(condition: &Condition) -> Self {
         let pattern = match reference(&condition.right) {
-            None => Pattern::compile(condition.operator, &condition.right).ok().flatten(),
+            None => Pattern::admitted(condition.operator, &condition.right).ok().flatten(),
             Some(_) => None,
         };
         Self { condition: condition.clone(), pattern }
@@ -134,6 +134,7 @@ fn order(left: &str, right: &str) -> Ordering {
 
 enum Pattern {
     Regexp(Regex),
+    FormerRegexp(former::Regex),
     Version(Requirement),
 }
 
@@ -153,6 +154,17 @@ impl Pattern {
         }
     }
 
+    /// A condition's own value, which an earlier release may have admitted.
+    fn admitted(operator: Operator, text: &str) -> Result<Option<Self>, InvalidCondition> {
+        let compiled = Self::compile(operator, text);
+        if matches!(compiled, Err(InvalidCondition::Regexp { .. }))
+            && let Some(regexp) = former::compile(text)
+        {
+            return Ok(Some(Self::FormerRegexp(regexp)));
+        }
+        compiled
+    }
+
     fn regexp(text: &str) -> Result<Self, InvalidCondition> {
         let regexp = Rules::default().compile(text).map(Self::Regexp);
         regexp.map_err(|error| InvalidCondition::Regexp { reason: error.to_string() })
@@ -161,6 +173,7 @@ impl Pattern {
     fn matches(&self, text: &str) -> bool {
         match self {
             Self::Regexp(regexp) => regexp.is_match(text),
+            Self::FormerRegexp(regexp) => regexp.is_match(text.as_bytes()),
             Self::Version(requirement) => requirement.allows(text),
         }
     }

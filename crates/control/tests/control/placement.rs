@@ -25,6 +25,9 @@ fn each_operator_means_what_nomads_manual_says() {
         ("${meta.none}", "<", "z", false),
         ("${meta.os}", "regexp", r"^\w{2,200}n$", true),
         ("${meta.os}", "regexp", r"^\p{Lu}", false),
+        // Go's dialect refuses these, but a stored job may have them.
+        ("${meta.os}", "regexp", r"^debia\u{6e}$", true),
+        ("${meta.os}", "regexp", r"(?-u)^d.*n$", true),
         ("debian 12", "regexp", "${meta.os}", true),
         ("${meta.set}", "set_contains", "c,b", true),
         ("${meta.set}", "set_contains", "a,d", false),

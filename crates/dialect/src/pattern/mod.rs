@@ -1,6 +1,7 @@
 //! Regular expressions in Go's dialect, run by the `regex` crate.
 
 mod folding;
+pub mod former;
 mod rules;
 mod translate;
 

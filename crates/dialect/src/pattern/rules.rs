@@ -4,9 +4,9 @@ use super::folding::ALL_CHARACTERS;
 use super::{Error, Pattern, Regex};
 
 /// Far more than any such rule needs.
-const MAX_BYTES: usize = 1024;
+pub(super) const MAX_BYTES: usize = 1024;
 /// Compiling this much takes some milliseconds.
-const MAX_COMPILED_BYTES: usize = 1 << 20;
+pub(super) const MAX_COMPILED_BYTES: usize = 1 << 20;
 /// Folding a class of every character takes about 10 ms. The rest is for small classes.
 const MAX_FOLDED: usize = 4 * ALL_CHARACTERS + 50_000;
 const MAX_FOLDED_IN_ALL: usize = 4 * MAX_FOLDED;
