@@ -10,7 +10,7 @@ use crate::cli::{Outcome, lookup, output, tables};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// List pending and recent operations, the newest first
+    /// List pending and recent operations, the newest first. JSON has the oldest first
     #[command(
         after_help = "Examples:\n  tentpeg storage operation list\n  tentpeg storage operation list -filter 'Status == \"pending\"'"
     )]
@@ -37,7 +37,9 @@ impl Command {
     pub fn run(self) -> Outcome {
         match self {
             Self::List { view, paging, connection } => {
-                let route = paging.apply(routes::storage_operations().with("reverse", true));
+                let newest_first = !view.style.is_for_programs();
+                let route =
+                    paging.apply(routes::storage_operations().with("reverse", newest_first));
                 view.style.show(&connection.client()?, &route, |operations| {
                     Ok(tables::storage_operations(&operations, view.detail))
                 })
