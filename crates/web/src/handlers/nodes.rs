@@ -123,8 +123,9 @@ fn respond<'a>(
             if with_allocated {
                 stub.allocated = Some(allocated(state, id));
                 stub.allocations = state.fleet().host(id).map(|host| host.holders().count());
-                let running = state
-                    .node_allocations(id)
+                let running = (state.fleet().host(id).into_iter())
+                    .flat_map(|host| host.holders())
+                    .filter_map(|alloc| state.allocation(alloc))
                     .filter(|it| it.client_status() == ClientStatus::Running);
                 stub.running_allocations = Some(running.count());
             }
