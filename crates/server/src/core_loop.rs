@@ -164,9 +164,17 @@ impl CoreLoop {
     }
 
     fn wait_for(&mut self, outcomes: &mpsc::Receiver<Outcome>) -> Result<Outcome, TryRecvError> {
-        let (began_at, outcome) = (Instant::now(), outcomes.recv()?);
-        self.listens_until = clock::now().uptime + began_at.elapsed() / CATCH_UP_DIVISOR;
+        let (began_at, outcome) = (clock::now().uptime, outcomes.recv()?);
+        self.listen_after_wait(began_at, clock::now().uptime);
         Ok(outcome)
+    }
+
+    /// Catching up makes work, and so further waits, which must not cut it short. Nothing is placed
+    /// meanwhile, so it lasts no longer than a heartbeat's grace, however long the wait was.
+    fn listen_after_wait(&mut self, began_at: Uptime, now: Uptime) {
+        let (left, due) =
+            (self.listens_until.since(began_at), now.since(began_at) / CATCH_UP_DIVISOR);
+        self.listens_until = now + left.max(due).min(self.config.heartbeat_grace);
     }
 
     /// What the core has done since a commit that failed was built on what is lost, and goes too.
@@ -237,4 +245,22 @@ impl CoreLoop {
 fn new_core(config: &Config, durable: &watch::Receiver<State>) -> Box<Core> {
     let state = durable.borrow().clone();
     Box::new(Core::new(state, config.clone(), clock::fresh_seed(), clock::now()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn catching_up_after_a_stall_outlasts_later_waits_but_not_a_grace_period() {
+        let config = Config { heartbeat_grace: Duration::from_secs(15), ..Config::default() };
+        let mut core_loop = CoreLoop::new(config, watch::channel(State::default()).1);
+        let at = |seconds| Uptime(0) + Duration::from_secs(seconds);
+        for (began_at, ended_at, until) in
+            [(0, 60, 66), (61, 61, 66), (62, 72, 76), (100, 3700, 3715)]
+        {
+            core_loop.listen_after_wait(at(began_at), at(ended_at));
+            assert_eq!(core_loop.listens_until, at(until));
+        }
+    }
 }
