@@ -75,6 +75,12 @@ pub(crate) fn length(path: &Path) -> Result<Option<u64>, Error> {
     Ok(if_present(fs::metadata(path)).at(path)?.map(|metadata| metadata.len()))
 }
 
+/// Of the disk that holds `path`.
+pub(crate) fn free_bytes(path: &Path) -> Result<u64, Error> {
+    let disk = rustix::fs::statvfs(path).map_err(io::Error::from).at(path)?;
+    Ok(disk.f_bavail.saturating_mul(disk.f_frsize))
+}
+
 pub(crate) fn remove(path: &Path) -> Result<(), Error> {
     if_present(fs::remove_file(path)).at(path).map(drop)
 }

@@ -1,10 +1,10 @@
 //! The embedded store: one SQLite table, with a checksum on each row.
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
+use std::{fs, io};
 
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags, Row};
@@ -120,10 +120,22 @@ impl Store {
     ///
     /// Call it once the contents have proved sound. After a failure the store works as it did.
     pub fn rearrange(&mut self) -> Result<(), Error> {
+        self.rearrange_within(files::free_bytes(&self.path)?)
+    }
+
+    fn rearrange_within(&mut self, free_bytes: u64) -> Result<(), Error> {
         let Self { path, connection, .. } = self;
         let layout = "SELECT wr FROM pragma_table_list('pairs')";
         if !connection.query_one(layout, [], |row| row.get::<_, bool>(0)).at(path)? {
             return Ok(());
+        }
+        // With room for a copy in the log but not for another in the database, the move would be
+        // committed, and leave the disk full for good. The third copy is a margin.
+        let pages: u32 = connection.pragma_query_one(None, "page_count").at(path)?;
+        let needed = 3 * u64::from(pages) * PAGE_BYTES;
+        if free_bytes < needed {
+            let cause = io::Error::other(format!("a new layout needs {needed} bytes of free disk"));
+            return Err(Error::Io { path: path.clone(), cause });
         }
         let moved = connection.transaction().and_then(|transaction| {
             transaction.execute_batch(&format!(

@@ -122,6 +122,9 @@ fn a_store_of_the_first_layout_is_rearranged_whole_or_not_at_all() {
     store.commit(&[put("large", vec![1; 500_000]), put("k", "1"), put("k", "2")]).unwrap();
     let before = store.load().unwrap();
 
+    // There is room for the log's copy of the rows, and not for the database's.
+    assert!(store.rearrange_within(750_000).is_err() && is_first(&store));
+
     store.connection.execute_batch("PRAGMA max_page_count = 1").unwrap();
     assert!(matches!(store.rearrange(), Err(Error::Full { .. })));
     assert!(is_first(&store) && store.load().unwrap() == before);
