@@ -277,7 +277,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::samples::{DEFAULTS, any_json, seeded};
+    use crate::samples::{DEFAULTS, any_json};
     use crate::{AllocRestartRequest, JobRegisterRequest};
 
     fn register(body: Value) -> Result<JobRegisterRequest, String> {
@@ -341,8 +341,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(seeded())]
-
         #[test]
         fn any_json_is_refused_with_a_path_or_reads_back_the_same(job in any_json()) {
             match from_value::<JobRegisterRequest>(&json!({"Job": job})) {

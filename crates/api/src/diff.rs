@@ -306,7 +306,7 @@ mod tests {
 
     use super::*;
     use crate::DesiredUpdates;
-    use crate::samples::{admitted, job, seeded, valid_job};
+    use crate::samples::{admitted, job, valid_job};
 
     fn spec(group: Value, task: Value) -> JobSpec {
         admitted(&job(json!({}), group, task)).unwrap().spec
@@ -381,7 +381,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { cases: 64, ..seeded() })]
+        #![proptest_config(ProptestConfig::with_cases(64))]
 
         #[test]
         fn a_diff_is_empty_only_between_equal_specs(old in valid_job(), new in valid_job()) {

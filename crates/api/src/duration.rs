@@ -99,8 +99,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::samples::seeded())]
-
         #[test]
         fn what_is_printed_parses_back(bits in 0..=u64::MAX >> 1, shift in 0..63_u32) {
             let duration = Duration::from_nanos(bits >> shift);

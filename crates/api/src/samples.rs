@@ -3,17 +3,12 @@
 use proptest::collection::{btree_map, vec};
 use proptest::prelude::*;
 use proptest::sample::select;
-use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
 use crate::{Admitted, Defaults, Invalid, Job, admit, decode};
 
 pub const SECOND: i64 = 1_000_000_000;
 pub const DEFAULTS: Defaults<'static> = Defaults { namespace: "default", region: "global" };
-
-pub fn seeded() -> ProptestConfig {
-    ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() }
-}
 
 /// The least job, with more fields for the job, its group and its task.
 pub fn job(job: Value, group: Value, task: Value) -> Value {

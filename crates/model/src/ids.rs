@@ -214,13 +214,10 @@ fn unescape(text: &str) -> Option<String> {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
 
     use super::*;
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
-
         #[test]
         fn an_attempt_id_is_one_file_name_and_reads_back(bits: u128, task in "(?s).*", number: u32) {
             let attempt = AttemptId { alloc: AllocId::from_u128(bits), task: task.into(), number };

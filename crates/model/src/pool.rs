@@ -150,7 +150,6 @@ impl Display for Bytes {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
 
     use super::*;
 
@@ -169,8 +168,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
-
         #[test]
         fn ids_are_safe_in_a_url_and_all_differ(names in prop::collection::btree_set(
             prop::array::uniform3("(x{48})?[-./0é]{0,2}"), 40,

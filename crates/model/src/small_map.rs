@@ -193,13 +193,10 @@ mod tests {
 
     use proptest::collection::vec;
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
 
     use super::*;
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
-
         #[test]
         fn it_is_built_read_and_written_as_a_btree_map_is(entries in vec(("[a-h]", 0..9_u8), 0..12)) {
             let (mut tree, mut small) = (BTreeMap::new(), SmallMap::default());

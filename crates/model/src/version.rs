@@ -137,7 +137,6 @@ impl Version {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
 
     use super::*;
 
@@ -186,8 +185,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
-
         #[test]
         fn whatever_parses_as_a_version_equals_itself(text in "v?[0-9][0-9.]{0,4}[-+.a0é]{0,4}") {
             if let Some(requirement) = Requirement::parse(&text, Dialect::Loose) {

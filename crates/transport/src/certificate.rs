@@ -147,17 +147,10 @@ fn text(value: &Value) -> String {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use proptest::test_runner::{Config, RngSeed};
 
     use super::*;
 
     proptest! {
-        #![proptest_config(Config {
-            rng_seed: RngSeed::Fixed(1),
-            failure_persistence: None,
-            ..Config::default()
-        })]
-
         #[test]
         fn a_damaged_certificate_causes_no_panic(place: prop::sample::Index, byte: u8) {
             let made = rcgen::generate_simple_self_signed(["a".into(), "::1".into()]).unwrap();

@@ -75,12 +75,3 @@ pub struct About {
 pub fn router(agent: Agent) -> Router {
     Router::new().fallback(dispatch::dispatch).with_state(Arc::new(agent))
 }
-
-#[cfg(test)]
-fn seeded() -> proptest::test_runner::Config {
-    proptest::test_runner::Config {
-        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..Default::default()
-    }
-}

@@ -82,8 +82,6 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(crate::seeded())]
-
         #[test]
         fn a_range_holds_just_the_ids_with_the_prefix(bits: u128, bit in 0..128, length in 0..=36_usize) {
             let (id, other) = (AllocId::from_u128(bits), AllocId::from_u128(bits ^ (1_u128 << bit)));

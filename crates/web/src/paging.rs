@@ -168,8 +168,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded())]
-
         #[test]
         fn pages_add_up_to_the_list_while_read_entries_vanish(
             mut numbers: BTreeSet<u8>,

@@ -83,8 +83,6 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(crate::seeded())]
-
         #[test]
         fn any_text_reads_back(value in "(?s).+") {
             let escaped = utf8_percent_encode(&value, NON_ALPHANUMERIC).to_string();

@@ -7,7 +7,7 @@ use proptest::prelude::*;
 use serde_json::{Value, json};
 
 use super::{Defaults, admit, limits};
-use crate::samples::{DEFAULTS, SECOND, admitted, job, seeded, valid_job};
+use crate::samples::{DEFAULTS, SECOND, admitted, job, valid_job};
 use crate::{Job, canonicalize, decode, view};
 
 fn in_job(fields: Value) -> Value {
@@ -307,8 +307,6 @@ fn leaves(value: &mut Value) -> Vec<&mut Value> {
 }
 
 proptest! {
-    #![proptest_config(seeded())]
-
     #[test]
     fn a_view_and_a_canonical_form_are_admitted_as_the_same_spec(job in valid_job()) {
         let first = admitted(&job).unwrap();

@@ -4,7 +4,7 @@ use proptest::prelude::*;
 use serde_json::json;
 
 use super::*;
-use crate::samples::{any_json, seeded};
+use crate::samples::any_json;
 
 fn run(filter: &str) -> Result<bool, Error> {
     filter.parse::<Filter>()?.matches(&json!({
@@ -94,8 +94,6 @@ fn a_pattern_that_is_short_but_costly_is_refused() {
 }
 
 proptest! {
-    #![proptest_config(seeded())]
-
     #[test]
     fn any_text_parses_or_points_inside_itself(
         text in r#"((ID|Meta\.x|not|and|or|is|in|nil|any|as|matches|==|[()\[\]{}.,"`\\é1]) ?){0,12}"#,

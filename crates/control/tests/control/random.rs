@@ -8,7 +8,6 @@ use control::*;
 use fastrand::Rng;
 use model::*;
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 
 use crate::cluster::*;
 use crate::fixtures::*;
@@ -18,8 +17,6 @@ const JOBS: [&str; 3] = ["a", "b", "c"];
 
 proptest! {
     #![proptest_config(ProptestConfig {
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
         cases: 60,
         max_shrink_iters: 0,
         ..Default::default()

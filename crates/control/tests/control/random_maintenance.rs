@@ -7,7 +7,6 @@ use control::*;
 use fastrand::Rng;
 use model::*;
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 
 use crate::cluster::*;
 use crate::fixtures::*;
@@ -23,8 +22,6 @@ const JOBS: [(&str, JobKind, u32); 4] = [
 
 proptest! {
     #![proptest_config(ProptestConfig {
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
         cases: 40,
         max_shrink_iters: 0,
         ..Default::default()

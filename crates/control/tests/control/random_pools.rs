@@ -8,7 +8,6 @@ use fastrand::Rng;
 use model::controller::*;
 use model::*;
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 
 use crate::cluster::*;
 use crate::fixtures::*;
@@ -26,8 +25,6 @@ type Answers = BTreeMap<ErrandId, Result<Answer, Fault>>;
 
 proptest! {
     #![proptest_config(ProptestConfig {
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
         cases: 12,
         max_shrink_iters: 0,
         ..Default::default()

@@ -8,7 +8,6 @@ use model::controller::*;
 use model::protocol::*;
 use model::*;
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 
 use crate::cluster::*;
 use crate::fixtures::*;
@@ -21,8 +20,6 @@ const VOLUMES: [&str; 3] = ["data", "data[0]", "data[1]"];
 
 proptest! {
     #![proptest_config(ProptestConfig {
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
         cases: 20,
         max_shrink_iters: 0,
         ..Default::default()

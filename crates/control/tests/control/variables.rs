@@ -8,7 +8,6 @@ use model::acl::{Level, Permissions, Rules, VariableCapability};
 use model::inquiry::{Finding, Inquiry};
 use model::{Index, Items, Lock, LockId, VariableKey, Workload, Workloads};
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 
 use crate::cluster::Cluster;
 use crate::fixtures::key;
@@ -243,7 +242,7 @@ fn the_stored_form_is_read() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 8, ..Default::default() })]
+    #![proptest_config(ProptestConfig::with_cases(8))]
 
     #[test]
     fn two_states_differ_in_just_the_variables_that_were_touched(

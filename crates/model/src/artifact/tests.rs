@@ -1,5 +1,4 @@
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 
 use super::*;
 
@@ -120,8 +119,6 @@ const PIECES: [&str; 22] = [
 ];
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(8), ..ProptestConfig::default() })]
-
     #[test]
     fn whatever_is_accepted_stays_in_its_place(
         start in prop::sample::select(&["", "git::", "https://a.test/", "git::ssh://"][..]),

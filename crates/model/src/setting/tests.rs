@@ -1,5 +1,4 @@
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 
 use super::*;
 
@@ -75,8 +74,6 @@ fn only_what_a_namespace_has_a_copy_of_is_a_containers_sysctl() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
-
     #[test]
     fn a_local_volume_is_one_file_name(text in "[a./é\n]{0,3}:/?[a./]{1,4}(:[row,]{0,3})?") {
         if let Ok(mount) = ContainerMount::parse(&text, Some("local")) {

@@ -1,7 +1,6 @@
 //! The dialect, against real Nomad's answers, and daylight saving.
 
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 
 use super::*;
 
@@ -91,9 +90,7 @@ fn expressions_that_coincide_launch_once() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        cases: 128, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default()
-    })]
+    #![proptest_config(ProptestConfig::with_cases(128))]
 
     #[test]
     fn any_text_is_refused_or_moves_forward(cron in r"(([*?LW#/,é-]|[0-9]{1,2}|\*|\*){1,2} ){5,7}") {

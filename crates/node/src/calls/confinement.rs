@@ -172,7 +172,6 @@ mod tests {
     use std::sync::atomic::{AtomicBool, Ordering};
 
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
     use rustix::fs::{CWD, RenameFlags};
 
     use super::*;
@@ -273,10 +272,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default()
-        })]
-
         #[test]
         fn a_read_gives_what_the_kernel_would_and_only_what_is_public(
             links in [(any_path(), any::<bool>()), (any_path(), any::<bool>())],

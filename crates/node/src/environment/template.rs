@@ -70,7 +70,6 @@ pub(super) fn dotted(reference: &str) -> String {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
 
     use super::*;
 
@@ -97,10 +96,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default()
-        })]
-
         #[test]
         fn text_with_no_known_reference_is_unchanged(text in r#"[${}%B:"\[\] é-]{0,30}"#) {
             prop_assert_eq!(with_a(&text, Syntax::Plain, "a"), Ok(text));

@@ -3,7 +3,6 @@ use std::process::Command;
 use model::Timestamp;
 use model::disk::{Parcel, Piece};
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 use testkit::{isolated, scratch};
 
 use super::*;
@@ -115,7 +114,7 @@ fn any_piece() -> impl Strategy<Value = Piece> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(8), cases: 64, ..Default::default() })]
+    #![proptest_config(ProptestConfig::with_cases(64))]
 
     #[test]
     fn no_parcels_reach_outside_the_copy(pieces in prop::collection::vec((any_path(), any_piece()), 1..24)) {

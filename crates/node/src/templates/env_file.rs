@@ -74,7 +74,6 @@ fn double_quoted(rest: &mut Chars) -> Result<String, &'static str> {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
 
     use super::*;
 
@@ -98,10 +97,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default()
-        })]
-
         #[test]
         fn any_text_comes_through_as_json_and_none_panics(text in "[^\\x00]{0,20}", noise in "[A=\"'\\\\# u\n]{0,12}") {
             let line = format!("A={}", serde_json::to_string(&text).unwrap());

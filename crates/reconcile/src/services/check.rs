@@ -115,7 +115,6 @@ mod tests {
 
     use model::{Check, CheckRestart};
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
 
     use super::*;
 
@@ -140,10 +139,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default()
-        })]
-
         #[test]
         fn health_changes_exactly_when_a_threshold_is_reached(
             (to_pass, to_warn, to_fail) in (0u32..4, 0u32..4, 0u32..4),

@@ -63,7 +63,6 @@ fn jitter(delay: Duration, attempt: &AttemptId) -> Duration {
 mod tests {
     use model::AllocId;
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
 
     use super::*;
 
@@ -94,8 +93,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
-
         #[test]
         fn no_wait_exceeds_the_longest_however_the_clock_jumps(
             attempts in 0u32..4,

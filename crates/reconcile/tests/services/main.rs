@@ -7,7 +7,6 @@ use model::Health::{Critical, Passing, Pending, Warning};
 use model::call::RestartScope;
 use model::*;
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 use reconcile::{OfferError, Wait, Work, offers};
 
 use crate::bench::*;
@@ -250,9 +249,7 @@ fn each_address_mode_finds_its_address_and_a_check_inherits_none() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        cases: 64, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default()
-    })]
+    #![proptest_config(ProptestConfig::with_cases(64))]
 
     #[test]
     fn no_task_is_stopped_while_it_gets_traffic_and_no_verdict_changes(

@@ -2,7 +2,6 @@ use std::collections::BTreeMap;
 use std::os::unix::fs::PermissionsExt;
 
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 use tempfile::TempDir;
 
 use super::*;
@@ -45,9 +44,7 @@ fn garble_a_value(bytes: &mut [u8]) {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        cases: 16, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default()
-    })]
+    #![proptest_config(ProptestConfig::with_cases(16))]
 
     #[test]
     fn it_reads_back_as_a_map_would(

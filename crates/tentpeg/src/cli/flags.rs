@@ -180,7 +180,6 @@ fn needs_value(flag: &Arg) -> bool {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use proptest::test_runner::{Config, RngSeed};
 
     use super::*;
 
@@ -272,8 +271,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
-
         #[test]
         fn values_arrive_as_typed(flags in prop::collection::vec(("--?var", any::<bool>(), word()), 0..5)) {
             let mut words = vec!["run".to_owned()];

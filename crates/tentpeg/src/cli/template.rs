@@ -43,7 +43,6 @@ impl Template {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
     use serde_json::json;
 
     use super::*;
@@ -111,10 +110,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default()
-        })]
-
         #[test]
         fn any_text_comes_through_a_string_literal(text in r"[^\x00-\x1f]*") {
             prop_assert_eq!(render(&format!("{{{{{}}}}}", json!(text))), Ok(text));

@@ -117,7 +117,6 @@ fn escaped(message: &str) -> String {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use proptest::test_runner::{Config, RngSeed};
 
     use super::*;
 
@@ -136,12 +135,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(Config {
-            rng_seed: RngSeed::Fixed(1),
-            failure_persistence: None,
-            ..Config::default()
-        })]
-
         #[test]
         fn no_text_makes_a_second_line(said in "(.|[\\x00-\\x1f\\x7f-\\x9f\u{2028}\u{202e}])*") {
             let line = line(&said, &said);

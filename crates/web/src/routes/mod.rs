@@ -90,8 +90,6 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(crate::seeded())]
-
         #[test]
         fn every_route_is_reached_by_any_escaped_name(name in "(?s).+(/plan|/summary)?") {
             let escaped = utf8_percent_encode(&name, NON_ALPHANUMERIC).to_string();

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::admit::tests::{in_group, in_task, refused};
 use crate::admit::*;
-use crate::samples::{admitted, job, seeded};
+use crate::samples::{admitted, job};
 use crate::{CsiVolumeRequest, DiffType, decode, diff, view};
 
 fn with(mut base: Value, more: &Value) -> Value {
@@ -306,8 +306,6 @@ fn a_misspelt_field_is_refused_and_a_mistyped_secret_is_not_shown() {
 }
 
 proptest! {
-    #![proptest_config(seeded())]
-
     #[test]
     fn a_header_of_secrets_reads_back(
         secrets in prop::collection::btree_map("[a-z._-]{1,4}", "[^,]{0,8}", 0..4),

@@ -56,7 +56,6 @@ fn cut(node: &mut Node, place: &Location, thinned: &mut Vec<Location>) -> bool {
 mod tests {
     use proptest::prelude::*;
     use proptest::sample::subsequence;
-    use proptest::test_runner::RngSeed;
 
     use super::super::tests::{BOTH, load};
 
@@ -84,9 +83,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            cases: 64, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default()
-        })]
+        #![proptest_config(ProptestConfig::with_cases(64))]
 
         #[test]
         fn each_mistake_is_told_once(

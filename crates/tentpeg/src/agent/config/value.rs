@@ -184,7 +184,6 @@ pub fn numbers(text: &str) -> Parsed<BTreeSet<u16>> {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
 
     use super::*;
 
@@ -206,10 +205,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default()
-        })]
-
         #[test]
         fn a_list_of_ranges_is_their_union(
             spans in prop::collection::vec((65_500..=u16::MAX, 0..10_u16), 0..8),
