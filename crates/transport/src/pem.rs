@@ -22,12 +22,14 @@ pub(crate) fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, 
     all.ok_or_else(|| Error::file(path, "it holds no certificate in PEM, or a damaged one"))
 }
 
+/// A system's bundle may hold certificates that cannot be used, so one usable one is enough.
 pub(crate) fn authorities(path: &Path) -> Result<RootCertStore, Error> {
     let mut roots = RootCertStore::empty();
-    for certificate in certificates(path)? {
-        roots.add(certificate).map_err(|error| Error::file(path, error))?;
+    let refusal = certificates(path)?.into_iter().filter_map(|it| roots.add(it).err()).last();
+    match refusal {
+        Some(error) if roots.is_empty() => Err(Error::file(path, error)),
+        _ => Ok(roots),
     }
-    Ok(roots)
 }
 
 /// A chain of certificates, and the key of the first.

@@ -197,6 +197,18 @@ async fn a_reload_is_whole_or_nothing_and_cuts_off_those_no_longer_trusted() {
     assert!(reaches(&new.agent(Role::Client), &address).await);
 }
 
+#[test]
+fn a_bundle_of_authorities_needs_only_one_that_is_usable() {
+    let ca = Ca::new();
+    let usable = fs::read_to_string(ca.file("ca")).unwrap();
+    let unusable = "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n";
+    for (bundle, is_taken) in [(format!("{unusable}{usable}"), true), (unusable.to_owned(), false)]
+    {
+        fs::write(ca.file("ca"), bundle).unwrap();
+        assert_eq!(client::Connector::new(&ca.client(None, "localhost")).is_ok(), is_taken);
+    }
+}
+
 #[tokio::test]
 async fn a_connection_too_many_and_a_silent_one_are_closed() {
     let limits = Limits { per_client: PerClient::AtMost(1), ..patient() };
