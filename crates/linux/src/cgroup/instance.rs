@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use model::{AttemptId, CoreSet, CpuLimit, Limits};
-use rustix::fs::{FlockOperation, XattrFlags, flock, getxattr, setxattr};
+use rustix::fs::{XattrFlags, getxattr, setxattr};
 use rustix::io::Errno;
 
 use super::group::Branch;
@@ -15,7 +15,7 @@ use super::hierarchy::{Hierarchy, KEEPERS, SHARED};
 use super::protection::{Protection, Reservation};
 use super::{Cgroup, Controller, Removal, limits};
 use crate::files::names_in;
-use crate::{Context, Error, Result};
+use crate::{Context, Error, Result, lock_patiently};
 
 /// A label holds a secret, and only root can read `trusted.` attributes. They need a capability
 /// that containers lack; cgroups take `user.` ones from Linux 5.7.
@@ -94,7 +94,7 @@ impl Cgroups {
             if locks.get(tree).map(inode).transpose()? != Some(inode(&opened)?) {
                 let mode = Permissions::from_mode(CLAIMED_MODE);
                 opened.set_permissions(mode).context("set the mode of", tree)?;
-                flock(&opened, FlockOperation::NonBlockingLockExclusive).context("lock", tree)?;
+                lock_patiently(&opened).context("lock", tree)?;
                 locks.insert(tree.clone(), opened);
             }
         }

@@ -1,11 +1,12 @@
 //! The directory that an agent keeps its state in, and holds for itself alone.
 
-use std::fs::{self, DirBuilder, File, Permissions, TryLockError};
+use std::fs::{self, DirBuilder, File, Permissions};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
+use rustix::io::Errno;
 use tempfile::TempDir;
 
 /// Tasks of any user must be able to reach their own directories below it, but not list it.
@@ -39,13 +40,13 @@ impl DataDir {
     fn lock(path: &Path, temporary: Option<TempDir>) -> Result<Self> {
         let failure = || format!("cannot lock data_dir {}", path.display());
         let lock = File::open(path).with_context(failure)?;
-        match lock.try_lock() {
+        match linux::lock_patiently(&lock) {
             Ok(()) => {}
-            Err(TryLockError::WouldBlock) => bail!(
+            Err(Errno::WOULDBLOCK) => bail!(
                 "another agent is using data_dir {}: stop it, or give this one another data_dir",
                 path.display()
             ),
-            Err(TryLockError::Error(error)) => return Err(error).with_context(failure),
+            Err(error) => return Err(error).with_context(failure),
         }
         Ok(Self { path: path.canonicalize().with_context(failure)?, _lock: lock, temporary })
     }
