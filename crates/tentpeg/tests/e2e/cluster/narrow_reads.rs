@@ -38,14 +38,18 @@ fn a_read_keeps_to_the_node_the_job_and_the_rights_that_it_is_given() {
 
         // A whole id is served from an index, and a prefix by a walk.
         let tenant = site.token("tenant", QA_WRITER);
+        let mut all = root.list("allocations?namespace=*", "JobID");
         for id in [node, &node[..5]] {
             let allocations = format!("allocations?namespace=*&node_id={id}");
-            assert_eq!(root.list(&allocations, "JobID"), ["web", "test", "we"]);
+            assert_eq!(root.list(&allocations, "JobID"), all);
             assert_eq!(Bearer(&site.server, &tenant).list(&allocations, "JobID"), ["test"]);
             let volumes = format!("volumes?type=csi&namespace=*&node_id={id}");
             assert_eq!(root.list(&volumes, "ID"), ["data"]);
             assert_eq!(Bearer(&site.server, &tenant).get(&volumes), json!([]));
         }
+        // Jobs that waited for the node may be placed in either order.
+        all.sort_by_key(|job| job.as_str().map(str::to_owned));
+        assert_eq!(all, ["test", "we", "web"]);
         let elsewhere = "node_id=00000000-0000-4000-8000-000000000000";
         assert_eq!(root.get(&format!("allocations?{elsewhere}")), json!([]));
         assert_eq!(root.get(&format!("volumes?type=csi&{elsewhere}")), json!([]));
