@@ -3,14 +3,15 @@
 //! A plugin outlives the agent that ran it, and could finish its ADD after the next agent's DEL. So
 //! its standard input is a locked file, which stays locked for as long as either of them lives.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File};
 use std::io::Seek;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use linux::Context;
 use linux::files::{names_in, path_of};
+use rustix::io::Errno;
 use rustix::process::{Pid, Signal, getpgid, kill_process_group};
 
 use crate::{Error, Result};
@@ -52,14 +53,9 @@ impl Turn {
     }
 
     fn lock_within(&self, patience: Duration) -> linux::Result<bool> {
-        let started = Instant::now();
-        loop {
-            match self.file.try_lock() {
-                Ok(()) => return Ok(true),
-                Err(TryLockError::Error(error)) => return Err(error).context("lock", &self.path),
-                Err(TryLockError::WouldBlock) if started.elapsed() >= patience => return Ok(false),
-                Err(TryLockError::WouldBlock) => std::thread::sleep(PAUSE),
-            }
+        match linux::lock_within(&self.file, patience, PAUSE) {
+            Err(Errno::WOULDBLOCK) => Ok(false),
+            outcome => outcome.map(|()| true).context("lock", &self.path),
         }
     }
 

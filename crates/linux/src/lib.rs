@@ -43,7 +43,7 @@ pub use clock::{boot_id, is_clock_synchronised, now, uptime};
 pub use error::{Context, Error, Result};
 pub use freeze::{Freeze, Thawed, thaw_file_system};
 pub use lease::{Lease, Term};
-pub use lock::lock_patiently;
+pub use lock::{lock_patiently, lock_within};
 pub use loop_device::{LoopDevice, LoopNumber};
 pub use mount::{MountWatch, path_from_here};
 pub use process::open_files::{original_open_files_limit, raise_open_files_limit};

@@ -1,4 +1,4 @@
-//! The locks that keep two agents off one node.
+//! Exclusive locks on files, waited for only so long.
 
 use std::fs::File;
 use std::thread;
@@ -10,13 +10,18 @@ use rustix::io::Errno;
 const PATIENCE: Duration = Duration::from_secs(2);
 const PAUSE: Duration = Duration::from_millis(2);
 
-/// Takes an exclusive lock, or fails with `EWOULDBLOCK` after two seconds. A killed holder's lock
-/// outlasts it for a moment, if a child that it forked has yet to exec.
+/// For the locks that keep two agents off one node. A killed holder's lock outlasts it for a moment,
+/// if a child that it forked has yet to exec.
 pub fn lock_patiently(file: &File) -> Result<(), Errno> {
-    let deadline = Instant::now() + PATIENCE;
+    lock_within(file, PATIENCE, PAUSE)
+}
+
+/// Tries again after each `pause`, and fails with `EWOULDBLOCK` once `patience` has passed.
+pub fn lock_within(file: &File, patience: Duration, pause: Duration) -> Result<(), Errno> {
+    let started = Instant::now();
     loop {
         match flock(file, FlockOperation::NonBlockingLockExclusive) {
-            Err(Errno::WOULDBLOCK) if Instant::now() < deadline => thread::sleep(PAUSE),
+            Err(Errno::WOULDBLOCK) if started.elapsed() < patience => thread::sleep(pause),
             outcome => return outcome,
         }
     }
