@@ -58,7 +58,8 @@ impl Snapshot<'_> {
             VolumeSource::Host { per_alloc, sticky, .. } => per_alloc || sticky,
             VolumeSource::Pool { .. } => self.job.is_some_and(|job| {
                 let owner = Owner { slot: seat.slot(&job.spec.key), label: request.label.clone() };
-                self.depot.stock(&owner.volume_key()).is_some()
+                let key = owner.volume_key();
+                self.depot.stock(&key).is_some() || self.depot.strays(&key).next().is_some()
             }),
         };
         // Its predecessor's claims bar only the others.

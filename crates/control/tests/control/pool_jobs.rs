@@ -76,6 +76,22 @@ fn a_waiting_job_names_what_exists_and_is_placed_when_that_changes() {
 }
 
 #[test]
+fn a_stray_with_a_forgotten_volume_bars_only_its_own_instance_and_only_until_it_goes() {
+    let mut site = Site::new(2, &["fast"]);
+    let volumes = [("v0".into(), VolumeGrant::Claimed(volume_key(FIRST)))].into();
+    let grant = Grant { volumes, ..stray(1, 80) };
+    site.report_from(node_id(1), [], Some([(AllocId::MAX, grant.into())].into()));
+    site.run(keeper("db", 2, "fast", 10).on(2));
+    site.rest();
+    assert_eq!(site.wanted("db").len(), 1);
+    says(site.why("db"), "in use by a stray");
+
+    site.report_from(node_id(1), [], Some([].into()));
+    site.rest();
+    assert_eq!(site.wanted("db").len(), 2);
+}
+
+#[test]
 fn profiles_that_share_a_disk_do_not_over_commit_it() {
     let mut site = Site::new(1, &["fast", "quick"]);
     site.run(keeper("both", 1, "fast", 60).mounting(pool("quick", 60), WRITER));

@@ -42,6 +42,13 @@ impl Core {
         let [before, after] = [old, new].map(|node| self.state().held_by_strays(node));
         before.difference(&after).for_each(|key| self.detach_unrecorded(key, new.info.id));
         before.union(&after).for_each(|key| self.volume_changed(key));
+        // A stray also bars a pool volume of the same id from being made, on any node.
+        let grants = old.strays.values().chain(new.strays.values());
+        for (_, key) in grants.flat_map(|grant| grant.claims()) {
+            if self.state().volume(key).is_none() {
+                self.agenda.volume_changed(key, None);
+            }
+        }
     }
 
     fn record_claim_status(&mut self, claim: &Claim, status: ClaimStatus) {
