@@ -59,7 +59,8 @@ impl TaskPlanner<'_> {
             {
                 self.end(stop_cause == Some(StopCause::Failed));
             }
-            _ if stop_cause == Some(StopCause::Restart) && !must_end => {
+            // A shutdown that was cut off leaves this cause on an attempt that never ran, too.
+            _ if stop_cause == Some(StopCause::Restart) && !must_end && had_its_try => {
                 self.restart_after(Duration::ZERO, "Restart requested");
             }
             _ if stop_cause == Some(StopCause::Failed) => self.end(true),

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use model::protocol::{ServerMessage, ToNode};
 use model::*;
-use reconcile::{Action, Event, Ledger, Reconciler, Settings, Step, Work};
+use reconcile::{Action, Event, Ledger, Reconciler, Record, Settings, Step, Work};
 use sim::host::{Behaviour, Host, Time};
 use sim::workload;
 
@@ -94,6 +94,11 @@ impl Node {
 
     pub fn lose_ledger(&mut self) {
         self.ledger = Ledger::default();
+    }
+
+    /// What the next agent will read.
+    pub fn saved_record(&mut self) -> &mut Record {
+        self.ledger.allocs.get_mut(&ALLOC).unwrap()
     }
 
     /// Leaves the token of a launch that never came to a keeper.

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use model::*;
-use reconcile::Reconciler;
+use reconcile::{OpenAttempt, Reconciler, StopCause, Stopping};
 use sim::workload;
 
 use crate::one_group::{ALLOC, Node, STOP, main_task, prestop};
@@ -64,6 +64,18 @@ fn a_shutdown_that_is_cut_off_at_any_time_fails_nothing() {
         assert!(runs_of("flush", &node) <= 1, "after {seconds}s: {:?}", node.story);
         assert_still_has_its_prestop(&mut node, "flush");
     }
+}
+
+#[test]
+fn a_launch_that_a_shutdown_was_calling_off_is_no_restart_to_the_next_agent() {
+    let mut node = Node::running(vec![main_task("db", 0)]);
+    shut_down(&mut node);
+    let stopping = Some(Stopping { cause: StopCause::Restart, delayed_until: None });
+    node.saved_record().open.insert("db".into(), OpenAttempt { number: 2, boot: None, stopping });
+    node.restart_agent();
+    node.pass(1, false);
+    let status = &node.core.record(ALLOC).unwrap().status.tasks["db"];
+    assert_eq!((status.state, status.attempt, status.restarts), (TaskState::Running, 3, 0));
 }
 
 #[test]
