@@ -94,7 +94,10 @@ impl Alloc {
                 Durability::Saved => true,
                 Durability::Pending => false,
                 // The server's word makes up for the ledger's, unless the next agent may not wait for it.
-                Durability::Failing(_) => around.settings.restart_offline_after.is_none(),
+                // A restore can take that word back, so it is relied on only to free a directory.
+                Durability::Failing(_) => {
+                    around.settings.restart_offline_after.is_none() && self.is_collectable()
+                }
             };
         let standing = Goals { known: self.known.as_ref(), wanted: self.wanted, around };
         for (task, watch) in &mut self.tasks {

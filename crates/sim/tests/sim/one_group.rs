@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use model::protocol::{ServerMessage, ToNode};
+use model::protocol::{NodeMessage, ServerMessage, ToNode};
 use model::*;
 use reconcile::{Action, Event, Ledger, Reconciler, Record, Settings, Step, Work};
 use sim::host::{Behaviour, Host, Time};
@@ -45,6 +45,9 @@ pub struct Node {
     booted_at: Time,
     session: SessionId,
     assignments: u64,
+    /// The number of the report that awaits its confirmation.
+    report: Option<u64>,
+    pub is_disk_full: bool,
     /// Each launch and each kill signal, with its second.
     pub story: Vec<String>,
     told: BTreeSet<String>,
@@ -73,6 +76,8 @@ impl Node {
             booted_at: Time::ZERO,
             session: SessionId::MIN,
             assignments: 0,
+            report: None,
+            is_disk_full: false,
             story: Vec::new(),
             told: BTreeSet::new(),
         };
@@ -133,16 +138,31 @@ impl Node {
         self.handle(Event::Message(ToNode { session: self.session, message }));
     }
 
+    pub fn confirm_reports(&mut self) {
+        while let Some(report) = self.report.take() {
+            let message = ServerMessage::Confirmed { report };
+            self.handle(Event::Message(ToNode { session: self.session, message }));
+        }
+    }
+
     fn handle(&mut self, event: Event) {
         self.core.handle(event, self.now());
         let output = self.core.plan(self.now());
         self.session = output.messages.last().map_or(self.session, |message| message.session);
+        for sent in &output.messages {
+            if let NodeMessage::Report(report) = &sent.message {
+                self.report = Some(report.number);
+            }
+        }
         for step in output.steps {
             self.note(&step);
             let result = self.host.perform(&step);
             self.handle(Event::Finished(step, result));
         }
         if let Some(write) = output.write {
+            if self.is_disk_full {
+                return self.handle(Event::Written(Err("the disk is full".to_owned())));
+            }
             write.into_iter().for_each(|change| self.ledger.apply(change));
             self.handle(Event::Written(Ok(())));
         }

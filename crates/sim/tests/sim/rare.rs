@@ -9,6 +9,7 @@ use model::*;
 use reconcile::{Endpoint, Event, Found, Ledger, Position, Reconciler, Step, StepKind, StepResult};
 use sim::workload;
 
+use crate::one_group::{ALLOC, Node, main_task};
 use crate::props::{CLUSTER, assigned, assignment, first_version, settings};
 
 const NOW: Now = Now { wall: Timestamp(0), uptime: Uptime(0) };
@@ -64,4 +65,18 @@ fn ended_with_a_claim() -> Assignment {
         }],
         ..assignment(0, job, vec![ended])
     }
+}
+
+/// The server that the second agent meets knows nothing of the task, as after a restore.
+#[test]
+fn an_exit_that_the_ledger_lacks_is_kept_though_the_server_has_confirmed_it() {
+    let mut node = Node::running(vec![main_task("crash", 0)]);
+    node.is_disk_full = true;
+    node.pass(1, false);
+    node.confirm_reports();
+    node.is_disk_full = false;
+    node.restart_agent();
+    let events = &node.core.record(ALLOC).unwrap().status.tasks["crash"].events;
+    let has_exit = events.iter().any(|it| matches!(it.kind, EventKind::Exited(_)));
+    assert!(has_exit, "{events:?}");
 }
