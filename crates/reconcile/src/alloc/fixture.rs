@@ -58,6 +58,10 @@ impl Fixtures {
         self.0.contains_key(fixture)
     }
 
+    pub fn has_network(&self) -> bool {
+        self.0.keys().any(Fixture::is_network)
+    }
+
     /// A network holds its allocation's ports, and a preparation may be moving files that a successor
     /// is to have. A pin holds nothing up.
     pub fn holds_up_end(&self) -> bool {
@@ -82,6 +86,14 @@ impl Fixtures {
 }
 
 impl Alloc {
+    /// Whether any of the host's ports may be made to lead to a network of its own.
+    pub(crate) fn wires_ports(&self) -> bool {
+        let Some(known) = &self.known else { return false };
+        let Some(group) = known.work.group() else { return false };
+        !known.work.grant.ports.is_empty()
+            && group.tasks.iter().any(|task| Fixture::network_of(group, task).is_some())
+    }
+
     /// It comes after the attempts have been driven, which settles what they still await.
     pub(crate) fn drive_fixtures(&mut self, id: AllocId, around: &Circumstances, plan: &mut Plan) {
         self.abandon_fixtures(id, plan);

@@ -1,11 +1,14 @@
 //! Stories that the first seeds do not reach, told to a node's core directly.
 
+use std::net::Ipv4Addr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use model::protocol::{
     Assigned, Assignment, ClaimOrder, MountTerms, Permit, ServerMessage, ToNode,
 };
 use model::*;
+use reconcile::{Action, Seen};
 use reconcile::{Endpoint, Event, Found, Ledger, Position, Reconciler, Step, StepKind, StepResult};
 use sim::workload;
 
@@ -79,4 +82,42 @@ fn an_exit_that_the_ledger_lacks_is_kept_though_the_server_has_confirmed_it() {
     let events = &node.core.record(ALLOC).unwrap().status.tasks["crash"].events;
     let has_exit = events.iter().any(|it| matches!(it.kind, EventKind::Exited(_)));
     assert!(has_exit, "{events:?}");
+}
+
+/// With no ledger, it has taken its inventory, and is registering.
+fn core_that_found(found: Found) -> (Reconciler, SessionId) {
+    let mut core = Reconciler::new(settings(), Ledger::default(), NOW);
+    core.handle(Event::Connected, NOW);
+    let session = core.plan(NOW).messages[0].session;
+    core.handle(Event::Finished(Step::Inventory, StepResult::Found(found)), NOW);
+    (core, session)
+}
+
+#[test]
+fn a_hung_look_at_a_forgotten_network_holds_up_only_what_would_wire_a_port() {
+    let [stray, wired, plain] = [1, 2, 3].map(AllocId::from_u128);
+    let attempt = AttemptId { alloc: stray, task: "main".into(), number: 1 };
+    let fixtures = [FixtureId { alloc: stray, fixture: Fixture::GroupNetwork }].into();
+    let found = Found { attempts: [attempt.clone()].into(), fixtures, ..Found::default() };
+    let (mut core, session) = core_that_found(found);
+
+    let mut spec = workload::job("web", JobKind::Service, 2, vec![main_task("main", 0)]);
+    spec.groups[0].network.mode = NetworkMode::Bridge;
+    let (job, address) = (first_version(spec), Ipv4Addr::LOCALHOST.into());
+    let ports = vec![Port { label: "http".into(), address, number: 80, to: None }];
+    let grant = Arc::new(Grant { ports, ..Grant::default() });
+    let allocs =
+        vec![Assigned { grant, ..assigned(wired, &job, 0, None) }, assigned(plain, &job, 1, None)];
+    let message = ServerMessage::Assignment(assignment(0, job, allocs));
+    core.handle(Event::Message(ToNode { session, message }), NOW);
+
+    let later = Now { uptime: NOW.uptime + Duration::from_secs(3), ..NOW };
+    let have_begun = |core: &mut Reconciler| {
+        let _ = core.plan(later);
+        [wired, plain].map(|id| !core.record(id).unwrap().open.is_empty())
+    };
+    assert_eq!(have_begun(&mut core), [false, true]);
+    let look = Step::Attempt(attempt, Action::Observe);
+    core.handle(Event::Finished(look, StepResult::Seen(Seen::NOTHING)), later);
+    assert_eq!(have_begun(&mut core), [true, true]);
 }
