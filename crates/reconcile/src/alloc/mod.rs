@@ -35,6 +35,9 @@ pub(crate) struct Alloc {
     pub removal: Removal,
     /// The server has listed it in this session.
     pub is_listed: bool,
+    /// Neither the ledger, the inventory nor this agent's first assignment had it, so no mark that
+    /// an earlier agent left is its own.
+    pub is_new: bool,
     /// The order to stop a storage plugin, while that still has users.
     pub put_off_stop: Option<Stop>,
     /// What the server still needs its plugin for.

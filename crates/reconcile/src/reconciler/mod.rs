@@ -221,7 +221,9 @@ impl Reconciler {
         let owners = found.attempts.iter().map(|attempt| &attempt.alloc);
         let owners = owners.chain(found.fixtures.iter().map(|id| &id.alloc));
         for id in found.directories.iter().chain(owners) {
-            self.allocs.entry(*id).or_insert_with(|| Alloc { wanted, ..Alloc::default() });
+            let alloc =
+                self.allocs.entry(*id).or_insert_with(|| Alloc { wanted, ..Alloc::default() });
+            alloc.is_new = false;
         }
         for attempt in &found.attempts {
             self.change(attempt.alloc, |alloc| alloc.track(&attempt.task, attempt.number));

@@ -8,7 +8,7 @@ use model::protocol::{Assignment, ToNode};
 use super::session::Heard;
 use super::{Contact, Reconciler};
 use crate::Notice;
-use crate::alloc::Wanted;
+use crate::alloc::{Alloc, Wanted};
 
 impl Reconciler {
     pub(super) fn receive(&mut self, message: ToNode, now: Now) {
@@ -41,13 +41,15 @@ impl Reconciler {
     }
 
     fn obey(&mut self, assignment: &Assignment, now: Now) {
+        let is_new = self.contact == Contact::Made;
         if assignment.sequence == 0 {
             self.start_session(assignment);
         }
         self.storage.obey(assignment, &mut self.journal);
         let jobs: BTreeMap<_, _> = assignment.jobs.iter().map(|job| (job.index, job)).collect();
         for order in assignment.allocs.iter().filter(|order| !self.removed.contains(&order.id)) {
-            let alloc = self.allocs.entry(order.id).or_default();
+            let alloc =
+                self.allocs.entry(order.id).or_insert_with(|| Alloc { is_new, ..Alloc::default() });
             if alloc.assign(order, jobs.get(&order.job_index).copied(), now.wall) {
                 self.journal.changed(order.id);
             }

@@ -145,7 +145,10 @@ impl Reconciler {
             is_unwanted,
             is_giving_up,
             volume_waits: volume_waits.as_deref().unwrap_or_default(),
-            may_have_claims: self.storage.may_have_claims(id, alloc.grant().map(Arc::as_ref)),
+            may_have_claims: match alloc.is_new {
+                true => self.storage.has_claims(id),
+                false => self.storage.may_have_claims(id, alloc.grant().map(Arc::as_ref)),
+            },
         };
         if alloc.decide(id, &around, &mut plan) {
             self.journal.changed(id);

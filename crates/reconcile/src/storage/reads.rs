@@ -86,9 +86,13 @@ impl Storage {
         !self.unseen.is_empty()
     }
 
+    pub fn has_claims(&self, alloc: AllocId) -> bool {
+        self.claims_of(alloc).next().is_some()
+    }
+
     /// A mark that has yet to be read may be any allocation's, unless its grant rules that out.
     pub fn may_have_claims(&self, alloc: AllocId, grant: Option<&Grant>) -> bool {
-        self.claims_of(alloc).next().is_some()
+        self.has_claims(alloc)
             || (self.has_unread_marks() && grant.is_none_or(|grant| !grant.volumes.is_empty()))
     }
 

@@ -121,3 +121,19 @@ fn a_hung_look_at_a_forgotten_network_holds_up_only_what_would_wire_a_port() {
     core.handle(Event::Finished(look, StepResult::Seen(Seen::NOTHING)), later);
     assert_eq!(have_begun(&mut core), [true, true]);
 }
+
+#[test]
+fn a_mark_that_cannot_be_read_holds_up_the_directory_of_no_later_allocation() {
+    let volumes = [VolumeHandle { plugin: PLUGIN.into(), id: "data".to_owned() }].into();
+    let (mut core, session) = core_that_found(Found { volumes, ..Found::default() });
+    let job = first_version(workload::job("db", JobKind::Service, 1, Vec::new()));
+    for (sequence, is_removed) in [(0_u64, false), (1, true)] {
+        let id = AllocId::from_u128(u128::from(sequence) + 1);
+        let status = Arc::new(AllocStatus { phase: Phase::Complete, ..AllocStatus::default() });
+        let allocs = vec![Assigned { status, ..assigned(id, &job, 0, None) }];
+        let order = Assignment { forgotten: vec![id], ..assignment(sequence, job.clone(), allocs) };
+        let message = ServerMessage::Assignment(order);
+        core.handle(Event::Message(ToNode { session, message }), NOW);
+        assert_eq!(core.plan(NOW).steps.contains(&Step::RemoveDirectory(id)), is_removed);
+    }
+}
