@@ -81,7 +81,9 @@ impl Checker {
                 check_ending(&attempt, status, life)?;
                 self.check_suspension(&attempt, status, life, alloc)?;
             }
-            if let Some(earlier) = earlier.filter(|_| was_closed) {
+            if let Some(earlier) = earlier.filter(|_| was_closed)
+                && !self.had_to_guess(alloc, earlier, status, machines)
+            {
                 self.check_waiting_is_free(&attempt, earlier, status)?;
             }
             let keeps_count = earlier.is_none_or(|earlier| earlier.restarts <= status.restarts);
@@ -105,6 +107,27 @@ impl Checker {
             "the exit of {attempt:?} was dropped before the server had it"
         );
         Ok(())
+    }
+
+    /// A node that restarts offline has only its ledger to go by after a reboot. If a write failed,
+    /// that may show an attempt as open whose end the server has heard of.
+    fn had_to_guess(
+        &self,
+        alloc: &Allocation,
+        earlier: &TaskStatus,
+        status: &TaskStatus,
+        machines: &[Machine],
+    ) -> bool {
+        let may_be_misled = machines.iter().zip(&self.nodes).any(|(machine, facts)| {
+            machine.info.id == alloc.node
+                && machine.restart_offline_after.is_some()
+                && facts.losses.contains(&Loss::Write)
+        });
+        may_be_misled
+            && status.events.iter().any(|event| {
+                matches!(event.kind, EventKind::OutcomeUnknown { cause: model::Loss::Reboot })
+                    && !earlier.events.contains(event)
+            })
     }
 
     /// With no new attempt, a task neither fails nor spends a restart, whatever it waits for.
