@@ -109,6 +109,14 @@ impl Checker {
             }
         }
         self.nodes[node].kept.insert((attempt.alloc, attempt.task.clone()));
+        let mut losses = self.nodes[node].intended.get(attempt).cloned().unwrap_or_default();
+        // A restore has freed its number, and a ledger that is rolled back has the first use's end.
+        let is_reused = self.pasts(attempt.alloc).any(|past| {
+            past.status.tasks.get(&attempt.task).is_some_and(|it| it.attempt >= attempt.number)
+        });
+        if is_reused {
+            losses.insert(Loss::Store);
+        }
         let life = Life {
             node,
             work: work.clone(),
@@ -119,8 +127,7 @@ impl Checker {
             is_suspended: false,
             may_be_stopped: false,
             is_mute: work.task(&attempt.task).is_some_and(|task| task.plugin.is_some()),
-
-            losses: self.nodes[node].intended.get(attempt).cloned().unwrap_or_default(),
+            losses,
         };
         self.lives.insert(attempt.clone(), life);
         Ok(())
