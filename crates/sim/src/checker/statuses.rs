@@ -44,9 +44,15 @@ impl Checker {
                 seats.insert((&alloc.slot, per_node.then_some(alloc.node), alloc.is_canary()));
             ensure!(is_alone, NoStaleStart, "two allocations of {} are wanted at once", alloc.slot);
         }
-        for alloc in self.changed(state) {
+        for alloc in state.allocations(..) {
+            if self.stored.get(&alloc.id).is_some_and(|old| Arc::ptr_eq(old, alloc)) {
+                continue;
+            }
+            // An equal one is taken too, or each commit after a reload would compare it in full.
             let before = self.stored.insert(alloc.id, alloc.clone());
-            self.check_change(before.as_deref(), &alloc, machines)?;
+            if before.as_ref() != Some(alloc) {
+                self.check_change(before.as_deref(), alloc, machines)?;
+            }
         }
         Ok(())
     }
