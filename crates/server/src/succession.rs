@@ -12,7 +12,7 @@ use tokio::sync::watch;
 use crate::commit::OnFailure;
 use crate::history::Publisher;
 use crate::key::Key;
-use crate::sealing::{Sealed, Unopened};
+use crate::sealing::{Intake, Sealed, Unopened};
 use crate::term::{Term, Threads};
 use crate::{Config, Member, OpenError, Standing, clock, seating};
 
@@ -39,6 +39,8 @@ pub(crate) struct Succession {
     term: watch::Sender<Option<Term>>,
     publisher: Publisher,
     role: Role,
+    /// The pages of the store that have come so far, and how many pairs they had.
+    reading: (Intake, usize),
     /// The address of the other server that is first in line, if one is.
     other_leader: Option<String>,
 }
@@ -72,9 +74,19 @@ impl Succession {
         term: watch::Sender<Option<Term>>,
         publisher: Publisher,
     ) -> Self {
-        let role = Role::Waiting;
-        let this =
-            Self { config, etcd, me, key, peerage, term, publisher, role, other_leader: None };
+        let (role, reading) = (Role::Waiting, (Intake::default(), 0));
+        let this = Self {
+            config,
+            etcd,
+            me,
+            key,
+            peerage,
+            term,
+            publisher,
+            role,
+            reading,
+            other_leader: None,
+        };
         this.announce(|standing| standing.trouble = Some("etcd has yet to answer".to_owned()));
         this
     }
@@ -117,11 +129,17 @@ impl Succession {
 
     fn handle(&mut self, event: Event) -> Result<(), Leaving> {
         match event {
-            Event::Reset(pairs) => {
+            Event::Loading => self.reading = Default::default(),
+            Event::Page(pairs) => {
+                let (intake, count) = &mut self.reading;
+                pairs.iter().for_each(|(name, value)| intake.add(name, value));
+                *count += pairs.len();
+            }
+            Event::Reset => {
                 self.step_down()?;
-                let pairs = self.key.open_all(pairs).map_err(|cause| self.unopened(cause))?;
-                let changes = pairs.len();
-                let replica = Replica::load(pairs).map_err(|cause| self.unreadable(cause))?;
+                let (intake, changes) = std::mem::take(&mut self.reading);
+                let loader = intake.open(&self.key).map_err(|cause| self.unopened(cause))?;
+                let replica = Replica::load(loader).map_err(|cause| self.unreadable(cause))?;
                 self.follow(replica, changes);
             }
             Event::Changed(batch) => {

@@ -19,7 +19,7 @@ pub struct Loader {
 }
 
 impl Loader {
-    pub(super) fn of(pairs: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<[u8]>)>) -> Self {
+    pub fn of(pairs: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<[u8]>)>) -> Self {
         let mut loader = Self::default();
         pairs.into_iter().for_each(|(key, value)| loader.add(key.as_ref(), value.as_ref()));
         loader

@@ -32,13 +32,9 @@ impl Keys {
 }
 
 impl Replica {
-    /// As [`State::load`].
-    pub fn load<K, V>(pairs: impl IntoIterator<Item = (K, V)>) -> Result<Self, LoadError>
-    where
-        K: AsRef<str>,
-        V: AsRef<[u8]>,
-    {
-        let (loader, mut keys) = (Loader::of(pairs), Keys::default());
+    /// As [`Loader::finish`].
+    pub fn load(loader: Loader) -> Result<Self, LoadError> {
+        let mut keys = Keys::default();
         loader.keys().for_each(|key| keys.note(key));
         Ok(Self { state: loader.finish()?, keys })
     }

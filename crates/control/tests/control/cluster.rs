@@ -113,7 +113,7 @@ impl Cluster {
     /// A new server takes over from what is in the store. It has not ticked yet.
     pub fn restart(&mut self) {
         self.counter += 1;
-        self.follower = Replica::load(&self.store).unwrap();
+        self.follower = Replica::load(control::Loader::of(&self.store)).unwrap();
         let state = self.follower.state().clone();
         assert!(State::load(state.pairs()).unwrap() == state, "a snapshot would lose something");
         self.core = Core::new(state, Config::default(), self.counter, self.now);

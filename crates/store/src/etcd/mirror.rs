@@ -68,13 +68,14 @@ pub(super) struct Mirror {
 
 impl Mirror {
     /// Reads everything at one revision, and refuses it unless it is what the header describes.
-    pub async fn load(client: &Client, layout: &Layout) -> Result<(Self, Pairs)> {
+    /// `take` gets each page as it comes, and so before that is known.
+    pub async fn load(client: &Client, layout: &Layout, take: impl Fn(Pairs)) -> Result<Self> {
         let outline = Outline::read(client, layout).await?;
         let has_header = outline.header_revision != 0;
         let keys = if has_header { layout.space(outline.header.space) } else { layout.spaces() };
         let start = keys.start.len();
         let mut page = Range { limit: PAGE_KEYS, revision: outline.revision, ..Range::all(keys) };
-        let (mut tally, mut pairs) = (Tally::default(), Pairs::new());
+        let mut tally = Tally::default();
         loop {
             let found = client.call_with(Patience::BULK, page.clone()).await;
             let found = found.map_err(|failure| failure.error)?;
@@ -83,17 +84,19 @@ impl Mirror {
                 return Err(layout.damaged("the header is missing"));
             }
             page.key = [&last.key[..], &[0]].concat();
+            let mut pairs = Pairs::with_capacity(found.entries.len());
             for Entry { key, value, .. } in found.entries {
                 let key = String::from_utf8_lossy(key.get(start..).unwrap_or_default());
                 tally.set(&key, Some(&value));
                 pairs.push((key.into_owned(), value));
             }
+            take(pairs);
             if !found.more {
                 break;
             }
         }
         match (tally.digest(), outline.header.digest) {
-            (found, expected) if found == expected => Ok((Self { outline, tally }, pairs)),
+            (found, expected) if found == expected => Ok(Self { outline, tally }),
             (found, expected) if found.keys == expected.keys => {
                 Err(layout.damaged("something other than Tentpeg has changed them"))
             }

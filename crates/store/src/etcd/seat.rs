@@ -15,8 +15,13 @@ use crate::{Batch, Pairs};
 /// What a seat tells its server, in the order in which it happened.
 #[derive(Debug)]
 pub enum Event {
-    /// All of the contents, in the order of the keys. Comes first, and whenever the thread is lost.
-    Reset(Pairs),
+    /// A reading of the contents begins. Any pages of an earlier one that failed are void.
+    Loading,
+    /// The next of the contents, in the order of the keys. Not to be trusted before the `Reset`.
+    Page(Pairs),
+    /// The pages since `Loading` are all of the contents. Comes before any change, and whenever
+    /// the thread is lost.
+    Reset,
     /// One transaction of another server's: one or more whole batches, each key at most once.
     Changed(Batch),
     /// The servers that hold a seat, in order of succession. The first leads.

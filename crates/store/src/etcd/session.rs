@@ -142,7 +142,14 @@ impl Session {
     }
 
     async fn load(&mut self, leads: bool) -> Result<()> {
-        let (mirror, pairs) = Mirror::load(&self.client, &self.layout).await?;
+        let tell = |event: Event| {
+            if !leads {
+                self.tell(event);
+            }
+        };
+        tell(Event::Loading);
+        let mirror =
+            Mirror::load(&self.client, &self.layout, |pairs| tell(Event::Page(pairs))).await?;
         let (commits, seen) = (mirror.outline.header.commits, self.witness.commits());
         if commits < seen {
             let reason = format!("they hold {commits} of the {seen} commits made to them");
@@ -151,7 +158,7 @@ impl Session {
         self.witness.record(commits);
         self.mirror = Some(mirror);
         if !leads {
-            self.tell(Event::Reset(pairs));
+            self.tell(Event::Reset);
         }
         Ok(())
     }

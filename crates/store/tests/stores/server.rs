@@ -39,6 +39,7 @@ pub fn status(etcd: &Etcd, field: &str) -> u64 {
 
 pub struct Server {
     seat: Seat,
+    pages: BTreeMap<String, Vec<u8>>,
     pub copy: BTreeMap<String, Vec<u8>>,
     pub resets: usize,
     pub changes: Vec<Batch>,
@@ -52,6 +53,7 @@ impl Server {
     pub fn start(config: &Config, name: &str) -> Self {
         Self {
             seat: Seat::open(config, &scratch().join(name), name.into()).expect("a good config"),
+            pages: BTreeMap::new(),
             copy: BTreeMap::new(),
             resets: 0,
             changes: Vec::new(),
@@ -73,8 +75,10 @@ impl Server {
         while !holds(self) {
             assert!(Instant::now() < deadline, "in vain: {what}; trouble: {:?}", self.trouble);
             match self.seat.next(Duration::from_millis(100)) {
-                Some(Event::Reset(pairs)) => {
-                    self.copy = pairs.into_iter().collect();
+                Some(Event::Loading) => self.pages.clear(),
+                Some(Event::Page(pairs)) => self.pages.extend(pairs),
+                Some(Event::Reset) => {
+                    self.copy = std::mem::take(&mut self.pages);
                     self.resets += 1;
                 }
                 Some(Event::Changed(batch)) => {
