@@ -1,26 +1,18 @@
 //! Deployments, an allocation's part in one, and the `update` block.
 
-use model::{Allocation, HealthCheck, Part, Rollout, UpdatePolicy};
+use model::{Allocation, HealthCheck, Rollout, UpdatePolicy};
 
 use super::time;
 use crate::duration::nanoseconds;
 use crate::job::UpdateStrategy;
 use crate::{AllocDeploymentStatus, Deployment, DeploymentState};
 
-/// `allocs` are those of its job, and are looked at only if it has canaries.
-pub fn deployment<'a>(
-    deployment: &model::Deployment,
-    allocs: impl Iterator<Item = &'a Allocation>,
-) -> Deployment {
+/// `canaries` are its own, promoted ones too.
+pub fn deployment(deployment: &model::Deployment, canaries: &[&Allocation]) -> Deployment {
     let mut task_groups = super::by_name(&deployment.groups, rollout);
-    if deployment.groups.values().any(|group| group.canaries > 0) {
-        let is_canary = |alloc: &&Allocation| {
-            alloc.deployment.is_some_and(|it| it.id == deployment.id && it.part != Part::Instance)
-        };
-        for alloc in allocs.filter(is_canary) {
-            if let Some(group) = task_groups.get_mut(alloc.slot.group.as_str()) {
-                group.placed_canaries.push(alloc.id.to_string());
-            }
+    for alloc in canaries {
+        if let Some(group) = task_groups.get_mut(alloc.slot.group.as_str()) {
+            group.placed_canaries.push(alloc.id.to_string());
         }
     }
     Deployment {

@@ -3,8 +3,8 @@
 use std::ops::RangeBounds;
 use std::sync::Arc;
 
-use model::{Allocation, Deployment, DeploymentId, Index, Job, JobKey};
-use scheduler::{Decision, Gate, Scheduler};
+use model::{AllocId, Allocation, Deployment, DeploymentId, Index, Job, JobKey, Part};
+use scheduler::{Decision, Gate, Scheduler, Swap};
 
 use super::{JobEntry, Kind, State};
 
@@ -38,6 +38,23 @@ impl State {
     /// That of the job's current version, while it is running or paused.
     pub fn active_deployment(&self, key: &JobKey) -> Option<&Arc<Deployment>> {
         self.current_deployment(key).filter(|deployment| deployment.status.is_active())
+    }
+
+    /// Those of a deployment, promoted ones too, by instance and then by age.
+    pub fn canaries(&self, id: DeploymentId) -> Vec<&Allocation> {
+        let keys = self.canaries.range((id, AllocId::MIN)..=(id, AllocId::MAX));
+        let found = keys.filter_map(|(_, alloc)| self.allocation(*alloc));
+        let mut canaries: Vec<&Allocation> = found.map(Arc::as_ref).collect();
+        canaries.sort_by_key(|it| (it.slot.index, it.stamps.create_index));
+        canaries
+    }
+
+    pub(super) fn count_canaries(&mut self, swap: Swap<&Allocation>) {
+        let canary = |it: &Allocation| {
+            let member = it.deployment?;
+            (member.part != Part::Instance).then_some((member.id, it.id))
+        };
+        swap.moves(canary).for_each(|(key, sign)| sign.apply(&mut self.canaries, key));
     }
 
     /// Of the version with this index.

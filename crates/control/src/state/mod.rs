@@ -71,6 +71,8 @@ pub struct State {
     ended: OrdSet<(NodeId, AllocId)>,
     /// Those that may need attention, apart from those that `turns` has as away.
     suspects: OrdSet<AllocId>,
+    /// Promoted ones too.
+    canaries: OrdSet<(model::DeploymentId, AllocId)>,
     catalog: catalog::Catalog,
     turns: turns::Queues,
     storage: Storage,

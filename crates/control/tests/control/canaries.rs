@@ -39,6 +39,8 @@ fn a_canary_runs_beside_its_instance_and_takes_its_seat_when_promoted() {
     assert!(cluster.why(&old).contains("deployment promote"));
     cluster.tell(PROMOTE);
     assert!(!cluster.alloc(canary.id).is_canary());
+    let listed = cluster.state.canaries(cluster.deployment().id);
+    assert_eq!(Vec::from_iter(listed.iter().map(|it| it.id)), [canary.id]);
     assert_eq!(cluster.stop_reason(&old), Some(StopReason::JobUpdated));
     assert_eq!(cluster.versions(), [1, 1, 0]);
     while cluster.step() {}

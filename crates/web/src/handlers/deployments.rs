@@ -121,7 +121,7 @@ pub fn acknowledge(reply: &Reply, request: &Request) -> Result<Response> {
 }
 
 pub fn show(state: &State, deployment: &Deployment) -> api::Deployment {
-    view::deployment(deployment, state.job_allocations(&deployment.job).map(Arc::as_ref))
+    view::deployment(deployment, &state.canaries(deployment.id))
 }
 
 fn order(request: &Request, id_in_body: &str, order: DeploymentOrder) -> Result<Order> {

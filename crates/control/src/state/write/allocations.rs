@@ -20,6 +20,7 @@ impl State {
         self.count_on_node(swap, alloc);
         self.count_maintenance(swap, alloc);
         self.count_suspects(swap);
+        self.count_canaries(swap);
         swap.sides().for_each(|(alloc, sign)| self.count_in_turns(alloc, sign));
         self.relist(swap.old, swap.new);
 
