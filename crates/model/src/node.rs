@@ -1,5 +1,6 @@
 //! A machine that runs tasks.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::net::IpAddr;
@@ -169,15 +170,15 @@ impl HostNetwork {
 
 impl NodeInfo {
     /// The value of a reference such as `attr.kernel.name`, written without its `${` and `}`.
-    pub fn property(&self, reference: &str) -> Option<String> {
+    pub fn property(&self, reference: &str) -> Option<Cow<'_, str>> {
         match reference.split_once('.')? {
-            ("node", "unique.id") => Some(self.id.to_string()),
-            ("node", "unique.name") => Some(self.name.clone()),
-            ("node", "datacenter") => Some(self.datacenter.clone()),
-            ("node", "class") => Some(self.class.clone()),
-            ("node", "pool") => Some(self.pool.to_string()),
-            ("attr", name) => self.attributes.get(name).cloned(),
-            ("meta", name) => self.meta.get(name).cloned(),
+            ("node", "unique.id") => Some(Cow::Owned(self.id.to_string())),
+            ("node", "unique.name") => Some(Cow::Borrowed(self.name.as_str())),
+            ("node", "datacenter") => Some(Cow::Borrowed(self.datacenter.as_str())),
+            ("node", "class") => Some(Cow::Borrowed(self.class.as_str())),
+            ("node", "pool") => Some(Cow::Borrowed(self.pool.as_str())),
+            ("attr", name) => self.attributes.get(name).map(|it| Cow::Borrowed(it.as_str())),
+            ("meta", name) => self.meta.get(name).map(|it| Cow::Borrowed(it.as_str())),
             _ => None,
         }
     }
@@ -188,7 +189,7 @@ impl NodeInfo {
         let mut resolved = parts.next().unwrap_or_default().to_owned();
         for part in parts {
             let (reference, rest) = part.split_once('}')?;
-            resolved += &self.property(reference)?;
+            resolved.push_str(&self.property(reference)?);
             resolved += rest;
         }
         Some(resolved)

@@ -1,5 +1,6 @@
 //! A job's wanted allocations, by the value that their nodes have for one property.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use model::{GroupName, NodeId, NodeInfo};
@@ -46,12 +47,16 @@ impl Census {
     }
 
     /// The value on `node`, and how many allocations have it, apart from one on `leaving`.
-    pub fn at(&self, node: &NodeInfo, leaving: Option<&NodeInfo>) -> Option<(String, u32)> {
+    pub fn at<'a>(
+        &'a self,
+        node: &'a NodeInfo,
+        leaving: Option<&NodeInfo>,
+    ) -> Option<(Cow<'a, str>, u32)> {
         let value = resolve(&self.property, node)?;
         let count = self.counts.get(&*value).copied().unwrap_or(0);
         let leaves =
-            leaving.and_then(|node| resolve(&self.property, node)).as_ref() == Some(&value);
-        Some((value.into_owned(), count.saturating_sub(leaves.into())))
+            leaving.and_then(|node| resolve(&self.property, node)).as_deref() == Some(&*value);
+        Some((value, count.saturating_sub(leaves.into())))
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&String, &u32)> {

@@ -55,9 +55,9 @@ pub(crate) fn sharing_limit(condition: &Condition) -> Result<Option<u32>, Invali
 }
 
 /// One side of a condition. `None` if it refers to something that the node lacks.
-pub(crate) fn resolve<'a>(operand: &'a str, node: &NodeInfo) -> Option<Cow<'a, str>> {
+pub(crate) fn resolve<'a>(operand: &'a str, node: &'a NodeInfo) -> Option<Cow<'a, str>> {
     match reference(operand) {
-        Some(reference) => node.property(reference).map(Cow::Owned),
+        Some(reference) => node.property(reference),
         None => Some(Cow::Borrowed(operand)),
     }
 }

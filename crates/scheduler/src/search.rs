@@ -177,7 +177,12 @@ impl<'a> Search<'a> {
                 }
                 explained -= 1;
             }
-            if !self.rules.is_candidate(host) || !self.evaluate(host, &mut sample, rng) {
+            let is_candidate = if tour.covers_every_site {
+                host.is_ready()
+            } else {
+                self.rules.is_candidate(host)
+            };
+            if !is_candidate || !self.evaluate(host, &mut sample, rng) {
                 continue;
             }
             size -= usize::from(!self.failed_on.contains(&host.id()));

@@ -24,6 +24,8 @@ pub(crate) struct Tour<'a> {
     among: Among<'a>,
     /// The ready nodes of each of the job's pools and datacenters, if they are few in the fleet.
     sites: Option<Vec<&'a OrdSet<NodeId>>>,
+    /// Every ready node is then a candidate, and its pool and datacenter need not be read.
+    pub covers_every_site: bool,
     home: Option<&'a Host>,
     start: NodeId,
 }
@@ -53,7 +55,8 @@ impl<'a> Tour<'a> {
             NodeId::from_u128(rng.u128(first.as_u128()..=last.as_u128()))
         });
         let are_few = sites.iter().map(|it| it.len()).sum::<usize>() * LOOKUP_COST < fleet.size();
-        Self { fleet, among, sites: are_few.then_some(sites), home, start }
+        let covers_every_site = sites.len() == fleet.ready.iter().count();
+        Self { fleet, among, sites: are_few.then_some(sites), covers_every_site, home, start }
     }
 
     /// Each once. Some may be no candidates.

@@ -154,7 +154,7 @@ impl<'a> Environment<'a> {
         if dotted == "node.region" {
             return Some(self.context.region.to_owned());
         }
-        self.context.node.property(&dotted).or_else(|| {
+        self.context.node.property(&dotted).map(String::from).or_else(|| {
             let name = dotted.strip_prefix("env.").unwrap_or(&dotted);
             // A job that has the port `my-db` may write `${NOMAD_PORT_my-db}`. With any other
             // start, `${A-b}` is the shell's way to give a default.
