@@ -1,5 +1,7 @@
 //! Holds a parsed filter against one object.
 
+use std::cell::Cell;
+
 use serde_json::Value;
 
 use super::{Each, Error, Expression, Selector, Test};
@@ -10,11 +12,12 @@ use crate::suggest::{did_you_mean, quoted};
 pub(super) struct Scope<'a> {
     object: &'a Value,
     bound: Vec<(&'a str, &'a Value)>,
+    steps_left: &'a Cell<usize>,
 }
 
 impl<'a> Scope<'a> {
-    pub fn new(object: &'a Value) -> Self {
-        Self { object, bound: Vec::new() }
+    pub fn new(object: &'a Value, steps_left: &'a Cell<usize>) -> Self {
+        Self { object, bound: Vec::new(), steps_left }
     }
 
     pub fn holds(&self, expression: &Expression) -> Result<bool, Error> {
@@ -23,10 +26,21 @@ impl<'a> Scope<'a> {
             Expression::And(parts) => decide(true, parts.iter().map(|part| self.holds(part))),
             Expression::Not(inner) => self.holds(inner).map(|holds| !holds),
             Expression::Test(selector, test) => {
-                passes(self.select(selector)?, test).map_err(|message| selector.mismatch(message))
+                let value = self.select(selector)?;
+                self.pay_for(value, test)?;
+                passes(value, test).map_err(|message| selector.mismatch(message))
             }
             Expression::Each(each) => self.each(each),
         }
+    }
+
+    /// A search cannot be interrupted, so it pays for its worst case first.
+    fn pay_for(&self, value: &Value, test: &Test) -> Result<(), Error> {
+        if let (Test::Matches { width, .. }, Value::String(text)) = (test, value) {
+            let left = self.steps_left.get().checked_sub(text.len().saturating_mul(*width));
+            self.steps_left.set(left.ok_or(Error::TooCostly)?);
+        }
+        Ok(())
     }
 
     fn each(&self, each: &Each) -> Result<bool, Error> {
@@ -94,8 +108,8 @@ fn passes(value: &Value, test: &Test) -> Result<bool, String> {
             Ok(items.iter().any(|item| equals(item, wanted) == Ok(true)))
         }
         (Test::Contains(_), _) => Err("only a string, a list or a map can contain a value".into()),
-        (Test::Matches(regex), Value::String(text)) => Ok(regex.is_match(text)),
-        (Test::Matches(_), _) => Err("only a string can match a pattern".into()),
+        (Test::Matches { regex, .. }, Value::String(text)) => Ok(regex.is_match(text)),
+        (Test::Matches { .. }, _) => Err("only a string can match a pattern".into()),
     }
 }
 

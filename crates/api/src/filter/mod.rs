@@ -6,6 +6,7 @@ mod parse;
 mod tests;
 mod token;
 
+use std::cell::Cell;
 use std::str::FromStr;
 
 use dialect::pattern::Regex;
@@ -19,6 +20,12 @@ pub const MAX_DEPTH: usize = 32;
 /// How many times one expression may use `matches`, as each is compiled.
 pub const MAX_PATTERNS: usize = 16;
 
+/// What one filter may spend on `matches`. A step is a byte of text at one place in a pattern.
+const MAX_STEPS: usize = 500_000_000;
+
+/// Each object adds this much, so that a plain pattern gets through a list of any length.
+const STEPS_PER_OBJECT: usize = 10_000;
+
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
     #[error("the filter is longer than {MAX_BYTES} bytes")]
@@ -27,10 +34,19 @@ pub enum Error {
     Syntax { offset: usize, message: String },
     #[error("cannot filter on {selector}: {message}")]
     Mismatch { selector: String, message: String },
+    #[error(
+        "`matches` needs more than its limit of {MAX_STEPS} steps and {STEPS_PER_OBJECT} for each \
+         object: use a shorter pattern or `contains`, or put a cheaper test before it"
+    )]
+    TooCostly,
 }
 
+/// It serves one request, as all its searches share a budget.
 #[derive(Debug, Clone)]
-pub struct Filter(Expression);
+pub struct Filter {
+    expression: Expression,
+    steps_left: Cell<usize>,
+}
 
 impl FromStr for Filter {
     type Err = Error;
@@ -39,7 +55,7 @@ impl FromStr for Filter {
         if text.len() > MAX_BYTES {
             return Err(Error::TooLong);
         }
-        parse::parse(text).map(Self)
+        Ok(Self { expression: parse::parse(text)?, steps_left: Cell::new(MAX_STEPS) })
     }
 }
 
@@ -47,7 +63,8 @@ impl Filter {
     /// Fails if the filter names a field that `object` does not have, or tests a value in a way
     /// that does not suit its type. Below the top level, what is missing counts as null.
     pub fn matches(&self, object: &Value) -> Result<bool, Error> {
-        evaluate::Scope::new(object).holds(&self.0)
+        self.steps_left.set(self.steps_left.get().saturating_add(STEPS_PER_OBJECT));
+        evaluate::Scope::new(object, &self.steps_left).holds(&self.expression)
     }
 }
 
@@ -71,7 +88,11 @@ struct Selector {
 enum Test {
     Equals(String),
     Contains(String),
-    Matches(Regex),
+    /// `width` is the steps that each byte may take.
+    Matches {
+        regex: Regex,
+        width: usize,
+    },
     IsEmpty,
     IsNil,
 }

@@ -93,6 +93,19 @@ fn a_pattern_that_is_short_but_costly_is_refused() {
     }
 }
 
+#[test]
+fn the_searches_of_a_filter_share_a_budget() {
+    let filter: Filter = "ID matches `a{2000}`".parse().unwrap();
+    let long = json!({ "ID": "b".repeat(100_000) });
+    assert_eq!(filter.matches(&long), Ok(false));
+    assert_eq!(filter.matches(&long), Err(Error::TooCostly));
+
+    // A short search is paid for by its object.
+    let plain: Filter = "ID matches `^web-[0-9]+$`".parse().unwrap();
+    plain.steps_left.set(0);
+    assert_eq!(plain.matches(&json!({ "ID": "web-1" })), Ok(true));
+}
+
 proptest! {
     #[test]
     fn any_text_parses_or_points_inside_itself(
