@@ -1,8 +1,11 @@
 //! Input past each limit of the API and the command line is refused, by a binary under a cap.
 
+use std::io::{Read, Write};
+use std::net::TcpStream;
+
 use reqwest::Method;
 use serde_json::{Value, json};
-use testkit::{Cap, isolated};
+use testkit::{Cap, PATIENCE, isolated, wait_for_ok};
 
 use crate::harness::*;
 
@@ -39,6 +42,10 @@ fn a_job_past_each_limit_is_refused() {
     let blank = |count| many(count, json!({}));
     capped(|| {
         let cron = json!({ "SpecType": "cron", "Spec": letters(513) });
+        let reschedule = json!({
+            "Attempts": 1001, "Unlimited": false, "DelayFunction": "constant",
+            "Delay": 5_000_000_000_u64, "Interval": 86_400_000_000_000_u64,
+        });
         let agent = Agent::server().start();
         for (job, words) in [
             (job(json!({ "TaskGroups": blank(257) })), "257 groups"),
@@ -50,6 +57,7 @@ fn a_job_past_each_limit_is_refused() {
             (group(json!({ "Count": 1_000_001 })), "at most 1000000"),
             (group(json!({ "Count": 50_001 })), "job_max_count is 50000"),
             (group(json!({ "Name": letters(256) })), "longer than 255 bytes"),
+            (group(json!({ "ReschedulePolicy": reschedule })), "must be at most 1000;"),
             (with_task(json!({ "VolumeMounts": blank(65) })), "65 volume mounts"),
             (with_task(json!({ "Artifacts": blank(65) })), "65 artifacts"),
             (with_task(json!({ "Identities": named(33, "Name") })), "more than 32 identity"),
@@ -82,6 +90,8 @@ fn any_other_request_or_file_past_a_limit_is_refused() {
     capped(|| {
         let agent = Agent::server().start();
         let (create, long_path) = ("volume/csi/v/create", format!("var/{}", letters(129)));
+        let long_id = format!("volume/csi/{}/create", letters(256));
+        agent.submit(&Job::batch("p", Task::shell("true")).with(json!({ "ParameterizedJob": {} })));
         let groups = format!(r#"{{"TaskGroups": [{}{{}}]}}"#, "{},".repeat(600_000));
         let topologies = json!({ "Required": many(33, json!({ "Segments": { "a": "b" } })) });
         let host_volume = json!({ "Volume": { "Name": "v", "Constraints": many(65, json!({})) } });
@@ -93,6 +103,8 @@ fn any_other_request_or_file_past_a_limit_is_refused() {
             ("jobs/parse", hcl(" ".repeat((2 << 20) + 1)), "limit of 2 MiB"),
             ("var/a", variable(64 << 10), "the limit is 65536"),
             (&long_path, variable(1), "1 to 128 letters"),
+            ("job/p/dispatch/payload", letters((16 << 10) + 1), "the limit is 16384"),
+            (&long_id, volume("ID", letters(256).into()), "id is longer than 255 bytes"),
             (create, volume("Name", letters(129).into()), "longer than 128 bytes"),
             (create, volume("SnapshotID", letters(1025).into()), "longer than 1024 bytes"),
             (create, volume("Parameters", json!({ "a": letters(4096) })), "longer than 4096 bytes"),
@@ -111,6 +123,19 @@ fn any_other_request_or_file_past_a_limit_is_refused() {
             let request = agent.request(Method::GET, "jobs").query(&[("filter", filter)]);
             assert_refused(request, 400, words);
         }
+        let wordy = json!({ "Meta": { "a": letters(200_000) }, "ParameterizedJob": {} });
+        agent.submit(&Job::batch("wordy", Task::shell("true")).with(wordy));
+        let costly = [("filter", "Meta.a matches `b{2000}`")];
+        assert_refused(agent.request(Method::GET, "jobs").query(&costly), 400, "500000000 steps");
+
+        // A snapshot is refused by its stated length, so none of it need be sent.
+        let mut connection = TcpStream::connect(("127.0.0.1", agent.port)).unwrap();
+        connection.set_read_timeout(Some(PATIENCE)).unwrap();
+        let head = "PUT /v1/operator/snapshot HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n";
+        write!(connection, "{head}Content-Length: {}\r\n\r\n", (2_u64 << 30) + 1).unwrap();
+        let mut answer = String::new();
+        connection.read_to_string(&mut answer).unwrap();
+        assert!(answer.starts_with("HTTP/1.1 413") && answer.ends_with("2048 MiB"), "{answer}");
 
         // A file with no end.
         for command in ["job run", "volume create", "storage profile apply", "config validate"] {
@@ -119,5 +144,52 @@ fn any_other_request_or_file_past_a_limit_is_refused() {
             let said = outcome.stdout + &outcome.stderr;
             assert!(said.contains("limit of 2 MiB"), "{command}: {said}");
         }
+    });
+}
+
+#[test]
+fn an_acl_name_or_list_past_its_limit_is_refused() {
+    let rules = r#"node { policy = "read" }"#;
+    let policy =
+        |name: &str, about: &str| json!({ "Name": name, "Description": about, "Rules": rules });
+    let role = |name: &str, about: &str, policies: usize| json!({ "Name": name, "Description": about, "Policies": named(policies, "Name") });
+    let token = |field: &str, value: Value| {
+        let mut token = json!({ "Type": "client", "Policies": ["p"] });
+        token[field] = value;
+        token
+    };
+    capped(|| {
+        let agent = Agent::server().config("acl { enabled = true }").spawn();
+        wait_for_ok("the server answers", || agent.try_get("status/leader"));
+        let root = agent.put("acl/bootstrap", &json!({}));
+        let secret = root["SecretID"].as_str().unwrap();
+        let (name, text) = (letters(129), letters(257));
+        let long_path = format!("acl/policy/{name}");
+        for (path, body, words) in [
+            (long_path.as_str(), policy(&name, ""), "1 to 128 letters"),
+            ("acl/policy/p", policy("p", &text), "the limit is 256"),
+            ("acl/role", role(&name, "", 1), "1 to 128 letters"),
+            ("acl/role", role("r", &text, 1), "the limit is 256"),
+            ("acl/role", role("r", "", 257), "257 policies"),
+            ("acl/token", token("Name", json!(text)), "the limit is 256"),
+            ("acl/token", token("Policies", many(257, json!("p"))), "257 policies"),
+            ("acl/token", token("Roles", named(257, "Name")), "257 roles"),
+        ] {
+            let request = agent.request(Method::PUT, path).header("X-Nomad-Token", secret);
+            assert_refused(request.json(&body), 400, words);
+        }
+    });
+}
+
+#[test]
+fn a_drain_with_too_much_metadata_is_refused() {
+    capped(|| {
+        let server = Agent::server().start();
+        let node = Agent::client_of(&server).start();
+        let id = node.node_id();
+        server.wait_for_node(&id, "ready");
+        let body = json!({ "DrainSpec": { "Deadline": 0 }, "Meta": { "a": letters(8 << 10) } });
+        let request = server.request(Method::PUT, &format!("node/{id}/drain")).json(&body);
+        assert_refused(request, 400, "the limit is 8192");
     });
 }
