@@ -138,7 +138,7 @@ fn grant<C: Capability>(
     if !C::SHORTHANDS.is_empty() {
         granted.extend(policy(&mut rule, C::SHORTHANDS)?.unwrap_or_default());
     }
-    let words: Vec<_> = C::ALL.iter().map(|capability| (capability.word(), *capability)).collect();
+    let words: Vec<_> = C::ALL.iter().map(|capability| (capability.name(), *capability)).collect();
     for node in rule.take("capabilities").into_iter().flat_map(|item| elements(&item.node)) {
         granted.push(word(node, &rule.path_of("capabilities"), &words)?);
     }

@@ -62,10 +62,6 @@ impl Operator {
         ("distinct_property", Self::DistinctProperty),
     ];
 
-    pub fn from_spelling(text: &str) -> Option<Self> {
-        Self::SPELLINGS.iter().find(|(spelling, _)| *spelling == text).map(|entry| entry.1)
-    }
-
     pub fn spelling(self) -> &'static str {
         Self::SPELLINGS.iter().find(|(_, operator)| *operator == self).map_or("", |entry| entry.0)
     }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use control::{AclCommand, Command, Expiry, Rejection, RoleLink, RoleTerms, State, TokenTerms};
 use model::acl::NamespaceCapability::{self, Deny, ReadJob, ReadLogs, SubmitJob};
-use model::acl::{Level, Permissions, Rules, SecretHash, TokenError, TokenKind};
+use model::acl::{Level, Permissions, PoolCapability, Rules, SecretHash, TokenError, TokenKind};
 use model::{AccessorId, Index, NodeSecret, RoleId, Timestamp};
 
 use crate::cluster::Cluster;
@@ -172,6 +172,6 @@ fn the_stored_form_is_read() {
     assert_eq!(state.nodes(..).next().unwrap().secret_hash, Some(node_secret.hash()));
     let may = state.access(Some(secret(1)), Timestamp(4)).unwrap().permissions;
     assert!(may.in_namespace("qa-1", ReadLogs) && may.node(Level::Read));
-    assert!(may.sees_node_pool("gpu") && !may.plugin(Level::List));
+    assert!(may.in_node_pool("gpu", PoolCapability::Read) && !may.plugin(Level::List));
     assert_eq!(state.access(Some(secret(1)), Timestamp(5)), Err(TokenError::Expired));
 }

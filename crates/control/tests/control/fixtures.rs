@@ -1,8 +1,10 @@
 //! Jobs and nodes to start from.
 
 use std::net::Ipv4Addr;
+use std::sync::Arc;
 use std::time::Duration;
 
+use control::State;
 use model::*;
 
 pub const fn seconds(count: u64) -> Duration {
@@ -143,8 +145,22 @@ pub fn service(count: u32) -> JobSpec {
 }
 
 pub fn condition(left: &str, operator: &str, right: &str) -> Condition {
-    let operator = Operator::from_spelling(operator).unwrap();
+    let operator = Operator::SPELLINGS.iter().find(|entry| entry.0 == operator).unwrap().1;
     Condition { left: left.into(), operator, right: right.into() }
+}
+
+pub trait VolumeOperations {
+    /// Oldest first, ended ones too. They may outlast the volume.
+    fn volume_operations(&self, key: &VolumeKey) -> std::vec::IntoIter<&Arc<Operation>>;
+}
+
+impl VolumeOperations for State {
+    fn volume_operations(&self, key: &VolumeKey) -> std::vec::IntoIter<&Arc<Operation>> {
+        let mut own =
+            Vec::from_iter(self.operations(..).filter(|it| it.volume.as_ref() == Some(key)));
+        own.sort_by_key(|it| (it.stamps.create_index, it.id));
+        own.into_iter()
+    }
 }
 
 pub trait Edit: Sized {

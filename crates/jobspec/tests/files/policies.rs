@@ -65,7 +65,8 @@ fn every_kind_of_rule_allows_what_it_says_and_no_more() {
         assert_eq!(found, [in_dev, in_default, false], "{capability:?}");
     }
     assert!(may.in_node_pool("dev-1", PoolCapability::Write));
-    assert!(!may.in_node_pool("dev-1", PoolCapability::Delete) && !may.sees_node_pool("dev"));
+    assert!(!may.in_node_pool("dev-1", PoolCapability::Delete));
+    assert!(!may.in_node_pool("dev", PoolCapability::Read));
     let mounts = |name| {
         [MountCapability::ReadOnly, MountCapability::ReadWrite]
             .map(|it| may.on_host_volume(name, it))

@@ -11,7 +11,7 @@ pub trait Capability: Copy + Ord + 'static {
     const SHORTHANDS: &'static [(&'static str, &'static [Self])];
 
     /// As a policy spells it.
-    fn word(self) -> &'static str;
+    fn name(self) -> &'static str;
 
     /// What comes with it, directly.
     fn implies(self) -> &'static [Self];
@@ -32,23 +32,17 @@ macro_rules! capabilities {
             $(#[serde(rename = $word)] $variant,)*
         }
 
-        impl $name {
-            pub const fn name(self) -> &'static str {
-                match self {
-                    Self::Deny => "deny",
-                    $(Self::$variant => $word,)*
-                }
-            }
-        }
-
         impl Capability for $name {
             const DENY: Self = Self::Deny;
             const ALL: &'static [Self] = &[Self::Deny, $(Self::$variant),*];
             const SHORTHANDS: &'static [(&'static str, &'static [Self])] =
                 &[$(($short, &[$(Self::$long),*])),*];
 
-            fn word(self) -> &'static str {
-                self.name()
+            fn name(self) -> &'static str {
+                match self {
+                    Self::Deny => "deny",
+                    $(Self::$variant => $word,)*
+                }
             }
 
             fn implies(self) -> &'static [Self] {

@@ -79,11 +79,6 @@ impl Permissions {
         self.judge(|rules| rules.node_pools.allows(pool, capability))
     }
 
-    /// Whether anything at all is allowed there.
-    pub fn sees_node_pool(&self, pool: &str) -> bool {
-        self.judge(|rules| rules.node_pools.allows_anything(pool))
-    }
-
     pub fn in_some_node_pool(&self, capability: PoolCapability) -> bool {
         self.judge(|rules| rules.node_pools.allows_somewhere(capability))
     }

@@ -3,7 +3,7 @@
 use model::acl::NamespaceCapability::{
     CsiMountVolume, CsiRegisterPlugin, CsiWriteVolume, SubmitJob,
 };
-use model::acl::{MountCapability, NamespaceCapability, Permissions};
+use model::acl::{Capability, MountCapability, NamespaceCapability, Permissions};
 use model::{Driver, JobSpec, MountSource, Task, VolumeSource};
 
 use crate::error::{Error, Result};

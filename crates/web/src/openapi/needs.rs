@@ -1,5 +1,7 @@
 //! What a route needs of a token, in words.
 
+use model::acl::Capability;
+
 use crate::access::Need;
 
 pub fn sentence(need: Need) -> String {

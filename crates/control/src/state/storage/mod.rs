@@ -37,7 +37,6 @@ pub(super) struct Storage {
     pub volumes_by_plugin: Sets<PluginId, VolumeKey>,
     pub plugins: OrdMap<PluginId, PluginEntry>,
     pub operations: OrdMap<OperationId, Arc<Operation>>,
-    pub history: Sets<VolumeKey, (Index, OperationId)>,
     pub pending: Sets<VolumeKey, Turn>,
     /// Pending attaches and detaches.
     pub moves: OrdMap<(VolumeKey, NodeId), OperationId>,
@@ -136,11 +135,6 @@ impl State {
         ids: impl RangeBounds<OperationId>,
     ) -> impl DoubleEndedIterator<Item = &Arc<Operation>> {
         self.storage.operations.range(ids).map(|(_, operation)| operation)
-    }
-
-    /// Oldest first, ended ones too. They may outlast the volume.
-    pub fn volume_operations(&self, key: &VolumeKey) -> impl Iterator<Item = &Arc<Operation>> {
-        self.storage.history.get(key).filter_map(|(_, id)| self.operation(*id))
     }
 
     /// In the order in which they were made.

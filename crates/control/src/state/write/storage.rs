@@ -73,13 +73,9 @@ impl State {
             }
             let storage = &mut self.touch(Kind::Operations).touch(Kind::Volumes).storage;
             let (id, made) = (operation.id, operation.stamps.create_index);
-            let is_pending = !operation.status.has_ended();
-            if is_pending {
+            if !operation.status.has_ended() {
                 storage.pending_by_plugin.count(operation.plugin.clone(), id, sign);
-            }
-            if let Some(volume) = &operation.volume {
-                storage.history.count(volume.clone(), (made, id), sign);
-                if is_pending {
+                if let Some(volume) = &operation.volume {
                     let is_unbegun = operation.controller.is_none();
                     storage.pending.count(volume.clone(), Turn { is_unbegun, made, id }, sign);
                     if let Some(node) = operation.kind.node() {
