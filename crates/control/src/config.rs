@@ -1,5 +1,6 @@
 //! The settings of a [`Core`](crate::Core).
 
+use std::num::NonZeroU32;
 use std::time::Duration;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -7,6 +8,8 @@ pub struct Config {
     pub heartbeat_interval: Duration,
     /// How overdue a heartbeat may be. A node is down after the interval plus this of silence.
     pub heartbeat_grace: Duration,
+    /// How many allocations a new leader is trusted to send to their nodes again in a second.
+    pub resend_rate: NonZeroU32,
     /// The most instances that one job may ask for, over all of its groups.
     pub job_max_count: u32,
     /// How many syncs back the event stream reaches. Zero turns it off.
@@ -50,11 +53,21 @@ pub struct GcConfig {
     pub deployment_threshold: Duration,
 }
 
+impl Config {
+    /// How long a new leader waits for its nodes. They all register at once, and each is sent its
+    /// whole assignment, so in a large cluster the last waits longer than a heartbeat may be late.
+    pub(crate) fn takeover_grace(&self, allocations: usize) -> Duration {
+        let queue = Duration::from_secs(allocations as u64 / u64::from(self.resend_rate.get()));
+        self.heartbeat_interval + self.heartbeat_grace + queue
+    }
+}
+
 impl Default for Config {
     fn default() -> Self {
         Self {
             heartbeat_interval: Duration::from_secs(5),
             heartbeat_grace: Duration::from_secs(15),
+            resend_rate: const { NonZeroU32::new(10_000).unwrap() },
             // Nomad's default.
             job_max_count: 50_000,
             event_buffer_size: 100,

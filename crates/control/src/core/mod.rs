@@ -58,8 +58,8 @@ pub struct Core {
     collector: Collector,
     /// When each variable's lock is to be removed.
     locks: Timers<VariableKey, Uptime>,
-    /// No deployment fails for lateness before this, as nodes must first find a new leader.
-    deadlines_from: model::Timestamp,
+    /// No node is down and no deployment late before this, as nodes must first find a new leader.
+    deadlines_from: Now,
     /// At seats, nodes and records, by passes and by collection.
     looks: u64,
 }
@@ -94,9 +94,10 @@ impl Core {
     pub(crate) fn idle(state: State, config: Config, seed: u64, now: Now) -> Self {
         // With the index mixed in, a seed that is used twice still repeats no id.
         let rng = Rng::with_seed(seed ^ Rng::with_seed(state.index().0).u64(..));
+        let grace = config.takeover_grace(state.allocation_count());
         Self {
             collector: Collector::new(now.uptime + config.gc.interval),
-            deadlines_from: now.wall + config.heartbeat_interval + config.heartbeat_grace,
+            deadlines_from: Now { wall: now.wall + grace, uptime: now.uptime + grace },
             config,
             journal: Journal::new(state),
             rng,

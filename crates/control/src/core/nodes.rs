@@ -218,7 +218,7 @@ impl Core {
     fn heard_from(&mut self, node: NodeId) {
         let Self { config, now, .. } = self;
         let deadline = now.uptime + config.heartbeat_interval + config.heartbeat_grace;
-        self.sessions.deadlines.set(&node, Some(deadline));
+        self.sessions.deadlines.set(&node, Some(deadline.max(self.deadlines_from.uptime)));
         self.silences.end(node);
     }
 

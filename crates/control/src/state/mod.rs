@@ -257,6 +257,10 @@ impl State {
         self.allocations.get(&id)
     }
 
+    pub(crate) fn allocation_count(&self) -> usize {
+        self.allocations.len()
+    }
+
     pub fn allocations(
         &self,
         ids: impl RangeBounds<AllocId>,

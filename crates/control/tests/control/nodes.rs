@@ -60,6 +60,24 @@ fn a_repeated_or_late_registration_restarts_no_sequence() {
 }
 
 #[test]
+fn a_new_leader_waits_longer_for_nodes_the_more_it_must_send_them() {
+    let mut cluster = Cluster::with([node(1), node(2)]);
+    cluster.run(service(4));
+    cluster.restart();
+    let config = Config { resend_rate: 1.try_into().unwrap(), ..Config::default() };
+    cluster.core = Core::new(cluster.state.clone(), config, 7, cluster.now);
+    // One node waits to register, and the other for its assignment.
+    cluster.join(node(1));
+    cluster.sessions.clear();
+
+    for (pause, expected) in [(23, NodeStatus::Ready), (1, NodeStatus::Down)] {
+        cluster.wait(seconds(pause));
+        let statuses = Vec::from_iter(cluster.state.nodes(..).map(|node| node.status));
+        assert_eq!(statuses, [expected; 2]);
+    }
+}
+
+#[test]
 fn another_clusters_node_is_refused_and_an_unknown_session_is_ended() {
     let mut cluster = Cluster::with([]);
     cluster.send(ONE, SessionId::MIN, registration(Some(ClusterId::MAX)));

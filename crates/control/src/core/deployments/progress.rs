@@ -86,7 +86,7 @@ impl Core {
         let awaits_verdict =
             rollout.policy.check.is_some() && self.tally(deployment, name, Tally::Unsettled) > 0;
         let applies = rollout.policy.progress_deadline.is_some() || awaits_verdict;
-        rollout.progress_by.filter(|_| applies).map(|due| due.max(self.deadlines_from))
+        rollout.progress_by.filter(|_| applies).map(|due| due.max(self.deadlines_from.wall))
     }
 
     fn setback(&self, deployment: &Deployment, name: &GroupName) -> Option<Setback> {
