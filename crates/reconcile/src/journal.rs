@@ -7,9 +7,13 @@ use std::time::Duration;
 use model::{AllocId, ClaimId, Index, Uptime};
 
 use crate::alloc::Alloc;
-use crate::{Change, Debt, Ledger, Position, Write};
+use crate::{Change, Debt, Ledger, Position, Settings, Write};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
+
+/// A node that restarts offline has only its ledger to go by, so it tells the server nothing that
+/// the ledger lacks until this many more tries have failed.
+const RETRIES_IF_RELIED_ON: u32 = 4;
 
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) enum Durability {
@@ -27,6 +31,8 @@ pub(crate) struct Journal {
     unsaved_debts: BTreeMap<ClaimId, Option<Debt>>,
     under_way: Option<UnderWay>,
     failure: Option<Failure>,
+    /// How often a write is tried again before the node goes on without it.
+    patience: u32,
     /// The job version that each stored record refers to, and how many refer to each.
     stored: BTreeMap<AllocId, Index>,
     job_users: BTreeMap<Index, usize>,
@@ -47,12 +53,15 @@ struct Failure {
     error: String,
     allocs: BTreeSet<AllocId>,
     retry_at: Uptime,
+    /// How many have failed since the first.
+    retries: u32,
 }
 
 impl Journal {
-    pub fn new(ledger: &Ledger) -> Self {
+    pub fn new(ledger: &Ledger, settings: &Settings) -> Self {
         let unused_jobs = ledger.jobs.keys().copied().collect();
-        let mut journal = Self { unused_jobs, ..Self::default() };
+        let patience = settings.restart_offline_after.map_or(0, |_| RETRIES_IF_RELIED_ON);
+        let mut journal = Self { unused_jobs, patience, ..Self::default() };
         for (id, record) in &ledger.allocs {
             if ledger.jobs.contains_key(&record.job_index) {
                 journal.mark_stored(*id, Some(record.job_index));
@@ -71,7 +80,7 @@ impl Journal {
 
     pub fn debt_durability(&self, id: &ClaimId) -> Durability {
         let under_way = self.under_way.as_ref().is_some_and(|write| write.debts.contains_key(id));
-        match &self.failure {
+        match self.lasting_failure() {
             _ if !under_way && !self.unsaved_debts.contains_key(id) => Durability::Saved,
             Some(failure) => Durability::Failing(failure.error.clone()),
             None => Durability::Pending,
@@ -89,7 +98,7 @@ impl Journal {
 
     pub fn durability(&self, id: AllocId) -> Durability {
         let under_way = self.under_way.as_ref().is_some_and(|write| write.allocs.contains_key(&id));
-        match &self.failure {
+        match self.lasting_failure() {
             Some(failure) if failure.allocs.contains(&id) => {
                 Durability::Failing(failure.error.clone())
             }
@@ -101,7 +110,11 @@ impl Journal {
     /// Whether waiting would make nothing more durable.
     pub fn is_idle(&self) -> bool {
         let is_saved = self.unsaved.is_empty() && self.unsaved_debts.is_empty();
-        self.under_way.is_none() && (is_saved || self.failure.is_some())
+        self.under_way.is_none() && (is_saved || self.lasting_failure().is_some())
+    }
+
+    fn lasting_failure(&self) -> Option<&Failure> {
+        self.failure.as_ref().filter(|failure| failure.retries >= self.patience)
     }
 
     pub fn wake_at(&self) -> Option<Uptime> {
@@ -164,7 +177,8 @@ impl Journal {
                     self.unsaved_debts.entry(id).or_insert(debt);
                 }
                 let allocs = ids.iter().copied().collect();
-                Some(Failure { error, allocs, retry_at: now + RETRY_PAUSE })
+                let retries = self.failure.as_ref().map_or(0, |it| it.retries.saturating_add(1));
+                Some(Failure { error, allocs, retry_at: now + RETRY_PAUSE, retries })
             }
         };
         (ids, debts)

@@ -17,6 +17,8 @@ pub enum Wait {
     Cleanup(AllocId),
     Shutdown,
     Predecessor(AllocId),
+    /// For the network of an allocation that the server does not list.
+    Ports(AllocId),
     StartOrder(TaskName),
     StopOrder(TaskName),
     /// It is a prestop task, and its turn has not come.
@@ -72,6 +74,11 @@ impl Display for Wait {
             Self::Predecessor(alloc) => {
                 write!(f, "waiting for its predecessor {} to be gone", alloc.short())
             }
+            Self::Ports(alloc) => write!(
+                f,
+                "waiting for the network of {}, which may have its ports, to be gone",
+                alloc.short()
+            ),
             Self::StartOrder(task) => write!(f, "waiting for task {task:?}, which goes first"),
             Self::StopOrder(task) => write!(f, "running until task {task:?} has stopped"),
             Self::GroupsStop => {

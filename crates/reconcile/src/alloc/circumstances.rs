@@ -16,6 +16,8 @@ pub(crate) struct Circumstances<'a> {
     pub usurper: Option<AllocId>,
     /// The usurper is known to be of the same slot, and nothing is left of this one.
     pub is_replaced: bool,
+    /// One whose network may have a port that this one is to wire.
+    pub port_holder: Option<AllocId>,
     pub leave: Leave,
     /// An allocation that the node has forfeited, and must clear away before it starts anything.
     pub cleanup_ahead: Option<AllocId>,

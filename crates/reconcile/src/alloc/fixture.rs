@@ -9,7 +9,8 @@ use std::mem::discriminant;
 use std::time::Duration;
 
 use model::{
-    AllocId, EventKind, Fixture, FixtureId, Preparation, TaskName, TaskStatus, Timestamp, Uptime,
+    AllocId, EventKind, Fixture, FixtureId, Port, Preparation, TaskName, TaskStatus, Timestamp,
+    Uptime,
 };
 
 use super::{Alloc, Circumstances, Plan};
@@ -86,12 +87,13 @@ impl Fixtures {
 }
 
 impl Alloc {
-    /// Whether any of the host's ports may be made to lead to a network of its own.
-    pub(crate) fn wires_ports(&self) -> bool {
-        let Some(known) = &self.known else { return false };
-        let Some(group) = known.work.group() else { return false };
-        !known.work.grant.ports.is_empty()
-            && group.tasks.iter().any(|task| Fixture::network_of(group, task).is_some())
+    /// The host's ports that its first network would be given, if it is to have one and has none.
+    pub(crate) fn ports_to_wire(&self) -> Option<&[Port]> {
+        let work = &self.known.as_ref()?.work;
+        let group = work.group()?;
+        let needs_one = group.tasks.iter().any(|task| Fixture::network_of(group, task).is_some());
+        let is_due = needs_one && !self.fixtures.has_network() && !work.grant.ports.is_empty();
+        is_due.then_some(&work.grant.ports)
     }
 
     /// It comes after the attempts have been driven, which settles what they still await.

@@ -123,9 +123,11 @@ impl<'a> Siblings<'a> {
     }
 
     /// A task that must be dead before `task` is stopped: the leader goes first, sidecars last.
-    pub fn stop_blocker(&self, task: &Task) -> Option<TaskName> {
+    /// One that a shutdown has left pending will not die, and is not waited for.
+    pub fn stop_blocker(&self, task: &Task, shutting_down: bool) -> Option<TaskName> {
         self.find(|other, status| {
-            let takes_turns = !other.role.runs_at_end() && !task.role.is_prestop();
+            let is_suspended = shutting_down && !self.record.open.contains_key(&other.name);
+            let takes_turns = !(other.role.runs_at_end() || task.role.is_prestop() || is_suspended);
             // A prestop task is set off by the leader's stop, so that cannot wait for its end.
             let is_served = other.role.is_prestop() && task.role.is_sidecar() && !task.leader;
             (is_served || (takes_turns && stop_rank(other) < stop_rank(task))) && !is_dead(status)

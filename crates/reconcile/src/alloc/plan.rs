@@ -153,6 +153,8 @@ impl Alloc {
     pub fn removal_finished(&mut self, result: StepResult, now: Uptime) {
         self.removal = match result {
             StepResult::Failed(error) => Removal::Failed { retry_at: now + REMOVAL_RETRY, error },
+            // A restored server has brought it back meanwhile, and it has yet to end again.
+            _ if self.wanted == Wanted::Assigned && !self.has_ended() => Removal::NotAsked,
             // A new session began meanwhile, perhaps with a restored server, which needs the record.
             _ if self.wanted == Wanted::Assigned && !self.is_reported() => Removal::Due,
             _ => Removal::Done,

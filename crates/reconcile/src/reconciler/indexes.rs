@@ -18,8 +18,6 @@ pub(super) struct Indexes {
     active: BTreeSet<AllocId>,
     /// Found with no record and not yet looked at, so they could be of any slot.
     unidentified: BTreeSet<AllocId>,
-    /// Those that start nothing while one of the unidentified has a network.
-    awaiting_ports: BTreeSet<AllocId>,
     cores: BTreeMap<AllocId, CoreSet>,
 }
 
@@ -70,8 +68,8 @@ impl Indexes {
         let mut waiters = Vec::new();
         if alloc.known.is_none() && !alloc.is_observed() {
             self.unidentified.insert(id);
-        } else if self.unidentified.remove(&id) {
-            waiters.extend(std::mem::take(&mut self.awaiting_ports));
+        } else {
+            self.unidentified.remove(&id);
         }
         self.enter_slot(id, alloc);
         let went_quiet = if alloc.is_active() {
@@ -91,22 +89,6 @@ impl Indexes {
 
     pub fn any_unidentified(&self) -> Option<AllocId> {
         self.unidentified.first().copied()
-    }
-
-    /// An unidentified allocation whose network may have the very ports that this one would wire.
-    /// This one is then among the waiters once any has been identified.
-    pub fn await_ports(
-        &mut self,
-        id: AllocId,
-        allocs: &BTreeMap<AllocId, Alloc>,
-    ) -> Option<AllocId> {
-        let has_network = |id: &AllocId| allocs.get(id).is_some_and(|it| it.fixtures.has_network());
-        let holder = self.unidentified.iter().copied().find(has_network)?;
-        if !allocs.get(&id)?.wires_ports() {
-            return None;
-        }
-        self.awaiting_ports.insert(id);
-        Some(holder)
     }
 
     pub fn remove(&mut self, id: AllocId) {

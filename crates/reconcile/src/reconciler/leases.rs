@@ -26,6 +26,8 @@ pub(super) struct Tenancy {
     has_changed: bool,
     /// Allocations whose work has moved on, and that still hold something here.
     forfeited: BTreeSet<AllocId>,
+    /// Those that may have a process, and of which nothing says whose copy it is.
+    nameless: BTreeSet<AllocId>,
 }
 
 impl Tenancy {
@@ -43,10 +45,14 @@ impl Reconciler {
         let tenancy = &mut self.tenancy;
         if tenancy.renewed_at < Some(sent_at) {
             (tenancy.renewed_at, tenancy.has_changed) = (Some(sent_at), true);
-            let waits = |it: &Alloc| it.tasks.values().any(|task| task.wait == Some(Wait::Lease));
-            let is_waiting = |id: &&AllocId| self.allocs.get(id).is_some_and(waits);
-            self.dirty.extend(tenancy.leased.keys().filter(is_waiting));
+            self.wake_those_awaiting_leave();
         }
+    }
+
+    fn wake_those_awaiting_leave(&mut self) {
+        let waits = |it: &Alloc| it.tasks.values().any(|task| task.wait == Some(Wait::Lease));
+        let is_waiting = |id: &&AllocId| self.allocs.get(id).is_some_and(waits);
+        self.dirty.extend(self.tenancy.leased.keys().filter(is_waiting));
     }
 
     pub(super) fn leave_of(&self, id: AllocId, now: Uptime) -> Leave {
@@ -56,8 +62,8 @@ impl Reconciler {
         }
         let Some(lease) = alloc.lease() else { return Leave::Given };
         let is_live = |sent_at| now < Term::of(lease, sent_at).stop_at;
-        let is_alone =
-            !alloc.may_have_twin || self.tenancy.has_outlasted_earlier_leaders(lease, now);
+        let may_have_twin = alloc.may_have_twin || !self.tenancy.nameless.is_empty();
+        let is_alone = !may_have_twin || self.tenancy.has_outlasted_earlier_leaders(lease, now);
         match alloc.wanted {
             Wanted::Assigned if !is_alone => Leave::Awaited,
             Wanted::Assigned if self.tenancy.renewed_at.is_some_and(is_live) => Leave::Given,
@@ -94,6 +100,11 @@ impl Reconciler {
             self.tenancy.forfeited.insert(id);
         } else if self.tenancy.forfeited.remove(&id) && self.tenancy.forfeited.is_empty() {
             self.plan_everything();
+        }
+        if self.allocs.get(&id).is_some_and(|it| it.slot().is_none() && !it.holds_nothing()) {
+            self.tenancy.nameless.insert(id);
+        } else if self.tenancy.nameless.remove(&id) && self.tenancy.nameless.is_empty() {
+            self.wake_those_awaiting_leave();
         }
     }
 

@@ -9,6 +9,7 @@ mod leases;
 mod orders;
 mod outbox;
 mod plan;
+mod ports;
 mod rejoin;
 mod requests;
 mod session;
@@ -29,6 +30,7 @@ use self::indexes::Indexes;
 pub use self::interface::{Event, Output};
 use self::leases::Tenancy;
 use self::outbox::Outbox;
+use self::ports::Ports;
 pub use self::requests::{Refusal, Standing};
 pub use self::session::Notice;
 use self::session::Session;
@@ -70,6 +72,7 @@ pub struct Reconciler {
     objection: Option<Notice>,
     namer: Option<Namer>,
     indexes: Indexes,
+    ports: Ports,
     tenancy: Tenancy,
     stocktaking: Stocktaking,
     session: Session,
@@ -92,7 +95,7 @@ pub struct Reconciler {
 
 impl Reconciler {
     pub fn new(settings: Settings, ledger: Ledger, now: Now) -> Self {
-        let journal = Journal::new(&ledger);
+        let journal = Journal::new(&ledger, &settings);
         let stocktaking = Stocktaking::new(&settings, &ledger, now.wall);
         let allocs = ledger.allocs.into_iter().filter_map(|(id, record)| {
             let job = ledger.jobs.get(&record.job_index)?.clone();
@@ -117,6 +120,7 @@ impl Reconciler {
             objection: None,
             namer: None,
             indexes: Indexes::default(),
+            ports: Ports::default(),
             tenancy: Tenancy::default(),
             stocktaking,
             session: Session::new(info, first_session, ledger.position, traced_cluster),

@@ -65,9 +65,10 @@ impl Reconciler {
     fn plan_allocs(&mut self, now: Now, output: &mut Output) {
         self.dirty.extend(self.indexes.take_due(now.uptime));
         // An allocation and its predecessor can arrive in one assignment.
-        for id in &self.dirty {
-            if let Some(alloc) = self.allocs.get(id) {
-                self.indexes.enter_slot(*id, alloc);
+        for id in self.dirty.clone() {
+            if let Some(alloc) = self.allocs.get(&id) {
+                self.indexes.enter_slot(id, alloc);
+                self.dirty.extend(self.ports.update(id, alloc));
             }
         }
         // So can one that was forfeited, and one that must wait for it to be cleared away.
@@ -103,10 +104,8 @@ impl Reconciler {
     }
 
     fn plan_alloc(&mut self, id: AllocId, now: Now, output: &mut Output) {
-        let stranger = match self.identify_until {
-            Some(_) => self.indexes.any_unidentified(),
-            None => self.indexes.await_ports(id, &self.allocs),
-        };
+        let stranger = self.identify_until.and(self.indexes.any_unidentified());
+        let port_holder = self.ports.await_holder(id, &self.allocs);
         let predecessor = self.indexes.predecessor(id, &self.allocs).or(stranger);
         let is_idle = self.allocs.get(&id).is_some_and(|alloc| !alloc.is_under_way());
         let rival = is_idle.then(|| self.indexes.active_rival(id, &self.allocs)).flatten();
@@ -136,6 +135,7 @@ impl Reconciler {
             durability: &durability,
             predecessor,
             usurper,
+            port_holder,
             is_replaced: rival.is_some() && !alloc.is_active(),
             leave,
             cleanup_ahead,
@@ -167,6 +167,7 @@ impl Reconciler {
         self.outbox.set_ready(id, is_ready);
         self.indexes.set_wake(id, plan.wake_at);
         self.dirty.extend(self.indexes.update(id, alloc));
+        self.dirty.extend(self.ports.update(id, alloc));
 
         if alloc.removal == Removal::Done {
             if alloc.wanted == Wanted::Assigned {

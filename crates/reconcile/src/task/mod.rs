@@ -165,6 +165,9 @@ impl TaskPlanner<'_> {
         if let Some(other) = predecessor.or(self.around.usurper) {
             return Decision::Wait(Wait::Predecessor(other));
         }
+        if let Some(other) = self.around.port_holder {
+            return Decision::Wait(Wait::Ports(other));
+        }
         // The order of a lifecycle is for getting under way. It does not hold up a restart.
         if !self.watch.supervised
             && let Some(other) = self.siblings().start_blocker(self.task)
@@ -331,7 +334,7 @@ impl TaskPlanner<'_> {
                 }
                 self.watch.supervised = true;
                 let Some(cause) = self.end_cause() else { return self.suspend() };
-                match self.siblings().stop_blocker(self.task) {
+                match self.siblings().stop_blocker(self.task, self.around.shutting_down) {
                     Some(other) => Decision::Wait(Wait::StopOrder(other)),
                     None => {
                         let delay = self.shutdown_delay();

@@ -84,9 +84,11 @@ impl Backend {
         self.disks.get(handle).filter(|disk| disk.home.is_none_or(|home| home == node))
     }
 
-    /// Whether it asks to create a volume that exists.
-    pub fn has_made(&self, request: &Request) -> bool {
+    /// Whether it asks to create a volume that exists, or to delete one that does not.
+    pub fn has_done(&self, request: &Request) -> bool {
+        let is_gone = |handle| !self.disks.contains_key(&handle);
         self.disks.values().any(|disk| request.creates() == Some(&disk.name))
+            || (request.deletes() && request.volume().is_some_and(is_gone))
     }
 
     fn next_serial(&mut self) -> u64 {

@@ -58,6 +58,10 @@ impl Request {
         if let Call::Create { name, .. } = &**call { Some(name) } else { None }
     }
 
+    pub fn deletes(&self) -> bool {
+        matches!(&self.step, Step::Errand(_, _, call) if matches!(**call, Call::Delete { .. }))
+    }
+
     /// Whether the storage system goes on with it after the plugin has died.
     pub fn is_remote(&self) -> bool {
         matches!(self.step, Step::Errand(..)) && self.vendor() == Vendor::Networked

@@ -114,7 +114,7 @@ pub(crate) struct Checker {
     met_by_shutdown: BTreeSet<AttemptId>,
     /// Allocations of which a task has ended in a way that may end the others.
     bereaved: BTreeSet<AllocId>,
-    /// Allocations of which a keeper was paused, and so may have told of an end late.
+    /// Allocations of which a keeper was paused or a process stuck, so that an end may show late.
     stalled: BTreeSet<AllocId>,
 
     stored: BTreeMap<AllocId, Arc<Allocation>>,
@@ -136,6 +136,7 @@ pub(crate) struct Checker {
 struct NodeFacts {
     agent_started_at: Time,
     purpose: Purpose,
+    was_shut_down: bool,
     last_spoke_at: Time,
     /// Since the agent started: what the server has listed, and whether ever without a stop.
     listed: BTreeMap<AllocId, bool>,
@@ -210,6 +211,7 @@ impl Checker {
         facts.kept =
             machine.host.kept().map(|attempt| (attempt.alloc, attempt.task.clone())).collect();
         if purpose == Purpose::Shutdown {
+            facts.was_shut_down = true;
             self.met_by_shutdown.extend(machine.host.cgroups().cloned());
         }
         if purpose == Purpose::Cleanup {
@@ -229,7 +231,9 @@ impl Checker {
 
     pub fn lost(&mut self, node: usize, loss: Loss) {
         self.nodes[node].losses.insert(loss);
-        if matches!(loss, Loss::Power | Loss::Exits) {
+        // To a ledger from before it, a shutdown looks like a power cut.
+        let hides_shutdown = loss == Loss::Ledger && self.nodes[node].was_shut_down;
+        if hides_shutdown || matches!(loss, Loss::Power | Loss::Exits) {
             // An attempt of unknown outcome counts as one that failed.
             self.bereaved.extend(self.nodes[node].intended.keys().map(|attempt| attempt.alloc));
         }
@@ -256,7 +260,7 @@ impl Checker {
         self.lives.entry(attempt.clone()).and_modify(|life| life.may_be_stopped = true);
     }
 
-    pub fn keeper_paused(&mut self, attempt: &AttemptId) {
+    pub fn stalled(&mut self, attempt: &AttemptId) {
         self.stalled.insert(attempt.alloc);
     }
 

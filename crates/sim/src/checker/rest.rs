@@ -1,9 +1,11 @@
 //! What must come true once the faults have ended.
 
 use control::{JobView, State};
-use model::{Allocation, ClaimId, JobKey, JobKind, NodeStatus, Phase, Role, TaskState};
+use model::{
+    Allocation, AttemptId, ClaimId, EvalStatus, JobKey, JobKind, NodeStatus, Phase, Role, TaskState,
+};
 
-use super::{Checker, Guarantee, Verdict, ensure, pools_at_rest};
+use super::{Checker, Guarantee, Loss, Verdict, ensure, pools_at_rest};
 use crate::backend::Backend;
 use crate::host::Host;
 use crate::machine::{Machine, Purpose};
@@ -105,12 +107,18 @@ impl Checker {
 
     pub fn check_nothing_left(&self, scene: &Scene) -> Verdict {
         for machine in scene.machines {
-            let leftover = machine.host.any_leftover();
+            let leftover = machine.host.any_leftover(|attempt| self.may_have_saved_unseen(attempt));
             ensure!(leftover.is_none(), Accounted, "{} is left", leftover.unwrap_or_default());
             let record = machine.ledger.allocs.keys().next();
             ensure!(record.is_none(), Accounted, "the record of {record:?} is left");
         }
         self.check_storage_at_rest(scene)
+    }
+
+    /// A stalled keeper that has lost its token saves its record unseen. The next agent removes it.
+    fn may_have_saved_unseen(&self, attempt: &AttemptId) -> bool {
+        self.stalled.contains(&attempt.alloc)
+            && self.lives.get(attempt).is_some_and(|life| life.losses.contains(&Loss::RunDir))
     }
 
     pub fn check_cleaned_up(&self, host: &Host) -> Verdict {
@@ -163,12 +171,15 @@ fn check_filled(view: JobView, Scene { state, machines, .. }: &Scene) -> Verdict
         false => (0..spec.groups[0].count).all(|index| filled(&|alloc| alloc.slot.index == index)),
     };
     let has_wanted = state.job_allocations(&spec.key).any(|alloc| alloc.is_wanted());
+    let waiting =
+        state.job_evaluations(&spec.key).filter(|eval| eval.status == EvalStatus::Blocked);
     let is_as_asked = if view.job.stopped { !has_wanted } else { is_full };
     ensure!(
         is_as_asked,
         Convergence,
-        "job {} does not have the instances it asks for",
-        spec.key.id
+        "job {} does not have the instances it asks for: {:?}",
+        spec.key.id,
+        Vec::from_iter(waiting.map(|eval| &eval.failures))
     );
     Ok(())
 }

@@ -87,9 +87,7 @@ impl Checker {
                 check_ending(&attempt, status, life)?;
                 self.check_suspension(&attempt, status, life, alloc)?;
             }
-            if let Some(earlier) = earlier.filter(|_| was_closed)
-                && !self.had_to_guess(alloc, earlier, status, machines)
-            {
+            if let Some(earlier) = earlier.filter(|_| was_closed) {
                 self.check_waiting_is_free(&attempt, earlier, status)?;
             }
             let keeps_count = earlier.is_none_or(|earlier| earlier.restarts <= status.restarts);
@@ -115,27 +113,6 @@ impl Checker {
         Ok(())
     }
 
-    /// A node that restarts offline has only its ledger to go by after a reboot. If a write failed,
-    /// that may show an attempt as open whose end the server has heard of.
-    fn had_to_guess(
-        &self,
-        alloc: &Allocation,
-        earlier: &TaskStatus,
-        status: &TaskStatus,
-        machines: &[Machine],
-    ) -> bool {
-        let may_be_misled = machines.iter().zip(&self.nodes).any(|(machine, facts)| {
-            machine.info.id == alloc.node
-                && machine.restart_offline_after.is_some()
-                && facts.losses.contains(&Loss::Write)
-        });
-        may_be_misled
-            && status.events.iter().any(|event| {
-                matches!(event.kind, EventKind::OutcomeUnknown { cause: model::Loss::Reboot })
-                    && !earlier.events.contains(event)
-            })
-    }
-
     /// With no new attempt, a task neither fails nor spends a restart, whatever it waits for.
     fn check_waiting_is_free(
         &self,
@@ -144,12 +121,13 @@ impl Checker {
         status: &TaskStatus,
     ) -> Verdict {
         // A ledger that is behind may count an attempt's end as a restart a second time.
-        let is_behind = |life: &Life| {
+        let is_behind = |(ran, life): (&AttemptId, &Life)| {
             life.losses.contains(&Loss::Ledger)
-                || (life.losses.contains(&Loss::Write) && self.met_by_shutdown.contains(attempt))
+                || (life.losses.contains(&Loss::Write) && self.met_by_shutdown.contains(ran))
         };
-        let may_recount =
-            self.lives.get(attempt).is_some_and(is_behind) || earlier.state == TaskState::Dead;
+        let first = AttemptId { number: 0, ..attempt.clone() };
+        let last_to_run = self.lives.range(&first..=attempt).next_back();
+        let may_recount = last_to_run.is_some_and(is_behind) || earlier.state == TaskState::Dead;
         let is_free = (earlier.failed || !status.failed)
             && (status.restarts <= earlier.restarts || may_recount);
         let is_excused =

@@ -219,6 +219,8 @@ impl Host {
             self.happenings.push(Happening::NotSaved(attempt.clone()));
         } else {
             self.exits.insert(attempt.clone(), ending.clone());
+            // It is synced, so no power cut brings back an earlier record of that name.
+            self.removed_exits.retain(|(removed, _)| removed != attempt);
             self.happenings.push(Happening::Saved(attempt.clone(), ending.clone()));
         }
         self.close_line(attempt, Some(ending));

@@ -265,13 +265,13 @@ impl Host {
         living.any(|processes| processes.plugin.is_some_and(PluginRole::serves_node))
     }
 
-    /// A description of anything at all that is on the host.
-    pub fn any_leftover(&self) -> Option<String> {
+    /// A description of anything at all that is on the host, but for the exit records that may stay.
+    pub fn any_leftover(&self, may_keep_exit: impl Fn(&AttemptId) -> bool) -> Option<String> {
         let kinds = [
             ("a process", self.processes.keys().next()),
             ("a keeper", self.keepers.keys().next()),
             ("a cgroup", self.cgroups.keys().next()),
-            ("an exit record", self.exits.keys().next()),
+            ("an exit record", self.exits.keys().find(|it| !may_keep_exit(it))),
             ("a token", self.tokens.keys().next()),
         ];
         let of_attempt =

@@ -20,7 +20,9 @@ pub(crate) use self::containers::add_containers;
 pub(crate) use self::leases::add_leases;
 pub(crate) use self::pools::{MIB, PLAIN, add_pool_volumes, all_profiles, resize, some_profiles};
 pub(crate) use self::rollouts::{add_rollouts, is_sick, risky_release, sound_release};
-pub(crate) use self::storage::{RIVAL, add_volumes, is_plugin, most_instances, uses};
+pub(crate) use self::storage::{
+    RIVAL, add_volumes, is_plugin, most_instances, must_share_a_node, uses,
+};
 use crate::clock::{between, one_in};
 
 /// Any one node has room for all the jobs of a run, so that each must end up placed.

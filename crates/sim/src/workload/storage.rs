@@ -125,6 +125,15 @@ pub(crate) fn most_instances(spec: &JobSpec) -> u32 {
     spec.groups[0].volumes.iter().map(room).chain(of_ports).min().unwrap_or(u32::MAX)
 }
 
+/// Each of its instances then keeps the others from moving.
+pub(crate) fn must_share_a_node(spec: &JobSpec) -> bool {
+    let ties = |request: &VolumeRequest| {
+        matches!(request.source, VolumeSource::Csi { per_alloc: false, .. })
+            && !request.capability.access.spans_nodes()
+    };
+    spec.groups[0].count > 1 && spec.groups[0].volumes.iter().any(ties)
+}
+
 fn plugin_job(id: &str, kind: JobKind, role: PluginRole, rng: &mut Rng) -> JobSpec {
     let mut task = task("main", Role::Main);
     task.restart.mode = if one_in(rng, 4) { RestartMode::Fail } else { RestartMode::Delay };

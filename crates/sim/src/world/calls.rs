@@ -90,7 +90,7 @@ impl World {
         if self.strikes(Fault::RefusedCall, node, 12) {
             let code = match CODES[self.rng.usize(..CODES.len())] {
                 // CSI has a repeat succeed, once the plugin gets as far as looking.
-                code if !code.leaves_doubt() && self.backend.has_made(&request) => Code::Denied,
+                code if !code.leaves_doubt() && self.backend.has_done(&request) => Code::Denied,
                 code => code,
             };
             self.plugins.needs_upgrade |= code.retry() == Retry::Never;

@@ -39,7 +39,10 @@ impl World {
         let (chosen, node) =
             (self.rng.usize(..self.jobs.len()), self.rng.usize(..self.machines.len()));
         let spec = &mut self.jobs[chosen];
-        if !spec.kind.runs_on_every_node() && !workload::uses(spec, Vendor::Local, &self.volumes) {
+        let is_tied = spec.kind.runs_on_every_node()
+            || workload::uses(spec, Vendor::Local, &self.volumes)
+            || workload::must_share_a_node(spec);
+        if !is_tied {
             spec.datacenters = vec![self.machines[node].info.datacenter.clone()];
             self.run_job(chosen);
         }

@@ -111,10 +111,13 @@ impl World {
                 host.remove_task_directories(attempt.alloc);
             }
             Fault::KeeperPaused => {
-                self.checker.keeper_paused(&attempt);
+                self.checker.stalled(&attempt);
                 host.pause_keeper(&attempt, span);
             }
-            Fault::ProcessStuck => host.get_stuck(&attempt, span),
+            Fault::ProcessStuck => {
+                self.checker.stalled(&attempt);
+                host.get_stuck(&attempt, span);
+            }
             Fault::FrozenFromOutside => host.freeze_from_outside(&attempt),
             _ => {}
         }

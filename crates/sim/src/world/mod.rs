@@ -25,6 +25,7 @@ use reconcile::{Inspection, Step, StepResult};
 
 use self::archivist::{Archive, Chore};
 use self::calls::Call;
+use self::network::Route;
 use self::plugins::Plugins;
 use crate::backend::Backend;
 use crate::checker::{Checker, Guarantee, Scene, Violation};
@@ -80,6 +81,7 @@ enum Due {
     ToServer {
         node: usize,
         message: Box<FromNode>,
+        route: Route,
     },
     ToNode {
         node: usize,
@@ -316,7 +318,7 @@ impl World {
             Due::StartServer => self.start_server(),
             Due::Commit { run } if run == self.server.runs => self.commit()?,
             Due::Commit { .. } => {}
-            Due::ToServer { node, message } => self.deliver_to_server(node, *message),
+            Due::ToServer { node, message, route } => self.deliver_to_server(node, *message, route),
             Due::ToNode { node, message, sent_at } => self.deliver_to_node(node, *message, sent_at),
             Due::FreeDisk { node } => self.machines[node].host.is_disk_full = false,
             Due::Agent { node, run, due } if run == self.machines[node].runs => match due {

@@ -14,6 +14,13 @@ use crate::faults::Fault;
 /// The same for every message that nothing befalls, so that those stay in order.
 const LATENCY: Duration = Duration::from_millis(1);
 
+/// The runs of the agent and of the server between which a message was sent.
+#[derive(Clone, Copy)]
+pub(super) struct Route {
+    agent: u64,
+    server: u64,
+}
+
 impl World {
     pub(super) fn connect(&mut self, node: usize) {
         let is_up = self.server.core.is_some() || self.server.empty.is_some();
@@ -54,11 +61,17 @@ impl World {
 
     pub(super) fn send_to_server(&mut self, node: usize, message: FromNode) {
         if self.machines[node].agent.as_ref().is_some_and(|agent| agent.is_connected) {
-            self.post(node, message, |message| Due::ToServer { node, message });
+            let route = Route { agent: self.machines[node].runs, server: self.server.runs };
+            self.post(node, message, |message| Due::ToServer { node, message, route });
         }
     }
 
-    pub(super) fn deliver_to_server(&mut self, node: usize, message: FromNode) {
+    pub(super) fn deliver_to_server(&mut self, node: usize, message: FromNode, route: Route) {
+        // No real message leaves its connection. Here most may, which only makes a run harder.
+        let is_orphan = route.agent != self.machines[node].runs && route.server != self.server.runs;
+        if is_orphan && matches!(message.message, NodeMessage::Report(_)) {
+            return;
+        }
         if self.time < self.machines[node].misled_until {
             return self.deliver_to_deposed(message);
         }

@@ -5,11 +5,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use model::protocol::{
-    Assigned, Assignment, ClaimOrder, MountTerms, Permit, ServerMessage, ToNode,
+    Assigned, Assignment, ClaimOrder, MountTerms, NodeMessage, Permit, ServerMessage, ToNode,
 };
 use model::*;
-use reconcile::{Action, Seen};
-use reconcile::{Endpoint, Event, Found, Ledger, Position, Reconciler, Step, StepKind, StepResult};
+use reconcile::{
+    Action, CgroupSeen, Endpoint, Event, FixtureAction, Found, KeeperSeen, Ledger, Position,
+    Reconciler, Seen, Settings, Step, StepKind, StepResult,
+};
 use sim::workload;
 
 use crate::one_group::{ALLOC, Node, main_task};
@@ -84,6 +86,36 @@ fn an_exit_that_the_ledger_lacks_is_kept_though_the_server_has_confirmed_it() {
     assert!(has_exit, "{events:?}");
 }
 
+#[test]
+fn a_node_that_restarts_offline_reports_ahead_of_its_ledger_only_once_that_keeps_failing() {
+    let settings = Settings { restart_offline_after: Some(Duration::from_mins(5)), ..settings() };
+    let mut core = Reconciler::new(settings, Ledger::default(), NOW);
+    core.handle(Event::Connected, NOW);
+    let session = core.plan(NOW).messages[0].session;
+    core.handle(Event::Finished(Step::Inventory, StepResult::Found(Found::default())), NOW);
+    let job = first_version(workload::job("db", JobKind::Service, 1, vec![main_task("db", 0)]));
+    let allocs = vec![assigned(ALLOC, &job, 0, None)];
+    let message = ServerMessage::Assignment(assignment(0, job, allocs));
+    core.handle(Event::Message(ToNode { session, message }), NOW);
+
+    let mut failures = 0;
+    loop {
+        let now = Now { uptime: NOW.uptime + Duration::from_millis(500) * failures, ..NOW };
+        let output = core.plan(now);
+        for sent in output.messages {
+            let NodeMessage::Report(report) = sent.message else { continue };
+            if report.statuses.contains_key(&ALLOC) {
+                return assert_eq!(failures, 5);
+            }
+            let message = ServerMessage::Confirmed { report: report.number };
+            core.handle(Event::Message(ToNode { session, message }), now);
+        }
+        assert!(output.write.is_some() && failures < 5, "after {failures} failures");
+        core.handle(Event::Written(Err("the disk is full".to_owned())), now);
+        failures += 1;
+    }
+}
+
 /// With no ledger, it has taken its inventory, and is registering.
 fn core_that_found(found: Found) -> (Reconciler, SessionId) {
     let mut core = Reconciler::new(settings(), Ledger::default(), NOW);
@@ -94,10 +126,11 @@ fn core_that_found(found: Found) -> (Reconciler, SessionId) {
 }
 
 #[test]
-fn a_hung_look_at_a_forgotten_network_holds_up_only_what_would_wire_a_port() {
+fn a_forgotten_network_holds_up_only_what_would_wire_a_port_and_until_it_is_gone() {
     let [stray, wired, plain] = [1, 2, 3].map(AllocId::from_u128);
     let attempt = AttemptId { alloc: stray, task: "main".into(), number: 1 };
-    let fixtures = [FixtureId { alloc: stray, fixture: Fixture::GroupNetwork }].into();
+    let network = FixtureId { alloc: stray, fixture: Fixture::GroupNetwork };
+    let fixtures = [network.clone()].into();
     let found = Found { attempts: [attempt.clone()].into(), fixtures, ..Found::default() };
     let (mut core, session) = core_that_found(found);
 
@@ -117,9 +150,65 @@ fn a_hung_look_at_a_forgotten_network_holds_up_only_what_would_wire_a_port() {
         [wired, plain].map(|id| !core.record(id).unwrap().open.is_empty())
     };
     assert_eq!(have_begun(&mut core), [false, true]);
-    let look = Step::Attempt(attempt, Action::Observe);
-    core.handle(Event::Finished(look, StepResult::Seen(Seen::NOTHING)), later);
+    let release = Step::Fixture(network, FixtureAction::Release);
+    let never_ran = Seen { keeper: KeeperSeen::NeverRan, ..Seen::NOTHING };
+    for (step, result) in [
+        (Step::Attempt(attempt.clone(), Action::Observe), StepResult::Seen(never_ran)),
+        (release.clone(), StepResult::Failed("DEL failed".into())),
+    ] {
+        core.handle(Event::Finished(step, result), later);
+        assert_eq!(have_begun(&mut core), [false, true]);
+    }
+    let later = Now { uptime: later.uptime + Duration::from_secs(1), ..NOW };
+    assert!(core.plan(later).steps.contains(&release));
+    core.handle(Event::Finished(release, StepResult::Done), later);
     assert_eq!(have_begun(&mut core), [true, true]);
+}
+
+#[test]
+fn leased_work_waits_for_a_nameless_process_until_any_lease_of_that_has_run_out() {
+    let attempt = AttemptId { alloc: AllocId::MAX, task: "main".into(), number: 1 };
+    let found = Found { attempts: [attempt.clone()].into(), ..Found::default() };
+    let (mut core, session) = core_that_found(found);
+    let dying = Seen { keeper: KeeperSeen::Died, cgroup: CgroupSeen::Populated, ..Seen::NOTHING };
+    let look = Step::Attempt(attempt, Action::Observe);
+    core.handle(Event::Finished(look, StepResult::Seen(dying)), NOW);
+
+    let mut spec = workload::job("db", JobKind::Service, 1, vec![main_task("db", 0)]);
+    spec.groups[0].disconnect.stop_on_client_after = Some(Duration::from_secs(5));
+    let job = first_version(spec);
+    let allocs = vec![assigned(ALLOC, &job, 0, None)];
+    let message = ServerMessage::Assignment(assignment(0, job, allocs));
+    core.handle(Event::Message(ToNode { session, message }), NOW);
+
+    for (seconds, has_begun) in [(1, false), (5, false), (60, true)] {
+        let now = Now { uptime: NOW.uptime + Duration::from_secs(seconds), ..NOW };
+        let renewal =
+            ServerMessage::Renewed { sent_at: now.uptime, assignments: 1, epoch: Epoch(1) };
+        core.handle(Event::Message(ToNode { session, message: renewal }), now);
+        let _ = core.plan(now);
+        assert_eq!(!core.record(ALLOC).unwrap().open.is_empty(), has_begun, "at {seconds}s");
+    }
+}
+
+#[test]
+fn an_allocation_that_a_restore_brings_back_during_its_removal_goes_on_afterwards() {
+    let (mut core, session) = core_that_found(Found::default());
+    let job = first_version(workload::job("db", JobKind::Service, 1, vec![main_task("db", 0)]));
+    let status = Arc::new(AllocStatus { phase: Phase::Complete, ..AllocStatus::default() });
+    let ended = vec![Assigned { status, ..assigned(ALLOC, &job, 0, None) }];
+    let order = Assignment { forgotten: vec![ALLOC], ..assignment(0, job.clone(), ended) };
+    core.handle(Event::Message(ToNode { session, message: ServerMessage::Assignment(order) }), NOW);
+    assert!(core.plan(NOW).steps.contains(&Step::RemoveDirectory(ALLOC)));
+
+    core.handle(Event::Connected, NOW);
+    let session = core.plan(NOW).messages[0].session;
+    let order = assignment(0, job.clone(), vec![assigned(ALLOC, &job, 0, None)]);
+    core.handle(Event::Message(ToNode { session, message: ServerMessage::Assignment(order) }), NOW);
+    let _ = core.plan(NOW);
+    core.handle(Event::Finished(Step::RemoveDirectory(ALLOC), StepResult::Done), NOW);
+    let _ = core.plan(NOW);
+    assert!(!core.record(ALLOC).unwrap().open.is_empty());
 }
 
 #[test]

@@ -225,6 +225,16 @@ fn a_batch_task_is_left_to_run_again_unless_it_finishes_before_its_signal() {
 }
 
 #[test]
+fn a_sidecar_of_finished_work_does_not_wait_for_a_task_that_the_shutdown_left_pending() {
+    let proxy = workload::task("proxy", Role::Prestart { sidecar: true });
+    let notify = workload::task("notify", Role::Poststart { sidecar: false });
+    let mut node = Node::running_as(JobKind::Batch, vec![proxy, main_task("flush", 0), notify]);
+    node.idle(3);
+    shut_down(&mut node);
+    node.assert_ends(Phase::Pending, &["3s stop notify", "3s stop proxy"]);
+}
+
+#[test]
 fn the_next_agent_runs_finished_work_again_for_an_operator_but_not_for_a_shutdown() {
     let batch = || Node::running_as(JobKind::Batch, vec![brittle(main_task("flush", 5))]);
     let mut node = batch();
