@@ -78,8 +78,7 @@ impl Mark {
         let progress = Progress { owed, added: self.progress.added, ..Progress::default() };
         Self::new(self.request.clone(), progress).replace(directory, File::sync_data)?;
         // Both it and the directory above it may be new.
-        let sync = |path| File::open(path).and_then(|it| it.sync_all()).context("sync", path);
-        directory.ancestors().take(3).try_for_each(sync)
+        directory.ancestors().take(3).try_for_each(linux::durable::sync_directory)
     }
 
     /// Removes the mark, and then its directory.

@@ -11,6 +11,7 @@
 //! | Volumes | [`mount`], [`LoopDevice`], [`file_system`], [`Freeze`] |
 //! | Tasks' secrets | [`vault`] |
 //! | Files that a task has had, or that may hang | [`remove_tree`], [`apart()`], [`files`] |
+//! | Files that must outlast a power cut | [`durable`] |
 //! | Time, and what runs out | [`uptime`], [`Alarm`], [`Lease`] |
 
 #![allow(unsafe_code)]
@@ -20,10 +21,12 @@ mod apart;
 mod byte_lock;
 pub mod cgroup;
 mod clock;
+pub mod durable;
 mod error;
 pub mod file_system;
 pub mod files;
 mod freeze;
+mod host_name;
 mod ioctl;
 mod lease;
 mod lock;
@@ -42,6 +45,7 @@ pub use byte_lock::ByteLock;
 pub use clock::{boot_id, is_clock_synchronised, now, uptime};
 pub use error::{Context, Error, Result};
 pub use freeze::{Freeze, Thawed, thaw_file_system};
+pub use host_name::host_name;
 pub use lease::{Lease, Term};
 pub use lock::{lock_patiently, lock_within};
 pub use loop_device::{LoopDevice, LoopNumber};

@@ -120,7 +120,7 @@ impl Disk {
         DirBuilder::new().recursive(true).mode(0o700).create(&items).context("create", &items)?;
         let (id, marker) = (DiskId::random(), path.join(MARKER));
         stored::write(&marker, &marker.with_extension("new"), &Marker { id: id.to_string() })?;
-        stored::sync_parent(path)?;
+        linux::durable::sync_parent(path)?;
         Ok(id)
     }
 }

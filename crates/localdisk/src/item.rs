@@ -6,6 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
 use linux::Context;
+use linux::durable::sync_parent;
 use linux::files::{if_present, remove_file};
 use rustix::fs::{FallocateFlags, FlockOperation, fallocate, flock};
 use rustix::io::Errno;
@@ -171,11 +172,11 @@ impl Item<'_> {
             // NFS keeps a removed file for as long as it is open.
             drop(lock);
             linux::remove_tree(&self.data(layout))?;
-            stored::sync_parent(&self.image())?;
+            sync_parent(&self.image())?;
         }
         for path in [self.freeze_note(), self.file("new"), self.manifest_path()] {
             remove_file(&path)?;
         }
-        stored::sync_parent(&self.image())
+        Ok(sync_parent(&self.image())?)
     }
 }

@@ -1,11 +1,10 @@
 //! Small JSON files that carry their format's version, and that a crash never leaves half written.
 
-use std::fs::{self, File};
-use std::io::{self, Write};
+use std::fs;
 use std::path::Path;
 
-use linux::Context;
 use linux::files::if_present;
+use linux::{Context, durable};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -33,20 +32,8 @@ pub fn read<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
 
 /// The caller makes sure that nobody else writes to `path` or `draft` meanwhile.
 pub fn write(path: &Path, draft: &Path, value: &impl Serialize) -> Result<()> {
-    let write_draft = || -> io::Result<()> {
-        let mut text = serde_json::to_vec_pretty(&Versioned { format: FORMAT, value })?;
-        text.push(b'\n');
-        let mut file = File::create(draft)?;
-        file.write_all(&text)?;
-        file.sync_all()
-    };
-    write_draft().context("write", draft).inspect_err(|_| drop(fs::remove_file(draft)))?;
-    fs::rename(draft, path).context("replace", path)?;
-    sync_parent(path)
-}
-
-/// Makes it durable that `path` exists, or that it does not.
-pub fn sync_parent(path: &Path) -> Result<()> {
-    let parent = path.parent().unwrap_or(path);
-    Ok(File::open(parent).and_then(|directory| directory.sync_all()).context("sync", parent)?)
+    let text = serde_json::to_vec_pretty(&Versioned { format: FORMAT, value });
+    let mut text = text.context("encode", path)?;
+    text.push(b'\n');
+    Ok(durable::replace(path, draft, &text)?)
 }

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
-use linux::Context;
+use linux::{Context, durable};
 use rustix::fs::{Mode, OFlags, ResolveFlags, open, openat2};
 use rustix::io::Errno;
 
@@ -24,7 +24,7 @@ pub(crate) fn make_exactly(directory: &Path, mode: u32) -> linux::Result<()> {
 }
 
 pub(crate) fn sync_directory(directory: &Path) -> linux::Result<()> {
-    match File::open(directory).and_then(|it| it.sync_all()).context("sync", directory) {
+    match durable::sync_directory(directory) {
         // One that cannot be listed, or is on a read-only file system, is not this agent's making.
         Err(error) if error.is(Errno::ACCESS) || error.is(Errno::INVAL) => Ok(()),
         result => result,

@@ -79,14 +79,14 @@ pub fn check_address(address: &str) -> Result<(), InvalidAddress> {
 }
 
 /// As [`connect_following`], to a fixed list and without TLS.
-pub fn connect(servers: Vec<String>) -> (Link, Client) {
+pub fn connect(servers: Vec<String>) -> Link {
     connect_following(watch::channel(servers).1, Tls::default())
 }
 
 /// Starts to connect to the leader among the `configured` servers, each `HOST` or `HOST:PORT`, and
 /// those that they name. If the list changes, a connection that stands is kept. Call it within a
 /// runtime.
-pub fn connect_following(configured: watch::Receiver<Vec<String>>, tls: Tls) -> (Link, Client) {
+pub fn connect_following(configured: watch::Receiver<Vec<String>>, tls: Tls) -> Link {
     let (events, event_receiver) = mpsc::channel(EVENT_QUEUE);
     let (session, sender) = watch::channel(None);
     let (stub, connection) = watch::channel(None);
@@ -98,8 +98,7 @@ pub fn connect_following(configured: watch::Receiver<Vec<String>>, tls: Tls) -> 
             () = dialer.keep_connected() => {}
         }
     });
-    let client = Client { connection };
-    (Link { events: event_receiver, sender: Sender(sender), client: client.clone() }, client)
+    Link { events: event_receiver, sender: Sender(sender), client: Client { connection } }
 }
 
 struct Dialer {

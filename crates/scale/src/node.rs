@@ -57,7 +57,7 @@ pub async fn run(
     let offset = heartbeat_interval.mul_f64(info.id.as_u128() as f64 / u128::MAX as f64);
     let mut beats = interval_at(Instant::now() + offset, heartbeat_interval);
     beats.set_missed_tick_behavior(MissedTickBehavior::Skip);
-    let (mut link, _) = rpc::connect(vec![RPC_ADDRESS.into()]);
+    let mut link = rpc::connect(vec![RPC_ADDRESS.into()]);
     let mut node = Node {
         info: Arc::new(info),
         heartbeat_interval,

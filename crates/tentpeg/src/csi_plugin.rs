@@ -42,10 +42,9 @@ pub fn run(args: Args) -> Outcome {
         };
         thread::Builder::new().spawn(watch).context("cannot watch standard input")?;
     }
-    let host_name = || rustix::system::uname().nodename().to_string_lossy().into_owned();
     localdisk::serve(Config {
         socket: args.endpoint,
-        node_id: args.node_id.unwrap_or_else(host_name),
+        node_id: args.node_id.unwrap_or_else(linux::host_name),
         disks: args.disks,
         freeze_limit: Config::DEFAULT_FREEZE_LIMIT,
     })?;

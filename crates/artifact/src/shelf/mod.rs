@@ -13,13 +13,13 @@ mod inspect;
 
 use std::ffi::{CStr, CString};
 use std::fs::{self, DirBuilder, File};
-use std::io::{self, Write};
+use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::{DirBuilderExt, chown};
 use std::path::{Path, PathBuf};
 
 use linux::files::if_present;
-use linux::{Context, Credentials, Result};
+use linux::{Context, Credentials, Result, durable};
 use model::BootId;
 use rustix::fs::{Dir, Mode, OFlags, ResolveFlags};
 
@@ -100,17 +100,8 @@ impl Shelf {
             Ok(is_in_memory)
         };
         let is_in_memory = deliver().context("deliver", &whole)?;
-        let draft = mark.with_extension("new");
-        let write = || {
-            let mut file = File::create(&draft)?;
-            if is_in_memory {
-                write!(file, "{}", self.boot)?;
-            }
-            file.sync_all()?;
-            fs::rename(&draft, &mark)?;
-            File::open(&self.path)?.sync_all()
-        };
-        write().context("write", &mark)?;
+        let boot = if is_in_memory { self.boot.to_string() } else { String::new() };
+        durable::replace(&mark, &mark.with_extension("new"), boot.as_bytes())?;
         self.remove(WHOLE)
     }
 

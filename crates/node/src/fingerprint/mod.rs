@@ -65,7 +65,7 @@ pub fn fingerprint(
     let host = Host::inspect(&config.data_dir)?;
     let capacity = capacity(config, &host, cgroups.is_some_and(|cgroups| cgroups.cpuset))?;
     let usable_mhz = check_reserved(&config.reserved, &capacity)?;
-    let hostname = rustix::system::uname().nodename().to_string_lossy().into_owned();
+    let hostname = linux::host_name();
     let or_overridden = |bytes, megabytes: Option<u64>| {
         megabytes.map_or(bytes, |megabytes| megabytes.saturating_mul(1 << 20)).to_string()
     };

@@ -1,7 +1,6 @@
 //! Which disks the `local` plugin is given.
 
 use std::collections::BTreeMap;
-use std::fs::File;
 use std::path::Path;
 
 use linux::Context;
@@ -33,8 +32,7 @@ pub(crate) fn usable_disks(config: &Config, layout: &Layout) -> Disks {
 fn make(path: &Path) -> linux::Result<()> {
     if !path.is_dir() {
         make_directory(path, PRIVATE)?;
-        let parent = path.parent().unwrap_or(path);
-        File::open(parent).and_then(|parent| parent.sync_all()).context("sync", parent)?;
+        linux::durable::sync_parent(path)?;
     }
     access(path, Access::WRITE_OK).context("write in", path)
 }

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant, SystemTime};
 use linux::files::{if_present, names_in};
 use linux::{Context, RemoveTreeError};
 
-use super::{LAYERS, NAMES, SCRATCH, Store, make_directory, read_record, sync_parent};
+use super::{LAYERS, NAMES, SCRATCH, Store, make_directory, read_record};
 use crate::{Digest, lock};
 
 /// An entry of one of the store's directories.
@@ -102,7 +102,7 @@ impl Store {
         litter.retain(|item| !lock(&self.usage).leases.contains_key(item));
         if !litter.is_empty() {
             // Or a power cut could put a layer back in its place with files missing.
-            if_present(sync_parent(&self.root.join(LAYERS).join("any")))?;
+            if_present(linux::durable::sync_directory(&self.root.join(LAYERS)))?;
         }
         litter.iter().try_for_each(|item| linux::remove_tree(&self.path(item)))
     }

@@ -15,12 +15,13 @@ mod collect;
 mod tests;
 
 use std::fs::{self, DirBuilder, File};
-use std::io::{self, Write};
+use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use linux::Context;
+use linux::durable::{self, sync_parent};
 use linux::files::{if_present, names_in, remove_file};
 use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
@@ -161,15 +162,8 @@ impl Store {
     }
 
     fn write_record(&self, path: &Path, record: &Record) -> linux::Result<()> {
-        let scratch = self.scratch()?;
-        let write = || {
-            let mut file = File::create_new(&scratch.path)?;
-            file.write_all(&serde_json::to_vec(record)?)?;
-            file.sync_data()?;
-            fs::rename(&scratch.path, path)
-        };
-        write().context("write", path)?;
-        sync_parent(path)
+        let text = serde_json::to_vec(record).context("encode", path)?;
+        durable::replace(path, &self.scratch()?.path, &text)
     }
 
     fn lease_recorded(&self, path: &Path) -> Option<Lease<'_>> {
@@ -216,9 +210,4 @@ fn make_directory(path: &Path) -> linux::Result<()> {
     path.parent().map_or(Ok(()), make_directory)?;
     DirBuilder::new().recursive(true).mode(0o700).create(path).context("create", path)?;
     sync_parent(path)
-}
-
-fn sync_parent(path: &Path) -> linux::Result<()> {
-    let parent = path.parent().unwrap_or(path);
-    File::open(parent).and_then(|directory| directory.sync_all()).context("sync", parent)
 }

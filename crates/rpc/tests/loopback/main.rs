@@ -14,7 +14,7 @@ use http_body_util::{BodyExt, StreamBody};
 use model::call::{Data, Failure, FailureKind, Input, Output, Request};
 use model::protocol::{FromNode, NodeMessage, ServerMessage, ToNode};
 use model::{NodeId, SessionId};
-use rpc::{Body, Call, Caller, Client, Link, LinkEvent, Peer, Session};
+use rpc::{Body, Call, Caller, Link, LinkEvent, Peer, Session};
 use tokio::net::TcpListener;
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinHandle;
@@ -63,7 +63,6 @@ struct Pair {
     switchboard: Switchboard,
     server: JoinHandle<()>,
     link: Link,
-    client: Client,
 }
 
 impl Pair {
@@ -73,8 +72,8 @@ impl Pair {
         let switchboard = Switchboard::default();
         let api = tower::service_fn(describe);
         let server = tokio::spawn(rpc::serve(listener, switchboard.clone(), api));
-        let (link, client) = rpc::connect(vec!["not an address".into(), address.to_string()]);
-        let mut pair = Self { address, switchboard, server, link, client };
+        let link = rpc::connect(vec!["not an address".into(), address.to_string()]);
+        let mut pair = Self { address, switchboard, server, link };
         assert!(matches!(pair.event().await, LinkEvent::Connected));
         pair.heartbeat().await;
         pair
@@ -92,7 +91,7 @@ impl Pair {
 
     /// A call from the node to itself through the server, which crosses both kinds of stream.
     async fn call(&mut self) -> (Caller, Call) {
-        let caller = self.client.call(NODE, Request::HostUsage, None);
+        let caller = self.link.client.call(NODE, Request::HostUsage, None);
         let LinkEvent::Call(call) = self.event().await else { panic!("expected a call") };
         assert_eq!(call.request, Request::HostUsage);
         (caller, call)
@@ -182,7 +181,7 @@ async fn a_lost_node_fails_the_call() {
 async fn a_forwarded_response_streams_and_does_not_end_cleanly_when_cut_off() {
     let mut pair = Pair::start().await;
     let request = http::Request::put("/v1/jobs?a=b").header("token", "t").body("text".into());
-    let response = soon(pair.client.forward(request.unwrap())).await;
+    let response = soon(pair.link.client.forward(request.unwrap())).await;
     assert_eq!(response.status(), 418);
     assert_eq!(response.headers()["echo"], "t");
     let mut body = response.into_body().into_data_stream();

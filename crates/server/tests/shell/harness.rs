@@ -42,7 +42,7 @@ pub struct ScriptedNode {
 
 impl ScriptedNode {
     pub async fn connect(server: SocketAddr) -> Self {
-        let (link, _) = rpc::connect(vec![server.to_string()]);
+        let link = rpc::connect(vec![server.to_string()]);
         let mut node = Self { link, session: SessionId::MIN };
         assert!(matches!(node.event().await, LinkEvent::Connected));
         node

@@ -24,6 +24,6 @@ pub(super) fn start_alone(config: Config) -> Result<(Node, DataDir)> {
     let data_dir = DataDir::claim(Some(&path))?;
     let node =
         node::Config { data_dir: data_dir.path().into(), restart_offline_after: None, ..node };
-    let (no_server, _) = rpc::connect(Vec::new());
+    let no_server = rpc::connect(Vec::new());
     Ok((Node::start(node, no_server).context("cannot start the node")?, data_dir))
 }

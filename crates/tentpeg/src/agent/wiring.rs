@@ -63,13 +63,15 @@ impl Agent {
         let (node, client) = match config.node {
             Some(node) => {
                 let (data_dir, http_address) = (data_dir.path().into(), http.advertised.clone());
-                let (link, client) = rpc::connect_following(dialled, tls.clone());
+                let link = rpc::connect_following(dialled, tls.clone());
+                let client = link.client.clone();
                 let node = Node::start(node::Config { data_dir, http_address, ..node }, link);
                 (Some(node.context("cannot start the node")?), Some(client))
             }
             None if server.as_ref().is_some_and(|it| it.handle().standing().is_some()) => {
-                let (mut link, client) = rpc::connect_following(dialled, tls.clone());
-                tokio::spawn(async move { while link.events.recv().await.is_some() {} });
+                let rpc::Link { mut events, client, .. } =
+                    rpc::connect_following(dialled, tls.clone());
+                tokio::spawn(async move { while events.recv().await.is_some() {} });
                 (None, Some(client))
             }
             None => (None, None),

@@ -1,5 +1,6 @@
 //! Writing to the terminal. Text passes through here, so that none of it can drive the terminal.
 
+use std::env;
 use std::fmt::Write as _;
 use std::fs::{self, File};
 use std::io::{self, IsTerminal, Write};
@@ -16,6 +17,14 @@ use super::Outcome;
 #[derive(Debug, thiserror::Error)]
 #[error("standard output is closed")]
 pub struct Closed;
+
+/// Whether standard output may be styled.
+pub fn has_colour() -> bool {
+    let is_set = |name| env::var_os(name).is_some_and(|value| !value.is_empty());
+    let is_refused = ["NO_COLOR", "NOMAD_CLI_NO_COLOR"].into_iter().any(is_set);
+    let is_able = env::var_os("TERM").is_some_and(|name| name != "dumb");
+    io::stdout().is_terminal() && is_able && !is_refused
+}
 
 /// Prints lines of text.
 pub fn say(text: impl AsRef<str>) -> Result<()> {

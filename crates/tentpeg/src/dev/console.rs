@@ -30,13 +30,7 @@ pub struct Console {
 impl Console {
     /// `end` gets each reason to stop: `Ok` if the user asked.
     pub fn new(end: mpsc::Sender<Result<()>>) -> Self {
-        let is_plain = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty())
-            || std::env::var_os("TERM").is_none_or(|name| name == "dumb");
-        Self {
-            end,
-            is_stopping: Arc::default(),
-            has_style: io::stdout().is_terminal() && !is_plain,
-        }
+        Self { end, is_stopping: Arc::default(), has_style: output::has_colour() }
     }
 
     pub fn end(&self, reason: Result<()>) {

@@ -75,7 +75,7 @@ impl Starting<'_> {
                 check_hostname(name).map(|()| name.clone()).map_err(at("hostname"))?
             }
             (None, Some(id)) if has_own => digest(id.to_string().as_bytes(), HOSTNAME_DIGITS),
-            (None, _) => rustix::system::uname().nodename().to_string_lossy().into_owned(),
+            (None, _) => linux::host_name(),
         })
     }
 

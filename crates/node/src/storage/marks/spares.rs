@@ -3,8 +3,6 @@
 //! A Docker plugin may count a mount's ID across a reboot, which takes the marks. If the ledger is
 //! lost too, the server still names its own claims, but it never knew these.
 
-use std::fs::{self, File};
-use std::io::Write;
 use std::path::PathBuf;
 
 use linux::files::{if_present, names_in, remove_file};
@@ -31,9 +29,7 @@ impl Marks {
                 return sync_directory(&directory);
             }
             make_directory(&directory, PRIVATE)?;
-            let mut file = File::create(&draft).context("create", &draft)?;
-            file.write_all(&text).and_then(|()| file.sync_all()).context("write", &draft)?;
-            fs::rename(&draft, &path).context("write", &path)?;
+            linux::durable::put_in_place(&path, &draft, &text)?;
             directory.ancestors().take(3).try_for_each(sync_directory)
         })
     }
@@ -94,6 +90,8 @@ fn prefix(handle: &VolumeHandle) -> String {
 
 #[cfg(test)]
 mod tests {
+    use std::fs;
+
     use model::{AllocId, BootId, ClaimId};
     use reconcile::{NamedClaim, Tag};
 

@@ -95,7 +95,7 @@ impl Service {
     /// `HOST:PORT` at which others reach the service, once it listens on `port`.
     pub fn advertised(&self, port: u16) -> String {
         let bound = self.addresses.iter().find(|address| !address.is_unspecified());
-        let own = || bound.map_or_else(|| HostAndPort::named(host_name()), |&ip| ip.into());
+        let own = || bound.map_or_else(|| HostAndPort::named(linux::host_name()), |&ip| ip.into());
         self.advertise.clone().unwrap_or_else(own).or_port(port)
     }
 }
@@ -136,7 +136,7 @@ impl Config {
 
     fn of(settings: Settings) -> Self {
         let (server, client) = (&settings.server, &settings.client);
-        let name = settings.name.clone().unwrap_or_else(host_name);
+        let name = settings.name.clone().unwrap_or_else(linux::host_name);
         let node = client.enabled.then(|| client.node_config());
         let (region, is_server) = (settings.region.clone(), server.enabled);
         let tls = transport::Settings { region, is_server, ..settings.tls.clone() };
@@ -197,8 +197,4 @@ fn service(
         advertise: chosen.advertise.clone(),
         limits: chosen.limits,
     }
-}
-
-fn host_name() -> String {
-    rustix::system::uname().nodename().to_string_lossy().into_owned()
 }

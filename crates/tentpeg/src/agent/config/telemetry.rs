@@ -38,7 +38,7 @@ impl TelemetrySettings {
         let host = match self {
             Self { uses_node_name: true, .. } => Some(agent_name.to_owned()),
             Self { disables_hostname: true, .. } => None,
-            _ => Some(super::host_name()),
+            _ => Some(linux::host_name()),
         };
         Telemetry { host, ..self.chosen.clone() }
     }

@@ -1,6 +1,5 @@
 //! Prints the findings, for people or as JSON.
 
-use std::io::IsTerminal;
 use std::process::ExitCode;
 
 use serde_json::json;
@@ -21,9 +20,7 @@ pub(super) fn print(findings: &[Finding], as_json: bool) -> Outcome {
     if as_json {
         output::json(&json!({ "Status": worst, "Findings": findings }))?;
     } else {
-        let is_set = |name| std::env::var_os(name).is_some_and(|value| !value.is_empty());
-        let is_plain = ["NO_COLOR", "NOMAD_CLI_NO_COLOR"].into_iter().any(is_set);
-        let has_colour = std::io::stdout().is_terminal() && !is_plain;
+        let has_colour = output::has_colour();
         let lines: String = findings.iter().map(|it| lay_out(it, has_colour)).collect();
         output::write_raw(format!("{lines}\n{}\n", summary(findings)).as_bytes())?;
     }

@@ -421,9 +421,9 @@ fn a_node_without_acls_is_no_way_in() {
         let qa = site.token("qa", QA_WRITER);
         let runtime = tokio::runtime::Runtime::new().unwrap();
         runtime.block_on(async {
-            let (_link, client) = rpc::connect(vec![format!("127.0.0.1:{}", site.server.port + 1)]);
+            let link = rpc::connect(vec![format!("127.0.0.1:{}", site.server.port + 1)]);
             let ask = async |call: call::Request, secret: Option<&str>| {
-                let mut caller = client.call(site.node_id.parse().unwrap(), call, secret);
+                let mut caller = link.client.call(site.node_id.parse().unwrap(), call, secret);
                 caller.output.recv().await.unwrap()
             };
             let list =

@@ -47,9 +47,9 @@ fn a_server_without_acls_keeps_those_of_its_cluster_as_follower_and_as_leader() 
         let lax = &servers[leader_of(&servers)];
         assert_guarded(lax);
         tokio::runtime::Runtime::new().unwrap().block_on(async {
-            let (_link, client) = rpc::connect(vec![rpc_address(lax)]);
+            let link = rpc::connect(vec![rpc_address(lax)]);
             let mut caller =
-                client.call(text("NodeID").parse().unwrap(), call::Request::Audit, None);
+                link.client.call(text("NodeID").parse().unwrap(), call::Request::Audit, None);
             let answer = caller.output.recv().await.unwrap();
             assert!(matches!(&answer, Output::Failed(it) if it.kind == FailureKind::Forbidden));
         });
