@@ -106,6 +106,13 @@ impl Alloc {
         self.attempts().all(|attempt| attempt.seen().is_some())
     }
 
+    /// A record may be out of date until the host has been looked at. An old one may even show an end
+    /// while the allocation runs again, which a restore can bring about.
+    pub fn is_true_to_host(&self) -> bool {
+        let shows_end = self.record().is_some_and(|record| record.status.phase.has_ended());
+        self.is_observed() && (!shows_end || self.has_ended())
+    }
+
     /// Whether its processes and cgroups are proven gone. Its fixtures may be left.
     pub fn holds_nothing(&self) -> bool {
         self.tasks.values().all(Watch::holds_nothing)

@@ -161,9 +161,8 @@ impl Reconciler {
         output.abandoned.append(&mut plan.abandoned);
         output.inspections.append(&mut plan.inspections);
 
-        // What is on record may be out of date until the host has been looked at.
         let has_news = alloc.wanted == Wanted::Assigned && !alloc.is_reported();
-        let is_ready = has_news && alloc.is_observed() && durability != Durability::Pending;
+        let is_ready = has_news && alloc.is_true_to_host() && durability != Durability::Pending;
         self.outbox.set_ready(id, is_ready);
         self.indexes.set_wake(id, plan.wake_at);
         self.dirty.extend(self.indexes.update(id, alloc));

@@ -47,6 +47,7 @@ pub struct Node {
     assignments: u64,
     /// The number of the report that awaits its confirmation.
     report: Option<u64>,
+    pub reported_phase: Option<Phase>,
     pub is_disk_full: bool,
     /// Each launch and each kill signal, with its second.
     pub story: Vec<String>,
@@ -77,6 +78,7 @@ impl Node {
             session: SessionId::MIN,
             assignments: 0,
             report: None,
+            reported_phase: None,
             is_disk_full: false,
             story: Vec::new(),
             told: BTreeSet::new(),
@@ -152,6 +154,8 @@ impl Node {
         for sent in &output.messages {
             if let NodeMessage::Report(report) = &sent.message {
                 self.report = Some(report.number);
+                let phase = report.statuses.get(&ALLOC).map(|status| status.phase);
+                self.reported_phase = phase.or(self.reported_phase);
             }
         }
         for step in output.steps {

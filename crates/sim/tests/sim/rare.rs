@@ -116,6 +116,21 @@ fn a_node_that_restarts_offline_reports_ahead_of_its_ledger_only_once_that_keeps
     }
 }
 
+#[test]
+fn an_old_ledgers_end_is_not_reported_while_the_allocation_has_a_process() {
+    let mut node = Node::running(vec![main_task("hang", 0)]);
+    let record = node.saved_record();
+    record.open.clear();
+    record.status.phase = Phase::Complete;
+    record.status.tasks.get_mut("hang").unwrap().state = TaskState::Dead;
+    node.restart_agent();
+    for (seconds, has_ended) in [(1, false), (40, true)] {
+        node.pass(seconds, false);
+        node.confirm_reports();
+        assert_eq!(node.reported_phase == Some(Phase::Complete), has_ended);
+    }
+}
+
 /// With no ledger, it has taken its inventory, and is registering.
 fn core_that_found(found: Found) -> (Reconciler, SessionId) {
     let mut core = Reconciler::new(settings(), Ledger::default(), NOW);
