@@ -57,7 +57,10 @@ fn of_alloc(core: &Reconciler, chronicle: &Chronicle, id: AllocId) -> Option<All
     };
     let phase = record.status.phase;
     let is_blocked = phase == Phase::Pending
-        && core.waits(id).iter().any(|(_, wait)| matches!(wait, Wait::Predecessor(_)));
+        && core
+            .waits(id)
+            .iter()
+            .any(|(_, wait)| matches!(wait, Wait::Predecessor(_) | Wait::Ports(_)));
     Some(AllocVitals {
         id,
         slot: record.slot.clone(),

@@ -129,7 +129,7 @@ impl Alloc {
                 || (self.wanted == Wanted::Unlisted && !self.is_supervised()))
     }
 
-    fn is_supervised(&self) -> bool {
+    pub fn is_supervised(&self) -> bool {
         self.tasks.values().any(|watch| watch.supervised)
     }
 

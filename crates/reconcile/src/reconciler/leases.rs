@@ -15,6 +15,8 @@ const RENEWALS_PER_PERIOD: u32 = 5;
 
 #[derive(Debug, Default)]
 pub(super) struct Tenancy {
+    /// When this agent did.
+    began_at: Uptime,
     /// When the latest request that a server has answered was sent. It serves for all that the
     /// session lists, since the server counts from the last that it heard of the node.
     renewed_at: Option<Uptime>,
@@ -31,12 +33,21 @@ pub(super) struct Tenancy {
 }
 
 impl Tenancy {
+    pub fn new(now: Uptime) -> Self {
+        Self { began_at: now, ..Self::default() }
+    }
+
     pub fn follow(&mut self, epoch: Epoch, now: Uptime) {
         self.leader = self.leader.filter(|(known, _)| *known == epoch).or(Some((epoch, now)));
     }
 
     fn has_outlasted_earlier_leaders(&self, lease: Lease, now: Uptime) -> bool {
         self.leader.is_some_and(|(_, since)| since + lease.until_given_up() <= now)
+    }
+
+    /// Only an earlier agent can have renewed their leases, whose periods are lost with their names.
+    fn has_outlasted_the_nameless(&self, lease: Lease, now: Uptime) -> bool {
+        self.nameless.is_empty() || self.began_at + lease.until_given_up() <= now
     }
 }
 
@@ -62,8 +73,9 @@ impl Reconciler {
         }
         let Some(lease) = alloc.lease() else { return Leave::Given };
         let is_live = |sent_at| now < Term::of(lease, sent_at).stop_at;
-        let may_have_twin = alloc.may_have_twin || !self.tenancy.nameless.is_empty();
-        let is_alone = !may_have_twin || self.tenancy.has_outlasted_earlier_leaders(lease, now);
+        let is_alone = (!alloc.may_have_twin
+            || self.tenancy.has_outlasted_earlier_leaders(lease, now))
+            && (alloc.is_supervised() || self.tenancy.has_outlasted_the_nameless(lease, now));
         match alloc.wanted {
             Wanted::Assigned if !is_alone => Leave::Awaited,
             Wanted::Assigned if self.tenancy.renewed_at.is_some_and(is_live) => Leave::Given,

@@ -121,7 +121,7 @@ impl Reconciler {
             namer: None,
             indexes: Indexes::default(),
             ports: Ports::default(),
-            tenancy: Tenancy::default(),
+            tenancy: Tenancy::new(now.uptime),
             stocktaking,
             session: Session::new(info, first_session, ledger.position, traced_cluster),
             outbox: Outbox::default(),

@@ -6,14 +6,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem::take;
 
-use model::AllocId;
+use model::{AllocId, Port};
 
 use crate::alloc::{Alloc, Wanted};
 
 #[derive(Debug, Default)]
 pub(super) struct Ports {
-    /// Allocations that have a network, and that the server has not listed. For each, whether its
-    /// ports are known.
+    /// Allocations that have a network or are about to, and that the server has not listed. For each,
+    /// whether its ports are known.
     strangers: BTreeMap<AllocId, bool>,
     waiters: BTreeSet<AllocId>,
 }
@@ -22,7 +22,9 @@ impl Ports {
     /// Returns the allocations that may have been waiting for this one.
     pub fn update(&mut self, id: AllocId, alloc: &Alloc) -> BTreeSet<AllocId> {
         let is_unlisted = alloc.known.is_none() || alloc.wanted == Wanted::Unlisted;
-        let new = (is_unlisted && alloc.fixtures.has_network()).then(|| alloc.grant().is_some());
+        let is_wiring = || !alloc.holds_nothing() && alloc.ports_to_wire().is_some();
+        let new = (is_unlisted && (alloc.fixtures.has_network() || is_wiring()))
+            .then(|| alloc.grant().is_some());
         let old = match new {
             Some(is_known) => self.strangers.insert(id, is_known),
             None => self.strangers.remove(&id),
@@ -37,11 +39,14 @@ impl Ports {
         allocs: &BTreeMap<AllocId, Alloc>,
     ) -> Option<AllocId> {
         let wanted = allocs.get(&id).filter(|_| !self.strangers.is_empty())?.ports_to_wire()?;
-        let is_wanted = |number| wanted.iter().any(|port| port.number == number);
-        let may_clash = |stranger: &Alloc| {
-            stranger.grant().is_none_or(|grant| grant.ports.iter().any(|it| is_wanted(it.number)))
+        let is_wanted = |held: &Port| {
+            wanted.iter().any(|it| (it.address, it.number) == (held.address, held.number))
         };
-        let holder = *self.strangers.keys().find(|it| allocs.get(it).is_some_and(may_clash))?;
+        let may_clash = |stranger: &Alloc| {
+            stranger.grant().is_none_or(|grant| grant.ports.iter().any(is_wanted))
+        };
+        let mut others = self.strangers.keys().filter(|it| **it != id);
+        let holder = *others.find(|it| allocs.get(it).is_some_and(may_clash))?;
         self.waiters.insert(id);
         Some(holder)
     }

@@ -116,6 +116,8 @@ pub(crate) struct Checker {
     bereaved: BTreeSet<AllocId>,
     /// Allocations of which a keeper was paused or a process stuck, so that an end may show late.
     stalled: BTreeSet<AllocId>,
+    /// Attempts whose keepers were paused.
+    paused: BTreeSet<AttemptId>,
 
     stored: BTreeMap<AllocId, Arc<Allocation>>,
     acknowledged: Index,
@@ -136,7 +138,8 @@ pub(crate) struct Checker {
 struct NodeFacts {
     agent_started_at: Time,
     purpose: Purpose,
-    was_shut_down: bool,
+    /// The allocations that it had begun when it was last shut down.
+    before_shutdown: Vec<AllocId>,
     last_spoke_at: Time,
     /// Since the agent started: what the server has listed, and whether ever without a stop.
     listed: BTreeMap<AllocId, bool>,
@@ -211,7 +214,7 @@ impl Checker {
         facts.kept =
             machine.host.kept().map(|attempt| (attempt.alloc, attempt.task.clone())).collect();
         if purpose == Purpose::Shutdown {
-            facts.was_shut_down = true;
+            facts.before_shutdown = facts.intended.keys().map(|attempt| attempt.alloc).collect();
             self.met_by_shutdown.extend(machine.host.cgroups().cloned());
         }
         if purpose == Purpose::Cleanup {
@@ -232,8 +235,10 @@ impl Checker {
     pub fn lost(&mut self, node: usize, loss: Loss) {
         self.nodes[node].losses.insert(loss);
         // To a ledger from before it, a shutdown looks like a power cut.
-        let hides_shutdown = loss == Loss::Ledger && self.nodes[node].was_shut_down;
-        if hides_shutdown || matches!(loss, Loss::Power | Loss::Exits) {
+        if loss == Loss::Ledger {
+            self.bereaved.extend(&self.nodes[node].before_shutdown);
+        }
+        if matches!(loss, Loss::Power | Loss::Exits) {
             // An attempt of unknown outcome counts as one that failed.
             self.bereaved.extend(self.nodes[node].intended.keys().map(|attempt| attempt.alloc));
         }
@@ -258,6 +263,11 @@ impl Checker {
     pub fn keeper_killed(&mut self, attempt: &AttemptId) {
         self.bereaved.insert(attempt.alloc);
         self.lives.entry(attempt.clone()).and_modify(|life| life.may_be_stopped = true);
+    }
+
+    pub fn keeper_paused(&mut self, attempt: &AttemptId) {
+        self.stalled(attempt);
+        self.paused.insert(attempt.clone());
     }
 
     pub fn stalled(&mut self, attempt: &AttemptId) {

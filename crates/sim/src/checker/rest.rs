@@ -117,7 +117,7 @@ impl Checker {
 
     /// A stalled keeper that has lost its token saves its record unseen. The next agent removes it.
     fn may_have_saved_unseen(&self, attempt: &AttemptId) -> bool {
-        self.stalled.contains(&attempt.alloc)
+        self.paused.contains(attempt)
             && self.lives.get(attempt).is_some_and(|life| life.losses.contains(&Loss::RunDir))
     }
 

@@ -111,7 +111,7 @@ impl World {
                 host.remove_task_directories(attempt.alloc);
             }
             Fault::KeeperPaused => {
-                self.checker.stalled(&attempt);
+                self.checker.keeper_paused(&attempt);
                 host.pause_keeper(&attempt, span);
             }
             Fault::ProcessStuck => {

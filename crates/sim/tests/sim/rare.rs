@@ -181,7 +181,7 @@ fn a_forgotten_network_holds_up_only_what_would_wire_a_port_and_until_it_is_gone
 }
 
 #[test]
-fn leased_work_waits_for_a_nameless_process_until_any_lease_of_that_has_run_out() {
+fn leased_work_waits_for_a_nameless_process_for_as_long_as_a_lease_lasts() {
     let attempt = AttemptId { alloc: AllocId::MAX, task: "main".into(), number: 1 };
     let found = Found { attempts: [attempt.clone()].into(), ..Found::default() };
     let (mut core, session) = core_that_found(found);
