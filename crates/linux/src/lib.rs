@@ -12,6 +12,7 @@
 //! | Tasks' secrets | [`vault`] |
 //! | Files that a task has had, or that may hang | [`remove_tree`], [`apart()`], [`files`] |
 //! | Files that must outlast a power cut | [`durable`] |
+//! | Files of certificates and keys | [`pem`] |
 //! | Time, and what runs out | [`uptime`], [`Alarm`], [`Lease`] |
 
 #![allow(unsafe_code)]
@@ -32,6 +33,7 @@ mod lease;
 mod lock;
 mod loop_device;
 pub mod mount;
+pub mod pem;
 pub mod process;
 pub mod reception;
 mod shared_words;

@@ -1,7 +1,5 @@
 //! Reads certificates and keys from files.
 
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
 use tokio_rustls::rustls::pki_types::pem::PemObject;
@@ -10,9 +8,6 @@ use tokio_rustls::rustls::sign::CertifiedKey;
 use tokio_rustls::rustls::{self, RootCertStore};
 
 use crate::{Error, provider};
-
-/// Several times a system's whole bundle of authorities.
-const MAX_FILE_BYTES: u64 = 1 << 20;
 
 /// At least one.
 pub(crate) fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, Error> {
@@ -48,10 +43,5 @@ pub(crate) fn certified_key(cert_file: &Path, key_file: &Path) -> Result<Certifi
 }
 
 fn read(path: &Path) -> Result<Vec<u8>, Error> {
-    let mut bytes = Vec::new();
-    let read = File::open(path).and_then(|it| it.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes));
-    if read.map_err(|error| Error::file(path, error))? as u64 > MAX_FILE_BYTES {
-        return Err(Error::file(path, "it is over the limit of 1 MiB"));
-    }
-    Ok(bytes)
+    linux::pem::read(path).map_err(|error| Error::file(path, error))
 }

@@ -9,7 +9,7 @@ use tokio_rustls::rustls::client::danger::{
 };
 use tokio_rustls::rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
 use tokio_rustls::rustls::crypto::{self, WebPkiSupportedAlgorithms};
-use tokio_rustls::rustls::pki_types::pem::{self, PemObject};
+use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use tokio_rustls::rustls::server::ParsedCertificate;
 use tokio_rustls::rustls::{
@@ -63,7 +63,7 @@ impl Trust {
         let Some((certificate, key_file)) = &self.client_files else {
             return Ok(Arc::new(builder.with_no_client_auth()).into());
         };
-        let key = PrivateKeyDer::from_pem_file(key_file).map_err(|it| unreadable(key_file, it))?;
+        let key = PrivateKeyDer::from_pem_slice(&read(key_file)?).map_err(|_| not_pem(key_file))?;
         let config = builder.with_client_auth_cert(certificates(certificate)?, key);
         Ok(Arc::new(config.map_err(|error| PullError::unusable(key_file.display(), error))?).into())
     }
@@ -80,19 +80,18 @@ impl Trust {
 }
 
 fn certificates(file: &Path) -> Result<Vec<CertificateDer<'static>>> {
-    let all = CertificateDer::pem_file_iter(file).and_then(|all| {
-        let all = all.collect::<std::result::Result<Vec<_>, _>>()?;
-        if all.is_empty() { Err(pem::Error::NoItemsFound) } else { Ok(all) }
-    });
-    all.map_err(|cause| unreadable(file, cause))
+    let text = read(file)?;
+    let all = CertificateDer::pem_slice_iter(&text).collect::<std::result::Result<Vec<_>, _>>();
+    all.ok().filter(|all| !all.is_empty()).ok_or_else(|| not_pem(file))
 }
 
-fn unreadable(file: &Path, cause: pem::Error) -> PullError {
-    match cause {
-        pem::Error::Io(cause) => PullError::unusable(file.display(), cause),
-        // The others may quote a line of a key.
-        _ => PullError::unusable(file.display(), "it does not hold the PEM that is expected"),
-    }
+fn read(file: &Path) -> Result<Vec<u8>> {
+    linux::pem::read(file).map_err(|cause| PullError::unusable(file.display(), cause))
+}
+
+/// The parser's own error may quote a line of a key.
+fn not_pem(file: &Path) -> PullError {
+    PullError::unusable(file.display(), "it does not hold the PEM that is expected")
 }
 
 #[derive(Debug)]
@@ -151,5 +150,18 @@ impl ServerCertVerifier for Verifier {
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
         self.algorithms.supported_schemes()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_with_no_end_is_refused() {
+        testkit::Cap { memory_mib: 64, cpu_seconds: 10 }.run(|| {
+            let error = certificates(Path::new("/dev/zero")).unwrap_err().to_string();
+            assert!(error.contains("limit of 1 MiB"), "{error}");
+        });
     }
 }

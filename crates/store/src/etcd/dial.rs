@@ -56,7 +56,7 @@ pub(super) fn tls(config: &Config) -> Result<TlsConnector> {
     let mut tls = match config.cert_file.as_ref().zip(config.key_file.as_ref()) {
         None => builder.with_no_client_auth(),
         Some((cert_file, key_file)) => {
-            let key = PrivateKeyDer::from_pem_file(key_file);
+            let key = PrivateKeyDer::from_pem_slice(&read("key_file", key_file)?);
             let key = key.map_err(|cause| unusable("key_file", key_file, cause))?;
             let chain = certificates("cert_file", cert_file)?;
             let signed = builder.with_client_auth_cert(chain, key);
@@ -68,12 +68,30 @@ pub(super) fn tls(config: &Config) -> Result<TlsConnector> {
 }
 
 fn certificates(setting: &'static str, path: &Path) -> Result<Vec<CertificateDer<'static>>> {
-    match CertificateDer::pem_file_iter(path).and_then(Iterator::collect::<Result<Vec<_>, _>>) {
+    let text = read(setting, path)?;
+    match CertificateDer::pem_slice_iter(&text).collect::<Result<Vec<_>, _>>() {
         Ok(all) if all.is_empty() => Err(unusable(setting, path, "it holds no certificate")),
         all => all.map_err(|cause| unusable(setting, path, cause)),
     }
 }
 
+fn read(setting: &'static str, path: &Path) -> Result<Vec<u8>> {
+    linux::pem::read(path).map_err(|cause| unusable(setting, path, cause))
+}
+
 fn unusable(setting: &'static str, path: &Path, cause: impl std::fmt::Display) -> super::Error {
     invalid(setting, format!("{} cannot be used: {cause}", path.display()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_with_no_end_is_refused() {
+        testkit::Cap { memory_mib: 64, cpu_seconds: 10 }.run(|| {
+            let error = certificates("ca_file", Path::new("/dev/zero")).unwrap_err().to_string();
+            assert!(error.contains("limit of 1 MiB"), "{error}");
+        });
+    }
 }

@@ -49,19 +49,24 @@ fn load(config: &TlsConfig) -> io::Result<ClientConfig> {
     if !is_set(&config.cert_file) {
         return Ok(builder.with_no_client_auth());
     }
-    let key = PrivateKeyDer::from_pem_file(&config.key_file);
+    let key = PrivateKeyDer::from_pem_slice(&read(&config.key_file)?);
     let key = key.map_err(|cause| unreadable(&config.key_file, cause))?;
     builder.with_client_auth_cert(certificates(&config.cert_file)?, key).map_err(io::Error::other)
 }
 
 fn certificates(file: &Path) -> io::Result<Vec<CertificateDer<'static>>> {
-    match CertificateDer::pem_file_iter(file).and_then(Iterator::collect::<Result<Vec<_>, _>>) {
+    let text = read(file)?;
+    match CertificateDer::pem_slice_iter(&text).collect::<Result<Vec<_>, _>>() {
         Ok(all) if all.is_empty() => Err(unreadable(file, pem::Error::NoItemsFound)),
         all => all.map_err(|cause| unreadable(file, cause)),
     }
 }
 
-fn unreadable(file: &Path, cause: pem::Error) -> io::Error {
+fn read(file: &Path) -> io::Result<Vec<u8>> {
+    linux::pem::read(file).map_err(|cause| unreadable(file, cause))
+}
+
+fn unreadable(file: &Path, cause: impl std::fmt::Display) -> io::Error {
     io::Error::other(format!("cannot read {}: {cause}", file.display()))
 }
 
@@ -101,5 +106,18 @@ impl ServerCertVerifier for Anyone {
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
         self.0.supported_schemes()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_with_no_end_is_refused() {
+        testkit::Cap { memory_mib: 64, cpu_seconds: 10 }.run(|| {
+            let error = certificates(Path::new("/dev/zero")).unwrap_err().to_string();
+            assert!(error.contains("limit of 1 MiB"), "{error}");
+        });
     }
 }
