@@ -23,7 +23,9 @@ use serde::{Deserialize, Serialize};
 use crate::key::Key;
 use crate::sealing::Intake;
 
-const MAGIC: &[u8; 16] = b"tentpeg snapshot";
+/// A server holds a few copies of a snapshot in memory while it restores it.
+pub const MAX_BYTES: usize = 2 << 30;
+pub const MAGIC: &[u8; 16] = b"tentpeg snapshot";
 const FORMAT: u32 = 1;
 /// Nomad's snapshots are gzipped archives.
 const GZIP: &[u8] = &[0x1f, 0x8b];

@@ -74,7 +74,7 @@ async fn answer(agent: Arc<Agent>, request: http::Request<Body>) -> Result<Respo
     let (limit, patience) = if snapshots::is_restore(&request) {
         // Only a sender who may restore gets this much of the agent's memory.
         access::judge_here(&mut request).await?;
-        (snapshots::MAX_BYTES, snapshots::TIMEOUT)
+        (server::snapshot::MAX_BYTES, snapshots::TIMEOUT)
     } else {
         (MAX_BODY_BYTES, BODY_TIMEOUT)
     };

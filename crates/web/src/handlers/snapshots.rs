@@ -13,8 +13,6 @@ use crate::error::{Error, Result};
 use crate::request::Request;
 use crate::workers::off_thread;
 
-/// A server holds a few copies of a snapshot in memory while it restores it.
-pub const MAX_BYTES: usize = 2 << 30;
 /// Enough for the largest over a link of 20 Mbit/s.
 pub const TIMEOUT: Duration = Duration::from_mins(15);
 

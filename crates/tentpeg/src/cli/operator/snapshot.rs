@@ -1,12 +1,12 @@
 //! `tentpeg operator snapshot`.
 
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use api::client::{Client, routes};
-use server::snapshot::Snapshot;
+use server::snapshot::{MAGIC, MAX_BYTES, Snapshot};
 use tempfile::NamedTempFile;
 
 use crate::cli::format::{self, Fields, Page, row};
@@ -96,5 +96,22 @@ fn restore(client: &Client, path: &Path) -> Outcome {
 }
 
 fn read(path: &Path) -> Result<Vec<u8>> {
-    fs::read(path).with_context(|| format!("cannot read {}", path.display()))
+    load(path).with_context(|| format!("cannot read {}", path.display()))
+}
+
+/// Of a file that is no snapshot, only the start, which is enough for [`Snapshot::read`] to say so.
+fn load(path: &Path) -> io::Result<Vec<u8>> {
+    let (source, mut file) = (File::open(path)?, Vec::new());
+    (&source).take(MAGIC.len() as u64).read_to_end(&mut file)?;
+    if !file.starts_with(MAGIC) {
+        return Ok(file);
+    }
+    let most = MAX_BYTES as u64;
+    // A pipe states no length, so what comes is counted too.
+    if source.metadata()?.len() > most
+        || source.take(most).read_to_end(&mut file)? + MAGIC.len() > MAX_BYTES
+    {
+        return Err(io::Error::other(format!("it is over the limit of {} MiB", most >> 20)));
+    }
+    Ok(file)
 }
