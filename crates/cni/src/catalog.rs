@@ -98,4 +98,21 @@ mod tests {
         assert!(error.contains("20-again.conf: an earlier file"), "{error}");
         assert!(Catalog::read(&directory.path().join("absent")).bad_files.is_empty());
     }
+
+    #[test]
+    fn a_file_past_a_limit_is_refused() {
+        testkit::Cap { memory_mib: 64, cpu_seconds: 10 }.run(|| {
+            let directory = tempfile::tempdir().unwrap();
+            let path = |name: &str| directory.path().join(name);
+            std::os::unix::fs::symlink("/dev/zero", path("endless.conf")).unwrap();
+            fs::File::create(path("huge.conf")).unwrap().set_len(1 << 30).unwrap();
+            let plugins = [r#"{"type": "a"}"#; 33].join(",");
+            fs::write(path("long.conflist"), format!(r#"{{"name": "a", "plugins": [{plugins}]}}"#))
+                .unwrap();
+
+            let error = Catalog::read(directory.path()).into_network("a").unwrap_err().to_string();
+            assert_eq!(error.matches("at most 1048576 bytes").count(), 2, "{error}");
+            assert!(error.contains("not a list of 1 to 32"), "{error}");
+        });
+    }
 }

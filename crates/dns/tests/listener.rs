@@ -11,7 +11,7 @@ use dns::{Config, Listener};
 use model::inquiry::{Finding, Inquiry, ServiceSummary};
 use model::{AllocId, Health, JobKey, NodeId, ServiceInstance, Weights};
 use simple_dns::rdata::{OPT, RData};
-use simple_dns::{CLASS, Name, Packet, PacketFlag, Question, ResourceRecord, TYPE};
+use simple_dns::{CLASS, Name, Packet, PacketFlag, Question, RCODE, ResourceRecord, TYPE};
 use testkit::{Cap, PATIENCE, isolated, wait_until};
 use tokio::runtime::Builder;
 use tokio::sync::watch;
@@ -80,9 +80,14 @@ fn query(name: &str, kind: TYPE, udp_packet_size: Option<u16>) -> Vec<u8> {
     packet.build_bytes_vec().unwrap()
 }
 
-fn over_udp(message: &[u8]) -> Vec<u8> {
-    let (socket, mut reply) = (UdpSocket::bind("127.0.0.1:0").unwrap(), vec![0; 65_535]);
+fn udp_socket(address: &str) -> UdpSocket {
+    let socket = UdpSocket::bind(address).unwrap();
     socket.set_read_timeout(Some(PATIENCE)).unwrap();
+    socket
+}
+
+fn over_udp(message: &[u8]) -> Vec<u8> {
+    let (socket, mut reply) = (udp_socket("127.0.0.1:0"), vec![0; 65_535]);
     socket.send_to(message, ADDRESS).unwrap();
     let length = socket.recv(&mut reply).unwrap();
     reply[..length].to_vec()
@@ -209,6 +214,47 @@ fn a_client_gets_only_so_many_connections_and_so_long_a_query() {
         assert_eq!(over_tcp(&mut connect(), &apex), None);
         assert_eq!(over_tcp(&mut held[0], &[0; 2000]), None);
         wait_until("there is room again", || over_tcp(&mut connect(), &apex).is_some());
+    });
+}
+
+/// A machine that stalls lets a wait run out, so this and the next test may try again.
+#[test]
+fn only_so_many_queries_wait_for_a_server() {
+    serving(Config::default(), |catalog| {
+        let asked = query("web.service.consul", TYPE::A, None);
+        wait_until("one fails at once, and 128 are answered when a server speaks", || {
+            catalog.sender(Inquiry::Services { namespace: "default".into() }).send_replace(None);
+            let (client, mut reply) = (udp_socket("127.0.0.1:0"), [0; 512]);
+            for _ in 0..129 {
+                client.send_to(&asked, ADDRESS).unwrap();
+            }
+            let mut next_code = || {
+                let length = client.recv(&mut reply).unwrap();
+                Packet::parse(&reply[..length]).unwrap().rcode()
+            };
+            assert_eq!(next_code(), RCODE::ServerFailure);
+            let instances = vec![instance("10.0.0.1", 80, Health::Passing, "", "dc1")];
+            catalog.set("default", "Web", instances);
+            (0..128).all(|_| next_code() == RCODE::NoError)
+        });
+    });
+}
+
+#[test]
+fn only_so_many_queries_wait_for_a_recursor() {
+    let address = "127.0.0.1:5301";
+    serving(Config { recursors: vec![address.parse().unwrap()], ..Config::default() }, |_| {
+        let asked = query("other.test", TYPE::A, None);
+        wait_until("256 are passed on, and one more is not", || {
+            let (client, silent) = (udp_socket("127.0.0.1:0"), udp_socket(address));
+            for _ in 0..256 {
+                client.send_to(&asked, ADDRESS).unwrap();
+                silent.recv(&mut [0; 512]).unwrap();
+            }
+            assert_eq!(ask("other.test", TYPE::A), "ServerFailure");
+            silent.set_nonblocking(true).unwrap();
+            silent.recv(&mut [0; 512]).is_err()
+        });
     });
 }
 

@@ -212,12 +212,21 @@ fn a_tree_that_a_task_may_not_read_is_denied_and_not_empty() {
     cluster.command(attach("web", &[("default", "kv/*", read), ("default", "*/hidden", deny)]));
     let only = cluster.state.variable(&at("kv/app/a")).unwrap().clone();
     assert_eq!(tree(&cluster.state), Finding::VariableTree([only].into()));
+}
 
-    let large = "x".repeat(60 << 10);
-    for number in 0..300 {
-        cluster.command(put(&format!("kv/app/{number}"), &large));
-    }
-    assert!(matches!(tree(&cluster.state), Finding::Denied(why) if why.contains("take over")));
+#[test]
+fn a_tree_past_its_limit_is_denied() {
+    testkit::Cap { memory_mib: 256, cpu_seconds: 60 }.run(|| {
+        let mut cluster = Cluster::with([]);
+        cluster.command(attach("web", &[("default", "kv/*", VariableCapability::Read)]));
+        let large = "x".repeat(60 << 10);
+        for number in 0..300 {
+            cluster.command(put(&format!("kv/app/{number}"), &large));
+        }
+        let may = cluster.state.permissions_of(task());
+        let tree = cluster.state.find(&Inquiry::VariableTree(at("kv/app/")), &may);
+        assert!(matches!(tree, Some(Finding::Denied(why)) if why.contains("take over")));
+    });
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Read};
+use std::path::Path;
 
 use keeper::Source;
 use linux::files::path_of;
@@ -59,13 +60,13 @@ impl Starting<'_> {
 }
 
 fn read_profile(source: Source, name: &str) -> Result<String, Error> {
-    linux::apart(move || read(&source)).map_err(|cause| {
+    linux::apart(move || read(&source.path, source.beneath.as_deref())).map_err(|cause| {
         let why = format!("cannot read the seccomp profile {name:?}: {cause}");
         Error::Unusable { field: FIELD, why }
     })
 }
 
-fn read(Source { path, beneath, .. }: &Source) -> io::Result<String> {
+fn read(path: &Path, beneath: Option<&Path>) -> io::Result<String> {
     // It is not opened until it is known to be no FIFO or device.
     let (flags, mode) = (OFlags::PATH | OFlags::CLOEXEC, Mode::empty());
     let found = File::from(match beneath {
@@ -80,4 +81,21 @@ fn read(Source { path, beneath, .. }: &Source) -> io::Result<String> {
         return Err(io::Error::other("it is not a regular file of at most 1 MiB"));
     }
     io::read_to_string(File::open(path_of(&found))?.take(MAX_PROFILE_BYTES))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_huge_or_endless_profile_is_refused() {
+        testkit::Cap { memory_mib: 64, cpu_seconds: 10 }.run(|| {
+            let huge = tempfile::NamedTempFile::new().unwrap();
+            huge.as_file().set_len(1 << 30).unwrap();
+            for path in [huge.path(), Path::new("/dev/zero")] {
+                let error = read(path, None).unwrap_err().to_string();
+                assert!(error.contains("at most 1 MiB"), "{error}");
+            }
+        });
+    }
 }
