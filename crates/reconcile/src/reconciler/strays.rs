@@ -32,7 +32,7 @@ impl Reconciler {
         if self.untraced.is_empty() {
             return;
         }
-        self.untraced.retain(|handle| self.storage.is_unclaimed(handle));
+        self.untraced.retain(|handle| self.storage.is_untraced(handle));
         self.outbox.set_stray_volumes(AllocId::MIN, self.untraced.clone());
     }
 }

@@ -71,7 +71,9 @@ impl Storage {
     pub fn new(debts: BTreeMap<ClaimId, Debt>) -> Self {
         let mut storage = Self::default();
         for (id, Debt { handle, tag }) in debts {
-            storage.enter(&id, &handle, Claim { is_owed: true, ..Claim::new(tag) }).suspect(&id);
+            let volume = storage.enter(&id, &handle, Claim { is_owed: true, ..Claim::new(tag) });
+            volume.was_on_ledger = true;
+            volume.suspect(&id);
         }
         storage
     }

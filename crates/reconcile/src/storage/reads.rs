@@ -1,6 +1,7 @@
 //! What the rest of the planner, and operators, can ask about the node's storage.
 
 use model::controller::{Code, Fault};
+use model::protocol::Permit;
 use model::{AllocId, ClaimId, Grant, PluginId, PluginRole, VolumeHandle, VolumeKey, VolumeLabel};
 
 use super::claim::Claim;
@@ -105,9 +106,14 @@ impl Storage {
         claims.filter_map(|(id, claim)| Some((id, self.claims.get(id)?, &claim.tag.volume)))
     }
 
-    /// Whether the node may have the volume, and knows of no claim on it.
-    pub fn is_unclaimed(&self, handle: &VolumeHandle) -> bool {
-        self.volumes.get(handle).is_some_and(|volume| volume.claims.is_empty())
+    /// Whether the node may have the volume for a claim that it cannot name. One that the server
+    /// withholds accounts for nothing, and nor does any until the ledger or the marks say whose it is.
+    pub fn is_untraced(&self, handle: &VolumeHandle) -> bool {
+        let is_withheld = |claim: &Claim| matches!(claim.permit, Some(Permit::Withheld(_)));
+        self.volumes.get(handle).is_some_and(|volume| {
+            (volume.is_unseen && !volume.was_on_ledger)
+                || (!volume.holds_nothing() && volume.claims.values().all(is_withheld))
+        })
     }
 
     /// The allocation's claims that no task can start on yet, those with a lasting reason first.

@@ -25,6 +25,8 @@ pub(super) struct Volume {
     pub claims: BTreeMap<ClaimId, Claim>,
     /// It has marks that have not been read.
     pub is_unseen: bool,
+    /// The ledger had a debt on it when the agent started.
+    pub was_on_ledger: bool,
     pub under_way: Option<(StepKind, Uptime)>,
     /// Of its looks, and of its unstaging.
     pub backoff: Backoff,
