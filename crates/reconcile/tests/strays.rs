@@ -167,32 +167,6 @@ fn a_stray_is_reported_from_its_marks_until_its_volume_is_unstaged() {
 }
 
 #[test]
-fn a_new_claim_does_not_hide_what_a_forgotten_one_has_left() {
-    let (mut agent, volumes) = (registered_agent(), volumes());
-    let order = ClaimOrder {
-        id: ClaimId { alloc: AllocId::MAX, label: "v".into() },
-        volume: VolumeKey { namespace: NamespaceName::default(), id: "data".into() },
-        handle: volumes.first().unwrap().clone(),
-        sharing: Sharing::Exclusive,
-        permit: Permit::Withheld(None),
-        lease: None,
-    };
-    let assignment = Assignment { sequence: 1, claims: vec![order], ..empty_assignment() };
-    agent.hear(ServerMessage::Assignment(assignment));
-    let found = Found { volumes: volumes.clone(), ..Found::default() };
-    agent.finish(|step| matches!(step, Step::Inventory), StepResult::Found(found));
-    let untraced = [(AllocId::MIN, volumes)].into();
-    assert_eq!(*agent.held(), untraced);
-
-    let seen = StepResult::VolumeSeen(VolumeSeen { stage: Level::Falling, claims: [].into() });
-    agent.finish(|step| matches!(step, Step::Volume(_, VolumeAction::Look)), seen);
-    agent.finish(|step| matches!(step, Step::Probe(_)), StepResult::Probed(Arc::default()));
-    assert_eq!(*agent.held(), untraced);
-    agent.finish(|step| step.kind() == StepKind::Unstage, StepResult::Done);
-    assert!(agent.held().is_empty());
-}
-
-#[test]
 fn a_directory_waits_for_the_marks_to_be_read_and_then_only_for_its_own_mounts() {
     let (mut agent, [user, other]) = (registered_agent(), [1, 2].map(AllocId::from_u128));
     let found = Found { directories: [user, other].into(), volumes: volumes(), ..Found::default() };

@@ -13,7 +13,7 @@ use model::{
 use reconcile::Step;
 
 use super::calls::rival_attachments;
-use super::{Checker, Life, Loss, Scene, Verdict, ensure};
+use super::{Checker, Loss, Scene, Verdict, ensure};
 use crate::backend::Request;
 use crate::clock::Time;
 use crate::machine::Machine;
@@ -126,8 +126,10 @@ impl Checker {
 
     /// Neither the server, nor a ledger, nor a keeper's note says which instance the attempt is of.
     pub(super) fn is_nameless(&self, attempt: &AttemptId) -> bool {
-        let has_lost_both = |it: &Life| it.losses.is_superset(&[Loss::Ledger, Loss::RunDir].into());
-        self.was_forgotten(attempt.alloc) && self.lives.get(attempt).is_some_and(has_lost_both)
+        let of_life = self.lives.get(attempt).map(|life| &life.losses);
+        let losses = of_life.or_else(|| self.nodes.iter().find_map(|it| it.intended.get(attempt)));
+        let both = [Loss::Ledger, Loss::RunDir].into();
+        self.was_forgotten(attempt.alloc) && losses.is_some_and(|it| it.is_superset(&both))
     }
 
     /// Only its keeper's note could say, and the look at that is hung. It must not hold up the node.

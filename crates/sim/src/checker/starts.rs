@@ -83,7 +83,11 @@ impl Checker {
             let same_slot = self.lives.get(other).is_some_and(|life| {
                 life.work.slot == work.slot && life.work.grant.lineage == work.grant.lineage
             });
-            let is_excused = || self.is_nameless(other) || self.is_out_of_sight(other, time);
+            let is_excused = || {
+                self.is_nameless(attempt)
+                    || self.is_nameless(other)
+                    || self.is_out_of_sight(other, time)
+            };
             same_task(other) || (same_slot && other.alloc != attempt.alloc && !is_excused())
         });
         ensure!(beside.is_none(), NoStaleStart, "{attempt:?} started beside {beside:?}");

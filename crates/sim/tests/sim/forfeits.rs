@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use model::protocol::{Assigned, ServerMessage, ToNode};
+use model::protocol::*;
 use model::*;
 use reconcile::{CgroupSeen, KeeperSeen, Note, Seen, StepResult, Tag, VolumeSeen};
 use reconcile::{Endpoint, Event, Found, Ledger, Level, Reconciler, Settings, Step, StepKind};
@@ -23,6 +23,8 @@ struct Node {
     core: Reconciler,
     session: SessionId,
     steps: Vec<Step>,
+    /// As the last report that listed the strays had them.
+    stray_volumes: StrayVolumes,
 }
 
 impl Node {
@@ -30,7 +32,12 @@ impl Node {
         let settings =
             Settings { max_kill_timeout: Duration::ZERO, gc_max_allocs: 10, ..settings() };
         let core = Reconciler::new(settings, Ledger::default(), NOW);
-        Self { core, session: SessionId::MIN, steps: Vec::new() }
+        Self {
+            core,
+            session: SessionId::MIN,
+            steps: Vec::new(),
+            stray_volumes: StrayVolumes::new(),
+        }
     }
 
     /// No process of `old` is left, but its volume is still mounted.
@@ -66,6 +73,14 @@ impl Node {
         self.steps.extend(output.steps);
         if output.write.is_some() {
             self.handle(Event::Written(Ok(())));
+        }
+        for FromNode { session, message, .. } in output.messages {
+            let NodeMessage::Report(report) = message else { continue };
+            if report.strays.is_some() {
+                self.stray_volumes = report.stray_volumes;
+            }
+            let message = ServerMessage::Confirmed { report: report.number };
+            self.handle(Event::Message(ToNode { session, message }));
         }
     }
 
@@ -113,4 +128,42 @@ fn new_work_waits_for_what_a_dead_keeper_left_of_its_instance_and_of_no_other() 
     node.finish(StepKind::KillCgroup, StepResult::Done);
     node.finish(StepKind::Observe, StepResult::Seen(dead));
     assert!(node.is_starting(successor));
+}
+
+/// The server would take the node's silence for a release, and detach a volume that is still staged.
+#[test]
+fn a_new_claim_does_not_hide_what_a_forgotten_one_has_left() {
+    let (new, handle) = (AllocId::MAX, VolumeHandle { plugin: "disks".into(), id: "disk".into() });
+    let mut node = Node::without_ledger();
+    let plugin = Endpoint { plugin: "disks".into(), role: PluginRole::Node, task: None };
+    node.handle(Event::Plugins([plugin].into()));
+    node.finish(StepKind::Probe, StepResult::Probed(Arc::default()));
+    node.handle(Event::Connected);
+    let claims = vec![ClaimOrder {
+        id: ClaimId { alloc: new, label: "v".into() },
+        volume: VolumeKey { namespace: NamespaceName::default(), id: "data".into() },
+        handle: handle.clone(),
+        sharing: Sharing::Exclusive,
+        permit: Permit::Withheld(None),
+        lease: None,
+    }];
+    let order = Assignment { claims, ..assignment(0, web(), vec![assigned(new, &web(), 0, None)]) };
+    let message = ServerMessage::Assignment(order);
+    node.handle(Event::Message(ToNode { session: node.session, message }));
+
+    let found = Found { volumes: [handle.clone()].into(), ..Found::default() };
+    let staged = VolumeSeen { stage: Level::Falling, claims: [].into() };
+    for (step, result) in [
+        (StepKind::Inventory, StepResult::Found(found)),
+        (StepKind::LookAtVolume, StepResult::VolumeSeen(staged)),
+    ] {
+        node.finish(step, result);
+        assert_eq!(
+            node.stray_volumes,
+            [(AllocId::MIN, [handle.clone()].into())].into(),
+            "{step:?}"
+        );
+    }
+    node.finish(StepKind::Unstage, StepResult::Done);
+    assert!(node.stray_volumes.is_empty());
 }

@@ -220,10 +220,17 @@ fn an_allocation_that_a_restore_brings_back_during_its_removal_goes_on_afterward
     let session = core.plan(NOW).messages[0].session;
     let order = assignment(0, job.clone(), vec![assigned(ALLOC, &job, 0, None)]);
     core.handle(Event::Message(ToNode { session, message: ServerMessage::Assignment(order) }), NOW);
-    let _ = core.plan(NOW);
+    for _ in 0..4 {
+        for sent in core.plan(NOW).messages {
+            let NodeMessage::Report(report) = sent.message else { continue };
+            let message = ServerMessage::Confirmed { report: report.number };
+            core.handle(Event::Message(ToNode { session, message }), NOW);
+        }
+        core.handle(Event::Written(Ok(())), NOW);
+    }
     core.handle(Event::Finished(Step::RemoveDirectory(ALLOC), StepResult::Done), NOW);
     let _ = core.plan(NOW);
-    assert!(!core.record(ALLOC).unwrap().open.is_empty());
+    assert!(core.record(ALLOC).is_some_and(|record| !record.open.is_empty()));
 }
 
 #[test]
