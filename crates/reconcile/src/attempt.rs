@@ -36,6 +36,7 @@ pub(crate) struct Attempt {
     /// When this agent first tried to ask, which its own deadline for the kill counts from.
     pub asked_to_stop_at: Option<Uptime>,
     pub was_asked_to_stop: bool,
+    pub failed_asks: u32,
     /// Those of that first try. A later update of the job does not move the deadline.
     stop_terms: Option<StopTerms>,
     /// Since when its goal has been to be released.
@@ -103,6 +104,7 @@ impl Attempt {
             launch_error: None,
             asked_to_stop_at: None,
             was_asked_to_stop: false,
+            failed_asks: 0,
             stop_terms: None,
             letting_go_since: None,
             kill: Kill::default(),
@@ -261,6 +263,7 @@ impl Attempt {
             // A keeper that cannot be asked must not hold up the kill.
             self.asked_to_stop_at.get_or_insert(now);
             self.was_asked_to_stop |= succeeded;
+            self.failed_asks = self.failed_asks.saturating_add(u32::from(!succeeded));
         }
         match result {
             StepResult::Seen(seen) => self.take_in(seen),

@@ -10,6 +10,9 @@ use crate::{Action, CgroupSeen, KeeperSeen, StopTerms, Wait, Work};
 /// How long past the kill timeout the keeper gets to finish the kill before the agent steps in.
 const KEEPER_GRACE: Duration = Duration::from_millis(250);
 
+/// However late it is. A keeper that knows of the stop can tell an agent that has lost its ledger.
+const FEWEST_ASKS: u32 = 3;
+
 pub(super) struct Process;
 
 impl Resource for Process {
@@ -39,10 +42,11 @@ fn stop(view: &View, terms: Option<StopTerms>) -> Progress {
     };
     let timeout = terms.map_or(view.settings.max_kill_timeout, |terms| terms.timeout);
     let deadline = asked_at + timeout + KEEPER_GRACE;
+    let may_ask = view.now < deadline || view.attempt.failed_asks < FEWEST_ASKS;
+    if may_ask && !view.attempt.was_asked_to_stop {
+        return Progress::Do(Action::AskToStop(terms));
+    }
     if view.now < deadline {
-        if !view.attempt.was_asked_to_stop {
-            return Progress::Do(Action::AskToStop(terms));
-        }
         // A frozen task could not act on its kill signal, nor one on a frozen volume save its work.
         let may_be_frozen = cgroup::needs_thaw(view) || view.attempt.is_on_claim;
         if may_be_frozen && !view.attempt.kill.has_thawed() {

@@ -114,6 +114,10 @@ impl Checker {
         }
         self.nodes[node].kept.insert((attempt.alloc, attempt.task.clone()));
         let mut losses = self.nodes[node].intended.get(attempt).cloned().unwrap_or_default();
+        // With its record lost, a keeper that was slow to start its task looked like one that had.
+        if losses.contains(&Loss::RunDir) {
+            self.stalled(attempt);
+        }
         // A restore has freed its number, and a ledger that is rolled back has the first use's end.
         let is_reused = self.pasts(attempt.alloc).any(|past| {
             past.status.tasks.get(&attempt.task).is_some_and(|it| it.attempt >= attempt.number)

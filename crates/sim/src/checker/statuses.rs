@@ -122,8 +122,10 @@ impl Checker {
     ) -> Verdict {
         // A ledger that is behind may count an attempt's end as a restart a second time.
         let is_behind = |(ran, life): (&AttemptId, &Life)| {
+            let met_a_shutdown = self.met_by_shutdown.contains(ran)
+                || self.nodes[life.node].before_shutdown.contains(&ran.alloc);
             life.losses.contains(&Loss::Ledger)
-                || (life.losses.contains(&Loss::Write) && self.met_by_shutdown.contains(ran))
+                || (life.losses.contains(&Loss::Write) && met_a_shutdown)
         };
         let first = AttemptId { number: 0, ..attempt.clone() };
         let last_to_run = self.lives.range(&first..=attempt).next_back();

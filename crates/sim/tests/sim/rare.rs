@@ -10,7 +10,7 @@ use model::protocol::{
 use model::*;
 use reconcile::{
     Action, CgroupSeen, Endpoint, Event, FixtureAction, Found, KeeperSeen, Ledger, Position,
-    Reconciler, Seen, Settings, Step, StepKind, StepResult,
+    Reconciler, Running, Seen, Settings, Step, StepKind, StepResult,
 };
 use sim::workload;
 
@@ -231,6 +231,32 @@ fn an_allocation_that_a_restore_brings_back_during_its_removal_goes_on_afterward
     core.handle(Event::Finished(Step::RemoveDirectory(ALLOC), StepResult::Done), NOW);
     let _ = core.plan(NOW);
     assert!(core.record(ALLOC).is_some_and(|record| !record.open.is_empty()));
+}
+
+#[test]
+fn a_keeper_is_asked_again_before_a_kill_though_its_time_ran_out_meanwhile() {
+    let attempt = AttemptId { alloc: ALLOC, task: "main".into(), number: 1 };
+    let (mut core, _) = core_that_found(Found { attempts: [attempt].into(), ..Found::default() });
+    core.clean_up();
+    let keeper = KeeperSeen::Running(Running { started_at: NOW.wall, stopping: false });
+    let seen = Seen { keeper, cgroup: CgroupSeen::Populated, ..Seen::NOTHING };
+    let mut story = Vec::new();
+    for minutes in 0..8 {
+        let now = Now { uptime: NOW.uptime + Duration::from_mins(minutes), ..NOW };
+        for step in core.plan(now).steps {
+            let result = match step.kind() {
+                StepKind::Observe => StepResult::Seen(seen.clone()),
+                StepKind::ReserveCores => StepResult::Done,
+                kind => {
+                    story.push(kind);
+                    StepResult::Failed("no answer".into())
+                }
+            };
+            core.handle(Event::Finished(step, result), now);
+        }
+    }
+    assert_eq!(story[..3], [StepKind::AskToStop; 3]);
+    assert_eq!(story[3..], [StepKind::KillCgroup]);
 }
 
 #[test]
