@@ -11,6 +11,7 @@ use crate::checker::Guarantee;
 use crate::clock::{between, one_in};
 use crate::faults::Fault;
 use crate::machine::Machine;
+use crate::server::Server;
 use crate::workload;
 
 #[derive(Default)]
@@ -61,6 +62,12 @@ impl World {
     fn save(&mut self) {
         if self.server.core.is_none() {
             return self.chore_after_ms(0, 2000, Chore::Save);
+        }
+        // A delete that is yet to be committed would fall between the snapshot and its restore.
+        let deletes = |state: &State| state.volumes(..).filter(|it| it.is_being_deleted).count();
+        let Server { durable, uncommitted, .. } = &self.server;
+        if uncommitted.iter().any(|(output, _)| deletes(&output.state) > deletes(durable)) {
+            return self.chore_after_ms(0, 100, Chore::Save);
         }
         // An operator's change is often still under way.
         if self.rng.bool() {
