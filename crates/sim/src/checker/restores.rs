@@ -197,7 +197,7 @@ impl Checker {
             || machine.restart_offline_after.is_some()
     }
 
-    pub(super) fn was_attached(&self, handle: &VolumeHandle, node: usize) -> bool {
+    pub fn was_attached(&self, handle: &VolumeHandle, node: usize) -> bool {
         self.restores.attachments.contains(&(handle.clone(), node))
     }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use control::{Command, State};
 use model::protocol::{FromNode, NodeMessage};
-use model::{Epoch, Fate, Index, NodeId, NodeStatus};
+use model::{AttachmentStage, Epoch, Fate, Index, NodeId, NodeStatus};
 
 use super::{Due, LONGEST_FAULT_MS, PATIENCE, Verdict, World};
 use crate::checker::Guarantee;
@@ -225,6 +225,25 @@ impl World {
         }
         for command in self.detaches_owed() {
             self.command(command);
+        }
+        self.detach_by_hand();
+    }
+
+    /// Once a claim waits behind a forgotten attachment of another kind, the server will not detach.
+    fn detach_by_hand(&mut self) {
+        let state = &self.server.durable;
+        for volume in state.volumes(..) {
+            let Some(handle) = volume.handle() else { continue };
+            let Some(disk) = self.backend.disks.get_mut(&handle) else { continue };
+            disk.attachments.retain(|&node, attached| {
+                let machine = &self.machines[node];
+                let is_refused =
+                    state.attachment(&volume.spec.key, machine.info.id).is_some_and(|it| {
+                        it.stage == AttachmentStage::Attaching && it.usage != attached.usage
+                    });
+                let is_unused = machine.host.mounts.all().all(|mount| mount.handle != handle);
+                !(is_refused && is_unused && self.checker.was_attached(&handle, node))
+            });
         }
     }
 
