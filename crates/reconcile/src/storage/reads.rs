@@ -106,14 +106,22 @@ impl Storage {
         claims.filter_map(|(id, claim)| Some((id, self.claims.get(id)?, &claim.tag.volume)))
     }
 
-    /// Whether the node may have the volume for a claim that it cannot name. One that the server
-    /// withholds accounts for nothing, and nor does any until the ledger or the marks say whose it is.
+    /// Whether the node may have the volume for a claim that it cannot name. Unless the ledger says
+    /// whose it is, only its marks can, and a claim that was never granted accounts for nothing.
     pub fn is_untraced(&self, handle: &VolumeHandle) -> bool {
-        let is_withheld = |claim: &Claim| matches!(claim.permit, Some(Permit::Withheld(_)));
-        self.volumes.get(handle).is_some_and(|volume| {
-            (volume.is_unseen && !volume.was_on_ledger)
-                || (!volume.holds_nothing() && volume.claims.values().all(is_withheld))
-        })
+        let is_ungranted = |claim: &Claim| match claim.permit {
+            Some(Permit::Withheld(_)) => true,
+            Some(_) => false,
+            None => claim.level == Level::Down && !claim.is_owed,
+        };
+        let Some(volume) = self.volumes.get(handle) else { return false };
+        match volume.was_on_ledger {
+            true => volume.claims.is_empty(),
+            false => {
+                volume.is_unseen
+                    || (!volume.holds_nothing() && volume.claims.values().all(is_ungranted))
+            }
+        }
     }
 
     /// The allocation's claims that no task can start on yet, those with a lasting reason first.
