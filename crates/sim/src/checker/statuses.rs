@@ -130,7 +130,13 @@ impl Checker {
         let first = AttemptId { number: 0, ..attempt.clone() };
         let last_to_run = self.lives.range(&first..=attempt).next_back();
         let may_recount = last_to_run.is_some_and(is_behind) || earlier.state == TaskState::Dead;
-        let is_free = (earlier.failed || !status.failed)
+        // With no record of a shutdown's stop from its keeper either, that passes for a failure.
+        let may_fail = last_to_run.is_some_and(|(ran, life)| {
+            self.met_by_shutdown.contains(ran)
+                && life.losses.contains(&Loss::Write)
+                && life.saved.is_none()
+        });
+        let is_free = (earlier.failed || !status.failed || may_fail)
             && (status.restarts <= earlier.restarts || may_recount);
         let is_excused =
             self.cleaned_up.contains(&attempt.alloc) || self.restarted.contains(attempt);
