@@ -65,7 +65,6 @@ impl Indexes {
             self.cores.insert(id, cores);
         }
 
-        let mut waiters = Vec::new();
         if alloc.known.is_none() && !alloc.is_observed() {
             self.unidentified.insert(id);
         } else {
@@ -78,9 +77,7 @@ impl Indexes {
         } else {
             self.active.remove(&id)
         };
-        if has_left || went_quiet {
-            waiters.extend(self.rivals(id));
-        }
+        let waiters = if has_left || went_quiet { self.rivals(id).collect() } else { Vec::new() };
         if has_left {
             self.slots.set(id, None);
         }

@@ -65,12 +65,14 @@ impl Reconciler {
     fn plan_allocs(&mut self, now: Now, output: &mut Output) {
         self.dirty.extend(self.indexes.take_due(now.uptime));
         // An allocation and its predecessor can arrive in one assignment.
-        for id in self.dirty.clone() {
-            if let Some(alloc) = self.allocs.get(&id) {
-                self.indexes.enter_slot(id, alloc);
-                self.dirty.extend(self.ports.update(id, alloc));
+        let mut waiters = Vec::new();
+        for id in &self.dirty {
+            if let Some(alloc) = self.allocs.get(id) {
+                self.indexes.enter_slot(*id, alloc);
+                waiters.extend(self.ports.update(*id, alloc));
             }
         }
+        self.dirty.extend(waiters);
         // So can one that was forfeited, and one that must wait for it to be cleared away.
         self.dirty.clone().into_iter().for_each(|id| self.note_tenancy(id));
         self.dirty.append(&mut self.storage.touched);
