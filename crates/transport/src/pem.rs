@@ -2,8 +2,7 @@
 
 use std::path::Path;
 
-use tokio_rustls::rustls::pki_types::pem::PemObject;
-use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use tokio_rustls::rustls::pki_types::CertificateDer;
 use tokio_rustls::rustls::sign::CertifiedKey;
 use tokio_rustls::rustls::{self, RootCertStore};
 
@@ -11,10 +10,7 @@ use crate::{Error, provider};
 
 /// At least one.
 pub(crate) fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, Error> {
-    let text = read(path)?;
-    let all = CertificateDer::pem_slice_iter(&text).collect::<Result<Vec<_>, _>>();
-    let all = all.ok().filter(|all| !all.is_empty());
-    all.ok_or_else(|| Error::file(path, "it holds no certificate in PEM, or a damaged one"))
+    linux::pem::certificates(path).map_err(|error| Error::file(path, error))
 }
 
 /// A system's bundle may hold certificates that cannot be used, so one usable one is enough.
@@ -30,9 +26,7 @@ pub(crate) fn authorities(path: &Path) -> Result<RootCertStore, Error> {
 /// A chain of certificates, and the key of the first.
 pub(crate) fn certified_key(cert_file: &Path, key_file: &Path) -> Result<CertifiedKey, Error> {
     let chain = certificates(cert_file)?;
-    // The parser's own error may quote a line of the key.
-    let key = PrivateKeyDer::from_pem_slice(&read(key_file)?)
-        .map_err(|_| Error::file(key_file, "it holds no unencrypted private key in PEM"))?;
+    let key = linux::pem::private_key(key_file).map_err(|error| Error::file(key_file, error))?;
     CertifiedKey::from_der(chain, key, &provider()).map_err(|error| match error {
         rustls::Error::InconsistentKeys(_) => {
             Error::file(key_file, format!("it is not the key of {}", cert_file.display()))
@@ -40,8 +34,4 @@ pub(crate) fn certified_key(cert_file: &Path, key_file: &Path) -> Result<Certifi
         rustls::Error::InvalidCertificate(_) => Error::file(cert_file, error),
         _ => Error::file(key_file, error),
     })
-}
-
-fn read(path: &Path) -> Result<Vec<u8>, Error> {
-    linux::pem::read(path).map_err(|error| Error::file(path, error))
 }

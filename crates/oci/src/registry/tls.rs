@@ -1,16 +1,17 @@
 //! Whom a registry's client trusts, and who it says it is. The files are read for each pull.
 
+use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use linux::pem;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::rustls::client::danger::{
     HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier,
 };
 use tokio_rustls::rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
 use tokio_rustls::rustls::crypto::{self, WebPkiSupportedAlgorithms};
-use tokio_rustls::rustls::pki_types::pem::PemObject;
-use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
+use tokio_rustls::rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use tokio_rustls::rustls::server::ParsedCertificate;
 use tokio_rustls::rustls::{
     CertificateError, ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme,
@@ -63,15 +64,15 @@ impl Trust {
         let Some((certificate, key_file)) = &self.client_files else {
             return Ok(Arc::new(builder.with_no_client_auth()).into());
         };
-        let key = PrivateKeyDer::from_pem_slice(&read(key_file)?).map_err(|_| not_pem(key_file))?;
-        let config = builder.with_client_auth_cert(certificates(certificate)?, key);
-        Ok(Arc::new(config.map_err(|error| PullError::unusable(key_file.display(), error))?).into())
+        let key = pem::private_key(key_file).map_err(unusable(key_file))?;
+        let chain = pem::certificates(certificate).map_err(unusable(certificate))?;
+        Ok(Arc::new(builder.with_client_auth_cert(chain, key).map_err(unusable(key_file))?).into())
     }
 
     fn read_authorities(&self) -> Result<Authorities> {
         let mut all = rustls_native_certs::load_native_certs().certs;
         for file in &self.authorities {
-            all.extend(certificates(file)?);
+            all.extend(pem::certificates(file).map_err(unusable(file))?);
         }
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(all.iter().map(|it| CertificateDer::from(it.as_ref())));
@@ -79,19 +80,8 @@ impl Trust {
     }
 }
 
-fn certificates(file: &Path) -> Result<Vec<CertificateDer<'static>>> {
-    let text = read(file)?;
-    let all = CertificateDer::pem_slice_iter(&text).collect::<std::result::Result<Vec<_>, _>>();
-    all.ok().filter(|all| !all.is_empty()).ok_or_else(|| not_pem(file))
-}
-
-fn read(file: &Path) -> Result<Vec<u8>> {
-    linux::pem::read(file).map_err(|cause| PullError::unusable(file.display(), cause))
-}
-
-/// The parser's own error may quote a line of a key.
-fn not_pem(file: &Path) -> PullError {
-    PullError::unusable(file.display(), "it does not hold the PEM that is expected")
+fn unusable<E: Display>(file: &Path) -> impl FnOnce(E) -> PullError {
+    |cause| PullError::unusable(file.display(), cause)
 }
 
 #[derive(Debug)]
@@ -150,18 +140,5 @@ impl ServerCertVerifier for Verifier {
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
         self.algorithms.supported_schemes()
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_file_with_no_end_is_refused() {
-        testkit::Cap { memory_mib: 64, cpu_seconds: 10 }.run(|| {
-            let error = certificates(Path::new("/dev/zero")).unwrap_err().to_string();
-            assert!(error.contains("limit of 1 MiB"), "{error}");
-        });
     }
 }

@@ -1,15 +1,16 @@
 //! Opens a connection to one member of etcd.
 
+use std::fmt::Display;
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
 use hyper_util::rt::TokioIo;
+use linux::pem;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
-use tokio_rustls::rustls::pki_types::pem::PemObject;
-use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
+use tokio_rustls::rustls::pki_types::ServerName;
 use tokio_rustls::rustls::{ClientConfig, RootCertStore, crypto};
 use tonic::transport::{Channel, Endpoint};
 
@@ -45,7 +46,7 @@ where
 pub(super) fn tls(config: &Config) -> Result<TlsConnector> {
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(match &config.ca_file {
-        Some(path) => certificates("ca_file", path)?,
+        Some(path) => pem::certificates(path).map_err(unusable("ca_file", path))?,
         None => rustls_native_certs::load_native_certs().certs,
     });
     #[expect(deprecated, reason = "ring only lacks a post-quantum key exchange")]
@@ -56,42 +57,15 @@ pub(super) fn tls(config: &Config) -> Result<TlsConnector> {
     let mut tls = match config.cert_file.as_ref().zip(config.key_file.as_ref()) {
         None => builder.with_no_client_auth(),
         Some((cert_file, key_file)) => {
-            let key = PrivateKeyDer::from_pem_slice(&read("key_file", key_file)?);
-            let key = key.map_err(|cause| unusable("key_file", key_file, cause))?;
-            let chain = certificates("cert_file", cert_file)?;
-            let signed = builder.with_client_auth_cert(chain, key);
-            signed.map_err(|cause| unusable("key_file", key_file, cause))?
+            let key = pem::private_key(key_file).map_err(unusable("key_file", key_file))?;
+            let chain = pem::certificates(cert_file).map_err(unusable("cert_file", cert_file))?;
+            builder.with_client_auth_cert(chain, key).map_err(unusable("key_file", key_file))?
         }
     };
     tls.alpn_protocols = vec![b"h2".to_vec()];
     Ok(Arc::new(tls).into())
 }
 
-fn certificates(setting: &'static str, path: &Path) -> Result<Vec<CertificateDer<'static>>> {
-    let text = read(setting, path)?;
-    match CertificateDer::pem_slice_iter(&text).collect::<Result<Vec<_>, _>>() {
-        Ok(all) if all.is_empty() => Err(unusable(setting, path, "it holds no certificate")),
-        all => all.map_err(|cause| unusable(setting, path, cause)),
-    }
-}
-
-fn read(setting: &'static str, path: &Path) -> Result<Vec<u8>> {
-    linux::pem::read(path).map_err(|cause| unusable(setting, path, cause))
-}
-
-fn unusable(setting: &'static str, path: &Path, cause: impl std::fmt::Display) -> super::Error {
-    invalid(setting, format!("{} cannot be used: {cause}", path.display()))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_file_with_no_end_is_refused() {
-        testkit::Cap { memory_mib: 64, cpu_seconds: 10 }.run(|| {
-            let error = certificates("ca_file", Path::new("/dev/zero")).unwrap_err().to_string();
-            assert!(error.contains("limit of 1 MiB"), "{error}");
-        });
-    }
+fn unusable<E: Display>(setting: &'static str, path: &Path) -> impl FnOnce(E) -> super::Error {
+    move |cause| invalid(setting, format!("{} cannot be used: {cause}", path.display()))
 }

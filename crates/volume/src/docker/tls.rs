@@ -4,6 +4,7 @@ use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
+use linux::pem;
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
@@ -11,8 +12,7 @@ use tokio_rustls::rustls::client::danger::{
     HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier,
 };
 use tokio_rustls::rustls::crypto::{self, WebPkiSupportedAlgorithms};
-use tokio_rustls::rustls::pki_types::pem::{self, PemObject};
-use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
+use tokio_rustls::rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use tokio_rustls::rustls::{
     ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme,
 };
@@ -41,7 +41,7 @@ fn load(config: &TlsConfig) -> io::Result<ClientConfig> {
     } else {
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(match is_set(&config.ca_file) {
-            true => certificates(&config.ca_file)?,
+            true => read(pem::certificates, &config.ca_file)?,
             false => rustls_native_certs::load_native_certs().certs,
         });
         builder.with_root_certificates(roots)
@@ -49,25 +49,14 @@ fn load(config: &TlsConfig) -> io::Result<ClientConfig> {
     if !is_set(&config.cert_file) {
         return Ok(builder.with_no_client_auth());
     }
-    let key = PrivateKeyDer::from_pem_slice(&read(&config.key_file)?);
-    let key = key.map_err(|cause| unreadable(&config.key_file, cause))?;
-    builder.with_client_auth_cert(certificates(&config.cert_file)?, key).map_err(io::Error::other)
+    let key = read(pem::private_key, &config.key_file)?;
+    let chain = read(pem::certificates, &config.cert_file)?;
+    builder.with_client_auth_cert(chain, key).map_err(io::Error::other)
 }
 
-fn certificates(file: &Path) -> io::Result<Vec<CertificateDer<'static>>> {
-    let text = read(file)?;
-    match CertificateDer::pem_slice_iter(&text).collect::<Result<Vec<_>, _>>() {
-        Ok(all) if all.is_empty() => Err(unreadable(file, pem::Error::NoItemsFound)),
-        all => all.map_err(|cause| unreadable(file, cause)),
-    }
-}
-
-fn read(file: &Path) -> io::Result<Vec<u8>> {
-    linux::pem::read(file).map_err(|cause| unreadable(file, cause))
-}
-
-fn unreadable(file: &Path, cause: impl std::fmt::Display) -> io::Error {
-    io::Error::other(format!("cannot read {}: {cause}", file.display()))
+fn read<T>(parse: fn(&Path) -> io::Result<T>, file: &Path) -> io::Result<T> {
+    parse(file)
+        .map_err(|cause| io::Error::other(format!("cannot read {}: {cause}", file.display())))
 }
 
 /// For `InsecureSkipVerify`: takes any certificate whose key the server holds.
@@ -106,18 +95,5 @@ impl ServerCertVerifier for Anyone {
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
         self.0.supported_schemes()
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_file_with_no_end_is_refused() {
-        testkit::Cap { memory_mib: 64, cpu_seconds: 10 }.run(|| {
-            let error = certificates(Path::new("/dev/zero")).unwrap_err().to_string();
-            assert!(error.contains("limit of 1 MiB"), "{error}");
-        });
     }
 }
