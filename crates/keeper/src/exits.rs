@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use linux::files::{if_present, names_in, remove_file};
-use linux::{Context, Result};
+use linux::{Context, Result, durable};
 use model::AttemptId;
 use serde::{Deserialize, Serialize};
 
@@ -55,7 +55,7 @@ impl ExitsDir {
             fs::rename(&draft, &path)
         };
         write().inspect_err(|_| drop(fs::remove_file(&draft)))?;
-        File::open(&self.path)?.sync_all()
+        Ok(durable::sync_directory(&self.path)?)
     }
 
     fn paths(&self, attempt: &AttemptId) -> [PathBuf; 2] {

@@ -27,7 +27,12 @@ pub fn put_in_place(path: &Path, draft: &Path, bytes: &[u8]) -> Result<()> {
 
 /// Makes it durable that `path` exists, or that it does not.
 pub fn sync_parent(path: &Path) -> Result<()> {
-    sync_directory(path.parent().unwrap_or(path))
+    sync_directory(directory_of(path))
+}
+
+/// That of a bare name is the working directory.
+pub fn directory_of(path: &Path) -> &Path {
+    path.parent().map_or(path, |it| if it.as_os_str().is_empty() { Path::new(".") } else { it })
 }
 
 pub fn sync_directory(directory: &Path) -> Result<()> {
@@ -38,6 +43,14 @@ pub fn sync_directory(directory: &Path) -> Result<()> {
 mod tests {
     use super::*;
     use crate::files::names_in;
+
+    #[test]
+    fn any_name_has_a_directory_to_sync() {
+        for (path, directory) in [("key", "."), ("keys/key", "keys"), ("/key", "/"), ("/", "/")] {
+            assert_eq!(directory_of(Path::new(path)), Path::new(directory));
+        }
+        sync_parent(Path::new("key")).unwrap();
+    }
 
     #[test]
     fn no_draft_stays_whether_or_not_it_takes_the_place() {

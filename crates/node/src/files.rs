@@ -43,10 +43,10 @@ pub(crate) fn replace(path: &Path, text: &str, sync: bool) -> io::Result<()> {
         file.sync_all()?;
     }
     fs::rename(&draft, path)?;
-    match path.parent().filter(|_| sync) {
-        Some(directory) => File::open(directory)?.sync_all(),
-        None => Ok(()),
+    if sync {
+        durable::sync_parent(path)?;
     }
+    Ok(())
 }
 
 /// Whether `path` exists, with no mount on it or on the way from `base`. It enters none to find out.

@@ -143,8 +143,7 @@ fn write_new(path: &Path, text: &str) -> io::Result<()> {
     let written = file.write_all(text.as_bytes()).and_then(|()| file.sync_all());
     let linked = written.and_then(|()| fs::hard_link(&draft, path));
     linked.and(fs::remove_file(&draft))?;
-    let directory = path.parent().filter(|it| !it.as_os_str().is_empty());
-    File::open(directory.unwrap_or(Path::new(".")))?.sync_all()
+    Ok(linux::durable::sync_parent(path)?)
 }
 
 #[cfg(test)]

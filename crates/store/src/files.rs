@@ -5,6 +5,8 @@ use std::io;
 use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
+use linux::durable;
+
 use crate::error::{At, Error};
 
 pub(crate) const LOG_SUFFIX: &str = "-wal";
@@ -87,7 +89,7 @@ pub(crate) fn remove(path: &Path) -> Result<(), Error> {
 
 /// Makes the directories that lead to `path`, durably, for their owner alone.
 pub(crate) fn create_parents(path: &Path) -> Result<(), Error> {
-    let directory = parent(path);
+    let directory = durable::directory_of(path);
     if !directory.exists() {
         create_parents(directory)?;
         DirBuilder::new().recursive(true).mode(0o700).create(directory).at(directory)?;
@@ -97,12 +99,7 @@ pub(crate) fn create_parents(path: &Path) -> Result<(), Error> {
 }
 
 pub(crate) fn sync_parent(path: &Path) -> Result<(), Error> {
-    let directory = parent(path);
-    File::open(directory).and_then(|opened| opened.sync_all()).at(directory)
-}
-
-fn parent(path: &Path) -> &Path {
-    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+    durable::sync_parent(path).map_err(|error| error.cause).at(durable::directory_of(path))
 }
 
 fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {

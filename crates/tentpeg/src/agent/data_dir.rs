@@ -86,7 +86,7 @@ fn create(path: &Path) -> io::Result<()> {
         (Err(error), Some(parent)) if error.kind() == io::ErrorKind::NotFound => {
             create(parent)?;
             DirBuilder::new().recursive(true).mode(MODE).create(path)?;
-            File::open(parent)?.sync_all()
+            Ok(linux::durable::sync_parent(path)?)
         }
         (Err(error), _) => Err(error),
     }

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use api::client::{Client, routes};
+use linux::durable;
 use server::snapshot::{MAGIC, MAX_BYTES, Snapshot};
 use tempfile::NamedTempFile;
 
@@ -62,13 +63,11 @@ fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
     if fs::metadata(path).is_ok_and(|found| !found.is_file()) {
         return Err(io::Error::other("it is not a regular file"));
     }
-    let directory = path.parent().filter(|it| !it.as_os_str().is_empty());
-    let directory = directory.unwrap_or(Path::new("."));
-    let mut draft = NamedTempFile::new_in(directory)?;
+    let mut draft = NamedTempFile::new_in(durable::directory_of(path))?;
     draft.write_all(bytes)?;
     draft.as_file().sync_all()?;
     draft.persist(path)?;
-    File::open(directory)?.sync_all()
+    Ok(durable::sync_parent(path)?)
 }
 
 fn inspect(path: &Path) -> Outcome {
