@@ -1,9 +1,9 @@
 //! The grammar of a filter. `not` binds tightest, then `and`, then `or`.
 
-use dialect::pattern::{Pattern, Rules};
+use dialect::pattern::Rules;
 
 use super::token::{Token, tokens};
-use super::{Each, Error, Expression, MAX_BYTES, MAX_DEPTH, MAX_PATTERNS, Selector, Test};
+use super::{Each, Error, Expression, MAX_DEPTH, MAX_PATTERNS, Selector, Test};
 use crate::suggest::quoted;
 
 pub(super) fn parse(text: &str) -> Result<Expression, Error> {
@@ -135,11 +135,10 @@ impl Parser<'_> {
             return Err(self.invalid(format!("`matches` is used more than {MAX_PATTERNS} times")));
         }
         let (offset, text) = (self.offset(), self.value()?);
-        let regex = self.rules.compile(&text).map_err(|cause| {
+        let (regex, width) = self.rules.compile_and_measure(&text).map_err(|cause| {
             let message = format!("{} is not a regular expression: {cause}", quoted(&text));
             Error::Syntax { offset, message }
         })?;
-        let width = Pattern::new(&text, MAX_BYTES).map_or(usize::MAX, |it| it.width());
         Ok(Test::Matches { regex, width })
     }
 

@@ -19,13 +19,23 @@ pub struct Rules {
 
 impl Rules {
     pub fn compile(&mut self, text: &str) -> Result<Regex, Error> {
+        self.admit(text)?.compile(MAX_COMPILED_BYTES)
+    }
+
+    /// With its [width](Pattern::width), for a caller that pays for each search.
+    pub fn compile_and_measure(&mut self, text: &str) -> Result<(Regex, usize), Error> {
+        let pattern = self.admit(text)?;
+        Ok((pattern.compile(MAX_COMPILED_BYTES)?, pattern.width()))
+    }
+
+    fn admit(&mut self, text: &str) -> Result<Pattern, Error> {
         let pattern = Pattern::new(text, MAX_BYTES)?;
         match pattern.folded_characters() {
             folded if folded > MAX_FOLDED => Err(Error::TooManyFolds),
             folded if self.folded + folded > MAX_FOLDED_IN_ALL => Err(Error::TooManyFoldsInAll),
             folded => {
                 self.folded += folded;
-                pattern.compile(MAX_COMPILED_BYTES)
+                Ok(pattern)
             }
         }
     }
