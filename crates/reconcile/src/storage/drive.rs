@@ -61,6 +61,10 @@ impl Volume {
     pub fn plan(&mut self, around: &Around) -> Plan {
         for claim in self.claims.values_mut() {
             claim.is_checked &= claim.user.need == Need::Mount;
+            // It would keep the stage up, and its permit may wait for a stray's part in that to end.
+            if claim.level == Level::Rising && matches!(claim.permit, Some(Permit::Suspended(_))) {
+                claim.level = Level::Falling;
+            }
         }
         self.is_checked &= self.claims.values().any(|claim| claim.user.need == Need::Mount);
         let mut plan = Plan::default();

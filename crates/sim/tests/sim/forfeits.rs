@@ -18,6 +18,18 @@ fn web() -> Arc<Job> {
     first_version(workload::job("web", JobKind::Service, 2, tasks))
 }
 
+fn data() -> VolumeKey {
+    VolumeKey { namespace: NamespaceName::default(), id: "data".into() }
+}
+
+fn disk() -> VolumeHandle {
+    VolumeHandle { plugin: "disks".into(), id: "disk".into() }
+}
+
+fn claim_of(alloc: AllocId) -> ClaimId {
+    ClaimId { alloc, label: "v".into() }
+}
+
 /// Its steps wait until the test finishes them.
 struct Node {
     core: Reconciler,
@@ -40,18 +52,17 @@ impl Node {
         }
     }
 
-    /// No process of `old` is left, but its volume is still mounted.
-    fn with_a_mount_of(old: AllocId) -> Self {
+    /// No process of theirs is left, but their volume is still mounted.
+    fn with_marks(marks: &[(AllocId, Level)]) -> Self {
         let mut node = Self::without_ledger();
         let plugin = Endpoint { plugin: "disks".into(), role: PluginRole::Node, task: None };
         node.handle(Event::Plugins([plugin].into()));
         node.finish(StepKind::Probe, StepResult::Probed(Arc::default()));
-        let volumes = [VolumeHandle { plugin: "disks".into(), id: "disk".into() }].into();
+        let volumes = [disk()].into();
         node.finish(StepKind::Inventory, StepResult::Found(Found { volumes, ..Found::default() }));
-        let volume = VolumeKey { namespace: NamespaceName::default(), id: "data".into() };
-        let mark = (Level::Up, Tag { volume, sharing: Sharing::Exclusive });
-        let claims = [(ClaimId { alloc: old, label: "v".into() }, mark)].into();
-        let seen = VolumeSeen { stage: Level::Up, claims };
+        let tag = Tag { volume: data(), sharing: Sharing::Exclusive };
+        let claims = marks.iter().map(|&(alloc, level)| (claim_of(alloc), (level, tag.clone())));
+        let seen = VolumeSeen { stage: Level::Up, claims: claims.collect() };
         node.finish(StepKind::LookAtVolume, StepResult::VolumeSeen(seen));
         node.handle(Event::Connected);
         node
@@ -63,6 +74,20 @@ impl Node {
         let allocs =
             allocs.iter().zip(0..).map(|(&(id, stop), index)| assigned(id, &job, index, stop));
         let message = ServerMessage::Assignment(assignment(0, job.clone(), allocs.collect()));
+        self.handle(Event::Message(ToNode { session: self.session, message }));
+    }
+
+    fn assign_with_a_claim(&mut self, alloc: AllocId, permit: Permit) {
+        let claims = vec![ClaimOrder {
+            id: claim_of(alloc),
+            volume: data(),
+            handle: disk(),
+            sharing: Sharing::Exclusive,
+            permit,
+            lease: None,
+        }];
+        let order = assignment(0, web(), vec![assigned(alloc, &web(), 0, None)]);
+        let message = ServerMessage::Assignment(Assignment { claims, ..order });
         self.handle(Event::Message(ToNode { session: self.session, message }));
     }
 
@@ -98,7 +123,7 @@ impl Node {
 fn new_work_waits_for_a_forfeited_mount_whichever_is_planned_first() {
     let (first, second) = (AllocId::from_u128(1), AllocId::from_u128(2));
     for (old, new) in [(first, second), (second, first)] {
-        let mut node = Node::with_a_mount_of(old);
+        let mut node = Node::with_marks(&[(old, Level::Up)]);
         let fenced = Stop { reason: StopReason::Fenced, skip_shutdown_delay: true };
         node.assign(&[(old, Some(fenced)), (new, None)]);
         for step in [StepKind::Unpublish, StepKind::Unstage] {
@@ -133,37 +158,35 @@ fn new_work_waits_for_what_a_dead_keeper_left_of_its_instance_and_of_no_other() 
 /// The server would take the node's silence for a release, and detach a volume that is still staged.
 #[test]
 fn a_new_claim_does_not_hide_what_a_forgotten_one_has_left() {
-    let (new, handle) = (AllocId::MAX, VolumeHandle { plugin: "disks".into(), id: "disk".into() });
     let mut node = Node::without_ledger();
     let plugin = Endpoint { plugin: "disks".into(), role: PluginRole::Node, task: None };
     node.handle(Event::Plugins([plugin].into()));
     node.finish(StepKind::Probe, StepResult::Probed(Arc::default()));
     node.handle(Event::Connected);
-    let claims = vec![ClaimOrder {
-        id: ClaimId { alloc: new, label: "v".into() },
-        volume: VolumeKey { namespace: NamespaceName::default(), id: "data".into() },
-        handle: handle.clone(),
-        sharing: Sharing::Exclusive,
-        permit: Permit::Withheld(None),
-        lease: None,
-    }];
-    let order = Assignment { claims, ..assignment(0, web(), vec![assigned(new, &web(), 0, None)]) };
-    let message = ServerMessage::Assignment(order);
-    node.handle(Event::Message(ToNode { session: node.session, message }));
+    node.assign_with_a_claim(AllocId::MAX, Permit::Withheld(None));
 
-    let found = Found { volumes: [handle.clone()].into(), ..Found::default() };
+    let found = Found { volumes: [disk()].into(), ..Found::default() };
     let staged = VolumeSeen { stage: Level::Falling, claims: [].into() };
     for (step, result) in [
         (StepKind::Inventory, StepResult::Found(found)),
         (StepKind::LookAtVolume, StepResult::VolumeSeen(staged)),
     ] {
         node.finish(step, result);
-        assert_eq!(
-            node.stray_volumes,
-            [(AllocId::MIN, [handle.clone()].into())].into(),
-            "{step:?}"
-        );
+        assert_eq!(node.stray_volumes, [(AllocId::MIN, [disk()].into())].into(), "{step:?}");
     }
     node.finish(StepKind::Unstage, StepResult::Done);
     assert!(node.stray_volumes.is_empty());
+}
+
+/// A restored server repeats no grant beside a stray, so each would wait for the other.
+#[test]
+fn a_publish_that_is_suspended_does_not_keep_a_forgotten_claim_from_its_release() {
+    let [old, new] = [1, 2].map(AllocId::from_u128);
+    let mut node = Node::with_marks(&[(old, Level::Falling), (new, Level::Rising)]);
+    node.assign_with_a_claim(new, Permit::Suspended("waiting for a stray".into()));
+    for step in [StepKind::Unpublish, StepKind::Unpublish, StepKind::Unstage] {
+        assert_eq!(node.stray_volumes, [(old, [disk()].into())].into(), "before {step:?}");
+        node.finish(step, StepResult::Done);
+    }
+    assert_eq!(node.stray_volumes, StrayVolumes::new());
 }
