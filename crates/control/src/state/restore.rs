@@ -126,6 +126,13 @@ impl State {
         Some(stamps.create_index) < self.restored_at
     }
 
+    /// Whether no call for it can have had its effect. A delete that a snapshot has as waiting may have
+    /// been done since, and failing it would bring back a volume that is gone.
+    pub(crate) fn is_unbegun(&self, operation: &Operation) -> bool {
+        operation.controller.is_none()
+            && !(operation.kind == OperationKind::Delete && self.is_from_snapshot(operation.stamps))
+    }
+
     /// Why a grant from the snapshot is not repeated. It is to a node that still has the mount.
     pub(crate) fn doubt_of(&self, claim: &Claim) -> Option<String> {
         if !self.is_from_snapshot(claim.stamps) || claim.status.phase == ClaimPhase::Mounted {

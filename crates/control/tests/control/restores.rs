@@ -1,6 +1,7 @@
 //! A cluster that goes back to a snapshot, while its nodes have moved on.
 
 use control::*;
+use model::controller::Code;
 use model::protocol::{Permit, StorageNews};
 use model::*;
 
@@ -135,6 +136,17 @@ fn a_delete_that_was_under_way_waits_for_every_node() {
     report_no_strays(&mut cluster, 2);
     cluster.answer_all();
     assert!(cluster.state.volume(&volume_key("data")).is_none());
+}
+
+#[test]
+fn a_refusal_brings_back_no_volume_that_may_have_been_deleted_since_the_snapshot() {
+    let mut cluster = Cluster::with_data(1);
+    cluster.command(delete("data"));
+    cluster.refuse(Code::NotSent);
+    restore(&mut cluster, &[1]);
+    report_no_strays(&mut cluster, 1);
+    cluster.refuse(Code::Denied);
+    assert!(cluster.data().unwrap().is_being_deleted);
 }
 
 #[test]

@@ -132,7 +132,7 @@ impl Search<'_> {
 
     fn needs_no_call(&self) -> Option<Result<Answer, Fault>> {
         let (plugin, kind) = (self.plugin, &self.operation.kind);
-        let is_unbegun = self.operation.controller.is_none();
+        let is_unbegun = self.state.is_unbegun(self.operation);
         let is_attached = self.stock.is_some_and(|it| it.active_attachments().next().is_some());
         let Some(feature) = feature_for(kind) else {
             return (plugin.has_controller() == Some(false)).then_some(Ok(Answer::Done));

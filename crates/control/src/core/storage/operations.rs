@@ -259,8 +259,8 @@ impl Core {
 
     fn ask(&mut self, operation: &Operation, node: NodeId) {
         let tries = self.docket.tries(operation.id);
-        (tries.is_fresh, tries.lapses_at) = (operation.controller.is_none(), None);
-        tries.begun_at = tries.begun_at.filter(|_| !tries.is_fresh);
+        (tries.is_fresh, tries.lapses_at) = (self.journal.state().is_unbegun(operation), None);
+        tries.begun_at = tries.begun_at.filter(|_| operation.controller.is_some());
         let trouble = tries.last_fault.as_ref().map(ToString::to_string);
         if let Some(attachment) = self.attachment_of(operation) {
             self.docket.tries(operation.id).was_detached = !attachment.needs_detach;
