@@ -3,10 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use control::State;
+use model::controller::Call;
 use model::{NodeId, Operation, OperationKind, Profile, ProfileName, Volume, VolumeKey};
+use reconcile::Step;
 
 use super::{Checker, Scene, Verdict, ensure};
-use crate::backend::{Drive, Vendor};
+use crate::backend::{Backend, Drive, Request, Vendor};
 
 #[derive(Default)]
 pub(super) struct PoolFacts {
@@ -21,7 +23,7 @@ pub(super) struct PoolFacts {
     disowned: BTreeSet<String>,
     /// Volumes with a call under way at a restore, by name or id. It may land after any round.
     in_flight: BTreeSet<String>,
-    /// The ids of volumes that had grown since the snapshot.
+    /// The ids of volumes that had grown since a snapshot, or by a call whose repeat was refused.
     outgrown: BTreeSet<String>,
 }
 
@@ -32,6 +34,17 @@ impl Checker {
 
     pub fn knows_meaning_of(&self, profile: &ProfileName) -> bool {
         self.pools.meanings.contains_key(profile)
+    }
+
+    pub fn refused(&mut self, request: &Request, backend: &Backend) {
+        let (Step::Errand(_, _, call), Some(handle)) = (&request.step, request.volume()) else {
+            return;
+        };
+        if let (Call::Expand { size, .. }, Some(disk)) = (&**call, backend.disks.get(&handle))
+            && disk.bytes >= size.min
+        {
+            self.pools.outgrown.insert(handle.id);
+        }
     }
 
     pub(super) fn rewind_pools(&mut self, lost: &State, state: &State) {
@@ -58,7 +71,7 @@ impl Checker {
         facts.before = state.clone();
     }
 
-    /// What the volume has grown by, of which a restore has left the server no record.
+    /// What the volume has grown by, of which a restore or a refusal has left the server no record.
     pub(super) fn forgotten_growth(&self, volume: &Volume, scene: &Scene) -> u64 {
         let PoolFacts { outgrown, in_flight, .. } = &self.pools;
         let handle = volume.handle();

@@ -143,6 +143,17 @@ impl Checker {
         })
     }
 
+    /// Once work has been excused for starting beside an unknown copy, each keeps its restarts.
+    pub(super) fn have_run_together(&self, pair: [AllocId; 2], time: Time) -> bool {
+        let spans = |alloc| {
+            let lives = self.lives.iter().filter(move |(attempt, _)| attempt.alloc == alloc);
+            lives.map(move |(_, life)| life.started_at..life.ended_at.unwrap_or(time))
+        };
+        pair.into_iter().any(|alloc| self.was_forgotten(alloc))
+            && spans(pair[0])
+                .any(|one| spans(pair[1]).any(|it| one.start < it.end && it.start < one.end))
+    }
+
     /// Nothing is placed on a node that is unheard, and no volume is granted while any node is.
     pub(super) fn check_caution(&self, state: &State) -> Verdict {
         let RestoreFacts { unheard, granted, .. } = &self.restores;

@@ -87,6 +87,7 @@ impl Checker {
                 self.is_nameless(attempt)
                     || self.is_nameless(other)
                     || self.is_out_of_sight(other, time)
+                    || self.have_run_together([attempt.alloc, other.alloc], time)
             };
             same_task(other) || (same_slot && other.alloc != attempt.alloc && !is_excused())
         });

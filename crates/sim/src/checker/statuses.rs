@@ -133,8 +133,9 @@ impl Checker {
         // With no record of a shutdown's stop from its keeper either, that passes for a failure.
         let may_fail = last_to_run.is_some_and(|(ran, life)| {
             self.met_by_shutdown.contains(ran)
-                && life.losses.contains(&Loss::Write)
-                && life.saved.is_none()
+                && !life.losses.is_disjoint(&[Loss::Write, Loss::Ledger].into())
+                && life.saved.as_ref().is_none_or(|ending| !ending.interrupted)
+                && life.own_exit().is_none()
         });
         let is_free = (earlier.failed || !status.failed || may_fail)
             && (status.restarts <= earlier.restarts || may_recount);

@@ -93,6 +93,9 @@ impl World {
                 code if !code.leaves_doubt() && self.backend.has_done(&request) => Code::Denied,
                 code => code,
             };
+            if !code.leaves_doubt() {
+                self.checker.refused(&request, &self.backend);
+            }
             self.plugins.needs_upgrade |= code.retry() == Retry::Never;
             return self.conclude(request, faulted(code, "injected"));
         }
