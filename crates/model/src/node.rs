@@ -169,6 +169,13 @@ impl HostNetwork {
 }
 
 impl NodeInfo {
+    /// Whether a port on `held` leaves the same number free on `wanted`. A task that was placed before
+    /// its node changed address may be listening on any.
+    pub fn keeps_apart(&self, held: IpAddr, wanted: IpAddr) -> bool {
+        let mut networks = self.networks.host_networks.values();
+        held != wanted && (held == self.capacity.address || networks.any(|it| it.address == held))
+    }
+
     /// The value of a reference such as `attr.kernel.name`, written without its `${` and `}`.
     pub fn property(&self, reference: &str) -> Option<Cow<'_, str>> {
         match reference.split_once('.')? {

@@ -79,17 +79,11 @@ impl Chooser<'_> {
 
     fn is_free(&self, address: IpAddr, number: u16) -> bool {
         let node = &self.host.node.info;
-        let networks = || node.networks.host_networks.values();
         let reserves =
             |it: &HostNetwork| it.address == address && it.reserved_ports.contains(&number);
-        // A task that was placed before its node changed address may be listening on any.
-        let is_elsewhere = |other: IpAddr| {
-            other != address
-                && (other == node.capacity.address || networks().any(|it| it.address == other))
-        };
         !node.reserved.ports.contains(&number)
-            && !networks().any(reserves)
-            && self.in_use(number).all(is_elsewhere)
+            && !node.networks.host_networks.values().any(reserves)
+            && self.in_use(number).all(|held| node.keeps_apart(held, address))
     }
 
     /// The addresses on which a number is in use, other than by the slot's earlier allocations.

@@ -107,7 +107,7 @@ impl Reconciler {
 
     fn plan_alloc(&mut self, id: AllocId, now: Now, output: &mut Output) {
         let stranger = self.identify_until.and(self.indexes.any_unidentified());
-        let port_holder = self.ports.await_holder(id, &self.allocs);
+        let port_holder = self.ports.await_holder(id, &self.allocs, &self.settings.info);
         let predecessor = self.indexes.predecessor(id, &self.allocs).or(stranger);
         let is_idle = self.allocs.get(&id).is_some_and(|alloc| !alloc.is_under_way());
         let rival = is_idle.then(|| self.indexes.active_rival(id, &self.allocs)).flatten();

@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem::take;
 
-use model::{AllocId, Port};
+use model::{AllocId, NodeInfo, Port};
 
 use crate::alloc::{Alloc, Wanted};
 
@@ -37,10 +37,12 @@ impl Ports {
         &mut self,
         id: AllocId,
         allocs: &BTreeMap<AllocId, Alloc>,
+        node: &NodeInfo,
     ) -> Option<AllocId> {
         let wanted = allocs.get(&id).filter(|_| !self.strangers.is_empty())?.ports_to_wire()?;
         let is_wanted = |held: &Port| {
-            wanted.iter().any(|it| (it.address, it.number) == (held.address, held.number))
+            let mut rivals = wanted.iter().filter(|it| it.number == held.number);
+            rivals.any(|it| !node.keeps_apart(held.address, it.address))
         };
         let may_clash = |stranger: &Alloc| {
             stranger.grant().is_none_or(|grant| grant.ports.iter().any(is_wanted))

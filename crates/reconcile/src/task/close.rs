@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use model::{EventKind, Loss, Role, TaskState};
 
-use super::TaskPlanner;
 use super::restart::{self, Verdict};
+use super::{Decision, TaskPlanner};
+use crate::alloc::Wanted;
 use crate::alloc::fixture::failure_of;
 use crate::alloc::lifecycle::{EndCause, was_cleaned_up};
 use crate::attempt::LaunchError;
@@ -245,6 +246,21 @@ impl TaskPlanner<'_> {
         }
         let cut_short = is_cleanup && self.record.stop.is_none();
         self.end(cut_short && self.task.role == Role::Main && self.runs_to_completion());
+    }
+
+    /// A restore and a lost ledger can between them forget a stop that had ended only some of a
+    /// group's tasks. The rest must not run on without them.
+    pub(super) fn revive_if_missed(&mut self) -> Decision {
+        if self.runs_to_completion()
+            || self.wanted != Wanted::Assigned
+            || self.abrupt_end().is_some()
+            || self.siblings().is_ending()
+        {
+            return Decision::Drive;
+        }
+        let status = self.status();
+        (status.state, status.finished_at) = (TaskState::Pending, None);
+        Decision::Moved
     }
 
     pub(super) fn end(&mut self, failed: bool) {

@@ -72,7 +72,7 @@ impl TaskPlanner<'_> {
         self.time_prestop();
         match self.record.open.get(&self.task.name).copied() {
             Some(open) => self.follow(open),
-            None if self.status().state == TaskState::Dead => Decision::Drive,
+            None if self.status().state == TaskState::Dead => self.revive_if_missed(),
             None => self.start_when_due(),
         }
     }

@@ -1,6 +1,5 @@
 //! Stories that the first seeds do not reach, told to a node's core directly.
 
-use std::net::Ipv4Addr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,7 +8,7 @@ use model::protocol::{
 };
 use model::*;
 use reconcile::{
-    Action, CgroupSeen, Endpoint, Event, FixtureAction, Found, KeeperSeen, Ledger, Position,
+    Action, CgroupSeen, Endpoint, Event, FixtureAction, Found, KeeperSeen, Ledger, Note, Position,
     Reconciler, Running, Seen, Settings, Step, StepKind, StepResult,
 };
 use sim::workload;
@@ -18,6 +17,8 @@ use crate::one_group::{ALLOC, Node, main_task};
 use crate::props::{CLUSTER, assigned, assignment, first_version, settings};
 
 const NOW: Now = Now { wall: Timestamp(0), uptime: Uptime(0) };
+/// The address of a simulated node.
+const HERE: [u8; 4] = [127, 0, 0, 1];
 const PLUGIN: &str = "docker.dock";
 
 /// The ledger is from before the mount, the marks went with a reboot, and no report got through.
@@ -140,6 +141,23 @@ fn core_that_found(found: Found) -> (Reconciler, SessionId) {
     (core, session)
 }
 
+fn bridged_job() -> Arc<Job> {
+    let mut spec = workload::job("web", JobKind::Service, 3, vec![main_task("main", 0)]);
+    spec.groups[0].network.mode = NetworkMode::Bridge;
+    first_version(spec)
+}
+
+fn with_port(
+    id: AllocId,
+    job: &Arc<Job>,
+    index: u32,
+    (address, number): ([u8; 4], u16),
+) -> Assigned {
+    let ports = vec![Port { label: "http".into(), address: address.into(), number, to: None }];
+    let grant = Arc::new(Grant { ports, ..Grant::default() });
+    Assigned { grant, ..assigned(id, job, index, None) }
+}
+
 #[test]
 fn a_forgotten_network_holds_up_only_what_would_wire_a_port_and_until_it_is_gone() {
     let [stray, wired, plain] = [1, 2, 3].map(AllocId::from_u128);
@@ -149,13 +167,8 @@ fn a_forgotten_network_holds_up_only_what_would_wire_a_port_and_until_it_is_gone
     let found = Found { attempts: [attempt.clone()].into(), fixtures, ..Found::default() };
     let (mut core, session) = core_that_found(found);
 
-    let mut spec = workload::job("web", JobKind::Service, 2, vec![main_task("main", 0)]);
-    spec.groups[0].network.mode = NetworkMode::Bridge;
-    let (job, address) = (first_version(spec), Ipv4Addr::LOCALHOST.into());
-    let ports = vec![Port { label: "http".into(), address, number: 80, to: None }];
-    let grant = Arc::new(Grant { ports, ..Grant::default() });
-    let allocs =
-        vec![Assigned { grant, ..assigned(wired, &job, 0, None) }, assigned(plain, &job, 1, None)];
+    let job = bridged_job();
+    let allocs = vec![with_port(wired, &job, 0, (HERE, 80)), assigned(plain, &job, 1, None)];
     let message = ServerMessage::Assignment(assignment(0, job, allocs));
     core.handle(Event::Message(ToNode { session, message }), NOW);
 
@@ -178,6 +191,29 @@ fn a_forgotten_network_holds_up_only_what_would_wire_a_port_and_until_it_is_gone
     assert!(core.plan(later).steps.contains(&release));
     core.handle(Event::Finished(release, StepResult::Done), later);
     assert_eq!(have_begun(&mut core), [true, true]);
+}
+
+/// A group's port may be wired on every address, so it is still in the way once its own has gone.
+#[test]
+fn a_forgotten_port_on_an_address_that_the_node_has_lost_holds_its_number() {
+    let [stray, same, other] = [1, 2, 3].map(AllocId::from_u128);
+    let attempt = AttemptId { alloc: stray, task: "main".into(), number: 1 };
+    let fixtures = [FixtureId { alloc: stray, fixture: Fixture::GroupNetwork }].into();
+    let found = Found { attempts: [attempt.clone()].into(), fixtures, ..Found::default() };
+    let (mut core, session) = core_that_found(found);
+
+    let job = bridged_job();
+    let Assigned { slot, grant, .. } = with_port(stray, &job, 2, ([10, 0, 0, 1], 80));
+    let note = Some(Arc::new(Note { slot, grant, plugin: None, mounts_at: None }));
+    let dying = Seen { keeper: KeeperSeen::Died, cgroup: CgroupSeen::Populated, ..Seen::NOTHING };
+    let seen = StepResult::Seen(Seen { note, ..dying });
+    core.handle(Event::Finished(Step::Attempt(attempt, Action::Observe), seen), NOW);
+    let allocs = vec![with_port(same, &job, 0, (HERE, 80)), with_port(other, &job, 1, (HERE, 81))];
+    let message = ServerMessage::Assignment(assignment(0, job, allocs));
+    core.handle(Event::Message(ToNode { session, message }), NOW);
+
+    let _ = core.plan(NOW);
+    assert_eq!([same, other].map(|id| !core.record(id).unwrap().open.is_empty()), [false, true]);
 }
 
 #[test]
@@ -272,5 +308,22 @@ fn a_mark_that_cannot_be_read_holds_up_the_directory_of_no_later_allocation() {
         let message = ServerMessage::Assignment(order);
         core.handle(Event::Message(ToNode { session, message }), NOW);
         assert_eq!(core.plan(NOW).steps.contains(&Step::RemoveDirectory(id)), is_removed);
+    }
+}
+
+/// The server was restored to before the stop, and the ledger that had it is lost.
+#[test]
+fn a_task_that_a_forgotten_stop_has_ended_runs_again_with_its_group() {
+    for ended in ["proxy", "db"] {
+        let proxy = workload::task("proxy", Role::Prestart { sidecar: true });
+        let mut node = Node::running(vec![proxy, main_task("db", 0), main_task("web", 0)]);
+        node.restart_agent_to(Reconciler::shut_down);
+        node.pass(9, false);
+        let tasks = &mut node.saved_record().status.tasks;
+        tasks.get_mut(&TaskName::from(ended)).unwrap().state = TaskState::Dead;
+        node.story.clear();
+        node.restart_agent();
+        node.pass(1, false);
+        node.assert_ends(Phase::Running, &["9s run proxy", "9s run db", "9s run web"]);
     }
 }
