@@ -23,7 +23,7 @@ use std::time::Duration;
 
 use control::State;
 use model::protocol::Assignment;
-use model::{AllocId, Allocation, AttemptId, FixtureId, Index, TaskName, VolumeHandle};
+use model::{AllocId, Allocation, AttemptId, FixtureId, Index, Task, TaskName, VolumeHandle};
 use reconcile::{Action, Ending, Outcome, Step, Work};
 
 pub(crate) use self::rest::Scene;
@@ -31,6 +31,7 @@ use crate::backend::MountId;
 use crate::clock::Time;
 use crate::host::Happening;
 use crate::machine::{Machine, Purpose};
+use crate::workload;
 
 /// After this much silence a node is marked down.
 const DOWN_AFTER: Duration = Duration::from_secs(20);
@@ -145,8 +146,10 @@ struct NodeFacts {
     listed: BTreeMap<AllocId, bool>,
     /// Since the agent started: the tasks that have had a keeper.
     kept: BTreeSet<(AllocId, TaskName)>,
-    /// Since the agent started: the attempts that it has seen.
-    seen: BTreeSet<AttemptId>,
+    /// Since the agent started: when it first saw each attempt.
+    seen_at: BTreeMap<AttemptId, Time>,
+    /// When it set about making each attempt.
+    begun_at: BTreeMap<AttemptId, Time>,
     /// Since the agent started: when each stop may first turn into a kill.
     deadlines: BTreeMap<AttemptId, Time>,
     /// The attempts that it has set about making, and what it has lost since.
@@ -184,6 +187,12 @@ impl Life {
         self.losses.contains(&Loss::Ledger) && self.losses.contains(&Loss::Store)
     }
 
+    /// It was to run to completion, and has.
+    fn has_finished(&self, task: &TaskName) -> bool {
+        let is_finite = |task: &Task| workload::is_finite(self.work.job.spec.kind, task.role);
+        self.own_exit() == Some(0) && self.work.task(task).is_some_and(is_finite)
+    }
+
     /// The code that it exited with by itself, if its keeper saved that where it was not then lost.
     fn own_exit(&self) -> Option<i32> {
         let ending = self.saved.as_ref().filter(|_| !self.losses.contains(&Loss::Exits))?;
@@ -207,7 +216,7 @@ impl Checker {
         (facts.agent_started_at, facts.last_spoke_at) = (time, time);
         facts.purpose = purpose;
         facts.listed.clear();
-        facts.seen.clear();
+        facts.seen_at.clear();
         facts.deadlines.clear();
         facts.busy.clear();
         facts.fixture_steps.clear();
@@ -328,6 +337,7 @@ impl Checker {
         match action {
             Action::MakeDirectory(_) => {
                 facts.intended.insert(attempt.clone(), BTreeSet::new());
+                facts.begun_at.insert(attempt.clone(), time);
                 if facts.purpose == Purpose::Shutdown {
                     self.met_by_shutdown.insert(attempt.clone());
                 }

@@ -20,6 +20,8 @@ use crate::machine::Machine;
 
 /// As the planner has it.
 const LOOK_HUNG_AFTER: Duration = Duration::from_secs(2);
+/// Allows for one write of the ledger that fails.
+const INTENT_SAVED_WITHIN: Duration = Duration::from_millis(600);
 
 #[derive(Default)]
 pub(super) struct RestoreFacts {
@@ -132,14 +134,21 @@ impl Checker {
         self.was_forgotten(attempt.alloc) && losses.is_some_and(|it| it.is_superset(&both))
     }
 
-    /// Only its keeper's note could say, and the look at that is hung. It must not hold up the node.
-    pub(super) fn is_out_of_sight(&self, attempt: &AttemptId, time: Time) -> bool {
+    /// Only its keeper's note could say, and the look at that was hung when `starter` was decided on.
+    /// It must not hold up the node.
+    pub(super) fn was_out_of_sight(
+        &self,
+        attempt: &AttemptId,
+        starter: &AttemptId,
+        time: Time,
+    ) -> bool {
         self.lives.get(attempt).is_some_and(|life| {
             let facts = &self.nodes[life.node];
+            let seen_at = facts.seen_at.get(attempt).copied().unwrap_or(time);
             self.was_forgotten(attempt.alloc)
                 && life.losses.contains(&Loss::Ledger)
-                && !facts.seen.contains(attempt)
-                && (time - facts.agent_started_at).mul_f64(1.1) >= LOOK_HUNG_AFTER
+                && facts.begun_at.get(starter).is_none_or(|at| *at <= seen_at + INTENT_SAVED_WITHIN)
+                && (seen_at - facts.agent_started_at).mul_f64(1.1) >= LOOK_HUNG_AFTER
         })
     }
 

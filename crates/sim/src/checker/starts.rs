@@ -10,7 +10,6 @@ use super::{Checker, Life, Loss, Verdict, ensure};
 use crate::clock::Time;
 use crate::host::Host;
 use crate::machine::{Machine, Purpose};
-use crate::workload::is_finite;
 
 impl Checker {
     pub(super) fn check_launch(
@@ -86,7 +85,7 @@ impl Checker {
             let is_excused = || {
                 self.is_nameless(attempt)
                     || self.is_nameless(other)
-                    || self.is_out_of_sight(other, time)
+                    || self.was_out_of_sight(other, attempt, time)
                     || self.have_run_together([attempt.alloc, other.alloc], time)
             };
             same_task(other) || (same_slot && other.alloc != attempt.alloc && !is_excused())
@@ -107,7 +106,8 @@ impl Checker {
             // A prestop task runs at each shutdown, and no failure during one is the task's own.
             let met_a_shutdown = self.met_by_shutdown.contains(before);
             if !(self.restarted.contains(before) || (met_a_shutdown && task.role.is_prestop())) {
-                check_unfinished(attempt, task, life)?;
+                let had_finished = life.has_finished(&attempt.task);
+                ensure!(!had_finished, NoStaleStart, "{attempt:?} ran its finished work again");
                 if !met_a_shutdown {
                     check_back_off(attempt, task, life, time)?;
                 }
@@ -141,13 +141,6 @@ impl Checker {
         self.lives.insert(attempt.clone(), life);
         Ok(())
     }
-}
-
-fn check_unfinished(attempt: &AttemptId, task: &Task, before: &Life) -> Verdict {
-    let had_finished =
-        before.own_exit() == Some(0) && is_finite(before.work.job.spec.kind, task.role);
-    ensure!(!had_finished, NoStaleStart, "{attempt:?} ran its finished work again");
-    Ok(())
 }
 
 fn check_back_off(attempt: &AttemptId, task: &Task, before: &Life, time: Time) -> Verdict {

@@ -130,12 +130,12 @@ impl Checker {
         let first = AttemptId { number: 0, ..attempt.clone() };
         let last_to_run = self.lives.range(&first..=attempt).next_back();
         let may_recount = last_to_run.is_some_and(is_behind) || earlier.state == TaskState::Dead;
-        // With no record of a shutdown's stop from its keeper either, that passes for a failure.
+        // With no stop on its keeper's record either, an end during a shutdown passes for a failure.
         let may_fail = last_to_run.is_some_and(|(ran, life)| {
             self.met_by_shutdown.contains(ran)
                 && !life.losses.is_disjoint(&[Loss::Write, Loss::Ledger].into())
                 && life.saved.as_ref().is_none_or(|ending| !ending.interrupted)
-                && life.own_exit().is_none()
+                && !life.has_finished(&ran.task)
         });
         let is_free = (earlier.failed || !status.failed || may_fail)
             && (status.restarts <= earlier.restarts || may_recount);

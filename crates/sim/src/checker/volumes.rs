@@ -85,9 +85,9 @@ impl Checker {
         Ok(())
     }
 
-    pub fn answered(&mut self, node: usize, step: &Step, result: &StepResult) {
+    pub fn answered(&mut self, node: usize, step: &Step, result: &StepResult, time: Time) {
         if let (Step::Attempt(attempt, _), StepResult::Seen(_)) = (step, result) {
-            self.nodes[node].seen.insert(attempt.clone());
+            self.nodes[node].seen_at.entry(attempt.clone()).or_insert(time);
         }
         if let Some(handle) = subject(node, step) {
             self.nodes[node].busy.remove(&handle);

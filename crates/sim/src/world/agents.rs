@@ -216,7 +216,7 @@ impl World {
     }
 
     pub(super) fn answer(&mut self, node: usize, (step, result): (Step, StepResult)) {
-        self.checker.answered(node, &step, &result);
+        self.checker.answered(node, &step, &result, self.time);
         self.tell(node, Event::Finished(step, result));
     }
 
