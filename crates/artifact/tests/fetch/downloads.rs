@@ -77,6 +77,10 @@ fn checksums_and_limits_are_held_to() {
             "does not name",
         );
 
+        let detour = |hops| format!("http://{at}/{}a.tar", format!("to/http:~{at}/").repeat(hops));
+        fetch(detour(10)).unwrap();
+        assert_fails(fetch(detour(11)), "redirects more than 10 times");
+
         write_bomb("fifo.tar.zst", tar::EntryType::Fifo, 8 << 30);
         write_bomb("name.tar.zst", tar::EntryType::GNULongName, 8 << 30);
         assert_fails(fetch(format!("http://{at}/name.tar.zst")), "out of memory");

@@ -83,20 +83,29 @@ fn a_configuration_that_no_plugin_can_use_wedges_nothing() {
 }
 
 #[test]
-fn a_plugin_that_hangs_or_floods_is_killed_with_its_children() {
+fn a_plugin_that_hangs_is_killed_with_its_children() {
     story(|| {
         let marker = testkit::marker();
         plugin("hangs", &format!("[ $CNI_COMMAND = DEL ] || sleep 1000 {marker}"));
-        plugin("floods", "[ $CNI_COMMAND = DEL ] || yes");
         let hasty = Agent::with("agent", BridgeConfig::default(), Duration::from_millis(300));
         let hung = hasty.attachments.attach("web", custom("web", json!([{"type": "hangs"}])));
         assert!(matches!(hung, Err(Error::TimedOut { .. })), "{hung:?}");
         wait_until("its child is dead", || testkit::pids_with(&marker).is_empty());
+        assert_nothing_is_left(&hasty);
+    });
+}
 
-        let agent = Agent::new("agent");
-        let flooded = agent.attachments.attach("web", custom("web", json!([{"type": "floods"}])));
-        assert!(matches!(flooded, Err(Error::Flooded { .. })), "{flooded:?}");
-        assert_nothing_is_left(&agent);
+#[test]
+fn a_plugin_that_floods_is_killed_under_a_cap() {
+    story(|| {
+        testkit::Cap { memory_mib: 64, cpu_seconds: 20 }.run(|| {
+            plugin("floods", "[ $CNI_COMMAND = DEL ] || yes");
+            let agent = Agent::new("agent");
+            let flooded =
+                agent.attachments.attach("web", custom("web", json!([{"type": "floods"}])));
+            assert!(matches!(flooded, Err(Error::Flooded { .. })), "{flooded:?}");
+            assert_nothing_is_left(&agent);
+        });
     });
 }
 

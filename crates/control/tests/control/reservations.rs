@@ -54,6 +54,22 @@ fn with_stranger() -> Site {
 }
 
 #[test]
+fn a_reservation_past_a_providers_limit_is_refused_but_one_that_is_held_can_grow() {
+    testkit::Cap { memory_mib: 256, cpu_seconds: 60 }.run(|| {
+        let mut site = Site::new(1, &["fast"]);
+        let a_byte =
+            |name: &str| Command::Reserve { reservation: reservation("fast", name), bytes: 1 };
+        for name in (0..128).map(|number| format!("team{number}")) {
+            let (description, meta) = Default::default();
+            site.command(Command::PutNamespace { name: name.as_str().into(), description, meta });
+            site.command(a_byte(&name));
+        }
+        says(site.refusal(a_byte("default")), "limit of 128 reservations");
+        site.command(a_byte("team0"));
+    });
+}
+
+#[test]
 fn reserved_space_is_the_namespaces_alone_and_comes_back_to_it() {
     let mut site = with_team(&["fast", "quick", "slow"], 70);
     assert_eq!(reserved(&site), [70, 70, 0]);

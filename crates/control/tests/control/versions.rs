@@ -136,6 +136,20 @@ fn as_in_nomad_a_tag_is_on_one_version_and_keeps_it_and_its_job() {
 }
 
 #[test]
+fn a_tag_past_a_jobs_limit_is_refused() {
+    testkit::Cap { memory_mib: 256, cpu_seconds: 60 }.run(|| {
+        let mut cluster = Cluster::with([]);
+        for release in 0..64 {
+            cluster.run(service(1).release(release));
+            cluster.command(tag(&format!("v{release}"), None));
+        }
+        cluster.run(service(1).release(64));
+        let refusal = cluster.refusal(tag("v64", None)).to_string();
+        assert!(refusal.contains("one more than the 64"), "{refusal}");
+    });
+}
+
+#[test]
 fn a_purge_takes_tags_and_events_with_it() {
     let mut cluster = Cluster::with([node(1)]);
     cluster.run(service(1));

@@ -107,6 +107,7 @@ fn a_document_past_its_limit_is_refused_under_a_cap() {
             let front = Server::start(move |request| {
                 let size = match request.subject().rsplit('/').next() {
                     Some("padded") => return Message::answer(200, &[], &vec![b' '; 5 << 20]),
+                    Some("loop") => return Message::answer(307, &["Location: /loop"], b""),
                     Some("heavy") => (8 << 20) + 1,
                     Some("many") => many.len(),
                     _ => return Message::answer(200, &[], many.as_bytes()),
@@ -120,6 +121,7 @@ fn a_document_past_its_limit_is_refused_under_a_cap() {
                 ("padded", "its manifest is not usable: it is larger than the limit of 4 MiB"),
                 ("heavy", "its configuration is not usable: it is larger than the limit of 8 MiB"),
                 ("many", "it has 501 layers, and the limit is 500"),
+                ("loop", "redirects too many times"),
             ] {
                 assert_unfit(Node::new().pull(&name(&front, tag)), cause);
             }

@@ -79,3 +79,12 @@ fn a_restore_that_forgets_an_allocation_leaves_its_predecessor_replaced() {
 fn no_allocation_is_found_healthy_on_a_look_that_is_out_of_date() {
     passes(11432);
 }
+
+/// Each is at a limit that the checker excuses: a shutdown's stop and an exit during one, both lost
+/// with the ledger; a refused growth; a restart beside an unknown copy; and a look that ends late.
+#[test]
+fn seeds_at_the_stated_limits_pass_with_every_fault_on() {
+    let (_, failures) =
+        sim::run(&[435_424, 914_802, 678_109, 751_245, 965_981], sim::Faults::Every);
+    assert!(failures.is_empty(), "{failures:?}");
+}
