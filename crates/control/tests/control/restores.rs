@@ -1,13 +1,14 @@
 //! A cluster that goes back to a snapshot, while its nodes have moved on.
 
 use control::*;
-use model::controller::Code;
+use model::controller::{Call, Code};
 use model::protocol::{Permit, StorageNews};
 use model::*;
 
 use crate::cluster::*;
 use crate::fixtures::*;
 use crate::plugins::*;
+use crate::site::*;
 
 /// Restores the cluster's present state into an empty store. These nodes then register.
 fn restore(cluster: &mut Cluster, nodes: &[u128]) {
@@ -147,6 +148,24 @@ fn a_refusal_brings_back_no_volume_that_may_have_been_deleted_since_the_snapshot
     report_no_strays(&mut cluster, 1);
     cluster.refuse(Code::Denied);
     assert!(cluster.data().unwrap().is_being_deleted);
+}
+
+/// The delete waits behind a growth, and so meets the round that follows the restore.
+#[test]
+fn a_round_does_not_make_a_snapshots_delete_a_new_one() {
+    let mut site = Site::new(1, &["fast"]);
+    site.start(keeper("db", 1, "fast", 10));
+    site.rest();
+    site.run(keeper("db", 1, "fast", 20));
+    site.end("db");
+    let key = site.state.volumes(..).next().unwrap().spec.key.clone();
+    site.command(delete(key.id.as_str()));
+    restore(&mut site, &[1]);
+    report_no_strays(&mut site, 1);
+    site.work_on(|_, call| !matches!(call, Call::Delete { .. }));
+    assert_eq!(site.calls(), ["1: delete"]);
+    site.refuse(Code::Denied);
+    assert!(site.state.volume(&key).unwrap().is_being_deleted);
 }
 
 #[test]

@@ -52,7 +52,9 @@ impl Core {
         let volume = operation.volume.as_ref().and_then(|key| state.volume(key));
         let is_new = operation.status == OperationStatus::Pending { trouble: None };
         let is_of_pool = volume.is_some_and(|volume| volume.pool.is_some());
-        self.yield_to_round(operation, &key, is_new && is_of_pool);
+        // A successor would not be in doubt.
+        let drops = is_new && is_of_pool && state.is_unbegun(operation);
+        self.yield_to_round(operation, &key, drops);
         true
     }
 
