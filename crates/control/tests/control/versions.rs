@@ -6,6 +6,7 @@ use model::*;
 use crate::cluster::*;
 use crate::fixtures::*;
 use crate::launches::on;
+use crate::plugins::says;
 
 fn revert(cluster: &Cluster, number: u64, enforce_version: Option<u64>) -> Command {
     let to = cluster.job("web").versions().find(|job| job.version == number).unwrap().index;
@@ -144,8 +145,7 @@ fn a_tag_past_a_jobs_limit_is_refused() {
             cluster.command(tag(&format!("v{release}"), None));
         }
         cluster.run(service(1).release(64));
-        let refusal = cluster.refusal(tag("v64", None)).to_string();
-        assert!(refusal.contains("one more than the 64"), "{refusal}");
+        says(cluster.refusal(tag("v64", None)), "one more than the 64");
     });
 }
 
